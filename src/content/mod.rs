@@ -1,0 +1,1 @@
+//! Opt-in capture of messages.

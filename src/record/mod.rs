@@ -1,0 +1,193 @@
+//! What is known about one call: the value that every other module passes along.
+
+#[macro_use]
+mod codes;
+mod name;
+mod usage;
+mod usd;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use codes::{CostSource, Outcome, Source, State, Unreadable};
+pub use name::Name;
+pub(crate) use usage::MAX_COUNT;
+pub use usage::{Detail, Details, Usage};
+pub use usd::Usd;
+
+/// The version of the record format that this release writes and reads.
+pub(crate) const VERSION: u32 = 1;
+
+/// The usage id of a call that no span names.
+pub(crate) const DEFAULT_USAGE_ID: Name = Name::from_static("default");
+
+/// The `error_type` of a request that never left this process, so cannot have been billed.
+pub(crate) const NOT_SENT: &str = "not_sent";
+
+/// One sighting of one call, as it stands on a line of the ledger.
+///
+/// What is unknown is `None` and is left out of the JSON. A record holds no content.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// The format version.
+    pub v: u32,
+    /// Our own unique id for the call.
+    pub id: Name,
+    /// When the call started.
+    pub time: Timestamp,
+    /// How long it took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+    /// How it was seen.
+    #[serde(default)]
+    pub source: Source,
+    /// Whether it was imported from a side transcript, which may repeat a main one.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub side: bool,
+    /// What the call was for.
+    #[serde(default = "default_usage_id")]
+    pub usage_id: Name,
+    /// The nearest span's `gen_ai.conversation.id`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conversation_id: Option<Name>,
+    /// The OpenTelemetry trace, in hexadecimal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<Name>,
+    /// The OpenTelemetry span, in hexadecimal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub span_id: Option<Name>,
+    /// The conventions' operation name, such as `chat` or `embeddings`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<Name>,
+    /// Who served it: the user's setting, else the host's, else a client's claim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<Name>,
+    /// The host that was called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_address: Option<Name>,
+    /// The port that was called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_port: Option<u16>,
+    /// The model that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_model: Option<Name>,
+    /// The model that answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub response_model: Option<Name>,
+    /// The id in the response's body.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub response_id: Option<Name>,
+    /// Numbers the work that a response bills to further models, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<u32>,
+    /// The service tier that the response names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_tier: Option<Name>,
+    /// The speed that the response names, if not the standard one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speed: Option<Name>,
+    /// How the call ended.
+    #[serde(default)]
+    pub outcome: Outcome,
+    /// A fixed code for the error, never a message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_type: Option<Name>,
+    /// The response's status.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub http_status: Option<u16>,
+    /// How much of the usage is known.
+    pub state: State,
+    /// Why the state is [`State::Unreadable`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unreadable: Option<Unreadable>,
+    /// All input, including both cache counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_tokens: Option<u64>,
+    /// The part of the input that was read from a cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_read_tokens: Option<u64>,
+    /// The part of the input that was written to a cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_write_tokens: Option<u64>,
+    /// All output, including reasoning.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_tokens: Option<u64>,
+    /// The part of the output that was reasoning.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_tokens: Option<u64>,
+    /// Tool-use tokens, modalities, cache lifetimes and searches.
+    #[serde(default, skip_serializing_if = "Details::is_empty")]
+    pub details: Details,
+    /// Whether the counts contradict each other. They are kept as reported.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub inconsistent: bool,
+    /// The cost, unless the call is unpriced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<Usd>,
+    /// Where the cost came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_source: Option<CostSource>,
+}
+
+impl Record {
+    /// A call of which nothing more is known yet.
+    pub(crate) fn new(id: Name, time: Timestamp, source: Source) -> Self {
+        Self { v: VERSION, id, time, source, usage_id: DEFAULT_USAGE_ID, ..Self::default() }
+    }
+
+    /// The model that answered, else the one that was asked for.
+    pub fn model(&self) -> Option<&Name> {
+        self.response_model.as_ref().or(self.request_model.as_ref())
+    }
+
+    /// Whether the provider may have charged for this call. It has not for a request that was
+    /// refused with a 4xx status or never sent, nor for a fetch that found no response.
+    pub fn may_have_been_billed(&self) -> bool {
+        let refused = matches!(self.http_status, Some(400..500));
+        let not_sent = self.error_type.as_deref() == Some(NOT_SENT);
+        let found_nothing = self.source == Source::Fetch && self.response_id.is_none();
+        self.state >= State::Partial || !(refused || not_sent || found_nothing)
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        Usage {
+            input_tokens: self.input_tokens,
+            cache_read_tokens: self.cache_read_tokens,
+            cache_write_tokens: self.cache_write_tokens,
+            output_tokens: self.output_tokens,
+            reasoning_tokens: self.reasoning_tokens,
+            details: self.details.clone(),
+        }
+    }
+
+    /// Sets the counts and the state that goes with them. Absurd counts are not kept.
+    pub(crate) fn set_usage(&mut self, state: State, mut usage: Usage) {
+        (self.state, self.unreadable) = (state, None);
+        if usage.is_absurd() {
+            (self.state, self.unreadable) = (State::Unreadable, Some(Unreadable::BadCount));
+            usage = Usage::default();
+        }
+        self.inconsistent = usage.is_inconsistent();
+        Usage {
+            input_tokens: self.input_tokens,
+            cache_read_tokens: self.cache_read_tokens,
+            cache_write_tokens: self.cache_write_tokens,
+            output_tokens: self.output_tokens,
+            reasoning_tokens: self.reasoning_tokens,
+            details: self.details,
+        } = usage;
+    }
+
+    pub(crate) fn set_cost(&mut self, cost: Usd, source: CostSource) {
+        (self.cost_usd, self.cost_source) = (Some(cost), Some(source));
+    }
+}
+
+fn default_usage_id() -> Name {
+    DEFAULT_USAGE_ID
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}
