@@ -1,0 +1,62 @@
+use std::{
+    error::Error,
+    fmt,
+    path::{Path, PathBuf},
+};
+
+/// Why a plan, a plan file or a catalog file was refused.
+#[derive(Clone, Debug)]
+pub struct PricesError {
+    path: Option<PathBuf>,
+    line: Option<usize>,
+    cause: String,
+}
+
+impl PricesError {
+    /// The file at fault, unless the plan was given in code.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// The line at fault, counted from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.line
+    }
+
+    pub(super) fn new(cause: impl fmt::Display) -> Self {
+        Self { path: None, line: None, cause: cause.to_string() }
+    }
+
+    pub(super) fn in_file(path: &Path, line: Option<usize>, cause: impl fmt::Display) -> Self {
+        Self { path: Some(path.to_owned()), line, ..Self::new(cause) }
+    }
+}
+
+impl fmt::Display for PricesError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.path, self.line) {
+            (Some(path), Some(line)) => write!(f, "{}, line {line}: ", path.display())?,
+            (Some(path), None) => write!(f, "{}: ", path.display())?,
+            (None, _) => {}
+        }
+        f.write_str(&self.cause)
+    }
+}
+
+impl Error for PricesError {}
+
+/// What is wrong with a plan, and the key whose line a file should point at.
+pub(super) struct Fault {
+    pub(super) key: &'static str,
+    pub(super) cause: String,
+}
+
+impl Fault {
+    pub(super) fn at(key: &'static str, cause: impl Into<String>) -> Self {
+        Self { key, cause: cause.into() }
+    }
+
+    pub(super) fn of_plan(cause: &str) -> Self {
+        Self::at("", cause)
+    }
+}

@@ -1,0 +1,63 @@
+//! The names of providers: the conventions', the catalog's and everyone else's.
+
+use crate::record::Name;
+
+/// Each provider's name in records, with the other spellings that mean it.
+const PROVIDERS: &[(&str, &[&str])] = &[
+    ("openai", &["openai_resp"]),
+    ("anthropic", &["claude"]),
+    ("gcp.gemini", &["gemini", "gemini_ix", "google_gemini", "google_ai_studio"]),
+    ("gcp.vertex_ai", &["vertex", "vertex_ai", "google_vertex", "google_vertex_ai"]),
+    ("gcp.gen_ai", &["google", "gcp"]),
+    ("aws.bedrock", &["aws", "bedrock", "amazon_bedrock", "bedrock_api", "bedrock_sigv4"]),
+    ("azure.ai.openai", &["azure", "azure_openai", "az.ai.openai"]),
+    ("azure.ai.inference", &["az.ai.inference"]),
+    ("mistral", &["mistral_ai"]),
+    ("moonshot_ai", &["moonshot"]),
+    ("x_ai", &["grok"]),
+    ("ollama", &["ollama_cloud"]),
+    ("ibm.watsonx.ai", &["watsonx"]),
+    ("fireworks", &["fireworks_ai"]),
+    ("github-copilot", &["copilot"]),
+    ("together", &["together_ai"]),
+    ("voyageai", &["voyage"]),
+    ("xiaomimimo", &["mimo"]),
+    ("zhipuai", &["zhipu", "bigmodel"]),
+];
+
+/// Providers with one spelling: the rest of the catalog's, then those of clients and gateways.
+#[rustfmt::skip]
+const OTHERS: &[&str] = &[
+    "openrouter", "deepseek", "groq", "cohere", "perplexity", "arcee", "avian", "baseten",
+    "cerebras", "cloudflare", "cursor", "databricks", "doubleword", "elevenlabs", "huggingface",
+    "meta", "minimax", "modal", "novita", "ovhcloud", "quicksilverpro", "typesafe", "zai",
+
+    "aihubmix", "aliyun", "api_route", "atlascloud", "baidu", "chatgpt", "cloudgpu", "crusoe",
+    "deepinfra", "heabsy", "heroku", "hyperbolic", "kimi", "litellm", "llamacpp", "lmstudio",
+    "mira", "mistralrs", "nebius", "nvidia", "omlx", "opencode_go", "qwen_cloud", "requesty",
+    "runcrate", "sambanova", "snowflake", "venice", "vercel", "vllm", "writer",
+];
+
+/// The conventions' value for a client's or a user's spelling. Any other is only lowercased.
+pub(crate) fn canonical_provider(claim: &str) -> Name {
+    known(claim).map_or_else(|| claim.trim().to_lowercase().into(), Name::from_static)
+}
+
+pub(super) fn known(claim: &str) -> Option<&'static str> {
+    let all = || PROVIDERS.iter().copied().chain(OTHERS.iter().map(|name| (*name, &[][..])));
+    let is_claimed = |name: &str| letters(name).eq(letters(claim));
+    all()
+        .find(|(name, _)| *name == claim)
+        .or_else(|| all().find(|(name, or)| is_claimed(name) || or.iter().any(|n| is_claimed(n))))
+        .map(|(name, _)| name)
+}
+
+/// Leaves out what spellings differ in: `xAI`, `x-ai` and `x_ai` are one name.
+fn letters(name: &str) -> impl Iterator<Item = u8> {
+    name.bytes().filter(|byte| !b"._- \t".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+}
+
+/// The wider name whose plans also cover `provider`.
+pub(super) fn family(provider: &str) -> Option<&'static str> {
+    matches!(provider, "gcp.gemini" | "gcp.vertex_ai").then_some("gcp.gen_ai")
+}
