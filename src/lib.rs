@@ -7,6 +7,8 @@ mod content;
 mod price;
 mod wire;
 
+pub use content::Content;
+pub use price::{Plan, Prices, PricesError, Rates};
 pub use record::{
     CostSource, Detail, Details, Name, Outcome, Record, Source, State, Unreadable, Usage, Usd,
 };

@@ -1,0 +1,45 @@
+//! Messages in Anthropic's Messages API.
+
+use super::{
+    json::{Json, Object},
+    parts,
+    transcript::{Kind, Piece, Transcript},
+};
+
+pub(super) fn request(to: &mut Transcript, body: &Object<'_>) {
+    to.history(body.messages, |to, position, message| {
+        let message = message.object();
+        to.message(position, message.role.word());
+        parts::separate(to, message.content);
+    });
+}
+
+pub(super) fn response(to: &mut Transcript, body: &Object<'_>) {
+    to.message(0, "assistant");
+    body.content.each(|slot, block| parts::block(to, slot, &block.object()));
+}
+
+pub(super) fn event(to: &mut Transcript, event: &Object<'_>) {
+    let slot = event.index.index().unwrap_or(0);
+    to.message(0, "assistant");
+    match event.r#type.word() {
+        "message_start" => response(to, &event.message.object()),
+        "content_block_start" => {
+            let mut block = event.content_block.object();
+            // An empty input stands in for the one that the deltas spell out.
+            if block.input.raw().trim_matches(['{', ' ', '}']).is_empty() {
+                block.input = Json::default();
+            }
+            parts::block(to, slot, &block);
+        }
+        "content_block_delta" => {
+            let delta = event.delta.object();
+            to.add(slot, Piece::new(Kind::Text, delta.text));
+            to.add(slot, Piece::new(Kind::Reasoning, delta.thinking));
+            if let Some(call @ (Kind::ToolCall | Kind::ServerToolCall)) = to.kind_in(slot) {
+                to.add(slot, Piece::new(call, delta.partial_json));
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,74 @@
+//! The attributes and event fields that hold content.
+
+/// Whether `key` holds content, in the current or an older spelling of the GenAI conventions, or in
+/// that of OpenInference or OpenLLMetry.
+pub(crate) fn is_content_key(key: &str) -> bool {
+    let Some((namespace, rest)) = key.split_once('.') else { return false };
+    // Lists are also written flattened, as in `gen_ai.prompt.0.content`.
+    let is_under = |names: &[&str]| {
+        let mut tails = names.iter().filter_map(|name| rest.strip_prefix(name));
+        tails.any(|tail| tail.is_empty() || tail.starts_with('.'))
+    };
+    match namespace {
+        "gen_ai" => is_under(GEN_AI) && !matches!(rest, "prompt.name" | "prompt.version"),
+        "llm" => is_under(LLM),
+        "input" | "output" => rest == "value",
+        "embedding" => is_under(&["embeddings", "text", "vector"]),
+        "retrieval" => is_under(&["documents"]),
+        "reranker" => is_under(&["query", "input_documents", "output_documents"]),
+        "document" | "message" => is_under(&["content", "contents", "tool_calls"]),
+        "tool" => is_under(&["description", "parameters", "json_schema"]),
+        "tool_call" => rest == "function.arguments",
+        "traceloop" => is_under(&[
+            "entity.input",
+            "entity.output",
+            "prompt.template",
+            "prompt.template_variables",
+        ]),
+        _ => false,
+    }
+}
+
+const GEN_AI: &[&str] = &[
+    "input.messages",
+    "output.messages",
+    "system_instructions",
+    "tool.definitions",
+    "tool.description",
+    "tool.call.arguments",
+    "tool.call.result",
+    "tool.arguments",
+    "tool.result",
+    "prompt",
+    "completion",
+    "content",
+    "choice",
+    "event.content",
+    "system.message",
+    "user.message",
+    "assistant.message",
+    "tool.message",
+    "task.input",
+    "task.output",
+    "retrieval.query",
+    "retrieval.documents",
+    "memory.query",
+    "memory.records",
+    "memory.record.content",
+    "memory.content",
+    "evaluation.explanation",
+];
+
+const LLM: &[&str] = &[
+    "input_messages",
+    "output_messages",
+    "prompts",
+    "choices",
+    "completions",
+    "function_call",
+    "tools",
+    "invocation_parameters",
+    "prompt_template.template",
+    "prompt_template.variables",
+    "request.functions",
+];

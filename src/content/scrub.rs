@@ -1,0 +1,152 @@
+//! Takes keys, and whatever the user's hooks find, out of text.
+
+use std::{
+    ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, LazyLock},
+};
+
+use regex_automata::{meta::Regex, util::syntax};
+use serde_json::Value;
+
+use super::Hook;
+
+const MASK: &str = "[masked]";
+const FAILED: &str = "[redaction failed]";
+
+/// In each format, the one group is what gets masked.
+const KEY_FORMATS: &[&str] = &[
+    // OpenAI, Anthropic, OpenRouter, DeepSeek, xAI, Perplexity, Cerebras, Together, NVIDIA
+    r"((?:sk|xai|pplx|csk|nvapi|glpat)-[\w-]{16,})",
+    // Groq, Hugging Face, Fireworks, Replicate, GitHub, Stripe
+    r"((?:gsk|hf|fw|r8|gh[opsur])_[[:alnum:]]{20,})",
+    r"((?:tgp_v1|github_pat|[sr]k_(?:live|test))_[\w-]{16,})",
+    // Google
+    r"(AIza[\w-]{30,})",
+    r"(ya29\.[\w.-]{20,})",
+    // AWS and Bedrock
+    r"((?:AKIA|ASIA)[A-Z0-9]{16})",
+    r"((?:ABSK|bedrock-api-key-)[\w+/=]{20,})",
+    r#"(?i:aws_?secret_?access_?key)[\\"' ]*[=:][\\"' ]*([\w+/]{40})"#,
+    // Slack, JSON web tokens, authorization headers
+    r"(xox[abeprs]-[\w-]{10,})",
+    r"(eyJ[\w-]{8,}\.[\w-]{8,}(?:\.[\w-]*)?)",
+    r"(?i:bearer) +([\w.~+/=-]{20,})",
+    r"(?i:authorization: *basic) +([\w+/=]{8,})",
+];
+
+const PRIVATE_KEY: &str =
+    r"(-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|$))";
+
+/// Where a key can start: not inside a word such as `task-`, but after `_` or an escape.
+const START: &str = r"(?:\b|_|\\[nrt]|\\u[[:xdigit:]]{4}|%[[:xdigit:]]{2})";
+
+static KEYS: LazyLock<Regex> = LazyLock::new(|| {
+    let formats = KEY_FORMATS.iter().map(|format| format!("{START}{format}"));
+    let patterns: Vec<_> = formats.chain([PRIVATE_KEY.to_owned()]).collect();
+    Regex::builder()
+        .syntax(syntax::Config::new().unicode(false).utf8(false))
+        .build_many(&patterns)
+        .expect("the patterns are constant and tested")
+});
+
+/// The words that give messages their shape, which no hook or credential may change.
+#[rustfmt::skip]
+const SHAPE: &[&str] = &[
+    "role", "parts", "type", "content", "id", "name", "arguments", "response",
+    "system", "developer", "user", "assistant", "tool",
+    "text", "reasoning", "tool_call", "tool_call_response",
+];
+
+pub(super) struct Scrubber<'a> {
+    pub(super) hooks: &'a [Arc<Hook>],
+    pub(super) secrets: &'a [String],
+}
+
+impl Scrubber<'_> {
+    pub(super) fn text(&self, text: &str) -> String {
+        let masked = self.mask(text);
+        let redact = || self.hooks.iter().fold(masked, |text, hook| hook(&text));
+        catch_unwind(AssertUnwindSafe(redact)).unwrap_or_else(|_| FAILED.to_owned())
+    }
+
+    /// Scrubs a JSON object or array string by string, so that an escape hides nothing and a hook
+    /// cannot break the syntax. `None` for any other text.
+    pub(super) fn structured(&self, text: &str) -> Option<Value> {
+        let is_container = text.trim_start().starts_with(['{', '[']);
+        let value = is_container.then(|| serde_json::from_str(text).ok())??;
+        Some(self.value(value))
+    }
+
+    /// As [`text`](Self::text), for what may be part of a message's shape.
+    fn word(&self, word: &str) -> String {
+        if SHAPE.contains(&word) { word.to_owned() } else { self.text(word) }
+    }
+
+    fn value(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => self.word(&text).into(),
+            Value::Number(number) => {
+                let digits = number.to_string();
+                let scrubbed = self.text(&digits);
+                if scrubbed == digits { number.into() } else { scrubbed.into() }
+            }
+            Value::Array(items) => items.into_iter().map(|item| self.value(item)).collect(),
+            Value::Object(fields) => {
+                fields.into_iter().map(|(key, item)| (self.word(&key), self.value(item))).collect()
+            }
+            Value::Null | Value::Bool(_) => value,
+        }
+    }
+
+    fn mask(&self, text: &str) -> String {
+        let keys = KEYS.captures_iter(text).filter_map(|found| Some(found.get_group(1)?.range()));
+        let secrets = self.secrets.iter().flat_map(|secret| {
+            let whole = text.match_indices(secret.as_str());
+            whole.map(|(start, found)| start..start + found.len()).chain(broken_off(text, secret))
+        });
+        // All are found before any is replaced: one may lie inside another.
+        let mut hidden: Vec<Range<usize>> = keys.chain(secrets).collect();
+        hidden.sort_unstable_by_key(|range| range.start);
+
+        let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
+        for range in hidden {
+            if let Some(between) = text.get(done..range.start) {
+                masked.extend([between, MASK]);
+            }
+            done = done.max(range.end);
+        }
+        masked + text.get(done..).unwrap_or_default()
+    }
+}
+
+/// The start of `secret` at the very end of `text`, as an interrupted stream leaves it.
+fn broken_off(text: &str, secret: &str) -> Option<Range<usize>> {
+    const MIN_LEN: usize = 8;
+
+    let mut starts = (MIN_LEN..secret.len()).rev().filter_map(|len| secret.get(..len));
+    starts.find(|start| text.ends_with(start)).map(|start| text.len() - start.len()..text.len())
+}
+
+/// The forms in which a credential from a header or a query can turn up in text.
+pub(super) fn spellings(credential: &str) -> Vec<String> {
+    // Anything shorter protects nothing, and masking it would riddle the text.
+    const MIN_LEN: usize = 4;
+
+    let whole = credential.trim();
+    let token = whole.split_once(' ').map_or(whole, |(_scheme, token)| token.trim());
+    let decoded = percent_encoding::percent_decode_str(token).decode_utf8_lossy();
+    let escaped = decoded.replace('\\', r"\\").replace('"', "\\\"");
+    let mut forms = vec![
+        whole.to_owned(),
+        token.to_owned(),
+        decoded.replace('+', "%2B").replace('/', "%2F").replace('=', "%3D"),
+        decoded.into_owned(),
+        escaped.replace('/', r"\/"),
+        escaped,
+    ];
+    forms.retain(|form| form.len() >= MIN_LEN);
+    forms.sort_unstable();
+    forms.dedup();
+    forms
+}
