@@ -1,0 +1,46 @@
+//! The fixed codes for errors that have no HTTP status of their own.
+
+use super::json::Json;
+
+/// The transport failed before the response ended.
+pub(super) const CONNECTION: &str = "connection";
+/// The provider reported an error that no other code fits.
+pub(super) const PROVIDER_ERROR: &str = "provider_error";
+pub(super) const TIMEOUT: &str = "timeout";
+
+/// Each code with the statuses, and the parts of providers' own codes, that mean it. The first
+/// match wins.
+const KINDS: [(&str, &[i64], &[&str]); 8] = [
+    ("quota_exceeded", &[402], &["quota", "billing", "credit"]),
+    ("rate_limited", &[429], &["ratelimit", "throttl", "resourceexhausted", "toomanyrequests"]),
+    ("overloaded", &[503, 529], &["overload", "unavailable"]),
+    (TIMEOUT, &[408, 504], &["timeout", "deadline"]),
+    ("content_filter", &[], &["contentfilter", "contentpolicy", "moderation", "safety"]),
+    ("unauthorized", &[401, 403], &["auth", "permission", "accessdenied", "apikey"]),
+    ("invalid_request", &[400, 404, 413, 422], &["invalid", "validation", "notfound", "context"]),
+    ("server_error", &[500, 502], &["server", "internal", "apierror", "modelstream"]),
+];
+
+/// The code for an error object. Its message is never looked at.
+pub(super) fn classify(error: Json<'_>) -> &'static str {
+    ["code", "type", "status", "status_code"]
+        .into_iter()
+        .map(|key| error.get(key))
+        .map(|value| match value.integer() {
+            Some(status) => find(|(_, statuses, _)| statuses.contains(&status)),
+            None => classify_word(value.tag()),
+        })
+        .find(|code| *code != PROVIDER_ERROR)
+        .unwrap_or(PROVIDER_ERROR)
+}
+
+/// The code for a provider's own, such as `overloaded_error` or `throttlingException`.
+pub(super) fn classify_word(word: &[u8]) -> &'static str {
+    let letters = word.iter().take(64).filter(|byte| byte.is_ascii_alphabetic());
+    let word: String = letters.map(|byte| char::from(byte.to_ascii_lowercase())).collect();
+    find(|(_, _, parts)| parts.iter().any(|part| word.contains(part)))
+}
+
+fn find(fits: impl Fn(&(&str, &[i64], &[&str])) -> bool) -> &'static str {
+    KINDS.into_iter().find(|kind| fits(kind)).map_or(PROVIDER_ERROR, |(code, ..)| code)
+}

@@ -1,0 +1,58 @@
+/// The shape of an LLM API's responses.
+///
+/// A format is not a provider: one host serves several formats, and many hosts serve OpenAI's.
+/// Each covers both whole responses and streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// OpenAI Chat Completions, and the dialects of compatible servers.
+    OpenAiChat,
+    /// OpenAI Responses.
+    OpenAiResponses,
+    /// OpenAI's legacy text completions.
+    OpenAiCompletions,
+    /// OpenAI embeddings.
+    OpenAiEmbeddings,
+    /// OpenAI transcription, translation and speech.
+    OpenAiAudio,
+    /// OpenAI image generation and editing.
+    OpenAiImages,
+    /// Anthropic Messages.
+    Anthropic,
+    /// `generateContent` of the Gemini API and Vertex AI.
+    Gemini,
+    /// Embeddings of the Gemini API and Vertex AI.
+    GeminiEmbeddings,
+    /// Gemini Interactions.
+    GeminiInteractions,
+    /// Amazon Bedrock's `Converse` and `ConverseStream`.
+    BedrockConverse,
+    /// Amazon Bedrock's `InvokeModel`, which wraps each model's own format.
+    BedrockInvoke,
+    /// Cohere's chat, embed and rerank, versions 1 and 2.
+    Cohere,
+    /// Ollama's own API.
+    Ollama,
+    /// llama.cpp's own `/completion`.
+    LlamaCpp,
+}
+
+impl Format {
+    /// The usual `gen_ai.operation.name`. A route may know better.
+    pub(crate) fn operation(self) -> &'static str {
+        match self {
+            Self::OpenAiChat
+            | Self::OpenAiResponses
+            | Self::Anthropic
+            | Self::BedrockConverse
+            | Self::BedrockInvoke
+            | Self::Cohere
+            | Self::Ollama => "chat",
+            Self::OpenAiCompletions | Self::LlamaCpp => "text_completion",
+            Self::OpenAiEmbeddings | Self::GeminiEmbeddings => "embeddings",
+            Self::Gemini | Self::GeminiInteractions | Self::OpenAiAudio | Self::OpenAiImages => {
+                "generate_content"
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Bedrock's `Converse` and `ConverseStream`.
+
+use super::{
+    Output, Rules, close_nothing, cost,
+    counts::{Exclusive, add_detail},
+    keep_usage,
+};
+use crate::{
+    record::Detail,
+    wire::{
+        error,
+        json::{Json, Keep},
+        tally::Tally,
+    },
+};
+
+pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
+
+/// A frame names its event in a header. Nova's own events and clients' typed ones wrap it instead.
+const WRAPPERS: [&str; 4] = ["contentBlockDelta", "contentBlockStart", "messageStop", "metadata"];
+
+pub(super) fn keep(key: &[u8]) -> Keep {
+    match key {
+        b"delta" | b"start" | b"toolUse" | b"reasoningContent" => Keep::Members,
+        b"serviceTier" | b"performanceConfig" => Keep::Members,
+        _ if WRAPPERS.iter().any(|wrapper| wrapper.as_bytes() == key) => Keep::Members,
+        _ => keep_usage(key),
+    }
+}
+
+pub(super) fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+    if let Some((kind, _)) = event.members().find(|(key, value)| key.ends_with(b"Exception") && value.exists()) {
+        tally.fail(error::classify_word(kind));
+    }
+    let event = if event.get("usage").exists() { event } else { event.any(&WRAPPERS).or(|| event) };
+    if let Some(reason) = event.get("stopReason").name() {
+        tally.choice(0, Some(reason));
+    }
+    tally.tier(event.get("serviceTier").get("type"));
+    if let Some(latency) = event.get("performanceConfig").get("latency").name() {
+        tally.reading.speed = Some(latency).filter(|latency| *latency != "standard");
+    }
+
+    let object = event.get("usage");
+    if object.exists() {
+        tally.end();
+        let mut usage = Exclusive {
+            input: object.get("inputTokens").count()?,
+            cache_read: object.any(&["cacheReadInputTokens", "cacheReadInputTokenCount"]).count()?,
+            cache_write: object.any(&["cacheWriteInputTokens", "cacheWriteInputTokenCount"]).count()?,
+            output: object.get("outputTokens").count()?,
+        }
+        .usage();
+        for entry in object.get("cacheDetails").items() {
+            let lifetime = match entry.get("ttl").tag() {
+                b"5m" => Detail::CacheWrite5m,
+                b"1h" => Detail::CacheWrite1h,
+                _ => continue,
+            };
+            add_detail(&mut usage, lifetime, entry.get("inputTokens").count()?);
+        }
+        cost::read(tally, object);
+        tally.snapshot(usage, true);
+    }
+
+    let block = event.any(&["delta", "start"]);
+    Ok(block.any(&["toolUse", "reasoningContent"]).or(|| block).filled(&["text", "input", "name"]))
+}

@@ -1,0 +1,83 @@
+//! Bedrock's `InvokeModel`: each model's own format, with Bedrock's counts beside it.
+
+use super::{
+    Output, Rules, anthropic, bedrock_converse, close_nothing,
+    counts::{Exclusive, sum},
+    openai_chat,
+};
+use crate::{
+    record::Usage,
+    wire::{
+        json::{Json, Keep},
+        tally::Tally,
+    },
+};
+
+pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
+
+const METRICS: &str = "amazon-bedrock-invocationMetrics";
+
+fn keep(key: &[u8]) -> Keep {
+    if matches!(key, b"results" | b"outputs" | b"generations") || key == METRICS.as_bytes() {
+        return Keep::Members;
+    }
+    [anthropic::keep, openai_chat::keep, bedrock_converse::keep]
+        .into_iter()
+        .map(|keep| keep(key))
+        .find(|keep| *keep != Keep::Nothing)
+        .unwrap_or(Keep::Nothing)
+}
+
+fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+    let kind = event.get("type").tag();
+    let output = if kind.starts_with(b"message") || kind.starts_with(b"content_block") {
+        anthropic::read(tally, event)?
+    } else if event.get("choices").exists() {
+        openai_chat::read(tally, event)?
+    } else {
+        let nova = bedrock_converse::read(tally, event)?;
+        let plain = read_plain(tally, event)?;
+        nova.or(|| plain)
+    };
+
+    let metrics = event.get(METRICS);
+    if metrics.exists() {
+        tally.end();
+        let counts = Exclusive {
+            input: metrics.get("inputTokenCount").count()?,
+            cache_read: metrics.get("cacheReadInputTokenCount").count()?,
+            cache_write: metrics.get("cacheWriteInputTokenCount").count()?,
+            output: metrics.get("outputTokenCount").count()?,
+        };
+        counts.complete(tally);
+    }
+    Ok(output)
+}
+
+/// The flat formats of Titan, Llama, Mistral, Cohere and Claude's text completions.
+fn read_plain<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+    tally.identify(event.any(&["id", "response_id"]), event.get("model"));
+    let result = event.any(&["results", "outputs", "generations"]).first().or(|| event);
+    let reason = result.any(&["completionReason", "stop_reason", "finish_reason"]).name();
+    let is_final = tally.whole_body || reason.is_some();
+    if reason.is_some() {
+        tally.choice(0, reason);
+    }
+
+    let input = event.any(&["inputTextTokenCount", "prompt_token_count"]).count()?;
+    let mut output = event.any(&["totalOutputTextTokenCount", "generation_token_count"]).count()?;
+    for result in event.get("results").items() {
+        output = sum([output, result.get("tokenCount").count()?]);
+    }
+    if input.or(output).is_some() {
+        // A stream gives its input once, in the first event.
+        let held = &tally.reading.usage;
+        let usage = Usage {
+            input_tokens: input.or(held.input_tokens),
+            output_tokens: output.or(held.output_tokens),
+            ..Usage::default()
+        };
+        tally.snapshot(usage, is_final);
+    }
+    Ok(result.filled(&["outputText", "generation", "completion", "text"]))
+}

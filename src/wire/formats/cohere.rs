@@ -1,0 +1,70 @@
+//! Cohere's chat, embed and rerank. Version 2 tags its events by `type`, version 1 by `event_type`.
+
+use super::{Output, Rules, close_nothing, cost, counts::add_details, keep_usage};
+use crate::{
+    record::{Detail, Usage},
+    wire::{
+        error,
+        json::{Json, Keep},
+        tally::Tally,
+    },
+};
+
+pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
+
+fn keep(key: &[u8]) -> Keep {
+    match key {
+        b"response" | b"delta" | b"message" | b"content" => Keep::Members,
+        b"tool_calls" | b"function" | b"tool_call_delta" => Keep::Members,
+        b"meta" => Keep::Everything,
+        _ => keep_usage(key),
+    }
+}
+
+fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+    let kind = event.any(&["type", "event_type"]).tag();
+    tally.whole_body &= kind.is_empty();
+    let result = event.any(&["delta", "response"]).or(|| event);
+    tally.identify(result.get("response_id").or(|| event.get("id")), Json::default());
+    if !matches!(kind, b"" | b"message-end" | b"stream-end") {
+        return Ok(output_of(event));
+    }
+
+    tally.end();
+    let reason = result.get("finish_reason").or(|| event.get("finish_reason"));
+    tally.choice(0, reason.name());
+    tally.check(result.get("error"));
+    match reason.tag() {
+        b"ERROR" => tally.fail(error::PROVIDER_ERROR),
+        b"TIMEOUT" => tally.fail(error::TIMEOUT),
+        _ => {}
+    }
+
+    // `tokens` is larger than what is billed, and `cached_tokens` is a share of that, so is unused.
+    let object = result.any(&["usage", "meta"]);
+    let billed = object.get("billed_units");
+    let mut usage = Usage {
+        input_tokens: billed.get("input_tokens").count()?,
+        output_tokens: billed.get("output_tokens").count()?,
+        reasoning_tokens: object.get("tokens").get("reasoning_tokens").count()?,
+        ..Usage::default()
+    };
+    add_details(&mut usage, billed, &[("search_units", Detail::RerankSearches)])?;
+    if let Some(image @ 1..) = billed.get("image_tokens").count()? {
+        usage.input_tokens = Some(usage.input_tokens.unwrap_or(0) + image);
+        usage.details.set(Detail::InputImage, image);
+    }
+    cost::read(tally, object);
+    tally.snapshot(usage, true);
+    Ok(Json::default())
+}
+
+fn output_of(event: Json<'_>) -> Json<'_> {
+    let message = event.get("delta").get("message");
+    message
+        .get("content")
+        .filled(&["text", "thinking"])
+        .or(|| message.filled(&["tool_plan"]))
+        .or(|| message.get("tool_calls").get("function").filled(&["arguments", "name"]))
+        .or(|| event.filled(&["text", "tool_call_delta"]))
+}

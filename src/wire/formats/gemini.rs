@@ -1,0 +1,132 @@
+//! `generateContent` of the Gemini API and Vertex AI.
+
+use super::{
+    Output, Rules, close_on_last_counts, cost,
+    counts::{add_detail, sum},
+    keep_usage,
+};
+use crate::{
+    record::{Detail, Name, Unreadable, Usage},
+    wire::{
+        json::{Json, Keep},
+        tally::Tally,
+    },
+};
+
+pub(super) const RULES: Rules = Rules { keep, read, close: close_on_last_counts };
+
+fn keep(key: &[u8]) -> Keep {
+    match key {
+        b"candidates" | b"content" | b"parts" | b"promptFeedback" => Keep::Members,
+        b"functionCall" | b"inlineData" | b"executableCode" => Keep::Members,
+        _ => keep_usage(key),
+    }
+}
+
+fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+    tally.identify(event.get("responseId"), event.get("modelVersion"));
+    let mut output = Json::default();
+    for (position, candidate) in (0..).zip(event.get("candidates").items()) {
+        let index = candidate.get("index").integer().unwrap_or(position);
+        tally.choice(index, finish_reason(candidate.get("finishReason")));
+        for part in candidate.get("content").get("parts").items() {
+            output = output.or(|| part.filled(&["text", "functionCall", "inlineData", "executableCode"]));
+        }
+    }
+    let blocked = event.get("promptFeedback").get("blockReason");
+    if blocked.exists() {
+        tally.choice(0, blocked.name().or(Some(Name::from_static("OTHER"))));
+    }
+
+    let metadata = event.get("usageMetadata");
+    tally.tier(metadata.get("serviceTier"));
+    match metadata.get("trafficType").tag() {
+        b"ON_DEMAND_PRIORITY" => tally.reading.service_tier = Some(Name::from_static("priority")),
+        b"ON_DEMAND_FLEX" => tally.reading.service_tier = Some(Name::from_static("flex")),
+        _ => {}
+    }
+    cost::read(tally, metadata);
+    let is_final = tally.whole_body || tally.all_choices_finished();
+    tally.snapshot(usage(metadata, &GENERATE_CONTENT)?, is_final);
+    Ok(output)
+}
+
+/// Vertex writes enums as numbers when a client asks it to.
+fn finish_reason(reason: Json<'_>) -> Option<Name> {
+    match reason.integer() {
+        None => reason.name().filter(|reason| *reason != "FINISH_REASON_UNSPECIFIED"),
+        Some(0) => None,
+        Some(1) => Some(Name::from_static("STOP")),
+        Some(2) => Some(Name::from_static("MAX_TOKENS")),
+        Some(3) => Some(Name::from_static("SAFETY")),
+        Some(4) => Some(Name::from_static("RECITATION")),
+        Some(_) => Some(Name::from_static("OTHER")),
+    }
+}
+
+/// The names of Gemini's counts in one of its APIs. Pairs are a count and its list of modalities.
+pub(super) struct Keys {
+    pub prompt: (&'static str, &'static str),
+    pub cached: (&'static str, &'static str),
+    pub tool: (&'static str, &'static str),
+    pub answer: (&'static str, &'static str),
+    pub thoughts: &'static str,
+    pub total: &'static str,
+}
+
+pub(super) const GENERATE_CONTENT: Keys = Keys {
+    prompt: ("promptTokenCount", "promptTokensDetails"),
+    cached: ("cachedContentTokenCount", "cacheTokensDetails"),
+    tool: ("toolUsePromptTokenCount", "toolUsePromptTokensDetails"),
+    answer: ("candidatesTokenCount", "candidatesTokensDetails"),
+    thoughts: "thoughtsTokenCount",
+    total: "totalTokenCount",
+};
+
+/// Tool results are counted beside the prompt, and thoughts beside the answer.
+pub(super) fn usage(object: Json<'_>, keys: &Keys) -> Result<Usage, Unreadable> {
+    use Detail::*;
+
+    let count = |key| object.get(key).count();
+    let (tool, answer, thoughts) = (count(keys.tool.0)?, count(keys.answer.0)?, count(keys.thoughts)?);
+    let input = sum([count(keys.prompt.0)?, tool]);
+    let answer_has_thoughts = answer >= thoughts && count(keys.total)? == sum([input, answer]);
+    let mut usage = Usage {
+        input_tokens: input,
+        cache_read_tokens: count(keys.cached.0)?,
+        output_tokens: if answer_has_thoughts { answer } else { sum([answer, thoughts]) },
+        reasoning_tokens: thoughts,
+        ..Usage::default()
+    };
+    add_detail(&mut usage, InputTool, tool);
+    for (key, details) in [
+        (keys.prompt.1, [InputText, InputImage, InputVideo, InputAudio]),
+        (keys.tool.1, [InputText, InputImage, InputVideo, InputAudio]),
+        (keys.tool.1, [InputToolText, InputToolImage, InputToolVideo, InputToolAudio]),
+        (keys.cached.1, [CacheReadText, CacheReadImage, CacheReadVideo, CacheReadAudio]),
+        (keys.answer.1, [OutputText, OutputImage, OutputVideo, OutputAudio]),
+    ] {
+        add_modalities(&mut usage, object.get(key), details)?;
+    }
+    Ok(usage)
+}
+
+fn add_modalities(
+    usage: &mut Usage,
+    list: Json<'_>,
+    [text, image, video, audio]: [Detail; 4],
+) -> Result<(), Unreadable> {
+    for entry in list.items() {
+        let modality = entry.get("modality");
+        // Documents are billed as images.
+        let detail = match (modality.tag(), modality.integer()) {
+            (b"TEXT" | b"text", _) | (_, Some(1)) => text,
+            (b"IMAGE" | b"image" | b"DOCUMENT" | b"document", _) | (_, Some(2 | 5)) => image,
+            (b"VIDEO" | b"video", _) | (_, Some(3)) => video,
+            (b"AUDIO" | b"audio", _) | (_, Some(4)) => audio,
+            _ => continue,
+        };
+        add_detail(usage, detail, entry.any(&["tokenCount", "tokens"]).count()?);
+    }
+    Ok(())
+}

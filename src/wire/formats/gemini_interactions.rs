@@ -1,0 +1,67 @@
+//! Gemini Interactions: an interaction object, or events tagged by `event_type`.
+
+use super::{
+    Output, Rules, close_nothing, cost,
+    counts::is_blank,
+    gemini::{self, Keys},
+    keep_usage,
+};
+use crate::wire::{
+    error,
+    json::{Json, Keep},
+    tally::{Tally, update},
+};
+
+pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
+
+const KEYS: Keys = Keys {
+    prompt: ("total_input_tokens", "input_tokens_by_modality"),
+    cached: ("total_cached_tokens", "cached_tokens_by_modality"),
+    tool: ("total_tool_use_tokens", "tool_use_tokens_by_modality"),
+    answer: ("total_output_tokens", "output_tokens_by_modality"),
+    thoughts: "total_thought_tokens",
+    total: "total_tokens",
+};
+
+fn keep(key: &[u8]) -> Keep {
+    match key {
+        b"interaction" | b"metadata" | b"delta" | b"content" | b"step" => Keep::Members,
+        b"total_usage" | b"arguments" => Keep::Everything,
+        _ => keep_usage(key),
+    }
+}
+
+fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+    let kind = event.get("event_type").tag();
+    tally.whole_body &= kind.is_empty();
+    let interaction = if kind.is_empty() { event } else { event.get("interaction") };
+    tally.identify(interaction.get("id").or(|| event.get("interaction_id")), interaction.get("model"));
+    tally.tier(interaction.get("service_tier"));
+
+    let status = interaction.get("status");
+    update(&mut tally.reading.status, status);
+    if kind == b"error" || status.tag() == b"failed" {
+        tally.fail(error::PROVIDER_ERROR);
+    }
+    let is_final = match kind {
+        b"" => !matches!(status.tag(), b"queued" | b"in_progress"),
+        b"interaction.completed" | b"interaction.complete" | b"interaction.cancelled" => {
+            tally.end();
+            true
+        }
+        _ => false,
+    };
+
+    let running = || if kind.is_empty() { Json::default() } else { event.get("metadata").get("total_usage") };
+    let object = interaction.get("usage").or(|| event.get("usage")).or(running);
+    let usage = gemini::usage(object, &KEYS)?;
+    if is_final || !is_blank(&usage) {
+        cost::read(tally, object);
+        tally.snapshot(usage, is_final);
+    }
+    let delta = event.get("delta");
+    Ok(delta
+        .filled(&["text", "data", "arguments"])
+        .or(|| delta.get("content").filled(&["text"]))
+        .or(|| event.get("step").filled(&["name"])))
+}

@@ -1,0 +1,110 @@
+//! The rules of each format: where its usage is, how it adds up, and when it is final.
+
+mod anthropic;
+mod bedrock_converse;
+mod bedrock_invoke;
+mod cohere;
+mod cost;
+mod counts;
+mod gemini;
+mod gemini_embeddings;
+mod gemini_interactions;
+mod llama_cpp;
+mod ollama;
+mod openai_audio;
+mod openai_chat;
+mod openai_embeddings;
+mod openai_images;
+mod openai_responses;
+mod openai_usage;
+
+pub(crate) use anthropic::read_anthropic_usage;
+pub(super) use counts::Exclusive;
+
+use super::{
+    End, Format,
+    json::{Json, Keep},
+    tally::Tally,
+};
+use crate::record::Unreadable;
+
+/// An event's output, if it has any, or why its counts cannot be believed.
+type Output<'a> = Result<Json<'a>, Unreadable>;
+
+pub(super) struct Rules {
+    /// What `read` looks into, by key. The rest of a large or divided document is emptied.
+    pub keep: fn(&[u8]) -> Keep,
+    /// Reads one event or one whole body.
+    pub read: for<'a> fn(&mut Tally, Json<'a>) -> Output<'a>,
+    /// Draws conclusions from the way the body ended.
+    pub close: fn(&mut Tally, End),
+}
+
+pub(super) fn rules(format: Format) -> &'static Rules {
+    match format {
+        Format::OpenAiChat | Format::OpenAiCompletions => &openai_chat::RULES,
+        Format::OpenAiResponses => &openai_responses::RULES,
+        Format::OpenAiEmbeddings => &openai_embeddings::RULES,
+        Format::OpenAiAudio => &openai_audio::RULES,
+        Format::OpenAiImages => &openai_images::RULES,
+        Format::Anthropic => &anthropic::RULES,
+        Format::Gemini => &gemini::RULES,
+        Format::GeminiEmbeddings => &gemini_embeddings::RULES,
+        Format::GeminiInteractions => &gemini_interactions::RULES,
+        Format::BedrockConverse => &bedrock_converse::RULES,
+        Format::BedrockInvoke => &bedrock_invoke::RULES,
+        Format::Cohere => &cohere::RULES,
+        Format::Ollama => &ollama::RULES,
+        Format::LlamaCpp => &llama_cpp::RULES,
+    }
+}
+
+/// What formats carry from one event to the next.
+#[derive(Default)]
+pub(super) struct Memory {
+    dialect: Dialect,
+    /// Anthropic's counts as on the wire, which later events revise one by one.
+    anthropic: anthropic::Fields,
+    /// Whether a Chat stream has had a usage object, which llama.cpp's timings must not replace.
+    had_usage: bool,
+}
+
+/// The providers whose usage means something that its bytes do not show.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Dialect {
+    #[default]
+    Common,
+    OpenRouter,
+    Perplexity,
+    Vercel,
+}
+
+impl Memory {
+    pub(super) fn new(provider: Option<&str>) -> Self {
+        let dialect = match provider {
+            Some("openrouter") => Dialect::OpenRouter,
+            Some("perplexity") => Dialect::Perplexity,
+            Some("vercel") => Dialect::Vercel,
+            _ => Dialect::Common,
+        };
+        Self { dialect, ..Self::default() }
+    }
+}
+
+/// What every format keeps.
+fn keep_usage(key: &[u8]) -> Keep {
+    match key {
+        b"usage" | b"usageMetadata" | b"error" => Keep::Everything,
+        _ => Keep::Nothing,
+    }
+}
+
+/// For a format whose final usage is marked as such.
+fn close_nothing(_: &mut Tally, _: End) {}
+
+/// For a format in which the last counts of a stream that ran its course are the final ones.
+fn close_on_last_counts(tally: &mut Tally, end: End) {
+    if tally.ended || (end == End::Complete && tally.all_choices_finished()) {
+        tally.settle();
+    }
+}

@@ -1,0 +1,107 @@
+//! OpenAI Chat Completions and legacy Completions, with the dialects of compatible servers.
+
+use super::{
+    Dialect, Output, Rules, close_on_last_counts, cost,
+    counts::{is_blank, sum},
+    keep_usage, llama_cpp, openai_usage,
+};
+use crate::{
+    record::{Unreadable, Usage},
+    wire::{
+        error,
+        json::{Json, Keep},
+        tally::{Tally, update},
+    },
+};
+
+pub(super) const RULES: Rules = Rules { keep, read, close: close_on_last_counts };
+
+pub(super) fn keep(key: &[u8]) -> Keep {
+    match key {
+        b"choices" | b"message" | b"delta" | b"x_groq" | b"timings" | b"cost" => Keep::Members,
+        b"content" | b"tool_calls" | b"function" | b"function_call" | b"audio" | b"images" => {
+            Keep::Members
+        }
+        b"provider_metadata" | b"google" | b"vertex" => Keep::Members,
+        _ => keep_usage(key),
+    }
+}
+
+pub(super) fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+    tally.identify(event.get("id"), event.get("model"));
+    tally.tier(event.get("service_tier"));
+    update(&mut tally.reading.system_fingerprint, event.get("system_fingerprint"));
+    if event.get("object").tag() == b"error" {
+        tally.check(event);
+    }
+    tally.check(event.get("x_groq").get("error"));
+    // Venice states its cost beside the usage.
+    tally.cost(cost::charged(event.get("cost").get("usd").number()));
+
+    let mut output = Json::default();
+    for (position, choice) in (0..).zip(event.get("choices").items()) {
+        let reason = choice.get("finish_reason");
+        tally.choice(choice.get("index").integer().unwrap_or(position), reason.name());
+        if !tally.check(choice.get("error")) && reason.tag() == b"error" {
+            tally.fail(error::PROVIDER_ERROR);
+        }
+        if choice.get("delta").exists() && !choice.get("message").exists() {
+            tally.whole_body = false;
+        }
+        output = output.or(|| output_of(choice));
+    }
+    read_usage(tally, event)?;
+    Ok(output)
+}
+
+fn output_of(choice: Json<'_>) -> Json<'_> {
+    let delta = choice.get("delta");
+    let call = || delta.get("tool_calls").first().get("function").or(|| delta.get("function_call"));
+    delta
+        .filled(&["content", "reasoning_content", "reasoning", "refusal", "images"])
+        .or(|| call().filled(&["arguments", "name"]))
+        .or(|| delta.get("audio").filled(&["data", "transcript"]))
+        .or(|| choice.filled(&["text"]))
+}
+
+fn read_usage(tally: &mut Tally, event: Json<'_>) -> Result<(), Unreadable> {
+    let choice = event.get("choices").first();
+    let object = event
+        .get("usage")
+        .or(|| event.get("x_groq").get("usage"))
+        // Moonshot.
+        .or(|| choice.get("usage"));
+    let mut usage = openai_usage::read(object, tally.memory.dialect)?;
+    let is_timings = !usage.has_tokens() && !tally.memory.had_usage;
+    if is_timings {
+        usage = llama_cpp::timings(event.get("timings"))?;
+    }
+
+    // Counts on a chunk whose choices go on are running ones, as vLLM and Perplexity send them.
+    let is_final = tally.whole_body
+        || tally.all_choices_finished()
+        || event.get("error").is_filled()
+        || (!choice.exists() && (tally.has_choices() || usage.output_tokens > Some(0)));
+    if is_blank(&usage) && !(is_final && is_blank(&tally.reading.usage)) {
+        return Ok(());
+    }
+    if leaves_out_reasoning(&usage, choice, tally.memory.dialect) {
+        usage.output_tokens = sum([usage.output_tokens, usage.reasoning_tokens]);
+    }
+    tally.memory.had_usage |= usage.has_tokens() && !is_timings;
+    tally.tier(object.get("service_tier"));
+    cost::read(tally, object);
+    tally.snapshot(usage, is_final);
+    Ok(())
+}
+
+/// Vercel's gateway leaves Gemini's thoughts out of the total as well. Gemini's own counts, which
+/// it passes along, show when.
+fn leaves_out_reasoning(usage: &Usage, choice: Json<'_>, dialect: Dialect) -> bool {
+    let metadata = choice.any(&["message", "delta"]).get("provider_metadata");
+    let upstream = metadata.any(&["google", "vertex"]).get("usageMetadata");
+    match upstream.get("candidatesTokenCount").count() {
+        Ok(Some(candidates)) => usage.output_tokens == Some(candidates),
+        _ => dialect == Dialect::Vercel && usage.reasoning_tokens > usage.output_tokens,
+    }
+}

@@ -1,0 +1,105 @@
+//! OpenAI Responses: a response object, or events that carry one.
+
+use super::{
+    Output, Rules, close_nothing, cost,
+    counts::{add_detail, is_blank},
+    keep_usage, openai_usage,
+};
+use crate::{
+    record::{Detail, Name, Unreadable},
+    wire::{
+        error,
+        json::{Json, Keep},
+        tally::{Tally, update},
+    },
+};
+
+pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
+
+fn keep(key: &[u8]) -> Keep {
+    match key {
+        b"response" | b"output" | b"item" | b"action" | b"incomplete_details" => Keep::Members,
+        b"tool_usage" => Keep::Everything,
+        _ => keep_usage(key),
+    }
+}
+
+fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+    let kind = event.get("type").tag();
+    if let Some(kind) = kind.strip_prefix(b"response.") {
+        tally.whole_body = false;
+        let is_terminal =
+            matches!(kind, b"completed" | b"incomplete" | b"failed" | b"cancelled" | b"done");
+        if is_terminal {
+            tally.end();
+        }
+        if matches!(kind, b"failed" | b"error") {
+            tally.fail(error::PROVIDER_ERROR);
+        }
+        if event.get("response").exists() {
+            read_response(tally, event.get("response"), is_terminal)?;
+        }
+        return Ok(match kind {
+            b"output_item.added" => event.get("item").filled(&["name"]),
+            _ => event.filled(&["delta", "partial_image_b64"]),
+        });
+    }
+    if kind == b"error" {
+        tally.check(event);
+    } else if tally.whole_body || event.get("object").tag() == b"response" {
+        let is_pending = matches!(event.get("status").tag(), b"queued" | b"in_progress");
+        read_response(tally, event, !is_pending)?;
+    }
+    Ok(Json::default())
+}
+
+fn read_response(tally: &mut Tally, response: Json<'_>, is_final: bool) -> Result<(), Unreadable> {
+    tally.identify(response.get("id"), response.get("model"));
+    tally.tier(response.get("service_tier"));
+    update(&mut tally.reading.status, response.get("status"));
+    if !tally.check(response.get("error")) && response.get("status").tag() == b"failed" {
+        tally.fail(error::PROVIDER_ERROR);
+    }
+    if is_final {
+        tally.choice(0, finish_reason(response));
+    }
+
+    let object = response.get("usage");
+    let mut usage = openai_usage::read(object, tally.memory.dialect)?;
+    if usage.has_tokens() && (is_final || !is_blank(&usage)) {
+        if usage.details.get(Detail::WebSearches).is_none() {
+            let stated = response.get("tool_usage").get("web_search").get("num_requests").count()?;
+            let searches = stated.unwrap_or_else(|| searches(response, b"web_search_call"));
+            add_detail(&mut usage, Detail::WebSearches, Some(searches));
+        }
+        let searches = searches(response, b"file_search_call");
+        add_detail(&mut usage, Detail::StorageSearches, Some(searches));
+        cost::read(tally, object);
+        tally.snapshot(usage, is_final);
+    }
+    Ok(())
+}
+
+/// The searches among the output items. Opening a page or looking through it is not one.
+fn searches(response: Json<'_>, kind: &[u8]) -> u64 {
+    let items = response.get("output").items().filter(|item| {
+        item.get("type").tag() == kind
+            && item.get("status").tag() != b"failed"
+            && matches!(item.get("action").get("type").tag(), b"" | b"search")
+    });
+    items.count() as u64
+}
+
+/// The format has no finish reason of its own, so its status is put in Chat's words.
+fn finish_reason(response: Json<'_>) -> Option<Name> {
+    let is_call = |item: Json<'_>| matches!(item.get("type").tag(), b"function_call" | b"custom_tool_call");
+    let reason = response.get("incomplete_details").get("reason");
+    Some(Name::from_static(match response.get("status").tag() {
+        b"completed" if response.get("output").items().any(is_call) => "tool_calls",
+        b"completed" => "stop",
+        b"incomplete" if reason.tag() == b"max_output_tokens" => "length",
+        b"incomplete" => return reason.name(),
+        b"failed" => "error",
+        _ => return None,
+    }))
+}

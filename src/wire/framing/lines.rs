@@ -1,0 +1,153 @@
+use memchr::memchr;
+
+use crate::wire::{error, events::Events, json::SMALL};
+
+/// Reads server-sent events and JSON lines, which providers mix: an error may come as bare JSON in
+/// the middle of an event stream.
+///
+/// An event is read as soon as its object closes, in place if its line lies within one chunk.
+pub(in crate::wire) struct Lines {
+    /// The start of a line that the last chunk did not finish.
+    held: Vec<u8>,
+    /// What to do with the rest of a line that outgrew `held`.
+    overflow: Option<Overflow>,
+    /// Whether the body is known to be a stream. Until then it may be plain text.
+    confirmed: bool,
+    /// Whether the open object began on a bare line, so continues on bare lines.
+    bare: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Overflow {
+    Skim,
+    Skip,
+}
+
+impl Lines {
+    /// For a body that is an event stream only if its first line says so.
+    pub(super) fn unconfirmed() -> Self {
+        Self { held: Vec::new(), overflow: None, confirmed: false, bare: false }
+    }
+
+    /// For the lines after a first JSON object.
+    pub(super) fn of_objects() -> Self {
+        Self { confirmed: true, ..Self::unconfirmed() }
+    }
+
+    pub(super) fn is_event_stream(&self) -> Option<bool> {
+        self.confirmed.then_some(true)
+    }
+
+    /// Returns `false` if the body turns out not to be a stream.
+    pub(super) fn feed(&mut self, mut bytes: &[u8], events: &mut Events) -> bool {
+        if !self.held.is_empty() || self.overflow.is_some() {
+            let Some((end, rest)) = split_line(bytes) else { return self.hold(bytes, events) };
+            if !(self.hold(end, events) && self.end_held_line(events)) {
+                return false;
+            }
+            bytes = rest;
+        }
+        while let Some((line, rest)) = split_line(bytes) {
+            self.line(line, events);
+            if !self.confirmed {
+                return false;
+            }
+            bytes = rest;
+        }
+        bytes.is_empty() || self.hold(bytes, events)
+    }
+
+    /// Reads a last line that has no line end, unless it was plainly cut short.
+    pub(super) fn flush(&mut self, events: &mut Events) -> bool {
+        let cut_short = self.held.strip_prefix(b"data:").is_some_and(|payload| {
+            let payload = payload.trim_ascii();
+            payload.len() < b"[DONE]".len() && b"[DONE]".starts_with(payload)
+        });
+        self.confirmed |= cut_short;
+        cut_short || self.held.is_empty() || self.end_held_line(events)
+    }
+
+    fn hold(&mut self, mut bytes: &[u8], events: &mut Events) -> bool {
+        if self.overflow.is_none() {
+            if self.held.capacity() == 0 {
+                self.held.reserve(1024);
+            }
+            let fitting;
+            (fitting, bytes) = bytes.split_at(bytes.len().min(SMALL - self.held.len()));
+            self.held.extend_from_slice(fitting);
+            if bytes.is_empty() {
+                return true;
+            }
+            let open = self.read_held(events);
+            self.overflow = Some(if open { Overflow::Skim } else { Overflow::Skip });
+        }
+        if self.overflow == Some(Overflow::Skim) && !events.payload(bytes) {
+            self.overflow = Some(Overflow::Skip);
+        }
+        self.confirmed
+    }
+
+    fn end_held_line(&mut self, events: &mut Events) -> bool {
+        if self.overflow.take().is_none() {
+            self.read_held(events);
+        }
+        self.confirmed
+    }
+
+    fn read_held(&mut self, events: &mut Events) -> bool {
+        let mut held = std::mem::take(&mut self.held);
+        let open = self.line(&held, events);
+        held.clear();
+        self.held = held;
+        open
+    }
+
+    /// Reads a line, or the start of one. Says whether it left its object open.
+    #[inline(always)]
+    fn line(&mut self, line: &[u8], events: &mut Events) -> bool {
+        if let Some(payload) = line.strip_prefix(b"data:") {
+            if std::mem::take(&mut self.bare) {
+                events.abandon();
+            }
+            self.confirmed = true;
+            return events.payload(payload.strip_prefix(b" ").unwrap_or(payload));
+        }
+        if let Some(name) = line.strip_prefix(b"event:") {
+            self.confirmed = true;
+            if name.len() < 8 && name.trim_ascii() == b"error" {
+                events.tally().fail(error::PROVIDER_ERROR);
+            }
+            return false;
+        }
+        if matches!(line, b"" | b"\r") {
+            events.abandon();
+            return false;
+        }
+        self.rare_line(line, events)
+    }
+
+    fn rare_line(&mut self, line: &[u8], events: &mut Events) -> bool {
+        if [&b":"[..], b"id:", b"retry:"].iter().any(|field| line.starts_with(field)) {
+            self.confirmed = true;
+        } else if line.starts_with(b"error: {") {
+            // llama.cpp's own field.
+            self.confirmed = true;
+            events.tally().fail(error::PROVIDER_ERROR);
+        } else if line.starts_with(b"{") {
+            events.abandon();
+            self.bare = true;
+            return events.payload(line);
+        } else if self.bare && events.is_open() {
+            return events.payload(line);
+        }
+        false
+    }
+}
+
+/// The first line without its line feed, and what follows.
+#[inline(always)]
+fn split_line(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    // Every other line of an event stream is blank, and not worth a search.
+    let end = if *bytes.first()? == b'\n' { 0 } else { memchr(b'\n', bytes)? };
+    Some((bytes.get(..end)?, bytes.get(end + 1..)?))
+}

@@ -1,0 +1,65 @@
+use http::{HeaderMap, header};
+
+use super::{Format, formats::Exclusive, json::to_count};
+use crate::record::{Unreadable, Usd};
+
+/// What a response's status and headers say.
+#[derive(Default)]
+pub(super) struct Head {
+    pub status: Option<u16>,
+    /// Whether the content type promises a series of events.
+    pub promises_stream: bool,
+    pub promises_json: bool,
+    /// Whether the body is said to be compressed. Some clients decompress it and leave the header.
+    pub encoded: bool,
+    /// LiteLLM's cost for the call.
+    pub cost: Option<Usd>,
+    /// Whether LiteLLM answered from its cache.
+    pub replay: bool,
+    /// Bedrock's counts for `InvokeModel`.
+    pub counts: Option<Result<Exclusive, Unreadable>>,
+}
+
+impl Head {
+    pub(super) fn read(format: Format, status: u16, headers: &HeaderMap) -> Self {
+        let mut head = Self { status: Some(status), ..Self::default() };
+        // One pass is cheaper than a look-up by text for each name.
+        for (name, value) in headers {
+            let text = || value.to_str().unwrap_or_default().trim();
+            if name == header::CONTENT_TYPE {
+                let media_type = text().split(';').next().unwrap_or_default().trim_end();
+                let is = |known: &str| media_type.eq_ignore_ascii_case(known);
+                head.promises_json = is("application/json");
+                head.promises_stream = is("text/event-stream")
+                    || is("application/x-ndjson")
+                    || is("application/stream+json")
+                    || is("application/vnd.amazon.eventstream");
+            } else if name == header::CONTENT_ENCODING {
+                head.encoded = !text().eq_ignore_ascii_case("identity");
+            } else if name.as_str() == "x-litellm-response-cost" {
+                // LiteLLM also says 0 for a model whose price it does not know.
+                let cost = text().parse().ok().and_then(Usd::for_one_call);
+                head.cost = cost.filter(|cost| *cost != Usd::ZERO);
+            } else if name.as_str() == "x-litellm-cache-key" {
+                head.replay = !matches!(text(), "" | "None");
+            }
+        }
+        if format == Format::BedrockInvoke {
+            head.counts = Some(bedrock_counts(headers));
+        }
+        head
+    }
+}
+
+fn bedrock_counts(headers: &HeaderMap) -> Result<Exclusive, Unreadable> {
+    let count = |name: &str| {
+        let integer = |value: &http::HeaderValue| value.to_str().ok()?.trim().parse().ok();
+        headers.get(name).map(|value| to_count(integer(value))).transpose()
+    };
+    Ok(Exclusive {
+        input: count("x-amzn-bedrock-input-token-count")?,
+        cache_read: count("x-amzn-bedrock-cache-read-input-token-count")?,
+        cache_write: count("x-amzn-bedrock-cache-write-input-token-count")?,
+        output: count("x-amzn-bedrock-output-token-count")?,
+    })
+}

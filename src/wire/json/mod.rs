@@ -1,0 +1,24 @@
+//! JSON at three speeds, none of which builds a tree.
+//!
+//! A [`Shape`] recognises an event that differs from an earlier one only in its text. A [`Tape`]
+//! indexes a small document in place. A [`Skim`] makes a small document of a large or divided one.
+
+mod search;
+mod shape;
+mod skim;
+mod tape;
+mod value;
+
+pub(super) use shape::Shape;
+pub(super) use skim::{Keep, Skim};
+pub(super) use tape::Tape;
+pub(super) use value::{Json, to_count};
+
+/// The largest body or event that is read.
+pub(super) const MAX_BYTES: usize = 256 << 20;
+
+/// The deepest nesting that is read.
+const MAX_DEPTH: usize = 128;
+
+/// The largest document that is held or indexed as it is. A larger one is skimmed.
+pub(super) const SMALL: usize = 32 << 10;

@@ -1,0 +1,176 @@
+use super::{MAX_BYTES, MAX_DEPTH, search};
+use crate::record::{Name, Unreadable};
+
+/// How much of a string is kept: enough for a whole name, even one written with escapes.
+const MAX_STRING: usize = 4 * Name::MAX_LEN;
+
+/// The most that is kept of one document. Real ones leave a few kilobytes.
+const MAX_KEPT: usize = 16 << 20;
+
+/// What a skim keeps of an object or array, decided by its key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::wire) enum Keep {
+    /// It is left empty.
+    Nothing,
+    /// Its scalars and its items. Members that are objects or arrays are decided by their own keys.
+    Members,
+    Everything,
+}
+
+/// Reduces one JSON object, which may arrive in any number of pieces, to its small parts.
+///
+/// Long strings are cut and unwanted containers are emptied, at the speed of `memchr`. What is left
+/// is a JSON object again. Only nesting is checked here.
+pub(in crate::wire) struct Skim {
+    keep: fn(&[u8]) -> Keep,
+    kept: Vec<u8>,
+    seen: usize,
+    depth: usize,
+    /// The outermost open container that is emptied or kept whole, with the depth around it.
+    decided: Option<(Keep, usize)>,
+    string: Option<OpenString>,
+}
+
+struct OpenString {
+    /// How many more of its bytes may be kept.
+    room: usize,
+    /// Whether the last byte was a backslash that escapes the next.
+    escaping: bool,
+}
+
+impl Skim {
+    pub(in crate::wire) fn new(keep: fn(&[u8]) -> Keep) -> Self {
+        Self { keep, kept: Vec::new(), seen: 0, depth: 0, decided: None, string: None }
+    }
+
+    /// Whether an object has begun and not ended.
+    #[inline]
+    pub(in crate::wire) fn is_open(&self) -> bool {
+        self.depth > 0
+    }
+
+    /// What is left of the object that has just ended.
+    pub(in crate::wire) fn kept(&self) -> &[u8] {
+        &self.kept
+    }
+
+    /// Gives up on the open object.
+    pub(in crate::wire) fn reset(&mut self) {
+        self.kept.clear();
+        (self.seen, self.depth, self.decided, self.string) = (0, 0, None, None);
+    }
+
+    /// Begins or continues an object. If it ends in `bytes`, returns the bytes after it.
+    pub(in crate::wire) fn push<'a>(
+        &mut self,
+        bytes: &'a [u8],
+    ) -> Result<Option<&'a [u8]>, Unreadable> {
+        if !self.is_open() {
+            self.reset();
+            self.kept.reserve(1024);
+            if bytes.first() != Some(&b'{') {
+                return Err(Unreadable::Malformed);
+            }
+        }
+        let (allowed, excess) = bytes.split_at(bytes.len().min(MAX_BYTES - self.seen));
+        self.seen += allowed.len();
+        match self.advance(allowed) {
+            Ok(Some(left)) => Ok(bytes.get(allowed.len() - left..)),
+            Ok(None) if excess.is_empty() => Ok(None),
+            failed => {
+                self.reset();
+                Err(failed.err().unwrap_or(Unreadable::TooLarge))
+            }
+        }
+    }
+
+    /// Returns how many bytes are left if the object ends.
+    fn advance(&mut self, mut rest: &[u8]) -> Result<Option<usize>, Unreadable> {
+        while !rest.is_empty() {
+            if self.string.is_some() {
+                rest = self.continue_string(rest);
+                continue;
+            }
+            let found = search::structure(rest);
+            let passed;
+            (passed, rest) = rest.split_at(found.map_or(rest.len(), |at| at + 1));
+            if !self.is_emptying() {
+                if self.kept.len() + passed.len() > MAX_KEPT {
+                    return Err(Unreadable::TooLarge);
+                }
+                self.kept.extend_from_slice(passed);
+            }
+            match passed.last() {
+                Some(b'"') => {
+                    let room = if self.is_emptying() { 0 } else { MAX_STRING };
+                    self.string = Some(OpenString { room, escaping: false });
+                }
+                Some(b'{' | b'[') => self.open()?,
+                Some(&closer @ (b'}' | b']')) => {
+                    self.close(closer);
+                    if !self.is_open() {
+                        return Ok(Some(rest.len()));
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    fn continue_string<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
+        let Some(OpenString { room, escaping }) = self.string.take() else { return bytes };
+        let mut at = usize::from(escaping);
+        let end = loop {
+            match bytes.get(at..).and_then(search::quote_or_escape) {
+                Some(found) if bytes.get(at + found) == Some(&b'"') => break Some(at + found),
+                Some(found) => at += found + 2,
+                None => break None,
+            }
+        };
+
+        let taken = end.unwrap_or(bytes.len()).min(room);
+        self.kept.extend_from_slice(bytes.split_at(taken).0);
+        let Some(end) = end else {
+            self.string = Some(OpenString { room: room - taken, escaping: at > bytes.len() });
+            return &[];
+        };
+        if !self.is_emptying() {
+            // A cut may fall after a backslash, which must not escape the closing quote.
+            self.kept.extend_from_slice(if taken == room { b"t\"" } else { b"\"" });
+        }
+        bytes.split_at(end + 1).1
+    }
+
+    fn open(&mut self) -> Result<(), Unreadable> {
+        if self.depth == MAX_DEPTH {
+            return Err(Unreadable::TooDeep);
+        }
+        if self.decided.is_none()
+            && let Some(keep) = self.last_key().map(self.keep)
+            && keep != Keep::Members
+        {
+            self.decided = Some((keep, self.depth));
+        }
+        self.depth += 1;
+        Ok(())
+    }
+
+    fn close(&mut self, closer: u8) {
+        self.depth = self.depth.saturating_sub(1);
+        if let Some((Keep::Nothing, _)) = self.decided.take_if(|(_, depth)| *depth == self.depth) {
+            self.kept.push(closer);
+        }
+    }
+
+    fn is_emptying(&self) -> bool {
+        matches!(self.decided, Some((Keep::Nothing, _)))
+    }
+
+    /// The key of the container that has just opened. An array's item has none.
+    fn last_key(&self) -> Option<&[u8]> {
+        let (_opener, before) = self.kept.split_last()?;
+        let key = before.trim_ascii_end().strip_suffix(b":")?.trim_ascii_end();
+        key.strip_suffix(b"\"")?.rsplit(|byte| *byte == b'"').next()
+    }
+}

@@ -1,0 +1,106 @@
+use super::{Json, MAX_DEPTH, search};
+
+/// A value or a key: where it stands in the text, and how many tokens it covers, itself included.
+#[derive(Clone, Copy)]
+pub(super) struct Token {
+    pub start: u32,
+    pub end: u32,
+    pub covers: u32,
+}
+
+/// A flat index of one JSON object. Its memory serves one event after another.
+#[derive(Default)]
+pub(in crate::wire) struct Tape(Vec<Token>);
+
+impl Tape {
+    /// Indexes the object at the start of `text`, if a whole and well-formed one is there.
+    pub(in crate::wire) fn index<'a>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
+        if text.first() != Some(&b'{') || u32::try_from(text.len()).is_err() {
+            return None;
+        }
+        self.0.clear();
+        self.0.reserve(128);
+        Parser { text, tokens: &mut self.0 }.container(0, 1)?;
+        Some(Json::new(text, &self.0))
+    }
+}
+
+/// Each method takes the position of a value's first byte and returns the one after its last.
+struct Parser<'a> {
+    text: &'a [u8],
+    tokens: &'a mut Vec<Token>,
+}
+
+impl Parser<'_> {
+    fn container(&mut self, start: usize, depth: usize) -> Option<usize> {
+        if depth > MAX_DEPTH {
+            return None;
+        }
+        let is_object = self.text.get(start) == Some(&b'{');
+        let closer = if is_object { b'}' } else { b']' };
+        let slot = self.tokens.len();
+        self.push(start, start);
+
+        let (mut at, mut byte) = self.next_byte(start + 1)?;
+        while byte != closer {
+            if is_object {
+                let key_end = (byte == b'"').then(|| self.string(at))??;
+                let (colon, b':') = self.next_byte(key_end)? else { return None };
+                (at, byte) = self.next_byte(colon + 1)?;
+            }
+            let end = match byte {
+                b'"' => self.string(at),
+                b'{' | b'[' => self.container(at, depth + 1),
+                _ => self.scalar(at),
+            }?;
+            (at, byte) = self.next_byte(end)?;
+            if byte == b',' {
+                (at, byte) = self.next_byte(at + 1).filter(|(_, byte)| *byte != closer)?;
+            } else if byte != closer {
+                return None;
+            }
+        }
+
+        let covers = (self.tokens.len() - slot) as u32;
+        *self.tokens.get_mut(slot)? = Token { start: start as u32, end: at as u32 + 1, covers };
+        Some(at + 1)
+    }
+
+    #[inline(always)]
+    fn string(&mut self, start: usize) -> Option<usize> {
+        let length = search::closing_quote(self.text.get(start + 1..)?)?;
+        Some(self.push(start, start + length + 2))
+    }
+
+    /// Numbers are checked when they are read, which few are.
+    #[inline(always)]
+    fn scalar(&mut self, start: usize) -> Option<usize> {
+        let length = match self.text.get(start..)? {
+            [b'n', b'u', b'l', b'l', ..] | [b't', b'r', b'u', b'e', ..] => 4,
+            [b'f', b'a', b'l', b's', b'e', ..] => 5,
+            number @ [b'-' | b'0'..=b'9', ..] => number
+                .iter()
+                .position(|byte| !matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E'))?,
+            _ => return None,
+        };
+        Some(self.push(start, start + length))
+    }
+
+    #[inline(always)]
+    fn push(&mut self, start: usize, end: usize) -> usize {
+        self.tokens.push(Token { start: start as u32, end: end as u32, covers: 1 });
+        end
+    }
+
+    /// The first byte from `at` on that is not white space, and its position.
+    #[inline(always)]
+    fn next_byte(&self, mut at: usize) -> Option<(usize, u8)> {
+        loop {
+            let byte = *self.text.get(at)?;
+            if byte > b' ' || !byte.is_ascii_whitespace() {
+                return Some((at, byte));
+            }
+            at += 1;
+        }
+    }
+}

@@ -1,0 +1,168 @@
+use std::{borrow::Cow, iter, ops::Range, str};
+
+use super::tape::Token;
+use crate::record::{MAX_COUNT, Name, Unreadable};
+
+/// A value in an indexed document, or the lack of one. Looking into what is missing, `null` or of
+/// another type finds nothing, so paths chain without checks.
+#[derive(Clone, Copy, Default)]
+pub(in crate::wire) struct Json<'a> {
+    document: &'a [u8],
+    tokens: &'a [Token],
+}
+
+impl<'a> Json<'a> {
+    /// The value that `tokens` begins with.
+    #[inline]
+    pub(super) fn new(document: &'a [u8], tokens: &'a [Token]) -> Self {
+        let tokens = match tokens.first() {
+            Some(first) if document.get(first.start as usize) != Some(&b'n') => {
+                tokens.get(..first.covers as usize)
+            }
+            _ => None,
+        };
+        Self { document, tokens: tokens.unwrap_or_default() }
+    }
+
+    /// Where the value stands in its document.
+    #[inline]
+    pub(in crate::wire) fn span(self) -> Range<usize> {
+        self.tokens.first().map_or(0..0, |token| token.start as usize..token.end as usize)
+    }
+
+    /// The value as it is written.
+    #[inline]
+    pub(super) fn raw(self) -> &'a [u8] {
+        self.document.get(self.span()).unwrap_or_default()
+    }
+
+    pub(in crate::wire) fn exists(self) -> bool {
+        !self.tokens.is_empty()
+    }
+
+    pub(in crate::wire) fn is_object(self) -> bool {
+        self.raw().first() == Some(&b'{')
+    }
+
+    /// Whether this is a string, array or object with something in it.
+    pub(in crate::wire) fn is_filled(self) -> bool {
+        self.tokens.len() > 1 || !self.tag().is_empty()
+    }
+
+    /// The member of an object that has this key.
+    pub(in crate::wire) fn get(self, key: &str) -> Self {
+        let mut rest = self.inside(b'{');
+        while let [name, value, ..] = rest {
+            let span = name.start as usize + 1..name.end as usize - 1;
+            if span.len() == key.len() && self.document.get(span) == Some(key.as_bytes()) {
+                return Self::new(self.document, rest.split_at(1).1);
+            }
+            rest = rest.get(1 + value.covers as usize..).unwrap_or_default();
+        }
+        Self::default()
+    }
+
+    /// The first of these members that exists.
+    pub(in crate::wire) fn any(self, keys: &[&str]) -> Self {
+        keys.iter().map(|key| self.get(key)).find(|value| value.exists()).unwrap_or_default()
+    }
+
+    /// The first of these members that [is filled](Self::is_filled).
+    pub(in crate::wire) fn filled(self, keys: &[&str]) -> Self {
+        keys.iter().map(|key| self.get(key)).find(|value| value.is_filled()).unwrap_or_default()
+    }
+
+    /// This value if it exists, else the other.
+    #[inline]
+    pub(in crate::wire) fn or(self, other: impl FnOnce() -> Self) -> Self {
+        if self.exists() { self } else { other() }
+    }
+
+    pub(in crate::wire) fn items(self) -> impl Iterator<Item = Self> {
+        self.children(b'[')
+    }
+
+    pub(in crate::wire) fn first(self) -> Self {
+        self.items().next().unwrap_or_default()
+    }
+
+    pub(in crate::wire) fn members(self) -> impl Iterator<Item = (&'a [u8], Self)> {
+        let mut children = self.children(b'{');
+        iter::from_fn(move || Some((children.next()?.tag(), children.next()?)))
+    }
+
+    /// A string's bytes with its escapes left in, to compare with a fixed word. Else empty.
+    #[inline]
+    pub(in crate::wire) fn tag(self) -> &'a [u8] {
+        match self.raw() {
+            [b'"', inside @ .., b'"'] => inside,
+            _ => &[],
+        }
+    }
+
+    /// A string that is not empty.
+    pub(in crate::wire) fn name(self) -> Option<Name> {
+        let tag = self.tag();
+        let text = match memchr::memchr(b'\\', tag) {
+            Some(_) => Cow::Owned(serde_json::from_slice::<String>(self.raw()).ok()?),
+            None => String::from_utf8_lossy(tag),
+        };
+        Name::non_empty(&text)
+    }
+
+    pub(in crate::wire) fn boolean(self) -> Option<bool> {
+        match self.raw() {
+            b"true" => Some(true),
+            b"false" => Some(false),
+            _ => None,
+        }
+    }
+
+    pub(in crate::wire) fn number(self) -> Option<f64> {
+        str::from_utf8(self.raw()).ok()?.parse().ok().filter(|number: &f64| number.is_finite())
+    }
+
+    /// A whole number, also one written as `28.0`.
+    pub(in crate::wire) fn integer(self) -> Option<i64> {
+        let raw = self.raw();
+        if matches!(raw.len(), 1..=18) && raw.iter().all(u8::is_ascii_digit) {
+            return Some(raw.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')));
+        }
+        str::from_utf8(raw).ok()?.parse().ok().or_else(|| {
+            let exact = |number: &f64| number.fract() == 0.0 && number.abs() < 2_f64.powi(53);
+            self.number().filter(exact).map(|number| number as i64)
+        })
+    }
+
+    /// A count of tokens or requests. One that is there but cannot be believed is an error.
+    #[inline]
+    pub(in crate::wire) fn count(self) -> Result<Option<u64>, Unreadable> {
+        self.exists().then(|| to_count(self.integer())).transpose()
+    }
+
+    fn inside(self, opener: u8) -> &'a [Token] {
+        match self.tokens {
+            [first, inside @ ..] if self.document.get(first.start as usize) == Some(&opener) => {
+                inside
+            }
+            _ => &[],
+        }
+    }
+
+    fn children(self, opener: u8) -> impl Iterator<Item = Self> {
+        let mut rest = self.inside(opener);
+        iter::from_fn(move || {
+            let (child, after) = rest.split_at_checked(rest.first()?.covers as usize)?;
+            rest = after;
+            Some(Self::new(self.document, child))
+        })
+    }
+}
+
+/// Believes a count that was read as a whole number from 0 to [`MAX_COUNT`].
+pub(in crate::wire) fn to_count(integer: Option<i64>) -> Result<u64, Unreadable> {
+    integer
+        .and_then(|integer| u64::try_from(integer).ok())
+        .filter(|count| *count <= MAX_COUNT)
+        .ok_or(Unreadable::BadCount)
+}

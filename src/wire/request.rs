@@ -1,0 +1,156 @@
+//! The settings in a request's body. Its prompt is passed over.
+
+use memchr::memmem;
+
+use super::{
+    Format,
+    json::{Json, Keep, Skim, Tape},
+};
+use crate::record::Name;
+
+/// The most stop sequences that are kept.
+const MAX_STOP_SEQUENCES: usize = 16;
+
+/// The objects in which Gemini, Bedrock, Titan and Ollama put their settings.
+const SETTINGS: [&str; 5] =
+    ["generationConfig", "generation_config", "inferenceConfig", "textGenerationConfig", "options"];
+
+/// What a request asks for. A field that is missing or of the wrong type is `None`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct RequestFacts {
+    pub model: Option<Name>,
+    pub stream: Option<bool>,
+    pub max_tokens: Option<i64>,
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub top_k: Option<i64>,
+    pub frequency_penalty: Option<f64>,
+    pub presence_penalty: Option<f64>,
+    pub seed: Option<i64>,
+    pub choice_count: Option<i64>,
+    pub stop_sequences: Vec<Name>,
+    pub reasoning_level: Option<Name>,
+    pub previous_response_id: Option<Name>,
+    pub service_tier: Option<Name>,
+    /// The conventions' `gen_ai.output.type`.
+    pub output_type: Option<&'static str>,
+    pub encoding_format: Option<Name>,
+    pub dimensions: Option<i64>,
+}
+
+pub(crate) fn read_request(format: Format, body: &[u8]) -> RequestFacts {
+    let body = body.trim_ascii_start();
+    if body.starts_with(b"--") {
+        let model = form_field(body, b"; name=\"model\"\r\n");
+        return RequestFacts { model, ..RequestFacts::default() };
+    }
+    let (mut skim, mut tape) = (Skim::new(keep), Tape::default());
+    let request = match skim.push(body) {
+        Ok(Some(_)) => tape.index(skim.kept()),
+        _ => None,
+    };
+    request.map(|request| facts(format, request)).unwrap_or_default()
+}
+
+fn keep(key: &[u8]) -> Keep {
+    match key {
+        b"stop" | b"stop_sequences" | b"stopSequences" | b"embedding_types" => Keep::Members,
+        b"reasoning" | b"output_config" | b"thinkingConfig" | b"serviceTier" => Keep::Members,
+        b"response_format" | b"text" | b"format" | b"output_format" => Keep::Members,
+        _ if SETTINGS.iter().any(|settings| settings.as_bytes() == key) => Keep::Members,
+        _ => Keep::Nothing,
+    }
+}
+
+fn facts(format: Format, request: Json<'_>) -> RequestFacts {
+    let mut facts = RequestFacts::default();
+    for (key, value) in request.members().chain(request.any(&SETTINGS).members()) {
+        if value.exists() {
+            facts.take(format, key, value);
+        }
+    }
+    match format {
+        // Ollama streams unless told not to.
+        Format::Ollama if request.get("messages").exists() => {
+            facts.stream = facts.stream.or(Some(true));
+        }
+        Format::OpenAiImages => facts.output_type = Some("image"),
+        Format::OpenAiAudio if request.get("voice").exists() => facts.output_type = Some("speech"),
+        _ => {}
+    }
+    facts
+}
+
+impl RequestFacts {
+    /// No key means different things in two formats, except Cohere's one-letter ones.
+    fn take(&mut self, format: Format, key: &[u8], value: Json<'_>) {
+        let is_cohere = matches!(format, Format::Cohere | Format::BedrockInvoke);
+        match key {
+            b"model" => self.model = value.name(),
+            b"stream" => self.stream = value.boolean(),
+            b"max_tokens" | b"max_completion_tokens" | b"max_output_tokens" | b"maxOutputTokens"
+            | b"maxTokens" | b"maxTokenCount" | b"max_gen_len" | b"max_new_tokens"
+            | b"max_tokens_to_sample" | b"num_predict" | b"n_predict" => {
+                // Local servers take a negative number for no limit.
+                self.max_tokens = value.integer().filter(|limit| *limit >= 0);
+            }
+            b"temperature" => self.temperature = value.number(),
+            b"top_p" | b"topP" => self.top_p = value.number(),
+            b"p" if is_cohere => self.top_p = value.number(),
+            b"top_k" | b"topK" => self.top_k = value.integer(),
+            b"k" if is_cohere => self.top_k = value.integer(),
+            b"frequency_penalty" | b"frequencyPenalty" => self.frequency_penalty = value.number(),
+            b"presence_penalty" | b"presencePenalty" => self.presence_penalty = value.number(),
+            b"seed" | b"random_seed" => self.seed = value.integer(),
+            b"n" | b"candidateCount" => self.choice_count = value.integer(),
+            b"stop" | b"stop_sequences" | b"stopSequences" => {
+                let sequences = value.items().chain([value]).filter_map(Json::name);
+                self.stop_sequences = sequences.take(MAX_STOP_SEQUENCES).collect();
+            }
+            b"reasoning_effort" | b"thinking_level" | b"think" => self.reason(value),
+            b"reasoning" => self.reason(value.get("effort")),
+            b"thinkingConfig" => self.reason(value.get("thinkingLevel")),
+            b"output_config" => {
+                self.reason(value.get("effort"));
+                self.output(value.get("format"));
+            }
+            b"previous_response_id" | b"previous_interaction_id" => {
+                self.previous_response_id = value.name();
+            }
+            b"service_tier" | b"serviceTier" => {
+                self.service_tier = value.get("type").or(|| value).name();
+            }
+            b"format" if value.is_object() => self.output_type = Some("json"),
+            b"response_format" | b"output_format" | b"format" | b"responseMimeType" => {
+                self.output(value);
+            }
+            b"text" => self.output(value.get("format")),
+            b"encoding_format" => self.encoding_format = value.name(),
+            b"embedding_types" => self.encoding_format = value.first().name(),
+            b"dimensions" | b"output_dimension" | b"outputDimensionality" => {
+                self.dimensions = value.integer();
+            }
+            _ => {}
+        }
+    }
+
+    fn reason(&mut self, level: Json<'_>) {
+        self.reasoning_level = level.name().or(self.reasoning_level.take());
+    }
+
+    fn output(&mut self, format: Json<'_>) {
+        self.output_type = match format.get("type").or(|| format).tag() {
+            b"text" | b"text/plain" => Some("text"),
+            b"json" | b"json_object" | b"json_schema" | b"application/json" => Some("json"),
+            _ => self.output_type,
+        };
+    }
+}
+
+/// The one-line value of the part of a multipart body whose disposition ends in `marker`.
+fn form_field(body: &[u8], marker: &[u8]) -> Option<Name> {
+    let part = body.get(memmem::find(body, marker)?..)?;
+    let value = part.get(memmem::find(part, b"\r\n\r\n")? + 4..)?;
+    let value = value.get(..memmem::find(value, b"\r\n")?)?;
+    Name::non_empty(str::from_utf8(value).ok()?)
+}

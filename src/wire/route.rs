@@ -1,0 +1,214 @@
+//! Which requests are LLM calls, and in what format they are answered.
+
+use percent_encoding::percent_decode_str;
+
+use super::{Format, hosts};
+use crate::record::Name;
+
+/// What a request's method and URL say about its call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Route {
+    pub format: Format,
+    /// What the generation is, also when this request only fetches it.
+    pub operation: &'static str,
+    /// Whether the request gets or cancels a stored response.
+    pub fetch: bool,
+    /// Whether the path asks for a stream.
+    pub stream: bool,
+    /// The model or deployment in the path.
+    pub model: Option<Name>,
+}
+
+/// Words in a host or path that show a gateway to be in front of LLMs.
+const HINTS: [&str; 13] = [
+    "ai", "anthropic", "bedrock", "claude", "cohere", "gemini", "litellm", "llm", "ollama",
+    "openai", "openrouter", "vertex", "vllm",
+];
+
+/// The route of an LLM call, or `None` for any other request.
+///
+/// Paths are matched from their end, since gateways add prefixes. One that an ordinary API could
+/// have too, such as `/messages`, needs a further sign.
+pub(crate) fn route(method: &str, host: &str, path: &str) -> Option<Route> {
+    let path = path.split(['?', '#']).next().unwrap_or(path).trim_end_matches('/');
+    let url = Url { host, path };
+    if method.eq_ignore_ascii_case("POST") {
+        url.generation().or_else(|| url.colon_method()).or_else(|| url.bedrock())
+    } else if method.eq_ignore_ascii_case("GET") {
+        url.stored()
+    } else {
+        None
+    }
+}
+
+impl Route {
+    fn new(format: Format) -> Self {
+        Self { format, operation: format.operation(), fetch: false, stream: false, model: None }
+    }
+
+    fn doing(self, operation: &'static str) -> Self {
+        Self { operation, ..self }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Url<'a> {
+    host: &'a str,
+    path: &'a str,
+}
+
+impl<'a> Url<'a> {
+    /// The URL without its last segment, and that segment.
+    fn pop(self) -> (Self, &'a str) {
+        let (path, last) = self.path.rsplit_once('/').unwrap_or(("", self.path));
+        (Self { path, ..self }, last)
+    }
+
+    fn generation(self) -> Option<Route> {
+        let (base, last) = self.pop();
+        let (outer, parent) = base.pop();
+        let (base, format) = match (parent, last) {
+            ("chat", "completions") => (outer, Format::OpenAiChat),
+            (_, "completions") if base.is_llm_api() => (base, Format::OpenAiCompletions),
+            (_, "responses") if base.is_llm_api() => (base, Format::OpenAiResponses),
+            ("responses", "compact") if outer.is_llm_api() => (outer, Format::OpenAiResponses),
+            (_, "messages") if base.serves_messages() => (base, Format::Anthropic),
+            ("api", "chat" | "generate" | "embed" | "embeddings") if self.may_be("ollama") => {
+                let operation = match last {
+                    "chat" => "chat",
+                    "generate" => "text_completion",
+                    _ => "embeddings",
+                };
+                return Some(Route::new(Format::Ollama).doing(operation));
+            }
+            (_, "embeddings") if base.is_llm_api() => (base, Format::OpenAiEmbeddings),
+            ("audio", "transcriptions" | "translations" | "speech") if outer.is_llm_api() => {
+                (outer, Format::OpenAiAudio)
+            }
+            ("images", "generations" | "edits" | "variations") if outer.is_llm_api() => {
+                (outer, Format::OpenAiImages)
+            }
+            (_, "interactions") if base.serves_interactions() => (base, Format::GeminiInteractions),
+            ("v1", "chat") if self.provider() == Some("writer") => (base, Format::OpenAiChat),
+            ("v1" | "v2", "chat") if self.may_be("cohere") => (base, Format::Cohere),
+            ("v1" | "v2", "embed") if self.may_be("cohere") => {
+                return Some(Route::new(Format::Cohere).doing("embeddings"));
+            }
+            ("v1" | "v2", "rerank") if self.mentions(&["cohere"]) => {
+                return Some(Route::new(Format::Cohere).doing("rerank"));
+            }
+            ("", "completion" | "infill") if hosts::is_local(self.host) => (base, Format::LlamaCpp),
+            (_, "cancel") => return base.stored(),
+            _ => return None,
+        };
+        Some(Route { model: base.deployment().and_then(decode), ..Route::new(format) })
+    }
+
+    /// `…/responses/{id}` or `…/interactions/{id}`.
+    fn stored(self) -> Option<Route> {
+        let (collection, id) = self.pop();
+        let (base, name) = collection.pop();
+        let is_response_id = || {
+            id.starts_with("resp_") || (self.provider().is_some() && !matches!(id, "input_tokens" | "compact"))
+        };
+        let format = match name {
+            "responses" if base.is_llm_api() && is_response_id() => Format::OpenAiResponses,
+            "interactions" if base.serves_interactions() => Format::GeminiInteractions,
+            _ => return None,
+        };
+        Some(Route { fetch: true, ..Route::new(format) })
+    }
+
+    /// Google's `…/models/{model}:{method}`.
+    fn colon_method(self) -> Option<Route> {
+        let (base, last) = self.pop();
+        let last = percent_decode_str(last).decode_utf8_lossy();
+        let (model, method) = last.rsplit_once(':')?;
+        let (owner, collection) = base.pop();
+        let (_, publisher) = owner.pop();
+        let format = match (method, publisher) {
+            ("generateContent" | "streamGenerateContent", _) => Format::Gemini,
+            ("embedContent" | "batchEmbedContents", _) => Format::GeminiEmbeddings,
+            ("predict", "google") if model.contains("embedding") => Format::GeminiEmbeddings,
+            ("rawPredict" | "streamRawPredict", "anthropic") if model != "count-tokens" => Format::Anthropic,
+            ("rawPredict" | "streamRawPredict", "mistralai" | "ai21") => Format::OpenAiChat,
+            _ => return None,
+        };
+        Some(Route {
+            // Anthropic's clients use `streamRawPredict` only for streams.
+            stream: method.starts_with("stream"),
+            model: Name::non_empty(model).filter(|_| matches!(collection, "models" | "tunedModels")),
+            ..Route::new(format)
+        })
+    }
+
+    /// `…/model/{id}/{action}`, where the id may be an ARN with slashes of its own.
+    fn bedrock(self) -> Option<Route> {
+        let (base, action) = self.pop();
+        let (format, stream) = match action {
+            "converse" => (Format::BedrockConverse, false),
+            "converse-stream" => (Format::BedrockConverse, true),
+            "invoke" => (Format::BedrockInvoke, false),
+            "invoke-with-response-stream" => (Format::BedrockInvoke, true),
+            _ => return None,
+        };
+        let model = decode(base.path.split_once("/model/")?.1)?;
+        // Other model servers have an `invoke` too, but no `maker.model` ids.
+        if action == "invoke" && !model.contains(['.', ':']) && !self.mentions(&["bedrock"]) {
+            return None;
+        }
+        let operation = if model.contains("embed") { "embeddings" } else { format.operation() };
+        Some(Route { stream, model: Some(model), ..Route::new(format).doing(operation) })
+    }
+
+    /// Whether this is a base URL under which OpenAI's endpoint names mean what OpenAI means.
+    fn is_llm_api(self) -> bool {
+        let (prefix, last) = self.pop();
+        match last {
+            "" => true,
+            // Every other web service lives at `/api/v1`.
+            "v1" if prefix.path != "/api" || hosts::is_local(self.host) => true,
+            _ => {
+                let is_base = last.starts_with('v') || HINTS.contains(&last) || self.deployment().is_some();
+                (is_base && self.mentions(&HINTS)) || self.provider().is_some()
+            }
+        }
+    }
+
+    /// Providers have other messages too, such as those of a thread.
+    fn serves_messages(self) -> bool {
+        let (_, last) = self.pop();
+        (last == "v1" && self.is_llm_api()) || matches!(last, "anthropic" | "claude")
+    }
+
+    fn serves_interactions(self) -> bool {
+        matches!(self.pop().1, "v1beta" | "v1beta1" | "v1alpha")
+            || matches!(self.provider(), Some("gcp.gemini" | "gcp.vertex_ai"))
+    }
+
+    /// Azure's `…/deployments/{name}`.
+    fn deployment(self) -> Option<&'a str> {
+        let (base, name) = self.pop();
+        (base.pop().1 == "deployments").then_some(name)
+    }
+
+    fn provider(self) -> Option<&'static str> {
+        hosts::provider_of(self.host, None, self.path)
+    }
+
+    /// Whether the URL names this vendor, or is of a server that the user runs.
+    fn may_be(self, vendor: &str) -> bool {
+        self.mentions(&[vendor]) || hosts::is_local(self.host)
+    }
+
+    /// Whether one of these words is in the path, or in the host before its top-level domain.
+    fn mentions(self, words: &[&str]) -> bool {
+        let host = self.host.rsplit_once('.').map_or(self.host, |(name, _)| name);
+        let mut parts = host.split(['.', '-']).chain(self.path.split(['/', '-', '_']));
+        parts.any(|part| words.contains(&part))
+    }
+}
+
+fn decode(segment: &str) -> Option<Name> {
+    Name::non_empty(&percent_decode_str(segment).decode_utf8_lossy())
+}

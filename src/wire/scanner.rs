@@ -1,0 +1,105 @@
+use super::{
+    End, Format, Reading,
+    events::Events,
+    formats::{self, Memory},
+    framing::Framing,
+    headers::Head,
+    tally::Tally,
+};
+use crate::record::{Name, Outcome, State, Unreadable, Usd};
+
+/// Reads one response as it passes, however it is cut into chunks.
+///
+/// It never fails and never holds a large body: what it cannot read, its [`Reading`] says.
+pub(crate) struct Scanner {
+    format: Format,
+    head: Head,
+    framing: Framing,
+    events: Events,
+}
+
+impl Scanner {
+    /// `provider` settles the few things in a dialect that its bytes leave open.
+    pub(crate) fn new(format: Format, provider: Option<&str>) -> Self {
+        let mut tally = Tally::default();
+        tally.memory = Memory::new(provider);
+        let events = Events::new(formats::rules(format), tally);
+        Self { format, head: Head::default(), framing: Framing::Undecided, events }
+    }
+
+    /// Takes the status and headers, if there are any.
+    pub(crate) fn head(&mut self, status: u16, headers: &http::HeaderMap) {
+        self.head = Head::read(self.format, status, headers);
+    }
+
+    /// Takes the next bytes of the body. Returns how many events with output they completed.
+    pub(crate) fn feed(&mut self, bytes: &[u8]) -> usize {
+        self.framing.feed(self.format, bytes, &mut self.events);
+        self.events.take_outputs()
+    }
+
+    /// Takes one event that is already out of its framing. Returns 1 if it holds output.
+    pub(crate) fn event(&mut self, json: &[u8]) -> usize {
+        if matches!(self.framing, Framing::Undecided) {
+            self.framing = Framing::Done { stream: true };
+        }
+        self.events.whole_payload(json);
+        self.events.take_outputs()
+    }
+
+    /// Whether the body is a series of events. Until its bytes tell, the content type does.
+    pub(crate) fn is_stream(&self) -> bool {
+        self.framing.is_stream().unwrap_or(self.head.promises_stream)
+    }
+
+    pub(crate) fn finish(mut self, end: End) -> Reading {
+        self.framing.flush(&mut self.events);
+        let is_stream = self.is_stream();
+        let is_unread = match self.framing {
+            Framing::Object => true,
+            // Speech and plain transcripts are not JSON by design.
+            Framing::Undecided | Framing::Foreign if self.format == Format::OpenAiAudio => {
+                self.head.promises_json
+            }
+            Framing::Undecided | Framing::Foreign => !is_stream,
+            _ => false,
+        };
+
+        let mut tally = self.events.into_tally();
+        if is_unread {
+            tally.fault(Unreadable::Malformed);
+        }
+        match self.head.counts.take() {
+            Some(Ok(counts)) if !is_stream => counts.complete(&mut tally),
+            Some(Err(fault)) if !tally.settled => tally.fault(fault),
+            _ => {}
+        }
+        (formats::rules(self.format).close)(&mut tally, end);
+        apply_head(tally.finish(end), &self.head, is_stream)
+    }
+}
+
+fn apply_head(mut reading: Reading, head: &Head, is_stream: bool) -> Reading {
+    if head.encoded && reading.unreadable == Some(Unreadable::Malformed) {
+        reading.unreadable = Some(Unreadable::Compressed);
+    }
+    if let Some(status @ 300..) = head.status {
+        if reading.state < State::Partial {
+            // An error page is not a response, and any id in it is the error's own.
+            reading = Reading { outcome: reading.outcome, error_type: reading.error_type, ..Reading::default() };
+        }
+        if status >= 400 {
+            reading.outcome = Outcome::Error;
+            reading.error_type = Some(Name::format(format_args!("{status}")));
+        }
+        return reading;
+    }
+    reading.replay = head.replay;
+    if head.replay {
+        reading.stated_cost = Some(Usd::ZERO);
+    } else if !is_stream {
+        // A stream's headers leave before its usage is known.
+        reading.stated_cost = head.cost.or(reading.stated_cost);
+    }
+    reading
+}

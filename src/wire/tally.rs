@@ -1,0 +1,152 @@
+use super::{End, Reading, error, formats::Memory, json::Json};
+use crate::record::{Name, Outcome, State, Unreadable, Usage, Usd};
+
+/// The most choices that are followed. OpenAI allows no more in one request.
+const MAX_CHOICES: usize = 128;
+
+/// What the events of one response have said so far.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub reading: Reading,
+    /// What a format carries from one event to the next.
+    pub memory: Memory,
+    /// Whether the event being read may be a whole body. A format clears this if it knows better.
+    pub whole_body: bool,
+    /// Whether the event being read told more than its output and who it is from.
+    pub news: bool,
+    /// Whether the counts are the final ones.
+    pub settled: bool,
+    /// Whether the response has said that it is over.
+    pub ended: bool,
+    fault: Option<Unreadable>,
+    error: Option<&'static str>,
+    /// Each choice that was seen, by index, with its finish reason.
+    choices: Vec<(i64, Option<Name>)>,
+}
+
+impl Tally {
+    /// Keeps the first id and model that are not empty.
+    pub(super) fn identify(&mut self, id: Json<'_>, model: Json<'_>) {
+        if self.reading.response_id.is_none() {
+            self.reading.response_id = id.name();
+        }
+        if self.reading.response_model.is_none() {
+            self.reading.response_model = model.name();
+        }
+    }
+
+    /// Keeps the last tier that is named. `auto` only echoes the request.
+    pub(super) fn tier(&mut self, tier: Json<'_>) {
+        if tier.tag() != b"auto" {
+            update(&mut self.reading.service_tier, tier);
+        }
+    }
+
+    /// Replaces the counts: every format reports snapshots. One without counts changes nothing.
+    pub(super) fn snapshot(&mut self, usage: Usage, is_final: bool) {
+        if usage.has_tokens() || !(usage.details.is_empty() || self.reading.usage.has_tokens()) {
+            (self.reading.usage, self.settled, self.news) = (usage, is_final, true);
+        }
+    }
+
+    pub(super) fn cost(&mut self, cost: Option<Usd>) {
+        if cost.is_some() {
+            (self.reading.stated_cost, self.news) = (cost, true);
+        }
+    }
+
+    /// Notes that a choice exists, and its finish reason if it has one.
+    pub(super) fn choice(&mut self, index: i64, reason: Option<Name>) {
+        self.news |= reason.is_some();
+        match self.choices.binary_search_by_key(&index, |(index, _)| *index) {
+            Ok(at) => {
+                if let (Some((_, held)), Some(_)) = (self.choices.get_mut(at), &reason) {
+                    *held = reason;
+                }
+            }
+            Err(at) if self.choices.len() < MAX_CHOICES => self.choices.insert(at, (index, reason)),
+            Err(_) => {}
+        }
+    }
+
+    pub(super) fn has_choices(&self) -> bool {
+        !self.choices.is_empty()
+    }
+
+    pub(super) fn all_choices_finished(&self) -> bool {
+        self.has_choices() && self.choices.iter().all(|(_, reason)| reason.is_some())
+    }
+
+    pub(super) fn end(&mut self) {
+        (self.ended, self.news) = (true, true);
+    }
+
+    /// Takes the last counts as final, unless later ones may have been in a garbled event.
+    pub(super) fn settle(&mut self) {
+        self.settled |= self.fault.is_none() && self.error.is_none();
+    }
+
+    /// Fails the call if `error` holds anything, and says whether it did.
+    pub(super) fn check(&mut self, error: Json<'_>) -> bool {
+        if error.is_filled() {
+            self.fail(error::classify(error));
+        }
+        error.is_filled()
+    }
+
+    /// Keeps the first code that says more than that the provider failed.
+    pub(super) fn fail(&mut self, code: &'static str) {
+        self.news = true;
+        if self.error.is_none_or(|held| held == error::PROVIDER_ERROR) {
+            self.error = Some(code);
+        }
+    }
+
+    /// Notes that something could not be read. Only a malformed event can be made up for.
+    pub(super) fn fault(&mut self, fault: Unreadable) {
+        if self.fault.is_none_or(|held| held == Unreadable::Malformed) {
+            self.fault = Some(fault);
+        }
+    }
+
+    pub(super) fn finish(self, end: End) -> Reading {
+        let Self { mut reading, settled, ended, mut fault, error, choices, .. } = self;
+        reading.finish_reasons = choices.into_iter().filter_map(|(_, reason)| reason).collect();
+
+        let counted = reading.usage.has_tokens();
+        let over = end == End::Complete || ended || (settled && counted);
+        let error = error.or((end == End::Broken && !over).then_some(error::CONNECTION));
+        reading.error_type = error.map(Name::from_static);
+        reading.outcome = match error {
+            Some(_) => Outcome::Error,
+            None if over => Outcome::Ok,
+            None => Outcome::Cancelled,
+        };
+
+        let others = reading.other_models.iter().map(|(_, usage)| usage);
+        if others.chain([&reading.usage]).any(Usage::is_absurd) {
+            fault = Some(Unreadable::BadCount);
+        }
+        if fault == Some(Unreadable::Malformed) && (counted || error.is_some()) {
+            fault = None;
+        }
+        if fault == Some(Unreadable::BadCount) || (fault.is_some() && over) {
+            (reading.usage, reading.other_models, reading.stated_cost) = Default::default();
+        }
+        reading.unreadable = fault.filter(|_| over);
+        reading.state = match (reading.unreadable, reading.usage.has_tokens()) {
+            (Some(_), _) => State::Unreadable,
+            (None, false) => State::Unreported,
+            (None, true) if settled => State::Measured,
+            (None, true) => State::Partial,
+        };
+        reading
+    }
+}
+
+/// Replaces a name with one that is not empty, without allocating if it is the same.
+pub(super) fn update(held: &mut Option<Name>, value: Json<'_>) {
+    if !value.tag().is_empty() && held.as_ref().is_none_or(|held| held.as_bytes() != value.tag()) {
+        *held = value.name();
+    }
+}

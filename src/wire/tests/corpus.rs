@@ -1,0 +1,112 @@
+//! Recorded responses, read in place.
+
+use std::{fs, panic, path::Path};
+
+use serde_json::Value;
+
+use super::Response;
+use crate::{
+    record::{Detail, Name, Outcome, State, Usage},
+    wire::{End, Format, provider_of, route},
+};
+
+#[test]
+#[ignore = "needs the recorded responses in ../shared/corpus"]
+fn every_recorded_response_reads_as_expected() {
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
+    let cases = fs::read_to_string(corpus.join("cases.jsonl")).unwrap();
+    let cases: Vec<Value> = cases.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(cases.len(), 342);
+
+    let failed: Vec<_> = cases
+        .iter()
+        .filter(|case| panic::catch_unwind(|| check(&corpus, case)).is_err())
+        .map(|case| &case["file"])
+        .collect();
+    assert!(failed.is_empty(), "{failed:#?}");
+}
+
+fn check(corpus: &Path, case: &Value) {
+    let (file, expect) = (text(&case["file"]), &case["expect"]);
+    let response = response(corpus, case);
+    let reading = response.read();
+
+    let state = match (reading.outcome, reading.state) {
+        (Outcome::Error, state) if state != State::Unreadable => "failed",
+        (_, state) => state.as_str(),
+    };
+    assert_eq!(state, expect["state"], "{file}");
+    let counts = ["input", "cache_read", "cache_write", "output", "reasoning"];
+    assert_eq!(reading.usage.counts(), counts.map(|key| expect[key].as_u64()), "{file}");
+    assert_eq!(reading.response_id, expect["response_id"].as_str().map(Name::from), "{file}");
+    assert_eq!(reading.response_model, expect["response_model"].as_str().map(Name::from), "{file}");
+
+    // With the user's own key, the corpus has the router's fee alone.
+    let cost = match file {
+        "openai-chat/openrouter-google-nested-schema.json" => Some(0.000_325_3),
+        "openai-chat/openrouter-google-nested-schema-2.json" => Some(0.000_226_5),
+        _ => expect["reported_cost_usd"].as_f64(),
+    };
+    let stated = reading.stated_cost.map(|cost| cost.to_dollars());
+    assert_eq!(stated.is_some(), cost.is_some(), "{file}");
+    assert!((stated.unwrap_or(0.0) - cost.unwrap_or(0.0)).abs() < 1e-11, "{file}: {stated:?}");
+
+    let catalog = &case["catalog"];
+    check_details(&reading.usage, &catalog["usage"], file);
+    if let Some(tier) = catalog["price_context"]["service_tier"].as_str() {
+        assert_eq!(reading.service_tier.as_deref(), Some(tier), "{file}");
+    }
+    let others = reading.other_models.iter();
+    let others: Vec<_> = others.map(|(model, usage)| (model.as_str(), usage.input_tokens, usage.output_tokens)).collect();
+    let plus = catalog["plus"].as_array().into_iter().flatten().map(|plus| {
+        let usage = &plus["usage"];
+        (text(&plus["model_ref"]), usage["input_tokens"].as_u64(), usage["output_tokens"].as_u64())
+    });
+    assert_eq!(others, plus.collect::<Vec<_>>(), "{file}");
+
+    let scan = response.scan(End::Complete);
+    assert_eq!(scan.is_stream, case["stream"], "{file}");
+    assert!(scan.is_stream || scan.outputs == 0, "{file}");
+    if scan.is_stream && scan.outputs == 0 { eprintln!("NOOUT {file}"); }
+    if catalog["usage"].is_object() { for (d, n) in reading.usage.details.iter() { if catalog["usage"][d.as_str()].is_null() { eprintln!("EXTRA {file} {d} {n} {:?} {}", stated, case["tags"]); } } }
+    if case["status"] == 200 {
+        let without_head = Response { head: None, ..response.clone() };
+        if response.format != Format::BedrockInvoke {
+            assert_eq!(without_head.scan(End::Complete), scan, "{file} without its head");
+        }
+        if reading.state == State::Measured {
+            assert_eq!(response.scan(End::Dropped), scan, "{file} dropped at its end");
+        }
+    }
+}
+
+fn response(corpus: &Path, case: &Value) -> Response {
+    let file = text(&case["file"]);
+    let url: http::Uri = text(&case["url"]).parse().unwrap();
+    let host = url.host().unwrap();
+    let route = route(text(&case["method"]), host, url.path()).expect(file);
+    let format = format!("{:?}", route.format).to_lowercase();
+    assert_eq!(format, text(&case["format"]).replace('-', ""), "{file}");
+    assert_eq!(route.fetch, case["method"] == "GET", "{file}");
+    let provider = provider_of(host, url.port_u16(), url.path());
+    assert!(provider.is_some() || matches!(host, "localhost" | "127.0.0.1"), "{file}");
+
+    let recorded = case["headers"].as_object().unwrap().iter();
+    let mut headers: Vec<_> = recorded.map(|(name, value)| (name.as_str(), text(value))).collect();
+    headers.extend(case["content_type"].as_str().map(|value| ("content-type", value)));
+    let response = Response::new(route.format, fs::read(corpus.join(file)).unwrap());
+    Response { provider, ..response }.head(case["status"].as_u64().unwrap() as u16, &headers)
+}
+
+/// Every finer count that the case was priced with is among ours.
+fn check_details(usage: &Usage, priced: &Value, file: &str) {
+    for (code, count) in priced.as_object().into_iter().flatten() {
+        if let Some(detail) = Detail::from_code(code) {
+            assert_eq!(usage.details.get(detail), count.as_u64(), "{file}: {code}");
+        }
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
