@@ -3,6 +3,7 @@
 #[macro_use]
 mod codes;
 mod name;
+mod note;
 mod usage;
 mod usd;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use codes::{CostSource, Outcome, Source, State, Unreadable};
 pub use name::Name;
+pub(crate) use note::{Note, NoteKind};
 pub(crate) use usage::MAX_COUNT;
 pub use usage::{Detail, Details, Usage};
 pub use usd::Usd;
@@ -150,15 +152,23 @@ impl Record {
         self.state >= State::Partial || !(refused || not_sent || found_nothing)
     }
 
+    /// In the order of [`Usage::counts`].
+    pub(crate) fn counts(&self) -> [Option<u64>; 5] {
+        [
+            self.input_tokens,
+            self.cache_read_tokens,
+            self.cache_write_tokens,
+            self.output_tokens,
+            self.reasoning_tokens,
+        ]
+    }
+
+    pub(crate) fn is_embedding(&self) -> bool {
+        self.operation.as_deref() == Some("embeddings")
+    }
+
     pub(crate) fn usage(&self) -> Usage {
-        Usage {
-            input_tokens: self.input_tokens,
-            cache_read_tokens: self.cache_read_tokens,
-            cache_write_tokens: self.cache_write_tokens,
-            output_tokens: self.output_tokens,
-            reasoning_tokens: self.reasoning_tokens,
-            details: self.details.clone(),
-        }
+        Usage { details: self.details.clone(), ..Usage::from_counts(self.counts()) }
     }
 
     /// Sets the counts and the state that goes with them. Absurd counts are not kept.
@@ -177,6 +187,16 @@ impl Record {
             reasoning_tokens: self.reasoning_tokens,
             details: self.details,
         } = usage;
+    }
+
+    /// Sets counts that come with no word of whether they are final: they are, once there is output.
+    pub(crate) fn set_claimed_usage(&mut self, usage: Usage) {
+        let state = match (usage.output_tokens, usage.has_tokens()) {
+            (None, false) => State::Unreported,
+            (None, true) if !self.is_embedding() => State::Partial,
+            _ => State::Measured,
+        };
+        self.set_usage(state, usage);
     }
 
     pub(crate) fn set_cost(&mut self, cost: Usd, source: CostSource) {

@@ -18,6 +18,11 @@ impl Usd {
     /// The most that one call is believed to cost: ten million dollars.
     pub(crate) const MAX_PER_CALL: Self = Self(10_000_000 * PICO_PER_DOLLAR);
 
+    /// An exact number of cents.
+    pub const fn from_cents(cents: u64) -> Self {
+        Self(cents as u128 * (PICO_PER_DOLLAR / 100))
+    }
+
     /// The nearest amount, or `None` if `dollars` is negative or not finite.
     pub fn from_dollars(dollars: f64) -> Option<Self> {
         (dollars.is_finite() && dollars >= 0.0).then(|| Self((dollars * 1e12).round() as u128))
@@ -31,6 +36,10 @@ impl Usd {
     /// As [`Usd::from_dollars`], and also `None` above [`Usd::MAX_PER_CALL`].
     pub(crate) fn for_one_call(dollars: f64) -> Option<Self> {
         Self::from_dollars(dollars).filter(|cost| *cost <= Self::MAX_PER_CALL)
+    }
+
+    pub(crate) const fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
     }
 
     pub(crate) const fn from_pico(pico: u128) -> Self {

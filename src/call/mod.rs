@@ -1,0 +1,182 @@
+//! Wrapping a call: the span, and the tap that every client adapter shares.
+
+mod builder;
+mod spans;
+mod stream;
+mod tap;
+
+use std::{fmt, sync::Arc};
+
+use http::{HeaderMap, StatusCode};
+use serde::Serialize;
+use tracing::Span;
+
+pub use builder::CallBuilder;
+pub use spans::{agent_span, tool_span};
+pub use stream::{MeteredBytes, MeteredChunks};
+pub(crate) use tap::Tap;
+
+use crate::{
+    layer::{Ending, HiddenScope, Node},
+    record::{Name, Record, Usage},
+    wire::Format,
+};
+
+/// One LLM call in progress, with its span.
+///
+/// Hand it the response in whichever form you have: a whole [`body`](Self::body), a
+/// [stream of bytes](Self::bytes), a [stream of typed chunks](Self::chunks), or
+/// [counts](Self::usage) of your own. It is recorded exactly once, when it is finished or dropped.
+/// Without the layer in the subscriber it does nothing.
+///
+/// ```
+/// use tracing_llm::{Call, Format};
+/// # let (layer, telemetry) = tracing_llm::builder().ignore_env().build()?;
+/// # let _subscriber = tracing::subscriber::set_default(
+/// #     tracing_subscriber::layer::SubscriberExt::with(tracing_subscriber::registry(), layer));
+///
+/// let call = Call::builder(Format::OpenAiChat).provider("openai").model("gpt-4o").start();
+/// let response = br#"{"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 20}}"#;
+/// call.body(response);
+///
+/// assert_eq!(telemetry.reader().summary().total.output_tokens, Some(20));
+/// # Ok::<(), tracing_llm::Error>(())
+/// ```
+#[must_use = "dropping a call records it as cancelled"]
+pub struct Call {
+    span: Span,
+    /// `None` once the call has ended, or if nothing is metering.
+    node: Option<Arc<Node>>,
+}
+
+impl Call {
+    /// Describes a call whose response will be in `format`.
+    pub fn builder(format: Format) -> CallBuilder<'static> {
+        CallBuilder::new(format)
+    }
+
+    /// Describes the call that an HTTP request makes, or gives `None` if it is not an LLM call.
+    pub fn for_request<'a>(method: &str, url: &'a str) -> Option<CallBuilder<'a>> {
+        CallBuilder::for_request(method, url)
+    }
+
+    /// Runs a future inside the call's span. Metered calls that it makes are this call's attempts.
+    pub async fn run<F: Future>(&self, future: F) -> F::Output {
+        let mut future = std::pin::pin!(future);
+        std::future::poll_fn(|context| self.in_scope(|| future.as_mut().poll(context))).await
+    }
+
+    /// As [`Call::run`], for blocking code.
+    pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
+        match &self.node {
+            Some(node) if self.span.is_disabled() => HiddenScope::run(node, work),
+            _ => self.span.in_scope(work),
+        }
+    }
+
+    /// Takes the response's status and headers, which can mark an error or hold counts and a cost.
+    pub fn head(&mut self, status: StatusCode, headers: &HeaderMap) {
+        self.with_tap(|tap| tap.head(status, headers));
+    }
+
+    /// Takes the next bytes of the response's body, cut anywhere.
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.take_output(|tap| tap.feed(bytes));
+    }
+
+    /// Takes the next event of a stream, as a value that serializes to the provider's JSON.
+    pub fn chunk(&mut self, chunk: &impl Serialize) {
+        self.take_output(|tap| tap.chunk(chunk));
+    }
+
+    /// Names the response, for a call that is given counts and no body.
+    pub fn response(&mut self, id: Option<&str>, model: Option<&str>) {
+        self.with_tap(|tap| {
+            tap.record.response_id = id.and_then(Name::non_empty);
+            tap.record.response_model = model.and_then(Name::non_empty);
+        });
+    }
+
+    /// Finishes the call with its whole body.
+    pub fn body(mut self, body: &[u8]) {
+        self.feed(body);
+        self.finish();
+    }
+
+    /// Finishes the call with counts of your own. Final counts in a body that it was fed come first.
+    pub fn usage(mut self, usage: Usage) {
+        self.with_tap(|tap| tap.own_counts = Some(usage));
+        self.finish();
+    }
+
+    /// Passes on a stream of `Result`s of bytes, and finishes the call when it ends or is dropped.
+    pub fn bytes<S>(self, stream: S) -> MeteredBytes<S> {
+        MeteredBytes::new(self, stream)
+    }
+
+    /// Passes on a stream of `Result`s of typed [chunks](Self::chunk), and finishes the call when it
+    /// ends or is dropped.
+    pub fn chunks<S>(self, stream: S) -> MeteredChunks<S> {
+        MeteredChunks::new(self, stream)
+    }
+
+    /// Finishes the call: its response has reached its end.
+    pub fn finish(mut self) {
+        self.end(Ending::Complete);
+    }
+
+    /// Finishes the call as failed, keeping what was seen. `error_type` is a fixed code, such as
+    /// `"timeout"`; `"not_sent"` says that the request never left, so was not billed.
+    pub fn fail(mut self, error_type: &'static str) {
+        self.end(Ending::Failed(error_type));
+    }
+
+    pub(crate) fn end(&mut self, ending: Ending) {
+        if let Some(node) = self.node.take() {
+            node.end(ending, |record| describe(&self.span, record));
+        }
+        self.span = Span::none();
+    }
+
+    fn with_tap(&mut self, work: impl FnOnce(&mut Tap)) {
+        if let Some(node) = &self.node {
+            node.with_tap(|tap, _| work(tap));
+        }
+    }
+
+    /// `read` returns how many chunks of output it completed.
+    fn take_output(&mut self, read: impl FnOnce(&mut Tap) -> usize) {
+        if let Some(node) = &self.node {
+            node.with_tap(|tap, started| {
+                let chunks = read(tap);
+                tap.time_chunks(chunks, started, node.tree());
+            });
+        }
+    }
+}
+
+/// Shows the result to the subscriber's other layers. Export has a fuller account of its own.
+fn describe(span: &Span, record: &Record) {
+    let count = |count: Option<u64>| count.map(u64::cast_signed);
+    tracing::record_all!(
+        span,
+        gen_ai.usage.input_tokens = count(record.input_tokens),
+        gen_ai.usage.cache_read.input_tokens = count(record.cache_read_tokens),
+        gen_ai.usage.cache_write.input_tokens = count(record.cache_write_tokens),
+        gen_ai.usage.output_tokens = count(record.output_tokens),
+        gen_ai.usage.reasoning.output_tokens = count(record.reasoning_tokens),
+        "error.type" = record.error_type.as_deref(),
+    );
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.end(Ending::Cancelled);
+    }
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call").field("span", &self.span).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,123 @@
+//! Streams that pass every item through, and end their call exactly once.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use futures_core::Stream;
+use pin_project_lite::pin_project;
+use serde::Serialize;
+
+use super::Call;
+use crate::layer::Ending;
+
+pin_project! {
+    /// The stream that [`Call::bytes`] returns.
+    #[derive(Debug)]
+    #[must_use = "streams do nothing unless polled"]
+    pub struct MeteredBytes<S> {
+        // First, so that a tap inside it is dropped, and settled, before ours.
+        #[pin]
+        stream: S,
+        call: Call,
+        is_flowing: bool,
+    }
+}
+
+impl<S> MeteredBytes<S> {
+    pub(super) fn new(call: Call, stream: S) -> Self {
+        Self { stream, call, is_flowing: false }
+    }
+}
+
+impl<S, B, E> Stream for MeteredBytes<S>
+where
+    S: Stream<Item = Result<B, E>>,
+    B: AsRef<[u8]>,
+{
+    type Item = S::Item;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        let this = self.project();
+        // A lazy stream sends its request when first polled. After that, entering the span would
+        // cost more than reading the chunk.
+        let item = ready!(match *this.is_flowing {
+            true => this.stream.poll_next(context),
+            false => this.call.in_scope(|| this.stream.poll_next(context)),
+        });
+        *this.is_flowing = true;
+        match &item {
+            Some(Ok(bytes)) => this.call.feed(bytes.as_ref()),
+            Some(Err(_)) => this.call.end(Ending::Failed("connection")),
+            None => this.call.end(Ending::Complete),
+        }
+        Poll::Ready(item)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.stream.size_hint()
+    }
+}
+
+pin_project! {
+    /// The stream that [`Call::chunks`] returns.
+    #[derive(Debug)]
+    #[must_use = "streams do nothing unless polled"]
+    pub struct MeteredChunks<S> {
+        #[pin]
+        stream: S,
+        progress: Progress,
+    }
+}
+
+/// Typed streams can carry on after an error, so one only counts if nothing good follows it.
+#[derive(Debug)]
+struct Progress {
+    call: Call,
+    last_was_error: bool,
+}
+
+impl Progress {
+    fn end(&mut self, otherwise: Ending) {
+        self.call.end(if self.last_was_error { Ending::Failed("stream_error") } else { otherwise });
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.end(Ending::Cancelled);
+    }
+}
+
+impl<S> MeteredChunks<S> {
+    pub(super) fn new(call: Call, stream: S) -> Self {
+        Self { stream, progress: Progress { call, last_was_error: false } }
+    }
+}
+
+impl<S, T, E> Stream for MeteredChunks<S>
+where
+    S: Stream<Item = Result<T, E>>,
+    T: Serialize,
+{
+    type Item = S::Item;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        let this = self.project();
+        let item = ready!(this.progress.call.in_scope(|| this.stream.poll_next(context)));
+        match &item {
+            Some(Ok(chunk)) => {
+                this.progress.last_was_error = false;
+                this.progress.call.chunk(chunk);
+            }
+            Some(Err(_)) => this.progress.last_was_error = true,
+            None => this.progress.end(Ending::Complete),
+        }
+        Poll::Ready(item)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.stream.size_hint()
+    }
+}

@@ -1,0 +1,187 @@
+//! Watches one response go by, and turns it into a sighting.
+
+use std::time::{Duration, Instant};
+
+use http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{
+    content::{Capture, Content, Dialect},
+    layer::{Ending, Tree},
+    meter::{Description, Meter, Sighting, Timing},
+    record::{CostSource, Name, Outcome, Record, Source, State, Unreadable, Usage},
+    wire::{End, Format, Reading, RequestFacts, Scanner},
+};
+
+pub(crate) struct Tap {
+    pub(crate) record: Record,
+    pub(super) url_path: Option<Name>,
+    pub(super) own_counts: Option<Usage>,
+    format: Format,
+    request: RequestFacts,
+    time: Option<Timestamp>,
+    scanner: Scanner,
+    has_body: bool,
+    /// Our own reading failed.
+    gave_up: bool,
+    capture: Option<Box<Capture>>,
+    /// Reused for each typed chunk.
+    json: Vec<u8>,
+    first_chunk: Option<Duration>,
+    last_chunk: Duration,
+}
+
+impl Tap {
+    pub(super) fn new(format: Format, record: Record, request: RequestFacts, time: Option<Timestamp>) -> Self {
+        Self {
+            scanner: Scanner::new(format, record.provider.as_deref()),
+            record,
+            url_path: None,
+            own_counts: None,
+            format,
+            request,
+            time,
+            has_body: false,
+            gave_up: false,
+            capture: None,
+            json: Vec::new(),
+            first_chunk: None,
+            last_chunk: Duration::ZERO,
+        }
+    }
+
+    pub(super) fn capture(&mut self, policy: &Content, request_body: Option<&[u8]>) {
+        let dialect = match self.format {
+            Format::OpenAiChat => Dialect::OpenAiChat,
+            Format::OpenAiResponses => Dialect::OpenAiResponses,
+            Format::Anthropic => Dialect::Anthropic,
+            _ => return,
+        };
+        let capture = self.capture.insert(Box::new(Capture::new(policy.clone(), dialect)));
+        request_body.into_iter().for_each(|body| capture.request(body));
+    }
+
+    pub(crate) fn give_up(&mut self) {
+        (self.gave_up, self.capture) = (true, None);
+    }
+
+    pub(super) fn head(&mut self, status: StatusCode, headers: &HeaderMap) {
+        self.record.http_status = Some(status.as_u16());
+        self.scanner.head(status.as_u16(), headers);
+    }
+
+    pub(super) fn feed(&mut self, bytes: &[u8]) -> usize {
+        self.has_body |= !bytes.is_empty();
+        if let Some(capture) = &mut self.capture {
+            capture.feed(bytes);
+        }
+        if self.gave_up { 0 } else { self.scanner.feed(bytes) }
+    }
+
+    pub(super) fn chunk(&mut self, chunk: &impl Serialize) -> usize {
+        self.has_body = true;
+        self.json.clear();
+        // What was written of a chunk that fails to serialize is then a malformed event.
+        let _ = serde_json::to_writer(&mut self.json, chunk);
+        if let Some(capture) = &mut self.capture {
+            capture.event(&self.json);
+        }
+        if self.gave_up { 0 } else { self.scanner.event(&self.json) }
+    }
+
+    /// Reads the clock only for the first chunk, unless every gap is wanted.
+    pub(super) fn time_chunks(&mut self, chunks: usize, started: Instant, tree: &Tree) {
+        if chunks == 0 || (self.first_chunk.is_some() && !tree.time_chunks) {
+            return;
+        }
+        let now = started.elapsed();
+        let earlier = self.first_chunk.map(|_| now.saturating_sub(self.last_chunk));
+        self.first_chunk.get_or_insert(now);
+        self.last_chunk = now;
+        if let Some(sink) = tree.meter.sink.as_ref().filter(|_| tree.time_chunks) {
+            let together = std::iter::repeat_n(Duration::ZERO, chunks - 1);
+            earlier.into_iter().chain(together).for_each(|gap| sink.chunk_gap(&self.record, gap));
+        }
+    }
+
+    pub(crate) fn finish(
+        self: Box<Self>,
+        meter: &Meter,
+        ending: Ending,
+        time: Timestamp,
+        duration: Duration,
+    ) -> (Sighting, Option<Description>) {
+        let Self { mut record, mut request, format, scanner, .. } = *self;
+        let is_stream = scanner.is_stream();
+        let saw_response = self.has_body || record.http_status.is_some();
+        let reading = match ending {
+            _ if self.gave_up => Reading {
+                state: State::Unreadable,
+                unreadable: Some(Unreadable::Other),
+                ..Reading::default()
+            },
+            Ending::Complete if !saw_response => Reading::default(),
+            Ending::Complete => scanner.finish(End::Complete),
+            Ending::Cancelled => scanner.finish(End::Dropped),
+            Ending::Failed(_) => scanner.finish(End::Broken),
+        };
+
+        record.time = self.time.unwrap_or(time);
+        record.set_usage(reading.state, reading.usage);
+        record.unreadable = record.unreadable.or(reading.unreadable);
+        record.response_id = reading.response_id.or(record.response_id);
+        record.response_model = reading.response_model.or(record.response_model);
+        (record.service_tier, record.speed) = (reading.service_tier, reading.speed);
+        (record.outcome, record.error_type) = (reading.outcome, reading.error_type);
+        if let (Ending::Failed(code), Some("connection")) = (ending, record.error_type.as_deref()) {
+            record.error_type = Some(Name::from_static(code));
+        }
+        if reading.replay {
+            record.source = Source::Replay;
+        }
+        if let Some(cost) = reading.stated_cost {
+            record.set_cost(cost, CostSource::Provider);
+        }
+        if let Some(usage) = self.own_counts.filter(|usage| usage.has_tokens() && record.state != State::Measured) {
+            record.set_claimed_usage(usage);
+            if !saw_response {
+                record.source = Source::Span;
+            }
+        }
+        if is_stream && format == Format::OpenAiChat {
+            warn_if_usage_was_not_sent(&record, meter);
+        }
+
+        request.stream = request.stream.or(is_stream.then_some(true));
+        let description = Description {
+            format: saw_response.then_some(format),
+            request,
+            finish_reasons: reading.finish_reasons,
+            system_fingerprint: reading.system_fingerprint,
+            status: reading.status,
+            content: self.capture.map(|capture| capture.finish()).unwrap_or_default(),
+        };
+        let timing = Timing { duration, first_chunk: self.first_chunk.filter(|_| is_stream) };
+        let sighting = Sighting {
+            other_models: reading.other_models,
+            url_path: self.url_path,
+            ..Sighting::new(record, timing)
+        };
+        (sighting, Some(description))
+    }
+}
+
+fn warn_if_usage_was_not_sent(record: &Record, meter: &Meter) {
+    if (record.state, record.outcome) != (State::Unreported, Outcome::Ok) {
+        return;
+    }
+    let host = record.server_address.as_deref().unwrap_or("HOST");
+    meter.vitals.warn_once(("no usage", host), || {
+        format!(
+            "a stream from {host} ended without usage, so the call is `unreported`. Send \
+             `stream_options.include_usage`, or let the adapter do so by adding this to the file in \
+             TRACING_LLM_PRICES: hosts.{host:?}.include_usage = true"
+        )
+    });
+}

@@ -1,0 +1,243 @@
+//! All that is remembered of a call, and how two sightings of it combine.
+//!
+//! Each part of an [`Entry`] has a total order, written as the order of its fields, and combining
+//! keeps the better part. That is why the order of arrival cannot matter.
+
+use std::cmp::{Ordering, Reverse};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Label;
+use crate::record::{CostSource, Record, Source, State, Usd};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub(crate) measure: Measure,
+    pub(crate) origin: Origin,
+    charge: Option<Charge>,
+    model: Model,
+    /// A generating request was seen on the wire. A second one is a second call.
+    generated: bool,
+    pub(crate) duplicates: u32,
+}
+
+/// The counts to believe. Greater is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Measure {
+    pub(crate) state: State,
+    on_the_wire: bool,
+    counts: Counts,
+    billable: bool,
+    pub(crate) service: Label,
+}
+
+/// The cost to believe. Greater is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Charge {
+    not_a_replay: bool,
+    state: State,
+    on_the_wire: bool,
+    tokens: u32,
+    stored: bool,
+    time: Reverse<i64>,
+    source: Reverse<CostSource>,
+    pico: u64,
+}
+
+/// Whose call it is. Less is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Origin {
+    imported: bool,
+    side: bool,
+    /// Microseconds since the Unix epoch.
+    pub(crate) time: i64,
+    pub(crate) usage_id: Label,
+    pub(crate) conversation: Option<Label>,
+}
+
+impl Origin {
+    pub(crate) fn new(time: jiff::Timestamp, usage_id: &str, conversation: Option<&str>) -> Self {
+        Self {
+            imported: false,
+            side: false,
+            time: time.as_microsecond(),
+            usage_id: Label::of(usage_id),
+            conversation: conversation.map(Label::of),
+        }
+    }
+}
+
+impl Entry {
+    pub(crate) fn of(record: &Record) -> Self {
+        let (state, on_the_wire) = (record.state, record.source.is_wire());
+        let counts = Counts::new(record.counts());
+        let origin = Origin {
+            imported: record.source == Source::Import,
+            side: record.side,
+            ..Origin::new(record.time, &record.usage_id, record.conversation_id.as_deref())
+        };
+        Self {
+            measure: Measure {
+                state,
+                on_the_wire,
+                counts,
+                billable: record.may_have_been_billed(),
+                service: Label::of_service(record),
+            },
+            origin,
+            charge: record.cost_usd.map(|cost| Charge {
+                not_a_replay: record.source != Source::Replay,
+                state,
+                on_the_wire,
+                tokens: counts.total().try_into().unwrap_or(u32::MAX),
+                stored: true,
+                time: Reverse(origin.time),
+                source: Reverse(record.cost_source.unwrap_or(CostSource::Provider)),
+                pico: cost.pico().try_into().unwrap_or(u64::MAX),
+            }),
+            model: Model::of(record),
+            generated: record.source == Source::Request,
+            duplicates: 0,
+        }
+    }
+
+    /// Marks a cost that was worked out while reading, which yields to one that was stored.
+    pub(crate) fn priced_late(mut self) -> Self {
+        if let Some(charge) = &mut self.charge {
+            charge.stored = false;
+        }
+        self
+    }
+
+    pub(super) fn combine(self, other: Self) -> Self {
+        // Once the original is known, even unpriced, a replay's cost says nothing about the call.
+        let charge = |entry: Self, rival: Self| {
+            entry.charge.filter(|charge| charge.not_a_replay || rival.is_only_replays())
+        };
+        Self {
+            measure: self.measure.max(other.measure),
+            origin: self.origin.min(other.origin),
+            charge: charge(self, other).max(charge(other, self)),
+            model: self.model.max(other.model),
+            generated: self.generated || other.generated,
+            duplicates: self.duplicates.saturating_add(other.duplicates).saturating_add(1),
+        }
+    }
+
+    fn is_only_replays(&self) -> bool {
+        self.charge.is_some_and(|charge| !charge.not_a_replay)
+    }
+
+    /// Whether a shared response id is enough to make these one call.
+    pub(super) fn may_be(&self, other: &Self) -> bool {
+        let inputs_agree = self.input().zip(other.input()).is_none_or(|(a, b)| a == b);
+        inputs_agree && self.model.agrees(other.model) && !(self.generated && other.generated)
+    }
+
+    pub(super) fn input(&self) -> Option<u64> {
+        self.counts()[0]
+    }
+
+    /// In the order of [`Usage::counts`](crate::Usage::counts).
+    pub(crate) fn counts(&self) -> [Option<u64>; 5] {
+        self.measure.counts.0.map(|stored| stored.checked_sub(1))
+    }
+
+    /// Input plus output, as far as they are known.
+    pub(crate) fn tokens(&self) -> u64 {
+        self.measure.counts.total()
+    }
+
+    pub(crate) fn cost(&self) -> Option<(Usd, CostSource)> {
+        self.charge.map(|charge| (Usd::from_pico(charge.pico.into()), charge.source.0))
+    }
+
+    /// It may have been billed for more tokens than we know of.
+    pub(crate) fn is_unmeasured(&self) -> bool {
+        self.measure.billable && (self.measure.state != State::Measured || self.input().is_none())
+    }
+
+    /// It may have been billed, and has no cost for the counts that we believe.
+    pub(crate) fn is_unpriced(&self) -> bool {
+        self.measure.billable && self.charge.is_none_or(|charge| charge.state < self.measure.state)
+    }
+}
+
+/// Each count plus one, so that 0 can stand for unknown without doubling the size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Counts([u64; 5]);
+
+impl Counts {
+    fn new(counts: [Option<u64>; 5]) -> Self {
+        Self(counts.map(|count| count.map_or(0, |count| count.saturating_add(1))))
+    }
+
+    fn total(self) -> u64 {
+        let [input, _, _, output, _] = self.0;
+        input.saturating_sub(1).saturating_add(output.saturating_sub(1))
+    }
+}
+
+impl Ord for Counts {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.total(), self.0).cmp(&(other.total(), other.0))
+    }
+}
+
+impl PartialOrd for Counts {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Hashes of a model's name, with 0 for unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Model {
+    /// The response's own spelling.
+    exact: u32,
+    /// For a sighting that knows only what was asked for, often an alias.
+    family: u32,
+}
+
+impl Model {
+    fn of(record: &Record) -> Self {
+        let hash = |name: &str| (xxh3_64(name.as_bytes()) as u32).max(1);
+        Self {
+            exact: record.response_model.as_deref().map_or(0, hash),
+            family: record.model().map_or(0, |model| hash(family(model))),
+        }
+    }
+
+    fn agrees(self, other: Self) -> bool {
+        if self.exact != 0 && other.exact != 0 {
+            return self.exact == other.exact;
+        }
+        self.family == 0 || other.family == 0 || self.family == other.family
+    }
+}
+
+/// The name without a router's prefix or a release date: `openai/gpt-4o-2024-08-06` is `gpt-4o`.
+fn family(model: &str) -> &str {
+    let name = model.rsplit('/').next().unwrap_or(model);
+    let dated = |length: usize| {
+        let (undated, suffix) = name.split_at_checked(name.len().checked_sub(length)?)?;
+        let rest = suffix.strip_prefix("-20")?;
+        rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-').then_some(undated)
+    };
+    let undated = dated("-20240806".len()).or_else(|| dated("-2024-08-06".len()));
+    undated.or_else(|| name.strip_suffix("-latest")).unwrap_or(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::family;
+
+    #[test]
+    fn an_alias_and_its_dated_release_are_one_family() {
+        assert_eq!(family("openai/gpt-4o-2024-08-06"), "gpt-4o");
+        assert_eq!(family("claude-sonnet-4-20250520"), "claude-sonnet-4");
+        assert_eq!(family("gpt-5-2025-08-20"), "gpt-5");
+        assert_eq!(family("mistral-large-latest"), "mistral-large");
+        assert_eq!(family("gpt-oss-20b"), "gpt-oss-20b");
+    }
+}

@@ -1,0 +1,175 @@
+//! The rules that make an inference span either a call or a wrapper around calls.
+
+use std::collections::VecDeque;
+
+use crate::{
+    identity::{Entry, is_unique_response_id},
+    meter::Sighting,
+    record::{Name, Outcome, Record, Source, State},
+};
+
+/// How many of the latest attempts an outer tap is compared with.
+const MAX_RESPONSES: usize = 32;
+
+/// Input and output that were counted beneath a span.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Beneath {
+    input: u64,
+    output: u64,
+    pub(super) has_usage: bool,
+}
+
+impl Beneath {
+    pub(super) fn of(sighting: &Sighting) -> Self {
+        let tokens = |[input, _, _, output, _]: [Option<u64>; 5]| Self {
+            input: input.unwrap_or(0),
+            output: output.unwrap_or(0),
+            has_usage: input.or(output).is_some(),
+        };
+        let others = sighting.other_models.iter().map(|(_, usage)| tokens(usage.counts()));
+        others.fold(tokens(sighting.record.counts()), Self::plus)
+    }
+
+    pub(super) fn plus(self, other: Self) -> Self {
+        Self {
+            input: self.input.saturating_add(other.input),
+            output: self.output.saturating_add(other.output),
+            has_usage: self.has_usage || other.has_usage,
+        }
+    }
+
+    pub(super) fn exceeds(self, other: Self) -> bool {
+        self.input > other.input || self.output > other.output
+    }
+}
+
+/// The calls directly beneath an inference span.
+#[derive(Default)]
+pub(super) struct Attempts {
+    responses: VecDeque<Response>,
+    /// An attempt before the last got its final usage, so a wrapper's counts may be a sum.
+    earlier_was_measured: bool,
+    /// The last attempt, unless nothing could improve on it.
+    open: Option<Box<Sighting>>,
+}
+
+impl Attempts {
+    /// One attempt. It is handed back at once if no wrapper could complete it.
+    pub(super) fn of(sighting: Sighting) -> (Self, Option<Sighting>) {
+        let responses = [Response::of(&sighting.record)].into();
+        let mut attempts = Self { responses, ..Self::default() };
+        if sighting.record.state == State::Measured && sighting.record.source.is_wire() {
+            return (attempts, Some(sighting));
+        }
+        attempts.open = Some(Box::new(sighting));
+        (attempts, None)
+    }
+
+    /// Adds later attempts, and hands back the one that is no longer the last.
+    pub(super) fn extend(&mut self, later: Self) -> Option<Sighting> {
+        if later.responses.is_empty() {
+            return None;
+        }
+        let last_was_measured = self.responses.back().is_some_and(|last| last.output.is_some());
+        self.earlier_was_measured |= last_was_measured || later.earlier_was_measured;
+        self.responses.extend(later.responses);
+        self.responses.drain(..self.responses.len().saturating_sub(MAX_RESPONSES));
+        std::mem::replace(&mut self.open, later.open).map(|open| *open)
+    }
+
+    pub(super) fn take_open(&mut self) -> Option<Sighting> {
+        self.open.take().map(|open| *open)
+    }
+
+    pub(super) fn open_usage(&self) -> Beneath {
+        self.open.as_deref().map(Beneath::of).unwrap_or_default()
+    }
+
+    /// Whether `outer` adds no call of its own.
+    pub(super) fn are_wrapped_by(&self, outer: &Record) -> bool {
+        let outer = Response::of(outer);
+        self.responses.iter().any(|inner| !inner.differs_from(&outer))
+    }
+
+    /// Fills in what the last attempt lacks from what its wrapper saw.
+    pub(super) fn complete_with(&mut self, wrapper: &Sighting) {
+        let Some(last) = &mut self.open else { return };
+        let (record, outer) = (&mut last.record, &wrapper.record);
+        let is_same_response = match (&record.response_id, &outer.response_id) {
+            (Some(inner), Some(outer)) => inner == outer,
+            _ => !self.earlier_was_measured,
+        };
+        if !is_same_response {
+            return;
+        }
+
+        let knows_more = outer.state >= State::Partial || !record.source.is_wire();
+        if knows_more && Entry::of(outer).measure > Entry::of(record).measure {
+            record.set_usage(outer.state, outer.usage());
+            record.unreadable = outer.unreadable;
+            (record.cost_usd, record.cost_source) = (outer.cost_usd, outer.cost_source);
+            last.other_models.clone_from(&wrapper.other_models);
+        }
+        let was_cut_short = record.outcome == Outcome::Cancelled && outer.state == State::Measured;
+        // Clients' spans often leave a failure unmarked.
+        let is_unmarked = record.outcome == Outcome::Ok && record.source == Source::Span;
+        if was_cut_short || (is_unmarked && record.state != State::Measured) {
+            (record.outcome, record.error_type) = (outer.outcome, outer.error_type.clone());
+        }
+        if record.source == Source::Span && outer.source.is_wire() {
+            record.source = outer.source;
+        }
+        if record.server_address.is_none() && outer.server_address.is_some() {
+            (record.server_address, record.server_port) = (outer.server_address.clone(), outer.server_port);
+            record.provider.clone_from(&outer.provider);
+        } else if outer.source.is_wire() && record.provider.is_none() {
+            record.provider.clone_from(&outer.provider);
+        }
+        record.http_status = record.http_status.or(outer.http_status);
+        last.timing.first_chunk = last.timing.first_chunk.or(wrapper.timing.first_chunk);
+        for (own, outer) in [
+            (&mut record.operation, &outer.operation),
+            (&mut record.request_model, &outer.request_model),
+            (&mut record.response_model, &outer.response_model),
+            (&mut record.response_id, &outer.response_id),
+            (&mut record.service_tier, &outer.service_tier),
+            (&mut record.speed, &outer.speed),
+            (&mut last.url_path, &wrapper.url_path),
+        ] {
+            if own.is_none() {
+                own.clone_from(outer);
+            }
+        }
+    }
+}
+
+/// Enough of a sighting to tell whether another tap read the same response.
+struct Response {
+    tapped: bool,
+    id: Option<Name>,
+    /// The final counts, if they were seen.
+    input: Option<u64>,
+    output: Option<u64>,
+}
+
+impl Response {
+    fn of(record: &Record) -> Self {
+        let is_final = |_: &u64| record.state == State::Measured;
+        Self {
+            tapped: record.source.is_wire(),
+            id: record.response_id.clone(),
+            input: record.input_tokens.filter(is_final),
+            output: record.output_tokens.filter(is_final),
+        }
+    }
+
+    fn differs_from(&self, other: &Self) -> bool {
+        fn differ<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
+            a.is_some() && b.is_some() && a != b
+        }
+        let by_counts = differ(&self.input, &other.input) || differ(&self.output, &other.output);
+        // A client's typed chunks can lose counts, so a long id that agrees has the last word.
+        let same_long_id = self.id == other.id && self.id.as_deref().is_some_and(is_unique_response_id);
+        self.tapped && other.tapped && !same_long_id && (differ(&self.id, &other.id) || by_counts)
+    }
+}

@@ -1,0 +1,232 @@
+//! The life of one metered span: open, ended, and settled once everything beneath it has been.
+
+use std::{
+    iter, mem,
+    sync::{Arc, Mutex},
+    time::Instant,
+};
+
+use jiff::Timestamp;
+use tracing::span;
+
+use super::{
+    Names, Tree,
+    fields::{Fields, Role},
+    nesting::{Attempts, Beneath},
+    settlement::Settlement,
+    tree::Ticket,
+};
+use crate::{
+    call::Tap,
+    export::ExportedSpan,
+    meter::{Activity, Annotation, Sighting},
+    record::{DEFAULT_USAGE_ID, Record},
+    sync::{contained, lock},
+};
+
+/// Why a span's own part is over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Complete,
+    /// Dropped, or still open at shutdown.
+    Cancelled,
+    /// With the error type.
+    Failed(&'static str),
+}
+
+pub(crate) struct Node {
+    tree: Arc<Tree>,
+    parent: Option<Arc<Node>>,
+    /// Whether the parent waits for this node. It does not if it was settled before this one opened.
+    holds_parent: bool,
+    span: Option<span::Id>,
+    ticket: Ticket,
+    time: Timestamp,
+    started: Instant,
+    state: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    fields: Fields,
+    /// Present on the spans that we open ourselves, until they end.
+    tap: Option<Box<Tap>>,
+    has_ended: bool,
+    /// What this span said, kept from its end until it is settled.
+    own: Option<Box<Sighting>>,
+    /// One for the span itself and one for each child, until they are done.
+    holds: usize,
+    attempts: Attempts,
+    beneath: Beneath,
+    has_child_process: bool,
+}
+
+impl Node {
+    pub(super) fn open(
+        tree: &Arc<Tree>,
+        parent: Option<Arc<Self>>,
+        span: Option<span::Id>,
+        fields: Fields,
+        tap: Option<Box<Tap>>,
+    ) -> Arc<Self> {
+        let holds_parent = parent.as_ref().is_some_and(|parent| {
+            let mut parent = lock(&parent.state);
+            parent.holds += usize::from(parent.holds > 0);
+            parent.holds > 0
+        });
+        Arc::new_cyclic(|node| Self {
+            tree: Arc::clone(tree),
+            parent,
+            holds_parent,
+            span,
+            ticket: tree.register(node.clone()),
+            time: Timestamp::now(),
+            started: Instant::now(),
+            state: Mutex::new(Progress { fields, tap, holds: 1, ..Progress::default() }),
+        })
+    }
+
+    pub(crate) fn open_call(
+        tree: &Arc<Tree>,
+        parent: Option<Arc<Self>>,
+        span: Option<span::Id>,
+        tap: Box<Tap>,
+    ) -> Arc<Self> {
+        let mut fields = Fields::default();
+        fields.operation.clone_from(&tap.record.operation);
+        Self::open(tree, parent, span, fields, Some(tap))
+    }
+
+    pub(crate) fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    pub(super) fn record(&self, values: &span::Record<'_>) {
+        values.record(&mut lock(&self.state).fields);
+    }
+
+    /// Runs `work` on the tap of a call that is still open.
+    pub(crate) fn with_tap(&self, work: impl FnOnce(&mut Tap, Instant)) {
+        if let Some(tap) = &mut lock(&self.state).tap
+            && contained(|| work(tap, self.started)).is_none()
+        {
+            tap.give_up();
+        }
+    }
+
+    /// The names that apply here, from this span outwards.
+    pub(crate) fn names(&self) -> Names {
+        let mut names = Names::default();
+        self.lineage().for_each(|node| names.inherit(&lock(&node.state).fields.names));
+        names.inherit(&self.tree.inherited);
+        names
+    }
+
+    /// The calls of a child process are beneath these spans, but out of their sight.
+    pub(crate) fn mark_child_process(&self) {
+        self.lineage().for_each(|node| lock(&node.state).has_child_process = true);
+    }
+
+    /// Ends the span, once, and shows `inspect` what it said.
+    pub(crate) fn end(&self, ending: Ending, inspect: impl FnOnce(&Record)) {
+        if contained(|| self.try_end(ending, inspect)).is_none() {
+            self.tree.meter.lose_call();
+        }
+    }
+
+    fn try_end(&self, ending: Ending, inspect: impl FnOnce(&Record)) {
+        let mut state = lock(&self.state);
+        if mem::replace(&mut state.has_ended, true) {
+            return;
+        }
+        self.tree.forget(self.ticket);
+        let role = state.fields.role();
+        if role == Role::Scope && self.tree.content.is_none() {
+            drop(state);
+            return self.release(None);
+        }
+        // The lock keeps the span from closing on another thread meanwhile.
+        let exported = self.span.as_ref().and_then(|span| ExportedSpan::find(span, &self.tree.dispatch));
+        let (meter, duration) = (&self.tree.meter, self.started.elapsed());
+        let tap = state.tap.take().ok_or_else(|| state.fields.sighting(meter, ending, self.time, duration));
+        let step_name = match role {
+            Role::Tool => state.fields.tool_name.clone(),
+            _ => state.fields.names.agent_name.clone(),
+        };
+        drop(state);
+
+        let (mut sighting, description) = match tap {
+            Ok(tap) => tap.finish(meter, ending, self.time, duration),
+            Err(from_fields) => (from_fields, None),
+        };
+        let record = &mut sighting.record;
+        let Names { usage_id, agent_name, conversation_id } = self.names();
+        record.usage_id = usage_id.or(agent_name).unwrap_or(DEFAULT_USAGE_ID);
+        record.conversation_id = conversation_id;
+        (record.trace_id, record.span_id) = exported.as_ref().and_then(ExportedSpan::ids).unzip();
+        inspect(record);
+        if let (Role::Agent | Role::Tool, Some(sink)) = (role, &meter.sink) {
+            sink.activity(&Activity { is_tool: role == Role::Tool, name: step_name.as_ref(), record, duration });
+        }
+
+        let is_call = matches!(role, Role::Inference { .. });
+        let exported = exported.filter(ExportedSpan::is_recording).map(|span| {
+            (span, Arc::new(Annotation::new(is_call, description, self.tree.content.clone())))
+        });
+        sighting.annotation = exported.as_ref().map(|(_, annotation)| Arc::clone(annotation));
+        self.release(Some(sighting));
+        if let Some((span, annotation)) = exported {
+            span.end(annotation, (self.time, duration), &meter.vitals);
+        }
+    }
+
+    /// Lets go of the span's own hold, and settles every node that was waiting only for that.
+    fn release(&self, mut own: Option<Sighting>) {
+        let (mut node, mut from_below) = (self, Beneath::default());
+        loop {
+            let mut state = lock(&node.state);
+            state.beneath = state.beneath.plus(from_below);
+            state.holds -= 1;
+            if state.holds > 0 {
+                if let Some(own) = own {
+                    state.own = Some(Box::new(own));
+                }
+                return;
+            }
+            let settlement = Settlement {
+                node,
+                role: state.fields.role(),
+                attempts: mem::take(&mut state.attempts),
+                beneath: state.beneath,
+                has_child_process: state.has_child_process,
+            };
+            let own = own.take().or_else(|| state.own.take().map(|own| *own));
+            drop(state);
+            from_below = settlement.run(own);
+            let Some(parent) = node.held_parent() else { return };
+            node = parent;
+        }
+    }
+
+    fn lineage(&self) -> impl Iterator<Item = &Self> {
+        iter::successors(Some(self), |node| node.parent.as_deref())
+    }
+
+    fn held_parent(&self) -> Option<&Self> {
+        self.parent.as_deref().filter(|_| self.holds_parent)
+    }
+
+    /// Hands back the attempt that is no longer the last.
+    pub(super) fn add_attempts(&self, attempts: Attempts) -> Option<Sighting> {
+        lock(&self.state).attempts.extend(attempts)
+    }
+
+    /// The inference span that this one's calls are attempts of.
+    pub(super) fn wrapper(&self, embedding: bool) -> Option<&Self> {
+        let mut ancestors = iter::successors(self.held_parent(), |node| node.held_parent());
+        let (nearest, role) = ancestors.find_map(|node| {
+            Some((node, lock(&node.state).fields.role())).filter(|(_, role)| *role != Role::Scope)
+        })?;
+        (role == Role::Inference { embedding }).then_some(nearest)
+    }
+}

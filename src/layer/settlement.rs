@@ -1,0 +1,70 @@
+//! Decides what a span adds, once everything beneath it is known.
+
+use std::mem;
+
+use super::{Node, fields::Role, nesting::{Attempts, Beneath}};
+use crate::{meter::Sighting, record::{Record, State}};
+
+pub(super) struct Settlement<'a> {
+    pub(super) node: &'a Node,
+    pub(super) role: Role,
+    pub(super) attempts: Attempts,
+    pub(super) beneath: Beneath,
+    pub(super) has_child_process: bool,
+}
+
+impl Settlement<'_> {
+    /// Returns what was counted at or beneath the span.
+    pub(super) fn run(mut self, own: Option<Sighting>) -> Beneath {
+        let embedding = self.role == Role::Inference { embedding: true };
+        let wrapper = own.as_ref().and_then(|_| self.node.wrapper(embedding));
+        match own {
+            Some(own) if !self.is_call(&own.record) => self.stand_aside(own),
+            Some(own) if wrapper.is_some() => {
+                let (attempt, finished) = Attempts::of(own);
+                let superseded = self.attempts.extend(attempt);
+                superseded.into_iter().chain(finished).for_each(|call| self.count(call));
+            }
+            own => self.attempts.take_open().into_iter().chain(own).for_each(|call| self.count(call)),
+        }
+        let finished = match wrapper {
+            Some(wrapper) => wrapper.add_attempts(mem::take(&mut self.attempts)),
+            None => self.attempts.take_open(),
+        };
+        finished.into_iter().for_each(|call| self.count(call));
+        self.beneath
+    }
+
+    fn is_call(&self, own: &Record) -> bool {
+        let has_counts = own.state != State::Unreported;
+        match self.role {
+            Role::Scope => false,
+            Role::Agent | Role::Tool => has_counts && !self.beneath.has_usage && !self.has_child_process,
+            Role::Inference { .. } => {
+                let says_something = match own.operation.as_deref() {
+                    // By the conventions, a fetch's span has no usage and is no spend.
+                    Some("fetch_response") => own.source.is_wire(),
+                    Some(_) => true,
+                    None => own.model().is_some() || own.response_id.is_some(),
+                };
+                (has_counts || says_something) && !self.attempts.are_wrapped_by(own)
+            }
+        }
+    }
+
+    /// Settles a wrapper or a roll-up, which adds no call.
+    fn stand_aside(&mut self, own: Sighting) {
+        self.attempts.complete_with(&own);
+        let meter = &self.node.tree().meter;
+        let child_will_record_it = self.has_child_process && meter.ledger.is_some();
+        if Beneath::of(&own).exceeds(self.beneath.plus(self.attempts.open_usage())) && !child_will_record_it {
+            meter.note_unattributed(&own.record);
+        }
+        own.conclude(None);
+    }
+
+    fn count(&mut self, call: Sighting) {
+        self.beneath = self.beneath.plus(Beneath::of(&call));
+        self.node.tree().meter.settle(call);
+    }
+}

@@ -1,0 +1,115 @@
+//! Parses one line of a ledger.
+
+use memchr::memmem;
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::error::Refusal;
+use crate::record::{MAX_COUNT, Note, Record, Usd, VERSION};
+
+/// How every line that we write begins. No string can hold it, since its quotes would be escaped.
+const LINE_START: &[u8] = br#"{"v":"#;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every line is a record")]
+pub(crate) enum Line {
+    Record(Record),
+    Note(Note),
+    /// With the cause.
+    Damaged(String),
+}
+
+/// Gives `visit` what the line holds: nothing if it is blank, and several things if a writer
+/// appended to another's torn line.
+pub(super) fn parse(bytes: &[u8], visit: &mut impl FnMut(Line)) -> Result<(), Refusal> {
+    let bytes = trim(bytes);
+    if bytes.is_empty() {
+        return Ok(());
+    }
+    let whole = parse_one(bytes)?;
+    if !matches!(whole, Line::Damaged(_)) {
+        visit(whole);
+        return Ok(());
+    }
+    let mut start = 0;
+    for end in memmem::find_iter(bytes, LINE_START).chain([bytes.len()]).filter(|end| *end > 0) {
+        visit(parse_one(trim(&bytes[start..end]))?);
+        start = end;
+    }
+    Ok(())
+}
+
+/// Whether more bytes could still make this a good line.
+pub(super) fn is_unfinished(bytes: &[u8]) -> bool {
+    let last = memmem::rfind(bytes, LINE_START).unwrap_or(0);
+    let value = trim(&bytes[last..]);
+    // A cut inside a number, as in `0.`, reads as a bad number and not as the end of the input.
+    let cut_short = |error: serde_json::Error| error.is_eof() || error.column() >= value.len();
+    value.first().is_none_or(|first| *first == b'{')
+        && serde_json::from_slice::<IgnoredAny>(value).is_err_and(cut_short)
+}
+
+/// Refuses, by its first bytes, a file that would otherwise read as nothing but damage.
+pub(super) fn check_head(head: &[u8]) -> Result<(), Refusal> {
+    if head.starts_with(&[0xff, 0xfe]) || head.starts_with(&[0xfe, 0xff]) {
+        return Err(Refusal::Utf16);
+    }
+    match trim(head).strip_prefix(b"{").map(<[u8]>::trim_ascii_start) {
+        Some(members) if members.starts_with(br#""coverage""#) => Err(Refusal::Summary),
+        _ => Ok(()),
+    }
+}
+
+fn trim(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii()
+}
+
+fn parse_one(bytes: &[u8]) -> Result<Line, Refusal> {
+    let Ok(text) = str::from_utf8(bytes) else { return Ok(damaged("it is not UTF-8")) };
+    if !text.starts_with('{') {
+        return Ok(damaged("it is not a JSON object"));
+    }
+    let error = match serde_json::from_str::<Record>(text) {
+        Ok(record) if record.v == VERSION => return Ok(checked(record)),
+        other => other.err(),
+    };
+
+    #[derive(Default, Deserialize)]
+    struct Outline {
+        v: Option<u64>,
+        note: Option<IgnoredAny>,
+        total: Option<IgnoredAny>,
+        groups: Option<IgnoredAny>,
+    }
+    match serde_json::from_str(text).unwrap_or_default() {
+        Outline { v: Some(version), .. } if version > VERSION.into() => Err(Refusal::Newer { version }),
+        Outline { v: None, total: Some(_), groups: Some(_), .. } => Err(Refusal::Summary),
+        Outline { v: Some(0), .. } => Ok(damaged("there is no format version 0")),
+        Outline { note: Some(_), .. } => {
+            Ok(serde_json::from_str(text).map_or_else(|error| explained(&error), Line::Note))
+        }
+        _ => Ok(error.map_or_else(|| damaged("it is not a record"), |error| explained(&error))),
+    }
+}
+
+fn checked(record: Record) -> Line {
+    if record.id.is_empty() {
+        damaged("its id is empty")
+    } else if record.counts().into_iter().flatten().any(|count| count > MAX_COUNT) {
+        damaged("a count is above a trillion")
+    } else if record.cost_usd > Some(Usd::MAX_PER_CALL) {
+        damaged("its cost is above ten million dollars")
+    } else {
+        Line::Record(record)
+    }
+}
+
+fn damaged(cause: &str) -> Line {
+    Line::Damaged(cause.to_owned())
+}
+
+/// The parser's message, which quotes the input, made short and safe to print.
+fn explained(error: &serde_json::Error) -> Line {
+    let message = error.to_string().replace(" at line 1 column ", " at column ");
+    Line::Damaged(message.chars().filter(|character| !character.is_control()).take(200).collect())
+}

@@ -1,0 +1,109 @@
+//! Our own losses and warnings.
+
+use std::{
+    collections::HashSet,
+    hash::{DefaultHasher, Hash, Hasher},
+    io::{self, Write as _},
+    sync::{
+        Mutex, OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use serde::Serialize;
+use tracing::Level;
+
+use crate::sync::lock;
+
+/// Warnings name hosts and models, of which there can be any number.
+const MAX_WARNINGS: usize = 256;
+
+/// What this process has delivered, lost and warned of so far.
+///
+/// Spans and metric exports are counted only where this crate exports them itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Health {
+    /// Spans that the endpoint took.
+    pub exported_spans: u64,
+    /// Spans that were refused, could not be sent, or found the queue full.
+    pub lost_spans: u64,
+    /// Metric exports that the endpoint took.
+    pub metric_exports: u64,
+    /// Metric exports that failed. Metrics are cumulative, so the next good one makes up for them.
+    pub failed_metric_exports: u64,
+    /// Records that could not be written to the ledger. This process's totals still hold them.
+    pub lost_records: u64,
+    /// Calls that a fault in this crate kept from being recorded.
+    pub lost_calls: u64,
+    /// The warnings given, each with its cause and its mend.
+    pub warnings: Vec<String>,
+}
+
+codes! {
+    pub(crate) enum Loss {
+        Span = "span",
+        MetricExport = "metric_export",
+        LedgerRecord = "ledger_record",
+        Call = "call",
+        Unattributed = "unattributed",
+    }
+}
+
+type LossListener = Box<dyn Fn(Loss, u64) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Vitals {
+    pub(crate) exported_spans: AtomicU64,
+    pub(crate) metric_exports: AtomicU64,
+    pub(crate) on_loss: OnceLock<LossListener>,
+    losses: [AtomicU64; 5],
+    warnings: Mutex<(HashSet<u64>, Vec<String>)>,
+}
+
+impl Vitals {
+    pub(crate) fn lose(&self, loss: Loss, count: u64) {
+        self.losses[loss as usize].fetch_add(count, Ordering::Relaxed);
+        if let Some(listener) = self.on_loss.get().filter(|_| count > 0) {
+            listener(loss, count);
+        }
+    }
+
+    /// Gives the first warning on each topic.
+    pub(crate) fn warn_once<M: Into<Option<String>>>(&self, topic: impl Hash, message: impl FnOnce() -> M) {
+        let mut hasher = DefaultHasher::new();
+        topic.hash(&mut hasher);
+        let mut warnings = lock(&self.warnings);
+        let (topics, given) = &mut *warnings;
+        if given.len() >= MAX_WARNINGS || topics.contains(&hasher.finish()) {
+            return;
+        }
+        let Some(message) = message().into() else { return };
+        topics.insert(hasher.finish());
+        given.push(message.clone());
+        drop(warnings);
+        warn(&message);
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        let lost = |loss: Loss| self.losses[loss as usize].load(Ordering::Relaxed);
+        Health {
+            exported_spans: self.exported_spans.load(Ordering::Relaxed),
+            lost_spans: lost(Loss::Span),
+            metric_exports: self.metric_exports.load(Ordering::Relaxed),
+            failed_metric_exports: lost(Loss::MetricExport),
+            lost_records: lost(Loss::LedgerRecord),
+            lost_calls: lost(Loss::Call),
+            warnings: lock(&self.warnings).1.clone(),
+        }
+    }
+}
+
+/// Logs a warning, or prints it if no layer would: it may be about the very filter that hides it.
+pub(crate) fn warn(message: &str) {
+    if tracing::event_enabled!(target: "tracing_llm", Level::WARN) {
+        tracing::warn!(target: "tracing_llm", parent: None, "{message}");
+    } else {
+        let _ = writeln!(io::stderr(), "tracing-llm: {message}");
+    }
+}

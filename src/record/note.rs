@@ -1,0 +1,39 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{DEFAULT_USAGE_ID, Name, VERSION};
+
+codes! {
+    pub(crate) enum NoteKind {
+        /// Records could not be written.
+        Lost = "lost",
+        /// A wrapper or an agent span claimed more usage than the calls beneath it.
+        Unattributed = "unattributed",
+    }
+}
+
+/// A ledger line that is not a call, but says that some usage is missing from the calls.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Note {
+    pub(crate) v: u32,
+    pub(crate) id: Name,
+    pub(crate) time: Timestamp,
+    pub(crate) note: NoteKind,
+    pub(crate) count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) usage_id: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) conversation_id: Option<Name>,
+}
+
+impl Note {
+    pub(crate) fn new(id: Name, note: NoteKind, count: u64) -> Self {
+        let time = Timestamp::now();
+        Self { v: VERSION, id, time, note, count, usage_id: None, conversation_id: None }
+    }
+
+    pub(crate) fn usage_id(&self) -> &Name {
+        static DEFAULT: Name = DEFAULT_USAGE_ID;
+        self.usage_id.as_ref().unwrap_or(&DEFAULT)
+    }
+}

@@ -1,0 +1,151 @@
+//! A summary as people read it.
+
+use std::fmt::{self, Write as _};
+
+use unicode_width::UnicodeWidthStr;
+
+use super::{Coverage, Summary, Totals};
+
+const UNKNOWN: &str = "--";
+const HEADINGS: [&str; 9] = [
+    "calls",
+    "cost",
+    "input",
+    "cache read",
+    "cache write",
+    "output",
+    "reasoning",
+    "cache hit",
+    "coverage",
+];
+
+impl Totals {
+    /// The cost for people: `$1.20`, `≥ $1.20` for a lower bound, or `--` for unknown.
+    pub fn display_cost(&self) -> String {
+        match (self.cost_usd, self.coverage) {
+            (None, _) => UNKNOWN.to_owned(),
+            (Some(cost), Coverage::Partial) => format!("≥ {cost}"),
+            (Some(cost), _) => cost.to_string(),
+        }
+    }
+
+    /// One sentence for each thing that these totals leave out, with the reason.
+    pub fn caveats(&self) -> Vec<String> {
+        let states = [
+            (self.partial, "ended early"),
+            (self.unreported, "came with no usage"),
+            (self.unreadable, "could not be read"),
+        ];
+        let refused_too = states.iter().map(|(calls, _)| calls).sum::<u64>().checked_sub(self.unmeasured);
+        let states = states.iter().filter(|(calls, _)| *calls > 0);
+        let mut why: Vec<_> = states.map(|(calls, why)| format!("{} {why}", digits(*calls))).collect();
+        match refused_too {
+            None => why.push("the rest lack an input count".to_owned()),
+            Some(0) => {}
+            Some(unbilled) => why.push(format!("but {} of those cannot have been billed", digits(unbilled))),
+        }
+        let unmeasured = format!("not fully measured: {}", why.join(", "));
+        [
+            (self.unmeasured, "call", unmeasured.as_str()),
+            (self.unpriced, "call", "not priced: no usage, or no rate for the host or model"),
+            (self.unattributed, "span", "claimed more usage than the calls beneath; it is not added"),
+            (self.lost_records, "record", "lost before reaching the ledger"),
+            (self.damaged_lines, "ledger line", "damaged and skipped"),
+            (self.duplicates, "duplicate sighting", "not counted again"),
+        ]
+        .into_iter()
+        .filter(|(count, ..)| *count > 0)
+        .map(|(count, noun, what)| {
+            format!("{} {noun}{} {what}.", digits(count), if count == 1 { "" } else { "s" })
+        })
+        .collect()
+    }
+
+    fn cells(&self, has_gaps: bool) -> [String; 9] {
+        let bound = if has_gaps || self.unmeasured > 0 || self.unattributed > 0 { "≥ " } else { "" };
+        let tokens = |count: Option<u64>| {
+            count.map_or_else(|| UNKNOWN.to_owned(), |count| format!("{bound}{}", digits(count)))
+        };
+        let percent = |rate: f64| format!("{:.0}%", rate * 100.0);
+        [
+            digits(self.calls),
+            self.display_cost(),
+            tokens(self.input_tokens),
+            tokens(self.cache_read_tokens),
+            tokens(self.cache_write_tokens),
+            tokens(self.output_tokens),
+            tokens(self.reasoning_tokens),
+            self.cache_hit_rate().map_or_else(|| UNKNOWN.to_owned(), percent),
+            self.coverage.to_string(),
+        ]
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.coverage == Coverage::NoData {
+            return f.write_str("No data: no calls are recorded.");
+        }
+        let dimensions = self.groups.first().into_iter().flat_map(|group| group.key.iter());
+        let mut heading: Vec<_> = dimensions.map(|(name, _)| name.as_str().replace('_', " ")).collect();
+        let key_columns = heading.len().max(1);
+        let has_gaps = self.total.lost_records > 0 || self.total.damaged_lines > 0;
+        let row = |mut cells: Vec<String>, figures: [String; 9]| {
+            cells.resize(key_columns, String::new());
+            cells.extend(figures);
+            cells
+        };
+        heading = row(heading, HEADINGS.map(str::to_owned));
+        let total = row(vec!["total".to_owned()], self.total.cells(has_gaps));
+        let groups = self.groups.iter().map(|group| {
+            let key = group.key.iter().map(|(_, name)| name.map_or(UNKNOWN.to_owned(), |n| inert(n)));
+            row(key.collect(), group.totals.cells(has_gaps))
+        });
+        let groups: Vec<_> = groups.collect();
+
+        let width = |column: usize| {
+            let rows = groups.iter().chain([&heading, &total]);
+            rows.map(|row| row[column].width()).max().unwrap_or(0)
+        };
+        let widths: Vec<_> = (0..heading.len()).map(width).collect();
+        let rule: Vec<_> = widths.iter().map(|width| "─".repeat(*width)).collect();
+        let mut text = String::new();
+        for cells in [&heading, &rule].into_iter().chain(&groups).chain([&rule, &total]) {
+            for (column, (cell, width)) in cells.iter().zip(&widths).enumerate() {
+                let padding = " ".repeat(width - cell.width());
+                if column < key_columns || column + 1 == cells.len() {
+                    write!(text, "{cell}{padding}  ")?;
+                } else {
+                    write!(text, "{padding}{cell}  ")?;
+                }
+            }
+            text.truncate(text.trim_end().len());
+            text.push('\n');
+        }
+        for caveat in self.total.caveats() {
+            write!(text, "\n{caveat}")?;
+        }
+        f.write_str(text.trim_end())
+    }
+}
+
+/// Spells out the characters that a terminal would obey instead of showing.
+fn inert(name: &str) -> String {
+    let mut shown = String::new();
+    for character in name.chars() {
+        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || reorders {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+fn digits(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", digits(count / 1000), count % 1000),
+    }
+}
