@@ -1,0 +1,7 @@
+apiVersion: 1
+
+providers:
+  - name: tracing-llm
+    type: file
+    options:
+      path: /etc/tracing-llm/dashboards

@@ -1,0 +1,73 @@
+# increase() misses a series' first sample, which is all that a short process sends.
+# So, as on the dashboard, a series' growth is its last sample in the window, less
+# its last sample before the window, or less 0 if it had none.
+groups:
+  - name: tracing-llm
+    rules:
+      - alert: LlmSpendRateHigh
+        expr: |
+          sum by (service_name) (
+            last_over_time(tracing_llm_cost_total[1h])
+            - (last_over_time(tracing_llm_cost_total[90d] offset 1h) or 0 * last_over_time(tracing_llm_cost_total[1h]))
+          ) > 10
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service_name }} spent ${{ printf "%.2f" $value }} on LLM calls in the last hour.'
+
+      - alert: LlmCoverageLow
+        expr: |
+          1 - (
+            sum by (service_name) (
+              (
+                last_over_time(tracing_llm_uncovered_calls_total[1h])
+                - (last_over_time(tracing_llm_uncovered_calls_total[90d] offset 1h) or 0 * last_over_time(tracing_llm_uncovered_calls_total[1h]))
+              )
+              or
+              -(
+                last_over_time(tracing_llm_resolved_calls_total{tracing_llm_gap="uncovered"}[1h])
+                - (last_over_time(tracing_llm_resolved_calls_total{tracing_llm_gap="uncovered"}[90d] offset 1h) or 0 * last_over_time(tracing_llm_resolved_calls_total{tracing_llm_gap="uncovered"}[1h]))
+              )
+            )
+            /
+            sum by (service_name) (
+              last_over_time(tracing_llm_calls_total[1h])
+              - (last_over_time(tracing_llm_calls_total[90d] offset 1h) or 0 * last_over_time(tracing_llm_calls_total[1h]))
+            )
+          ) < 0.95
+        # A background response is uncovered until it is polled.
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Only {{ humanizePercentage $value }} of the last hour''s calls by {{ $labels.service_name }} are measured and priced, so its spend is a lower bound.'
+
+      - alert: LlmExportLoss
+        expr: |
+          sum by (service_name, tracing_llm_loss) (
+            last_over_time(tracing_llm_losses_total[15m])
+            - (last_over_time(tracing_llm_losses_total[90d] offset 15m) or 0 * last_over_time(tracing_llm_losses_total[15m]))
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.service_name }} lost {{ $value }} of kind {{ $labels.tracing_llm_loss }} in the last 15 minutes. Run `tracing-llm doctor` where it runs.'
+
+      # An agent cannot count what the collector accepted and a backend then refused.
+      - alert: LlmCollectorLoss
+        expr: |
+          sum by (exporter) (
+            (
+              last_over_time(otelcol_exporter_send_failed_spans_total[15m])
+              - (last_over_time(otelcol_exporter_send_failed_spans_total[90d] offset 15m) or 0 * last_over_time(otelcol_exporter_send_failed_spans_total[15m]))
+            )
+            or
+            (
+              last_over_time(otelcol_exporter_send_failed_metric_points_total[15m])
+              - (last_over_time(otelcol_exporter_send_failed_metric_points_total[90d] offset 15m) or 0 * last_over_time(otelcol_exporter_send_failed_metric_points_total[15m]))
+            )
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The collector dropped {{ $value }} items at {{ $labels.exporter }} in the last 15 minutes. Its log says why.'
