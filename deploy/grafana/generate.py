@@ -1,0 +1,335 @@
+#!/usr/bin/env python3
+"""Prints the dashboard, whose queries repeat one long pattern too often to keep by hand.
+
+    deploy/grafana/generate.py > deploy/grafana/dashboards/tracing-llm.json
+"""
+
+import json
+
+# Queries
+
+SERVICE = 'service_name=~"$service"'
+SCOPE = SERVICE + ', usage_id=~"$usage_id"'
+
+
+def select(metric, *matchers):
+    return metric + "{" + ", ".join((SCOPE, *matchers)) + "}"
+
+
+def growth(series, window="$__range"):
+    """Each series' last sample in the window, less its last sample before it, if any."""
+    last = f"last_over_time({series}[{window}])"
+    before = f"last_over_time({series}[$lookback] offset {window})"
+    return f"({last} - ({before} or 0 * {last}))"
+
+
+def added(series, window="$__range"):
+    """Leaves out series that did not grow: an idle process is no data, not a zero."""
+    return f"({growth(series, window)} > 0)"
+
+
+def total(vector, by=None):
+    if by is None:
+        return f"sum({vector})"
+    if "model" in by.split(", "):
+        vector = f'label_replace({vector}, "model", "unknown", "", "")'
+        for label in ("gen_ai_request_model", "gen_ai_response_model"):
+            vector = f'label_replace({vector}, "model", "$1", "{label}", "(.+)")'
+    return f"sum by ({by}) ({vector})"
+
+
+def calls(*matchers, window="$__range"):
+    return added(select("tracing_llm_calls_total", *matchers), window)
+
+
+def spend(window="$__range"):
+    """A cost series that stays at 0 is a true zero in any window where its model was called."""
+    cost = select("tracing_llm_cost_total")
+    same = "instance, usage_id, gen_ai_provider_name, gen_ai_request_model, gen_ai_response_model"
+    free = f"last_over_time({cost}[{window}]) == 0 and on ({same}) {calls(window=window)}"
+    return f"{added(cost, window)} or ({free})"
+
+
+def tokens(kind, window="$__range"):
+    return added(select(f"gen_ai_client_inference_usage_{kind}_tokens_total"), window)
+
+
+def all_input(window="$__range"):
+    embeddings = select("gen_ai_client_embeddings_operation_input_tokens_sum")
+    return f"{tokens('input', window)} or {added(embeddings, window)}"
+
+
+def count(vector, by=None):
+    """For things that can truly be none: 0, but only where there were calls."""
+    return f"{total(vector, by)} or 0 * {total(calls(), by)}"
+
+
+def open_gaps(gap, by=None):
+    """Clamped, because the range may hold a poll without the call that it resolves."""
+    opened = added(select(f"tracing_llm_{gap}_calls_total"))
+    closed = added(select("tracing_llm_resolved_calls_total", f'tracing_llm_gap="{gap}"'))
+    return f"clamp_min({count(f'{opened} or -{closed}', by)}, 0)"
+
+
+def coverage(by=None):
+    return f"clamp_min(1 - {open_gaps('uncovered', by)} / {total(calls(), by)}, 0)"
+
+
+def cache_hit_rate(by=None):
+    return f"{total(tokens('cache_read_input'), by)} / {total(tokens('input'), by)}"
+
+
+def percentile(rank, histograms):
+    buckets = " or ".join(growth(select(f"{name}_seconds_bucket")) for name in histograms)
+    # The comparison drops the NaN of a model with no calls in the range.
+    return f"histogram_quantile({rank}, {total(buckets, 'model, le')}) >= 0"
+
+
+# Panels
+
+PROMETHEUS = {"type": "prometheus", "uid": "${datasource}"}
+USD, NUMBER, RATIO, SECONDS = "currencyUSD", "locale", "percentunit", "s"
+
+
+def target(ref, expr, **rest):
+    query = {"refId": ref, "datasource": PROMETHEUS, "expr": expr}
+    return {**query, "instant": True, "range": False, **rest}
+
+
+def panel(kind, title, description, targets, options, defaults, overrides=(), **rest):
+    return {
+        "type": kind,
+        "title": title,
+        "description": description,
+        "datasource": PROMETHEUS,
+        "transparent": False,
+        "targets": targets,
+        "options": options,
+        "fieldConfig": {"defaults": defaults, "overrides": list(overrides)},
+        **rest,
+    }
+
+
+def colours(base, *steps):
+    rest = [{"value": value, "color": colour} for value, colour in steps]
+    return {"mode": "absolute", "steps": [{"value": None, "color": base}, *rest]}
+
+
+PLAIN = colours("text")
+WARN_IF_ANY = colours("text", (1, "orange"))
+WARN_UNLESS_ALL = colours("text", (0, "orange"), (1, "green"))
+
+
+def stat(title, description, expr, unit=NUMBER, thresholds=PLAIN):
+    options = {
+        "reduceOptions": {"calcs": ["lastNotNull"]},
+        "colorMode": "value",
+        "graphMode": "none",
+        "justifyMode": "auto",
+        "orientation": "auto",
+        "textMode": "value",
+        "wideLayout": True,
+        "showPercentChange": False,
+        "percentChangeColorMode": "standard",
+    }
+    defaults = {"unit": unit, "noValue": "No data", "thresholds": thresholds}
+    if unit == RATIO:
+        defaults["decimals"] = 2
+    return panel("stat", title, description, [target("A", expr)], options, defaults)
+
+
+def bars(title, description, unit, *series):
+    targets = [
+        target(ref, expr, legendFormat=legend, instant=False, range=True)
+        for ref, legend, expr in series
+    ]
+    options = {
+        "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},
+        "tooltip": {"mode": "multi", "sort": "desc"},
+    }
+    custom = {"drawStyle": "bars", "barAlignment": -1, "fillOpacity": 80, "stacking": {"mode": "normal"}}
+    defaults = {"unit": unit, "min": 0, "color": {"mode": "palette-classic"}, "custom": custom}
+    return panel(
+        "timeseries", title, description, targets, options, defaults, interval="10s", maxDataPoints=100
+    )
+
+
+def table(title, description, columns, link=None):
+    """Columns are (heading, unit, query); rows are joined on the queries' labels."""
+    targets, overrides = [], []
+
+    def override(field, **properties):
+        overrides.append(
+            {
+                "matcher": {"id": "byName", "options": field},
+                "properties": [{"id": key, "value": value} for key, value in properties.items()],
+            }
+        )
+
+    for heading, unit, expr in columns:
+        targets.append(target(heading, expr, format="table"))
+        override(heading, unit=unit)
+    if link:
+        field, url = link
+        override(field, links=[{"title": "Traces in Jaeger", "url": url, "targetBlank": True}])
+
+    # Grafana names a lone query's column "Value", and others "Value #<refId>".
+    headings = {f"Value #{heading}": heading for heading, _, _ in columns}
+    headings["Value"] = columns[0][0]
+    transformations = [
+        {"id": "merge", "options": {}},
+        {"id": "organize", "options": {"excludeByName": {"Time": True}, "renameByName": headings}},
+    ]
+    options = {"frameIndex": 0, "showHeader": True, "sortBy": [{"displayName": columns[0][0], "desc": True}]}
+    return panel(
+        "table", title, description, targets, options, {"noValue": "--"}, overrides,
+        transformations=transformations,
+    )
+
+
+def traces(**tags):
+    """A Jaeger search for a row. Tags map span attributes to the row's fields."""
+
+    def field(name):
+        return "${__data.fields." + name + ":percentencode}"
+
+    url = "${jaeger:raw}/search?service=" + field("service_name")
+    url += "&lookback=custom&start=${__from}000&end=${__to}000"
+    if tags:
+        pairs = "%2C".join(f"%22{key}%22%3A%22{field(name)}%22" for key, name in tags.items())
+        url += f"&tags=%7B{pairs}%7D"
+    return url
+
+
+def breakdown(title, description, by, link=None):
+    columns = [
+        ("Spend", USD, total(spend(), by)),
+        ("Coverage", RATIO, coverage(by)),
+        ("Calls", NUMBER, total(calls(), by)),
+        ("Input", NUMBER, total(all_input(), by)),
+        ("Cache read", NUMBER, total(tokens("cache_read_input"), by)),
+        ("Cache write", NUMBER, total(tokens("cache_write_input"), by)),
+        ("Output", NUMBER, total(tokens("output"), by)),
+        ("Reasoning", NUMBER, total(tokens("reasoning_output"), by)),
+    ]
+    return table(title, description, columns, link)
+
+
+def percentiles(title, description, *histograms):
+    columns = [(f"p{rank}", SECONDS, percentile(rank / 100, histograms)) for rank in (50, 95)]
+    return table(title, f"{description} Estimated from buckets, the last of which ends at 81.92 s.", columns)
+
+
+FAILED = 'tracing_llm_outcome="error"'
+STEP = "$__interval"
+
+# Each row is its height and its panels, which share the width evenly.
+ROWS = [
+    (4, [
+        stat("Spend", "Cost of the priced calls. A lower bound unless coverage is 100%.", total(spend()), USD),
+        stat("Coverage", "Share of calls that are measured and priced, or cannot have been billed.",
+             coverage(), RATIO, WARN_UNLESS_ALL),
+        stat("Unpriced calls", "Calls that may have been billed and still have no cost.",
+             open_gaps("unpriced"), thresholds=WARN_IF_ANY),
+        stat("Uncovered calls", "Calls that may have been billed and are still unmeasured or unpriced.",
+             open_gaps("uncovered"), thresholds=WARN_IF_ANY),
+        stat("Calls", "Every call once, failed attempts and embeddings included.", total(calls())),
+        stat("Errors", "Calls that ended in an error.", count(calls(FAILED)), thresholds=WARN_IF_ANY),
+    ]),
+    (4, [
+        stat("Input tokens", "Includes cache reads, cache writes and embeddings.", total(all_input())),
+        stat("Cache read tokens", "Part of the input.", total(tokens("cache_read_input"))),
+        stat("Cache write tokens", "Part of the input.", total(tokens("cache_write_input"))),
+        stat("Output tokens", "Includes reasoning.", total(tokens("output"))),
+        stat("Reasoning tokens", "Part of the output.", total(tokens("reasoning_output"))),
+        stat("Cache hit rate", "Cache reads over input tokens, embeddings apart. No data if no read was reported.",
+             cache_hit_rate(), RATIO),
+    ]),
+    (8, [
+        bars("Spend over time", "Spend in each interval, by usage id.", USD,
+             ("A", "{{usage_id}}", total(spend(STEP), "usage_id"))),
+        bars("Tokens over time", "Tokens in each interval.", NUMBER,
+             ("Input", "Input", total(all_input(STEP))),
+             ("Output", "Output", total(tokens("output", STEP)))),
+    ]),
+    (7, [breakdown("By usage id", "What the calls were for.", "usage_id")]),
+    (7, [breakdown("By model", "The response's model, else the request's.", "model")]),
+    (6, [breakdown("By service", "A service links to its traces.", "service_name", ("service_name", traces()))]),
+    (7, [
+        percentiles("Latency", "Length of a call, by model.",
+                    "gen_ai_client_inference_duration", "gen_ai_client_embeddings_duration"),
+        percentiles("Time to first chunk", "Streamed calls, by model.",
+                    "gen_ai_client_inference_time_to_first_chunk"),
+    ]),
+    (7, [
+        table("Traces", "A usage id links to its traces.",
+              [("Calls", NUMBER, total(calls(), "service_name, usage_id"))],
+              ("usage_id", traces(usage_id="usage_id"))),
+        table("Errors by type", "An error type links to its traces.",
+              [("Calls", NUMBER, total(calls(FAILED), "service_name, error_type"))],
+              ("error_type", traces(**{"error.type": "error_type"}))),
+    ]),
+    (6, [
+        table("Calls by state", "How far each call was measured when it was first seen.",
+              [("Calls", NUMBER, total(calls(), "tracing_llm_state"))]),
+        stat("Duplicates suppressed", "Further sightings of calls that were already counted.",
+             count(added(select("tracing_llm_duplicates_total")))),
+        stat("Losses", "Spans, metric exports, ledger records and calls that the layer lost, under any usage id.",
+             count(added("tracing_llm_losses_total{" + SERVICE + "}")), thresholds=WARN_IF_ANY),
+    ]),
+]
+
+
+def layout():
+    panels, y = [], 0
+    for height, row in ROWS:
+        width = 24 // len(row)
+        for column, body in enumerate(row):
+            position = {"x": column * width, "y": y, "w": width, "h": height}
+            panels.append({"id": len(panels) + 1, "gridPos": position, **body})
+        y += height
+    return panels
+
+
+# Variables
+
+
+def variable(kind, name, label, query, text, value=None, **rest):
+    current = {"text": text, "value": value or text}
+    return {"type": kind, "name": name, "label": label, "query": query, "current": current, **rest}
+
+
+def label_filter(name, label, query):
+    return variable(
+        "query", name, label, query, "All", "$__all",
+        datasource=PROMETHEUS, refresh=2, sort=1, multi=True, includeAll=True, allValue=".*",
+    )
+
+
+DASHBOARD = {
+    "uid": "tracing-llm",
+    "title": "LLM usage",
+    "description": "Spend, tokens and coverage of the calls metered by tracing-llm.",
+    "tags": ["tracing-llm"],
+    "schemaVersion": 41,
+    "time": {"from": "now-1h", "to": "now"},
+    "refresh": "10s",
+    "annotations": {"list": []},
+    "templating": {
+        "list": [
+            variable("datasource", "datasource", "Data source", "prometheus", "Prometheus", "prometheus"),
+            label_filter("service", "Service", "label_values(tracing_llm_calls_total, service_name)"),
+            label_filter("usage_id", "Usage id", "label_values(tracing_llm_calls_total{" + SERVICE + "}, usage_id)"),
+            variable(
+                "custom", "lookback", "Longest silence", "90d,7d,1d,1h", "90d",
+                description="Totals are exact for a process that went up to this long between exports. "
+                "Shorter is faster.",
+            ),
+            variable("textbox", "jaeger", "Jaeger", "http://localhost:16686", "http://localhost:16686"),
+        ]
+    },
+    "panels": layout(),
+}
+
+if __name__ == "__main__":
+    print(json.dumps(DASHBOARD, indent=2))
