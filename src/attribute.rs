@@ -23,6 +23,7 @@ pub(crate) const COST_CURRENCY: &str = "gen_ai.usage.cost.currency";
 pub(crate) const COST_SOURCE: &str = "gen_ai.usage.cost.source";
 pub(crate) const STATE: &str = "tracing_llm.state";
 pub(crate) const OUTCOME: &str = "tracing_llm.outcome";
+pub(crate) const DUPLICATE: &str = "tracing_llm.duplicate";
 
 pub(crate) const USAGE_PREFIX: &str = "gen_ai.usage.";
 

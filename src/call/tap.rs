@@ -33,7 +33,12 @@ pub(crate) struct Tap {
 }
 
 impl Tap {
-    pub(super) fn new(format: Format, record: Record, request: RequestFacts, time: Option<Timestamp>) -> Self {
+    pub(super) fn new(
+        format: Format,
+        record: Record,
+        request: RequestFacts,
+        time: Option<Timestamp>,
+    ) -> Self {
         Self {
             scanner: Scanner::new(format, record.provider.as_deref()),
             record,
@@ -143,7 +148,9 @@ impl Tap {
         if let Some(cost) = reading.stated_cost {
             record.set_cost(cost, CostSource::Provider);
         }
-        if let Some(usage) = self.own_counts.filter(|usage| usage.has_tokens() && record.state != State::Measured) {
+        if let Some(usage) =
+            self.own_counts.filter(|usage| usage.has_tokens() && record.state != State::Measured)
+        {
             record.set_claimed_usage(usage);
             if !saw_response {
                 record.source = Source::Span;
@@ -176,12 +183,15 @@ fn warn_if_usage_was_not_sent(record: &Record, meter: &Meter) {
     if (record.state, record.outcome) != (State::Unreported, Outcome::Ok) {
         return;
     }
-    let host = record.server_address.as_deref().unwrap_or("HOST");
+    let host = record.server_address.as_deref();
     meter.vitals.warn_once(("no usage", host), || {
-        format!(
-            "a stream from {host} ended without usage, so the call is `unreported`. Send \
-             `stream_options.include_usage`, or let the adapter do so by adding this to the file in \
-             TRACING_LLM_PRICES: hosts.{host:?}.include_usage = true"
-        )
+        let cause = "a stream ended without usage, so the call is `unreported`. Send `stream_options.include_usage`";
+        match host {
+            Some(host) => format!(
+                "{cause}, or let the adapter do so: add this to the file that TRACING_LLM_PRICES names:\n\
+                 [[plan]]\nhost = {host:?}\ninclude_usage = true"
+            ),
+            None => cause.to_owned(),
+        }
     });
 }

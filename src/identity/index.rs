@@ -62,7 +62,8 @@ impl Index {
         let id = Key::of_id(&record.id);
         let by_id = self.position_of(id);
         let known = by_id.and_then(|position| self.slot(position));
-        let (same_id, mut link) = (known.map(|slot| slot.entry), known.map_or(Link::None, |s| s.link));
+        let (same_id, mut link) =
+            (known.map(|slot| slot.entry), known.map_or(Link::None, |s| s.link));
         let mut after = same_id.map_or(entry, |known| known.combine(entry));
 
         let response = Key::of_response(record).filter(|_| matches!(link, Link::None));

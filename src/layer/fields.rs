@@ -17,7 +17,9 @@ use crate::{
     attribute::*,
     meter::{Meter, Sighting, Timing},
     price::canonical_provider,
-    record::{CostSource, Detail, Details, Name, Outcome, Record, Source, State, Unreadable, Usage, Usd},
+    record::{
+        CostSource, Detail, Details, Name, Outcome, Record, Source, State, Unreadable, Usage, Usd,
+    },
 };
 
 /// What a span passes down to the calls beneath it.
@@ -48,7 +50,9 @@ pub(super) enum Role {
     /// It only names things.
     Scope,
     /// A call, or a wrapper around calls.
-    Inference { embedding: bool },
+    Inference {
+        embedding: bool,
+    },
     /// An agent, a workflow or any other step that is not inference. Its usage is a roll-up.
     Agent,
     Tool,
@@ -103,12 +107,20 @@ impl Fields {
             Some(operation) => Role::Inference { embedding: operation == "embeddings" },
             None if self.tool_name.is_some() => Role::Tool,
             None if self.names.agent_name.is_some() => Role::Agent,
-            None if self.declares_usage || self.declares_operation => Role::Inference { embedding: false },
+            None if self.declares_usage || self.declares_operation => {
+                Role::Inference { embedding: false }
+            }
             None => Role::Scope,
         }
     }
 
-    pub(super) fn sighting(&self, meter: &Meter, ending: Ending, time: Timestamp, duration: Duration) -> Sighting {
+    pub(super) fn sighting(
+        &self,
+        meter: &Meter,
+        ending: Ending,
+        time: Timestamp,
+        duration: Duration,
+    ) -> Sighting {
         let host = self.server_address.as_deref().map(|host| Name::from(host.to_ascii_lowercase()));
         let provider = match &host {
             Some(host) => meter.provider_at(host, self.server_port, ""),
@@ -135,7 +147,10 @@ impl Fields {
         } else if self.counts.iter().flatten().any(|count| *count != Ok(0)) {
             // Nothing but zeros is how clients without optional counts say that none came.
             let counts = self.counts.map(|count| count?.ok());
-            record.set_claimed_usage(Usage { details: self.details.clone(), ..Usage::from_counts(counts) });
+            record.set_claimed_usage(Usage {
+                details: self.details.clone(),
+                ..Usage::from_counts(counts)
+            });
         }
         if ending == Ending::Cancelled && !failed && record.state != State::Measured {
             record.outcome = Outcome::Cancelled;
@@ -144,7 +159,8 @@ impl Fields {
         if let Some(cost) = stated.and_then(Usd::for_one_call) {
             record.set_cost(cost, CostSource::Provider);
         }
-        let first_chunk = self.first_chunk.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let first_chunk =
+            self.first_chunk.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         Sighting::new(record, Timing { duration, first_chunk })
     }
 
@@ -184,7 +200,9 @@ impl Fields {
             _ => {
                 if let Some(kind) = COUNTS.iter().position(|[count, _]| *count == name) {
                     self.counts[kind] = value.count();
-                } else if let Some((detail, _)) = DETAILS.iter().find(|(_, [count, _])| *count == name) {
+                } else if let Some((detail, _)) =
+                    DETAILS.iter().find(|(_, [count, _])| *count == name)
+                {
                     self.set_detail(*detail, value);
                 }
             }

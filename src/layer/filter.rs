@@ -1,9 +1,15 @@
 //! Which spans the layer asks for.
 
-use tracing::{Metadata, level_filters::LevelFilter, subscriber::Interest};
-use tracing_subscriber::layer::{Context, Filter};
+use tracing::{Metadata, Subscriber, level_filters::LevelFilter, subscriber::Interest};
+use tracing_subscriber::{
+    Layer,
+    layer::{Context, Filter},
+    registry::LookupSpan,
+};
 
 use crate::attribute::USAGE_ID;
+
+pub(crate) type BoxedLayer<S> = Box<dyn Layer<S> + Send + Sync>;
 
 pub(crate) fn is_metered(metadata: &Metadata<'_>) -> bool {
     let mut fields = metadata.fields().iter().map(|field| field.name());
@@ -28,8 +34,19 @@ impl<S> Filter<S> for Metered {
     }
 }
 
-/// `tracing_subscriber::fmt().finish()` panics when it is given a filtered layer, and only its name
-/// says so. It always has a global filter, so ours is not needed to keep other spans off.
-pub(crate) fn supports_layer_filters<S>() -> bool {
-    !std::any::type_name::<S>().contains("tracing_subscriber::fmt::Subscriber")
+/// Gives `layer` a filter of its own, where the subscriber allows that.
+pub(crate) fn filtered<S>(
+    layer: impl Layer<S> + Send + Sync,
+    filter: impl Filter<S> + Send + Sync + 'static,
+) -> BoxedLayer<S>
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    // `tracing_subscriber::fmt().finish()` panics when it is given a filtered layer, and only its
+    // name says so. It always has a global filter, so ours is not needed to keep other spans off.
+    if std::any::type_name::<S>().contains("tracing_subscriber::fmt::Subscriber") {
+        layer.boxed()
+    } else {
+        layer.with_filter(filter).boxed()
+    }
 }

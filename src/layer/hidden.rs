@@ -29,7 +29,8 @@ impl HiddenScope {
         }
 
         let scope = Self { node: Arc::clone(node), outside: Span::current().id() };
-        let _restore = Restore(CURRENT.try_with(|current| current.replace(Some(scope))).ok().flatten());
+        let _restore =
+            Restore(CURRENT.try_with(|current| current.replace(Some(scope))).ok().flatten());
         work()
     }
 

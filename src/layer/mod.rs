@@ -19,7 +19,7 @@ use tracing_subscriber::{
 };
 
 pub(crate) use fields::Names;
-pub(crate) use filter::{Metered, is_metered, supports_layer_filters};
+pub(crate) use filter::{BoxedLayer, Metered, filtered, is_metered};
 pub(crate) use hidden::HiddenScope;
 pub(crate) use node::{Ending, Node};
 pub(crate) use tree::Tree;
@@ -34,7 +34,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for MeteringLayer {
         self.0.dispatch.get_or_init(|| dispatch.downgrade());
     }
 
-    fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+    fn on_new_span(
+        &self,
+        attributes: &span::Attributes<'_>,
+        id: &span::Id,
+        context: Context<'_, S>,
+    ) {
         let metadata = attributes.metadata();
         if metadata.target() == CALL_TARGET || !is_metered(metadata) {
             return;

@@ -120,7 +120,8 @@ impl Attempts {
             record.source = outer.source;
         }
         if record.server_address.is_none() && outer.server_address.is_some() {
-            (record.server_address, record.server_port) = (outer.server_address.clone(), outer.server_port);
+            (record.server_address, record.server_port) =
+                (outer.server_address.clone(), outer.server_port);
             record.provider.clone_from(&outer.provider);
         } else if outer.source.is_wire() && record.provider.is_none() {
             record.provider.clone_from(&outer.provider);
@@ -169,7 +170,8 @@ impl Response {
         }
         let by_counts = differ(&self.input, &other.input) || differ(&self.output, &other.output);
         // A client's typed chunks can lose counts, so a long id that agrees has the last word.
-        let same_long_id = self.id == other.id && self.id.as_deref().is_some_and(is_unique_response_id);
+        let same_long_id =
+            self.id == other.id && self.id.as_deref().is_some_and(is_unique_response_id);
         self.tapped && other.tapped && !same_long_id && (differ(&self.id, &other.id) || by_counts)
     }
 }

@@ -146,9 +146,12 @@ impl Node {
             return self.release(None);
         }
         // The lock keeps the span from closing on another thread meanwhile.
-        let exported = self.span.as_ref().and_then(|span| ExportedSpan::find(span, &self.tree.dispatch));
+        let exported = self.span.as_ref().and_then(|span| ExportedSpan::find(span, &self.tree));
         let (meter, duration) = (&self.tree.meter, self.started.elapsed());
-        let tap = state.tap.take().ok_or_else(|| state.fields.sighting(meter, ending, self.time, duration));
+        let tap = state
+            .tap
+            .take()
+            .ok_or_else(|| state.fields.sighting(meter, ending, self.time, duration));
         let step_name = match role {
             Role::Tool => state.fields.tool_name.clone(),
             _ => state.fields.names.agent_name.clone(),
@@ -166,7 +169,12 @@ impl Node {
         (record.trace_id, record.span_id) = exported.as_ref().and_then(ExportedSpan::ids).unzip();
         inspect(record);
         if let (Role::Agent | Role::Tool, Some(sink)) = (role, &meter.sink) {
-            sink.activity(&Activity { is_tool: role == Role::Tool, name: step_name.as_ref(), record, duration });
+            sink.activity(&Activity {
+                is_tool: role == Role::Tool,
+                name: step_name.as_ref(),
+                record,
+                duration,
+            });
         }
 
         let is_call = matches!(role, Role::Inference { .. });

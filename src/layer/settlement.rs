@@ -2,8 +2,15 @@
 
 use std::mem;
 
-use super::{Node, fields::Role, nesting::{Attempts, Beneath}};
-use crate::{meter::Sighting, record::{Record, State}};
+use super::{
+    Node,
+    fields::Role,
+    nesting::{Attempts, Beneath},
+};
+use crate::{
+    meter::Sighting,
+    record::{Record, State},
+};
 
 pub(super) struct Settlement<'a> {
     pub(super) node: &'a Node,
@@ -25,7 +32,9 @@ impl Settlement<'_> {
                 let superseded = self.attempts.extend(attempt);
                 superseded.into_iter().chain(finished).for_each(|call| self.count(call));
             }
-            own => self.attempts.take_open().into_iter().chain(own).for_each(|call| self.count(call)),
+            own => {
+                self.attempts.take_open().into_iter().chain(own).for_each(|call| self.count(call))
+            }
         }
         let finished = match wrapper {
             Some(wrapper) => wrapper.add_attempts(mem::take(&mut self.attempts)),
@@ -39,7 +48,9 @@ impl Settlement<'_> {
         let has_counts = own.state != State::Unreported;
         match self.role {
             Role::Scope => false,
-            Role::Agent | Role::Tool => has_counts && !self.beneath.has_usage && !self.has_child_process,
+            Role::Agent | Role::Tool => {
+                has_counts && !self.beneath.has_usage && !self.has_child_process
+            }
             Role::Inference { .. } => {
                 let says_something = match own.operation.as_deref() {
                     // By the conventions, a fetch's span has no usage and is no spend.
@@ -57,7 +68,9 @@ impl Settlement<'_> {
         self.attempts.complete_with(&own);
         let meter = &self.node.tree().meter;
         let child_will_record_it = self.has_child_process && meter.ledger.is_some();
-        if Beneath::of(&own).exceeds(self.beneath.plus(self.attempts.open_usage())) && !child_will_record_it {
+        if Beneath::of(&own).exceeds(self.beneath.plus(self.attempts.open_usage()))
+            && !child_will_record_it
+        {
             meter.note_unattributed(&own.record);
         }
         own.conclude(None);

@@ -1,14 +1,21 @@
 //! What all the nodes of one layer share.
 
-use std::sync::{
-    Arc, Mutex, OnceLock, Weak,
-    atomic::{AtomicUsize, Ordering},
+use std::{
+    path::PathBuf,
+    ptr,
+    sync::{
+        Arc, Mutex, OnceLock, Weak,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use slab::Slab;
-use tracing::{Level, dispatcher::WeakDispatch};
+use tracing::{
+    Dispatch, Level,
+    dispatcher::{self, WeakDispatch},
+};
 
-use super::{Ending, Names, Node};
+use super::{Ending, MeteringLayer, Names, Node};
 use crate::{content::Content, meter::Meter, sync::lock};
 
 const SHARDS: usize = 16;
@@ -21,6 +28,8 @@ pub(crate) struct Tree {
     pub(crate) time_chunks: bool,
     /// What a parent process handed down.
     pub(crate) inherited: Names,
+    /// To be handed to child processes.
+    pub(crate) plans_path: Option<PathBuf>,
     pub(crate) dispatch: OnceLock<WeakDispatch>,
     /// The spans that have not ended, for shutdown to find.
     pub(crate) open: OpenNodes,
@@ -41,6 +50,20 @@ pub(super) struct Ticket {
 }
 
 impl Tree {
+    /// The subscriber that holds the layer.
+    pub(crate) fn dispatch(&self) -> Option<Dispatch> {
+        // A subscriber in a `Box` or an `Arc` does not tell its layers.
+        if self.dispatch.get().is_none() && self.is_in_default_subscriber() {
+            self.dispatch.get_or_init(|| dispatcher::get_default(Dispatch::downgrade));
+        }
+        self.dispatch.get()?.upgrade()
+    }
+
+    pub(crate) fn is_in_default_subscriber(&self) -> bool {
+        let is_ours = |MeteringLayer(tree): &MeteringLayer| ptr::eq(&**tree, self);
+        dispatcher::get_default(|dispatch| dispatch.downcast_ref().is_some_and(is_ours))
+    }
+
     pub(super) fn register(&self, node: Weak<Node>) -> Ticket {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static SHARD: usize = THREADS.fetch_add(1, Ordering::Relaxed) % SHARDS);
@@ -63,8 +86,8 @@ impl Tree {
 
     /// Finds out whether a global filter has been hiding spans, in case no call of ours noticed.
     pub(crate) fn probe_global_filter(&self) {
-        let Some(dispatch) = self.dispatch.get().and_then(WeakDispatch::upgrade) else { return };
-        tracing::dispatcher::with_default(&dispatch, || {
+        let Some(dispatch) = self.dispatch() else { return };
+        dispatcher::with_default(&dispatch, || {
             if !tracing::span_enabled!(target: "tracing_llm::probe", Level::INFO, usage_id) {
                 self.warn_of_global_filter();
             }

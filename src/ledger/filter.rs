@@ -24,8 +24,14 @@ impl Names {
         self.services.entry(entry.measure.service).or_insert_with(service);
     }
 
-    pub(super) fn learn_origin(&mut self, origin: &Origin, usage_id: &Name, conversation: Option<&Name>) {
-        let conversation = origin.conversation.zip(conversation).filter(|_| self.keep_conversations);
+    pub(super) fn learn_origin(
+        &mut self,
+        origin: &Origin,
+        usage_id: &Name,
+        conversation: Option<&Name>,
+    ) {
+        let conversation =
+            origin.conversation.zip(conversation).filter(|_| self.keep_conversations);
         for (label, name) in conversation.into_iter().chain([(origin.usage_id, usage_id)]) {
             self.labels.entry(label).or_insert_with(|| name.clone());
         }
@@ -63,7 +69,8 @@ pub(super) struct Cell {
 impl Cell {
     pub(super) fn new(origin: &Origin, service: Option<Label>, by: &[Dimension]) -> Self {
         let by = |dimension| by.contains(&dimension);
-        let day = || Some(Offset::UTC.to_datetime(Timestamp::from_microsecond(origin.time).ok()?).date());
+        let day =
+            || Some(Offset::UTC.to_datetime(Timestamp::from_microsecond(origin.time).ok()?).date());
         Self {
             usage_id: by(Dimension::UsageId).then_some(origin.usage_id),
             conversation: origin.conversation.filter(|_| by(Dimension::Conversation)),
@@ -84,7 +91,10 @@ impl Filter {
     pub(super) fn admits(&self, origin: &Origin, service: Option<Label>, names: &Names) -> bool {
         let has = |(dimension, wanted): &(Dimension, Name)| match dimension {
             Dimension::Conversation => origin.conversation == Some(Label::of(wanted)),
-            _ => names.value(&Cell::new(origin, service, &[*dimension]), *dimension).as_ref() == Some(wanted),
+            _ => {
+                names.value(&Cell::new(origin, service, &[*dimension]), *dimension).as_ref()
+                    == Some(wanted)
+            }
         };
         self.since.is_none_or(|since| origin.time >= since.as_microsecond())
             && self.until.is_none_or(|until| origin.time < until.as_microsecond())

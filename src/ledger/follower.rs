@@ -22,7 +22,10 @@ impl Follower {
 
     /// Visits the lines added since the last call, with their numbers and whether they may have been
     /// visited before. After an error, the next call carries on behind it.
-    pub(crate) fn read_new(&mut self, visit: impl FnMut(u64, Line, bool)) -> Result<(), LedgerError> {
+    pub(crate) fn read_new(
+        &mut self,
+        visit: impl FnMut(u64, Line, bool),
+    ) -> Result<(), LedgerError> {
         self.try_read_new(visit).map_err(|cause| LedgerError::new(&self.path, cause))
     }
 
@@ -33,7 +36,8 @@ impl Follower {
             _ => return Ok(()),
         };
         let identity = FileIdentity::of(&now);
-        let replaced = |(was, lines): &mut (_, Lines<_>)| *was != identity || lines.offset() > now.len();
+        let replaced =
+            |(was, lines): &mut (_, Lines<_>)| *was != identity || lines.offset() > now.len();
         self.rereading |= self.open.take_if(replaced).is_some();
         let (_, lines) = match &mut self.open {
             Some(open) if open.1.offset() == now.len() => return Ok(()),

@@ -82,7 +82,9 @@ fn parse_one(bytes: &[u8]) -> Result<Line, Refusal> {
         groups: Option<IgnoredAny>,
     }
     match serde_json::from_str(text).unwrap_or_default() {
-        Outline { v: Some(version), .. } if version > VERSION.into() => Err(Refusal::Newer { version }),
+        Outline { v: Some(version), .. } if version > VERSION.into() => {
+            Err(Refusal::Newer { version })
+        }
         Outline { v: None, total: Some(_), groups: Some(_), .. } => Err(Refusal::Summary),
         Outline { v: Some(0), .. } => Ok(damaged("there is no format version 0")),
         Outline { note: Some(_), .. } => {

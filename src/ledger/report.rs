@@ -142,7 +142,9 @@ impl<'a> Report<'a> {
         let (filter, mut listed) = (self.filter.clone(), HashSet::new());
         self.each_line(|_, _, line, _| {
             let Line::Record(mut record) = line else { return ControlFlow::Continue(()) };
-            let Some((position, call)) = union.index.get(&record.id) else { return ControlFlow::Continue(()) };
+            let Some((position, call)) = union.index.get(&record.id) else {
+                return ControlFlow::Continue(());
+            };
             if call.measure != Entry::of(&record).measure
                 || !filter.admits(&call.origin, Some(call.measure.service), &union.names)
                 || !listed.insert(position)
@@ -174,13 +176,19 @@ impl<'a> Report<'a> {
                 Line::Record(record) => {
                     let entry = Entry::of(&record);
                     union.names.learn(&record, &entry);
-                    union.index.admit(&record, if priced_late { entry.priced_late() } else { entry });
+                    union
+                        .index
+                        .admit(&record, if priced_late { entry.priced_late() } else { entry });
                 }
                 Line::Note(note) => drop(union.notes.insert(Key::of_id(&note.id), note)),
                 Line::Damaged(cause) => {
                     union.damaged += 1;
                     if union.damaged_lines.len() < Reading::MAX_DAMAGED_LINES {
-                        union.damaged_lines.push(DamagedLine { path: path.to_owned(), line: number, cause });
+                        union.damaged_lines.push(DamagedLine {
+                            path: path.to_owned(),
+                            line: number,
+                            cause,
+                        });
                     }
                 }
             }
@@ -196,7 +204,8 @@ impl<'a> Report<'a> {
     ) -> Result<(), LedgerError> {
         let mut flow = ControlFlow::Continue(());
         for path in &self.paths {
-            let mut lines = Lines::new(File::open(path).map_err(|error| LedgerError::new(path, error))?);
+            let mut lines =
+                Lines::new(File::open(path).map_err(|error| LedgerError::new(path, error))?);
             let mut more = true;
             while more && flow.is_continue() {
                 let offset = lines.offset();

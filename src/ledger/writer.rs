@@ -84,7 +84,10 @@ pub(crate) fn encode(line: &impl Serialize, lines: &mut Vec<u8>) {
 
 /// Tells a file from another that has taken its path.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct FileIdentity(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] Option<std::time::SystemTime>);
+pub(super) struct FileIdentity(
+    #[cfg(unix)] (u64, u64),
+    #[cfg(not(unix))] Option<std::time::SystemTime>,
+);
 
 impl FileIdentity {
     #[cfg(unix)]

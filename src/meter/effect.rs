@@ -36,10 +36,13 @@ impl Effect {
             Usage::from_counts(std::array::from_fn(|kind| grown(kind).filter(|count| *count > 0)))
         };
         let cost = match (before.and_then(Entry::cost), after.cost()) {
-            (Some((was, _)), Some((now, source))) => (now > was).then(|| (now.saturating_sub(was), source)),
+            (Some((was, _)), Some((now, source))) => {
+                (now > was).then(|| (now.saturating_sub(was), source))
+            }
             (_, now) => now,
         };
-        let gap = |is_open: fn(&Entry) -> bool| match (before.is_some_and(is_open), is_open(after)) {
+        let gap = |is_open: fn(&Entry) -> bool| match (before.is_some_and(is_open), is_open(after))
+        {
             (false, true) => Gap::Opened,
             (true, false) => Gap::Closed,
             _ => Gap::Unchanged,

@@ -6,7 +6,7 @@ use std::{
     io::{self, Write as _},
     sync::{
         Mutex, OnceLock,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
@@ -56,6 +56,8 @@ type LossListener = Box<dyn Fn(Loss, u64) + Send + Sync>;
 pub(crate) struct Vitals {
     pub(crate) exported_spans: AtomicU64,
     pub(crate) metric_exports: AtomicU64,
+    /// Our span processor has been seen at work.
+    pub(crate) has_span_processor: AtomicBool,
     pub(crate) on_loss: OnceLock<LossListener>,
     losses: [AtomicU64; 5],
     warnings: Mutex<(HashSet<u64>, Vec<String>)>,
@@ -70,7 +72,11 @@ impl Vitals {
     }
 
     /// Gives the first warning on each topic.
-    pub(crate) fn warn_once<M: Into<Option<String>>>(&self, topic: impl Hash, message: impl FnOnce() -> M) {
+    pub(crate) fn warn_once<M: Into<Option<String>>>(
+        &self,
+        topic: impl Hash,
+        message: impl FnOnce() -> M,
+    ) {
         let mut hasher = DefaultHasher::new();
         topic.hash(&mut hasher);
         let mut warnings = lock(&self.warnings);
@@ -100,7 +106,7 @@ impl Vitals {
 }
 
 /// Logs a warning, or prints it if no layer would: it may be about the very filter that hides it.
-pub(crate) fn warn(message: &str) {
+fn warn(message: &str) {
     if tracing::event_enabled!(target: "tracing_llm", Level::WARN) {
         tracing::warn!(target: "tracing_llm", parent: None, "{message}");
     } else {

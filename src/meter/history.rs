@@ -78,11 +78,12 @@ impl Meter {
         let is_running = |meter: &Arc<Self>| {
             meter.ledger.as_ref().is_some_and(|ledger| !ledger.stopped.load(Ordering::Relaxed))
         };
-        let thread = thread::Builder::new().name("tracing-llm-ledger".to_owned()).spawn(move || {
-            while meter.upgrade().filter(is_running).map(|meter| meter.catch_up()).is_some() {
-                thread::park_timeout(POLL_INTERVAL);
-            }
-        })?;
+        let thread =
+            thread::Builder::new().name("tracing-llm-ledger".to_owned()).spawn(move || {
+                while meter.upgrade().filter(is_running).map(|meter| meter.catch_up()).is_some() {
+                    thread::park_timeout(POLL_INTERVAL);
+                }
+            })?;
         ledger.thread.get_or_init(|| thread.thread().clone());
         Ok(())
     }
@@ -105,7 +106,10 @@ impl Meter {
             Source::Fetch | Source::Replay => true,
             Source::Span | Source::Import => !ledger.history_is_read.load(Ordering::Acquire),
         };
-        if !may_be_unread || Key::of_response(record).is_none() || ledger.stopped.load(Ordering::Relaxed) {
+        if !may_be_unread
+            || Key::of_response(record).is_none()
+            || ledger.stopped.load(Ordering::Relaxed)
+        {
             self.write(ledger, priced.records());
             return Some(priced);
         }
@@ -130,7 +134,11 @@ impl Meter {
         None
     }
 
-    pub(super) fn write<'a, T: Serialize + 'a>(&self, ledger: &Ledger, items: impl IntoIterator<Item = &'a T>) {
+    pub(super) fn write<'a, T: Serialize + 'a>(
+        &self,
+        ledger: &Ledger,
+        items: impl IntoIterator<Item = &'a T>,
+    ) {
         let mut outbox = lock(&ledger.outbox);
         let Outbox { writer, lost, lines } = &mut *outbox;
         lines.clear();

@@ -92,7 +92,11 @@ pub(crate) struct Annotation {
 type Waiter = Box<dyn FnOnce(&Annotation, &Verdict) + Send>;
 
 impl Annotation {
-    pub(crate) fn new(is_call: bool, description: Option<Description>, content: Option<Content>) -> Self {
+    pub(crate) fn new(
+        is_call: bool,
+        description: Option<Description>,
+        content: Option<Content>,
+    ) -> Self {
         Self { is_call, description, content, verdict: OnceLock::new(), waiting: Mutex::default() }
     }
 

@@ -25,6 +25,17 @@ impl Name {
         (!text.is_empty()).then(|| text.into())
     }
 
+    /// Up to 16 bytes in hexadecimal.
+    pub(crate) fn hex(bytes: &[u8]) -> Self {
+        let mut digits = [0; 32];
+        for (pair, byte) in digits.chunks_exact_mut(2).zip(bytes) {
+            pair.copy_from_slice(
+                &[byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]),
+            );
+        }
+        str::from_utf8(&digits[..digits.len().min(bytes.len() * 2)]).unwrap_or_default().into()
+    }
+
     /// Formats without allocating when the result is short.
     pub(crate) fn format(arguments: fmt::Arguments<'_>) -> Self {
         let text = smol_str::format_smolstr!("{arguments}");

@@ -52,15 +52,24 @@ impl Usage {
 
     /// The inverse of [`Usage::counts`].
     pub(crate) fn from_counts(counts: [Option<u64>; 5]) -> Self {
-        let [input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens] = counts;
+        let [input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens] =
+            counts;
         let details = Details::default();
-        Self { input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens, details }
+        Self {
+            input_tokens,
+            cache_read_tokens,
+            cache_write_tokens,
+            output_tokens,
+            reasoning_tokens,
+            details,
+        }
     }
 
     /// Adds the usage of other work. A count stays unknown only if it is unknown in both.
     pub(crate) fn add(&mut self, other: &Self) {
         let (ours, theirs) = (self.counts(), other.counts());
-        let sum = |kind: usize| ours[kind].into_iter().chain(theirs[kind]).reduce(u64::saturating_add);
+        let sum =
+            |kind: usize| ours[kind].into_iter().chain(theirs[kind]).reduce(u64::saturating_add);
         let mut details = std::mem::take(&mut self.details);
         for (detail, count) in other.details.iter() {
             details.set(detail, details.get(detail).unwrap_or(0).saturating_add(count));

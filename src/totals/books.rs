@@ -75,12 +75,16 @@ impl Books {
             return;
         }
         match note.note {
-            NoteKind::Lost => self.gaps.lost_records = self.gaps.lost_records.saturating_add(note.count),
+            NoteKind::Lost => {
+                self.gaps.lost_records = self.gaps.lost_records.saturating_add(note.count)
+            }
             NoteKind::Unattributed => {
-                let origin = Origin::new(note.time, note.usage_id(), note.conversation_id.as_deref());
+                let origin =
+                    Origin::new(note.time, note.usage_id(), note.conversation_id.as_deref());
                 self.open_group(origin.usage_id, note.usage_id());
                 self.group(origin.usage_id).unattributed += 1;
-                Scope::all_of(&origin).for_each(|scope| self.spend.get_mut(scope).incomplete = true);
+                Scope::all_of(&origin)
+                    .for_each(|scope| self.spend.get_mut(scope).incomplete = true);
             }
         }
     }
@@ -129,7 +133,11 @@ impl Books {
         self.crossed.extend(crossed);
     }
 
-    fn remove_watches(&mut self, scope: Scope, wanted: impl Fn(u64, &Budget) -> bool) -> Vec<Crossing> {
+    fn remove_watches(
+        &mut self,
+        scope: Scope,
+        wanted: impl Fn(u64, &Budget) -> bool,
+    ) -> Vec<Crossing> {
         let Some(watches) = self.watches.get_mut(&scope) else { return Vec::new() };
         let removed = watches.extract_if(.., |(ticket, budget, _)| wanted(*ticket, budget));
         let removed = removed.map(|(_, _, crossing)| crossing).collect();

@@ -116,11 +116,13 @@ impl Summary {
                 merged.entry(key).or_default().add(&totals);
             }
         }
-        let mut groups: Vec<_> = merged.into_iter().map(|(key, totals)| Group { key, totals }).collect();
+        let mut groups: Vec<_> =
+            merged.into_iter().map(|(key, totals)| Group { key, totals }).collect();
         if gaps.any() {
             groups.iter_mut().for_each(|group| group.totals.coverage = Coverage::Partial);
         }
-        if groups.first().is_some_and(|group| !matches!(group.key.0[..], [(Dimension::Day, _), ..])) {
+        if groups.first().is_some_and(|group| !matches!(group.key.0[..], [(Dimension::Day, _), ..]))
+        {
             groups.sort_by_key(|group| Reverse(group.totals.cost_usd));
         }
         Self { coverage: total.coverage, total, groups }
@@ -170,8 +172,13 @@ impl Totals {
     }
 
     pub(super) fn with_coverage(mut self) -> Self {
-        let missing =
-            [self.unmeasured, self.unpriced, self.unattributed, self.lost_records, self.damaged_lines];
+        let missing = [
+            self.unmeasured,
+            self.unpriced,
+            self.unattributed,
+            self.lost_records,
+            self.damaged_lines,
+        ];
         self.coverage = match self.calls {
             _ if missing.iter().any(|count| *count > 0) => Coverage::Partial,
             0 => Coverage::NoData,

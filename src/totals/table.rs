@@ -36,19 +36,27 @@ impl Totals {
             (self.unreported, "came with no usage"),
             (self.unreadable, "could not be read"),
         ];
-        let refused_too = states.iter().map(|(calls, _)| calls).sum::<u64>().checked_sub(self.unmeasured);
+        let refused_too =
+            states.iter().map(|(calls, _)| calls).sum::<u64>().checked_sub(self.unmeasured);
         let states = states.iter().filter(|(calls, _)| *calls > 0);
-        let mut why: Vec<_> = states.map(|(calls, why)| format!("{} {why}", digits(*calls))).collect();
+        let mut why: Vec<_> =
+            states.map(|(calls, why)| format!("{} {why}", digits(*calls))).collect();
         match refused_too {
             None => why.push("the rest lack an input count".to_owned()),
             Some(0) => {}
-            Some(unbilled) => why.push(format!("but {} of those cannot have been billed", digits(unbilled))),
+            Some(unbilled) => {
+                why.push(format!("but {} of those cannot have been billed", digits(unbilled)))
+            }
         }
         let unmeasured = format!("not fully measured: {}", why.join(", "));
         [
             (self.unmeasured, "call", unmeasured.as_str()),
             (self.unpriced, "call", "not priced: no usage, or no rate for the host or model"),
-            (self.unattributed, "span", "claimed more usage than the calls beneath; it is not added"),
+            (
+                self.unattributed,
+                "span",
+                "claimed more usage than the calls beneath; it is not added",
+            ),
             (self.lost_records, "record", "lost before reaching the ledger"),
             (self.damaged_lines, "ledger line", "damaged and skipped"),
             (self.duplicates, "duplicate sighting", "not counted again"),
@@ -62,7 +70,8 @@ impl Totals {
     }
 
     fn cells(&self, has_gaps: bool) -> [String; 9] {
-        let bound = if has_gaps || self.unmeasured > 0 || self.unattributed > 0 { "≥ " } else { "" };
+        let bound =
+            if has_gaps || self.unmeasured > 0 || self.unattributed > 0 { "≥ " } else { "" };
         let tokens = |count: Option<u64>| {
             count.map_or_else(|| UNKNOWN.to_owned(), |count| format!("{bound}{}", digits(count)))
         };
@@ -87,7 +96,8 @@ impl fmt::Display for Summary {
             return f.write_str("No data: no calls are recorded.");
         }
         let dimensions = self.groups.first().into_iter().flat_map(|group| group.key.iter());
-        let mut heading: Vec<_> = dimensions.map(|(name, _)| name.as_str().replace('_', " ")).collect();
+        let mut heading: Vec<_> =
+            dimensions.map(|(name, _)| name.as_str().replace('_', " ")).collect();
         let key_columns = heading.len().max(1);
         let has_gaps = self.total.lost_records > 0 || self.total.damaged_lines > 0;
         let row = |mut cells: Vec<String>, figures: [String; 9]| {
@@ -98,7 +108,8 @@ impl fmt::Display for Summary {
         heading = row(heading, HEADINGS.map(str::to_owned));
         let total = row(vec!["total".to_owned()], self.total.cells(has_gaps));
         let groups = self.groups.iter().map(|group| {
-            let key = group.key.iter().map(|(_, name)| name.map_or(UNKNOWN.to_owned(), |n| inert(n)));
+            let key =
+                group.key.iter().map(|(_, name)| name.map_or(UNKNOWN.to_owned(), |n| inert(n)));
             row(key.collect(), group.totals.cells(has_gaps))
         });
         let groups: Vec<_> = groups.collect();

@@ -1,0 +1,203 @@
+//! Feeds synchronous instruments with what is left after deduplication.
+
+mod instruments;
+mod series;
+
+use std::{sync::OnceLock, time::Duration};
+
+use opentelemetry::{
+    KeyValue,
+    metrics::{BoundHistogram, Histogram, Meter},
+};
+
+use instruments::Instruments;
+#[cfg(feature = "otlp")]
+pub(super) use series::MAX_LABEL_SETS;
+use series::{Series, SeriesTable, common_labels};
+
+use crate::{
+    attribute::*,
+    meter::{Activity, Effect, Gap, Sink, Timing, Vitals},
+    record::{Detail, Outcome, Record, Source, State, Usage},
+};
+
+const MODALITIES: [&str; 4] = ["text", "image", "audio", "unknown"];
+
+/// The known modalities of each count, in the order of [`Usage::counts`].
+const PARTS: [&[Detail]; 5] = [
+    &[Detail::InputText, Detail::InputImage, Detail::InputAudio],
+    &[Detail::CacheReadText, Detail::CacheReadImage, Detail::CacheReadAudio],
+    &[],
+    &[Detail::OutputText, Detail::OutputImage, Detail::OutputAudio],
+    &[],
+];
+const INPUT: usize = 0;
+const REASONING: usize = 4;
+
+pub(super) struct Metrics {
+    instruments: Instruments,
+    series: SeriesTable,
+}
+
+impl Metrics {
+    pub(super) fn new(meter: &Meter, vitals: &Vitals) -> Self {
+        let instruments = Instruments::new(meter);
+        let losses = instruments.losses.clone();
+        vitals.on_loss.get_or_init(|| {
+            Box::new(move |loss, count| {
+                losses.add(count, &[KeyValue::new("tracing_llm.loss", loss.as_str())])
+            })
+        });
+        Self { instruments, series: SeriesTable::new() }
+    }
+
+    fn count_tokens(&self, series: &Series, usage: &Usage, is_embedding: bool) {
+        for (kind, total) in usage.counts().into_iter().enumerate() {
+            // The conventions keep embeddings' input out of the counters.
+            let Some(total) = total.filter(|_| !(is_embedding && kind == INPUT)) else { continue };
+            for (modality, count) in split(total, PARTS[kind], usage).into_iter().enumerate() {
+                let bind = || {
+                    let label = KeyValue::new("gen_ai.token.modality", MODALITIES[modality]);
+                    self.instruments.tokens[kind]
+                        .bind(&series.labels_with((kind != REASONING).then_some(label)))
+                };
+                if count > 0 {
+                    series.tokens[kind][modality].get_or_init(bind).add(count);
+                }
+            }
+        }
+    }
+
+    fn count_call(&self, series: &Series, record: &Record) {
+        let labels = || {
+            let how = [
+                KeyValue::new(STATE, record.state.as_str()),
+                KeyValue::new(OUTCOME, record.outcome.as_str()),
+            ];
+            series.labels_with(how.into_iter().chain(error_label(record)))
+        };
+        if (record.state, record.outcome) == (State::Measured, Outcome::Ok) {
+            series.good_calls.get_or_init(|| self.instruments.calls.bind(&labels())).add(1);
+        } else {
+            self.instruments.calls.add(1, &labels());
+        }
+    }
+
+    fn count_gaps(&self, series: &Series, effect: &Effect) {
+        let Instruments { unpriced, uncovered, resolved, .. } = &self.instruments;
+        for (name, gap, opened) in
+            [("unpriced", effect.unpriced, unpriced), ("uncovered", effect.uncovered, uncovered)]
+        {
+            match gap {
+                Gap::Opened => opened.add(1, &series.labels),
+                Gap::Closed => {
+                    resolved.add(1, &series.labels_with([KeyValue::new("tracing_llm.gap", name)]))
+                }
+                Gap::Unchanged => {}
+            }
+        }
+    }
+
+    fn observe_sizes(&self, series: &Series, record: &Record, effect: &Effect) {
+        let (instruments, usage) = (&self.instruments, &effect.increase.usage);
+        let [input, output, embeddings] = &series.sizes;
+        if record.is_embedding() {
+            // This histogram's sum is the total, so it takes every increase.
+            observe(&instruments.embeddings_size, embeddings, series, record, usage.input_tokens);
+        } else if effect.has_first_counts {
+            observe(&instruments.input_size, input, series, record, usage.input_tokens);
+            observe(&instruments.output_size, output, series, record, usage.output_tokens);
+        }
+    }
+
+    fn observe_timing(&self, series: &Series, record: &Record, is_new_call: bool, timing: &Timing) {
+        let instruments = &self.instruments;
+        let [inference, embeddings, fetch, first_chunk] = &series.durations;
+        let seconds = Some(timing.duration.as_secs_f64());
+        if record.source == Source::Fetch {
+            observe(&instruments.fetch_duration, fetch, series, record, seconds);
+        } else if is_new_call && record.is_embedding() {
+            observe(&instruments.embeddings_duration, embeddings, series, record, seconds);
+        } else if is_new_call {
+            observe(&instruments.inference_duration, inference, series, record, seconds);
+            if let Some(wait) = timing.first_chunk {
+                first_chunk
+                    .get_or_init(|| instruments.first_chunk.bind(&series.labels))
+                    .record(wait.as_secs_f64());
+            }
+        }
+    }
+}
+
+impl Sink for Metrics {
+    fn call(&self, record: &Record, effect: &Effect, timing: Option<&Timing>) {
+        let increase = &effect.increase;
+        let series = self.series.get(&increase.usage_id, record);
+        if increase.is_new_call {
+            self.count_call(series, record);
+        } else {
+            self.instruments.duplicates.add(1, &series.labels);
+        }
+        self.count_tokens(series, &increase.usage, record.is_embedding());
+        if let Some((cost, source)) = increase.cost {
+            let labels =
+                || series.labels_with([KeyValue::new("tracing_llm.cost.source", source.as_str())]);
+            series.cost[source as usize]
+                .get_or_init(|| self.instruments.cost.bind(&labels()))
+                .add(cost.to_dollars());
+        }
+        self.count_gaps(series, effect);
+        self.observe_sizes(series, record, effect);
+        if let Some(timing) = timing {
+            self.observe_timing(series, record, increase.is_new_call, timing);
+        }
+    }
+
+    fn chunk_gap(&self, call: &Record, gap: Duration) {
+        self.instruments.chunk_gap.record(gap.as_secs_f64(), &common_labels(call));
+    }
+
+    fn activity(&self, Activity { is_tool, name, record, duration }: &Activity<'_>) {
+        let operation = record.operation.as_deref().unwrap_or_default();
+        let (histogram, name_key) = match is_tool {
+            true => (&self.instruments.tool_duration, TOOL_NAME),
+            false if operation.starts_with("invoke_") => {
+                (&self.instruments.agent_duration, AGENT_NAME)
+            }
+            false => return,
+        };
+        let name = name.map(|name| KeyValue::new(name_key, name.to_string()));
+        let operation = (!is_tool).then(|| KeyValue::new(OPERATION, operation.to_owned()));
+        let labels: Vec<_> = [name, operation, error_label(record)].into_iter().flatten().collect();
+        histogram.record(duration.as_secs_f64(), &labels);
+    }
+}
+
+/// By [`MODALITIES`]. Parts that add up to more than the total are not believed.
+fn split(total: u64, parts: &[Detail], usage: &Usage) -> [u64; 4] {
+    let [text, image, audio] = [0, 1, 2]
+        .map(|part| parts.get(part).and_then(|part| usage.details.get(*part)).unwrap_or(0));
+    total
+        .checked_sub(text + image + audio)
+        .map_or([0, 0, 0, total], |rest| [text, image, audio, rest])
+}
+
+fn observe<T>(
+    histogram: &Histogram<T>,
+    without_error: &OnceLock<BoundHistogram<T>>,
+    series: &Series,
+    record: &Record,
+    value: Option<T>,
+) {
+    match (value, error_label(record)) {
+        (None, _) => {}
+        (Some(value), None) => {
+            without_error.get_or_init(|| histogram.bind(&series.labels)).record(value)
+        }
+        (Some(value), error) => histogram.record(value, &series.labels_with(error)),
+    }
+}
+
+fn error_label(record: &Record) -> Option<KeyValue> {
+    record.error_type.as_ref().map(|code| KeyValue::new(ERROR_TYPE, code.to_string()))
+}

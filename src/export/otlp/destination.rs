@@ -1,0 +1,92 @@
+use std::{fmt, time::Duration};
+
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+
+use super::{Otlp, Signal};
+use crate::{export::privacy::without_secrets, setup::Error};
+
+/// Where one signal goes. It displays without credentials.
+#[derive(Clone)]
+pub(super) struct Destination {
+    pub(super) signal: Signal,
+    pub(super) url: String,
+    pub(super) protocol: Protocol,
+    pub(super) timeout: Duration,
+    pub(super) headers: Vec<(String, String)>,
+    /// In PEM, to be trusted instead of the system's.
+    pub(super) authorities: Option<Vec<u8>>,
+    /// A client's certificate and its key, in PEM.
+    pub(super) identity: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Protocol {
+    Http,
+    #[cfg(feature = "grpc")]
+    Grpc,
+}
+
+impl Destination {
+    pub(super) fn at(url: String, signal: Signal, protocol: Protocol) -> Self {
+        let timeout = Otlp::DEFAULT_TIMEOUT;
+        Self {
+            signal,
+            url,
+            protocol,
+            timeout,
+            headers: Vec::new(),
+            authorities: None,
+            identity: None,
+        }
+    }
+
+    /// Over HTTP, each signal has a path beneath the URL that both share.
+    pub(super) fn beneath(base: &str, signal: Signal, protocol: Protocol) -> Self {
+        if protocol != Protocol::Http {
+            return Self::at(base.to_owned(), signal, protocol);
+        }
+        let (path, query) = base.split_at(base.find('?').unwrap_or(base.len()));
+        Self::at(format!("{}/v1/{signal}{query}", path.trim_end_matches('/')), signal, protocol)
+    }
+
+    pub(super) fn uses_tls(&self) -> Result<bool, Error> {
+        let uri = self
+            .url
+            .parse::<Uri>()
+            .ok()
+            .filter(|uri| uri.host().is_some_and(|host| !host.is_empty()));
+        match uri.as_ref().and_then(Uri::scheme_str) {
+            Some("https") => Ok(true),
+            Some("http") => Ok(false),
+            _ => Err(self.error("it is not a URL that starts with http:// or https://")),
+        }
+    }
+
+    pub(super) fn header_map(&self) -> Result<HeaderMap, Error> {
+        let parse = |(name, value): &(String, String)| {
+            let mut value = HeaderValue::try_from(value).ok()?;
+            value.set_sensitive(true);
+            Some((HeaderName::try_from(name).ok()?, value))
+        };
+        let invalid = |name: &str| {
+            self.error(format_args!("the header {name:?} has a character that HTTP forbids"))
+        };
+        self.headers.iter().map(|header| parse(header).ok_or_else(|| invalid(&header.0))).collect()
+    }
+
+    pub(super) fn error(&self, cause: impl fmt::Display) -> Error {
+        Error::new(format!("cannot export {} to {self}: {cause}", self.signal))
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&without_secrets(&self.url))
+    }
+}
+
+impl fmt::Debug for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} over {:?}", self.protocol)
+    }
+}

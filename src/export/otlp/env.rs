@@ -1,0 +1,84 @@
+//! The `OTEL_*` variables that the exporter ignores, or would follow to a default we do not want.
+
+use std::{fs, time::Duration};
+
+use super::{Destination, Protocol, Signal};
+use crate::setup::{Error, env::text};
+
+pub(super) fn is_on(signal: Signal) -> bool {
+    let names_otlp =
+        |list: String| list.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"));
+    let exporters = text(&format!("OTEL_{}_EXPORTER", signal.as_str().to_uppercase()));
+    !is_true(text("OTEL_SDK_DISABLED")) && exporters.is_none_or(names_otlp)
+}
+
+pub(super) fn milliseconds(variable: &str) -> Option<Duration> {
+    text(variable)?.parse().ok().filter(|count| *count > 0).map(Duration::from_millis)
+}
+
+/// `None` if the signal is off or has no endpoint. There is no default endpoint.
+pub(super) fn destination(signal: Signal) -> Result<Option<Destination>, Error> {
+    let own =
+        |setting: &str| format!("OTEL_EXPORTER_OTLP_{}_{setting}", signal.as_str().to_uppercase());
+    let variable = |setting: &str| match own(setting) {
+        own if text(&own).is_some() => own,
+        _ => format!("OTEL_EXPORTER_OTLP_{setting}"),
+    };
+    let endpoint = variable("ENDPOINT");
+    let Some(mut url) = text(&endpoint).filter(|_| is_on(signal)) else { return Ok(None) };
+    let protocol = protocol(&variable("PROTOCOL"))?;
+    if protocol != Protocol::Http && !url.contains("://") {
+        url.insert_str(
+            0,
+            if is_true(text(&variable("INSECURE"))) { "http://" } else { "https://" },
+        );
+    }
+
+    let mut destination = match endpoint == own("ENDPOINT") {
+        true => Destination::at(url, signal, protocol),
+        false => Destination::beneath(&url, signal, protocol),
+    };
+    destination.timeout = milliseconds(&variable("TIMEOUT")).unwrap_or(destination.timeout);
+    destination.authorities = file(&variable("CERTIFICATE"))?;
+    destination.identity =
+        match (file(&variable("CLIENT_CERTIFICATE"))?, file(&variable("CLIENT_KEY"))?) {
+            (Some(certificate), Some(key)) => Some((certificate, key)),
+            (None, None) => None,
+            _ => {
+                return Err(
+                    destination.error("a client certificate needs both its variable and its key's")
+                );
+            }
+        };
+    Ok(Some(destination))
+}
+
+fn protocol(variable: &str) -> Result<Protocol, Error> {
+    match text(variable).map(|name| name.to_ascii_lowercase()).as_deref() {
+        // Whatever takes OTLP as JSON takes it as protobuf too.
+        None | Some("http/protobuf" | "http/json" | "http") => Ok(Protocol::Http),
+        #[cfg(feature = "grpc")]
+        Some("grpc") => Ok(Protocol::Grpc),
+        #[cfg(not(feature = "grpc"))]
+        Some("grpc") => Err(Error::new(format!(
+            "{variable} is `grpc`, but tracing-llm was built without its `grpc` feature: turn that \
+             on, or use `http/protobuf` and the endpoint's HTTP port, usually 4318"
+        ))),
+        Some(other) => {
+            Err(Error::new(format!("{variable} is {other:?}: use `http/protobuf` or `grpc`")))
+        }
+    }
+}
+
+fn file(variable: &str) -> Result<Option<Vec<u8>>, Error> {
+    let read = |path: String| {
+        fs::read(&path).map_err(|error| {
+            Error::new(format!("cannot read {path}, which {variable} names: {error}"))
+        })
+    };
+    text(variable).map(read).transpose()
+}
+
+fn is_true(value: Option<String>) -> bool {
+    value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}

@@ -1,0 +1,152 @@
+//! Why an export failed, and what mends it.
+
+use std::fmt;
+
+use super::{Destination, Protocol, Signal};
+
+/// Why an endpoint did not take an export.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct ExportFault {
+    /// What happened.
+    pub cause: String,
+    /// What to do about it.
+    pub mend: String,
+    /// The endpoint answers, but has no place for this signal. Jaeger has none for metrics.
+    pub is_unsupported: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Failure {
+    Refused,
+    UnknownHost,
+    TimedOut,
+    Certificate,
+    /// We spoke TLS and the port does not.
+    NotTls,
+    /// The port speaks something else: the other protocol, or TLS.
+    OtherProtocol,
+    WebPage,
+    Unauthorized(&'static str),
+    NotFound,
+    Status(u16),
+    /// It took the request, and said that it had dropped some of the data.
+    Rejected(u64),
+    Other(String),
+}
+
+impl Failure {
+    pub(super) fn of_status(status: u16) -> Self {
+        match status {
+            401 => Self::Unauthorized("401 Unauthorized"),
+            403 => Self::Unauthorized("403 Forbidden"),
+            404 => Self::NotFound,
+            405 => Self::WebPage,
+            415 | 505 => Self::OtherProtocol,
+            status => Self::Status(status),
+        }
+    }
+
+    /// The transports' errors reach us as text, or as types that are private to them.
+    pub(super) fn of_message(message: &str) -> Self {
+        let lowercase = message.to_lowercase();
+        let has = |words: &[&str]| words.iter().any(|word| lowercase.contains(word));
+        match () {
+            () if has(&["connection refused", "actively refused"]) => Self::Refused,
+            () if has(&["dns error"]) => Self::UnknownHost,
+            () if has(&["timed out", "timeout expired", "code: deadlineexceeded"]) => {
+                Self::TimedOut
+            }
+            () if has(&["certificate", "unknownca"]) => Self::Certificate,
+            () if has(&["corrupt message", "invalidcontenttype", "handshake eof"]) => Self::NotTls,
+            () if has(&["code: unauthenticated"]) => Self::Unauthorized("Unauthenticated"),
+            () if has(&["code: permissiondenied"]) => Self::Unauthorized("PermissionDenied"),
+            () if has(&["code: unimplemented"]) => Self::NotFound,
+            () if has(&[
+                "invalid http",
+                "h2 protocol",
+                "http2 error",
+                "connection closed",
+                "connection reset",
+                "broken pipe",
+            ]) =>
+            {
+                Self::OtherProtocol
+            }
+            () => Self::Other(
+                message.chars().filter(|character| !character.is_control()).take(200).collect(),
+            ),
+        }
+    }
+
+    pub(super) fn explain(&self, destination: &Destination) -> ExportFault {
+        const PORTS: &str = "OTLP is usually on port 4318 over HTTP, and on 4317 over gRPC \
+                             (OTEL_EXPORTER_OTLP_PROTOCOL=grpc)";
+        let is_http = destination.protocol == Protocol::Http;
+        let not_found = if is_http { "404 Not Found" } else { "Unimplemented" };
+        let (cause, mend) = match self {
+            Self::Refused => (
+                "the connection was refused, so nothing listens on that port".to_owned(),
+                format!("Start the collector, or correct the port: {PORTS}"),
+            ),
+            Self::UnknownHost => (
+                "the host's name does not resolve".to_owned(),
+                "Correct the host in OTEL_EXPORTER_OTLP_ENDPOINT".to_owned(),
+            ),
+            Self::TimedOut => (
+                format!("there was no answer within the timeout of {:?}", destination.timeout),
+                "Check that the collector is healthy and that no firewall drops the traffic, or raise \
+                 OTEL_EXPORTER_OTLP_TIMEOUT (in milliseconds)"
+                    .to_owned(),
+            ),
+            Self::Certificate => (
+                "TLS failed: a certificate is missing, untrusted, expired or for another name".to_owned(),
+                "Name a private authority's PEM file in OTEL_EXPORTER_OTLP_CERTIFICATE, or your own in \
+                 OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY"
+                    .to_owned(),
+            ),
+            Self::NotTls => (
+                "TLS failed: the port does not speak it".to_owned(),
+                "Write http:// instead of https://".to_owned(),
+            ),
+            Self::OtherProtocol => (
+                format!("the port speaks another protocol than OTLP over {}", if is_http { "HTTP" } else { "gRPC" }),
+                format!("{PORTS}. If the port expects TLS, write https://"),
+            ),
+            Self::WebPage => (
+                "the answer came from a web site, not from an OTLP receiver".to_owned(),
+                format!("Use the receiver's port, not that of Jaeger's or Grafana's pages: {PORTS}"),
+            ),
+            Self::Unauthorized(status) => (
+                format!("the answer was {status}"),
+                "Set the backend's key in OTEL_EXPORTER_OTLP_HEADERS, as in `authorization=Bearer%20KEY`".to_owned(),
+            ),
+            Self::NotFound if destination.signal == Signal::Metrics => (
+                format!("the answer was {not_found}: it takes no metrics, as is usual for Jaeger"),
+                "Traces are sent all the same. For metrics and the dashboard, export to a collector; \
+                 or set OTEL_METRICS_EXPORTER=none"
+                    .to_owned(),
+            ),
+            Self::NotFound => (
+                format!("the answer was {not_found}"),
+                "Check the port and the path: /v1/traces is added to OTEL_EXPORTER_OTLP_ENDPOINT, while \
+                 OTEL_EXPORTER_OTLP_TRACES_ENDPOINT is used as it is"
+                    .to_owned(),
+            ),
+            Self::Status(status @ 300..400) => (
+                format!("the answer was a redirect ({status}), which is not followed"),
+                "Set the endpoint to the receiver's final address".to_owned(),
+            ),
+            Self::Status(status) => (format!("the answer had the status {status}"), "See the receiver's log".to_owned()),
+            Self::Rejected(count) => (format!("it rejected {count} items"), "See the receiver's log".to_owned()),
+            Self::Other(message) => (message.clone(), format!("Check the endpoint: {PORTS}")),
+        };
+        ExportFault { cause, mend, is_unsupported: *self == Self::NotFound }
+    }
+}
+
+impl fmt::Display for ExportFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}. {}", self.cause, self.mend)
+    }
+}

@@ -1,0 +1,92 @@
+//! Tries an endpoint once, through the same exporters as real data.
+
+use std::{thread, time::SystemTime};
+
+use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceState};
+use opentelemetry_otlp::{MetricExporter, RetryPolicy, SpanExporter};
+use opentelemetry_sdk::{
+    Resource,
+    metrics::{data::ResourceMetrics, exporter::PushMetricExporter as _},
+    trace::{IdGenerator, RandomIdGenerator, SpanData, SpanExporter as _},
+};
+
+use super::{Destination, ExportFault, Otlp, Signal, link::Link};
+use crate::setup::Error;
+
+/// What came of [probing](Otlp::probe) one signal's endpoint.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Probe {
+    /// What was sent.
+    pub signal: Signal,
+    /// Where to, without credentials or query.
+    pub endpoint: String,
+    /// `None` if the endpoint took it.
+    pub fault: Option<ExportFault>,
+}
+
+impl Otlp {
+    /// Sends one span, as the service `tracing-llm-probe`, and an export of no metrics.
+    ///
+    /// It blocks for at most the [timeout](Self::timeout).
+    ///
+    /// # Errors
+    ///
+    /// If a URL, a header or a certificate is malformed, so that nothing can be sent.
+    pub fn probe(&self) -> Result<Vec<Probe>, Error> {
+        thread::scope(|scope| {
+            let start =
+                |destination| scope.spawn(move || futures_executor::block_on(probe(destination)));
+            let running: Vec<_> = self.traces.iter().chain(&self.metrics).map(start).collect();
+            running
+                .into_iter()
+                .map(|probe| probe.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        })
+    }
+}
+
+async fn probe(destination: &Destination) -> Result<Probe, Error> {
+    let sent = match destination.signal {
+        Signal::Traces => {
+            let mut link =
+                Link::<SpanExporter>::connect(destination.clone(), RetryPolicy::disabled())?;
+            link.exporter.set_resource(
+                &Resource::builder_empty().with_service_name("tracing-llm-probe").build(),
+            );
+            link.send(link.exporter.export(vec![span()])).await
+        }
+        Signal::Metrics => {
+            let link =
+                Link::<MetricExporter>::connect(destination.clone(), RetryPolicy::disabled())?;
+            link.send(link.exporter.export(&ResourceMetrics::default())).await
+        }
+    };
+    let fault = sent.err().map(|failure| failure.explain(destination));
+    Ok(Probe { signal: destination.signal, endpoint: destination.to_string(), fault })
+}
+
+fn span() -> SpanData {
+    let (ids, now) = (RandomIdGenerator::default(), SystemTime::now());
+    SpanData {
+        span_context: SpanContext::new(
+            ids.new_trace_id(),
+            ids.new_span_id(),
+            TraceFlags::SAMPLED,
+            false,
+            TraceState::NONE,
+        ),
+        parent_span_id: SpanId::INVALID,
+        parent_span_is_remote: false,
+        span_kind: SpanKind::Internal,
+        name: "probe".into(),
+        start_time: now,
+        end_time: now,
+        attributes: Vec::new(),
+        dropped_attributes_count: 0,
+        events: Default::default(),
+        links: Default::default(),
+        status: Status::Unset,
+        instrumentation_scope: crate::export::scope(),
+    }
+}

@@ -1,0 +1,109 @@
+//! Takes off a span whatever may hold a prompt, a reply, a key or a URL's query.
+
+use opentelemetry::{KeyValue, Value, trace::Status};
+use opentelemetry_sdk::trace::SpanData;
+
+use crate::{
+    attribute::{ERROR_TYPE, HTTP_STATUS, USAGE_ID, error_code},
+    content::{Content, is_content_key},
+    meter::Annotation,
+};
+
+/// Whether a target is in an LLM client, or in the HTTP stack beneath one. They log whole bodies.
+pub(super) fn is_client_crate(target: &str) -> bool {
+    let name = target.split_once("::").map_or(target, |(name, _)| name);
+    let family = name.split_once('_').map_or(name, |(family, _)| family);
+    matches!(
+        family,
+        "rig" | "genai" | "aws" | "reqwest" | "hyper" | "h2" | "rustls" | "eventsource"
+    ) || name == "async_openai"
+}
+
+pub(super) fn scrub(span: &mut SpanData, annotation: Option<&Annotation>) {
+    let policy = annotation.and_then(|annotation| annotation.content.as_ref());
+    let is_clients = is_from_client(&span.attributes);
+    let is_call = annotation.is_some_and(|annotation| annotation.is_call);
+
+    let mut hides_errors = is_clients || is_call;
+    if hides_errors {
+        span.events.events.clear();
+    }
+    span.events.events.retain_mut(|event| {
+        event.attributes.retain(|attribute| !is_content_key(attribute.key.as_str()));
+        let is_clients = is_from_client(&event.attributes);
+        // The bridge copies an event's error to its span's status.
+        hides_errors |= is_clients;
+        !is_clients && !is_content_key(&event.name)
+    });
+    if hides_errors && matches!(span.status, Status::Error { .. }) {
+        span.status = Status::error("");
+    }
+
+    span.attributes.retain_mut(|KeyValue { key, value, .. }| match key.as_str() {
+        key if is_content_key(key) => policy.map(|policy| clean(value, policy)).is_some(),
+        _ if !(is_clients || is_call) => true,
+        ERROR_TYPE => {
+            *value = error_code(&value.as_str()).to_owned().into();
+            true
+        }
+        key if is_clients => is_known_to_be_safe(key),
+        "url.full" | "http.url" | "http.target" | "url" | "uri" => {
+            *value = without_secrets(&value.as_str()).into();
+            true
+        }
+        key => !matches!(namespace(key), "error" | "exception") && !is_request_detail(key),
+    });
+}
+
+fn is_from_client(attributes: &[KeyValue]) -> bool {
+    attributes.iter().any(|KeyValue { key, value, .. }| {
+        matches!(key.as_str(), "target" | "log.target" | "code.module.name")
+            && is_client_crate(&value.as_str())
+    })
+}
+
+fn clean(value: &mut Value, policy: &Content) {
+    *value = policy.clean(&value.as_str()).into();
+}
+
+fn namespace(key: &str) -> &str {
+    key.split_once('.').map_or(key, |(namespace, _)| namespace)
+}
+
+fn is_known_to_be_safe(key: &str) -> bool {
+    matches!(namespace(key), "gen_ai" | "openai" | "server" | "rpc" | "code" | "thread")
+        || matches!(key, USAGE_ID | HTTP_STATUS | "http.request.method" | "rig.provider_request_id")
+        || matches!(key, "target" | "level" | "busy_ns" | "idle_ns")
+}
+
+fn is_request_detail(key: &str) -> bool {
+    key == "url.query" || key.starts_with("http.request.header.")
+}
+
+/// A URL less its user, password, query and fragment.
+pub(super) fn without_secrets(url: &str) -> String {
+    let url = url.split(['?', '#']).next().unwrap_or_default();
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    let authority = rest.find('/').map_or(rest, |end| &rest[..end]);
+    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_keeps_only_its_host_and_path() {
+        assert_eq!(without_secrets("https://me:pw@host:1/a@b?key=k#f"), "https://host:1/a@b");
+        assert_eq!(without_secrets("/v1/chat?key=k"), "/v1/chat");
+    }
+
+    #[test]
+    fn a_crate_whose_name_only_starts_like_a_clients_is_the_applications() {
+        assert!(
+            is_client_crate("rig_agent::agent::telemetry")
+                && is_client_crate("async_openai::client")
+        );
+        assert!(!is_client_crate("rigging::main") && !is_client_crate("async_agent"));
+    }
+}

@@ -1,0 +1,78 @@
+use std::{sync::Arc, time::Duration};
+
+use opentelemetry::Context;
+use opentelemetry_sdk::{
+    Resource,
+    error::OTelSdkResult,
+    trace::{Span, SpanData, SpanProcessor},
+};
+
+use super::{annotate::annotate, privacy, repair::repair, span::annotation_of};
+use crate::meter::{Annotation, Verdict};
+
+/// Wraps a span processor of your own, so that what it exports is right and private.
+///
+/// Spans reach it with integer counts under current names, each key once, cost added, duplicates'
+/// usage taken off and content removed. A processor that is merely added beside this one gets none
+/// of that.
+///
+/// ```
+/// use opentelemetry_sdk::trace::{BatchSpanProcessor, SdkTracerProvider, SpanExporter};
+/// use tracing_llm::LlmSpanProcessor;
+///
+/// fn install(exporter: impl SpanExporter + 'static) -> Result<tracing_llm::Telemetry, tracing_llm::Error> {
+///     let batches = BatchSpanProcessor::builder(exporter).build();
+///     let provider = SdkTracerProvider::builder().with_span_processor(LlmSpanProcessor::new(batches)).build();
+///     tracing_llm::builder().tracer_provider(&provider).init()
+/// }
+/// ```
+#[derive(Debug)]
+pub struct LlmSpanProcessor<P>(Arc<P>);
+
+impl<P> LlmSpanProcessor<P> {
+    /// Wraps `processor`.
+    pub fn new(processor: P) -> Self {
+        Self(Arc::new(processor))
+    }
+}
+
+impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
+    fn on_start(&self, span: &mut Span, context: &Context) {
+        self.0.on_start(span, context);
+    }
+
+    fn on_end(&self, mut span: SpanData) {
+        let annotation = annotation_of(span.span_context.span_id());
+        privacy::scrub(&mut span, annotation.as_deref());
+        repair(&mut span.attributes);
+        let Some(annotation) = annotation else { return self.0.on_end(span) };
+        let finish = |processor: &P, mut span, annotation: &Annotation, verdict: &Verdict| {
+            annotate(&mut span, annotation, verdict);
+            processor.on_end(span);
+        };
+        match annotation.verdict() {
+            Some(verdict) => finish(&self.0, span, &annotation, verdict),
+            None => {
+                let processor = Arc::clone(&self.0);
+                annotation.when_concluded(Box::new(move |annotation, verdict| {
+                    finish(&processor, span, annotation, verdict);
+                }));
+            }
+        }
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.0.force_flush()
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.0.shutdown_with_timeout(timeout)
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        // Called while the provider is built, before any span can hold the processor.
+        if let Some(processor) = Arc::get_mut(&mut self.0) {
+            processor.set_resource(resource);
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Gives the attributes that other code wrote their current names and types, each key once.
+
+use opentelemetry::{Array, KeyValue, StringValue, Value};
+
+use crate::attribute::{FINISH_REASONS, HTTP_STATUS, SERVER_PORT, USAGE_PREFIX, renamed};
+
+pub(super) fn repair(attributes: &mut Vec<KeyValue>) {
+    if !attributes.iter().any(|attribute| attribute.key.as_str().starts_with("gen_ai.")) {
+        return;
+    }
+    for KeyValue { key, value, .. } in attributes.iter_mut() {
+        if let Some(name) = renamed(key.as_str()) {
+            *key = name.into();
+        }
+        if let Some(typed) = retyped(key.as_str(), value) {
+            *value = typed;
+        }
+    }
+    // The bridge appends each write. The last one wins.
+    let mut index = 0;
+    while let Some((first, later)) = attributes[index..].split_first() {
+        if later.iter().any(|attribute| attribute.key == first.key) {
+            attributes.remove(index);
+        } else {
+            index += 1;
+        }
+    }
+}
+
+/// The bridge writes unsigned numbers and lists as text.
+fn retyped(key: &str, value: &Value) -> Option<Value> {
+    let Value::String(text) = value else { return None };
+    if key == FINISH_REASONS {
+        let one = |_| vec![text.to_string()];
+        let reasons: Vec<String> = serde_json::from_str(text.as_str()).unwrap_or_else(one);
+        return Some(Value::Array(Array::String(
+            reasons.into_iter().map(StringValue::from).collect(),
+        )));
+    }
+    let is_integer = key.starts_with(USAGE_PREFIX)
+        || matches!(key, SERVER_PORT | HTTP_STATUS | "gen_ai.embeddings.dimension.count")
+        || matches!(
+            key.strip_prefix("gen_ai.request."),
+            Some("max_tokens" | "seed" | "top_k" | "choice.count")
+        );
+    is_integer.then(|| text.as_str().parse().ok().map(Value::I64))?
+}

@@ -1,0 +1,210 @@
+use std::{
+    fmt,
+    io::{self, IsTerminal},
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+};
+
+use tracing::{Subscriber, level_filters::LevelFilter};
+use tracing_subscriber::{
+    EnvFilter, Layer, layer::SubscriberExt, registry::LookupSpan, util::SubscriberInitExt,
+};
+
+use super::{Error, Telemetry, child, env};
+use crate::{
+    content::Content,
+    export::{self, Export},
+    layer::{self, Metered, MeteringLayer, Names, Tree},
+    meter::{Ledger, Meter, RecordHook, Vitals},
+    price::Prices,
+    record::Record,
+};
+
+/// Sets up the layer.
+///
+/// ```
+/// use tracing_subscriber::{EnvFilter, fmt, prelude::*};
+///
+/// let (llm_layer, telemetry) = tracing_llm::builder().build()?;
+/// tracing_subscriber::registry()
+///     .with(llm_layer)
+///     // A global filter would hide spans from metering too, so this one is the log layer's own.
+///     .with(fmt::layer().with_filter(EnvFilter::from_default_env()))
+///     .init();
+/// # Ok::<(), tracing_llm::Error>(())
+/// ```
+///
+/// What is not set here comes from the environment:
+///
+/// | Variable | Sets | If unset |
+/// | --- | --- | --- |
+/// | `TRACING_LLM_LEDGER` | The [ledger](Self::ledger) | Totals stay in memory |
+/// | `TRACING_LLM_PRICES` | A [file of plans](Prices::from_file) | The catalog's prices |
+/// | `OTEL_EXPORTER_OTLP_ENDPOINT`, and the other `OTEL_*` | Export | Nothing is exported |
+/// | `OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT` | [Content](Self::content), if `SPAN_ONLY` | No content |
+/// | Those of [`child_env`](crate::child_env) | The parent process's trace, usage id and conversation | None |
+#[must_use = "nothing is metered until `init` or `build`"]
+pub struct Builder {
+    reads_env: bool,
+    ledger: Option<PathBuf>,
+    prices: Option<Prices>,
+    content: Option<Content>,
+    on_record: Option<RecordHook>,
+    ask_for_usage: bool,
+    time_chunks: bool,
+    deadline: Duration,
+    pub(crate) export: export::Settings,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            reads_env: true,
+            ledger: None,
+            prices: None,
+            content: None,
+            on_record: None,
+            ask_for_usage: true,
+            time_chunks: false,
+            deadline: Self::DEFAULT_SHUTDOWN_DEADLINE,
+            export: export::Settings::default(),
+        }
+    }
+}
+
+impl Builder {
+    /// How long shutdown waits for delivery unless [told](Self::shutdown_deadline): 2 seconds.
+    pub const DEFAULT_SHUTDOWN_DEADLINE: Duration = Duration::from_secs(2);
+
+    /// Takes none of the settings above from the environment, as a test would want.
+    pub fn ignore_env(self) -> Self {
+        Self { reads_env: false, ..self }
+    }
+
+    /// Appends each call to this file, and counts the calls that are in it or that others add.
+    pub fn ledger(self, path: impl Into<PathBuf>) -> Self {
+        Self { ledger: Some(path.into()), ..self }
+    }
+
+    /// Prices calls with your own plans, or a newer catalog.
+    pub fn prices(self, prices: Prices) -> Self {
+        Self { prices: Some(prices), ..self }
+    }
+
+    /// Puts prompts and replies on exported spans.
+    pub fn content(self, content: Content) -> Self {
+        Self { content: Some(content), ..self }
+    }
+
+    /// Shows `hook` each record as the ledger gets it: priced, and not yet deduplicated.
+    ///
+    /// It runs on the thread that finished the call, so it should not wait.
+    pub fn on_record(self, hook: impl Fn(&Record) + Send + Sync + 'static) -> Self {
+        Self { on_record: Some(Box::new(hook)), ..self }
+    }
+
+    /// Whether adapters add `stream_options.include_usage` to a stream that lacks it, where its host
+    /// is known to accept that. They do by default, and it is the only change ever made to traffic.
+    pub fn ask_for_usage(self, ask: bool) -> Self {
+        Self { ask_for_usage: ask, ..self }
+    }
+
+    /// Also records `gen_ai.client.inference.time_per_output_chunk`, at the cost of a clock reading
+    /// and a histogram update for every chunk.
+    pub fn time_every_chunk(self) -> Self {
+        Self { time_chunks: true, ..self }
+    }
+
+    /// Sets how long [shutdown](Telemetry::shutdown) waits for delivery.
+    pub fn shutdown_deadline(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
+    }
+
+    /// Installs a global subscriber with the layer, and with log output on standard error.
+    ///
+    /// `RUST_LOG` filters the log alone, at `info` by default.
+    ///
+    /// # Errors
+    ///
+    /// As [`Builder::build`], and if there is a global subscriber already.
+    pub fn init(self) -> Result<Telemetry, Error> {
+        let (layer, telemetry) = self.build()?;
+        let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
+        let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+        let log = if io::stderr().is_terminal() { log } else { log.with_ansi(false) };
+        let subscriber = tracing_subscriber::registry().with(layer);
+        let installed = subscriber.with(log.with_filter(filter.from_env_lossy())).try_init();
+        // It is an error too if only the `log` crate had a logger, which does us no harm.
+        if installed.is_err() && !telemetry.tree.is_in_default_subscriber() {
+            return Err(Error::new(
+                "a global tracing subscriber is installed already: add the layer from \
+                 `tracing_llm::builder().build()` to it instead",
+            ));
+        }
+        Ok(telemetry)
+    }
+
+    /// Makes the layer, to be added to your subscriber, and the handle on it.
+    ///
+    /// The layer has its own filter. Give your other layers theirs: a global one also hides spans
+    /// from metering.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger cannot be opened, the file of plans is wrong, or an export setting is.
+    pub fn build<S>(self) -> Result<(impl Layer<S> + Send + Sync + use<S>, Telemetry), Error>
+    where
+        S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
+    {
+        let from_env = |variable| env::path(variable).filter(|_| self.reads_env);
+        let plans_path = from_env(env::PRICES);
+        let prices = match (self.prices, &plans_path) {
+            (None, Some(path)) => Prices::from_file(path)?,
+            (prices, _) => prices.unwrap_or_default(),
+        };
+        let ledger =
+            self.ledger.or(from_env(env::LEDGER)).map(|path| Ledger::open(&path)).transpose()?;
+        let content =
+            self.content.or_else(|| Content::from_env_value(from_env(env::CONTENT)?.to_str()?));
+
+        let instance =
+            getrandom::u64().map_err(|error| Error::new(format!("no randomness: {error}")))?;
+        let vitals = Arc::<Vitals>::default();
+        let export = Export::start(self.export, self.reads_env, instance, &vitals)?;
+        let sink = export.sink(&vitals);
+        let meter =
+            Arc::new(Meter::new(instance, prices.clone(), ledger, sink, self.on_record, vitals));
+        meter
+            .follow_ledger()
+            .map_err(|error| Error::new(format!("cannot start a thread: {error}")))?;
+        // Without this thread, the first call decodes the catalog.
+        let _ = thread::Builder::new()
+            .name("tracing-llm-prices".to_owned())
+            .spawn(move || prices.warm_up());
+
+        let tree = Arc::new(Tree {
+            meter,
+            content,
+            ask_for_usage: self.ask_for_usage,
+            time_chunks: self.time_chunks,
+            inherited: if self.reads_env { child::inherited_names() } else { Names::default() },
+            plans_path: plans_path.and_then(|path| std::path::absolute(path).ok()),
+            dispatch: Default::default(),
+            open: Default::default(),
+        });
+        let layer = export.after(layer::filtered(MeteringLayer(Arc::clone(&tree)), Metered));
+        Ok((layer, Telemetry { tree, export: Mutex::new(Some(export)), deadline: self.deadline }))
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("reads_env", &self.reads_env)
+            .field("ledger", &self.ledger)
+            .field("content", &self.content)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,31 @@
+//! Putting the parts together, and the handles that the application keeps.
+
+mod builder;
+mod child;
+pub(crate) mod env;
+mod error;
+mod reader;
+mod telemetry;
+
+pub use builder::Builder;
+pub use child::child_env;
+pub use error::Error;
+pub use reader::{Reader, Watch};
+pub use telemetry::Telemetry;
+
+/// Installs a global subscriber that meters LLM calls, logs to standard error and exports over OTLP.
+///
+/// Everything is set from the environment, as listed at [`Builder`]. Keep the handle until the
+/// program ends: dropping it flushes.
+///
+/// # Errors
+///
+/// As [`Builder::init`].
+pub fn init() -> Result<Telemetry, Error> {
+    builder().init()
+}
+
+/// Starts a set-up of your own, or one for a subscriber of your own.
+pub fn builder() -> Builder {
+    Builder::default()
+}

@@ -1,0 +1,58 @@
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use super::Reader;
+use crate::{export::Export, layer::Tree, meter::Health, sync::lock};
+
+/// The application's handle on the layer. Dropping it [shuts down](Self::shutdown).
+#[must_use = "dropping this stops export at once; keep it until the program ends"]
+pub struct Telemetry {
+    pub(super) tree: Arc<Tree>,
+    /// `None` after shutdown.
+    pub(super) export: Mutex<Option<Export>>,
+    pub(super) deadline: Duration,
+}
+
+impl Telemetry {
+    /// The totals and budgets.
+    pub fn reader(&self) -> Reader {
+        Reader(Arc::clone(&self.tree.meter))
+    }
+
+    /// What has been delivered, lost and warned of so far.
+    pub fn health(&self) -> Health {
+        self.tree.meter.vitals.health()
+    }
+
+    /// Records the calls that are still open as cancelled, and delivers what has not been exported.
+    ///
+    /// It blocks for at most [one deadline](super::Builder::shutdown_deadline), and warns of what was
+    /// lost. Call it where destructors will not run, as before [`std::process::exit`] or on Ctrl-C.
+    /// Later calls still reach the reader and the ledger. Calling it again does nothing.
+    pub fn shutdown(&self) -> Health {
+        // Held throughout, so that a second caller does not exit before the first has delivered.
+        let mut running = lock(&self.export);
+        if let Some(export) = running.take() {
+            self.tree.probe_global_filter();
+            self.tree.end_open_spans();
+            self.tree.meter.close_ledger();
+            export.shutdown(self.deadline, &self.tree.meter.vitals);
+        }
+        self.health()
+    }
+}
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        self.shutdown();
+    }
+}
+
+impl fmt::Debug for Telemetry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Telemetry").field("health", &self.health()).finish_non_exhaustive()
+    }
+}
