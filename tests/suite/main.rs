@@ -1,0 +1,6 @@
+//! Tests through the public API, in one binary. They need every feature.
+//!
+//! Those that need recorded responses or a server program are ignored here, and run by `.ci/run`.
+
+mod call;
+mod support;

@@ -1,0 +1,13 @@
+//! A small vocabulary for the tests: a metered subscriber, an OTLP receiver and loopback servers.
+
+mod exported;
+mod metered;
+pub mod process;
+mod receiver;
+pub mod responses;
+mod server;
+
+pub use exported::{Exported, ExportedSpan};
+pub use metered::Metered;
+pub use receiver::Receiver;
+pub use server::Server;
