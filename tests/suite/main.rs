@@ -3,4 +3,5 @@
 //! Those that need recorded responses or a server program are ignored here, and run by `.ci/run`.
 
 mod call;
+mod cli;
 mod support;

@@ -1,0 +1,78 @@
+//! Results go to standard output; progress and warnings go to standard error.
+
+use std::{
+    fmt::{self, Display},
+    io::{self, BufWriter, Write},
+};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use tracing::{Event, Subscriber, field::Field, level_filters::LevelFilter};
+use tracing_subscriber::{Layer, layer, registry::LookupSpan};
+
+/// Writes a result. A reader that has seen enough, as `head` does, is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+/// Writes a value as one line of JSON.
+pub fn json_line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
+
+pub fn warn(message: impl Display) {
+    tell("warning", message);
+}
+
+/// Writes to standard error. The message may quote a file, so only its line breaks are obeyed.
+pub fn tell(kind: &str, message: impl Display) {
+    let lines: Vec<_> = message.to_string().lines().map(inert).collect();
+    // There is nowhere left to report a failure.
+    let _ = writeln!(io::stderr(), "{kind}: {}", lines.join("\n"));
+}
+
+/// Spells out the characters that a terminal would obey instead of showing.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::new();
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || reorders {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// A bar over so many bytes. It shows only on a terminal, and clears itself when dropped.
+pub fn progress(doing: &'static str, bytes: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left");
+    ProgressBar::new(bytes)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_message(doing)
+        .with_finish(ProgressFinish::AndClear)
+}
+
+/// Shows the library's warnings as our own.
+pub fn warnings<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
+    struct Warnings;
+
+    impl<S: Subscriber> Layer<S> for Warnings {
+        fn on_event(&self, event: &Event<'_>, _: layer::Context<'_, S>) {
+            event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+                if field.name() == "message" {
+                    warn(format_args!("{value:?}"));
+                }
+            });
+        }
+    }
+
+    Warnings.with_filter(LevelFilter::WARN)
+}
