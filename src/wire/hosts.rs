@@ -116,9 +116,9 @@ pub(super) fn is_local(host: &str) -> bool {
     match host.trim_matches(['[', ']']).parse() {
         Ok(IpAddr::V4(ip)) => ip.is_loopback() || ip.is_private() || ip.is_unspecified(),
         Ok(IpAddr::V6(ip)) => ip.is_loopback() || ip.is_unique_local() || ip.is_unspecified(),
-        Err(_) => host.rsplit_once('.').is_none_or(|(_, top)| {
-            matches!(top, "localhost" | "local" | "internal" | "lan")
-        }),
+        Err(_) => host
+            .rsplit_once('.')
+            .is_none_or(|(_, top)| matches!(top, "localhost" | "local" | "internal" | "lan")),
     }
 }
 

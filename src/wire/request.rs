@@ -88,9 +88,17 @@ impl RequestFacts {
         match key {
             b"model" => self.model = value.name(),
             b"stream" => self.stream = value.boolean(),
-            b"max_tokens" | b"max_completion_tokens" | b"max_output_tokens" | b"maxOutputTokens"
-            | b"maxTokens" | b"maxTokenCount" | b"max_gen_len" | b"max_new_tokens"
-            | b"max_tokens_to_sample" | b"num_predict" | b"n_predict" => {
+            b"max_tokens"
+            | b"max_completion_tokens"
+            | b"max_output_tokens"
+            | b"maxOutputTokens"
+            | b"maxTokens"
+            | b"maxTokenCount"
+            | b"max_gen_len"
+            | b"max_new_tokens"
+            | b"max_tokens_to_sample"
+            | b"num_predict"
+            | b"n_predict" => {
                 // Local servers take a negative number for no limit.
                 self.max_tokens = value.integer().filter(|limit| *limit >= 0);
             }

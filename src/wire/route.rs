@@ -21,8 +21,19 @@ pub(crate) struct Route {
 
 /// Words in a host or path that show a gateway to be in front of LLMs.
 const HINTS: [&str; 13] = [
-    "ai", "anthropic", "bedrock", "claude", "cohere", "gemini", "litellm", "llm", "ollama",
-    "openai", "openrouter", "vertex", "vllm",
+    "ai",
+    "anthropic",
+    "bedrock",
+    "claude",
+    "cohere",
+    "gemini",
+    "litellm",
+    "llm",
+    "ollama",
+    "openai",
+    "openrouter",
+    "vertex",
+    "vllm",
 ];
 
 /// The route of an LLM call, or `None` for any other request.
@@ -109,7 +120,8 @@ impl<'a> Url<'a> {
         let (collection, id) = self.pop();
         let (base, name) = collection.pop();
         let is_response_id = || {
-            id.starts_with("resp_") || (self.provider().is_some() && !matches!(id, "input_tokens" | "compact"))
+            id.starts_with("resp_")
+                || (self.provider().is_some() && !matches!(id, "input_tokens" | "compact"))
         };
         let format = match name {
             "responses" if base.is_llm_api() && is_response_id() => Format::OpenAiResponses,
@@ -130,14 +142,17 @@ impl<'a> Url<'a> {
             ("generateContent" | "streamGenerateContent", _) => Format::Gemini,
             ("embedContent" | "batchEmbedContents", _) => Format::GeminiEmbeddings,
             ("predict", "google") if model.contains("embedding") => Format::GeminiEmbeddings,
-            ("rawPredict" | "streamRawPredict", "anthropic") if model != "count-tokens" => Format::Anthropic,
+            ("rawPredict" | "streamRawPredict", "anthropic") if model != "count-tokens" => {
+                Format::Anthropic
+            }
             ("rawPredict" | "streamRawPredict", "mistralai" | "ai21") => Format::OpenAiChat,
             _ => return None,
         };
         Some(Route {
             // Anthropic's clients use `streamRawPredict` only for streams.
             stream: method.starts_with("stream"),
-            model: Name::non_empty(model).filter(|_| matches!(collection, "models" | "tunedModels")),
+            model: Name::non_empty(model)
+                .filter(|_| matches!(collection, "models" | "tunedModels")),
             ..Route::new(format)
         })
     }
@@ -169,7 +184,8 @@ impl<'a> Url<'a> {
             // Every other web service lives at `/api/v1`.
             "v1" if prefix.path != "/api" || hosts::is_local(self.host) => true,
             _ => {
-                let is_base = last.starts_with('v') || HINTS.contains(&last) || self.deployment().is_some();
+                let is_base =
+                    last.starts_with('v') || HINTS.contains(&last) || self.deployment().is_some();
                 (is_base && self.mentions(&HINTS)) || self.provider().is_some()
             }
         }

@@ -86,7 +86,11 @@ fn apply_head(mut reading: Reading, head: &Head, is_stream: bool) -> Reading {
     if let Some(status @ 300..) = head.status {
         if reading.state < State::Partial {
             // An error page is not a response, and any id in it is the error's own.
-            reading = Reading { outcome: reading.outcome, error_type: reading.error_type, ..Reading::default() };
+            reading = Reading {
+                outcome: reading.outcome,
+                error_type: reading.error_type,
+                ..Reading::default()
+            };
         }
         if status >= 400 {
             reading.outcome = Outcome::Error;

@@ -29,7 +29,9 @@ pub(super) fn keep(key: &[u8]) -> Keep {
 }
 
 pub(super) fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
-    if let Some((kind, _)) = event.members().find(|(key, value)| key.ends_with(b"Exception") && value.exists()) {
+    if let Some((kind, _)) =
+        event.members().find(|(key, value)| key.ends_with(b"Exception") && value.exists())
+    {
         tally.fail(error::classify_word(kind));
     }
     let event = if event.get("usage").exists() { event } else { event.any(&WRAPPERS).or(|| event) };
@@ -46,8 +48,12 @@ pub(super) fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
         tally.end();
         let mut usage = Exclusive {
             input: object.get("inputTokens").count()?,
-            cache_read: object.any(&["cacheReadInputTokens", "cacheReadInputTokenCount"]).count()?,
-            cache_write: object.any(&["cacheWriteInputTokens", "cacheWriteInputTokenCount"]).count()?,
+            cache_read: object
+                .any(&["cacheReadInputTokens", "cacheReadInputTokenCount"])
+                .count()?,
+            cache_write: object
+                .any(&["cacheWriteInputTokens", "cacheWriteInputTokenCount"])
+                .count()?,
             output: object.get("outputTokens").count()?,
         }
         .usage();

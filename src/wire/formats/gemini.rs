@@ -30,7 +30,8 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
         let index = candidate.get("index").integer().unwrap_or(position);
         tally.choice(index, finish_reason(candidate.get("finishReason")));
         for part in candidate.get("content").get("parts").items() {
-            output = output.or(|| part.filled(&["text", "functionCall", "inlineData", "executableCode"]));
+            output = output
+                .or(|| part.filled(&["text", "functionCall", "inlineData", "executableCode"]));
         }
     }
     let blocked = event.get("promptFeedback").get("blockReason");
@@ -88,7 +89,8 @@ pub(super) fn usage(object: Json<'_>, keys: &Keys) -> Result<Usage, Unreadable> 
     use Detail::*;
 
     let count = |key| object.get(key).count();
-    let (tool, answer, thoughts) = (count(keys.tool.0)?, count(keys.answer.0)?, count(keys.thoughts)?);
+    let (tool, answer, thoughts) =
+        (count(keys.tool.0)?, count(keys.answer.0)?, count(keys.thoughts)?);
     let input = sum([count(keys.prompt.0)?, tool]);
     let answer_has_thoughts = answer >= thoughts && count(keys.total)? == sum([input, answer]);
     let mut usage = Usage {

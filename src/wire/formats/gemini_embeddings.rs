@@ -14,7 +14,8 @@ use crate::wire::{
 pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
 
 /// The Gemini API spells this list without the plural that Vertex has.
-const SINGULAR: Keys = Keys { prompt: ("promptTokenCount", "promptTokenDetails"), ..GENERATE_CONTENT };
+const SINGULAR: Keys =
+    Keys { prompt: ("promptTokenCount", "promptTokenDetails"), ..GENERATE_CONTENT };
 
 fn keep(key: &[u8]) -> Keep {
     match key {
@@ -30,7 +31,8 @@ fn read<'a>(tally: &mut Tally, body: Json<'a>) -> Output<'a> {
     if usage.input_tokens.is_none() {
         // Vertex's `predict` counts each text on its own.
         for prediction in body.get("predictions").items() {
-            let count = prediction.get("embeddings").get("statistics").get("token_count").count()?;
+            let count =
+                prediction.get("embeddings").get("statistics").get("token_count").count()?;
             usage.input_tokens = sum([usage.input_tokens, count]);
         }
     }

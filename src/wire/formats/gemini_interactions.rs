@@ -35,7 +35,10 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
     let kind = event.get("event_type").tag();
     tally.whole_body &= kind.is_empty();
     let interaction = if kind.is_empty() { event } else { event.get("interaction") };
-    tally.identify(interaction.get("id").or(|| event.get("interaction_id")), interaction.get("model"));
+    tally.identify(
+        interaction.get("id").or(|| event.get("interaction_id")),
+        interaction.get("model"),
+    );
     tally.tier(interaction.get("service_tier"));
 
     let status = interaction.get("status");
@@ -52,7 +55,8 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
         _ => false,
     };
 
-    let running = || if kind.is_empty() { Json::default() } else { event.get("metadata").get("total_usage") };
+    let running =
+        || if kind.is_empty() { Json::default() } else { event.get("metadata").get("total_usage") };
     let object = interaction.get("usage").or(|| event.get("usage")).or(running);
     let usage = gemini::usage(object, &KEYS)?;
     if is_final || !is_blank(&usage) {

@@ -31,5 +31,9 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
     }
     cost::read(tally, object);
     tally.snapshot(usage, true);
-    Ok(if kind.ends_with(b".delta") { event.filled(&["delta", "audio", "text"]) } else { Json::default() })
+    Ok(if kind.ends_with(b".delta") {
+        event.filled(&["delta", "audio", "text"])
+    } else {
+        Json::default()
+    })
 }

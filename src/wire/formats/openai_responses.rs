@@ -68,7 +68,8 @@ fn read_response(tally: &mut Tally, response: Json<'_>, is_final: bool) -> Resul
     let mut usage = openai_usage::read(object, tally.memory.dialect)?;
     if usage.has_tokens() && (is_final || !is_blank(&usage)) {
         if usage.details.get(Detail::WebSearches).is_none() {
-            let stated = response.get("tool_usage").get("web_search").get("num_requests").count()?;
+            let stated =
+                response.get("tool_usage").get("web_search").get("num_requests").count()?;
             let searches = stated.unwrap_or_else(|| searches(response, b"web_search_call"));
             add_detail(&mut usage, Detail::WebSearches, Some(searches));
         }
@@ -92,7 +93,8 @@ fn searches(response: Json<'_>, kind: &[u8]) -> u64 {
 
 /// The format has no finish reason of its own, so its status is put in Chat's words.
 fn finish_reason(response: Json<'_>) -> Option<Name> {
-    let is_call = |item: Json<'_>| matches!(item.get("type").tag(), b"function_call" | b"custom_tool_call");
+    let is_call =
+        |item: Json<'_>| matches!(item.get("type").tag(), b"function_call" | b"custom_tool_call");
     let reason = response.get("incomplete_details").get("reason");
     Some(Name::from_static(match response.get("status").tag() {
         b"completed" if response.get("output").items().any(is_call) => "tool_calls",

@@ -35,9 +35,13 @@ const LIFETIMES: &[(&str, Detail)] = &[
 
 pub(super) fn read(object: Json<'_>, dialect: Dialect) -> Result<Usage, Unreadable> {
     if !object.is_object() {
-        return object.exists().then_some(Err(Unreadable::BadCount)).unwrap_or(Ok(Usage::default()));
+        return object
+            .exists()
+            .then_some(Err(Unreadable::BadCount))
+            .unwrap_or(Ok(Usage::default()));
     }
-    let input = object.any(&["prompt_tokens_details", "input_tokens_details", "input_token_details"]);
+    let input =
+        object.any(&["prompt_tokens_details", "input_tokens_details", "input_token_details"]);
     let output =
         object.any(&["completion_tokens_details", "output_tokens_details", "output_token_details"]);
 
@@ -49,11 +53,17 @@ pub(super) fn read(object: Json<'_>, dialect: Dialect) -> Result<Usage, Unreadab
             (object, &["prompt_cache_hit_tokens", "num_cached_tokens"]),
         ])?,
         cache_write_tokens: aliased(&[
-            (input, &["cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens"]),
+            (
+                input,
+                &["cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens"],
+            ),
             (object, &["cache_creation_input_tokens"]),
         ])?,
         output_tokens: object.any(&["completion_tokens", "output_tokens"]).count()?,
-        reasoning_tokens: aliased(&[(output, &["reasoning_tokens"]), (object, &["reasoning_tokens"])])?,
+        reasoning_tokens: aliased(&[
+            (output, &["reasoning_tokens"]),
+            (object, &["reasoning_tokens"]),
+        ])?,
         ..Usage::default()
     };
     add_details(&mut usage, input, INPUT_MODALITIES)?;

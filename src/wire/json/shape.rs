@@ -77,10 +77,12 @@ impl Shape {
             let filling = match hole {
                 Hole::Output => search::closing_quote(rest).filter(|length| *length > 0)?,
                 Hole::Text => search::closing_quote(rest)?,
-                Hole::Digits => match rest.iter().take_while(|byte| byte.is_ascii_digit()).count() {
-                    0 => return None,
-                    digits => digits,
-                },
+                Hole::Digits => {
+                    match rest.iter().take_while(|byte| byte.is_ascii_digit()).count() {
+                        0 => return None,
+                        digits => digits,
+                    }
+                }
             };
             rest = rest.get(filling..)?;
         }

@@ -57,7 +57,9 @@ fn check(corpus: &Path, case: &Value) {
         assert_eq!(reading.service_tier.as_deref(), Some(tier), "{file}");
     }
     let others = reading.other_models.iter();
-    let others: Vec<_> = others.map(|(model, usage)| (model.as_str(), usage.input_tokens, usage.output_tokens)).collect();
+    let others: Vec<_> = others
+        .map(|(model, usage)| (model.as_str(), usage.input_tokens, usage.output_tokens))
+        .collect();
     let plus = catalog["plus"].as_array().into_iter().flatten().map(|plus| {
         let usage = &plus["usage"];
         (text(&plus["model_ref"]), usage["input_tokens"].as_u64(), usage["output_tokens"].as_u64())
@@ -67,8 +69,16 @@ fn check(corpus: &Path, case: &Value) {
     let scan = response.scan(End::Complete);
     assert_eq!(scan.is_stream, case["stream"], "{file}");
     assert!(scan.is_stream || scan.outputs == 0, "{file}");
-    if scan.is_stream && scan.outputs == 0 { eprintln!("NOOUT {file}"); }
-    if catalog["usage"].is_object() { for (d, n) in reading.usage.details.iter() { if catalog["usage"][d.as_str()].is_null() { eprintln!("EXTRA {file} {d} {n} {:?} {}", stated, case["tags"]); } } }
+    if scan.is_stream && scan.outputs == 0 {
+        eprintln!("NOOUT {file}");
+    }
+    if catalog["usage"].is_object() {
+        for (d, n) in reading.usage.details.iter() {
+            if catalog["usage"][d.as_str()].is_null() {
+                eprintln!("EXTRA {file} {d} {n} {:?} {}", stated, case["tags"]);
+            }
+        }
+    }
     if case["status"] == 200 {
         let without_head = Response { head: None, ..response.clone() };
         if response.format != Format::BedrockInvoke {

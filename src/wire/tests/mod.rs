@@ -74,7 +74,11 @@ impl Response {
             let unix = text.replace("\r\n", "\n");
             for body in [unix.replace('\n', "\r\n"), unix] {
                 let switched = Self { body: body.into(), ..self.clone() };
-                assert_eq!(switched.scan_cut(end, || random.usize(..500)), whole, "other line ends");
+                assert_eq!(
+                    switched.scan_cut(end, || random.usize(..500)),
+                    whole,
+                    "other line ends"
+                );
             }
         }
         whole.reading
