@@ -21,12 +21,22 @@ const KINDS: [(&str, &[i64], &[&str]); 8] = [
     ("server_error", &[500, 502], &["server", "internal", "apierror", "modelstream"]),
 ];
 
+/// Whether an `error` member says anything. Typed clients write one with every field empty.
+pub(super) fn is_reported(error: Json<'_>) -> bool {
+    let says = |value: Json<'_>| value.is_filled() || value.integer().is_some_and(|code| code != 0);
+    if error.is_object() {
+        error.members().any(|(_, value)| says(value))
+    } else {
+        error.is_filled()
+    }
+}
+
 /// The code for an error object. Its message is never looked at.
 pub(super) fn classify(error: Json<'_>) -> &'static str {
     ["code", "type", "status", "status_code"]
         .into_iter()
         .map(|key| error.get(key))
-        .map(|value| match value.integer() {
+        .map(|value| match status(value) {
             Some(status) => find(|(_, statuses, _)| statuses.contains(&status)),
             None => classify_word(value.tag()),
         })
@@ -39,6 +49,11 @@ pub(super) fn classify_word(word: &[u8]) -> &'static str {
     let letters = word.iter().take(64).filter(|byte| byte.is_ascii_alphabetic());
     let word: String = letters.map(|byte| char::from(byte.to_ascii_lowercase())).collect();
     find(|(_, _, parts)| parts.iter().any(|part| word.contains(part)))
+}
+
+/// LiteLLM writes the status as a string.
+fn status(value: Json<'_>) -> Option<i64> {
+    value.integer().or_else(|| str::from_utf8(value.tag()).ok()?.parse().ok())
 }
 
 fn find(fits: impl Fn(&(&str, &[i64], &[&str])) -> bool) -> &'static str {

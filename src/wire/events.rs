@@ -61,17 +61,24 @@ impl Events {
         self.skim.is_open()
     }
 
-    /// Takes the payload of a stream's event, or its beginning. Says whether more is awaited.
+    /// If `bytes` begin with an event that only has other text than the last, and then with `end`,
+    /// counts the event and returns what follows.
     #[inline]
-    pub(super) fn payload(&mut self, payload: &[u8]) -> bool {
-        if !self.is_open() && payload.len() <= SMALL && self.shape.fits(payload) {
-            self.reader.outputs += 1;
-            return false;
+    pub(super) fn repetition<'a>(&mut self, bytes: &'a [u8], end: &[u8]) -> Option<&'a [u8]> {
+        if self.is_open() {
+            return None;
         }
-        self.unfamiliar_payload(payload)
+        let rest = self.shape.strip(bytes).filter(|rest| bytes.len() - rest.len() <= SMALL)?;
+        let rest = rest.strip_prefix(end)?;
+        self.reader.outputs += 1;
+        Some(rest)
     }
 
-    fn unfamiliar_payload(&mut self, mut payload: &[u8]) -> bool {
+    /// Takes the payload of a stream's event, or its beginning. Says whether more is awaited.
+    pub(super) fn payload(&mut self, mut payload: &[u8]) -> bool {
+        if self.repetition(payload, b"").is_some() {
+            return false;
+        }
         if !self.is_open() {
             payload = payload.trim_ascii_start();
             match payload.trim_ascii_end() {
@@ -124,6 +131,11 @@ impl Events {
             self.skim.reset();
             self.tally().fault(Unreadable::Malformed);
         }
+    }
+
+    #[cfg(test)]
+    pub(super) fn capacity(&self) -> usize {
+        self.shape.capacity() + self.tape.capacity() + self.skim.capacity()
     }
 }
 

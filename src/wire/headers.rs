@@ -10,6 +10,8 @@ pub(super) struct Head {
     /// Whether the content type promises a series of events.
     pub promises_stream: bool,
     pub promises_json: bool,
+    /// Whether the content type is one of audio, whose first bytes can look like anything.
+    pub is_audio: bool,
     /// Whether the body is said to be compressed. Some clients decompress it and leave the header.
     pub encoded: bool,
     /// LiteLLM's cost for the call.
@@ -30,6 +32,7 @@ impl Head {
                 let media_type = text().split(';').next().unwrap_or_default().trim_end();
                 let is = |known: &str| media_type.eq_ignore_ascii_case(known);
                 head.promises_json = is("application/json");
+                head.is_audio = media_type.starts_with("audio/");
                 head.promises_stream = is("text/event-stream")
                     || is("application/x-ndjson")
                     || is("application/stream+json")

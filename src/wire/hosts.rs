@@ -78,10 +78,10 @@ pub(crate) fn provider_of(host: &str, port: Option<u16>, path: &str) -> Option<&
     let labels = |domain| Some(host.strip_suffix(domain)?.strip_suffix('.')?.split('.'));
 
     if is_under(host, "services.ai.azure.com") || is_under(host, "cognitiveservices.azure.com") {
-        Some(match (in_path("anthropic"), in_path("openai")) {
+        Some(match (in_path("anthropic"), path.starts_with("/models/")) {
             (true, _) => "anthropic",
-            (_, true) => "azure.ai.openai",
-            _ => "azure.ai.inference",
+            (_, true) => "azure.ai.inference",
+            _ => "azure.ai.openai",
         })
     } else if is_under(host, "azure-api.net") {
         // API Management can stand in front of anything.
@@ -114,11 +114,15 @@ pub(crate) fn accepts_include_usage(host: &str, port: Option<u16>) -> bool {
 /// Whether the host is this machine or on a private network, where people run their own servers.
 pub(super) fn is_local(host: &str) -> bool {
     match host.trim_matches(['[', ']']).parse() {
-        Ok(IpAddr::V4(ip)) => ip.is_loopback() || ip.is_private() || ip.is_unspecified(),
+        Ok(IpAddr::V4(ip)) => {
+            // 100.64.0.0/10 is where Tailscale and some clusters live.
+            let is_shared = matches!(ip.octets(), [100, 64..=127, ..]);
+            ip.is_loopback() || ip.is_private() || ip.is_unspecified() || is_shared
+        }
         Ok(IpAddr::V6(ip)) => ip.is_loopback() || ip.is_unique_local() || ip.is_unspecified(),
-        Err(_) => host
-            .rsplit_once('.')
-            .is_none_or(|(_, top)| matches!(top, "localhost" | "local" | "internal" | "lan")),
+        Err(_) => host.rsplit_once('.').is_none_or(|(_, top)| {
+            matches!(top, "localhost" | "local" | "internal" | "lan" | "svc")
+        }),
     }
 }
 

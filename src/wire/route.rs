@@ -83,6 +83,11 @@ impl<'a> Url<'a> {
             (_, "completions") if base.is_llm_api() => (base, Format::OpenAiCompletions),
             (_, "responses") if base.is_llm_api() => (base, Format::OpenAiResponses),
             ("responses", "compact") if outer.is_llm_api() => (outer, Format::OpenAiResponses),
+            ("v1", "decisions")
+                if matches!(self.provider(), Some("openai" | "azure.ai.openai")) =>
+            {
+                (base, Format::OpenAiResponses)
+            }
             (_, "messages") if base.serves_messages() => (base, Format::Anthropic),
             ("api", "chat" | "generate" | "embed" | "embeddings") if self.may_be("ollama") => {
                 let operation = match last {

@@ -30,6 +30,9 @@ impl Scanner {
     /// Takes the status and headers, if there are any.
     pub(crate) fn head(&mut self, status: u16, headers: &http::HeaderMap) {
         self.head = Head::read(self.format, status, headers);
+        if self.head.is_audio {
+            self.framing = Framing::Foreign;
+        }
     }
 
     /// Takes the next bytes of the body. Returns how many events with output they completed.
@@ -76,6 +79,12 @@ impl Scanner {
         }
         (formats::rules(self.format).close)(&mut tally, end);
         apply_head(tally.finish(end), &self.head, is_stream)
+    }
+
+    /// The bytes of all its buffers.
+    #[cfg(test)]
+    pub(super) fn capacity(&self) -> usize {
+        self.framing.capacity() + self.events.capacity()
     }
 }
 

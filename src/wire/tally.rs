@@ -69,12 +69,12 @@ impl Tally {
         }
     }
 
-    pub(super) fn has_choices(&self) -> bool {
-        !self.choices.is_empty()
+    pub(super) fn choice_count(&self) -> usize {
+        self.choices.len()
     }
 
     pub(super) fn all_choices_finished(&self) -> bool {
-        self.has_choices() && self.choices.iter().all(|(_, reason)| reason.is_some())
+        !self.choices.is_empty() && self.choices.iter().all(|(_, reason)| reason.is_some())
     }
 
     pub(super) fn end(&mut self) {
@@ -88,10 +88,11 @@ impl Tally {
 
     /// Fails the call if `error` holds anything, and says whether it did.
     pub(super) fn check(&mut self, error: Json<'_>) -> bool {
-        if error.is_filled() {
+        let is_reported = error::is_reported(error);
+        if is_reported {
             self.fail(error::classify(error));
         }
-        error.is_filled()
+        is_reported
     }
 
     /// Keeps the first code that says more than that the provider failed.
@@ -115,7 +116,7 @@ impl Tally {
 
         let counted = reading.usage.has_tokens();
         let over = end == End::Complete || ended || (settled && counted);
-        let error = error.or((end == End::Broken && !over).then_some(error::CONNECTION));
+        let error = error.or((end == End::Broken).then_some(error::CONNECTION));
         reading.error_type = error.map(Name::from_static);
         reading.outcome = match error {
             Some(_) => Outcome::Error,
@@ -127,19 +128,24 @@ impl Tally {
         if others.chain([&reading.usage]).any(Usage::is_absurd) {
             fault = Some(Unreadable::BadCount);
         }
-        if fault == Some(Unreadable::Malformed) && (counted || error.is_some()) {
+        // A garbled event matters only if nothing else explains the lack of counts.
+        if fault == Some(Unreadable::Malformed) && (counted || reading.outcome != Outcome::Ok) {
             fault = None;
         }
-        if fault == Some(Unreadable::BadCount) || (fault.is_some() && over) {
+        if fault.is_some() {
             (reading.usage, reading.other_models, reading.stated_cost) = Default::default();
         }
-        reading.unreadable = fault.filter(|_| over);
-        reading.state = match (reading.unreadable, reading.usage.has_tokens()) {
+        reading.unreadable = fault;
+        reading.state = match (fault, counted) {
             (Some(_), _) => State::Unreadable,
             (None, false) => State::Unreported,
             (None, true) if settled => State::Measured,
             (None, true) => State::Partial,
         };
+        if reading.state == State::Partial {
+            // A cost of 0 so far does not make the call free.
+            reading.stated_cost.take_if(|cost| *cost == Usd::ZERO);
+        }
         reading
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Output, Rules, close_nothing, cost,
-    counts::{Exclusive, add_detail},
+    counts::{Exclusive, add_detail, is_usage},
     keep_usage,
 };
 use crate::{
@@ -44,7 +44,7 @@ pub(super) fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
     }
 
     let object = event.get("usage");
-    if object.exists() {
+    if is_usage(object)? {
         tally.end();
         let mut usage = Exclusive {
             input: object.get("inputTokens").count()?,

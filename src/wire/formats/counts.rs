@@ -30,15 +30,12 @@ pub(super) fn add_details(
     Ok(())
 }
 
-pub(super) fn add_usage(total: &mut Usage, more: &Usage) {
-    total.input_tokens = sum([total.input_tokens, more.input_tokens]);
-    total.cache_read_tokens = sum([total.cache_read_tokens, more.cache_read_tokens]);
-    total.cache_write_tokens = sum([total.cache_write_tokens, more.cache_write_tokens]);
-    total.output_tokens = sum([total.output_tokens, more.output_tokens]);
-    total.reasoning_tokens = sum([total.reasoning_tokens, more.reasoning_tokens]);
-    for (detail, count) in more.details.iter() {
-        add_detail(total, detail, Some(count));
+/// Whether a usage object is there. Anything else in its place cannot be believed.
+pub(super) fn is_usage(object: Json<'_>) -> Result<bool, Unreadable> {
+    if object.exists() && !object.is_object() {
+        return Err(Unreadable::BadCount);
     }
+    Ok(object.exists())
 }
 
 /// Whether nothing is above zero, as in the placeholders that some servers put on early events.

@@ -2,7 +2,7 @@
 
 use super::{
     Output, Rules, close_on_last_counts, cost,
-    counts::{add_detail, sum},
+    counts::{add_detail, is_usage, sum},
     keep_usage,
 };
 use crate::{
@@ -88,6 +88,9 @@ pub(super) const GENERATE_CONTENT: Keys = Keys {
 pub(super) fn usage(object: Json<'_>, keys: &Keys) -> Result<Usage, Unreadable> {
     use Detail::*;
 
+    if !is_usage(object)? {
+        return Ok(Usage::default());
+    }
     let count = |key| object.get(key).count();
     let (tool, answer, thoughts) =
         (count(keys.tool.0)?, count(keys.answer.0)?, count(keys.thoughts)?);

@@ -1,6 +1,7 @@
 //! The rules of each format: where its usage is, how it adds up, and when it is final.
 
 mod anthropic;
+mod anthropic_usage;
 mod bedrock_converse;
 mod bedrock_invoke;
 mod cohere;
@@ -18,7 +19,7 @@ mod openai_images;
 mod openai_responses;
 mod openai_usage;
 
-pub(crate) use anthropic::read_anthropic_usage;
+pub(crate) use anthropic_usage::read_anthropic_usage;
 pub(super) use counts::Exclusive;
 
 use super::{
@@ -64,9 +65,13 @@ pub(super) fn rules(format: Format) -> &'static Rules {
 pub(super) struct Memory {
     dialect: Dialect,
     /// Anthropic's counts as on the wire, which later events revise one by one.
-    anthropic: anthropic::Fields,
+    anthropic: anthropic_usage::Snapshot,
+    /// Whether a `message_delta` has replaced the token or two of output that a stream starts with.
+    had_delta_usage: bool,
     /// Whether a Chat stream has had a usage object, which llama.cpp's timings must not replace.
     had_usage: bool,
+    /// Whether a Chat stream has had a usage object of zeros before its end.
+    had_placeholder: bool,
 }
 
 /// The providers whose usage means something that its bytes do not show.

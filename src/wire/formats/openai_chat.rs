@@ -77,13 +77,13 @@ fn read_usage(tally: &mut Tally, event: Json<'_>) -> Result<(), Unreadable> {
         usage = llama_cpp::timings(event.get("timings"))?;
     }
 
-    // Counts on a chunk whose choices go on are running ones, as vLLM and Perplexity send them.
-    let is_final = tally.whole_body
-        || tally.all_choices_finished()
-        || event.get("error").is_filled()
-        || (!choice.exists() && (tally.has_choices() || usage.output_tokens > Some(0)));
-    if is_blank(&usage) && !(is_final && is_blank(&tally.reading.usage)) {
-        return Ok(());
+    let is_final = is_final(tally, event, &usage);
+    if is_blank(&usage) {
+        // Some servers put zeros on every chunk. They are true only if nothing else ever was said.
+        tally.memory.had_placeholder |= usage.has_tokens() && !is_final;
+        if !is_final || tally.memory.had_placeholder || !is_blank(&tally.reading.usage) {
+            return Ok(());
+        }
     }
     if leaves_out_reasoning(&usage, choice, tally.memory.dialect) {
         usage.output_tokens = sum([usage.output_tokens, usage.reasoning_tokens]);
@@ -93,6 +93,18 @@ fn read_usage(tally: &mut Tally, event: Json<'_>) -> Result<(), Unreadable> {
     cost::read(tally, object);
     tally.snapshot(usage, is_final);
     Ok(())
+}
+
+/// Counts on a chunk whose choices go on are running ones, as vLLM and Perplexity send them.
+fn is_final(tally: &Tally, event: Json<'_>, usage: &Usage) -> bool {
+    if tally.whole_body || error::is_reported(event.get("error")) {
+        true
+    } else if event.get("choices").first().exists() {
+        // Running counts cover one choice each, and the total of several comes in a later chunk.
+        tally.all_choices_finished() && (tally.choice_count() == 1 || !tally.memory.had_usage)
+    } else {
+        tally.choice_count() > 0 || usage.output_tokens > Some(0)
+    }
 }
 
 /// Vercel's gateway leaves Gemini's thoughts out of the total as well. Gemini's own counts, which

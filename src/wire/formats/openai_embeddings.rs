@@ -11,6 +11,8 @@ fn read<'a>(tally: &mut Tally, body: Json<'a>) -> Output<'a> {
     let mut usage = openai_usage::read(object, tally.memory.dialect)?;
     // Voyage gives only the total, which for an embedding is the input.
     usage.input_tokens = usage.input_tokens.or(object.get("total_tokens").count()?);
+    // Mistral writes a completion of 0, but an embedding has none.
+    (usage.output_tokens, usage.reasoning_tokens) = (None, None);
     cost::read(tally, object);
     tally.snapshot(usage, true);
     Ok(Json::default())

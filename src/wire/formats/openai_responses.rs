@@ -1,12 +1,8 @@
 //! OpenAI Responses: a response object, or events that carry one.
 
-use super::{
-    Output, Rules, close_nothing, cost,
-    counts::{add_detail, is_blank},
-    keep_usage, openai_usage,
-};
+use super::{Output, Rules, close_nothing, cost, counts::is_blank, keep_usage, openai_usage};
 use crate::{
-    record::{Detail, Name, Unreadable},
+    record::{Name, Unreadable},
     wire::{
         error,
         json::{Json, Keep},
@@ -18,8 +14,8 @@ pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
 
 fn keep(key: &[u8]) -> Keep {
     match key {
-        b"response" | b"output" | b"item" | b"action" | b"incomplete_details" => Keep::Members,
-        b"tool_usage" => Keep::Everything,
+        b"response" | b"output" | b"item" | b"incomplete_details" => Keep::Members,
+
         _ => keep_usage(key),
     }
 }
@@ -54,7 +50,9 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
 }
 
 fn read_response(tally: &mut Tally, response: Json<'_>, is_final: bool) -> Result<(), Unreadable> {
-    tally.identify(response.get("id"), response.get("model"));
+    // Some gateways give each event a new id, and only the last one can be fetched or continued.
+    update(&mut tally.reading.response_id, response.get("id"));
+    update(&mut tally.reading.response_model, response.get("model"));
     tally.tier(response.get("service_tier"));
     update(&mut tally.reading.status, response.get("status"));
     if !tally.check(response.get("error")) && response.get("status").tag() == b"failed" {
@@ -65,30 +63,12 @@ fn read_response(tally: &mut Tally, response: Json<'_>, is_final: bool) -> Resul
     }
 
     let object = response.get("usage");
-    let mut usage = openai_usage::read(object, tally.memory.dialect)?;
+    let usage = openai_usage::read(object, tally.memory.dialect)?;
     if usage.has_tokens() && (is_final || !is_blank(&usage)) {
-        if usage.details.get(Detail::WebSearches).is_none() {
-            let stated =
-                response.get("tool_usage").get("web_search").get("num_requests").count()?;
-            let searches = stated.unwrap_or_else(|| searches(response, b"web_search_call"));
-            add_detail(&mut usage, Detail::WebSearches, Some(searches));
-        }
-        let searches = searches(response, b"file_search_call");
-        add_detail(&mut usage, Detail::StorageSearches, Some(searches));
         cost::read(tally, object);
         tally.snapshot(usage, is_final);
     }
     Ok(())
-}
-
-/// The searches among the output items. Opening a page or looking through it is not one.
-fn searches(response: Json<'_>, kind: &[u8]) -> u64 {
-    let items = response.get("output").items().filter(|item| {
-        item.get("type").tag() == kind
-            && item.get("status").tag() != b"failed"
-            && matches!(item.get("action").get("type").tag(), b"" | b"search")
-    });
-    items.count() as u64
 }
 
 /// The format has no finish reason of its own, so its status is put in Chat's words.

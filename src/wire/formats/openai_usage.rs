@@ -2,7 +2,7 @@
 
 use super::{
     Dialect,
-    counts::{add_detail, add_details, sum},
+    counts::{add_detail, add_details, is_usage, sum},
 };
 use crate::{
     record::{Detail, Unreadable, Usage},
@@ -34,11 +34,8 @@ const LIFETIMES: &[(&str, Detail)] = &[
 ];
 
 pub(super) fn read(object: Json<'_>, dialect: Dialect) -> Result<Usage, Unreadable> {
-    if !object.is_object() {
-        return object
-            .exists()
-            .then_some(Err(Unreadable::BadCount))
-            .unwrap_or(Ok(Usage::default()));
+    if !is_usage(object)? {
+        return Ok(Usage::default());
     }
     let input =
         object.any(&["prompt_tokens_details", "input_tokens_details", "input_token_details"]);
@@ -71,8 +68,11 @@ pub(super) fn read(object: Json<'_>, dialect: Dialect) -> Result<Usage, Unreadab
     add_details(&mut usage, output, OUTPUT_MODALITIES)?;
     let lifetimes = input.any(&["cache_write_tokens_details", "cache_creation_token_details"]);
     add_details(&mut usage, lifetimes.or(|| object.get("cache_creation")), LIFETIMES)?;
-    let searches = object.any(&["server_tool_use_details", "server_tool_use"]);
-    let searches = searches.get("web_search_requests").or(|| object.get("num_search_queries"));
+    let tools = object.any(&["server_tool_use_details", "server_tool_use"]);
+    let searches = tools
+        .get("web_search_requests")
+        .or(|| object.get("num_search_queries"))
+        .or(|| object.get("tool_calls_details").get("search_web").get("invocation"));
     add_detail(&mut usage, Detail::WebSearches, searches.count()?);
 
     let reconciled = reconcile(&mut usage, object.get("total_tokens").count()?);
@@ -108,11 +108,10 @@ fn aliased(places: &[(Json<'_>, &[&str])]) -> Result<Option<u64>, Unreadable> {
 /// That is reasoning for xAI and Gemini, audio for Mistral, and the cache for gateways that pass
 /// Anthropic's counts through. Behind a gateway that has already added it, the total shows nothing.
 fn reconcile(usage: &mut Usage, total: Option<u64>) -> bool {
-    let (Some(input), Some(output), Some(total)) = (usage.input_tokens, usage.output_tokens, total)
-    else {
-        return false;
-    };
-    let excess @ Some(1..) = total.checked_sub(input + output) else { return false };
+    let (Some(input), Some(total)) = (usage.input_tokens, total) else { return false };
+    // Gemini leaves out a completion of 0, when thinking used up the limit.
+    let stated = input + usage.output_tokens.unwrap_or(0);
+    let excess @ Some(1..) = total.checked_sub(stated) else { return false };
     let is_input = excess != usage.reasoning_tokens
         && (excess == usage.details.get(Detail::InputAudio)
             || excess == sum([usage.cache_read_tokens, usage.cache_write_tokens]));

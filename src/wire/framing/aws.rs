@@ -71,6 +71,11 @@ impl Frames {
             events.whole_payload(message.payload());
         }
     }
+
+    #[cfg(test)]
+    pub(super) fn capacity(&self) -> usize {
+        self.held.capacity()
+    }
 }
 
 fn frame_length(frame: &[u8]) -> Result<Option<usize>, Unreadable> {

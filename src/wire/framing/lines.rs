@@ -2,10 +2,14 @@ use memchr::memchr;
 
 use crate::wire::{error, events::Events, json::SMALL};
 
+/// The longest `event:` line that is remembered.
+const MAX_NAME_LINE: usize = 128;
+
 /// Reads server-sent events and JSON lines, which providers mix: an error may come as bare JSON in
 /// the middle of an event stream.
 ///
-/// An event is read as soon as its object closes, in place if its line lies within one chunk.
+/// An event is read at the end of the line that closes its object, in place if that lies
+/// within one chunk.
 pub(in crate::wire) struct Lines {
     /// The start of a line that the last chunk did not finish.
     held: Vec<u8>,
@@ -15,6 +19,8 @@ pub(in crate::wire) struct Lines {
     confirmed: bool,
     /// Whether the open object began on a bare line, so continues on bare lines.
     bare: bool,
+    /// The last `event:` line, with its line end.
+    last_name: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +32,13 @@ enum Overflow {
 impl Lines {
     /// For a body that is an event stream only if its first line says so.
     pub(super) fn unconfirmed() -> Self {
-        Self { held: Vec::new(), overflow: None, confirmed: false, bare: false }
+        Self {
+            held: Vec::new(),
+            overflow: None,
+            confirmed: false,
+            bare: false,
+            last_name: Vec::new(),
+        }
     }
 
     /// For the lines after a first JSON object.
@@ -47,14 +59,29 @@ impl Lines {
             }
             bytes = rest;
         }
-        while let Some((line, rest)) = split_line(bytes) {
+        while !bytes.is_empty() {
+            if let Some(rest) = self.repetition(bytes, events) {
+                bytes = rest;
+                continue;
+            }
+            let Some((line, rest)) = split_line(bytes) else { return self.hold(bytes, events) };
             self.line(line, events);
             if !self.confirmed {
                 return false;
             }
             bytes = rest;
         }
-        bytes.is_empty() || self.hold(bytes, events)
+        true
+    }
+
+    /// Takes an event like the one before it, as nearly all are, without a search for line ends.
+    #[inline(always)]
+    fn repetition<'a>(&self, bytes: &'a [u8], events: &mut Events) -> Option<&'a [u8]> {
+        let data = match bytes {
+            [b'e', ..] => bytes.strip_prefix(self.last_name.as_slice())?,
+            _ => bytes,
+        };
+        events.repetition(data.strip_prefix(b"data: ")?, b"\n\n")
     }
 
     /// Reads a last line that has no line end, unless it was plainly cut short.
@@ -114,8 +141,13 @@ impl Lines {
         }
         if let Some(name) = line.strip_prefix(b"event:") {
             self.confirmed = true;
-            if name.len() < 8 && name.trim_ascii() == b"error" {
+            if name.trim_ascii() == b"error" {
                 events.tally().fail(error::PROVIDER_ERROR);
+            }
+            if line.len() <= MAX_NAME_LINE {
+                self.last_name.clear();
+                self.last_name.extend_from_slice(line);
+                self.last_name.push(b'\n');
             }
             return false;
         }
@@ -141,6 +173,11 @@ impl Lines {
             return events.payload(line);
         }
         false
+    }
+
+    #[cfg(test)]
+    pub(super) fn capacity(&self) -> usize {
+        self.held.capacity() + self.last_name.capacity()
     }
 }
 

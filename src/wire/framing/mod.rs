@@ -136,4 +136,13 @@ impl Framing {
         }
         &[]
     }
+
+    #[cfg(test)]
+    pub(super) fn capacity(&self) -> usize {
+        match self {
+            Self::Lines(lines) => lines.capacity(),
+            Self::Frames(frames) => frames.capacity(),
+            _ => 0,
+        }
+    }
 }

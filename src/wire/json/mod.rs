@@ -22,3 +22,6 @@ const MAX_DEPTH: usize = 128;
 
 /// The largest document that is held or indexed as it is. A larger one is skimmed.
 pub(super) const SMALL: usize = 32 << 10;
+
+/// How much of a string is read: enough for a whole name, even one written with escapes.
+const MAX_STRING: usize = 8 * crate::record::Name::MAX_LEN;

@@ -3,43 +3,59 @@
 
 use memchr::{memchr2, memchr3};
 
-/// The position of the first `"` or `\`.
-#[inline]
-pub(super) fn quote_or_escape(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+
+/// The position of the first `"`, `\` or line feed: of all that can end a string or disturb it.
+#[inline(always)]
+pub(super) fn string_stop(bytes: &[u8]) -> Option<usize> {
     // The lowest set bit is in the first byte of `word` that equals `byte`.
     let matches = |word: u64, byte: u8| {
         let difference = word ^ (ONES * u64::from(byte));
         difference.wrapping_sub(ONES) & !difference & (ONES << 7)
     };
 
-    let mut rest = bytes;
-    for _ in 0..3 {
-        let Some((word, after)) = rest.split_first_chunk() else {
-            let found = rest.iter().position(|byte| matches!(byte, b'"' | b'\\'));
-            return found.map(|at| bytes.len() - rest.len() + at);
-        };
+    let mut at = 0;
+    while let (..32, Some(word)) = (at, bytes.get(at..)?.first_chunk()) {
         let word = u64::from_le_bytes(*word);
-        let found = matches(word, b'"') | matches(word, b'\\');
+        let found = matches(word, b'"') | matches(word, b'\\') | matches(word, b'\n');
         if found != 0 {
-            return Some(bytes.len() - rest.len() + found.trailing_zeros() as usize / 8);
+            return Some(at + found.trailing_zeros() as usize / 8);
         }
-        rest = after;
+        at += 8;
     }
-    memchr2(b'"', b'\\', rest).map(|at| bytes.len() - rest.len() + at)
+    let rest = bytes.get(at..)?;
+    let found = match rest.len() {
+        ..8 => rest.iter().position(|byte| matches!(byte, b'"' | b'\\' | b'\n')),
+        _ => memchr3(b'"', b'\\', b'\n', rest),
+    };
+    Some(at + found?)
 }
 
 /// The position of the quote that closes a string, in the bytes after the one that opens it.
-#[inline]
+/// No string runs past the end of a line.
+#[inline(always)]
 pub(super) fn closing_quote(bytes: &[u8]) -> Option<usize> {
     let mut at = 0;
     loop {
-        at += quote_or_escape(bytes.get(at..)?)?;
-        if bytes.get(at) == Some(&b'"') {
-            return Some(at);
+        at += string_stop(bytes.get(at..)?)?;
+        match bytes.get(at..)? {
+            [b'"', ..] => return Some(at),
+            [b'\\', escaped, ..] if *escaped != b'\n' => at += 2,
+            _ => return None,
         }
-        at += 2;
     }
+}
+
+/// The bytes after any spaces.
+#[inline]
+pub(super) fn skip_spaces(mut bytes: &[u8]) -> &[u8] {
+    while let Some(rest) = bytes.strip_prefix(b"    ") {
+        bytes = rest;
+    }
+    while let Some(rest) = bytes.strip_prefix(b" ") {
+        bytes = rest;
+    }
+    bytes
 }
 
 /// The position of the first quote, bracket or brace.

@@ -30,8 +30,8 @@ enum Hole {
 impl Shape {
     /// Takes the shape of `event`, a whole document in which `output` is the only news.
     pub(in crate::wire) fn learn(&mut self, event: Json<'_>, output: Json<'_>) {
-        let Some(bytes) = without_closer(event.raw()) else { return };
-        if output.tag().is_empty() {
+        let bytes = event.raw().strip_suffix(b"}").unwrap_or_default().trim_ascii_end();
+        if output.tag().is_empty() || memchr::memchr(b'\n', event.raw()).is_some() {
             return;
         }
         self.fixed.clear();
@@ -61,37 +61,32 @@ impl Shape {
         self.fixed.extend_from_slice(bytes.get(copied..).unwrap_or_default());
     }
 
-    /// Whether `event` has this shape, with output that is not empty.
+    /// If `bytes` begin with one line's event of this shape, with output, returns what follows it.
     #[inline]
-    pub(in crate::wire) fn fits(&self, event: &[u8]) -> bool {
-        !self.holes.is_empty() && self.compare(event) == Some(true)
-    }
-
-    #[inline]
-    fn compare(&self, event: &[u8]) -> Option<bool> {
-        let (mut rest, mut fixed) = (without_closer(event)?, self.fixed.as_slice());
+    pub(in crate::wire) fn strip<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        if self.holes.is_empty() {
+            return None;
+        }
+        let (mut rest, mut fixed) = (bytes, self.fixed.as_slice());
         for &(length, hole) in &self.holes {
             let lead;
             (lead, fixed) = fixed.split_at_checked(length)?;
             rest = rest.strip_prefix(lead)?;
             let filling = match hole {
-                Hole::Output => search::closing_quote(rest).filter(|length| *length > 0)?,
-                Hole::Text => search::closing_quote(rest)?,
-                Hole::Digits => {
-                    match rest.iter().take_while(|byte| byte.is_ascii_digit()).count() {
-                        0 => return None,
-                        digits => digits,
-                    }
-                }
+                Hole::Output | Hole::Text => search::closing_quote(rest)?,
+                Hole::Digits => rest.iter().position(|byte| !byte.is_ascii_digit())?,
             };
+            if filling == 0 && !matches!(hole, Hole::Text) {
+                return None;
+            }
             rest = rest.get(filling..)?;
         }
-        Some(rest == fixed)
+        // Anthropic pads each event with a varying number of spaces before its last brace.
+        search::skip_spaces(rest.strip_prefix(fixed)?).strip_prefix(b"}")
     }
-}
 
-/// Anthropic pads each event with a varying number of spaces before its last brace.
-#[inline]
-fn without_closer(event: &[u8]) -> Option<&[u8]> {
-    Some(event.trim_ascii_end().strip_suffix(b"}")?.trim_ascii_end())
+    #[cfg(test)]
+    pub(in crate::wire) fn capacity(&self) -> usize {
+        self.fixed.capacity() + self.holes.capacity() * size_of::<(usize, Hole)>()
+    }
 }

@@ -1,8 +1,5 @@
-use super::{MAX_BYTES, MAX_DEPTH, search};
-use crate::record::{Name, Unreadable};
-
-/// How much of a string is kept: enough for a whole name, even one written with escapes.
-const MAX_STRING: usize = 4 * Name::MAX_LEN;
+use super::{MAX_BYTES, MAX_DEPTH, MAX_STRING, search};
+use crate::record::Unreadable;
 
 /// The most that is kept of one document. Real ones leave a few kilobytes.
 const MAX_KEPT: usize = 16 << 20;
@@ -122,10 +119,12 @@ impl Skim {
         let Some(OpenString { room, escaping }) = self.string.take() else { return bytes };
         let mut at = usize::from(escaping);
         let end = loop {
-            match bytes.get(at..).and_then(search::quote_or_escape) {
-                Some(found) if bytes.get(at + found) == Some(&b'"') => break Some(at + found),
-                Some(found) => at += found + 2,
-                None => break None,
+            let Some(found) = bytes.get(at..).and_then(search::string_stop) else { break None };
+            at += found;
+            match bytes.get(at) {
+                Some(b'"') => break Some(at),
+                Some(b'\\') => at += 2,
+                _ => at += 1,
             }
         };
 
@@ -172,5 +171,10 @@ impl Skim {
         let (_opener, before) = self.kept.split_last()?;
         let key = before.trim_ascii_end().strip_suffix(b":")?.trim_ascii_end();
         key.strip_suffix(b"\"")?.rsplit(|byte| *byte == b'"').next()
+    }
+
+    #[cfg(test)]
+    pub(in crate::wire) fn capacity(&self) -> usize {
+        self.kept.capacity()
     }
 }

@@ -23,6 +23,11 @@ impl Tape {
         Parser { text, tokens: &mut self.0 }.container(0, 1)?;
         Some(Json::new(text, &self.0))
     }
+
+    #[cfg(test)]
+    pub(in crate::wire) fn capacity(&self) -> usize {
+        self.0.capacity() * size_of::<Token>()
+    }
 }
 
 /// Each method takes the position of a value's first byte and returns the one after its last.

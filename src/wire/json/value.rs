@@ -1,6 +1,6 @@
 use std::{borrow::Cow, iter, ops::Range, str};
 
-use super::tape::Token;
+use super::{MAX_STRING, tape::Token};
 use crate::record::{MAX_COUNT, Name, Unreadable};
 
 /// A value in an indexed document, or the lack of one. Looking into what is missing, `null` or of
@@ -102,8 +102,10 @@ impl<'a> Json<'a> {
 
     /// A string that is not empty.
     pub(in crate::wire) fn name(self) -> Option<Name> {
-        let tag = self.tag();
+        let tag = self.tag().get(..MAX_STRING).unwrap_or(self.tag());
         let text = match memchr::memchr(b'\\', tag) {
+            // A skim may have cut it inside an escape.
+            Some(_) if tag.len() == MAX_STRING => return None,
             Some(_) => Cow::Owned(serde_json::from_slice::<String>(self.raw()).ok()?),
             None => String::from_utf8_lossy(tag),
         };

@@ -1,34 +1,67 @@
 //! Recorded responses, read in place.
 
-use std::{fs, panic, path::Path};
+use std::{
+    fs, panic,
+    path::{Path, PathBuf},
+};
 
 use serde_json::Value;
 
 use super::Response;
 use crate::{
     record::{Detail, Name, Outcome, State, Usage},
-    wire::{End, Format, provider_of, route},
+    wire::{End, Format, Route, provider_of, route},
 };
 
 #[test]
 #[ignore = "needs the recorded responses in ../shared/corpus"]
 fn every_recorded_response_reads_as_expected() {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
-    let cases = fs::read_to_string(corpus.join("cases.jsonl")).unwrap();
+    for_each_case(check);
+}
+
+#[test]
+#[ignore = "needs the recorded responses in ../shared/corpus"]
+fn every_recorded_url_leads_to_its_format_and_provider() {
+    for_each_case(|case| {
+        let (file, (route, provider)) = (text(&case["file"]), locate(case));
+        let format = format!("{:?}", route.format).to_lowercase();
+        assert_eq!(format, text(&case["format"]).replace('-', ""), "{file}");
+        assert_eq!(route.fetch, case["method"] == "GET", "{file}");
+        if let Some(model) = route.model {
+            let is_deployment = provider == Some("azure.ai.openai");
+            assert!(is_deployment || model == text(&case["request_model"]), "{file}: {model}");
+        }
+        let expected = match text(&case["provider"]) {
+            "llamacpp" | "mistralrs" | "pydantic-gateway" => None,
+            "azure" => Some("azure.ai.openai"),
+            "bedrock" => Some("aws.bedrock"),
+            "gemini" => Some("gcp.gemini"),
+            "vertex" => Some("gcp.vertex_ai"),
+            "voyage" => Some("voyageai"),
+            "xai" => Some("x_ai"),
+            same => Some(same),
+        };
+        assert_eq!(provider, expected, "{file}");
+    });
+}
+
+fn corpus() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus")
+}
+
+/// Goes on after a failure, to name every case that fails.
+fn for_each_case(check: fn(&Value)) {
+    let cases = fs::read_to_string(corpus().join("cases.jsonl")).unwrap();
     let cases: Vec<Value> = cases.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(cases.len(), 342);
-
-    let failed: Vec<_> = cases
-        .iter()
-        .filter(|case| panic::catch_unwind(|| check(&corpus, case)).is_err())
-        .map(|case| &case["file"])
-        .collect();
+    let failed = cases.iter().filter(|case| panic::catch_unwind(|| check(case)).is_err());
+    let failed: Vec<_> = failed.map(|case| &case["file"]).collect();
     assert!(failed.is_empty(), "{failed:#?}");
 }
 
-fn check(corpus: &Path, case: &Value) {
+fn check(case: &Value) {
     let (file, expect) = (text(&case["file"]), &case["expect"]);
-    let response = response(corpus, case);
+    let response = response(case);
     let reading = response.read();
 
     let state = match (reading.outcome, reading.state) {
@@ -52,7 +85,7 @@ fn check(corpus: &Path, case: &Value) {
     assert!((stated.unwrap_or(0.0) - cost.unwrap_or(0.0)).abs() < 1e-11, "{file}: {stated:?}");
 
     let catalog = &case["catalog"];
-    check_details(&reading.usage, &catalog["usage"], file);
+    check_details(&reading.usage, &catalog["usage"], cost.is_some(), file);
     if let Some(tier) = catalog["price_context"]["service_tier"].as_str() {
         assert_eq!(reading.service_tier.as_deref(), Some(tier), "{file}");
     }
@@ -69,16 +102,6 @@ fn check(corpus: &Path, case: &Value) {
     let scan = response.scan(End::Complete);
     assert_eq!(scan.is_stream, case["stream"], "{file}");
     assert!(scan.is_stream || scan.outputs == 0, "{file}");
-    if scan.is_stream && scan.outputs == 0 {
-        eprintln!("NOOUT {file}");
-    }
-    if catalog["usage"].is_object() {
-        for (d, n) in reading.usage.details.iter() {
-            if catalog["usage"][d.as_str()].is_null() {
-                eprintln!("EXTRA {file} {d} {n} {:?} {}", stated, case["tags"]);
-            }
-        }
-    }
     if case["status"] == 200 {
         let without_head = Response { head: None, ..response.clone() };
         if response.format != Format::BedrockInvoke {
@@ -90,26 +113,29 @@ fn check(corpus: &Path, case: &Value) {
     }
 }
 
-fn response(corpus: &Path, case: &Value) -> Response {
-    let file = text(&case["file"]);
+fn locate(case: &Value) -> (Route, Option<&'static str>) {
     let url: http::Uri = text(&case["url"]).parse().unwrap();
     let host = url.host().unwrap();
-    let route = route(text(&case["method"]), host, url.path()).expect(file);
-    let format = format!("{:?}", route.format).to_lowercase();
-    assert_eq!(format, text(&case["format"]).replace('-', ""), "{file}");
-    assert_eq!(route.fetch, case["method"] == "GET", "{file}");
-    let provider = provider_of(host, url.port_u16(), url.path());
-    assert!(provider.is_some() || matches!(host, "localhost" | "127.0.0.1"), "{file}");
+    let route = route(text(&case["method"]), host, url.path()).expect(text(&case["url"]));
+    (route, provider_of(host, url.port_u16(), url.path()))
+}
 
+fn response(case: &Value) -> Response {
+    let (route, provider) = locate(case);
     let recorded = case["headers"].as_object().unwrap().iter();
     let mut headers: Vec<_> = recorded.map(|(name, value)| (name.as_str(), text(value))).collect();
     headers.extend(case["content_type"].as_str().map(|value| ("content-type", value)));
-    let response = Response::new(route.format, fs::read(corpus.join(file)).unwrap());
+    let response =
+        Response::new(route.format, fs::read(corpus().join(text(&case["file"]))).unwrap());
     Response { provider, ..response }.head(case["status"].as_u64().unwrap() as u16, &headers)
 }
 
-/// Every finer count that the case was priced with is among ours.
-fn check_details(usage: &Usage, priced: &Value, file: &str) {
+/// Every finer count that the case was priced with is among ours, and no other search is.
+fn check_details(usage: &Usage, priced: &Value, has_cost: bool, file: &str) {
+    if priced.is_object() && !has_cost {
+        let searches = usage.details.get(Detail::WebSearches);
+        assert_eq!(searches, priced["web_searches"].as_u64(), "{file}");
+    }
     for (code, count) in priced.as_object().into_iter().flatten() {
         if let Some(detail) = Detail::from_code(code) {
             assert_eq!(usage.details.get(detail), count.as_u64(), "{file}: {code}");

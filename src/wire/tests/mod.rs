@@ -1,10 +1,30 @@
 //! Tests through the module's interface, with a small vocabulary for them.
 
+mod anthropic;
+mod bedrock;
+mod chat;
 mod corpus;
+mod cost;
+mod fixtures;
+mod gemini;
+mod limits;
+mod others;
+mod outcomes;
+mod properties;
+mod requests;
+mod responses;
+mod routes;
 
+use aws_smithy_eventstream::frame::write_message_to;
+use aws_smithy_types::{
+    base64,
+    event_stream::{Header, HeaderValue, Message},
+};
 use http::{HeaderMap, HeaderName};
+use serde_json::{Value, json};
 
 use super::{End, Format, Reading, Scanner};
+use crate::record::{Detail, Name, Outcome, State, Unreadable, Usage, Usd};
 
 /// A response as a scanner gets it.
 #[derive(Clone)]
@@ -26,6 +46,24 @@ struct Scan {
 impl Response {
     fn new(format: Format, body: impl Into<Vec<u8>>) -> Self {
         Self { format, provider: None, head: None, body: body.into() }
+    }
+
+    /// A stream in the format's usual framing.
+    fn stream(format: Format, events: &[Value]) -> Self {
+        Self::new(format, events.iter().flat_map(|event| framed(format, event)).collect::<Vec<_>>())
+    }
+
+    fn whole(format: Format, body: Value) -> Self {
+        Self::new(format, serde_json::to_vec_pretty(&body).unwrap())
+    }
+
+    fn then(mut self, bytes: impl AsRef<[u8]>) -> Self {
+        self.body.extend(bytes.as_ref());
+        self
+    }
+
+    fn by(self, provider: &'static str) -> Self {
+        Self { provider: Some(provider), ..self }
     }
 
     fn head(mut self, status: u16, headers: &[(&str, &str)]) -> Self {
@@ -87,5 +125,83 @@ impl Response {
     #[track_caller]
     fn read(&self) -> Reading {
         self.ending(End::Complete)
+    }
+}
+
+fn framed(format: Format, event: &Value) -> Vec<u8> {
+    let name = event["type"].as_str().or(event["event_type"].as_str());
+    match (format, name) {
+        (Format::Ollama, _) => format!("{event}\n").into(),
+        (Format::BedrockConverse, _) => {
+            let (name, payload) = event.as_object().unwrap().iter().next().unwrap();
+            frame(&[(":message-type", "event"), (":event-type", name)], payload)
+        }
+        (Format::BedrockInvoke, _) => {
+            let payload = json!({"bytes": base64::encode(event.to_string()), "p": "abcd"});
+            frame(&[(":message-type", "event"), (":event-type", "chunk")], &payload)
+        }
+        (_, Some(name)) => format!("event: {name}\ndata: {event}\n\n").into(),
+        (_, None) => format!("data: {event}\n\n").into(),
+    }
+}
+
+/// One frame of AWS's binary event stream.
+fn frame(headers: &[(&'static str, &str)], payload: &Value) -> Vec<u8> {
+    let header = |&(name, value): &(&'static str, &str)| {
+        Header::new(name, HeaderValue::String(value.to_owned().into()))
+    };
+    let message =
+        Message::new_from_parts(headers.iter().map(header).collect(), payload.to_string());
+    let mut bytes = Vec::new();
+    write_message_to(&message, &mut bytes).unwrap();
+    bytes
+}
+
+/// Usage as tests spell it: `tokens(100, 20).cached(60)`.
+fn tokens(input: u64, output: u64) -> Usage {
+    Usage::new(input, output)
+}
+
+fn input_only(input: u64) -> Usage {
+    Usage { input_tokens: Some(input), ..Usage::default() }
+}
+
+impl Usage {
+    fn cached(self, count: u64) -> Self {
+        Self { cache_read_tokens: Some(count), ..self }
+    }
+
+    fn written(self, count: u64) -> Self {
+        Self { cache_write_tokens: Some(count), ..self }
+    }
+
+    fn reasoned(self, count: u64) -> Self {
+        Self { reasoning_tokens: Some(count), ..self }
+    }
+
+    fn detailed(mut self, detail: Detail, count: u64) -> Self {
+        self.details.set(detail, count);
+        self
+    }
+}
+
+impl Reading {
+    /// The usage of a call that must have succeeded with final counts.
+    #[track_caller]
+    fn measured(self) -> Usage {
+        assert_eq!(self.verdict(), (State::Measured, Outcome::Ok, None));
+        self.usage
+    }
+
+    fn verdict(&self) -> (State, Outcome, Option<&str>) {
+        (self.state, self.outcome, self.error_type.as_deref())
+    }
+
+    /// Why the response is unreadable, which it must be, with nothing made up in its place.
+    #[track_caller]
+    fn reason(self) -> Unreadable {
+        assert_eq!(self.verdict(), (State::Unreadable, Outcome::Ok, None));
+        assert_eq!((self.usage, self.stated_cost), (Usage::default(), None));
+        self.unreadable.unwrap()
     }
 }

@@ -1,0 +1,145 @@
+//! Anthropic's usage object, whose fields a stream revises one by one.
+
+use super::{
+    Rules, close_nothing, cost,
+    counts::{Exclusive, add_detail, is_usage, sum},
+};
+use crate::{
+    record::{Detail, Name, Unreadable, Usage},
+    wire::{
+        End, Reading,
+        events::Events,
+        json::{Json, Keep},
+        tally::Tally,
+    },
+};
+
+/// The most further models that one response is believed to bill.
+const MAX_OTHER_MODELS: usize = 64;
+
+/// Which entries of `usage.iterations` count.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Iterations {
+    All,
+    AdvisorOnly,
+}
+
+/// Reads a bare `usage` object from an agent's log, where only an advisor's iterations are added.
+pub(crate) fn read_anthropic_usage(usage_object: &[u8]) -> Reading {
+    const BARE_USAGE: Rules = Rules {
+        keep: |_| Keep::Everything,
+        read: |tally, object| {
+            read(tally, object, true, Iterations::AdvisorOnly).map(|()| Json::default())
+        },
+        close: close_nothing,
+    };
+    let mut events = Events::new(&BARE_USAGE, Tally::default());
+    events.whole_payload(usage_object);
+    events.into_tally().finish(End::Complete)
+}
+
+pub(super) fn read(
+    tally: &mut Tally,
+    object: Json<'_>,
+    is_final: bool,
+    iterations: Iterations,
+) -> Result<(), Unreadable> {
+    if !is_usage(object)? {
+        return Ok(());
+    }
+    tally.tier(object.get("service_tier"));
+    if let Some(speed) = object.get("speed").name() {
+        tally.reading.speed = Some(speed).filter(|speed| *speed != "standard");
+    }
+    cost::read(tally, object);
+
+    let held = &mut tally.memory.anthropic;
+    held.answer.revise(Fields::read(object)?);
+    if object.get("iterations").exists() {
+        let mut answer = Fields::default();
+        (held.beside, tally.reading.other_models) = Default::default();
+        for iteration in object.get("iterations").items() {
+            let work = Fields::read(iteration)?;
+            match iteration.get("type").tag() {
+                b"advisor_message" => {
+                    other_model(&mut tally.reading, iteration.get("model"))?.add(&work.usage());
+                }
+                _ if iterations == Iterations::AdvisorOnly => {}
+                b"message" | b"fallback_message" => answer.add(work),
+                _ => held.beside.add(&work.usage()),
+            }
+        }
+        held.answer.revise(answer);
+    }
+    let mut usage = held.answer.usage();
+    usage.add(&held.beside);
+    tally.snapshot(usage, is_final);
+    Ok(())
+}
+
+fn other_model<'a>(reading: &'a mut Reading, model: Json<'_>) -> Result<&'a mut Usage, Unreadable> {
+    let (models, model) = (&mut reading.other_models, model.name());
+    let model = model.unwrap_or(Name::from_static("unknown"));
+    let at = models.iter().position(|(held, _)| *held == model).unwrap_or(models.len());
+    if at == models.len() && at < MAX_OTHER_MODELS {
+        models.push((model, Usage::default()));
+    }
+    models.get_mut(at).map(|(_, usage)| usage).ok_or(Unreadable::BadCount)
+}
+
+/// What the usage objects of one response have said so far.
+#[derive(Default)]
+pub(super) struct Snapshot {
+    answer: Fields,
+    /// Work of the same model that the top-level counts leave out, such as compaction.
+    beside: Usage,
+}
+
+/// The counts as on the wire, in the order of [`Fields::read`].
+#[derive(Clone, Copy, Default)]
+struct Fields([Option<u64>; 9]);
+
+impl Fields {
+    fn read(object: Json<'_>) -> Result<Self, Unreadable> {
+        let (lifetimes, tools) = (object.get("cache_creation"), object.get("server_tool_use"));
+        Ok(Self([
+            object.get("input_tokens").count()?,
+            object.get("cache_read_input_tokens").count()?,
+            object.get("cache_creation_input_tokens").count()?,
+            object.get("output_tokens").count()?,
+            object.get("output_tokens_details").get("thinking_tokens").count()?,
+            lifetimes.get("ephemeral_5m_input_tokens").count()?,
+            lifetimes.get("ephemeral_1h_input_tokens").count()?,
+            tools.get("web_search_requests").count()?,
+            tools.get("web_fetch_requests").count()?,
+        ]))
+    }
+
+    /// Replaces the counts that `newer` has, 0 included.
+    fn revise(&mut self, newer: Self) {
+        self.0.iter_mut().zip(newer.0).for_each(|(held, newer)| *held = newer.or(*held));
+        // A delta may lower the cache writes without splitting them again.
+        if let [_, _, Some(written), _, _, None, None, ..] = newer.0 {
+            let [.., for_5m, for_1h, _, _] = &mut self.0;
+            *for_1h = for_1h.map(|count| count.min(written));
+            *for_5m = for_5m.map(|count| count.min(written - for_1h.unwrap_or(0)));
+        }
+    }
+
+    fn add(&mut self, more: Self) {
+        self.0.iter_mut().zip(more.0).for_each(|(held, more)| *held = sum([*held, more]));
+    }
+
+    fn usage(self) -> Usage {
+        let [input, cache_read, cache_write, output, thinking, for_5m, for_1h, searches, fetches] =
+            self.0;
+        let counts = Exclusive { input, cache_read, cache_write, output };
+        let mut usage = Usage { reasoning_tokens: thinking, ..counts.usage() };
+
+        add_detail(&mut usage, Detail::CacheWrite5m, for_5m);
+        add_detail(&mut usage, Detail::CacheWrite1h, for_1h);
+        add_detail(&mut usage, Detail::WebSearches, searches);
+        add_detail(&mut usage, Detail::WebFetches, fetches);
+        usage
+    }
+}
