@@ -33,7 +33,8 @@ fn a_delta_replaces_the_fields_that_it_has_even_with_zero() {
     let delta = json!({
         "input_tokens": null, "output_tokens": 8,
         "cache_read_input_tokens": 0, "cache_creation_input_tokens": 25,
-        "output_tokens_details": {"thinking_tokens": 3}, "server_tool_use": {"web_search_requests": 2},
+        "output_tokens_details": {"thinking_tokens": 3},
+        "server_tool_use": {"web_search_requests": 2},
     });
     let expected = tokens(125, 8).cached(0).written(25).reasoned(3);
     let expected = expected.detailed(Detail::CacheWrite1h, 25).detailed(Detail::WebSearches, 2);

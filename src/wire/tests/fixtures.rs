@@ -46,7 +46,11 @@ pub(super) fn chat() -> Fixture {
         "prompt_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 30, "audio_tokens": 7},
         "completion_tokens_details": {"reasoning_tokens": 5, "rejected_prediction_tokens": 2},
     });
-    let body = |choices: Value, usage: &Value| json!({"id": "id-1", "model": "model-1", "choices": choices, "usage": usage});
+    let body = |choices: Value, usage: &Value| {
+        json!({
+            "id": "id-1", "model": "model-1", "choices": choices, "usage": usage,
+        })
+    };
     let chunk = |delta: Value, reason: Option<&str>| {
         body(json!([{"index": 0, "delta": delta, "finish_reason": reason}]), &Value::Null)
     };
@@ -65,7 +69,11 @@ pub(super) fn chat() -> Fixture {
 
 fn completions() -> Fixture {
     let usage = json!({"prompt_tokens": 4, "completion_tokens": 9, "total_tokens": 13});
-    let body = |choices: Value, usage: &Value| json!({"id": "id-1", "model": "model-1", "choices": choices, "usage": usage});
+    let body = |choices: Value, usage: &Value| {
+        json!({
+            "id": "id-1", "model": "model-1", "choices": choices, "usage": usage,
+        })
+    };
     let end = json!([{"text": "", "finish_reason": "length"}]);
     Fixture {
         format: Format::OpenAiCompletions,
@@ -99,7 +107,12 @@ pub(super) fn responses() -> Fixture {
         format: Format::OpenAiResponses,
         events: events(
             &[json!({"type": "response.created", "response": queued})],
-            |text| json!({"type": "response.output_text.delta", "sequence_number": text.len(), "delta": text}),
+            |text| {
+                json!({
+                    "type": "response.output_text.delta", "sequence_number": text.len(),
+                    "delta": text,
+                })
+            },
             &[json!({"type": "response.completed", "response": whole})],
         ),
         whole,
@@ -263,7 +276,11 @@ pub(super) fn converse() -> Fixture {
         whole: json!({"output": {"message": {}}, "stopReason": "end_turn", "usage": usage}),
         events: events(
             &[json!({"messageStart": {"role": "assistant"}})],
-            |text| json!({"contentBlockDelta": {"delta": {"text": text}, "p": "a".repeat(text.len())}}),
+            |text| {
+                json!({
+                    "contentBlockDelta": {"delta": {"text": text}, "p": "a".repeat(text.len())},
+                })
+            },
             &[
                 json!({"messageStop": {"stopReason": "end_turn"}}),
                 json!({"metadata": {"usage": usage}}),
@@ -288,10 +305,15 @@ pub(super) fn cohere() -> Fixture {
         whole: json!({"id": "id-1", "finish_reason": "COMPLETE", "usage": usage}),
         events: events(
             &[json!({"type": "message-start", "id": "id-1"})],
-            |text| json!({"type": "content-delta", "delta": {"message": {"content": {"text": text}}}}),
-            &[
-                json!({"type": "message-end", "delta": {"finish_reason": "COMPLETE", "usage": usage}}),
-            ],
+            |text| {
+                json!({
+                    "type": "content-delta", "delta": {"message": {"content": {"text": text}}},
+                })
+            },
+            &[json!({
+                "type": "message-end",
+                "delta": {"finish_reason": "COMPLETE", "usage": usage},
+            })],
         ),
         usage: tokens(41, 9),
         names: [Some("id-1"), None],

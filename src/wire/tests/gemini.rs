@@ -19,7 +19,10 @@ fn the_last_metadata_with_counts_replaces_all_before_it() {
     let events = [
         json!({"usageMetadata": {"promptTokenCount": 169, "thoughtsTokenCount": 419}}),
         json!({"usageMetadata": {"promptTokenCount": 79, "candidatesTokenCount": 5}}),
-        json!({"candidates": [{"finishReason": "STOP"}], "usageMetadata": {"trafficType": "ON_DEMAND"}}),
+        json!({
+            "candidates": [{"finishReason": "STOP"}],
+            "usageMetadata": {"trafficType": "ON_DEMAND"},
+        }),
     ];
     assert_eq!(Response::stream(Format::Gemini, &events).read().measured(), tokens(79, 5));
     assert_eq!(Response::stream(Format::Gemini, &events[..2]).read().state, State::Partial);
@@ -28,14 +31,18 @@ fn the_last_metadata_with_counts_replaces_all_before_it() {
 #[test]
 fn thoughts_are_not_added_when_the_total_shows_them_inside_the_answer() {
     let usage = json!({
-        "promptTokenCount": 10, "candidatesTokenCount": 30, "thoughtsTokenCount": 20, "totalTokenCount": 40,
+        "promptTokenCount": 10, "candidatesTokenCount": 30, "thoughtsTokenCount": 20,
+        "totalTokenCount": 40,
     });
     assert_eq!(read_whole(json!({"usageMetadata": usage})).measured(), tokens(10, 30).reasoned(20));
 }
 
 #[test]
 fn a_blocked_prompt_is_billed_for_its_input() {
-    let body = json!({"promptFeedback": {"blockReason": "SAFETY"}, "usageMetadata": {"promptTokenCount": 8}});
+    let body = json!({
+        "promptFeedback": {"blockReason": "SAFETY"},
+        "usageMetadata": {"promptTokenCount": 8},
+    });
     let reading = Response::stream(Format::Gemini, &[body]).read();
     assert_eq!(reading.finish_reasons, ["SAFETY"]);
     assert_eq!(reading.measured(), input_only(8));
@@ -45,7 +52,9 @@ fn a_blocked_prompt_is_billed_for_its_input() {
 fn enums_may_be_numbers() {
     let reading = read_whole(json!({
         "candidates": [{"finishReason": 2}],
-        "usageMetadata": {"promptTokenCount": 8, "promptTokensDetails": [{"modality": 4, "tokenCount": 8}]},
+        "usageMetadata": {
+            "promptTokenCount": 8, "promptTokensDetails": [{"modality": 4, "tokenCount": 8}],
+        },
     }));
     assert_eq!(reading.finish_reasons, ["MAX_TOKENS"]);
     assert_eq!(reading.measured(), input_only(8).detailed(Detail::InputAudio, 8));

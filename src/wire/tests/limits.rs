@@ -117,7 +117,11 @@ fn a_streams_memory_does_not_grow_with_its_length() {
 
 #[test]
 fn choices_and_names_are_bounded() {
-    let chunk = |index| json!({"id": "x".repeat(5_000), "choices": [{"index": index, "finish_reason": "stop"}]});
+    let chunk = |index| {
+        json!({
+            "id": "x".repeat(5_000), "choices": [{"index": index, "finish_reason": "stop"}],
+        })
+    };
     let events: Vec<_> = (0..200).map(chunk).collect();
     let reading = Response::stream(Format::OpenAiChat, &events).scan(End::Complete).reading;
     assert_eq!((reading.finish_reasons.len(), reading.response_id.unwrap().len()), (128, 256));

@@ -4,7 +4,10 @@ use super::*;
 
 #[test]
 fn cohere_version_1_streams_json_lines() {
-    let response = json!({"response_id": "id-1", "meta": {"billed_units": {"input_tokens": 7, "output_tokens": 3}}});
+    let response = json!({
+        "response_id": "id-1",
+        "meta": {"billed_units": {"input_tokens": 7, "output_tokens": 3}},
+    });
     let events = [
         json!({"event_type": "stream-start"}),
         json!({"event_type": "text-generation", "text": "Hi"}),

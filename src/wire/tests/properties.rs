@@ -114,8 +114,8 @@ fn scan_typed(format: Format, events: &[Value], members: &[(&str, Value)]) -> Sc
 
 #[test]
 fn typed_chunks_with_nulls_everywhere_read_like_the_bytes() {
-    let keys = "id model type usage usageMetadata error choices delta message response content text \
-        tool_calls finish_reason finishReason stop_reason stopReason blockReason promptFeedback \
+    let keys = "id model type usage usageMetadata error choices delta message response content \
+        text tool_calls finish_reason finishReason stop_reason stopReason blockReason promptFeedback \
         input_tokens output_tokens prompt_tokens cached_tokens cache_read_input_tokens iterations \
         cache_creation service_tier cost x_groq timings metadata messageStop throttlingException";
     let nulls: Vec<_> = keys.split_whitespace().map(|key| (key, Value::Null)).collect();

@@ -60,7 +60,10 @@ fn each_format_has_its_own_names_for_the_same_settings() {
 
 #[test]
 fn responses_and_embeddings_have_settings_of_their_own() {
-    let body = json!({"previous_response_id": "resp_1", "reasoning": {"effort": "high"}, "text": {"format": {"type": "text"}}});
+    let body = json!({
+        "previous_response_id": "resp_1", "reasoning": {"effort": "high"},
+        "text": {"format": {"type": "text"}},
+    });
     let facts = read(Format::OpenAiResponses, body);
     assert_eq!(facts.previous_response_id.as_deref(), Some("resp_1"));
     assert_eq!((facts.reasoning_level.as_deref(), facts.output_type), (Some("high"), Some("text")));
