@@ -1,6 +1,6 @@
 //! Formats from paths, and providers from hosts.
 
-use super::{Format::*, *};
+use super::Format::*;
 use crate::wire::{Route, accepts_include_usage, provider_of, route};
 
 /// Routes a request that is written as `METHOD host/path`.
