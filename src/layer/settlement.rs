@@ -25,22 +25,23 @@ impl Settlement<'_> {
     pub(super) fn run(mut self, own: Option<Sighting>) -> Beneath {
         let embedding = self.role == Role::Inference { embedding: true };
         let wrapper = own.as_ref().and_then(|_| self.node.wrapper(embedding));
-        match own {
-            Some(own) if !self.is_call(&own.record) => self.stand_aside(own),
+        // Oldest first, so that the ledger has the attempts in the order in which they were made.
+        let (superseded, own) = match own {
+            Some(own) if !self.is_call(&own.record) => {
+                self.stand_aside(own);
+                (None, None)
+            }
             Some(own) if wrapper.is_some() => {
                 let (attempt, finished) = Attempts::of(own);
-                let superseded = self.attempts.extend(attempt);
-                superseded.into_iter().chain(finished).for_each(|call| self.count(call));
+                (self.attempts.extend(attempt), finished)
             }
-            own => {
-                self.attempts.take_open().into_iter().chain(own).for_each(|call| self.count(call))
-            }
-        }
-        let finished = match wrapper {
+            own => (self.attempts.take_open(), own),
+        };
+        let earlier = match wrapper {
             Some(wrapper) => wrapper.add_attempts(mem::take(&mut self.attempts)),
             None => self.attempts.take_open(),
         };
-        finished.into_iter().for_each(|call| self.count(call));
+        earlier.into_iter().chain(superseded).chain(own).for_each(|call| self.count(call));
         self.beneath
     }
 

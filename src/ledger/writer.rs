@@ -25,7 +25,10 @@ impl Writer {
             // The application may change its directory, and so may a child that inherits the path.
             let writer = Self::open_unchecked(std::path::absolute(path)?)?;
             if writer.file.metadata()?.is_file() {
-                Lines::new(&writer.file).read_some(|_, _| {})?;
+                // The second read finds the end of a short file, whose last line may be unterminated.
+                let mut lines = Lines::new(&writer.file);
+                lines.read_some(|_, _| {})?;
+                lines.read_some(|_, _| {})?;
             }
             Ok::<_, Refusal>(writer)
         };
