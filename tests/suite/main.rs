@@ -4,4 +4,11 @@
 
 mod call;
 mod cli;
+mod delivery;
+mod identity;
+mod ledger;
+mod nesting;
+mod privacy;
+mod spans;
+mod subscribers;
 mod support;

@@ -49,3 +49,22 @@ pub fn post(url: &str) -> Call {
 pub fn call_chat(id: &str, input: u64, output: u64) {
     post(CHAT_URL).body(chat(id, input, output).to_string().as_bytes());
 }
+
+pub const RESPONSES_URL: &str = "https://api.openai.com/v1/responses";
+
+/// A background response: completed with this input and output, or still queued.
+pub fn response(id: &str, usage: Option<(u64, u64)>) -> Vec<u8> {
+    let status = if usage.is_some() { "completed" } else { "queued" };
+    let usage =
+        usage.map(|(input, output)| json!({"input_tokens": input, "output_tokens": output}));
+    let model = "gpt-4o-2024-08-06";
+    json!({"id": id, "object": "response", "status": status, "model": model, "output": [], "usage": usage}).to_string().into()
+}
+
+/// Fetches a background response. Nothing is sent.
+pub fn fetch(id: &str, usage: Option<(u64, u64)>) {
+    Call::for_request("GET", &format!("{RESPONSES_URL}/{id}"))
+        .unwrap()
+        .start()
+        .body(&response(id, usage));
+}

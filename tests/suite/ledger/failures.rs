@@ -1,0 +1,102 @@
+//! A ledger that cannot be opened, written or read.
+
+use std::fs;
+
+use tracing_llm::{Coverage, Usd};
+use tracing_subscriber::Registry;
+
+use super::*;
+use crate::support::Metered;
+
+/// Loses two calls between two good ones, and checks that the loss shows everywhere.
+fn lose_two_calls(ledger: &Path, spoil: impl FnOnce(), mend: impl FnOnce(), cause: &str) {
+    let metered = Metered::with(|builder| builder.ledger(ledger));
+    spend("agent", 1);
+    spoil();
+    spend("agent", 2);
+    spend("agent", 4);
+    mend();
+    spend("agent", 8);
+
+    let (live, health) = (metered.total(), metered.telemetry.health());
+    assert_eq!((live.cost_usd, live.coverage), (Some(Usd::from_cents(1500)), Coverage::Partial));
+    assert_eq!((health.lost_records, health.warnings.len()), (2, 1), "{health:?}");
+    assert!(health.warnings[0].contains(cause), "{health:?}");
+    let written = report(ledger).total;
+    assert_eq!((written.display_cost().as_str(), written.lost_records), ("≥ $9.00", 2));
+    assert_eq!(metered.finish().metric("tracing_llm.losses"), 2.0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_fails_no_call_and_shows_in_coverage() {
+    let (ledger, _folder) = new_ledger();
+    let aside = ledger.with_extension("aside");
+    let fill = || {
+        fs::rename(&ledger, &aside).unwrap();
+        std::os::unix::fs::symlink("/dev/full", &ledger).unwrap();
+    };
+    lose_two_calls(&ledger, fill, || fs::rename(&aside, &ledger).unwrap(), "No space left");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_turns_unwritable_fails_no_call_and_shows_in_coverage() {
+    let (ledger, folder) = new_ledger();
+    let aside = folder.path().with_extension("aside");
+    let move_away = || fs::rename(&folder, &aside).unwrap();
+    lose_two_calls(&ledger, move_away, || fs::rename(&aside, &folder).unwrap(), "ledger.jsonl");
+}
+
+#[test]
+fn a_ledger_that_cannot_be_opened_is_an_error_that_names_the_path_and_the_cause() {
+    let (ledger, folder) = new_ledger();
+    let refusal = |path: &Path| {
+        let error =
+            tracing_llm::builder().ignore_env().ledger(path).build::<Registry>().err().unwrap();
+        assert!(error.is_ledger() && error.to_string().contains(path.to_str().unwrap()), "{error}");
+        error.to_string()
+    };
+    refusal(&folder.path().join("missing/ledger.jsonl"));
+    refusal(folder.path());
+    for (text, cause) in [
+        (r#"{"v":2,"id":"a"}"#, "version 2"),
+        (r#"{"coverage":"complete","total":{},"groups":[]}"#, "summary"),
+    ] {
+        fs::write(&ledger, text).unwrap();
+        assert!(refusal(&ledger).contains(cause));
+        assert_eq!(fs::read_to_string(&ledger).unwrap(), text);
+    }
+}
+
+#[test]
+fn a_damaged_line_lowers_the_live_coverage_and_an_unfinished_one_does_not() {
+    let (ledger, _folder) = new_ledger();
+    let metered = Metered::with(|builder| builder.ledger(&ledger));
+    spend("agent", 1);
+    append(
+        &ledger,
+        r#"{"v":1,"id":"other","time":"2026-12-31T00:00:00Z","state":"measured","input_tokens":1,"cost_usd":0."#,
+    );
+    assert_eq!((metered.total().calls, metered.total().coverage), (1, Coverage::Complete));
+    append(&ledger, "5}\n");
+    assert_eq!(metered.total().display_cost(), "$1.50");
+
+    append(&ledger, "not a record\n");
+    assert_eq!(metered.total().display_cost(), "≥ $1.50");
+    metered.telemetry.shutdown();
+    assert!(metered.warnings()[0].contains("line 3 is damaged"), "{:?}", metered.warnings());
+}
+
+#[test]
+fn another_writers_torn_line_spoils_no_later_record() {
+    let (ledger, _folder) = new_ledger();
+    let metered = Metered::with(|builder| builder.ledger(&ledger));
+    spend("agent", 1);
+    append(&ledger, r#"{"v":1,"id":"torn","ti"#);
+    spend("agent", 2);
+
+    let written = report(&ledger).total;
+    assert_eq!((written.display_cost().as_str(), written.damaged_lines), ("≥ $3.00", 1));
+    assert_eq!(metered.total(), written);
+}

@@ -1,0 +1,125 @@
+//! Many writers, and writers that are stopped or killed.
+
+use std::{
+    collections::HashSet,
+    fs,
+    io::{BufRead, BufReader, Lines},
+    ops::ControlFlow,
+    process::{Child, ChildStderr, Stdio},
+};
+
+use tracing_llm::Coverage;
+
+use super::*;
+use crate::support::process::{child, role, succeed};
+
+/// Makes calls, and names each once it has finished.
+fn write(writer: &str, calls: usize) {
+    let _telemetry = tracing_llm::init().unwrap();
+    for call in 0..calls {
+        call_chat(&format!("{writer}-{call}"), 100, 20);
+        eprint!("{}", format!("{writer}-{call}\n").as_str());
+    }
+}
+
+struct Writer(Child, Lines<BufReader<ChildStderr>>);
+
+impl Writer {
+    fn start(name: &str, ledger: &Path) -> Self {
+        let mut process = child(name)
+            .env(LEDGER, ledger)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let finished = BufReader::new(process.stderr.take().unwrap()).lines();
+        Self(process, finished)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+fn response_ids(ledger: &Path) -> HashSet<String> {
+    let mut ids = HashSet::new();
+    let keep = |record: tracing_llm::Record| {
+        ControlFlow::Continue(ids.extend(record.response_id.map(|id| id.to_string())))
+    };
+    Report::new([ledger]).read_calls(keep).unwrap();
+    ids
+}
+
+#[test]
+fn eight_processes_append_eighty_thousand_whole_records() {
+    if let Some(writer) = role() {
+        return write(&writer, 10_000);
+    }
+    let (ledger, _folder) = new_ledger();
+    let start = |writer: u8| {
+        child(&writer.to_string())
+            .env(LEDGER, &ledger)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+    };
+    for writer in [0, 1, 2, 3, 4, 5, 6, 7].map(start) {
+        assert!(writer.unwrap().wait().unwrap().success());
+    }
+
+    let text = fs::read_to_string(&ledger).unwrap();
+    assert_eq!(
+        text.lines().filter(|line| line.starts_with("{\"v\":1,") && line.ends_with('}')).count(),
+        80_000
+    );
+    let total = report(&ledger).total;
+    assert_eq!(
+        (total.calls, total.input_tokens, total.coverage),
+        (80_000, Some(8_000_000), Coverage::Complete)
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_stopped_process_stalls_no_other() {
+    if let Some(writer) = role() {
+        return write(&writer, if writer == "stopped" { usize::MAX } else { 200 });
+    }
+    let (ledger, _folder) = new_ledger();
+    let mut stopped = Writer::start("stopped", &ledger);
+    stopped.1.nth(50).unwrap().unwrap();
+    succeed(std::process::Command::new("sh").args([
+        "-c",
+        "kill -STOP $0",
+        &stopped.0.id().to_string(),
+    ]));
+
+    succeed(child("other").env(LEDGER, &ledger));
+    assert_eq!(response_ids(&ledger).iter().filter(|id| id.starts_with("other")).count(), 200);
+}
+
+#[test]
+fn after_a_kill_at_any_moment_every_finished_call_is_there() {
+    if let Some(writer) = role() {
+        return write(&writer, usize::MAX);
+    }
+    let ((ledger, _folder), mut random) = (new_ledger(), fastrand::Rng::with_seed(9));
+    let mut finished = Vec::new();
+    for round in 0..12 {
+        let mut writer = Writer::start(&format!("round{round}"), &ledger);
+        finished.extend(writer.1.by_ref().take(random.usize(1..300)).map(Result::unwrap));
+        writer.0.kill().unwrap();
+        finished.extend(writer.1.by_ref().map(Result::unwrap));
+        // A kill seldom tears a line, so every other round ends as if it had.
+        if round % 2 == 0 {
+            append(&ledger, &r#"{"v":1,"id":"torn","time":"2026-12-31T"#[..random.usize(1..38)]);
+        }
+    }
+
+    finished.retain(|line| line.starts_with("round"));
+    let written = response_ids(&ledger);
+    assert!(finished.len() >= 12);
+    assert_eq!(finished.iter().find(|id| !written.contains(*id)), None);
+}
