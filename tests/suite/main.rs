@@ -5,6 +5,7 @@
 mod call;
 mod cli;
 mod delivery;
+mod grpc;
 mod identity;
 mod label_cap;
 mod ledger;

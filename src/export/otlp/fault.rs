@@ -127,6 +127,11 @@ impl Failure {
                  or set OTEL_METRICS_EXPORTER=none"
                     .to_owned(),
             ),
+            // A port for HTTP answers 404, which gRPC reads as this.
+            Self::NotFound if !is_http => (
+                format!("the answer was {not_found}, so the port takes no traces over gRPC"),
+                format!("Check the port: {PORTS}"),
+            ),
             Self::NotFound => (
                 format!("the answer was {not_found}"),
                 "Check the port and the path: /v1/traces is added to OTEL_EXPORTER_OTLP_ENDPOINT, while \

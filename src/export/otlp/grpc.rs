@@ -1,5 +1,7 @@
 //! gRPC on a runtime of its own, which works whether the application has one or not, and outlives it.
 
+use std::time::Duration;
+
 use opentelemetry_otlp::{
     WithTonicConfig,
     tonic_types::{
@@ -24,6 +26,11 @@ impl Runtime {
             builder.worker_threads(1).thread_name("tracing-llm-grpc").enable_all().build();
         let runtime = runtime.map_err(|error| destination.error(error))?;
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+    }
+
+    /// `None` if it took too long. The exporter's own timeout starts only once it has connected.
+    pub(super) fn run<F: Future>(&self, export: F, timeout: Duration) -> Option<F::Output> {
+        self.handle.block_on(async { tokio::time::timeout(timeout, export).await.ok() })
     }
 }
 

@@ -86,7 +86,10 @@ impl<E> Link<E> {
         let (result, failure) = match &self.transport {
             Transport::Http(last_failure) => (export.await, lock(last_failure).take()),
             #[cfg(feature = "grpc")]
-            Transport::Grpc(runtime) => (runtime.handle.block_on(export), None),
+            Transport::Grpc(runtime) => match runtime.run(export, self.destination.timeout) {
+                Some(result) => (result, None),
+                None => return Err(Failure::TimedOut),
+            },
         };
         failure.map_or_else(|| result.map_err(|error| Failure::of_message(&error.to_string())), Err)
     }
