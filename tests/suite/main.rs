@@ -13,5 +13,6 @@ mod nesting;
 mod privacy;
 mod spans;
 mod subscribers;
+mod stack;
 mod support;
 mod telemetry_page;

@@ -1,0 +1,145 @@
+//! The calls that agents make, and what each must add to the totals.
+
+use http::{HeaderMap, StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tracing_llm::Call;
+
+use super::figures::Figures;
+use crate::support::responses::{CHAT_URL, anthropic_events, chat, long_id, sse};
+
+const RESPONSES_URL: &str = "https://api.openai.com/v1/responses";
+
+/// Rates of our own, so that the expected costs do not follow the catalog.
+pub const PLANS: &str = r#"
+[[plan]]
+provider = "openai"
+input = 2
+output = 8
+
+[[plan]]
+provider = "anthropic"
+input = 3
+cache_read = 0.3
+cache_write = 4
+output = 15
+
+[[plan]]
+host = "free.example.com"
+free = true
+"#;
+
+/// The numbers are input tokens, so that no two calls need be alike.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Work {
+    /// With 70 output tokens, 30 of them reasoning.
+    Chat(u64),
+    Embeddings(u64),
+    Unpriced(u64),
+    Free(u64),
+    /// With cache reads and writes.
+    Stream,
+    /// The same, cut off after its first counts.
+    BrokenStream,
+    RateLimited,
+    /// Starts the one background response.
+    Submit,
+    /// Fetches it, complete. Only the first fetch adds its usage.
+    Poll {
+        is_first: bool,
+    },
+}
+
+impl Work {
+    pub fn model(self) -> &'static str {
+        match self {
+            Self::Chat(_) => "gpt-4o-2024-08-06",
+            Self::RateLimited => "gpt-4o",
+            Self::Embeddings(_) => "text-embedding-3-small",
+            Self::Unpriced(_) => "in-house",
+            Self::Free(_) => "local",
+            Self::Stream | Self::BrokenStream => "claude-sonnet-4-5",
+            Self::Submit | Self::Poll { .. } => "o3-pro",
+        }
+    }
+
+    /// Hands the call its response. Nothing is sent.
+    pub fn perform(self) {
+        let model = self.model();
+        let post = |url, model| Call::for_request("POST", url).unwrap().model(model).start();
+        let answer = |call: Call, body: Value| call.body(body.to_string().as_bytes());
+        let chat = |input| {
+            let mut body = chat("", input, 70);
+            body["model"] = model.into();
+            body["usage"]["completion_tokens_details"] = json!({"reasoning_tokens": 30});
+            body
+        };
+        let stream = |events| {
+            let mut call = post("https://api.anthropic.com/v1/messages", model);
+            let events = anthropic_events("").into_iter().take(events);
+            events.for_each(|event| call.feed(sse(&event).as_bytes()));
+            call
+        };
+        let background = |status: &str, usage: Value| json!({"id": long_id(1), "object": "response", "model": model, "status": status, "usage": usage});
+        match self {
+            Self::Chat(input) => answer(post(CHAT_URL, "gpt-4o"), chat(input)),
+            Self::Unpriced(input) => {
+                answer(post("https://llm.example.com/v1/chat/completions", model), chat(input));
+            }
+            Self::Free(input) => {
+                answer(post("https://free.example.com/v1/chat/completions", model), chat(input));
+            }
+            Self::Embeddings(input) => answer(
+                post("https://api.openai.com/v1/embeddings", model),
+                json!({"model": model, "data": [], "usage": {"prompt_tokens": input}}),
+            ),
+            Self::Stream => stream(usize::MAX).finish(),
+            Self::BrokenStream => stream(3).fail("connection"),
+            Self::RateLimited => {
+                let mut call = post(CHAT_URL, model);
+                call.head(StatusCode::TOO_MANY_REQUESTS, &HeaderMap::new());
+                answer(call, json!({"error": {"type": "rate_limit_error"}}));
+            }
+            Self::Submit => answer(post(RESPONSES_URL, model), background("queued", Value::Null)),
+            Self::Poll { .. } => answer(
+                Call::for_request("GET", &format!("{RESPONSES_URL}/{}", long_id(1)))
+                    .unwrap()
+                    .start(),
+                background("completed", json!({"input_tokens": 5000, "output_tokens": 900})),
+            ),
+        }
+    }
+
+    /// Worked out from the responses above and from [`PLANS`].
+    pub fn figures(self) -> Figures {
+        let call = Figures { calls: 1, ..Figures::default() };
+        let chat = |input| Figures { input, output: 70, reasoning: 30, ..call };
+        let at_openai = |figures: Figures| Figures {
+            microdollars: Some(figures.input * 2 + figures.output * 8),
+            ..figures
+        };
+        let stream = |output| Figures {
+            input: 10 + 1000 + 200,
+            cache_read: 1000,
+            cache_write: 200,
+            output,
+            microdollars: Some(10 * 3 + 1000 * 3 / 10 + 200 * 4 + output * 15),
+            ..call
+        };
+        let poll = Figures { duplicates: 1, ..Figures::default() };
+        match self {
+            Self::Chat(input) => at_openai(chat(input)),
+            Self::Embeddings(input) => at_openai(Figures { input, ..call }),
+            Self::Unpriced(input) => Figures { unpriced: 1, uncovered: 1, ..chat(input) },
+            Self::Free(input) => Figures { microdollars: Some(0), ..chat(input) },
+            Self::Stream => stream(50),
+            Self::BrokenStream => Figures { uncovered: 1, ..stream(1) },
+            Self::RateLimited => call,
+            Self::Submit => Figures { unpriced: 1, uncovered: 1, ..call },
+            Self::Poll { is_first: true } => {
+                at_openai(Figures { input: 5000, output: 900, unpriced: -1, uncovered: -1, ..poll })
+            }
+            Self::Poll { is_first: false } => poll,
+        }
+    }
+}
