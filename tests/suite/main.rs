@@ -11,6 +11,7 @@ mod label_cap;
 mod ledger;
 mod nesting;
 mod privacy;
+mod samples;
 mod spans;
 mod subscribers;
 mod stack;

@@ -6,7 +6,8 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use opentelemetry::Context;
@@ -112,7 +113,10 @@ pub(super) struct CountedMetrics {
 
 impl PushMetricExporter for CountedMetrics {
     async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
+        let started = Instant::now();
         let sent = self.link.send(self.link.exporter.export(metrics)).await;
+        // Prometheus keeps one sample a millisecond, and the export at shutdown can follow at once.
+        thread::sleep(Duration::from_millis(1).saturating_sub(started.elapsed()));
         self.is_behind.store(!matches!(sent, Ok(()) | Err(Failure::NotFound)), Relaxed);
         match sent {
             Ok(()) => drop(self.vitals.metric_exports.fetch_add(1, Relaxed)),
