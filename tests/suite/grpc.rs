@@ -2,9 +2,11 @@
 
 use std::{net::TcpListener, sync::mpsc, thread, time::Duration};
 
+use axum::Router;
+use http::StatusCode;
 use tracing_llm::Otlp;
 
-use crate::support::Receiver;
+use crate::support::{Receiver, Server};
 
 /// The cause and the mend for traces.
 fn fault(otlp: Otlp) -> String {
@@ -30,5 +32,15 @@ fn a_port_for_plain_http_is_named_as_the_cause() {
     for (scheme, mend) in [("http", "4317 over gRPC"), ("https", "Write http://")] {
         let fault = fault(Otlp::grpc(&format!("{scheme}://{}", receiver.server.host())));
         assert!(fault.contains(mend), "{fault}");
+    }
+}
+
+#[test]
+fn an_export_that_is_too_large_names_the_limit_over_either_protocol() {
+    let resource_exhausted = [("content-type", "application/grpc"), ("grpc-status", "8")];
+    let grpc = Server::start(Router::new().fallback(async move || resource_exhausted));
+    let http = Receiver::answering(|_, _| StatusCode::PAYLOAD_TOO_LARGE);
+    for fault in [fault(Otlp::grpc(&grpc.url)), fault(Otlp::http(&http.server.url))] {
+        assert!(fault.contains("Raise its limit on a request's size"), "{fault}");
     }
 }

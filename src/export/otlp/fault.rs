@@ -29,6 +29,7 @@ pub(super) enum Failure {
     WebPage,
     Unauthorized(&'static str),
     NotFound,
+    TooMuch(&'static str),
     Status(u16),
     /// It took the request, and said that it had dropped some of the data.
     Rejected(u64),
@@ -42,6 +43,7 @@ impl Failure {
             403 => Self::Unauthorized("403 Forbidden"),
             404 => Self::NotFound,
             405 => Self::WebPage,
+            413 => Self::TooMuch("413 Content Too Large"),
             415 | 505 => Self::OtherProtocol,
             status => Self::Status(status),
         }
@@ -61,6 +63,7 @@ impl Failure {
             () if has(&["corrupt message", "invalidcontenttype", "handshake eof"]) => Self::NotTls,
             () if has(&["code: unauthenticated"]) => Self::Unauthorized("Unauthenticated"),
             () if has(&["code: permissiondenied"]) => Self::Unauthorized("PermissionDenied"),
+            () if has(&["code: resourceexhausted"]) => Self::TooMuch("ResourceExhausted"),
             () if has(&["code: unimplemented"]) => Self::NotFound,
             () if has(&[
                 "invalid http",
@@ -136,6 +139,12 @@ impl Failure {
                 format!("the answer was {not_found}"),
                 "Check the port and the path: /v1/traces is added to OTEL_EXPORTER_OTLP_ENDPOINT, while \
                  OTEL_EXPORTER_OTLP_TRACES_ENDPOINT is used as it is"
+                    .to_owned(),
+            ),
+            Self::TooMuch(status) => (
+                format!("the answer was {status}, so the export is past a limit of the receiver's"),
+                "Raise its limit on a request's size (a collector's max_recv_msg_size_mib or \
+                 max_request_body_size). For spans, a lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE also helps"
                     .to_owned(),
             ),
             Self::Status(status @ 300..400) => (
