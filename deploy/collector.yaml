@@ -6,6 +6,7 @@ receivers:
     protocols:
       grpc:
         endpoint: ${env:COLLECTOR_GRPC_ADDR:-0.0.0.0:4317}
+        max_recv_msg_size_mib: 20 # as over HTTP; spans with content soon fill the default of 4
       http:
         endpoint: ${env:COLLECTOR_HTTP_ADDR:-0.0.0.0:4318}
 

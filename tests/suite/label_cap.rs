@@ -1,14 +1,16 @@
 //! Metrics stay bounded and right, however many usage ids and models there are.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::mpsc};
 
+use http::{StatusCode, header::CONTENT_LENGTH};
 use serde_json::json;
 use tracing::info_span;
+use tracing_llm::{Call, Otlp, Plan, Prices, Rates};
 
-use crate::support::{Metered, responses::*};
+use crate::support::{Metered, Receiver, responses::*};
 
 /// As `docs/telemetry.md` states it.
-const CAP: u64 = 1000;
+const CAP: u64 = 500;
 
 fn call_as(usage_id: u64, model: u64, input: u64) {
     let mut response = chat("", input, 10);
@@ -19,9 +21,9 @@ fn call_as(usage_id: u64, model: u64, input: u64) {
 
 #[test]
 fn past_the_cap_new_labels_fold_into_one_series_and_sums_hold() {
-    let rates = tracing_llm::Rates::per_million(2.0, 8.0);
-    let plan = tracing_llm::Plan::provider("openai").rates(rates);
-    let prices = tracing_llm::Prices::default().with_plan(plan).unwrap();
+    let rates = Rates::per_million(2.0, 8.0);
+    let plan = Plan::provider("openai").rates(rates);
+    let prices = Prices::default().with_plan(plan).unwrap();
     let metered = Metered::with(|builder| builder.prices(prices));
     (0..CAP + 200).for_each(|usage_id| call_as(usage_id, 0, 100));
     (1..=50).for_each(|model| call_as(0, model, 100));
@@ -51,4 +53,33 @@ fn past_the_cap_new_labels_fold_into_one_series_and_sums_hold() {
     let on_spans: HashSet<_> =
         exported.spans.iter().map(|span| &span.attributes["usage_id"]).collect();
     assert!(on_spans.len() as u64 == CAP + 200 && !on_spans.contains(&json!("(overflow)")));
+}
+
+#[test]
+fn at_the_cap_an_export_fits_what_grpc_receivers_take_by_default() {
+    let (sender, sizes) = mpsc::channel::<usize>();
+    let receiver = Receiver::answering(move |path, headers| {
+        if path == "/v1/metrics" {
+            sender.send(headers[CONTENT_LENGTH].to_str().unwrap().parse().unwrap()).unwrap();
+        }
+        StatusCode::OK
+    });
+    let metered = Metered::with(|builder| builder.otlp(Otlp::http(&receiver.server.url)));
+    let events: Vec<_> = anthropic_events("").iter().map(sse).collect();
+    let stream = |events: &[String]| {
+        let call = Call::for_request("POST", "https://api.anthropic.com/v1/messages").unwrap();
+        let mut call = call.model("claude-sonnet-4-5").start();
+        events.iter().for_each(|event| call.feed(event.as_bytes()));
+        call
+    };
+    for number in 0..2 * CAP {
+        let _task = info_span!("task", usage_id = format!("{number:036}")).entered();
+        stream(&events).finish();
+        stream(&events[..3]).fail("connection");
+    }
+
+    metered.telemetry.shutdown();
+    assert_eq!(receiver.exported().metric("tracing_llm.calls"), (4 * CAP) as f64);
+    let largest = sizes.try_iter().max().unwrap();
+    assert!(largest < 4 << 20, "{largest} bytes");
 }

@@ -17,11 +17,12 @@ use crate::{
     totals::OVERFLOW,
 };
 
-/// Further sets of labels are folded into one.
-pub(in crate::export) const MAX_LABEL_SETS: usize = 1000;
+/// Further sets of labels are folded into one. Each export repeats them all, at up to 7 kB for a
+/// usual set, and gRPC receivers take 4 MiB by default.
+pub(in crate::export) const MAX_LABEL_SETS: usize = 500;
 
 /// Twice the sets, so that a search ends soon.
-const SLOTS: usize = 2048;
+const SLOTS: usize = 1024;
 
 /// An instrument is bound when it is first used with these labels.
 #[derive(Default)]

@@ -94,7 +94,8 @@ impl Drop for Program {
         self.kill();
         if thread::panicking() {
             let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
-            let lines: Vec<_> = log.lines().collect();
+            // The collector and Jaeger say much as they start.
+            let lines: Vec<_> = log.lines().filter(|line| !line.contains("\tinfo\t")).collect();
             let last = lines[lines.len().saturating_sub(10)..].join("\n");
             eprintln!("--- the end of the log of {:?}\n{last}", self.command.get_program());
         }

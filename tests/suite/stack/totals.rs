@@ -103,6 +103,35 @@ fn the_dashboard_equals_the_ledger_for_any_range() {
     assert_eq!(queries(view(end, later), true), [""; 0], "these have data where no call was made");
 }
 
+/// Each export repeats every series, so this is also the largest request that a usual agent sends.
+#[test]
+#[ignore = "needs the servers that tests/servers/build compiles"]
+fn past_the_cap_on_labels_the_totals_still_arrive() {
+    if agent::played() {
+        return;
+    }
+    const USAGE_IDS: usize = 600;
+    let stack = Stack::start();
+    for protocol in [Protocol::Http, Protocol::Grpc] {
+        let service = Service::new(&format!("{protocol:?}"), &stack.collector.otlp, protocol);
+        let task = |number| {
+            Step::UsageId(
+                format!("task-{number:032}"),
+                [Stream, BrokenStream].map(Step::Call).into(),
+            )
+        };
+        let mut agent = service.start();
+        agent.run(&(0..USAGE_IDS).map(task).collect::<Vec<_>>());
+        assert_eq!(agent.finish().warnings, [""; 0]);
+
+        let tasks =
+            |count| [Stream, BrokenStream].repeat(count).into_iter().map(Work::figures).sum();
+        let view = || View { service: &service.name, ..View::last_hour(&stack.prometheus) };
+        eventually(|| view().shows(&tasks(USAGE_IDS)));
+        View { usage_id: "[(]overflow[)]", ..view() }.shows(&tasks(100)).unwrap();
+    }
+}
+
 /// A time that shares its millisecond with no call.
 fn boundary() -> Timestamp {
     thread::sleep(Duration::from_millis(2));

@@ -80,7 +80,12 @@ impl Work {
             events.for_each(|event| call.feed(sse(&event).as_bytes()));
             call
         };
-        let background = |status: &str, usage: Value| json!({"id": long_id(1), "object": "response", "model": model, "status": status, "usage": usage});
+        let background = |status: &str, usage: Value| {
+            json!({
+                "id": long_id(1), "object": "response", "model": model,
+                "status": status, "usage": usage,
+            })
+        };
         match self {
             Self::Chat(input) => answer(post(CHAT_URL, "gpt-4o"), chat(input)),
             Self::Unpriced(input) => {
