@@ -23,7 +23,7 @@ pub(crate) use sighting::{Annotation, Description, Increase, Sighting, Timing, V
 use crate::{
     identity::Entry,
     price::{Prices, Unpriced},
-    record::{CostSource, Name, Note, NoteKind, Record, Source, State, Usd},
+    record::{CostSource, Name, Note, NoteKind, Record, Source, Usd},
     sync::{contained, lock},
     totals::{Books, Crossing},
     wire,
@@ -162,20 +162,8 @@ impl Meter {
         if record.source == Source::Replay && record.cost_usd.is_none() {
             record.set_cost(Usd::ZERO, CostSource::Provider);
         }
-        let parts = other_models.drain(..).zip(1..).map(|((model, usage), part)| {
-            let mut other = Record {
-                id: self.new_id(),
-                part: Some(part),
-                duration_ms: None,
-                request_model: None,
-                response_model: Some(model),
-                // A stated cost covers the whole response, and stands on its first record.
-                cost_usd: record.cost_usd.map(|_| Usd::ZERO),
-                ..record.clone()
-            };
-            other.set_usage(State::Measured, usage);
-            other
-        });
+        let parts = (other_models.drain(..).zip(1..))
+            .map(|((model, usage), part)| record.other_model(self.new_id(), part, model, usage));
         let mut other_models: Vec<_> = parts.collect();
         for record in iter::once(record).chain(&mut other_models) {
             if record.cost_usd.is_none() && record.may_have_been_billed() {

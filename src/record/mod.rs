@@ -138,6 +138,22 @@ impl Record {
         Self { v: VERSION, id, time, source, usage_id: DEFAULT_USAGE_ID, ..Self::default() }
     }
 
+    /// The record of work that this call's response bills to a further model.
+    pub(crate) fn other_model(&self, id: Name, part: u32, model: Name, usage: Usage) -> Self {
+        let mut other = Self {
+            id,
+            part: Some(part),
+            duration_ms: None,
+            request_model: None,
+            response_model: Some(model),
+            // A stated cost covers the whole response, and stands on its first record.
+            cost_usd: self.cost_usd.map(|_| Usd::ZERO),
+            ..self.clone()
+        };
+        other.set_usage(State::Measured, usage);
+        other
+    }
+
     /// The model that answered, else the one that was asked for.
     pub fn model(&self) -> Option<&Name> {
         self.response_model.as_ref().or(self.request_model.as_ref())
