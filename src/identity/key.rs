@@ -60,7 +60,9 @@ impl Label {
     pub(crate) fn of_service(record: &Record) -> Self {
         let provider = xxh3_64(record.provider.as_deref().unwrap_or_default().as_bytes());
         let model = record.model().map_or("", |model| model.as_str());
-        Self::new(xxh3_64_with_seed(model.as_bytes(), provider))
+        // Of two sightings that are otherwise as good, the one that names its model is greater.
+        let is_named = u64::from(!model.is_empty());
+        Self::new(is_named << 63 | xxh3_64_with_seed(model.as_bytes(), provider) >> 1)
     }
 
     fn new(hash: u64) -> Self {
