@@ -15,6 +15,8 @@ mod content;
 #[cfg_attr(not(feature = "otel"), path = "export/absent.rs")]
 mod export;
 mod identity;
+#[cfg(feature = "import")]
+pub mod import;
 mod layer;
 mod ledger;
 mod meter;

@@ -163,6 +163,23 @@ impl Entry {
     }
 }
 
+#[cfg(feature = "import")]
+impl Entry {
+    pub(crate) fn is_only_imported(&self) -> bool {
+        self.origin.imported
+    }
+
+    /// Whether this tells more than is known, as opposed to winning a tie by its hashes.
+    pub(crate) fn improves_on(&self, known: &Self) -> bool {
+        let worth = |measure: Measure| (measure.state, measure.on_the_wire, measure.counts);
+        let claim = |origin: Origin| (origin.imported, origin.side, origin.time);
+        worth(self.measure) > worth(known.measure)
+            || claim(self.origin) < claim(known.origin)
+            || (known.model.family == 0 && self.model.family != 0)
+            || (known.is_unpriced() && !known.combine(*self).is_unpriced())
+    }
+}
+
 /// Each count plus one, so that 0 can stand for unknown without doubling the size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Counts([u64; 5]);

@@ -151,6 +151,36 @@ impl Index {
     }
 }
 
+/// The calls that a sighting would be taken for.
+#[cfg(feature = "import")]
+pub(crate) struct Matches {
+    pub(crate) by_id: Option<Position>,
+    pub(crate) by_response: Option<Position>,
+    /// The call with its id has a response id, whichever that is.
+    pub(crate) id_has_response: bool,
+}
+
+/// Questions that change nothing, for an importer that first decides whether to write a sighting.
+#[cfg(feature = "import")]
+impl Index {
+    pub(crate) fn matches(&self, record: &Record) -> Matches {
+        let by_id = self.position_of(Key::of_id(&record.id));
+        let latest = Key::of_response(record).and_then(|response| self.by_response.get(response));
+        let known = by_id.and_then(|position| self.slot(position));
+        Matches {
+            by_id,
+            by_response: self.best_match(latest, &Entry::of(record)).map(|(position, _)| position),
+            id_has_response: known.is_some_and(|slot| !matches!(slot.link, Link::None)),
+        }
+    }
+
+    /// `None` if the call has turned out to be another one.
+    pub(crate) fn at(&self, position: Position) -> Option<&Entry> {
+        let slot = self.slot(position)?;
+        (!matches!(slot.link, Link::MovedTo(_))).then_some(&slot.entry)
+    }
+}
+
 /// A map in many small parts, so that growing one never holds a call up for long.
 struct Lookup(Box<[KeyMap<Position>; 256]>);
 

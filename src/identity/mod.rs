@@ -8,5 +8,7 @@ mod index;
 mod key;
 
 pub(crate) use entry::{Entry, Origin};
+#[cfg(feature = "import")]
+pub(crate) use index::Position;
 pub(crate) use index::{Change, Index};
 pub(crate) use key::{Key, Label, LabelMap, is_unique_response_id};

@@ -1,0 +1,217 @@
+//! Claude Code's transcripts: a line for each content block of a response, each with its usage.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    io::{self, BufReader},
+    path::Path,
+};
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::RawValue;
+
+use super::{
+    Findings, Log, Tool,
+    findings::is_blank,
+    lines::{self, Fault},
+};
+use crate::{
+    record::{CostSource, Name, State, Usd},
+    wire::{Reading, read_anthropic_usage},
+};
+
+/// The model of a message that Claude Code made up itself.
+const NO_MODEL: &str = "<synthetic>";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Line<'a> {
+    r#type: Name,
+    timestamp: Option<Name>,
+    uuid: Option<Name>,
+    session_id: Option<Name>,
+    request_id: Option<Name>,
+    agent_id: Option<Name>,
+    attribution_agent: Option<Name>,
+    is_sidechain: Option<bool>,
+    is_api_error_message: Option<bool>,
+    #[serde(rename = "costUSD")]
+    cost: Option<f64>,
+    #[serde(rename = "totalCostUSD")]
+    total_cost: Option<f64>,
+    #[serde(borrow)]
+    message: Option<Message<'a>>,
+    #[serde(borrow)]
+    data: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    id: Option<Name>,
+    model: Option<Name>,
+    stop_reason: Option<IgnoredAny>,
+    #[serde(borrow)]
+    usage: Option<&'a RawValue>,
+}
+
+/// The `data` of a `progress` line that repeats a line of a sub-agent.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Progress<'a> {
+    agent_id: Option<Name>,
+    #[serde(borrow)]
+    message: &'a RawValue,
+}
+
+struct Transcript<'a> {
+    log: &'a Log,
+    /// The session's id, or `agent-` and a sub-agent's.
+    stem: Name,
+    /// The kinds of sub-agents, by their ids.
+    kinds: HashMap<Name, Name>,
+}
+
+pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
+    let mut transcript = Transcript { log, stem: log.stem().into(), kinds: HashMap::new() };
+    let outcome =
+        lines::each(log, found, &[r#""assistant""#], |text, found| transcript.line(text, found));
+    drop_placeholders(found);
+    outcome
+}
+
+impl Transcript<'_> {
+    fn line(&mut self, text: &str, found: &mut Findings) -> Result<(), Fault> {
+        let Some(line) = lines::typed::<Line>(text, &["assistant"])? else { return Ok(()) };
+        match line.r#type.as_str() {
+            "assistant" => self.response(line, text, found),
+            "progress" => self.progress(line, found),
+            "cost-state" => {
+                let session = line.session_id.unwrap_or_else(|| self.stem.clone());
+                let total = line.total_cost.and_then(Usd::from_dollars);
+                found.own_totals.extend(total.map(|total| (session, total)));
+                Ok(())
+            }
+            "session_meta" => Err(Fault::OtherTool(Tool::Codex.as_str())),
+            _ => Ok(()),
+        }
+    }
+
+    fn progress(&mut self, outer: Line<'_>, found: &mut Findings) -> Result<(), Fault> {
+        let data = outer.data.and_then(|data| lines::object::<Progress>(data.get()).ok());
+        let Some(data) = data.filter(|data| data.message.get().starts_with('{')) else {
+            return Ok(());
+        };
+        let inner = lines::typed::<Line>(data.message.get(), &["assistant"])?;
+        let Some(inner) = inner.filter(|inner| inner.r#type == "assistant") else { return Ok(()) };
+        let line = Line {
+            timestamp: inner.timestamp.or(outer.timestamp),
+            session_id: outer.session_id,
+            agent_id: data.agent_id,
+            is_sidechain: Some(true),
+            ..inner
+        };
+        self.response(line, data.message.get(), found)
+    }
+
+    fn response(&mut self, line: Line<'_>, text: &str, found: &mut Findings) -> Result<(), Fault> {
+        let message = line.message.as_ref().ok_or(Fault::Unfamiliar)?;
+        let usage = message.usage.map(|usage| read_anthropic_usage(usage.get().as_bytes()));
+        let reading: Reading = usage.unwrap_or_default();
+        let has_counts = !is_blank(&reading.usage);
+        if message.model.as_deref() == Some(NO_MODEL)
+            || (line.is_api_error_message == Some(true) && !has_counts)
+        {
+            return Ok(());
+        }
+
+        let response_id = message.id.as_deref().and_then(Name::non_empty);
+        let request_id = line.request_id.as_deref().filter(|id| !id.is_empty());
+        let id = match (&response_id, request_id) {
+            (Some(id), Some(_)) => found.id(id),
+            // A gateway, which may give one id to many responses.
+            (Some(id), None) => {
+                let [input, read, written, ..] = reading.usage.counts().map(|n| n.unwrap_or(0));
+                found.id((id, &message.model, input, read, written))
+            }
+            (None, _) => found.id(request_id.or(line.uuid.as_deref()).unwrap_or(text)),
+        };
+        let time = line.timestamp.as_ref().and_then(|time| time.parse().ok());
+        let agent = self.sub_agent(&line);
+        let mut record = found.record(id, time.unwrap_or(self.log.modified), agent.as_deref());
+        record.side = agent.is_some();
+        record.conversation_id = line.session_id.or_else(|| Some(self.stem.clone()));
+        record.provider = Some(Name::from_static("anthropic"));
+        record.response_model = message.model.as_deref().and_then(Name::non_empty);
+        (record.response_id, record.service_tier) = (response_id, reading.service_tier);
+        record.speed = reading.speed;
+        if has_counts {
+            // Until the response has stopped, the output is what its first event said.
+            let is_final = message.stop_reason.is_some() && reading.usage.output_tokens.is_some();
+            record
+                .set_usage(if is_final { State::Measured } else { State::Partial }, reading.usage);
+        } else if reading.unreadable.is_some() {
+            (record.state, record.unreadable) = (State::Unreadable, reading.unreadable);
+        }
+        let own_cost = line.cost.and_then(Usd::for_one_call).filter(|cost| *cost > Usd::ZERO);
+        if let Some(cost) = reading.stated_cost.or(own_cost) {
+            record.set_cost(cost, CostSource::Provider);
+        }
+
+        let parts = reading.other_models.into_iter().zip(1..).map(|((model, usage), part)| {
+            record.other_model(found.id((&record.id, part)), part, model, usage)
+        });
+        let parts: Vec<_> = parts.collect();
+        found.add(record);
+        parts.into_iter().for_each(|part| found.add(part));
+        reading.unreadable.map_or(Ok(()), |_| Err(Fault::BadCount))
+    }
+
+    /// The kind of sub-agent that wrote the line, unless the main agent did.
+    fn sub_agent(&mut self, line: &Line<'_>) -> Option<Name> {
+        let own_id = self.stem.strip_prefix("agent-");
+        if !line.is_sidechain.unwrap_or(own_id.is_some()) {
+            return None;
+        }
+        let id = line.agent_id.as_deref().or(own_id).unwrap_or_default();
+        let kind = self.kinds.entry(id.into()).or_insert_with(|| {
+            let named = || line.attribution_agent.as_deref().and_then(Name::non_empty);
+            let unnamed = if id.starts_with("acompact-") { "compaction" } else { "subagent" };
+            agent_type(&self.log.path, id).or_else(named).unwrap_or(Name::from_static(unnamed))
+        });
+        Some(kind.clone())
+    }
+}
+
+/// Reads the file beside a sub-agent's transcript, given that transcript or its parent.
+fn agent_type(transcript: &Path, agent_id: &str) -> Option<Name> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Meta {
+        agent_type: Name,
+    }
+    if agent_id.contains(['/', '\\']) {
+        return None;
+    }
+    let name = format!("agent-{agent_id}.meta.json");
+    let places = [
+        transcript.with_file_name(&name),
+        transcript.with_extension("").join("subagents").join(name),
+    ];
+    let file = File::open(places.iter().find(|path| path.is_file())?).ok()?;
+    let meta: Meta = serde_json::from_reader(BufReader::new(file)).ok()?;
+    Name::non_empty(&meta.agent_type)
+}
+
+/// Behind a gateway the counts are part of a call's id, so an early copy without any looks like
+/// another call.
+fn drop_placeholders(found: &mut Findings) {
+    let records = || found.calls.iter().map(|call| &call.record);
+    if records().any(|record| record.state < State::Partial) {
+        let counted = records().filter(|record| record.state >= State::Partial);
+        let counted: HashSet<_> = counted.filter_map(|record| record.response_id.clone()).collect();
+        found.calls.retain(|call| {
+            call.record.state != State::Unreported
+                || call.record.response_id.as_ref().is_none_or(|id| !counted.contains(id))
+        });
+    }
+}

@@ -1,0 +1,213 @@
+//! Codex's rollouts: a running `token_count` after each call, and in newer ones a record before it.
+
+mod family;
+mod schema;
+
+use std::{collections::VecDeque, io};
+
+pub(super) use family::Families;
+use family::{Family, Thread};
+use jiff::Timestamp;
+use schema::{Counts, Event, Line, TokenCount, TurnContext, UsageRecord};
+
+use super::{
+    Findings, Log, Tool,
+    findings::{Sighting, is_blank},
+    lines::{self, Fault},
+};
+use crate::{
+    price::canonical_provider,
+    record::{Name, Record, State, Usage},
+};
+
+/// How the ids begin of turns that Codex copied from another tool's session.
+const COPIED_TURN: &str = "external-import-turn-";
+
+/// How many records may wait for their `token_count`. That of a compaction never gets one.
+const MAX_WAITING: usize = 8;
+
+struct Rollout<'a> {
+    thread: &'a Thread,
+    family: Family,
+    provider: Name,
+    /// Of the latest line that had one.
+    time: Timestamp,
+    model: Option<Name>,
+    service_tier: Option<Name>,
+    in_copied_turn: bool,
+    total: Option<Usage>,
+    total_fell: bool,
+    waiting: VecDeque<Record>,
+}
+
+pub(super) fn read(log: &Log, families: &Families, found: &mut Findings) -> io::Result<()> {
+    let Some((thread, family)) = families.of(log) else { return Ok(()) };
+    let mut rollout = Rollout {
+        thread,
+        family,
+        provider: canonical_provider(thread.provider.as_deref().unwrap_or("openai")),
+        time: log.modified,
+        model: None,
+        service_tier: None,
+        in_copied_turn: false,
+        total: None,
+        total_fell: false,
+        waiting: VecDeque::new(),
+    };
+    let signs = [r#""token_count""#, r#""token_usage_record""#];
+    let outcome = lines::each(log, found, &signs, |text, found| rollout.line(text, found));
+    rollout.waiting.into_iter().for_each(|record| found.add(record));
+
+    if let Some(parent) = thread.parent.as_ref().filter(|parent| !families.knows(parent)) {
+        found.warnings.push(format!(
+            "the log of its parent {parent:?} is missing. Calls that it repeats from there count \
+             once, but with this thread's name and time"
+        ));
+    }
+    if rollout.total_fell {
+        found.warnings.push("its running total falls, so calls may be missing".to_owned());
+    }
+    outcome
+}
+
+impl Rollout<'_> {
+    fn line(&mut self, text: &str, found: &mut Findings) -> Result<(), Fault> {
+        let Some(line) = Line::parse(text)? else { return Ok(()) };
+        self.time = line.timestamp.as_ref().and_then(|time| time.parse().ok()).unwrap_or(self.time);
+        match line.r#type.as_str() {
+            "turn_context" => {
+                let TurnContext { turn_id, model } = line.payload()?;
+                self.model = model.as_deref().and_then(Name::non_empty).or(self.model.take());
+                self.in_copied_turn = self.is_copied(turn_id);
+                Ok(())
+            }
+            "token_usage_record" => self.record(line.payload()?, text, found),
+            "event_msg" => line.event()?.map_or(Ok(()), |event| self.event(event, found)),
+            "session_meta" => line.payload::<schema::SessionMeta>().map(drop),
+            "assistant" => Err(Fault::OtherTool(Tool::ClaudeCode.as_str())),
+            _ => Ok(()),
+        }
+    }
+
+    fn event(&mut self, event: Event, found: &mut Findings) -> Result<(), Fault> {
+        match (event.r#type.as_str(), event.info) {
+            ("token_count", Some(count)) => return self.count(count, found),
+            ("task_started", _) => self.in_copied_turn = self.is_copied(event.turn_id),
+            ("thread_settings_applied", _) => {
+                if let Some(tier) = event.thread_settings.and_then(|set| set.service_tier) {
+                    self.service_tier = Some(if tier == "fast" { "priority".into() } else { tier });
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn is_copied(&self, turn_id: Option<Name>) -> bool {
+        turn_id.map_or(self.in_copied_turn, |id| id.starts_with(COPIED_TURN))
+    }
+
+    fn record(&mut self, line: UsageRecord, text: &str, found: &mut Findings) -> Result<(), Fault> {
+        if self.is_copied(line.turn_id) {
+            return Ok(());
+        }
+        let response_id = line.response_id.as_deref().and_then(Name::non_empty);
+        let id = self.family.call_id(response_id.as_deref().unwrap_or(text));
+        let usage = line.usage.unwrap_or_default().usage();
+        let record = Record { response_id, ..self.call(id, usage, found) };
+        let outcome = check(&record);
+        self.waiting.push_back(record);
+        if self.waiting.len() > MAX_WAITING {
+            self.waiting.drain(..1).for_each(|record| found.add(record));
+        }
+        outcome
+    }
+
+    fn count(&mut self, count: TokenCount, found: &mut Findings) -> Result<(), Fault> {
+        let last = count.last_token_usage.map(Counts::usage);
+        let (id, usage) = match count.total_token_usage.map(Counts::usage) {
+            Some(total) => {
+                let Some(usage) = self.advance(&total, last, found) else { return Ok(()) };
+                (self.family.call_id((plain(&total), plain(&usage))), usage)
+            }
+            None => {
+                let Some(usage) = last.filter(|last| !is_blank(last)) else { return Ok(()) };
+                (self.family.call_id((self.time, plain(&usage))), usage)
+            }
+        };
+        if self.in_copied_turn {
+            return Ok(());
+        }
+
+        let counted = self.call(id, usage, found);
+        let outcome = check(&counted);
+        let is_same = |record: &Record| {
+            (record.input_tokens, record.output_tokens)
+                == (counted.input_tokens, counted.output_tokens)
+        };
+        match self.waiting.iter().rposition(is_same).and_then(|at| self.waiting.remove(at)) {
+            // A fork repeats the count without the record, so the count's id has to stay.
+            Some(record) => {
+                let id_by_response = Some(record.id.clone());
+                found.add(Sighting { record: Record { id: counted.id, ..record }, id_by_response });
+                found.copies += 1;
+            }
+            None => found.add(counted),
+        }
+        outcome
+    }
+
+    /// Moves the running total on. Returns the usage of the call that did so, if there was one.
+    fn advance(
+        &mut self,
+        total: &Usage,
+        last: Option<Usage>,
+        found: &mut Findings,
+    ) -> Option<Usage> {
+        let before = self.total.replace(total.clone());
+        let (now, was) = (total.counts(), before.as_ref().map_or([0; 5], plain));
+        let stated = last.clone().filter(|last| !is_blank(last));
+        if before.is_some() && plain(total) == was {
+            found.copies += u64::from(stated.is_some() && !self.in_copied_turn);
+            return None;
+        }
+        let fell = now.iter().zip(was).any(|(now, was)| now.is_some_and(|now| now < was));
+        self.total_fell |= fell;
+        if stated.is_some() {
+            stated
+        } else if fell {
+            // Without its own counts, a call after a restart is of unknown size.
+            (last.is_none() && !is_blank(total)).then(Usage::default)
+        } else if before.is_none() && self.thread.parent.is_some() {
+            // A child may open with its parent's total.
+            None
+        } else {
+            let step = std::array::from_fn(|kind| Some(now[kind]? - was[kind]));
+            Some(Usage::from_counts(step)).filter(|step| !is_blank(step))
+        }
+    }
+
+    fn call(&self, id: Name, usage: Usage, found: &Findings) -> Record {
+        let mut record = Record {
+            side: self.thread.parent.is_some(),
+            conversation_id: Some(self.thread.conversation.clone()),
+            provider: Some(self.provider.clone()),
+            request_model: self.model.clone(),
+            service_tier: self.service_tier.clone(),
+            ..found.record(id, self.time, self.thread.sub_agent.as_deref())
+        };
+        if !is_blank(&usage) {
+            record.set_claimed_usage(usage);
+        }
+        record
+    }
+}
+
+/// The counts for comparing: a newer Codex writes 0 where an older one wrote nothing.
+fn plain(usage: &Usage) -> [u64; 5] {
+    usage.counts().map(|count| count.unwrap_or(0))
+}
+
+fn check(record: &Record) -> Result<(), Fault> {
+    if record.state == State::Unreadable { Err(Fault::BadCount) } else { Ok(()) }
+}

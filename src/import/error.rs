@@ -1,0 +1,36 @@
+use std::{error, fmt, io, path::PathBuf};
+
+use crate::ledger::LedgerError;
+
+/// An import could not be done. The message names the path and the cause.
+#[derive(Debug)]
+pub struct ImportError(pub(super) Cause);
+
+#[derive(Debug)]
+pub(super) enum Cause {
+    Logs(PathBuf, io::Error),
+    NoHome,
+    Ledger(LedgerError),
+    Thread(io::Error),
+}
+
+impl From<LedgerError> for ImportError {
+    fn from(error: LedgerError) -> Self {
+        Self(Cause::Ledger(error))
+    }
+}
+
+impl fmt::Display for ImportError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Cause::Logs(path, error) => {
+                write!(f, "cannot read logs at {}: {error}", path.display())
+            }
+            Cause::NoHome => f.write_str("there is no home folder to look in; name the logs' path"),
+            Cause::Ledger(error) => error.fmt(f),
+            Cause::Thread(error) => write!(f, "cannot start a thread to read logs: {error}"),
+        }
+    }
+}
+
+impl error::Error for ImportError {}

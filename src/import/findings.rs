@@ -1,0 +1,141 @@
+//! What one log file holds, with the copies of each call merged.
+
+use std::collections::{HashMap, hash_map::Entry};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{Imported, Tool};
+use crate::record::{Name, Record, Source, State, Usage, Usd};
+
+pub(super) struct Findings {
+    tool: Tool,
+    prefix: Name,
+    /// In the order of their first copies.
+    pub(super) calls: Vec<Sighting>,
+    positions: HashMap<Name, usize>,
+    /// How many times a call was described, whether for the first time or not.
+    pub(super) copies: u64,
+    /// What the tool itself says that conversations cost.
+    pub(super) own_totals: HashMap<Name, Usd>,
+    pub(super) warnings: Vec<String>,
+    pub(super) unreadable_lines: u64,
+    /// The first few of them, with their causes.
+    pub(super) skipped_lines: Vec<(u64, &'static str)>,
+    /// Ids for the notes of unreadable lines that seem to have been calls.
+    pub(super) lost_calls: Vec<Name>,
+    pub(super) is_unfinished: bool,
+    /// Why the file, or the rest of it, could not be read.
+    pub(super) failure: Option<String>,
+}
+
+pub(super) struct Sighting {
+    pub(super) record: Record,
+    /// For a call that logs know by two names: the id that is derived from its response id. The
+    /// record's own id is then the one by which copies without a response id know it.
+    pub(super) id_by_response: Option<Name>,
+}
+
+impl From<Record> for Sighting {
+    fn from(record: Record) -> Self {
+        Self { record, id_by_response: None }
+    }
+}
+
+impl Findings {
+    pub(super) fn new(tool: Tool, prefix: Name) -> Self {
+        Self {
+            tool,
+            prefix,
+            calls: Vec::new(),
+            positions: HashMap::new(),
+            copies: 0,
+            own_totals: HashMap::new(),
+            warnings: Vec::new(),
+            unreadable_lines: 0,
+            skipped_lines: Vec::new(),
+            lost_calls: Vec::new(),
+            is_unfinished: false,
+            failure: None,
+        }
+    }
+
+    /// The id of whatever `identity` names, the same in every run and on every machine.
+    pub(super) fn id(&self, identity: impl Serialize) -> Name {
+        Name::format(format_args!("{}-{:032x}", self.tool, digest(identity)))
+    }
+
+    /// A call by the main agent, or by a sub-agent of this kind.
+    pub(super) fn record(&self, id: Name, time: Timestamp, agent: Option<&str>) -> Record {
+        let usage_id = match agent {
+            Some(agent) => Name::format(format_args!("{}/{agent}", self.prefix)),
+            None => self.prefix.clone(),
+        };
+        let operation = Some(Name::from_static("chat"));
+        Record { usage_id, operation, ..Record::new(id, time, Source::Import) }
+    }
+
+    pub(super) fn add(&mut self, copy: impl Into<Sighting>) {
+        let copy = copy.into();
+        self.copies += 1;
+        let key = copy.id_by_response.as_ref().unwrap_or(&copy.record.id).clone();
+        match self.positions.entry(key) {
+            Entry::Occupied(position) => {
+                merge(&mut self.calls[*position.get()].record, copy.record);
+            }
+            Entry::Vacant(position) => {
+                position.insert(self.calls.len());
+                self.calls.push(copy);
+            }
+        }
+    }
+
+    pub(super) fn skip_line(&mut self, number: u64, cause: &'static str) {
+        self.unreadable_lines += 1;
+        if self.skipped_lines.len() < Imported::MAX_LISTED {
+            self.skipped_lines.push((number, cause));
+        }
+    }
+
+    pub(super) fn lose_call(&mut self, line: &str) {
+        self.lost_calls.push(self.id(("lost", line)));
+    }
+}
+
+/// Ledgers hold these, so the way that they are made can never change.
+pub(super) fn digest(identity: impl Serialize) -> u128 {
+    xxh3_128(&serde_json::to_vec(&identity).unwrap_or_default())
+}
+
+/// Logs write zeros where a server gave no counts: no real call is without input and output.
+pub(super) fn is_blank(usage: &Usage) -> bool {
+    usage.counts().into_iter().flatten().all(|count| count == 0)
+}
+
+/// Takes the larger of each count, so that the order of copies cannot matter.
+pub(super) fn raise(record: &mut Record, state: State, other: &Usage) {
+    let (ours, theirs) = (record.counts(), other.counts());
+    let mut usage = Usage::from_counts(std::array::from_fn(|kind| ours[kind].max(theirs[kind])));
+    usage.details = std::mem::take(&mut record.details);
+    for (detail, count) in other.details.iter() {
+        usage.details.set(detail, count.max(usage.details.get(detail).unwrap_or(0)));
+    }
+    if usage.has_tokens() {
+        record.set_usage(record.state.max(state), usage);
+    }
+}
+
+fn merge(call: &mut Record, copy: Record) {
+    raise(call, copy.state, &copy.usage());
+    if copy.cost_usd > call.cost_usd {
+        (call.cost_usd, call.cost_source) = (copy.cost_usd, copy.cost_source);
+    }
+    call.response_model = call.response_model.take().or(copy.response_model);
+    call.service_tier = call.service_tier.take().or(copy.service_tier);
+    call.speed = call.speed.take().or(copy.speed);
+    if (copy.side, copy.time) < (call.side, call.time) {
+        (call.side, call.time) = (copy.side, copy.time);
+        (call.usage_id, call.conversation_id) = (copy.usage_id, copy.conversation_id);
+    }
+}

@@ -1,0 +1,233 @@
+//! The OpenHands SDK's `base_state.json`: for each usage id, a list of calls and a list of costs.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io::{self, Read},
+    vec,
+};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::{
+    Findings, Log,
+    findings::is_blank,
+    lines::{self, MAX_BYTES},
+};
+use crate::{
+    identity::is_unique_response_id,
+    price::canonical_provider,
+    record::{CostSource, Name, Usage, Usd},
+};
+
+#[derive(Deserialize)]
+struct BaseState {
+    id: Option<Name>,
+    agent: Option<Agent>,
+    stats: Stats,
+}
+
+#[derive(Deserialize)]
+struct Agent {
+    kind: Option<Name>,
+}
+
+#[derive(Deserialize)]
+struct Stats {
+    usage_to_metrics: BTreeMap<Name, Metrics>,
+}
+
+#[derive(Deserialize)]
+struct Metrics {
+    accumulated_cost: Option<f64>,
+    accumulated_token_usage: Option<Tokens>,
+    token_usages: Option<Vec<Tokens>>,
+    costs: Option<Vec<Cost>>,
+}
+
+#[derive(Deserialize)]
+struct Tokens {
+    model: Option<Name>,
+    response_id: Option<Name>,
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    cache_read_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+    reasoning_tokens: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Cost {
+    model: Option<Name>,
+    cost: f64,
+    /// Seconds since the Unix epoch.
+    timestamp: Option<f64>,
+}
+
+struct Conversation<'a> {
+    log: &'a Log,
+    id: Name,
+    /// An agent that is driven over ACP leaves the cache out of its input.
+    is_acp: bool,
+}
+
+pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
+    let Some(BaseState { id, agent, stats }) = parse(log)? else {
+        found.is_unfinished = true;
+        return Ok(());
+    };
+    let path = std::path::absolute(&log.path)?;
+    let folder = path.parent().and_then(|folder| folder.file_name()).unwrap_or_default();
+    let conversation = Conversation {
+        log,
+        id: id.unwrap_or_else(|| folder.to_string_lossy().as_ref().into()),
+        is_acp: agent.and_then(|agent| agent.kind).is_some_and(|kind| kind.starts_with("ACP")),
+    };
+
+    let all = &stats.usage_to_metrics;
+    all.iter().for_each(|(usage_id, metrics)| conversation.add(usage_id, metrics, found));
+    let own_costs = all.values().filter_map(|metrics| Usd::from_dollars(metrics.accumulated_cost?));
+    found.own_totals.insert(conversation.id, own_costs.sum());
+    let shared = found.copies - found.calls.len() as u64;
+    if shared > 0 {
+        found.warnings.push(format!(
+            "entries that repeat a call: {shared}. Each call counts once, under the first usage id \
+             that lists it: the file does not say which one made it"
+        ));
+    }
+
+    if all.values().any(Metrics::is_snapshot) {
+        return Err(io::Error::other(
+            "it is a snapshot, which has totals but no per-call history (`token_usages`), so its \
+             calls could not be told from duplicates; use a state saved without `use_snapshot`",
+        ));
+    }
+    if found.calls.iter().any(|call| call.record.unreadable.is_some()) {
+        return Err(io::Error::other("a count is above a trillion"));
+    }
+    Ok(())
+}
+
+/// `None` if the file is still being written.
+fn parse(log: &Log) -> io::Result<Option<BaseState>> {
+    if log.length > MAX_BYTES {
+        return Err(io::Error::other("it is larger than 64 MiB"));
+    }
+    let mut bytes = Vec::new();
+    log.open()?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    match serde_json::from_str(&lines::lossy(&bytes)) {
+        Ok(state) => Ok(Some(state)),
+        Err(error) if error.is_eof() => Ok(None),
+        // The parser's own message would quote the file.
+        Err(error) => Err(io::Error::other(format!(
+            "{} at line {}, column {}",
+            if error.is_data() {
+                "it is not the state of a conversation"
+            } else {
+                "it is not JSON"
+            },
+            error.line(),
+            error.column(),
+        ))),
+    }
+}
+
+impl Conversation<'_> {
+    fn add(&self, usage_id: &Name, metrics: &Metrics, found: &mut Findings) {
+        let (calls, costs) = (metrics.calls(), metrics.costs());
+        let mut paired = pair(calls, costs);
+        let last_time = costs.last().and_then(Cost::time).unwrap_or(self.log.modified);
+        // A usage id that is a copy of another shares the very moment of its first cost.
+        let list = costs.first().and_then(Cost::time).ok_or(usage_id);
+
+        for (position, call) in calls.iter().enumerate() {
+            let response_id = call.response_id.as_deref().and_then(Name::non_empty);
+            let counts = (call.prompt_tokens, call.completion_tokens);
+            let id = match &response_id {
+                Some(id) if is_unique_response_id(id) => found.id((id, call.prompt_tokens)),
+                Some(id) => found.id((&self.id, id, position, counts)),
+                None => found.id((&self.id, list, position, counts)),
+            };
+            let cost = paired.get_mut(&call.model).and_then(Iterator::next);
+            let time = cost.and_then(Cost::time).unwrap_or(last_time);
+            let mut record = found.record(id, time, Some(usage_id));
+            (record.conversation_id, record.response_id) = (Some(self.id.clone()), response_id);
+            // LiteLLM's names are `provider/model`, or the model alone.
+            let model = call.model.as_deref().unwrap_or_default();
+            let route = model.split_once('/');
+            record.provider = route.map(|(provider, _)| canonical_provider(provider));
+            record.request_model = Name::non_empty(route.map_or(model, |(_, model)| model));
+            let usage = call.usage(self.is_acp);
+            if !is_blank(&usage) {
+                record.set_claimed_usage(usage);
+            }
+            if let Some(cost) = cost.and_then(|cost| Usd::for_one_call(cost.cost)) {
+                record.set_cost(cost, CostSource::Provider);
+            }
+            found.add(record);
+        }
+
+        if costs.iter().any(|cost| !paired.contains_key(&cost.model)) && !metrics.is_snapshot() {
+            found.warnings.push(format!(
+                "the costs of {usage_id:?} are not one for each call, so it is unknown which call \
+                 had which. Plans and the catalog price those calls instead"
+            ));
+        }
+        let listed: u128 = calls.iter().map(Tokens::size).sum();
+        if !calls.is_empty() && metrics.accumulated_size() > listed {
+            found.warnings.push(format!("{usage_id:?} has used more tokens than its listed calls"));
+        }
+    }
+}
+
+/// The costs of each model that has exactly one for each of its calls. A call that was free, or that
+/// could not be priced, has none, and then no position says which cost is whose.
+fn pair<'a>(calls: &[Tokens], costs: &'a [Cost]) -> HashMap<Option<Name>, vec::IntoIter<&'a Cost>> {
+    let mut by_model = HashMap::<Option<Name>, (usize, Vec<&Cost>)>::new();
+    calls.iter().for_each(|call| by_model.entry(call.model.clone()).or_default().0 += 1);
+    costs.iter().for_each(|cost| by_model.entry(cost.model.clone()).or_default().1.push(cost));
+    let even = by_model.into_iter().filter(|(_, (calls, costs))| *calls == costs.len());
+    even.map(|(model, (_, costs))| (model, costs.into_iter())).collect()
+}
+
+impl Metrics {
+    fn calls(&self) -> &[Tokens] {
+        self.token_usages.as_deref().unwrap_or_default()
+    }
+
+    fn costs(&self) -> &[Cost] {
+        self.costs.as_deref().unwrap_or_default()
+    }
+
+    fn accumulated_size(&self) -> u128 {
+        self.accumulated_token_usage.as_ref().map_or(0, Tokens::size)
+    }
+
+    fn is_snapshot(&self) -> bool {
+        self.calls().is_empty()
+            && (self.accumulated_size() > 0 || self.accumulated_cost > Some(0.0))
+    }
+}
+
+impl Tokens {
+    fn size(&self) -> u128 {
+        [self.prompt_tokens, self.completion_tokens].into_iter().flatten().map(u128::from).sum()
+    }
+
+    fn usage(&self, is_acp: bool) -> Usage {
+        let (read, written) = (self.cache_read_tokens, self.cache_write_tokens);
+        let cached = read.unwrap_or(0).saturating_add(written.unwrap_or(0));
+        let with_cache = |prompt: u64| match is_acp || cached > prompt {
+            true => prompt.saturating_add(cached),
+            false => prompt,
+        };
+        let input = self.prompt_tokens.map(with_cache);
+        Usage::from_counts([input, read, written, self.completion_tokens, self.reasoning_tokens])
+    }
+}
+
+impl Cost {
+    fn time(&self) -> Option<Timestamp> {
+        Timestamp::from_microsecond((self.timestamp? * 1e6) as i64).ok()
+    }
+}

@@ -1,0 +1,77 @@
+//! The tools, and where they keep their logs.
+
+use std::{
+    env, io,
+    path::{Path, PathBuf},
+};
+
+use super::error::{Cause, ImportError};
+
+codes! {
+    /// An agent whose logs can be imported.
+    #[non_exhaustive]
+    pub enum Tool {
+        /// Usually in `projects` under `$CLAUDE_CONFIG_DIR`, else `~/.claude` and `~/.config/claude`.
+        ClaudeCode = "claude-code",
+        /// Usually in `sessions` and `archived_sessions` under `$CODEX_HOME`, else `~/.codex`.
+        Codex = "codex",
+        /// Usually in `$OPENHANDS_CONVERSATIONS_DIR`, else in `conversations` under
+        /// `$OPENHANDS_PERSISTENCE_DIR` or `~/.openhands`.
+        OpenHands = "openhands",
+    }
+}
+
+impl Tool {
+    /// The files or folders to search. The usual ones need not exist.
+    pub(super) fn places(self, given: Option<&Path>) -> Result<Vec<PathBuf>, ImportError> {
+        let Some(given) = given else { return self.usual_places() };
+        let refuse = |error| ImportError(Cause::Logs(given.to_owned(), error));
+        let kind = given.metadata().map_err(refuse)?;
+        if !kind.is_file() && !kind.is_dir() {
+            return Err(refuse(io::Error::other("it is neither a regular file nor a folder")));
+        }
+        // The rest of a tool's own folder holds other JSON lines, such as the prompt history.
+        let inside: Vec<_> = self.log_folders(given).filter(|folder| folder.is_dir()).collect();
+        Ok(if inside.is_empty() { vec![given.to_owned()] } else { inside })
+    }
+
+    pub(super) fn is_log(self, file_name: &str) -> bool {
+        match self {
+            Self::ClaudeCode => file_name.ends_with(".jsonl") && file_name != "journal.jsonl",
+            Self::Codex => file_name.ends_with(".jsonl") || file_name.ends_with(".jsonl.zst"),
+            Self::OpenHands => file_name == "base_state.json",
+        }
+    }
+
+    fn usual_places(self) -> Result<Vec<PathBuf>, ImportError> {
+        let (variable, defaults): (_, &[&str]) = match self {
+            Self::ClaudeCode => ("CLAUDE_CONFIG_DIR", &[".claude", ".config/claude"]),
+            Self::Codex => ("CODEX_HOME", &[".codex"]),
+            Self::OpenHands => match folder_in("OPENHANDS_CONVERSATIONS_DIR") {
+                Some(conversations) => return Ok(vec![conversations]),
+                None => ("OPENHANDS_PERSISTENCE_DIR", &[".openhands"]),
+            },
+        };
+        let roots = match folder_in(variable) {
+            Some(root) => vec![root],
+            None => {
+                let home = env::home_dir().ok_or(ImportError(Cause::NoHome))?;
+                defaults.iter().map(|folder| home.join(folder)).collect()
+            }
+        };
+        Ok(roots.iter().flat_map(|root| self.log_folders(root)).collect())
+    }
+
+    fn log_folders(self, root: &Path) -> impl Iterator<Item = PathBuf> {
+        let names: &[&str] = match self {
+            Self::ClaudeCode => &["projects"],
+            Self::Codex => &["sessions", "archived_sessions"],
+            Self::OpenHands => &["conversations"],
+        };
+        names.iter().map(|name| root.join(name))
+    }
+}
+
+fn folder_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
