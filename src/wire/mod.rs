@@ -23,6 +23,7 @@ mod tally;
 mod tests;
 
 pub use format::Format;
+#[cfg(feature = "import")]
 pub(crate) use formats::read_anthropic_usage;
 pub(crate) use hosts::{accepts_include_usage, provider_of};
 pub(crate) use reading::{End, Reading};

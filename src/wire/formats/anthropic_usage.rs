@@ -1,17 +1,12 @@
 //! Anthropic's usage object, whose fields a stream revises one by one.
 
 use super::{
-    Rules, close_nothing, cost,
+    cost,
     counts::{Exclusive, add_detail, is_usage, sum},
 };
 use crate::{
     record::{Detail, Name, Unreadable, Usage},
-    wire::{
-        End, Reading,
-        events::Events,
-        json::{Json, Keep},
-        tally::Tally,
-    },
+    wire::{Reading, json::Json, tally::Tally},
 };
 
 /// The most further models that one response is believed to bill.
@@ -25,7 +20,11 @@ pub(super) enum Iterations {
 }
 
 /// Reads a bare `usage` object from an agent's log, where only an advisor's iterations are added.
+#[cfg(feature = "import")]
 pub(crate) fn read_anthropic_usage(usage_object: &[u8]) -> Reading {
+    use super::{Rules, close_nothing};
+    use crate::wire::{End, events::Events, json::Keep};
+
     const BARE_USAGE: Rules = Rules {
         keep: |_| Keep::Everything,
         read: |tally, object| {

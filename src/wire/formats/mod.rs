@@ -19,6 +19,7 @@ mod openai_images;
 mod openai_responses;
 mod openai_usage;
 
+#[cfg(feature = "import")]
 pub(crate) use anthropic_usage::read_anthropic_usage;
 pub(super) use counts::Exclusive;
 

@@ -1,7 +1,6 @@
 //! Anthropic Messages.
 
 use super::*;
-use crate::wire::read_anthropic_usage;
 
 fn stream(start: Value, delta: Value) -> Response {
     let events = [
@@ -71,7 +70,10 @@ fn iterations_add_up_without_the_top_level() {
 }
 
 #[test]
+#[cfg(feature = "import")]
 fn a_log_adds_only_the_advisor() {
+    use crate::wire::read_anthropic_usage;
+
     let usage = iterated(&[work("compaction", 5000, 100), work("advisor_message", 500, 20)]);
     let reading = read_anthropic_usage(usage.to_string().as_bytes());
     assert_eq!(reading.other_models, [(Name::from("other-model"), tokens(500, 20))]);
