@@ -7,6 +7,7 @@ mod cli;
 mod delivery;
 mod grpc;
 mod identity;
+mod import;
 mod label_cap;
 mod ledger;
 mod nesting;

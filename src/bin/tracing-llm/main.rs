@@ -2,6 +2,7 @@
 
 mod exit;
 mod extract;
+mod import;
 mod output;
 mod plans;
 mod time;
@@ -33,10 +34,12 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Extract(extract::Args),
+    Import(import::Args),
 }
 
 fn main() -> ExitCode {
     exit::code(match Cli::parse().command {
         Command::Extract(args) => extract::run(args),
+        Command::Import(args) => import::run(args),
     })
 }

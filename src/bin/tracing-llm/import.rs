@@ -1,0 +1,125 @@
+//! Adds an agent's own logs to a ledger.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use tracing_llm::{
+    Coverage,
+    import::{Import, Imported, OwnTotal, Tool},
+};
+
+use crate::{
+    Done,
+    exit::BadUsage,
+    output,
+    plans::{self, Plans},
+};
+
+const EXAMPLE: &str = "\
+Example:
+  tracing-llm import claude-code --ledger ledger.jsonl
+  tracing-llm import codex ./codex-home --usage-id reviewer --ledger ledger.jsonl";
+
+/// Add a coding agent's own logs to a ledger
+///
+/// Only usage is kept, never content. A call that the ledger has already is not added again, so an
+/// import can be repeated, or interrupted and run again. The exit status is 3 if a line or a file
+/// could not be read.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+pub struct Args {
+    /// Whose logs they are
+    tool: ToolName,
+    /// A log, or a folder to search for logs [default: the tool's usual folder]
+    path: Option<PathBuf>,
+    /// The ledger to add to [default: the file that TRACING_LLM_LEDGER names]
+    #[arg(long, value_name = "FILE")]
+    ledger: Option<PathBuf>,
+    /// The main agent's usage id; a sub-agent gets PREFIX/KIND [default: the tool's name]
+    #[arg(long, value_name = "PREFIX")]
+    usage_id: Option<String>,
+    #[command(flatten)]
+    plans: Plans,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ToolName {
+    ClaudeCode,
+    Codex,
+    Openhands,
+}
+
+pub fn run(args: Args) -> Result<Done> {
+    let no_ledger = || BadUsage("name a ledger with --ledger or TRACING_LLM_LEDGER".to_owned());
+    let ledger = args.ledger.or_else(|| plans::path_in("TRACING_LLM_LEDGER"));
+    let ledger = ledger.ok_or_else(no_ledger)?;
+    let tool = match args.tool {
+        ToolName::ClaudeCode => Tool::ClaudeCode,
+        ToolName::Codex => Tool::Codex,
+        ToolName::Openhands => Tool::OpenHands,
+    };
+    let mut import = Import::new(tool).prices(args.plans.load()?);
+    if let Some(path) = args.path {
+        import = import.path(path);
+    }
+    if let Some(prefix) = &args.usage_id {
+        import = import.usage_id(prefix);
+    }
+    let bar = output::progress("Importing", 0);
+    let progress = move |read, total| {
+        bar.set_length(total);
+        bar.set_position(read);
+    };
+    let imported = import.on_progress(progress).run(ledger)?;
+
+    imported.skipped.iter().for_each(output::warn);
+    let skipped = imported.unreadable_lines + imported.unreadable_files;
+    if let unlisted @ 1.. = skipped - imported.skipped.len() as u64 {
+        output::warn(format_args!("and {unlisted} more that could not be read"));
+    }
+    imported.warnings.iter().for_each(output::warn);
+    output::print(|out| match args.json {
+        true => output::json_line(out, &imported),
+        false => describe(out, &imported),
+    })?;
+    Ok(Done::partly_if(!imported.read_everything()))
+}
+
+fn describe(out: &mut dyn Write, imported: &Imported) -> io::Result<()> {
+    let Imported { tool, calls, added, updated, total, .. } = imported;
+    if imported.coverage == Coverage::NoData {
+        writeln!(out, "No data: found no calls of {tool}.")?;
+    }
+    let mut row = |label: &str, value: String| writeln!(out, "{label:<18}{value}");
+    for place in &imported.looked_in {
+        row("Looked in", output::inert(&place.to_string_lossy()))?;
+    }
+    row("Files", imported.files.to_string())?;
+    let known = calls - added - updated;
+    row("Calls", format!("{calls}: {added} added, {updated} updated, {known} already known"))?;
+    row("Duplicates", imported.duplicates.to_string())?;
+    row("Unreadable lines", imported.unreadable_lines.to_string())?;
+    row("Unreadable files", imported.unreadable_files.to_string())?;
+    if let unfinished @ 1.. = imported.unfinished_files {
+        row("Unfinished files", format!("{unfinished}: the rest is left for next time"))?;
+    }
+    row("Cost", total.display_cost())?;
+    if let Some(OwnTotal { conversations, stated_usd, counted_usd, .. }) = imported.own_total {
+        let counted = counted_usd.map_or("--".to_owned(), |cost| cost.to_string());
+        let plural = if conversations == 1 { "" } else { "s" };
+        let figures = format!("{stated_usd} for {conversations} conversation{plural}");
+        row("Tool's own total", format!("{figures}, where the calls come to {counted}"))?;
+    }
+    row("Coverage", imported.coverage.to_string())?;
+
+    let mut without_duplicates = total.clone();
+    without_duplicates.duplicates = 0;
+    without_duplicates.caveats().into_iter().try_for_each(|caveat| row("", caveat))
+}

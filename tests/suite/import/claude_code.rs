@@ -1,0 +1,289 @@
+use serde_json::{Value, json};
+use tracing_llm::{
+    CostSource, Coverage, Plan, Prices, Source, State, Usd,
+    import::Tool::{self, ClaudeCode},
+};
+
+use super::{Logs, with};
+
+pub fn message_id(number: u32) -> String {
+    format!("msg_{number:024}")
+}
+
+/// The last line of a response, of 10 + 1,000 + 200 input tokens.
+pub fn response(number: u32, output: u64) -> Value {
+    json!({
+        "type": "assistant", "sessionId": "s1", "isSidechain": false, "requestId": format!("req_{number}"),
+        "timestamp": "2026-06-01T10:00:00.000Z",
+        "message": {
+            "id": message_id(number), "model": "claude-sonnet-4-5", "stop_reason": "end_turn",
+            "content": [{"type": "text", "text": "Hello"}],
+            "usage": {
+                "input_tokens": 10, "cache_read_input_tokens": 1000, "cache_creation_input_tokens": 200,
+                "output_tokens": output,
+            },
+        },
+    })
+}
+
+/// A line that was written before the response had stopped.
+pub fn early(number: u32, output: u64) -> Value {
+    with(response(number, output), json!({"message": {"stop_reason": null}}))
+}
+
+fn by_sub_agent(id: &str, line: Value) -> Value {
+    with(line, json!({"isSidechain": true, "agentId": id}))
+}
+
+fn with_usage(line: Value, usage: Value) -> Value {
+    with(line, json!({"message": {"usage": usage}}))
+}
+
+#[test]
+fn a_response_becomes_one_priced_record() {
+    let logs = Logs::of(ClaudeCode);
+    let imported = logs.write("s1.jsonl", &[early(1, 2), response(1, 50)]).import();
+    assert_eq!((imported.files, imported.calls, imported.added, imported.duplicates), (1, 1, 1, 1));
+    assert_eq!(imported.coverage, Coverage::Complete);
+
+    let mut record: Value = serde_json::from_str(&logs.ledger()).unwrap();
+    record.as_object_mut().unwrap().remove("id");
+    let expected = json!({
+        "v": 1, "time": "2026-06-01T10:00:00Z", "source": "import", "usage_id": "claude-code",
+        "conversation_id": "s1", "operation": "chat", "provider": "anthropic",
+        "response_model": "claude-sonnet-4-5", "response_id": message_id(1), "outcome": "ok",
+        "state": "measured", "input_tokens": 1210, "cache_read_tokens": 1000,
+        "cache_write_tokens": 200, "output_tokens": 50,
+        // At $3, $0.30, $3.75 and $15 a million.
+        "cost_usd": 0.00183, "cost_source": "catalog",
+    });
+    assert_eq!(record, expected);
+}
+
+#[test]
+fn ledgers_made_in_different_places_are_the_same() {
+    let [here, there] = ["a/s1.jsonl", "b/renamed.jsonl"].map(|name| {
+        let logs = Logs::of(ClaudeCode);
+        logs.write(name, &[response(1, 50)]).import();
+        logs.ledger()
+    });
+    assert_eq!(here, there);
+}
+
+#[test]
+fn copies_with_9_9_and_159_output_tokens_give_159_in_any_order() {
+    for (nine, last) in [(early(1, 9), response(1, 159)), (response(1, 9), early(1, 159))] {
+        for position in 0..3 {
+            let mut copies = vec![nine.clone(), nine.clone()];
+            copies.insert(position, last.clone());
+            let (whole, growing) = (Logs::of(ClaudeCode), Logs::of(ClaudeCode));
+            let spread = Logs::of(ClaudeCode);
+            whole.write("s1.jsonl", &copies).import();
+            for at in 0..3 {
+                growing.write("s1.jsonl", &copies[..=at]).import();
+                let name = format!("{at}.jsonl");
+                spread.write(&name, &copies[at..=at]).import_only(&name);
+            }
+            for logs in [whole, growing, spread] {
+                assert_eq!((logs.counts(), logs.total().measured), ((1, 1210, 159), 1));
+                assert_eq!(logs.cost(), Some(0.003465));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_grown_file_adds_the_new_calls_and_completes_the_partial_one() {
+    let (logs, lines) = (Logs::of(ClaudeCode), [response(1, 50), early(2, 9)]);
+    assert_eq!(logs.write("s1.jsonl", &lines).import().coverage, Coverage::Partial);
+    assert_eq!((logs.total().partial, logs.counts()), (1, (2, 2420, 59)));
+
+    let grown = [&lines[..], &[response(2, 159), response(3, 7)]].concat();
+    let imported = logs.write("s1.jsonl", &grown).import();
+    assert_eq!((imported.calls, imported.added, imported.updated), (3, 1, 1));
+    assert_eq!(logs.ledger().lines().count(), 4);
+    assert_eq!((logs.total().coverage, logs.counts()), (Coverage::Complete, (3, 3630, 216)));
+}
+
+#[test]
+fn a_resumed_session_and_its_original_give_the_union_in_either_order() {
+    for order in [["s1.jsonl", "s2.jsonl"], ["s2.jsonl", "s1.jsonl"]] {
+        let logs = Logs::of(ClaudeCode);
+        let resumed = [response(1, 1), response(3, 100)];
+        logs.write("s1.jsonl", &[response(1, 1), response(2, 10)]);
+        logs.write("s2.jsonl", &resumed.map(|line| with(line, json!({"sessionId": "s2"}))));
+        assert_eq!(order.map(|name| logs.import_only(name).added), [2, 1]);
+        assert_eq!(logs.counts(), (3, 3630, 111));
+    }
+}
+
+#[test]
+fn a_deleted_log_lowers_no_total() {
+    let logs = Logs::of(ClaudeCode);
+    logs.write("s1.jsonl", &[response(1, 1)]).write("s2.jsonl", &[response(2, 10)]).import();
+    logs.delete("s1.jsonl");
+    assert_eq!(logs.import().calls, 1);
+    assert_eq!(logs.counts(), (2, 2420, 11));
+}
+
+#[test]
+fn sub_agents_get_their_own_usage_ids_in_their_parents_conversation() {
+    let logs = Logs::of(ClaudeCode);
+    let attributed = with(response(3, 1), json!({"attributionAgent": "reviewer"}));
+    logs.write("p/s1.jsonl", &[response(1, 1)])
+        .write("p/s1/subagents/agent-a.jsonl", &[by_sub_agent("a", response(2, 1))])
+        .write("p/s1/subagents/agent-a.meta.json", &[json!({"agentType": "Explore"})])
+        .write("p/s1/subagents/workflows/run/agent-b.jsonl", &[by_sub_agent("b", attributed)])
+        .write("p/s1/subagents/workflows/run/journal.jsonl", &[response(9, 1)])
+        .write(
+            "p/s1/subagents/agent-acompact-1.jsonl",
+            &[by_sub_agent("acompact-1", response(4, 1))],
+        )
+        .write("p/agent-c.jsonl", &[by_sub_agent("c", response(5, 1))]);
+    assert_eq!(logs.import_with(|import| import.usage_id("ci")).files, 5);
+    let ids = ["ci", "ci/Explore", "ci/compaction", "ci/reviewer", "ci/subagent"];
+    assert_eq!(logs.owners(), ids.map(|id| format!("{id} in s1")));
+}
+
+#[test]
+fn a_progress_line_counts_once_and_may_be_the_only_record() {
+    let progress = |data| json!({"type": "progress", "sessionId": "s1", "data": data});
+    let repeating = |line| progress(json!({"agentId": "a", "message": line}));
+    let logs = Logs::of(ClaudeCode);
+    let lines = [
+        repeating(early(1, 2)),
+        repeating(response(2, 7)),
+        repeating(json!({"type": "user", "message": {"content": "Go"}})),
+        progress(json!({"type": "mcp_progress", "message": "Searching"})),
+        json!({"type": "user", "toolUseResult": {"usage": {"input_tokens": 10, "output_tokens": 50}}}),
+    ];
+    logs.write("s1.jsonl", &lines)
+        .write("s1/subagents/agent-a.jsonl", &[by_sub_agent("a", response(1, 50))])
+        .write("s1/subagents/agent-a.meta.json", &[json!({"agentType": "Plan"})]);
+    assert!(logs.import().read_everything());
+    assert_eq!(logs.counts(), (2, 2420, 57));
+    assert_eq!(logs.owners(), ["claude-code/Plan in s1"; 2]);
+}
+
+#[test]
+fn a_side_question_leaves_the_call_with_the_main_agent_in_either_order() {
+    for order in [["s1.jsonl", "agent-aside.jsonl"], ["agent-aside.jsonl", "s1.jsonl"]] {
+        let logs = Logs::of(ClaudeCode);
+        let replay = json!({"requestId": "req_other", "timestamp": "2026-06-01T09:00:00Z"});
+        logs.write("s1.jsonl", &[response(1, 50)]);
+        logs.write("agent-aside.jsonl", &[by_sub_agent("aside", with(response(1, 50), replay))]);
+        order.iter().for_each(|name| drop(logs.import_only(name)));
+        assert_eq!(logs.owners(), ["claude-code in s1"]);
+    }
+}
+
+#[test]
+fn behind_a_gateway_one_message_id_can_be_several_calls() {
+    for id in [message_id(1), "msg_1".to_owned()] {
+        let gateway = |line| with(line, json!({"requestId": null, "message": {"id": id}}));
+        let zeros = json!({
+            "input_tokens": 0, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0,
+        });
+        let lines = [
+            with_usage(early(1, 0), zeros),
+            early(1, 2),
+            with(response(1, 50), json!({"timestamp": "2026-06-01T10:00:03Z"})),
+            with_usage(response(1, 7), json!({"input_tokens": 20})),
+            with(response(1, 100), json!({"message": {"model": "claude-haiku-4-5"}})),
+        ];
+        let logs = Logs::of(ClaudeCode);
+        logs.write("s1.jsonl", &lines.map(gateway)).import();
+        assert_eq!(logs.counts(), (3, 3640, 157));
+    }
+}
+
+#[test]
+fn an_advisor_is_a_second_record_and_other_iterations_add_nothing() {
+    let iterations = json!({"iterations": [
+        {"type": "message", "input_tokens": 10, "output_tokens": 50},
+        {"type": "compaction", "input_tokens": 9000, "output_tokens": 900},
+        {"type": "advisor_message", "model": "claude-opus-4-5", "input_tokens": 500, "output_tokens": 20},
+    ]});
+    let (logs, line) = (Logs::of(ClaudeCode), with_usage(response(1, 50), iterations));
+    logs.write("s1.jsonl", &[early(1, 2), line.clone(), line]).import();
+    assert_eq!(logs.counts(), (2, 1710, 70));
+    let advisor = &logs.calls()[1];
+    assert_eq!((advisor.part, advisor.model().unwrap().as_str()), (Some(1), "claude-opus-4-5"));
+    // At $5 and $25 a million.
+    assert_eq!((advisor.cost_usd, advisor.source), (Usd::from_dollars(0.003), Source::Import));
+}
+
+#[test]
+fn cache_lifetimes_and_searches_are_priced_and_thinking_is_kept() {
+    let usage = json!({
+        "cache_creation": {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 200},
+        "server_tool_use": {"web_search_requests": 2}, "output_tokens_details": {"thinking_tokens": 30},
+    });
+    let logs = Logs::of(ClaudeCode);
+    logs.write("s1.jsonl", &[with_usage(response(1, 50), usage)]).import();
+    // The writes cost $6 a million, and a search a cent.
+    assert_eq!((logs.cost(), logs.total().reasoning_tokens), (Some(0.02228), Some(30)));
+}
+
+#[test]
+fn a_message_that_claude_code_made_up_is_not_a_call() {
+    let logs = Logs::of(Tool::ClaudeCode);
+    let synthetic = with(response(1, 0), json!({"message": {"model": "<synthetic>"}}));
+    let error =
+        with(response(2, 0), json!({"isApiErrorMessage": true, "message": {"usage": null}}));
+    assert_eq!(logs.write("s1.jsonl", &[synthetic, error]).import().coverage, Coverage::NoData);
+    assert_eq!(logs.ledger(), "");
+}
+
+#[test]
+fn a_failed_measurement_is_not_a_zero() {
+    let logs = Logs::of(ClaudeCode);
+    let negative = with_usage(response(1, 50), json!({"output_tokens": -5}));
+    let imported =
+        logs.write("s1.jsonl", &[negative, with_usage(response(2, 0), json!(null))]).import();
+    assert_eq!((imported.unreadable_lines, imported.coverage), (1, Coverage::Partial));
+    let states: Vec<_> = logs.calls().iter().map(|call| call.state).collect();
+    assert_eq!(states, [State::Unreadable, State::Unreported]);
+    assert_eq!((logs.total().input_tokens, logs.cost()), (None, None));
+}
+
+#[test]
+fn the_sessions_own_total_is_compared_and_never_added() {
+    let state = |cost| json!({"type": "cost-state", "totalCostUSD": cost, "modelUsage": {}});
+    let logs = Logs::of(ClaudeCode);
+    let imported = logs.write("s1.jsonl", &[state(0.5), response(1, 50), state(0.75)]).import();
+    let own = imported.own_total.unwrap();
+    assert_eq!(
+        (own.stated_usd, own.counted_usd),
+        (Usd::from_cents(75), Usd::from_dollars(0.00183))
+    );
+    assert_eq!(logs.cost(), Some(0.00183));
+}
+
+#[test]
+fn a_cost_that_the_log_states_is_kept_once() {
+    let (logs, line) = (Logs::of(ClaudeCode), with(response(1, 50), json!({"costUSD": 0.25})));
+    logs.write("s1.jsonl", &[line.clone(), line]).import();
+    assert_eq!(
+        (logs.cost(), logs.calls()[0].cost_source),
+        (Some(0.25), Some(CostSource::Provider))
+    );
+}
+
+#[test]
+fn new_plans_price_what_was_unpriced_and_change_no_stored_cost_or_usage_id() {
+    let logs = Logs::of(ClaudeCode);
+    let unlisted = with(response(2, 50), json!({"message": {"model": "unlisted"}}));
+    super::assert_warns(&logs.write("s1.jsonl", &[response(1, 50), unlisted]).import(), "unlisted");
+    assert_eq!(logs.total().unpriced, 1);
+
+    let before = logs.ledger();
+    for prefix in ["a", "b", "c", "d"] {
+        logs.import_with(|import| import.usage_id(prefix));
+    }
+    assert_eq!(logs.ledger(), before);
+
+    let free = Prices::default().with_plan(Plan::provider("anthropic").free()).unwrap();
+    assert_eq!(logs.import_with(|import| import.prices(free.clone())).updated, 1);
+    assert_eq!((logs.total().unpriced, logs.cost()), (0, Some(0.00183)));
+}

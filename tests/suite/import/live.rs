@@ -1,0 +1,78 @@
+//! Imported calls beside live ones.
+
+use serde_json::json;
+use tracing::info_span;
+use tracing_llm::import::Tool::{ClaudeCode, Codex};
+
+use super::{
+    LEDGER, Logs,
+    claude_code::{early, message_id, response},
+    codex,
+};
+use crate::support::{Metered, responses::*};
+
+fn metered(logs: &Logs) -> Metered {
+    Metered::with(|builder| builder.ledger(logs.folder.path(LEDGER)))
+}
+
+fn call_anthropic(number: u32) {
+    let stream: String = anthropic_events(&message_id(number)).iter().map(sse).collect();
+    let call = || post("https://api.anthropic.com/v1/messages").body(stream.as_bytes());
+    info_span!("work", usage_id = "live").in_scope(call);
+}
+
+#[test]
+fn a_call_that_is_live_and_in_a_log_counts_once_under_its_live_usage_id() {
+    for import_first in [true, false] {
+        for copy in [early(1, 2), response(1, 50)] {
+            let logs = Logs::of(ClaudeCode);
+            let metered = metered(&logs);
+            logs.write("s1.jsonl", &[copy, response(2, 7)]);
+            if import_first {
+                assert_eq!(logs.import().added, 2);
+                assert_eq!(metered.total().calls, 2);
+            }
+            call_anthropic(1);
+            assert_eq!(logs.import().added, u64::from(!import_first));
+
+            for summary in [logs.summary(), metered.summary()] {
+                let output = |id| summary.usage_id(id).map(|sum| (sum.calls, sum.output_tokens));
+                assert_eq!(summary.total.calls, 2);
+                assert_eq!(
+                    [output("live"), output("claude-code")],
+                    [50, 7].map(|n| Some((1, Some(n))))
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_forks_copy_of_a_live_call_counts_once() {
+    let logs = Logs::of(Codex);
+    let metered = metered(&logs);
+    call_chat(&long_id(1), 100, 10);
+    let (record, count) = (codex::record(&long_id(1), 100), codex::count(100, 100));
+    let fork = super::with(codex::meta("b"), json!({"payload": {"forked_from_id": "a"}}));
+    logs.write("a.jsonl", &[codex::meta("a"), codex::turn("gpt-4o"), record, count.clone()]);
+    logs.write("b.jsonl", &[fork, count]).import();
+    assert_eq!((logs.counts(), metered.counts()), ((1, 100, 10), (1, Some(100), Some(10))));
+    assert_eq!(logs.calls()[0].usage_id, "default");
+}
+
+#[test]
+fn imported_calls_are_never_exported() {
+    let logs = Logs::of(ClaudeCode);
+    logs.write("s1.jsonl", &[response(2, 7)]).import();
+    let metered = metered(&logs);
+    call_anthropic(1);
+    logs.write("s2.jsonl", &[response(1, 50), response(3, 7)]).import();
+    let summary = metered.summary();
+    assert_eq!(summary.total.calls, 3);
+
+    metered.telemetry.shutdown();
+    let (exported, live) = (metered.receiver.exported(), summary.usage_id("live").unwrap());
+    exported.assert_metrics_sum_to(live);
+    exported.assert_spans_sum_to(live);
+    assert!(!exported.holds("claude-code"));
+}

@@ -1,0 +1,65 @@
+//! Public logs of real sessions, with totals that were worked out apart from this crate.
+
+use std::{fs, path::Path};
+
+use serde_json::{Value, json};
+use tracing_llm::{Dimension, Report, Totals};
+
+use super::LEDGER;
+use crate::cli::{Folder, Ran};
+
+fn figures(totals: &Totals) -> Value {
+    json!({
+        "calls": totals.calls, "input": totals.input_tokens, "output": totals.output_tokens,
+        // Older Codex logs have no such count, and the samples write 0 for that.
+        "cache_read": totals.cache_read_tokens, "cache_write": totals.cache_write_tokens.unwrap_or(0),
+    })
+}
+
+#[test]
+#[ignore = "needs ../shared/agent-logs"]
+fn every_sample_gives_its_expected_totals() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/agent-logs");
+    let all: Value =
+        serde_json::from_slice(&fs::read(root.join("expected.json")).unwrap()).unwrap();
+    let samples = all["samples"].as_object().unwrap();
+    assert!(samples.len() >= 18);
+    for (name, sample) in samples {
+        let (folder, details) = (Folder::new(), &sample["details"]);
+        let import = || {
+            let tool = sample["tool"].as_str().unwrap();
+            Ran::of(
+                folder.command(["import", "--json", "--ledger", LEDGER, tool]).arg(root.join(name)),
+            )
+        };
+        if sample["expected"].is_null() {
+            import().exits(3).warns("no per-call history");
+            assert_eq!(folder.read(LEDGER), "", "{name}");
+            continue;
+        }
+        let ran = import().exits(0);
+        let (result, ledger) = (ran.json(), folder.read(LEDGER));
+        assert_eq!(result["files"], sample["files"], "{name}");
+        assert_eq!(result["added"], sample["expected"]["calls"], "{name}");
+        let misses_a_parent = details["missing_parents"].as_u64() > Some(0);
+        assert_eq!(ran.stderr.contains("is missing"), misses_a_parent, "{name}");
+        import().exits(0);
+        assert_eq!(folder.read(LEDGER), ledger, "{name}");
+
+        let report = Report::new([folder.path(LEDGER)]).by([Dimension::Model]);
+        let summary = report.read().unwrap().summary;
+        assert_eq!(figures(&summary.total), sample["expected"], "{name}");
+        for group in &summary.groups {
+            let model = group.key.get(Dimension::Model).map_or("unknown", |model| model);
+            assert_eq!(figures(&group.totals), sample["by_model"][model], "{name}");
+        }
+        let cost = summary.total.cost_usd.map(|cost| cost.to_dollars());
+        if sample["tool"] == "openhands" {
+            assert_eq!(cost, details["expected_cost"].as_f64(), "{name}");
+            let entries = sample["naive"]["calls"].as_u64().unwrap();
+            assert_eq!(result["duplicates"], entries - summary.total.calls, "{name}");
+        } else if let Some(theirs) = sample["ccusage"]["printed_totals"]["totalCost"].as_f64() {
+            assert!((cost.unwrap() - theirs).abs() < 1e-6, "{name}: {cost:?}, not {theirs}");
+        }
+    }
+}
