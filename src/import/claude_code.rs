@@ -67,8 +67,8 @@ struct Transcript<'a> {
     log: &'a Log,
     /// The session's id, or `agent-` and a sub-agent's.
     stem: Name,
-    /// The kinds of sub-agents, by their ids.
-    kinds: HashMap<Name, Name>,
+    /// What the files beside sub-agents' transcripts say, by the agents' ids.
+    kinds: HashMap<Name, Option<Name>>,
 }
 
 pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
@@ -173,12 +173,10 @@ impl Transcript<'_> {
             return None;
         }
         let id = line.agent_id.as_deref().or(own_id).unwrap_or_default();
-        let kind = self.kinds.entry(id.into()).or_insert_with(|| {
-            let named = || line.attribution_agent.as_deref().and_then(Name::non_empty);
-            let unnamed = if id.starts_with("acompact-") { "compaction" } else { "subagent" };
-            agent_type(&self.log.path, id).or_else(named).unwrap_or(Name::from_static(unnamed))
-        });
-        Some(kind.clone())
+        let kind = self.kinds.entry(id.into()).or_insert_with(|| agent_type(&self.log.path, id));
+        let attributed = || line.attribution_agent.as_deref().and_then(Name::non_empty);
+        let unnamed = if id.starts_with("acompact-") { "compaction" } else { "subagent" };
+        Some(kind.clone().or_else(attributed).unwrap_or(Name::from_static(unnamed)))
     }
 }
 

@@ -199,7 +199,12 @@ impl Intake {
                 Err(_) if self.unpriced.contains(&measure.service) => {}
                 Err(_) if known.is_some_and(|known| !known.is_unpriced()) => {}
                 Err(why) => {
-                    if let Some(advice) = why.advice(record) {
+                    // A plan for calls without a model would set the price of every model.
+                    let advice = match record.model() {
+                        Some(_) => why.advice(record),
+                        None => Some("a call is unpriced: its log names no model".to_owned()),
+                    };
+                    if let Some(advice) = advice {
                         self.unpriced.insert(measure.service);
                         self.result.warn(advice);
                     }

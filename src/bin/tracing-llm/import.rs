@@ -111,8 +111,9 @@ fn describe(out: &mut dyn Write, imported: &Imported) -> io::Result<()> {
         row("Unfinished files", format!("{unfinished}: the rest is left for next time"))?;
     }
     row("Cost", total.display_cost())?;
-    if let Some(OwnTotal { conversations, stated_usd, counted_usd, .. }) = imported.own_total {
-        let counted = counted_usd.map_or("--".to_owned(), |cost| cost.to_string());
+    if let Some(OwnTotal { conversations, stated_usd, counted_usd: Some(counted), .. }) =
+        imported.own_total
+    {
         let plural = if conversations == 1 { "" } else { "s" };
         let figures = format!("{stated_usd} for {conversations} conversation{plural}");
         row("Tool's own total", format!("{figures}, where the calls come to {counted}"))?;

@@ -1,10 +1,9 @@
 use serde_json::{Value, json};
 use tracing_llm::{
-    CostSource, Coverage, Plan, Prices, Source, State, Usd,
-    import::Tool::{self, ClaudeCode},
+    CostSource, Coverage, Plan, Prices, Source, State, Usd, import::Tool::ClaudeCode,
 };
 
-use super::{Logs, with};
+use super::{Logs, assert_warns, with};
 
 pub fn message_id(number: u32) -> String {
     format!("msg_{number:024}")
@@ -227,7 +226,7 @@ fn cache_lifetimes_and_searches_are_priced_and_thinking_is_kept() {
 
 #[test]
 fn a_message_that_claude_code_made_up_is_not_a_call() {
-    let logs = Logs::of(Tool::ClaudeCode);
+    let logs = Logs::of(ClaudeCode);
     let synthetic = with(response(1, 0), json!({"message": {"model": "<synthetic>"}}));
     let error =
         with(response(2, 0), json!({"isApiErrorMessage": true, "message": {"usage": null}}));
@@ -274,7 +273,7 @@ fn a_cost_that_the_log_states_is_kept_once() {
 fn new_plans_price_what_was_unpriced_and_change_no_stored_cost_or_usage_id() {
     let logs = Logs::of(ClaudeCode);
     let unlisted = with(response(2, 50), json!({"message": {"model": "unlisted"}}));
-    super::assert_warns(&logs.write("s1.jsonl", &[response(1, 50), unlisted]).import(), "unlisted");
+    assert_warns(&logs.write("s1.jsonl", &[response(1, 50), unlisted]).import(), "unlisted");
     assert_eq!(logs.total().unpriced, 1);
 
     let before = logs.ledger();

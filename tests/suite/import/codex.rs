@@ -189,7 +189,7 @@ fn a_service_tier_holds_until_it_is_changed() {
 fn no_model_is_guessed() {
     let logs = Logs::of(Codex);
     let lines = [meta("a"), count(100, 100), turn("codex-auto-review"), count(200, 100)];
-    logs.write("a.jsonl", &lines).import();
+    assert_warns(&logs.write("a.jsonl", &lines).import(), "its log names no model");
     assert_eq!((logs.total().unpriced, logs.cost()), (2, None));
 }
 

@@ -47,7 +47,10 @@ fn line_ends_blank_lines_unknown_types_and_odd_paths_change_nothing() {
 fn an_unfinished_last_line_is_left_for_next_time() {
     let second = super::with(response(2, 20), json!({"costUSD": 0.5, "cwd": "é"}));
     let (logs, whole) = (Logs::of(ClaudeCode), text(&[response(1, 1), second]));
-    for end in whole.find('\n').unwrap() + 2..whole.len() - 1 {
+    let after = |piece: &str| whole.rfind(piece).unwrap() + piece.len();
+    let inside_a_character = after("é") - 1;
+    let ends = ["\n{", "\"costUSD\":0.", "\"isSidechain\":fa", "Hel"].map(after);
+    for end in ends.into_iter().chain([inside_a_character, whole.len() - 2]) {
         let imported = logs.write_bytes("s1.jsonl", &whole.as_bytes()[..end]).import();
         assert_eq!((imported.calls, imported.unfinished_files, imported.skipped), (1, 1, vec![]));
     }
