@@ -56,8 +56,17 @@ pub(super) fn check_head(head: &[u8]) -> Result<(), Refusal> {
     }
     match trim(head).strip_prefix(b"{").map(<[u8]>::trim_ascii_start) {
         Some(members) if members.starts_with(br#""coverage""#) => Err(Refusal::Summary),
+        None if is_displayed_summary(trim(head)) => Err(Refusal::Summary),
         _ => Ok(()),
     }
+}
+
+/// A summary as a table or CSV, by its headings, or as a page.
+fn is_displayed_summary(head: &[u8]) -> bool {
+    let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    let has = |word: &str| memmem::find(first_line, word.as_bytes()).is_some();
+    (has("calls") && has("cost") && has("coverage"))
+        || has(r#"<meta name="generator" content="tracing-llm"#)
 }
 
 fn trim(bytes: &[u8]) -> &[u8] {
