@@ -1,5 +1,7 @@
 //! Picks and groups the calls of a report, whose entries hold hashes in place of names.
 
+use std::collections::BTreeMap;
+
 use jiff::{Timestamp, civil::Date, tz::Offset};
 
 use crate::{
@@ -49,6 +51,9 @@ impl Names {
             Dimension::Provider => service()?.0.clone(),
             Dimension::Model => service()?.1.clone(),
             Dimension::Day => Some(Name::format(format_args!("{}", cell.day?))),
+            Dimension::Hour => {
+                Some(Name::format(format_args!("{}T{:02}:00Z", cell.day?, cell.hour?)))
+            }
         }
     }
 
@@ -64,18 +69,20 @@ pub(super) struct Cell {
     conversation: Option<Label>,
     service: Option<Label>,
     day: Option<Date>,
+    hour: Option<i8>,
 }
 
 impl Cell {
     pub(super) fn new(origin: &Origin, service: Option<Label>, by: &[Dimension]) -> Self {
         let by = |dimension| by.contains(&dimension);
-        let day =
-            || Some(Offset::UTC.to_datetime(Timestamp::from_microsecond(origin.time).ok()?).date());
+        let time = || Some(Offset::UTC.to_datetime(Timestamp::from_microsecond(origin.time).ok()?));
+        let time = (by(Dimension::Day) || by(Dimension::Hour)).then(time).flatten();
         Self {
             usage_id: by(Dimension::UsageId).then_some(origin.usage_id),
             conversation: origin.conversation.filter(|_| by(Dimension::Conversation)),
             service: service.filter(|_| by(Dimension::Provider) || by(Dimension::Model)),
-            day: by(Dimension::Day).then(day).flatten(),
+            day: time.map(|time| time.date()),
+            hour: time.filter(|_| by(Dimension::Hour)).map(|time| time.hour()),
         }
     }
 }
@@ -84,20 +91,24 @@ impl Cell {
 pub(super) struct Filter {
     pub(super) since: Option<Timestamp>,
     pub(super) until: Option<Timestamp>,
-    pub(super) only: Vec<(Dimension, Name)>,
+    /// A call needs one of the values of each dimension here.
+    pub(super) only: BTreeMap<Dimension, Vec<Name>>,
 }
 
 impl Filter {
     pub(super) fn admits(&self, origin: &Origin, service: Option<Label>, names: &Names) -> bool {
-        let has = |(dimension, wanted): &(Dimension, Name)| match dimension {
-            Dimension::Conversation => origin.conversation == Some(Label::of(wanted)),
-            _ => {
-                names.value(&Cell::new(origin, service, &[*dimension]), *dimension).as_ref()
-                    == Some(wanted)
+        let has_one = |(&dimension, wanted): (&Dimension, &Vec<Name>)| match dimension {
+            Dimension::Conversation => {
+                wanted.iter().any(|name| origin.conversation == Some(Label::of(name)))
             }
+            // A note of unattributed usage names no model, so it may belong to any.
+            Dimension::Model | Dimension::Provider if service.is_none() => true,
+            _ => names
+                .value(&Cell::new(origin, service, &[dimension]), dimension)
+                .is_some_and(|value| wanted.contains(&value)),
         };
         self.since.is_none_or(|since| origin.time >= since.as_microsecond())
             && self.until.is_none_or(|until| origin.time < until.as_microsecond())
-            && self.only.iter().all(has)
+            && self.only.iter().all(has_one)
     }
 }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     identity::{Entry, Index, Key, Origin},
-    price::Prices,
+    price::{Prices, canonical_provider},
     record::{Note, NoteKind, Record},
     totals::{Dimension, Gaps, Summary, Tally},
 };
@@ -95,9 +95,13 @@ impl<'a> Report<'a> {
         self
     }
 
-    /// Keeps the calls that have this value.
+    /// Keeps the calls that have this value, or another that was given for the same dimension.
+    ///
+    /// A provider may be spelled as in a plan: `Bedrock` is `aws.bedrock`.
     pub fn only(mut self, dimension: Dimension, value: &str) -> Self {
-        self.filter.only.push((dimension, value.into()));
+        let wanted = self.filter.only.entry(dimension).or_default();
+        wanted.push(value.into());
+        wanted.extend((dimension == Dimension::Provider).then(|| canonical_provider(value)));
         self
     }
 
@@ -139,6 +143,8 @@ impl<'a> Report<'a> {
             return Err(LedgerError::new(path, Refusal::NotAFile));
         }
         let union = self.union(true)?;
+        // The union has the costs already.
+        self.prices = None;
         let (filter, mut listed) = (self.filter.clone(), HashSet::new());
         self.each_line(|_, _, line, _| {
             let Line::Record(mut record) = line else { return ControlFlow::Continue(()) };

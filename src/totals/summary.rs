@@ -32,6 +32,8 @@ codes! {
         Conversation = "conversation_id",
         /// The day in UTC on which the call started, as `2026-12-31`.
         Day = "day",
+        /// The hour in which the call started, as `2026-12-31T09:00Z`.
+        Hour = "hour",
     }
 }
 
@@ -43,7 +45,7 @@ pub struct Summary {
     pub coverage: Coverage,
     /// All groups together.
     pub total: Totals,
-    /// The costliest first, or in order of time when grouped first by day.
+    /// The costliest first, or in order of time when grouped first by day or hour.
     pub groups: Vec<Group>,
 }
 
@@ -121,8 +123,8 @@ impl Summary {
         if gaps.any() {
             groups.iter_mut().for_each(|group| group.totals.coverage = Coverage::Partial);
         }
-        if groups.first().is_some_and(|group| !matches!(group.key.0[..], [(Dimension::Day, _), ..]))
-        {
+        let first = groups.first().and_then(|group| group.key.0.first());
+        if !matches!(first, Some((Dimension::Day | Dimension::Hour, _))) {
             groups.sort_by_key(|group| Reverse(group.totals.cost_usd));
         }
         Self { coverage: total.coverage, total, groups }

@@ -75,7 +75,6 @@ impl Totals {
         let tokens = |count: Option<u64>| {
             count.map_or_else(|| UNKNOWN.to_owned(), |count| format!("{bound}{}", digits(count)))
         };
-        let percent = |rate: f64| format!("{:.0}%", rate * 100.0);
         [
             digits(self.calls),
             self.display_cost(),
@@ -90,6 +89,18 @@ impl Totals {
     }
 }
 
+impl Summary {
+    /// The headings and the figures of one row of the table, for those who lay out their own.
+    /// `totals` is this summary's total, or one of its groups'.
+    pub fn figures(&self, totals: &Totals) -> impl Iterator<Item = (&'static str, String)> + use<> {
+        HEADINGS.into_iter().zip(totals.cells(self.has_gaps()))
+    }
+
+    fn has_gaps(&self) -> bool {
+        self.total.lost_records > 0 || self.total.damaged_lines > 0
+    }
+}
+
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.coverage == Coverage::NoData {
@@ -99,7 +110,7 @@ impl fmt::Display for Summary {
         let mut heading: Vec<_> =
             dimensions.map(|(name, _)| name.as_str().replace('_', " ")).collect();
         let key_columns = heading.len().max(1);
-        let has_gaps = self.total.lost_records > 0 || self.total.damaged_lines > 0;
+        let has_gaps = self.has_gaps();
         let row = |mut cells: Vec<String>, figures: [String; 9]| {
             cells.resize(key_columns, String::new());
             cells.extend(figures);
@@ -152,6 +163,15 @@ fn inert(name: &str) -> String {
         }
     }
     shown
+}
+
+/// Only none reads `0%`, and only all `100%`.
+fn percent(rate: f64) -> String {
+    match rate {
+        _ if rate > 0.0 && rate < 0.01 => "<1%".to_owned(),
+        _ if rate > 0.99 && rate < 1.0 => ">99%".to_owned(),
+        _ => format!("{:.0}%", rate * 100.0),
+    }
 }
 
 fn digits(count: u64) -> String {
