@@ -1,10 +1,17 @@
 //! The command-line tool. `docs/cli.md` is its manual.
 
+mod calls;
+mod doctor;
 mod exit;
 mod extract;
 mod import;
+mod mcp;
+mod missing;
 mod output;
 mod plans;
+mod query;
+mod report;
+mod spreadsheet;
 mod time;
 
 use std::process::ExitCode;
@@ -33,13 +40,21 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Report(report::Args),
+    Calls(calls::Args),
     Extract(extract::Args),
     Import(import::Args),
+    Doctor(doctor::Args),
+    Mcp(mcp::Args),
 }
 
 fn main() -> ExitCode {
     exit::code(match Cli::parse().command {
+        Command::Report(args) => report::run(args),
+        Command::Calls(args) => calls::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Import(args) => import::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Mcp(args) => mcp::run(args),
     })
 }

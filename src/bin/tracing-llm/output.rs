@@ -6,10 +6,14 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
+use serde_json::{Serializer, ser::Formatter};
 use tracing::{Event, Subscriber, field::Field, level_filters::LevelFilter};
 use tracing_subscriber::{Layer, layer, registry::LookupSpan};
+
+/// Stands for what is not known, which is never shown as 0.
+pub const UNKNOWN: &str = "--";
 
 /// Writes a result. A reader that has seen enough, as `head` does, is no error.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
@@ -22,8 +26,24 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 
 /// Writes a value as one line of JSON.
 pub fn json_line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, value)?;
+    value.serialize(&mut Serializer::with_formatter(&mut *out, InertJson))?;
     writeln!(out)
+}
+
+/// JSON lets some of the characters that a terminal obeys stand unescaped.
+struct InertJson;
+
+impl Formatter for InertJson {
+    fn write_string_fragment<W>(&mut self, out: &mut W, mut text: &str) -> io::Result<()>
+    where
+        W: Write + ?Sized,
+    {
+        while let Some((at, obeyed)) = text.char_indices().find(|(_, c)| is_obeyed(*c)) {
+            write!(out, "{}\\u{:04x}", &text[..at], u32::from(obeyed))?;
+            text = &text[at + obeyed.len_utf8()..];
+        }
+        out.write_all(text.as_bytes())
+    }
 }
 
 pub fn warn(message: impl Display) {
@@ -41,14 +61,28 @@ pub fn tell(kind: &str, message: impl Display) {
 pub fn inert(text: &str) -> String {
     let mut shown = String::new();
     for character in text.chars() {
-        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders {
+        if is_obeyed(character) {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);
         }
     }
     shown
+}
+
+fn is_obeyed(character: char) -> bool {
+    let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    character.is_control() || reorders
+}
+
+/// Such as `1,234,567`.
+pub fn digits(count: u64) -> String {
+    HumanCount(count).to_string()
+}
+
+/// Such as `1 call` or `1,200 calls`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", digits(count), if count == 1 { "" } else { "s" })
 }
 
 /// A bar over so many bytes. It shows only on a terminal, and clears itself when dropped.

@@ -1,6 +1,12 @@
 //! The binary, run as its users run it.
 
 mod extract;
+mod ledgers;
+mod mcp;
+mod output;
+mod page;
+mod report;
+mod union;
 
 use std::{
     ffi::OsStr,

@@ -1,0 +1,137 @@
+//! The records behind a number.
+
+mod table;
+
+use std::{
+    io::{self, IsTerminal, Write},
+    ops::ControlFlow,
+};
+
+use anyhow::Result;
+use tracing_llm::{Coverage, Reading, Record};
+
+use crate::{
+    Done, missing, output,
+    query::{self, Filters, LedgerArgs},
+    spreadsheet::Sheet,
+};
+use table::Table;
+
+const EXAMPLES: &str = "\
+Examples:
+  tracing-llm calls ledger.jsonl --usage-id condenser --since 24h
+  tracing-llm calls ledger.jsonl --json | jq 'select(.cost_usd == null)'";
+
+const CSV_COLUMNS: [&str; 25] = [
+    "id",
+    "time",
+    "duration_ms",
+    "source",
+    "usage_id",
+    "conversation_id",
+    "trace_id",
+    "operation",
+    "provider",
+    "server_address",
+    "request_model",
+    "response_model",
+    "response_id",
+    "service_tier",
+    "outcome",
+    "error_type",
+    "http_status",
+    "state",
+    "input_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "output_tokens",
+    "reasoning_tokens",
+    "cost_usd",
+    "cost_source",
+];
+
+/// List the calls behind a report's numbers
+///
+/// Each call is listed once, as its best sighting, in the order of the ledgers. The exit status is 3
+/// if a line was damaged.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    ledgers: LedgerArgs,
+    /// Print the whole records, as JSON Lines
+    #[arg(long)]
+    json: bool,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+pub fn run(args: Args) -> Result<Done> {
+    let ledgers = args.ledgers.load()?;
+    let bar = ledgers.progress(2);
+    let report = ledgers.report(&args.filters)?.by(missing::SERVICE);
+    let report = report.on_progress(|bytes| bar.inc(bytes));
+
+    let (mut out, mut written) = (io::BufWriter::new(io::stdout().lock()), Ok(()));
+    let mut list = match (args.json, args.csv) {
+        (true, _) => List::Json(&mut out),
+        (_, true) => List::Csv(Box::new(Sheet::new(&mut out, CSV_COLUMNS.into()))),
+        _ => List::Table(Table::new(&mut out)),
+    };
+    let mut shares_terminal = io::stdout().is_terminal();
+    let reading = report.read_calls(|record| {
+        if std::mem::take(&mut shares_terminal) {
+            bar.finish_and_clear();
+            bar.set_draw_target(indicatif::ProgressDrawTarget::hidden());
+        }
+        written = list.add(&record);
+        if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    bar.finish_and_clear();
+    let written = written.and(list.finish()).and_then(|()| out.flush());
+    drop(out);
+    output::print(|out| {
+        written?;
+        if args.json || args.csv { Ok(()) } else { write_total(out, &reading, &args.filters) }
+    })?;
+    Ok(query::conclude(&reading))
+}
+
+fn write_total(out: &mut dyn Write, reading: &Reading, filters: &Filters) -> io::Result<()> {
+    let total = &reading.summary.total;
+    if total.coverage == Coverage::NoData {
+        return writeln!(out, "{}", filters.no_data());
+    }
+    writeln!(out, "\n{}: {}", output::counted(total.calls, "call"), total.display_cost())?;
+    missing::sentences(&reading.summary).iter().try_for_each(|line| writeln!(out, "{line}"))
+}
+
+enum List<'a> {
+    Json(&'a mut dyn Write),
+    Csv(Box<Sheet<'a>>),
+    Table(Table<'a>),
+}
+
+impl List<'_> {
+    fn add(&mut self, record: &Record) -> io::Result<()> {
+        match self {
+            Self::Json(out) => output::json_line(out, record),
+            Self::Csv(sheet) => {
+                let record = serde_json::to_value(record)?;
+                sheet.row(|column| record.get(column))
+            }
+            Self::Table(table) => table.add(record),
+        }
+    }
+
+    fn finish(self) -> io::Result<()> {
+        match self {
+            Self::Json(_) => Ok(()),
+            Self::Csv(sheet) => sheet.finish(),
+            Self::Table(mut table) => table.flush(),
+        }
+    }
+}

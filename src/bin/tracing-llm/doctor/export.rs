@@ -1,0 +1,38 @@
+//! Whether the endpoint takes what the library would send.
+
+use tracing_llm::{Otlp, Probe, Signal};
+
+use super::Finding;
+
+pub(super) fn check() -> Vec<Finding> {
+    match Otlp::from_env().and_then(|otlp| otlp.as_ref().map(Otlp::probe).transpose()) {
+        Err(error) => vec![Finding::fault(
+            "export",
+            error,
+            "Correct that OTEL_EXPORTER_OTLP_* variable: the application would refuse to start",
+        )],
+        Ok(None) => vec![Finding::note(
+            "export",
+            "no endpoint is set, or export is turned off, so nothing is sent",
+            "For traces and metrics, set OTEL_EXPORTER_OTLP_ENDPOINT, and leave OTEL_SDK_DISABLED unset",
+        )],
+        Ok(Some(probes)) => {
+            let takes_traces =
+                |probe: &Probe| probe.signal == Signal::Traces && probe.fault.is_none();
+            let traces_arrive = probes.iter().any(takes_traces);
+            probes.into_iter().map(|probe| finding(probe, traces_arrive)).collect()
+        }
+    }
+}
+
+fn finding(Probe { signal, endpoint, fault, .. }: Probe, traces_arrive: bool) -> Finding {
+    let check = signal.as_str();
+    let Some(fault) = fault else {
+        return Finding::ok(check, format_args!("{endpoint} took the probe"));
+    };
+    let cause = format!("{endpoint}: {}", fault.cause);
+    match fault.is_unsupported && traces_arrive {
+        true => Finding::note(check, cause, fault.mend),
+        false => Finding::fault(check, cause, fault.mend),
+    }
+}

@@ -1,0 +1,116 @@
+//! Whether calls would reach the ledger, and whether those in it can be read.
+
+use std::{
+    fs::{self, File, Metadata, OpenOptions},
+    io::{self, Write},
+    path::Path,
+    process,
+};
+
+use tracing_llm::Report;
+
+use super::Finding;
+use crate::{missing, output::counted, query::LEDGER_VARIABLE};
+
+const CHECK: &str = "ledger";
+
+pub(super) fn check(path: Option<&Path>) -> Vec<Finding> {
+    let Some(path) = path else {
+        return vec![Finding::note(
+            CHECK,
+            "none is set, so totals end with the process",
+            format_args!("To keep them, name a file in {LEDGER_VARIABLE}"),
+        )];
+    };
+    let unusable = |cause: String, mend: &str| {
+        let mend = format!("{mend}, or name another file in {LEDGER_VARIABLE}");
+        vec![Finding::fault(CHECK, format_args!("{}: {cause}", path.display()), mend)]
+    };
+    let metadata = match fs::metadata(path) {
+        Ok(metadata) if metadata.is_file() => metadata,
+        Ok(_) => return unusable("it is not a regular file".into(), "Move it away"),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return match try_folder_of(path) {
+                Ok(()) => {
+                    let message = format!("{} will be created on first use", path.display());
+                    vec![Finding::ok(CHECK, message)]
+                }
+                Err(error) => unusable(
+                    format!("it cannot be created: {error}"),
+                    "Create its folder, make that writable and free some space",
+                ),
+            };
+        }
+        Err(error) => return unusable(error.to_string(), "Check the folders on its path"),
+    };
+    if let Err(error) = OpenOptions::new().read(true).append(true).open(path) {
+        let cause = format!("it cannot be opened for writing: {error}");
+        return unusable(cause, "Let the application's user read and write it");
+    }
+    contents(path).into_iter().chain(privacy(path, &metadata)).collect()
+}
+
+/// Only writing tells of every obstacle: permissions, a read-only mount, a full disk.
+fn try_folder_of(path: &Path) -> io::Result<()> {
+    let trial = path.with_file_name(format!(".tracing-llm-doctor-{}", process::id()));
+    let written = File::create_new(&trial)?.write_all(b"\n");
+    written.and(fs::remove_file(trial))
+}
+
+fn contents(path: &Path) -> Vec<Finding> {
+    let reading = match Report::new([path]).by(missing::SERVICE).read() {
+        Ok(reading) => reading,
+        Err(error) => {
+            let mend = format!("Do that, or name another file in {LEDGER_VARIABLE}");
+            return vec![Finding::fault(CHECK, error, mend)];
+        }
+    };
+    let total = &reading.summary.total;
+    let holds =
+        format!("{} is writable, and holds {}", path.display(), counted(total.calls, "call"));
+    let mut findings = vec![Finding::ok(CHECK, holds)];
+    findings.extend(reading.damaged_lines.first().map(|first| {
+        Finding::fault(
+            CHECK,
+            format_args!("{}; the first: {first}", counted(total.damaged_lines, "damaged line")),
+            "`tracing-llm report` lists them. Repair or delete them while nothing is writing",
+        )
+    }));
+    findings.extend((total.lost_records > 0).then(|| {
+        Finding::note(
+            CHECK,
+            format_args!("{} never reached it", counted(total.lost_records, "record")),
+            "Its totals stay lower bounds. Check that its disk has room",
+        )
+    }));
+    findings.extend(missing::unpriced(&reading.summary).map(|unpriced| {
+        Finding::note(
+            CHECK,
+            format_args!("it has {}", counted(total.unpriced, "unpriced call")),
+            unpriced,
+        )
+    }));
+    findings
+}
+
+#[cfg(unix)]
+fn privacy(path: &Path, metadata: &Metadata) -> Option<Finding> {
+    let mode = std::os::unix::fs::MetadataExt::mode(metadata) & 0o777;
+    let (path, mend) = (path.display(), "Make it private with `chmod 600`");
+    if mode & 0o002 != 0 {
+        Some(Finding::fault(CHECK, format_args!("anyone may change {path} (mode {mode:o})"), mend))
+    } else if mode & 0o066 != 0 {
+        Some(Finding::note(
+            CHECK,
+            format_args!("{path} is open to other users (mode {mode:o})"),
+            mend,
+        ))
+    } else {
+        None
+    }
+}
+
+#[cfg(not(unix))]
+fn privacy(_: &Path, _: &Metadata) -> Option<Finding> {
+    None
+}

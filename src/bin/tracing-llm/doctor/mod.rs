@@ -1,0 +1,105 @@
+//! Checks the set-up that an application would find in this environment.
+
+mod export;
+mod ledger;
+mod prices;
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    Done,
+    output::{self, counted, inert},
+    plans::{Plans, path_in},
+    query::LEDGER_VARIABLE,
+};
+
+const EXAMPLE: &str = "\
+Example:
+  OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318 tracing-llm doctor --ledger ledger.jsonl";
+
+/// Check the set-up, and say how to mend each fault
+///
+/// Run it in your application's environment. It sends one span, as the service `tracing-llm-probe`,
+/// to the endpoint that the OTEL_* variables name, and contacts nothing else. It neither creates nor
+/// changes the ledger. The exit status is 1 if there is a fault.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+pub struct Args {
+    /// The ledger [default: the file that TRACING_LLM_LEDGER names]
+    #[arg(long, value_name = "FILE")]
+    ledger: Option<PathBuf>,
+    #[command(flatten)]
+    plans: Plans,
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    check: &'static str,
+    status: Status,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mend: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    /// It works, and may well be meant.
+    Note,
+    Fault,
+}
+
+impl Finding {
+    fn ok(check: &'static str, message: impl Display) -> Self {
+        Self { check, status: Status::Ok, message: message.to_string(), mend: None }
+    }
+
+    fn note(check: &'static str, message: impl Display, mend: impl Display) -> Self {
+        Self { status: Status::Note, mend: Some(mend.to_string()), ..Self::ok(check, message) }
+    }
+
+    fn fault(check: &'static str, cause: impl Display, mend: impl Display) -> Self {
+        Self { status: Status::Fault, ..Self::note(check, cause, mend) }
+    }
+
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let status = match self.status {
+            Status::Ok => "ok",
+            Status::Note => "note",
+            Status::Fault => "FAULT",
+        };
+        writeln!(out, "{status:7}{:9}{}", self.check, inert(&self.message))?;
+        self.mend.iter().try_for_each(|mend| writeln!(out, "{:16}→ {}", "", inert(mend)))
+    }
+}
+
+pub fn run(args: Args) -> Result<Done> {
+    let mut findings = export::check();
+    findings.extend(ledger::check(args.ledger.or_else(|| path_in(LEDGER_VARIABLE)).as_deref()));
+    findings.extend(prices::check(&args.plans));
+
+    let faults = findings.iter().filter(|finding| finding.status == Status::Fault).count() as u64;
+    output::print(|out| {
+        if args.json {
+            return output::json_line(out, &json!({ "faults": faults, "findings": findings }));
+        }
+        findings.iter().try_for_each(|finding| finding.write(out))?;
+        match faults {
+            0 => writeln!(out, "\nNo faults."),
+            _ => writeln!(out, "\n{}.", counted(faults, "fault")),
+        }
+    })?;
+    Ok(if faults == 0 { Done::Fully } else { Done::WithFaults })
+}

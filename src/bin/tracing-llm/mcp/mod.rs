@@ -1,0 +1,114 @@
+//! Lets an agent ask what was spent.
+
+mod page;
+mod question;
+
+use std::{fs::File, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use rmcp::{
+    ServerHandler, ServiceExt,
+    handler::server::wrapper::Parameters,
+    model::{CallToolResult, ContentBlock},
+    service::ServerInitializeError,
+    tool, tool_handler, tool_router,
+};
+use serde_json::Value;
+
+use crate::{
+    Done, missing,
+    query::{self, By, LedgerArgs, Ledgers},
+};
+use question::{Question, ReportQuestion};
+
+const EXAMPLE: &str = r#"Example, in an MCP client's settings:
+  {"mcpServers": {"spend": {"command": "tracing-llm", "args": ["mcp", "/data/ledger.jsonl"]}}}"#;
+
+/// Serve `report` and `calls` to an agent over MCP, read-only
+///
+/// The server speaks on standard input and output. Each answer reads the ledgers afresh.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+pub struct Args {
+    #[command(flatten)]
+    ledgers: LedgerArgs,
+}
+
+pub fn run(args: Args) -> Result<Done> {
+    let ledgers = args.ledgers.load()?;
+    for path in &ledgers.paths {
+        let cannot_use = || format!("cannot use the ledger {}", path.display());
+        // A pipe could be read only once, and opening one may wait for ever.
+        ensure!(path.is_file() || !path.exists(), "{}: it is not a regular file", cannot_use());
+        File::open(path).with_context(cannot_use)?;
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(async {
+        match Server(Arc::new(ledgers)).serve(rmcp::transport::stdio()).await {
+            Ok(running) => drop(running.waiting().await?),
+            Err(ServerInitializeError::ConnectionClosed(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(Done::Fully)
+    });
+    // A read of standard input cannot be cancelled.
+    runtime.shutdown_background();
+    served
+}
+
+struct Server(Arc<Ledgers>);
+
+#[tool_router]
+impl Server {
+    /// What LLM calls cost in US dollars, and their tokens: in total and by group, the costliest
+    /// first (in order of time if grouped first by day or hour). null means unknown, never zero. If
+    /// `coverage` is `partial`, the figures are lower bounds and `caveats` says why; `no_data` means
+    /// that no call matches.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn report(&self, Parameters(asked): Parameters<ReportQuestion>) -> CallToolResult {
+        self.answer(move |ledgers| report(ledgers, asked.question, &asked.by)).await
+    }
+
+    /// The single LLM calls behind a report, each once, in the order of the ledgers, with the total
+    /// of all that match. A field that is left out is unknown, never zero. No prompt or reply is kept.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn calls(&self, Parameters(asked): Parameters<Question>) -> CallToolResult {
+        self.answer(move |ledgers| calls(ledgers, asked)).await
+    }
+
+    /// A failure is the tool's result and not the protocol's, so that the model can read it.
+    async fn answer(
+        &self,
+        read: impl FnOnce(&Ledgers) -> Result<Value> + Send + 'static,
+    ) -> CallToolResult {
+        let ledgers = Arc::clone(&self.0);
+        let answer = tokio::task::spawn_blocking(move || read(&ledgers)).await;
+        match answer.unwrap_or_else(|panic| Err(panic.into())) {
+            Ok(answer) => CallToolResult::structured(answer),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
+        }
+    }
+}
+
+#[tool_handler(
+    name = "tracing-llm",
+    instructions = "Answers what LLM calls have cost, from ledgers that may still be growing. \
+                    Start with `report`, and use `calls` for the records behind a figure."
+)]
+impl ServerHandler for Server {}
+
+fn report(ledgers: &Ledgers, question: Question, by: &[By]) -> Result<Value> {
+    let (filters, mut page) = question.parse()?;
+    let by = query::dimensions(by);
+    let reading = ledgers.report(&filters)?.by([&by[..], &missing::SERVICE].concat()).read()?;
+    let groups = reading.summary.regroup(&by).groups;
+    let _ = groups.iter().try_for_each(|group| page.offer(group));
+    Ok(page.answer("groups", groups.len() as u64, &reading))
+}
+
+fn calls(ledgers: &Ledgers, question: Question) -> Result<Value> {
+    let (filters, mut page) = question.parse()?;
+    let reading =
+        ledgers.report(&filters)?.by(missing::SERVICE).read_calls(|call| page.offer(&call))?;
+    Ok(page.answer("calls", reading.summary.total.calls, &reading))
+}

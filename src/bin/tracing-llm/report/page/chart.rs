@@ -1,0 +1,134 @@
+//! Spend over time, as columns stacked by usage id.
+
+use maud::{Markup, html};
+use tracing_llm::{Coverage, Dimension, Name, Summary, Totals, Usd};
+
+use super::periods::Periods;
+use crate::output::{counted, digits, inert};
+
+/// As many as the style sheet has colours. The other usage ids share one more.
+const MAX_SERIES: usize = 5;
+const MAX_LABELS: usize = 6;
+
+#[derive(Default)]
+struct Column {
+    label: String,
+    by_series: [Usd; MAX_SERIES + 1],
+    /// Only its calls, cost and coverage.
+    totals: Totals,
+}
+
+/// The usage ids that get a colour of their own.
+pub fn series(by_usage_id: &Summary) -> Vec<&Name> {
+    let paid = by_usage_id.groups.iter().filter(|group| group.totals.cost_usd > Some(Usd::ZERO));
+    paid.filter_map(|group| group.key.get(Dimension::UsageId)).take(MAX_SERIES).collect()
+}
+
+/// The number of a usage id's colour.
+pub fn colour(series: &[&Name], usage_id: Option<&Name>) -> usize {
+    series.iter().position(|name| Some(*name) == usage_id).unwrap_or(MAX_SERIES)
+}
+
+pub fn render(summary: &Summary, series: &[&Name]) -> Markup {
+    let Some(periods) = Periods::of(summary) else { return html! {} };
+    let columns = columns(summary, &periods, series);
+    let highest = columns.iter().filter_map(|column| column.totals.cost_usd).max();
+    let ticks = ticks(highest.unwrap_or_default());
+    let top = ticks.last().copied().unwrap_or_default();
+    let percent = |cost: Usd| 100.0 * cost.to_dollars() / top.to_dollars();
+    let label_every = columns.len().div_ceil(MAX_LABELS);
+    let has_others = columns.iter().any(|column| column.by_series[MAX_SERIES] > Usd::ZERO);
+    html! {
+        section {
+            div.heading {
+                h2 { "Spend by " (periods.unit) }
+                ul.legend {
+                    @for (number, name) in series.iter().enumerate() {
+                        li { i class={ "c" (number) } {} span { (inert(name)) } }
+                    }
+                    @if has_others { li { i class={ "c" (MAX_SERIES) } {} span { "others" } } }
+                    @if summary.coverage == Coverage::Partial {
+                        li { i.unknown {} span { "an unknown amount more" } }
+                    }
+                }
+            }
+            div.chart role="img" aria-label="A chart of the figures that follow" {
+                @for tick in ticks {
+                    div.tick style={ "bottom:" (format!("{:.2}%", percent(tick))) } { span { (tick) } }
+                }
+                @for (position, column) in columns.iter().enumerate() {
+                    div.column title=(column.describe()) {
+                        @for (number, cost) in column.by_series.into_iter().enumerate() {
+                            @if cost > Usd::ZERO {
+                                i class={ "c" (number) } style=(format!("height:{:.2}%", percent(cost))) {}
+                            }
+                        }
+                        @if column.totals.coverage == Coverage::Partial { i.unknown {} }
+                        @if position % label_every == 0 { span { (column.label) } }
+                    }
+                }
+            }
+            (figures(&columns, periods.unit))
+        }
+    }
+}
+
+fn figures(columns: &[Column], unit: &str) -> Markup {
+    html! {
+        details {
+            summary { "Figures" }
+            table.narrow {
+                tr { th.name { (unit) } th { "calls" } th { "cost" } }
+                @for Column { label, totals, .. } in columns {
+                    @if totals.coverage != Coverage::NoData {
+                        tr { td.name { (label) } td { (digits(totals.calls)) } td { (totals.display_cost()) } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn columns(summary: &Summary, periods: &Periods, series: &[&Name]) -> Vec<Column> {
+    let mut columns: Vec<_> =
+        periods.labels().map(|label| Column { label, ..Column::default() }).collect();
+    for group in &summary.groups {
+        let Some(position) = periods.position(group) else { continue };
+        let Column { by_series, totals, .. } = &mut columns[position];
+        totals.calls += group.totals.calls;
+        totals.coverage = totals.coverage.max(group.totals.coverage);
+        if let Some(cost) = group.totals.cost_usd {
+            let part = &mut by_series[colour(series, group.key.get(Dimension::UsageId))];
+            *part = *part + cost;
+            totals.cost_usd = Some(totals.cost_usd.unwrap_or_default() + cost);
+        }
+    }
+    columns
+}
+
+/// Round amounts that reach `highest`. There are none if nothing is known to have been spent.
+fn ticks(highest: Usd) -> Vec<Usd> {
+    let highest = highest.to_dollars();
+    if highest == 0.0 {
+        return Vec::new();
+    }
+    let power = 10_f64.powf((highest / 5.0).log10().floor()).max(1e-12);
+    let step =
+        [1.0, 2.0, 5.0].map(|digit| digit * power).into_iter().find(|step| highest <= step * 5.0);
+    let step = step.unwrap_or(10.0 * power);
+    (1..=(highest / step).ceil() as u32)
+        .filter_map(|n| Usd::from_dollars(f64::from(n) * step))
+        .collect()
+}
+
+impl Column {
+    fn describe(&self) -> String {
+        let Self { label, totals, .. } = self;
+        match totals.coverage {
+            Coverage::NoData => format!("{label}: no calls are recorded"),
+            _ => {
+                format!("{label}: {} for {}", totals.display_cost(), counted(totals.calls, "call"))
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! CSV in which names stay text, and what is unknown is an empty cell.
+
+use std::{
+    io::{self, Write},
+    mem,
+};
+
+use serde_json::Value;
+
+use crate::output::inert;
+
+/// Picks columns out of JSON objects, so that a column means what the field of its name means.
+pub struct Sheet<'a> {
+    writer: csv::Writer<&'a mut dyn Write>,
+    columns: Vec<&'static str>,
+    has_headings: bool,
+}
+
+impl<'a> Sheet<'a> {
+    /// Writes nothing yet, so that a command that fails prints no headings.
+    pub fn new(out: &'a mut dyn Write, columns: Vec<&'static str>) -> Self {
+        Self { writer: csv::Writer::from_writer(out), columns, has_headings: false }
+    }
+
+    pub fn row<'v>(&mut self, field: impl Fn(&str) -> Option<&'v Value>) -> io::Result<()> {
+        self.start()?;
+        let cells = self.columns.iter().map(|column| field(column).map(cell).unwrap_or_default());
+        self.writer.write_record(cells).map_err(io_error)
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        self.start()?;
+        self.writer.flush()
+    }
+
+    fn start(&mut self) -> io::Result<()> {
+        if mem::replace(&mut self.has_headings, true) {
+            return Ok(());
+        }
+        self.writer.write_record(&self.columns).map_err(io_error)
+    }
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(name) => {
+            let text = inert(name);
+            let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+            if is_formula { format!("'{text}") } else { text }
+        }
+        // Small costs would have an exponent.
+        _ if value.is_f64() => value.as_f64().map(|cost| cost.to_string()).unwrap_or_default(),
+        _ => value.to_string(),
+    }
+}
+
+/// The crate's own conversion hides the kind, by which a closed pipe is known.
+fn io_error(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+        _ => io::Error::other(error),
+    }
+}
