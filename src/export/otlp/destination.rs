@@ -55,6 +55,14 @@ impl Destination {
             .parse::<Uri>()
             .ok()
             .filter(|uri| uri.host().is_some_and(|host| !host.is_empty()));
+        // A port that is not a number would be taken for the scheme's usual one.
+        let has_bad_port = |uri: &Uri| {
+            let address = uri.authority().map_or("", |authority| authority.as_str());
+            uri.port().is_none() && !address.ends_with(uri.host().unwrap_or_default())
+        };
+        if uri.as_ref().is_some_and(has_bad_port) {
+            return Err(self.error("it is not a URL: its port is not a number up to 65535"));
+        }
         match uri.as_ref().and_then(Uri::scheme_str) {
             Some("https") => Ok(true),
             Some("http") => Ok(false),
@@ -81,7 +89,13 @@ impl Destination {
 
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&without_secrets(&self.url))
+        // Without a scheme, or with a `/`, `?` or `#` in it, a password is not where a URL has one.
+        let rest = self.url.split_once("://").map(|(_, rest)| rest);
+        let past_host = rest.map(|rest| rest.trim_start_matches(|c| !matches!(c, '/' | '?' | '#')));
+        match past_host.unwrap_or(&self.url).contains('@') {
+            true => f.write_str("the endpoint (not shown, as it may hold a password)"),
+            false => f.write_str(&without_secrets(&self.url)),
+        }
     }
 }
 
