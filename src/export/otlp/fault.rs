@@ -21,7 +21,11 @@ pub(super) enum Failure {
     Refused,
     UnknownHost,
     TimedOut,
-    Certificate,
+    Untrusted,
+    OtherName,
+    Expired,
+    /// The server refused our certificate, or wanted one.
+    ClientCertificate,
     /// We spoke TLS and the port does not.
     NotTls,
     /// The port speaks something else: the other protocol, or TLS.
@@ -31,6 +35,8 @@ pub(super) enum Failure {
     NotFound,
     TooMuch(&'static str),
     Status(u16),
+    /// A gRPC status, by name.
+    Code(String),
     /// It took the request, and said that it had dropped some of the data.
     Rejected(u64),
     Other(String),
@@ -59,7 +65,14 @@ impl Failure {
             () if has(&["timed out", "timeout expired", "code: deadlineexceeded"]) => {
                 Self::TimedOut
             }
-            () if has(&["certificate", "unknownca"]) => Self::Certificate,
+            () if has(&["alert: certificate", "alert: badcertificate", "alert: unknownca"]) => {
+                Self::ClientCertificate
+            }
+            () if has(&["not valid for name", "notvalidforname"]) => Self::OtherName,
+            () if has(&["certificate"]) && has(&["expired", "not valid yet", "notvalidyet"]) => {
+                Self::Expired
+            }
+            () if has(&["certificate"]) => Self::Untrusted,
             () if has(&["corrupt message", "invalidcontenttype", "handshake eof"]) => Self::NotTls,
             () if has(&["code: unauthenticated"]) => Self::Unauthorized("Unauthenticated"),
             () if has(&["code: permissiondenied"]) => Self::Unauthorized("PermissionDenied"),
@@ -67,6 +80,8 @@ impl Failure {
             () if has(&["code: unimplemented"]) => Self::NotFound,
             () if has(&[
                 "invalid http",
+                "unexpected message",
+                "operation was canceled",
                 "h2 protocol",
                 "http2 error",
                 "connection closed",
@@ -76,9 +91,11 @@ impl Failure {
             {
                 Self::OtherProtocol
             }
-            () => Self::Other(
-                message.chars().filter(|character| !character.is_control()).take(200).collect(),
-            ),
+            () => match message.split_once("gRPC code: ") {
+                // With no cause after it, the code is the server's and not the transport's.
+                Some((_, code)) if !code.contains(':') => Self::Code(code.to_owned()),
+                _ => Self::Other(message.chars().filter(|c| !c.is_control()).take(200).collect()),
+            },
         }
     }
 
@@ -102,10 +119,21 @@ impl Failure {
                  OTEL_EXPORTER_OTLP_TIMEOUT (in milliseconds)"
                     .to_owned(),
             ),
-            Self::Certificate => (
-                "TLS failed: a certificate is missing, untrusted, expired or for another name".to_owned(),
-                "Name a private authority's PEM file in OTEL_EXPORTER_OTLP_CERTIFICATE, or your own in \
-                 OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY"
+            Self::Untrusted => (
+                "TLS failed: the server's certificate is not trusted".to_owned(),
+                "Name the PEM file of the authority that signed it in OTEL_EXPORTER_OTLP_CERTIFICATE".to_owned(),
+            ),
+            Self::OtherName => (
+                "TLS failed: the server's certificate is for another name".to_owned(),
+                "Write the endpoint's host as the certificate has it".to_owned(),
+            ),
+            Self::Expired => (
+                "TLS failed: the server's certificate has expired, or is not yet valid".to_owned(),
+                "Renew it, or correct this machine's clock".to_owned(),
+            ),
+            Self::ClientCertificate => (
+                "TLS failed: the server wants a client certificate that it trusts".to_owned(),
+                "Name yours in OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE, and its key in OTEL_EXPORTER_OTLP_CLIENT_KEY"
                     .to_owned(),
             ),
             Self::NotTls => (
@@ -114,7 +142,11 @@ impl Failure {
             ),
             Self::OtherProtocol => (
                 format!("the port speaks another protocol than OTLP over {}", if is_http { "HTTP" } else { "gRPC" }),
-                format!("{PORTS}. If the port expects TLS, write https://"),
+                match destination.uses_tls() {
+                    // A server that refuses us may hang up before its reason arrives.
+                    Ok(true) => format!("{PORTS}. If it wants a client certificate, set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE"),
+                    _ => format!("{PORTS}. If the port expects TLS, write https://"),
+                },
             ),
             Self::WebPage => (
                 "the answer came from a web site, not from an OTLP receiver".to_owned(),
@@ -152,6 +184,7 @@ impl Failure {
                 "Set the endpoint to the receiver's final address".to_owned(),
             ),
             Self::Status(status) => (format!("the answer had the status {status}"), "See the receiver's log".to_owned()),
+            Self::Code(code) => (format!("the answer was {code}"), "See the receiver's log".to_owned()),
             Self::Rejected(count) => (format!("it rejected {count} items"), "See the receiver's log".to_owned()),
             Self::Other(message) => (message.clone(), format!("Check the endpoint: {PORTS}")),
         };
