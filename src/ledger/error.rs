@@ -20,6 +20,7 @@ pub(crate) enum Refusal {
     Newer { version: u64 },
     Summary,
     Utf16,
+    Reformatted,
 }
 
 impl LedgerError {
@@ -58,6 +59,10 @@ impl fmt::Display for LedgerError {
             Refusal::Summary => f.write_str(
                 "it is a summary, which has totals but no records, so its calls could not be told \
                  from duplicates; use the ledger that it was made from",
+            ),
+            Refusal::Reformatted => f.write_str(
+                "it is indented JSON or an array, and a ledger has one record a line; \
+                 `jq -c 'if type == \"array\" then .[] else . end'` turns it back",
             ),
             Refusal::Utf16 => f.write_str("it is encoded as UTF-16; save it as UTF-8"),
         }

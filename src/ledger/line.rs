@@ -57,7 +57,17 @@ pub(super) fn check_head(head: &[u8]) -> Result<(), Refusal> {
     match trim(head).strip_prefix(b"{").map(<[u8]>::trim_ascii_start) {
         Some(members) if members.starts_with(br#""coverage""#) => Err(Refusal::Summary),
         None if is_displayed_summary(trim(head)) => Err(Refusal::Summary),
+        _ if is_reformatted(trim(head)) => Err(Refusal::Reformatted),
         _ => Ok(()),
+    }
+}
+
+/// As an editor or `jq` leaves it. A line torn after its `{` is followed by another, not by a key.
+fn is_reformatted(head: &[u8]) -> bool {
+    match head {
+        [b'[', rest @ ..] => rest.trim_ascii_start().starts_with(b"{"),
+        [b'{', b'\r' | b'\n', rest @ ..] => rest.trim_ascii_start().starts_with(b"\""),
+        _ => false,
     }
 }
 
