@@ -29,9 +29,11 @@ pub fn unpriced(summary: &Summary) -> Option<String> {
     }
     // No rate helps a call that has no counts.
     let lacks_rate = |Group { totals, .. }: &Group| totals.unpriced > totals.unmeasured;
-    let advice = match groups.iter().any(lacks_rate) {
-        true => " Give their rates in a file of plans, and report with --prices.",
-        false => "",
+    let lacks_provider = |group: &Group| group.key.get(Dimension::Provider).is_none();
+    let advice = match groups.iter().filter(|group| lacks_rate(group)).map(lacks_provider).max() {
+        None => "",
+        Some(false) => " Write a plan, and give it to --prices.",
+        Some(true) => " Write a plan for the host that `calls` shows, and give it to --prices.",
     };
     (!named.is_empty()).then(|| format!("Unpriced: {}.{advice}", named.join(", ")))
 }

@@ -1,5 +1,7 @@
 //! The binary, run as its users run it.
 
+mod corpus;
+mod doctor;
 mod extract;
 mod ledgers;
 mod mcp;

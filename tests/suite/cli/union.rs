@@ -115,6 +115,16 @@ fn a_summary_in_any_form_is_refused_as_a_ledger() {
 }
 
 #[test]
+fn a_ledger_that_was_indented_or_made_an_array_is_refused_with_the_way_back() {
+    let record: serde_json::Value = serde_json::from_str(&call(1, "agent", 1.0)).unwrap();
+    let folder = Folder::new();
+    for text in [format!("{record:#}"), format!("[{record}]"), format!("{:#}", json!([record]))] {
+        folder.write("a", text).run("report a").exits(1).warns("one record a line");
+    }
+    folder.write("a", format!("{{\n{record}\n")).run("report a").exits(3).prints("≥ $1.00");
+}
+
+#[test]
 fn a_newer_version_is_refused_by_name() {
     let ledger = varied() + "{\"v\":2,\"call\":{}}\n";
     Folder::new().write("a", ledger).run("report a").exits(1).warns("format version 2");

@@ -31,8 +31,14 @@ fn finding(Probe { signal, endpoint, fault, .. }: Probe, traces_arrive: bool) ->
         return Finding::ok(check, format_args!("{endpoint} took the probe"));
     };
     let cause = format!("{endpoint}: {}", fault.cause);
-    match fault.is_unsupported && traces_arrive {
-        true => Finding::note(check, cause, fault.mend),
-        false => Finding::fault(check, cause, fault.mend),
+    match (signal, fault.is_unsupported) {
+        (Signal::Metrics, true) if traces_arrive => Finding::note(check, cause, fault.mend),
+        // This is no Jaeger, or not the right address of one.
+        (Signal::Metrics, true) => Finding::fault(
+            check,
+            format_args!("{endpoint}: there is no receiver of metrics at this address"),
+            "Check the port and the path",
+        ),
+        _ => Finding::fault(check, cause, fault.mend),
     }
 }
