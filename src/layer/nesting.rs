@@ -104,7 +104,9 @@ impl Attempts {
         }
 
         let knows_more = outer.state >= State::Partial || !record.source.is_wire();
-        if knows_more && Entry::of(outer).measure > Entry::of(record).measure {
+        let tells_why = (record.source, record.state, outer.state)
+            == (Source::Span, State::Unreported, State::Unreadable);
+        if tells_why || (knows_more && Entry::of(outer).measure > Entry::of(record).measure) {
             record.set_usage(outer.state, outer.usage());
             record.unreadable = outer.unreadable;
             (record.cost_usd, record.cost_source) = (outer.cost_usd, outer.cost_source);
@@ -113,7 +115,10 @@ impl Attempts {
         let was_cut_short = record.outcome == Outcome::Cancelled && outer.state == State::Measured;
         // Clients' spans often leave a failure unmarked.
         let is_unmarked = record.outcome == Outcome::Ok && record.source == Source::Span;
-        if was_cut_short || (is_unmarked && record.state != State::Measured) {
+        // Where they do mark one, the wire knows its kind better.
+        let is_vague = record.source == Source::Span
+            && (outer.outcome == Outcome::Error && outer.source.is_wire());
+        if was_cut_short || is_vague || (is_unmarked && record.state != State::Measured) {
             (record.outcome, record.error_type) = (outer.outcome, outer.error_type.clone());
         }
         if record.source == Source::Span && outer.source.is_wire() {

@@ -164,3 +164,21 @@ fn a_stream_that_outlives_its_wrapper_is_still_one_call() {
     assert_eq!(metered.counts(), (1, Some(100), Some(20)));
     metered.finish();
 }
+
+#[test]
+fn a_tap_around_a_clients_span_says_why_the_call_has_no_usage() {
+    for (status, error_type, state) in
+        [(429, "429", State::Unreported), (200, "vague", State::Unreadable)]
+    {
+        let metered = Metered::start();
+        let mut call = post(CHAT_URL);
+        call.in_scope(|| {
+            info_span!("chat", gen_ai.operation.name = "chat", "error.type" = "vague");
+        });
+        call.head(status.try_into().unwrap(), &HeaderMap::new());
+        call.body(b"<html>");
+
+        let record = metered.record();
+        assert_eq!((record.error_type.as_deref(), record.state), (Some(error_type), state));
+    }
+}
