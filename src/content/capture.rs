@@ -41,7 +41,9 @@ impl Capture {
 
     /// Masks one of the request's credentials, a header's or a query's value, wherever it appears.
     pub(crate) fn secret(&mut self, value: &str) {
-        self.secrets.extend(scrub::spellings(value));
+        let spellings = scrub::spellings(value);
+        self.policy.known.add(&spellings);
+        self.secrets.extend(spellings);
     }
 
     /// Reads the request's whole body.
@@ -59,6 +61,12 @@ impl Capture {
                 anthropic::request(&mut self.input, &body);
             }
         }
+    }
+
+    /// Reads a request that is given in OpenAI Chat's shape, whatever the response's dialect.
+    #[cfg(feature = "genai")]
+    pub(crate) fn chat_request(&mut self, body: &[u8]) {
+        chat::request(&mut self.input, &Json::parse(body).object());
     }
 
     /// Reads the next bytes of the response: one JSON body, or server-sent events.

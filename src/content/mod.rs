@@ -7,6 +7,7 @@ mod fit;
 mod frames;
 mod json;
 mod keys;
+mod known;
 mod parts;
 mod responses;
 mod scrub;
@@ -18,6 +19,7 @@ use std::{fmt, sync::Arc};
 
 pub(crate) use capture::{Capture, Dialect};
 pub(crate) use keys::is_content_key;
+use known::KnownSecrets;
 use scrub::Scrubber;
 
 type Hook = dyn Fn(&str) -> String + Send + Sync;
@@ -36,6 +38,7 @@ type Hook = dyn Fn(&str) -> String + Send + Sync;
 pub struct Content {
     max_bytes: usize,
     hooks: Vec<Arc<Hook>>,
+    known: Arc<KnownSecrets>,
 }
 
 impl Content {
@@ -47,7 +50,7 @@ impl Content {
 
     /// Content with the default size and no redaction of your own.
     pub fn new() -> Self {
-        Self { max_bytes: Self::DEFAULT_MAX_BYTES, hooks: Vec::new() }
+        Self { max_bytes: Self::DEFAULT_MAX_BYTES, hooks: Vec::new(), known: Arc::default() }
     }
 
     /// Caps each attribute at this size, or at 128 bytes if that is more.
@@ -77,7 +80,7 @@ impl Content {
 
     /// Masks, redacts and caps an attribute that another crate wrote.
     pub(crate) fn clean(&self, text: &str) -> String {
-        let scrubber = Scrubber { hooks: &self.hooks, secrets: &[] };
+        let scrubber = Scrubber { hooks: &self.hooks, secrets: &self.known.all() };
         match scrubber.structured(text) {
             Some(value) => fit::json(value, self.max_bytes),
             None => fit::text(&scrubber.text(text), self.max_bytes),
