@@ -9,6 +9,8 @@
 #[macro_use]
 mod record;
 
+#[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+mod adapter;
 mod attribute;
 mod call;
 mod content;
@@ -26,6 +28,20 @@ mod sync;
 mod totals;
 mod wire;
 
+#[cfg(feature = "async-openai")]
+pub use adapter::async_openai;
+#[cfg(feature = "bedrock")]
+pub use adapter::bedrock;
+#[cfg(feature = "genai")]
+pub use adapter::genai;
+#[cfg(feature = "reqwest")]
+pub use adapter::reqwest;
+#[cfg(feature = "reqwest-middleware")]
+pub use adapter::reqwest_middleware;
+#[cfg(feature = "rig")]
+pub use adapter::rig;
+#[cfg(feature = "tower")]
+pub use adapter::tower;
 pub use call::{Call, CallBuilder, MeteredBytes, MeteredChunks, agent_span, tool_span};
 pub use content::Content;
 #[cfg(feature = "otel")]

@@ -1,10 +1,14 @@
 use std::fmt;
 
-use http::Uri;
+use http::HeaderMap;
 use jiff::Timestamp;
 use tracing::{Dispatch, Span, field::Empty};
 
-use super::{Call, Tap};
+use super::{
+    Call, Tap,
+    address::{Address, Url},
+    credentials,
+};
 use crate::{
     layer::{CALL_TARGET, Node, Position},
     price::canonical_provider,
@@ -20,51 +24,57 @@ pub struct CallBuilder<'a> {
     provider: Option<Name>,
     model: Option<Name>,
     request_body: Option<&'a [u8]>,
+    request_headers: Option<&'a HeaderMap>,
+    /// The credentials in the URL.
+    secrets: Vec<String>,
     time: Option<Timestamp>,
-}
-
-/// A URL without its credentials and its query, which we never keep.
-pub(crate) struct Address {
-    pub(crate) host: Name,
-    pub(crate) port: Option<u16>,
-    pub(crate) path: String,
-}
-
-impl Address {
-    fn parse(url: &str) -> Option<Self> {
-        let uri: Uri = url.split(['?', '#']).next()?.parse().ok()?;
-        let usual_port = match uri.scheme_str() {
-            Some("https") => Some(443),
-            Some("http") => Some(80),
-            _ => None,
-        };
-        let host = uri.host()?.trim_matches(['[', ']']).trim_end_matches('.');
-        Some(Self {
-            host: host.to_ascii_lowercase().into(),
-            port: uri.port_u16().or(usual_port),
-            path: uri.path().to_owned(),
-        })
-    }
 }
 
 impl<'a> CallBuilder<'a> {
     pub(super) fn new(format: Format) -> Self {
         let operation = format.operation();
-        Self::on(Route { format, operation, fetch: false, stream: false, model: None }, None)
+        Self::on(Route { format, operation, fetch: false, stream: false, model: None })
     }
 
     pub(super) fn for_request(method: &str, url: &str) -> Option<Self> {
-        let address = Address::parse(url)?;
-        Some(Self::on(wire::route(method, &address.host, &address.path)?, Some(address)))
+        Url::parse(url, |url| Self::for_url(method, url))?
     }
 
-    fn on(route: Route, address: Option<Address>) -> Self {
-        Self { route, address, provider: None, model: None, request_body: None, time: None }
+    /// Allocates nothing for a request that is no LLM call.
+    pub(crate) fn for_url(method: &str, url: &Url<'_>) -> Option<Self> {
+        let mut builder = Self::on(wire::route(method, &url.host(), url.path)?);
+        builder.locate(url);
+        Some(builder)
+    }
+
+    fn on(route: Route) -> Self {
+        Self {
+            route,
+            address: None,
+            provider: None,
+            model: None,
+            request_body: None,
+            request_headers: None,
+            secrets: Vec::new(),
+            time: None,
+        }
+    }
+
+    fn locate(&mut self, url: &Url<'_>) {
+        self.address = url.address();
+        self.secrets.extend(credentials::in_url(url).map(str::to_owned));
     }
 
     /// Names the server, from which the provider follows. Only the host and the port are recorded.
     pub fn url(mut self, url: &str) -> Self {
-        self.address = Address::parse(url);
+        Url::parse(url, |url| self.locate(url));
+        self
+    }
+
+    /// For the formats that serve several operations.
+    #[cfg(feature = "genai")]
+    pub(crate) fn operation(mut self, operation: &'static str) -> Self {
+        self.route.operation = operation;
         self
     }
 
@@ -81,9 +91,14 @@ impl<'a> CallBuilder<'a> {
     }
 
     /// Takes the model and the sampling settings from the request's body.
-    pub fn request_body<'b>(self, body: &'b [u8]) -> CallBuilder<'b> {
-        let Self { route, address, provider, model, time, .. } = self;
-        CallBuilder { route, address, provider, model, request_body: Some(body), time }
+    pub fn request_body(self, body: &'a [u8]) -> Self {
+        Self { request_body: Some(body), ..self }
+    }
+
+    /// Masks the credentials among the request's headers, should they turn up in captured
+    /// [content](crate::Content). No header is recorded.
+    pub fn request_headers(self, headers: &'a HeaderMap) -> Self {
+        Self { request_headers: Some(headers), ..self }
     }
 
     /// Dates and prices the call at `time` instead of now, for a response that was saved.
@@ -98,7 +113,8 @@ impl<'a> CallBuilder<'a> {
         let Some(position) = Position::current(&dispatch) else {
             return Call { span: Span::none(), node: None };
         };
-        let Self { route, address, provider, model, request_body, time } = self;
+        let Self { route, address, provider, model, request_body, request_headers, secrets, time } =
+            self;
         let tree = position.tree;
 
         let read = |body| wire::read_request(route.format, body);
@@ -124,8 +140,10 @@ impl<'a> CallBuilder<'a> {
         }
         let mut tap = Box::new(Tap::new(route.format, record, request, time));
         tap.url_path = address.map(|address| address.path.into());
-        if let Some(content) = &tree.content {
-            tap.capture(content, request_body);
+        if let Some(capture) = tree.content.as_ref().and_then(|policy| tap.capture(policy)) {
+            let in_headers = request_headers.into_iter().flat_map(credentials::in_headers);
+            in_headers.chain(secrets).for_each(|secret| capture.secret(&secret));
+            request_body.into_iter().for_each(|body| capture.request(body));
         }
         let node = Node::open_call(tree, position.node.clone(), span.id(), tap);
         if let Some(id) = span.id() {

@@ -1,6 +1,10 @@
 //! Wrapping a call: the span, and the tap that every client adapter shares.
 
+#[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+mod adapted;
+mod address;
 mod builder;
+mod credentials;
 mod spans;
 mod stream;
 mod tap;
@@ -11,6 +15,8 @@ use http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use tracing::Span;
 
+#[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+pub(crate) use address::Url;
 pub use builder::CallBuilder;
 pub use spans::{agent_span, tool_span};
 pub use stream::{MeteredBytes, MeteredChunks};
@@ -56,7 +62,7 @@ impl Call {
     }
 
     /// Describes the call that an HTTP request makes, or gives `None` if it is not an LLM call.
-    pub fn for_request<'a>(method: &str, url: &'a str) -> Option<CallBuilder<'a>> {
+    pub fn for_request(method: &str, url: &str) -> Option<CallBuilder<'static>> {
         CallBuilder::for_request(method, url)
     }
 
@@ -109,13 +115,14 @@ impl Call {
         self.finish();
     }
 
-    /// Passes on a stream of `Result`s of bytes, and finishes the call when it ends or is dropped.
+    /// Passes on a stream of `Result`s of bytes, and finishes the call at the response's last
+    /// event, or when the stream ends or is dropped.
     pub fn bytes<S>(self, stream: S) -> MeteredBytes<S> {
         MeteredBytes::new(self, stream)
     }
 
-    /// Passes on a stream of `Result`s of typed [chunks](Self::chunk), and finishes the call when it
-    /// ends or is dropped.
+    /// Passes on a stream of `Result`s of typed [chunks](Self::chunk), and finishes the call at
+    /// the response's last event, or when the stream ends or is dropped.
     pub fn chunks<S>(self, stream: S) -> MeteredChunks<S> {
         MeteredChunks::new(self, stream)
     }
@@ -138,20 +145,31 @@ impl Call {
         self.span = Span::none();
     }
 
+    /// As [`Call::feed`], and finishes the call at the response's last event: clients do not read
+    /// past that, and applications may keep the stream long after.
+    pub(crate) fn pass(&mut self, bytes: &[u8]) {
+        if self.take_output(|tap| tap.feed(bytes)) {
+            self.end(Ending::Complete);
+        }
+    }
+
     fn with_tap(&mut self, work: impl FnOnce(&mut Tap)) {
         if let Some(node) = &self.node {
             node.with_tap(|tap, _| work(tap));
         }
     }
 
-    /// `read` returns how many chunks of output it completed.
-    fn take_output(&mut self, read: impl FnOnce(&mut Tap) -> usize) {
+    /// `read` returns how many chunks of output it completed. Says whether the response is over.
+    fn take_output(&mut self, read: impl FnOnce(&mut Tap) -> usize) -> bool {
+        let mut is_over = false;
         if let Some(node) = &self.node {
             node.with_tap(|tap, started| {
                 let chunks = read(tap);
                 tap.time_chunks(chunks, started, node.tree());
+                is_over = tap.is_over();
             });
         }
+        is_over
     }
 }
 

@@ -48,7 +48,7 @@ where
         });
         *this.is_flowing = true;
         match &item {
-            Some(Ok(bytes)) => this.call.feed(bytes.as_ref()),
+            Some(Ok(bytes)) => this.call.pass(bytes.as_ref()),
             Some(Err(_)) => this.call.end(Ending::Failed("connection")),
             None => this.call.end(Ending::Complete),
         }
@@ -109,7 +109,9 @@ where
         match &item {
             Some(Ok(chunk)) => {
                 this.progress.last_was_error = false;
-                this.progress.call.chunk(chunk);
+                if this.progress.call.take_output(|tap| tap.chunk(chunk)) {
+                    this.progress.end(Ending::Complete);
+                }
             }
             Some(Err(_)) => this.progress.last_was_error = true,
             None => this.progress.end(Ending::Complete),

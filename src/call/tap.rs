@@ -11,21 +11,21 @@ use crate::{
     layer::{Ending, Tree},
     meter::{Description, Meter, Sighting, Timing},
     record::{CostSource, Name, Outcome, Record, Source, State, Unreadable, Usage},
-    wire::{End, Format, Reading, RequestFacts, Scanner},
+    wire::{End, Format, Reading, RequestFacts, Scanner, accepts_include_usage},
 };
 
 pub(crate) struct Tap {
     pub(crate) record: Record,
     pub(super) url_path: Option<Name>,
     pub(super) own_counts: Option<Usage>,
-    format: Format,
-    request: RequestFacts,
+    pub(super) format: Format,
+    pub(super) request: RequestFacts,
     time: Option<Timestamp>,
     scanner: Scanner,
     has_body: bool,
     /// Our own reading failed.
     gave_up: bool,
-    capture: Option<Box<Capture>>,
+    pub(super) capture: Option<Box<Capture>>,
     /// Reused for each typed chunk.
     json: Vec<u8>,
     first_chunk: Option<Duration>,
@@ -56,15 +56,14 @@ impl Tap {
         }
     }
 
-    pub(super) fn capture(&mut self, policy: &Content, request_body: Option<&[u8]>) {
+    pub(super) fn capture(&mut self, policy: &Content) -> Option<&mut Capture> {
         let dialect = match self.format {
             Format::OpenAiChat => Dialect::OpenAiChat,
             Format::OpenAiResponses => Dialect::OpenAiResponses,
             Format::Anthropic => Dialect::Anthropic,
-            _ => return,
+            _ => return None,
         };
-        let capture = self.capture.insert(Box::new(Capture::new(policy.clone(), dialect)));
-        request_body.into_iter().for_each(|body| capture.request(body));
+        Some(self.capture.insert(Box::new(Capture::new(policy.clone(), dialect))))
     }
 
     pub(crate) fn give_up(&mut self) {
@@ -85,14 +84,26 @@ impl Tap {
     }
 
     pub(super) fn chunk(&mut self, chunk: &impl Serialize) -> usize {
-        self.has_body = true;
-        self.json.clear();
+        let mut json = std::mem::take(&mut self.json);
+        json.clear();
         // What was written of a chunk that fails to serialize is then a malformed event.
-        let _ = serde_json::to_writer(&mut self.json, chunk);
+        let _ = serde_json::to_writer(&mut json, chunk);
+        let outputs = self.event(&json);
+        self.json = json;
+        outputs
+    }
+
+    pub(super) fn event(&mut self, json: &[u8]) -> usize {
+        self.has_body = true;
         if let Some(capture) = &mut self.capture {
-            capture.event(&self.json);
+            capture.event(json);
         }
-        if self.gave_up { 0 } else { self.scanner.event(&self.json) }
+        if self.gave_up { 0 } else { self.scanner.event(json) }
+    }
+
+    /// Whether the response's last event has passed.
+    pub(super) fn is_over(&mut self) -> bool {
+        self.scanner.has_ended()
     }
 
     /// Reads the clock only for the first chunk, unless every gap is wanted.
@@ -183,10 +194,14 @@ fn warn_if_usage_was_not_sent(record: &Record, meter: &Meter) {
     if (record.state, record.outcome) != (State::Unreported, Outcome::Ok) {
         return;
     }
-    let host = record.server_address.as_deref();
+    let (host, port) = (record.server_address.as_deref(), record.server_port);
     meter.vitals.warn_once(("no usage", host), || {
         let cause = "a stream ended without usage, so the call is `unreported`. Send `stream_options.include_usage`";
-        match host {
+        // Where the host is settled already, listing it would change nothing.
+        let is_settled = |host: &&str| {
+            meter.prices.include_usage(host, port).is_some() || accepts_include_usage(host, port)
+        };
+        match host.filter(|host| !is_settled(host)) {
             Some(host) => format!(
                 "{cause}, or let the adapter do so: add this to the file that TRACING_LLM_PRICES names:\n\
                  [[plan]]\nhost = {host:?}\ninclude_usage = true"

@@ -2,7 +2,7 @@
 
 use std::{
     iter, mem,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, Weak},
     time::Instant,
 };
 
@@ -59,6 +59,8 @@ struct Progress {
     attempts: Attempts,
     beneath: Beneath,
     has_child_process: bool,
+    /// Kept only by the spans that we open ourselves.
+    last_child: Weak<Node>,
 }
 
 impl Node {
@@ -69,15 +71,10 @@ impl Node {
         fields: Fields,
         tap: Option<Box<Tap>>,
     ) -> Arc<Self> {
-        let holds_parent = parent.as_ref().is_some_and(|parent| {
-            let mut parent = lock(&parent.state);
-            parent.holds += usize::from(parent.holds > 0);
-            parent.holds > 0
-        });
         Arc::new_cyclic(|node| Self {
             tree: Arc::clone(tree),
+            holds_parent: parent.as_ref().is_some_and(|parent| parent.adopt(node)),
             parent,
-            holds_parent,
             span,
             ticket: tree.register(node.clone()),
             time: Timestamp::now(),
@@ -95,6 +92,16 @@ impl Node {
         let mut fields = Fields::default();
         fields.operation.clone_from(&tap.record.operation);
         Self::open(tree, parent, span, fields, Some(tap))
+    }
+
+    /// Says whether this node will wait for `child`.
+    fn adopt(&self, child: &Weak<Self>) -> bool {
+        let mut state = lock(&self.state);
+        if state.tap.is_some() {
+            state.last_child = Weak::clone(child);
+        }
+        state.holds += usize::from(state.holds > 0);
+        state.holds > 0
     }
 
     pub(crate) fn tree(&self) -> &Tree {
@@ -132,6 +139,22 @@ impl Node {
         if contained(|| self.try_end(ending, inspect)).is_none() {
             self.tree.meter.lose_call();
         }
+    }
+
+    /// Ends a call's span as a mere scope: another tap has its response.
+    #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+    pub(crate) fn withdraw(&self) {
+        let mut state = lock(&self.state);
+        (state.tap, state.fields.operation) = (None, None);
+        drop(state);
+        self.end(Ending::Complete, |_| {});
+    }
+
+    /// Ends the span that a client opened beneath this call, and keeps open past its response.
+    #[cfg(feature = "genai")]
+    pub(crate) fn end_last_child(&self) {
+        let child = lock(&self.state).last_child.upgrade();
+        child.into_iter().for_each(|child| child.end(Ending::Complete, |_| {}));
     }
 
     fn try_end(&self, ending: Ending, inspect: impl FnOnce(&Record)) {

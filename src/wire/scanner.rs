@@ -55,6 +55,12 @@ impl Scanner {
         self.framing.is_stream().unwrap_or(self.head.promises_stream)
     }
 
+    /// Whether the response has said that it is over, so that later bytes would change nothing.
+    pub(crate) fn has_ended(&mut self) -> bool {
+        // Each image of a stream has a `completed` event of its own.
+        self.events.tally().ended && self.format != Format::OpenAiImages
+    }
+
     pub(crate) fn finish(mut self, end: End) -> Reading {
         self.framing.flush(&mut self.events);
         let is_stream = self.is_stream();

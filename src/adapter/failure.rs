@@ -1,0 +1,55 @@
+//! The fixed code for a client's error. Its text is never recorded.
+
+use std::{error::Error, io, iter};
+
+use crate::record::NOT_SENT;
+
+pub(super) const CONNECTION: &str = "connection";
+pub(super) const TIMEOUT: &str = "timeout";
+
+/// For an error from sending a request or from reading its response.
+pub(super) fn code(error: &(dyn Error + 'static)) -> &'static str {
+    let causes = || iter::successors(Some(error), |error| (*error).source());
+    if causes().any(never_left) {
+        NOT_SENT
+    } else if causes().any(is_timeout) {
+        TIMEOUT
+    } else {
+        CONNECTION
+    }
+}
+
+fn never_left(error: &(dyn Error + 'static)) -> bool {
+    #[cfg(feature = "reqwest")]
+    if error.downcast_ref().is_some_and(reqwest::Error::is_builder) {
+        return true;
+    }
+    error.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
+        || has_kind(error, io::ErrorKind::ConnectionRefused)
+}
+
+/// Each client has a timeout type of its own, most of them private, so their wording has to do.
+fn is_timeout(error: &(dyn Error + 'static)) -> bool {
+    let says_so = |text: String| text.ends_with("timed out") || text == "deadline has elapsed";
+    has_kind(error, io::ErrorKind::TimedOut) || says_so(error.to_string())
+}
+
+fn has_kind(error: &(dyn Error + 'static), kind: io::ErrorKind) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == kind)
+}
+
+/// For the error of a service or a body, which need not implement [`Error`].
+#[cfg(any(feature = "bedrock", feature = "reqwest", feature = "tower"))]
+pub(super) fn code_of_any(error: &dyn std::any::Any) -> &'static str {
+    #[cfg(feature = "reqwest")]
+    if let Some(error) = error.downcast_ref::<reqwest::Error>() {
+        return code(error);
+    }
+    if let Some(error) = error.downcast_ref::<Box<dyn Error + Send + Sync>>() {
+        code(&**error)
+    } else if let Some(error) = error.downcast_ref::<hyper_util::client::legacy::Error>() {
+        code(error)
+    } else {
+        error.downcast_ref::<io::Error>().map_or(CONNECTION, |error| code(error))
+    }
+}

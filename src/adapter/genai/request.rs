@@ -1,0 +1,110 @@
+//! Opens a call from what genai is given, since it does not show the request that it makes.
+
+use genai::{
+    Headers, ServiceTarget,
+    adapter::AdapterKind,
+    chat::{ChatMessage, ChatOptions, ChatRequest, ChatRole, ToolCall},
+    embed::EmbedOptions,
+    resolver::AuthData,
+};
+use http::HeaderMap;
+use serde_json::{Value, json};
+
+use crate::{Call, CallBuilder, Format};
+
+pub(super) fn chat(
+    target: &ServiceTarget,
+    request: &ChatRequest,
+    options: Option<&ChatOptions>,
+    stream: bool,
+) -> Call {
+    let settings = json!({
+        "stream": stream,
+        "previous_response_id": request.previous_response_id,
+        "temperature": options.and_then(|options| options.temperature),
+        "top_p": options.and_then(|options| options.top_p),
+        "max_tokens": options.and_then(|options| options.max_tokens),
+        "seed": options.and_then(|options| options.seed),
+        "stop": options.map(|options| &options.stop_sequences),
+    });
+    let extra = options.and_then(|options| options.extra_headers.as_ref());
+    let (settings, headers) = (settings.to_string(), header_map(target, extra));
+    let builder = Call::builder(chat_format(target)).request_headers(&headers);
+    let mut call = start(builder.request_body(settings.as_bytes()), target);
+    call.with_capture(|capture| {
+        target.auth.single_key_value().into_iter().for_each(|key| capture.secret(&key));
+        capture.chat_request(json!({"messages": messages(request)}).to_string().as_bytes());
+    });
+    call
+}
+
+pub(super) fn embed(target: &ServiceTarget, options: Option<&EmbedOptions>) -> Call {
+    let format = match chat_format(target) {
+        Format::Gemini | Format::GeminiInteractions => Format::GeminiEmbeddings,
+        own @ (Format::Cohere | Format::Ollama) => own,
+        _ => Format::OpenAiEmbeddings,
+    };
+    let settings = json!({"dimensions": options.and_then(EmbedOptions::dimensions)}).to_string();
+    start(Call::builder(format).operation("embeddings").request_body(settings.as_bytes()), target)
+}
+
+fn start(builder: CallBuilder<'_>, target: &ServiceTarget) -> Call {
+    let url = match &target.auth {
+        AuthData::RequestOverride { url, .. } => url,
+        _ => target.endpoint.base_url(),
+    };
+    builder.url(url).model(target.model.model_name.namespace_and_name().1).start()
+}
+
+/// Should this be wrong for an adapter that genai adds, genai's own counts stand in.
+fn chat_format(target: &ServiceTarget) -> Format {
+    let model = target.model.model_name.as_str().to_ascii_lowercase();
+    match target.model.adapter_kind {
+        AdapterKind::OpenAIResp => Format::OpenAiResponses,
+        AdapterKind::Anthropic | AdapterKind::MiniMax => Format::Anthropic,
+        AdapterKind::Vertex if model.contains("claude") => Format::Anthropic,
+        AdapterKind::Baidu if model.contains("anthropic::") => Format::Anthropic,
+        AdapterKind::OpenCodeGo if model.contains("minimax-") => Format::Anthropic,
+        AdapterKind::Gemini | AdapterKind::Vertex => Format::Gemini,
+        AdapterKind::GeminiIx => Format::GeminiInteractions,
+        AdapterKind::Cohere => Format::Cohere,
+        AdapterKind::Ollama | AdapterKind::OllamaCloud => Format::Ollama,
+        // One of the two exists only with a feature of genai's.
+        kind if kind.as_lower_str().starts_with("bedrock") => Format::BedrockConverse,
+        _ => Format::OpenAiChat,
+    }
+}
+
+fn header_map(target: &ServiceTarget, extra: Option<&Headers>) -> HeaderMap {
+    let own = match &target.auth {
+        AuthData::RequestOverride { headers, .. } => Some(headers),
+        _ => None,
+    };
+    let typed = |(name, value): (&String, &String)| Some((name.parse().ok()?, value.parse().ok()?));
+    own.into_iter().chain(extra).flat_map(Headers::iter).filter_map(typed).collect()
+}
+
+/// In OpenAI Chat's shape.
+fn messages(request: &ChatRequest) -> Vec<Value> {
+    let system = request.system.iter().map(|text| json!({"role": "system", "content": text}));
+    system.chain(request.messages.iter().flat_map(message)).collect()
+}
+
+fn message(ChatMessage { role, content, .. }: &ChatMessage) -> Vec<Value> {
+    let role = match role {
+        ChatRole::System => "system",
+        ChatRole::User | ChatRole::Tool => "user",
+        ChatRole::Assistant => "assistant",
+    };
+    let results = content.tool_responses().into_iter().map(
+        |result| json!({"role": "tool", "tool_call_id": result.call_id, "content": result.content}),
+    );
+    let call = |call: &ToolCall| {
+        let function = json!({"name": call.fn_name, "arguments": call.fn_arguments.to_string()});
+        json!({"id": call.call_id, "function": function})
+    };
+    let calls: Vec<_> = content.tool_calls().into_iter().map(call).collect();
+    let own = (content.contains_text() || !calls.is_empty())
+        .then(|| json!({"role": role, "content": content.joined_texts(), "tool_calls": calls}));
+    results.chain(own).collect()
+}

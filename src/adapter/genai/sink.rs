@@ -1,0 +1,59 @@
+//! The frame sink that carries a stream's call. genai drops it with the stream, which ends the call.
+
+use std::sync::{Arc, Mutex};
+
+use genai::{
+    Error,
+    chat::{ChatFrameSink, FrameCtx, RawFrameRef, StreamEnd},
+};
+
+use super::outcome;
+use crate::{Call, sync::lock};
+
+pub(super) struct Sink {
+    call: Mutex<Option<Call>>,
+    /// The application's own.
+    next: Option<Arc<dyn ChatFrameSink>>,
+}
+
+impl Sink {
+    pub(super) fn new(next: Option<Arc<dyn ChatFrameSink>>) -> Self {
+        Self { call: Mutex::default(), next }
+    }
+
+    pub(super) fn hold(&self, call: Call) {
+        *lock(&self.call) = Some(call);
+    }
+
+    /// genai's span lasts as long as the stream, and the call must be recorded before that.
+    fn take(&self) -> Option<Call> {
+        let call = lock(&self.call).take();
+        call.inspect(Call::end_client_span)
+    }
+}
+
+impl ChatFrameSink for Sink {
+    fn on_frame(&self, context: &FrameCtx, frame: RawFrameRef<'_>) {
+        if let Some(call) = &mut *lock(&self.call) {
+            call.event(frame.data.as_bytes());
+        }
+        self.next.iter().for_each(|next| next.on_frame(context, frame));
+    }
+
+    fn on_end(&self, context: &FrameCtx, end: &StreamEnd) {
+        if let Some(call) = self.take() {
+            call.usage(end.captured_usage.as_ref().map(outcome::usage).unwrap_or_default());
+        }
+        self.next.iter().for_each(|next| next.on_end(context, end));
+    }
+
+    fn on_error(&self, context: &FrameCtx, error: &Error) {
+        // After any other error the stream goes on, and its usage may still come.
+        if matches!(error, Error::WebStream { .. } | Error::HttpError { .. })
+            && let Some(mut call) = self.take()
+        {
+            outcome::fail(&mut call, error);
+        }
+        self.next.iter().for_each(|next| next.on_error(context, error));
+    }
+}

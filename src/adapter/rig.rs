@@ -1,0 +1,168 @@
+//! Meters what [rig](https://docs.rs/rig-core)'s providers send, and so its agents too.
+//!
+//! ```
+//! use rig_core::providers::openai::OpenAI;
+//!
+//! let openai = OpenAI::new("key").with_http(tracing_llm::rig::meter(rig_reqwest::shared()));
+//! ```
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use futures_core::Stream;
+use http::{Request, Response};
+use rig_http::http_client::{
+    BoxedStream, DynHttpClient, Error, HttpClientExt, LazyBody, MultipartForm, Result,
+    StreamingResponse, multipart::PartContent,
+};
+
+use super::{
+    exchange::{Exchange, Outgoing, restate_length},
+    failure,
+};
+use crate::{CallBuilder, call::Url};
+
+/// Wraps one of rig's transports, for a provider's `with_http` or `connect`.
+pub fn meter(http: impl HttpClientExt + 'static) -> MeteredClient {
+    MeteredClient(DynHttpClient::new(http))
+}
+
+/// The transport that [`meter`] returns.
+#[derive(Clone, Debug)]
+pub struct MeteredClient(DynHttpClient);
+
+// Each call opens when its future is first polled, which rig does inside its own span.
+impl HttpClientExt for MeteredClient {
+    fn send<T, U>(
+        &self,
+        request: Request<T>,
+    ) -> impl Future<Output = Result<Response<LazyBody<U>>>> + Send + 'static
+    where
+        T: Into<Bytes> + Send,
+        U: From<Bytes> + Send + 'static,
+    {
+        let (http, mut request) = (self.0.clone(), request.map(Into::into));
+        async move {
+            let Some(exchange) = open(&mut request) else { return http.send(request).await };
+            respond(exchange, http.send(request), whole).await
+        }
+    }
+
+    fn send_multipart<U>(
+        &self,
+        request: Request<MultipartForm>,
+    ) -> impl Future<Output = Result<Response<LazyBody<U>>>> + Send + 'static
+    where
+        U: From<Bytes> + Send + 'static,
+    {
+        let http = self.0.clone();
+        async move {
+            let Some(exchange) = open_form(&request) else {
+                return http.send_multipart(request).await;
+            };
+            respond(exchange, http.send_multipart(request), whole).await
+        }
+    }
+
+    async fn send_streaming<T>(&self, request: Request<T>) -> Result<StreamingResponse>
+    where
+        T: Into<Bytes> + Send,
+    {
+        let mut request = request.map(Into::into);
+        let Some(exchange) = open(&mut request) else {
+            return self.0.send_streaming(request).await;
+        };
+        let tap =
+            |stream, exchange| Box::pin(Tapped { stream: Some(stream), exchange }) as BoxedStream;
+        respond(exchange, self.0.send_streaming(request), tap).await
+    }
+}
+
+fn open(request: &mut Request<Bytes>) -> Option<Exchange> {
+    let (exchange, asking) = Exchange::open(&Outgoing {
+        method: request.method(),
+        url: Url::of(request.uri(), request.uri().authority()),
+        headers: request.headers(),
+        body: Some(request.body()),
+    })?;
+    if let Some(body) = asking {
+        restate_length(request.headers_mut(), &body);
+        *request.body_mut() = body;
+    }
+    Some(exchange)
+}
+
+fn open_form(request: &Request<MultipartForm>) -> Option<Exchange> {
+    let url = Url::of(request.uri(), request.uri().authority());
+    let builder = CallBuilder::for_url(request.method().as_str(), &url)?;
+    let model = request.body().parts().iter().find(|part| part.name() == "model");
+    Exchange::of(match model.map(|part| part.content()) {
+        Some(PartContent::Text(model)) => builder.model(model).start(),
+        _ => builder.start(),
+    })
+}
+
+async fn respond<In, Out>(
+    mut exchange: Exchange,
+    response: impl Future<Output = Result<Response<In>>>,
+    tap: impl FnOnce(In, Exchange) -> Out,
+) -> Result<Response<Out>> {
+    let result = exchange.call.run(response).await;
+    let (mut head, body) = result.inspect_err(|error| fail(&mut exchange, error))?.into_parts();
+    exchange.head(&mut head);
+    Ok(Response::from_parts(head, tap(body, exchange)))
+}
+
+fn fail(exchange: &mut Exchange, error: &Error) {
+    match error {
+        // rig's transports turn every response but a success into this.
+        Error::InvalidStatusCodeWithDetails { status, headers, body } => {
+            exchange.call.head(*status, headers);
+            exchange.call.feed(body.as_bytes());
+            exchange.finish();
+        }
+        _ => exchange.fail(failure::code(error)),
+    }
+}
+
+fn whole<U: From<Bytes>>(body: LazyBody<Bytes>, mut exchange: Exchange) -> LazyBody<U> {
+    Box::pin(async move {
+        let bytes = body.await.inspect_err(|error| fail(&mut exchange, error))?;
+        let bytes = exchange.pass(bytes).unwrap_or_default();
+        Ok(U::from(match exchange.finish() {
+            Some(rest) => [bytes, rest].concat().into(),
+            None => bytes,
+        }))
+    })
+}
+
+struct Tapped {
+    /// `None` once it has ended.
+    stream: Option<BoxedStream>,
+    exchange: Exchange,
+}
+
+impl Stream for Tapped {
+    type Item = Result<Bytes>;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = self.get_mut();
+        while let Some(stream) = &mut this.stream {
+            match ready!(stream.as_mut().poll_next(context)) {
+                Some(Ok(bytes)) => {
+                    let Some(bytes) = this.exchange.pass(bytes) else { continue };
+                    return Poll::Ready(Some(Ok(bytes)));
+                }
+                Some(Err(error)) => {
+                    fail(&mut this.exchange, &error);
+                    return Poll::Ready(Some(Err(error)));
+                }
+                None => this.stream = None,
+            }
+        }
+        Poll::Ready(this.exchange.finish().map(Ok))
+    }
+}

@@ -1,0 +1,64 @@
+//! Where a request goes.
+
+use std::borrow::Cow;
+
+use http::{Uri, uri::Authority};
+
+use crate::record::Name;
+
+/// A URL's parts, borrowed from whichever type a client keeps them in.
+pub(crate) struct Url<'a> {
+    pub(crate) password: Option<&'a str>,
+    /// Empty if the request names none.
+    pub(crate) host: &'a str,
+    pub(crate) port: Option<u16>,
+    pub(crate) path: &'a str,
+    pub(crate) query: &'a str,
+}
+
+/// A URL without its credentials and its query, which we never keep.
+pub(super) struct Address {
+    pub(super) host: Name,
+    pub(super) port: Option<u16>,
+    pub(super) path: String,
+}
+
+impl<'a> Url<'a> {
+    pub(crate) fn of(uri: &'a Uri, authority: Option<&'a Authority>) -> Self {
+        let usual_port = match uri.scheme_str() {
+            Some("https") => Some(443),
+            Some("http") => Some(80),
+            _ => None,
+        };
+        let user = authority.and_then(|authority| Some(authority.as_str().rsplit_once('@')?.0));
+        Self {
+            password: user.map(|user| user.split_once(':').map_or(user, |(_, password)| password)),
+            host: authority.map_or("", Authority::host),
+            port: authority.and_then(Authority::port_u16).or(usual_port),
+            path: uri.path(),
+            query: uri.query().unwrap_or_default(),
+        }
+    }
+
+    /// Shows `read` the parts of an absolute URL.
+    pub(super) fn parse<T>(text: &str, read: impl FnOnce(&Url<'_>) -> T) -> Option<T> {
+        let text = text.split_once('#').map_or(text, |(text, _)| text);
+        // People type queries that `Uri` would refuse.
+        let (text, query) = text.split_once('?').unwrap_or((text, ""));
+        let uri: Uri = text.parse().ok()?;
+        Some(read(&Url { query, ..Url::of(&uri, Some(uri.authority()?)) }))
+    }
+
+    pub(super) fn host(&self) -> Cow<'a, str> {
+        let host = self.host.trim_matches(['[', ']']).trim_end_matches('.');
+        match host.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            true => host.to_ascii_lowercase().into(),
+            false => host.into(),
+        }
+    }
+
+    pub(super) fn address(&self) -> Option<Address> {
+        let host = Name::non_empty(&self.host())?;
+        Some(Address { host, port: self.port, path: self.path.to_owned() })
+    }
+}

@@ -1,0 +1,85 @@
+//! Finds a request's credentials, so that captured content can have them masked.
+
+use http::{HeaderMap, HeaderValue, header};
+
+use super::address::Url;
+
+/// How the names of headers and query parameters that hold credentials end.
+const ENDINGS: [&str; 10] = [
+    "authorization",
+    "auth",
+    "key",
+    "token",
+    "secret",
+    "password",
+    "credential",
+    "signature",
+    "sig",
+    "jwt",
+];
+
+/// Keys that open nothing.
+const ORDINARY: [&str; 3] = ["idempotency", "cache", "page"];
+
+fn is_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
+        && !ORDINARY.iter().any(|word| name.contains(word))
+}
+
+pub(super) fn in_url<'a>(url: &Url<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
+    let parameters = url.query.split('&').filter_map(|parameter| parameter.split_once('='));
+    // `code` is the key of an Azure function.
+    let keys = parameters.filter(|(name, _)| is_credential(name) || *name == "code");
+    url.password.into_iter().chain(keys.map(|(_, value)| value))
+}
+
+pub(super) fn in_headers(headers: &HeaderMap) -> impl Iterator<Item = String> {
+    let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
+    let secret = headers.iter().filter(|(name, value)| {
+        value.is_sensitive() || *name == header::COOKIE || is_credential(name.as_str())
+    });
+    secret.map(move |(_, value)| text(value)).flat_map(|value| {
+        let password = basic_password(&value);
+        [value].into_iter().chain(password)
+    })
+}
+
+/// reqwest moves a URL's password into such a header.
+fn basic_password(value: &str) -> Option<String> {
+    let (_, encoded) =
+        value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    let pair = String::from_utf8(aws_smithy_types::base64::decode(encoded.trim()).ok()?).ok()?;
+    let (user, password) = pair.split_once(':')?;
+    Some(if password.is_empty() { user } else { password }.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_gives_its_password_and_keys_but_no_ordinary_value() {
+        let url =
+            "https://me:pw@host/v1?api-version=2024&alt=sse&key=k1&accessToken=k2&pageToken=p#f";
+        let found = Url::parse(url, |url| in_url(url).collect::<Vec<_>>().join(" "));
+        assert_eq!(found.as_deref(), Some("pw k1 k2"));
+    }
+
+    #[test]
+    fn headers_give_their_keys_but_no_ordinary_value() {
+        let headers = [
+            ("authorization", "Basic bWU6aHVudGVyMg=="),
+            ("x-goog-api-key", "k1"),
+            ("helicone-auth", "Bearer k2"),
+            ("idempotency-key", "order-7"),
+            ("anthropic-version", "2023-06-01"),
+        ];
+        let headers: HeaderMap = headers
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+            .collect();
+        let found: Vec<_> = in_headers(&headers).collect();
+        assert_eq!(found, ["Basic bWU6aHVudGVyMg==", "hunter2", "k1", "Bearer k2"]);
+    }
+}
