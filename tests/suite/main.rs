@@ -4,6 +4,7 @@
 
 mod call;
 mod cli;
+mod clients;
 mod delivery;
 mod grpc;
 mod identity;
@@ -14,7 +15,7 @@ mod nesting;
 mod privacy;
 mod samples;
 mod spans;
-mod subscribers;
 mod stack;
+mod subscribers;
 mod support;
 mod telemetry_page;

@@ -1,0 +1,53 @@
+//! With no adapter, the layer meters and repairs the spans of rig and genai.
+
+use tracing_llm::{Source, State};
+
+use super::{
+    driver::{APIS, Api, Client, Mode, Way, ways},
+    metered, records_of,
+    scripted::{Provider, Reply},
+};
+
+fn without_adapter(apis: &[Api], modes: &[Mode]) -> impl Iterator<Item = Way> + use<> {
+    let ways = ways(apis, modes).into_iter().map(|way| Way { has_adapter: false, ..way });
+    ways.filter(|way| matches!(way.client, Client::Rig | Client::Genai))
+}
+
+#[tokio::test]
+async fn spans_are_exported_with_integer_counts_current_names_and_a_cost() {
+    let metered = metered();
+    let provider = Provider::start([Reply::new(1210, 50).cached(1000, 200)]);
+    for way in without_adapter(&[Api::Messages], &[Mode::Whole, Mode::StreamWithUsage]) {
+        way.text(&provider.url).await;
+    }
+
+    assert_eq!(metered.counts(), provider.count());
+    assert!(metered.records().iter().all(|record| record.source == Source::Span));
+    let exported = metered.finish();
+    let calls: Vec<_> = exported.spans.iter().filter(|span| span.proto.name != "way").collect();
+    assert_eq!(calls.len(), 4);
+    for span in calls {
+        assert_eq!(span.attributes["gen_ai.usage.input_tokens"], 1210);
+        assert_eq!(span.attributes["gen_ai.usage.cache_write.input_tokens"], 200);
+        assert!(span.attributes.get("gen_ai.usage.cache_creation.input_tokens").is_none());
+        // 10 × $2 + 1,000 × $0.20 + 200 × $2.50 + 50 × $10, a million.
+        assert_eq!(span.attributes["gen_ai.usage.cost.amount"], 0.00122);
+    }
+}
+
+#[tokio::test]
+async fn what_a_span_says_is_counted_and_a_stream_that_says_nothing_is_unreported() {
+    let metered = metered();
+    let provider = Provider::start([Reply::new(100, 20)]);
+    for way in without_adapter(&APIS, &[Mode::Whole, Mode::Stream, Mode::StreamWithUsage]) {
+        way.text(&provider.url).await;
+
+        let [record] = &records_of(&metered, &way.to_string())[..] else { panic!("{way}") };
+        let expected = match way.mode {
+            Mode::Stream => (State::Unreported, None, None),
+            _ => (State::Measured, Some(100), Some(20)),
+        };
+        assert_eq!((record.state, record.input_tokens, record.output_tokens), expected, "{way}");
+    }
+    metered.finish();
+}
