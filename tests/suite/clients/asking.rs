@@ -1,10 +1,13 @@
 //! Asking a stream for its usage: the only change ever made to traffic.
 
+use http_body_util::BodyExt;
+use hyper_util::{client::legacy, rt::TokioExecutor};
 use serde_json::{Value, json};
-use tracing_llm::{Builder, Plan, Prices, State};
+use tower::{Layer, ServiceExt};
+use tracing_llm::{Builder, Plan, Prices, State, tower::MeterLayer};
 
 use super::{
-    driver::{APIS, Api, Mode, http, http_builder, middleware_client, ways},
+    driver::{APIS, Api, Client, Mode, http, http_builder, middleware_client, ways},
     metered,
     scripted::{self, Provider, Reply},
 };
@@ -92,7 +95,7 @@ async fn every_adapter_asks_chat_streams_alone_and_only_while_that_is_on() {
             let body: Value = serde_json::from_slice(&provider.requests()[0].body).unwrap();
             // rig asks by itself.
             let asks = (way.api, way.mode) == (Api::Chat, Mode::Stream)
-                && (is_on || way.client == super::driver::Client::Rig);
+                && (is_on || way.client == Client::Rig);
             let expected = if asks { json!({"include_usage": true}) } else { Value::Null };
             assert_eq!(body["stream_options"], expected, "{way}");
         }
@@ -120,5 +123,24 @@ async fn the_application_gets_every_chunk_but_the_one_that_we_caused() {
         assert_eq!(response.headers().contains_key("content-length"), length.is_some());
         assert_eq!(response.text().await.unwrap(), expected);
     }
+    assert_eq!(metered.counts(), (2, Some(200), Some(40)));
+}
+
+#[tokio::test]
+async fn tower_asks_in_each_kind_of_body_that_it_can_read() {
+    let (metered, provider) = (metered(), Provider::start([Reply::new(100, 20)]));
+    let request = || http::Request::post(format!("{}/v1/chat/completions", provider.url));
+    let hyper = legacy::Client::builder(TokioExecutor::new()).build_http();
+    let response =
+        MeterLayer::new().layer(hyper).oneshot(request().body(STREAM.to_owned()).unwrap());
+    response.await.unwrap().collect().await.unwrap();
+
+    let reqwest = tower::service_fn(async |request: http::Request<reqwest::Body>| {
+        http().execute(request.try_into()?).await.map(http::Response::from)
+    });
+    let response = MeterLayer::new().layer(reqwest).oneshot(request().body(STREAM.into()).unwrap());
+    response.await.unwrap().collect().await.unwrap();
+
+    assert!(provider.requests().iter().all(|request| request.body == ASKING));
     assert_eq!(metered.counts(), (2, Some(200), Some(40)));
 }

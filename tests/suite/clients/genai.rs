@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use axum::{Json, Router};
 use futures::StreamExt;
 use genai::{
-    Client, ClientBuilder, ServiceTarget,
+    Client, ClientBuilder, ModelIden, ServiceTarget,
+    adapter::AdapterKind,
     chat::{ChatOptions, ChatRequest, CollectorSink},
     resolver::Endpoint,
 };
+use serde_json::json;
 use tracing_llm::genai::{MeteredClient, meter};
 
 use super::{
@@ -15,6 +18,7 @@ use super::{
     metered,
     scripted::{Provider, Reply},
 };
+use crate::support::{Server, responses::sse};
 
 fn start(
     configure: impl FnOnce(ClientBuilder) -> ClientBuilder,
@@ -120,5 +124,37 @@ async fn an_embedding_is_one_call() {
             (Some("embeddings"), Some(100))
         );
         metered.finish();
+    }
+}
+
+#[tokio::test]
+async fn gemini_and_ollama_are_read_in_their_own_formats() {
+    let gemini = json!({
+        "candidates": [{"content": {"role": "model", "parts": [{"text": "Hi"}]}, "finishReason": "STOP"}],
+        "usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 20, "totalTokenCount": 120},
+    });
+    let ollama = json!({
+        "model": "scripted", "message": {"role": "assistant", "content": "Hi"}, "done": true,
+        "prompt_eval_count": 100, "eval_count": 20,
+    });
+    for (kind, body, stream) in [
+        (AdapterKind::Gemini, gemini.clone(), sse(&gemini)),
+        (AdapterKind::Ollama, ollama.clone(), format!("{ollama}\n")),
+    ] {
+        let whole = Server::start(Router::new().fallback(async move || Json(body.clone())));
+        let streaming = Server::start(Router::new().fallback(async move || stream.clone()));
+        for metered in super::with_spans_on_and_off() {
+            let (client, target, _) = start(|builder| builder);
+            let at = |server: &Server| ServiceTarget {
+                endpoint: Endpoint::from_owned(format!("{}/", server.url)),
+                model: ModelIden::new(kind, "scripted"),
+                ..target.clone()
+            };
+            client.exec_chat(at(&whole), hi(), None).await.unwrap();
+            client.exec_chat_stream(at(&streaming), hi(), None).await.unwrap().stream.count().await;
+
+            assert_eq!(metered.counts(), (2, Some(200), Some(40)), "{kind}");
+            assert_eq!(metered.total().measured, 2, "{kind}");
+        }
     }
 }

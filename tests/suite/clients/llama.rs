@@ -57,10 +57,7 @@ async fn our_counts_equal_the_servers_own_through_every_client() {
     // Its types require fields that llama.cpp's Responses API leaves out.
     ways.retain(|way| (way.client, way.api) != (Client::AsyncOpenAi, Api::Responses));
     for way in &ways {
-        let text = match way.ask(&url).await {
-            Ok(answer) => answer.text,
-            Err(error) => format!("FAILED {error}"),
-        };
+        let text = way.text(&url).await;
         let total = metered.total();
         let fresh_input = total.input_tokens.unwrap() - total.cache_read_tokens.unwrap_or(0);
         println!("{way}: {text:?}");

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody};
+use rig_core::http_client::{HttpClientExt, MultipartForm};
 use tower::{Layer, ServiceExt, service_fn};
 use tracing_llm::{
     Outcome, State,
@@ -18,7 +19,7 @@ use super::{
     metered,
     scripted::{Provider, Reply, Twist},
 };
-use crate::support::responses::chat;
+use crate::support::{Server, responses::chat};
 
 #[tokio::test]
 async fn a_reqwest_response_keeps_all_that_it_had() {
@@ -143,4 +144,22 @@ async fn a_body_of_known_length_need_not_be_polled_past_its_last_byte() {
 
         assert_eq!((metered.record().state, metered.record().outcome), (state, Outcome::Ok));
     }
+}
+
+#[tokio::test]
+async fn a_form_that_rig_sends_is_a_call_with_its_model() {
+    const TRANSCRIPT: &str = r#"{"text": "Hi", "usage": {"input_tokens": 14, "output_tokens": 3}}"#;
+    let metered = metered();
+    let server = Server::start(axum::Router::new().fallback(async |_: Bytes| TRANSCRIPT));
+    let form = MultipartForm::new().text("language", "en").text("model", "scripted");
+    let request =
+        Request::post(format!("{}/v1/audio/transcriptions", server.url)).body(form).unwrap();
+    let client = tracing_llm::rig::meter(rig_reqwest::ReqwestClient::from(http()));
+
+    assert_eq!(
+        client.send_multipart::<Bytes>(request).await.unwrap().into_body().await.unwrap(),
+        TRANSCRIPT
+    );
+    assert_eq!(metered.counts(), (1, Some(14), Some(3)));
+    assert_eq!(metered.record().request_model.as_deref(), Some("scripted"));
 }
