@@ -6,7 +6,7 @@ use std::{
     thread,
 };
 
-const ROLE: &str = "TRACING_LLM_TEST_ROLE";
+pub const ROLE: &str = "TRACING_LLM_TEST_ROLE";
 
 /// What [`child`] was given, if this process is such a child.
 pub fn role() -> Option<String> {

@@ -1,0 +1,78 @@
+//! Two subscribers that export to nowhere: one with the layer, one with the usual bridge alone.
+
+use std::time::Duration;
+
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::{
+    error::OTelSdkResult,
+    metrics::{SdkMeterProvider, Temporality, data::ResourceMetrics, exporter::PushMetricExporter},
+    trace::{BatchSpanProcessor, SdkTracerProvider, SpanData, SpanExporter},
+};
+use tracing::{Dispatch, level_filters::LevelFilter};
+use tracing_llm::LlmSpanProcessor;
+use tracing_subscriber::{Layer, layer::SubscriberExt, registry};
+
+pub struct Pipeline {
+    pub dispatch: Dispatch,
+    pub traces: SdkTracerProvider,
+}
+
+impl Pipeline {
+    pub fn with_layer() -> Self {
+        let processor = LlmSpanProcessor::new(BatchSpanProcessor::builder(Nowhere).build());
+        let traces = SdkTracerProvider::builder().with_span_processor(processor).build();
+        let builder =
+            tracing_llm::builder().ignore_env().tracer_provider(&traces).meter_provider(&meters());
+        let (layer, telemetry) = builder.build().unwrap();
+        std::mem::forget(telemetry);
+        Self { dispatch: registry().with(layer).into(), traces }
+    }
+
+    /// With the bridge's optional attributes off, as the layer has them.
+    pub fn by_hand() -> Self {
+        let traces = SdkTracerProvider::builder().with_batch_exporter(Nowhere).build();
+        let bridge = tracing_opentelemetry::layer()
+            .with_tracer(traces.tracer("by-hand"))
+            .with_location(false)
+            .with_threads(false)
+            .with_tracked_inactivity(false);
+        Self { dispatch: registry().with(bridge.with_filter(LevelFilter::INFO)).into(), traces }
+    }
+
+    /// Does `work` with 500 numbers, then waits until the export thread has dealt with its spans.
+    pub fn batch(&self, work: impl FnMut(usize)) {
+        tracing::dispatcher::with_default(&self.dispatch, || (0..500).for_each(work));
+        self.traces.force_flush().unwrap();
+    }
+}
+
+pub fn meters() -> SdkMeterProvider {
+    SdkMeterProvider::builder().with_periodic_exporter(Nowhere).build()
+}
+
+#[derive(Debug)]
+struct Nowhere;
+
+impl SpanExporter for Nowhere {
+    async fn export(&self, _: Vec<SpanData>) -> OTelSdkResult {
+        Ok(())
+    }
+}
+
+impl PushMetricExporter for Nowhere {
+    async fn export(&self, _: &ResourceMetrics) -> OTelSdkResult {
+        Ok(())
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        Ok(())
+    }
+
+    fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
+        Ok(())
+    }
+
+    fn temporality(&self) -> Temporality {
+        Temporality::Cumulative
+    }
+}
