@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::{
     content::{Capture, Content, Dialect},
     layer::{Ending, Tree},
-    meter::{Description, Meter, Sighting, Timing},
+    meter::{Description, Sighting, Timing},
     record::{CostSource, Name, Outcome, Record, Source, State, Unreadable, Usage},
     wire::{End, Format, Reading, RequestFacts, Scanner, accepts_include_usage},
 };
@@ -123,7 +123,7 @@ impl Tap {
 
     pub(crate) fn finish(
         self: Box<Self>,
-        meter: &Meter,
+        tree: &Tree,
         ending: Ending,
         time: Timestamp,
         duration: Duration,
@@ -168,7 +168,7 @@ impl Tap {
             }
         }
         if is_stream && format == Format::OpenAiChat {
-            warn_if_usage_was_not_sent(&record, meter);
+            warn_if_usage_was_not_sent(&record, tree);
         }
 
         request.stream = request.stream.or(is_stream.then_some(true));
@@ -190,18 +190,19 @@ impl Tap {
     }
 }
 
-fn warn_if_usage_was_not_sent(record: &Record, meter: &Meter) {
+fn warn_if_usage_was_not_sent(record: &Record, tree: &Tree) {
     if (record.state, record.outcome) != (State::Unreported, Outcome::Ok) {
         return;
     }
     let (host, port) = (record.server_address.as_deref(), record.server_port);
-    meter.vitals.warn_once(("no usage", host), || {
+    tree.meter.vitals.warn_once(("no usage", host), || {
         let cause = "a stream ended without usage, so the call is `unreported`. Send `stream_options.include_usage`";
-        // Where the host is settled already, listing it would change nothing.
-        let is_settled = |host: &&str| {
-            meter.prices.include_usage(host, port).is_some() || accepts_include_usage(host, port)
+        let would_listing_help = |host: &&str| {
+            tree.ask_for_usage
+                && tree.meter.prices.include_usage(host, port).is_none()
+                && !accepts_include_usage(host, port)
         };
-        match host.filter(|host| !is_settled(host)) {
+        match host.filter(would_listing_help) {
             Some(host) => format!(
                 "{cause}, or let the adapter do so: add this to the file that TRACING_LLM_PRICES names:\n\
                  [[plan]]\nhost = {host:?}\ninclude_usage = true"

@@ -182,7 +182,7 @@ impl Node {
         drop(state);
 
         let (mut sighting, description) = match tap {
-            Ok(tap) => tap.finish(meter, ending, self.time, duration),
+            Ok(tap) => tap.finish(&self.tree, ending, self.time, duration),
             Err(from_fields) => (from_fields, None),
         };
         let record = &mut sighting.record;

@@ -53,6 +53,15 @@ async fn another_host_is_not_asked_and_one_warning_names_the_fix() {
 }
 
 #[tokio::test]
+async fn with_asking_off_the_warning_offers_no_plan() {
+    let metered = Metered::with(|builder| builder.ask_for_usage(false));
+    sent(UNKNOWN, STREAM, KEY).await;
+
+    let [warning] = &metered.warnings()[..] else { panic!("{:?}", metered.warnings()) };
+    assert!(warning.ends_with("Send `stream_options.include_usage`"), "{warning}");
+}
+
+#[tokio::test]
 async fn the_users_word_on_a_host_holds_either_way() {
     let prices = Prices::default().with_plan(Plan::host("llm.test").include_usage(true)).unwrap();
     let prices = prices.with_plan(Plan::host("ollama.localhost").include_usage(false)).unwrap();
