@@ -26,6 +26,7 @@ const NO_MODEL: &str = "<synthetic>";
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Line<'a> {
+    #[serde(default)]
     r#type: Name,
     timestamp: Option<Name>,
     uuid: Option<Name>,
@@ -69,13 +70,18 @@ struct Transcript<'a> {
     stem: Name,
     /// What the files beside sub-agents' transcripts say, by the agents' ids.
     kinds: HashMap<Name, Option<Name>>,
+    has_stray_usage: bool,
 }
 
 pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
-    let mut transcript = Transcript { log, stem: log.stem().into(), kinds: HashMap::new() };
+    let mut transcript =
+        Transcript { log, stem: log.stem().into(), kinds: HashMap::new(), has_stray_usage: false };
     let outcome =
         lines::each(log, found, &[r#""assistant""#], |text, found| transcript.line(text, found));
     drop_placeholders(found);
+    if transcript.has_stray_usage {
+        found.warnings.push("a line of an unknown type has usage, which is not counted".to_owned());
+    }
     outcome
 }
 
@@ -92,7 +98,10 @@ impl Transcript<'_> {
                 Ok(())
             }
             "session_meta" => Err(Fault::OtherTool(Tool::Codex.as_str())),
-            _ => Ok(()),
+            _ => {
+                self.has_stray_usage |= line.message.is_some_and(|message| message.usage.is_some());
+                Ok(())
+            }
         }
     }
 

@@ -22,7 +22,7 @@ pub(super) struct Findings {
     pub(super) warnings: Vec<String>,
     pub(super) unreadable_lines: u64,
     /// The first few of them, with their causes.
-    pub(super) skipped_lines: Vec<(u64, &'static str)>,
+    pub(super) skipped_lines: Vec<(u64, String)>,
     /// Ids for the notes of unreadable lines that seem to have been calls.
     pub(super) lost_calls: Vec<Name>,
     pub(super) is_unfinished: bool,
@@ -91,10 +91,10 @@ impl Findings {
         }
     }
 
-    pub(super) fn skip_line(&mut self, number: u64, cause: &'static str) {
+    pub(super) fn skip_line(&mut self, number: u64, cause: &str) {
         self.unreadable_lines += 1;
         if self.skipped_lines.len() < Imported::MAX_LISTED {
-            self.skipped_lines.push((number, cause));
+            self.skipped_lines.push((number, cause.to_owned()));
         }
     }
 

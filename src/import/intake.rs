@@ -94,7 +94,7 @@ impl Intake {
         result.unfinished_files += u64::from(found.is_unfinished);
         result.unreadable_lines += found.unreadable_lines;
         for (line, cause) in found.skipped_lines {
-            result.list(path, Some(line), cause.to_owned());
+            result.list(path, Some(line), cause);
         }
         if let Some(cause) = found.failure {
             result.skip_file(path, cause);

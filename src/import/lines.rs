@@ -14,7 +14,10 @@ pub(super) const MAX_BYTES: u64 = 64 << 20;
 
 /// Why a line gave nothing. The parser's own messages are not kept, since they quote the log.
 pub(super) enum Fault {
-    NotJson,
+    NotAnObject,
+    NotJson {
+        column: usize,
+    },
     /// More bytes could make it whole.
     CutShort,
     TooLong,
@@ -86,7 +89,8 @@ pub(super) fn each(
                     "it is a log of another tool: import {tool}"
                 )));
             }
-            Fault::NotJson => "it is not a JSON object",
+            Fault::NotAnObject => "it is not a JSON object",
+            Fault::NotJson { column } => &format!("its JSON is broken at column {column}"),
             Fault::CutShort => "it is cut short",
             Fault::TooLong => "it is longer than 64 MiB",
             Fault::Unfamiliar => "a field is missing, or is not of the expected type",
@@ -104,13 +108,16 @@ pub(super) fn each(
 /// Parses a JSON object.
 pub(super) fn object<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Fault> {
     if !text.starts_with('{') {
-        return Err(Fault::NotJson);
+        return Err(Fault::NotAnObject);
     }
     serde_json::from_str(text).map_err(|_| match serde_json::from_str::<IgnoredAny>(text) {
         Ok(_) => Fault::Unfamiliar,
+        Err(error) if error.is_eof() => Fault::CutShort,
         // A cut inside a number, as in `0.`, reads as a bad number and not as the end of the input.
-        Err(error) if error.is_eof() || error.column() >= text.len() => Fault::CutShort,
-        Err(_) => Fault::NotJson,
+        Err(error) if error.column() >= text.len() && text.ends_with(['.', 'e', 'E', '+', '-']) => {
+            Fault::CutShort
+        }
+        Err(error) => Fault::NotJson { column: error.column() },
     })
 }
 
@@ -128,6 +135,25 @@ pub(super) fn typed<'a, T: Deserialize<'a>>(
     match object(text) {
         Err(Fault::Unfamiliar) if !is_needed() => Ok(None),
         parsed => parsed.map(Some),
+    }
+}
+
+/// A number of tokens, which may be written with a decimal point.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub(super) struct Count(u64);
+
+impl TryFrom<f64> for Count {
+    type Error = &'static str;
+
+    fn try_from(number: f64) -> Result<Self, Self::Error> {
+        (number >= 0.0 && number.fract() == 0.0).then_some(Self(number as u64)).ok_or("not a count")
+    }
+}
+
+impl From<Count> for u64 {
+    fn from(count: Count) -> Self {
+        count.0
     }
 }
 

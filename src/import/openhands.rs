@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::{
     Findings, Log,
     findings::is_blank,
-    lines::{self, MAX_BYTES},
+    lines::{self, Count, MAX_BYTES},
 };
 use crate::{
     identity::is_unique_response_id,
@@ -49,17 +49,17 @@ struct Metrics {
 struct Tokens {
     model: Option<Name>,
     response_id: Option<Name>,
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    cache_read_tokens: Option<u64>,
-    cache_write_tokens: Option<u64>,
-    reasoning_tokens: Option<u64>,
+    prompt_tokens: Option<Count>,
+    completion_tokens: Option<Count>,
+    cache_read_tokens: Option<Count>,
+    cache_write_tokens: Option<Count>,
+    reasoning_tokens: Option<Count>,
 }
 
 #[derive(Deserialize)]
 struct Cost {
     model: Option<Name>,
-    cost: f64,
+    cost: Option<f64>,
     /// Seconds since the Unix epoch.
     timestamp: Option<f64>,
 }
@@ -122,9 +122,9 @@ fn parse(log: &Log) -> io::Result<Option<BaseState>> {
         Err(error) => Err(io::Error::other(format!(
             "{} at line {}, column {}",
             if error.is_data() {
-                "it is not the state of a conversation"
+                "a field is missing, or is not of the expected type,"
             } else {
-                "it is not JSON"
+                "its JSON is broken"
             },
             error.line(),
             error.column(),
@@ -142,9 +142,10 @@ impl Conversation<'_> {
 
         for (position, call) in calls.iter().enumerate() {
             let response_id = call.response_id.as_deref().and_then(Name::non_empty);
-            let counts = (call.prompt_tokens, call.completion_tokens);
+            let [prompt, _, _, completion, _] = call.counts();
+            let counts = (prompt, completion);
             let id = match &response_id {
-                Some(id) if is_unique_response_id(id) => found.id((id, call.prompt_tokens)),
+                Some(id) if is_unique_response_id(id) => found.id((id, prompt)),
                 Some(id) => found.id((&self.id, id, position, counts)),
                 None => found.id((&self.id, list, position, counts)),
             };
@@ -161,7 +162,7 @@ impl Conversation<'_> {
             if !is_blank(&usage) {
                 record.set_claimed_usage(usage);
             }
-            if let Some(cost) = cost.and_then(|cost| Usd::for_one_call(cost.cost)) {
+            if let Some(cost) = cost.and_then(|cost| Usd::for_one_call(cost.cost?)) {
                 record.set_cost(cost, CostSource::Provider);
             }
             found.add(record);
@@ -210,19 +211,29 @@ impl Metrics {
 }
 
 impl Tokens {
+    /// In the order of [`Usage::counts`].
+    fn counts(&self) -> [Option<u64>; 5] {
+        let counts = [
+            self.prompt_tokens,
+            self.cache_read_tokens,
+            self.cache_write_tokens,
+            self.completion_tokens,
+            self.reasoning_tokens,
+        ];
+        counts.map(|count| count.map(u64::from))
+    }
+
     fn size(&self) -> u128 {
-        [self.prompt_tokens, self.completion_tokens].into_iter().flatten().map(u128::from).sum()
+        let [prompt, _, _, completion, _] = self.counts();
+        prompt.into_iter().chain(completion).map(u128::from).sum()
     }
 
     fn usage(&self, is_acp: bool) -> Usage {
-        let (read, written) = (self.cache_read_tokens, self.cache_write_tokens);
+        let [prompt, read, written, completion, reasoning] = self.counts();
         let cached = read.unwrap_or(0).saturating_add(written.unwrap_or(0));
-        let with_cache = |prompt: u64| match is_acp || cached > prompt {
-            true => prompt.saturating_add(cached),
-            false => prompt,
-        };
-        let input = self.prompt_tokens.map(with_cache);
-        Usage::from_counts([input, read, written, self.completion_tokens, self.reasoning_tokens])
+        let left_out = if is_acp || Some(cached) > prompt { cached } else { 0 };
+        let input = prompt.map(|prompt| prompt.saturating_add(left_out));
+        Usage::from_counts([input, read, written, completion, reasoning])
     }
 }
 

@@ -113,7 +113,7 @@ impl Rollout<'_> {
         }
         let response_id = line.response_id.as_deref().and_then(Name::non_empty);
         let id = self.family.call_id(response_id.as_deref().unwrap_or(text));
-        let usage = line.usage.unwrap_or_default().usage();
+        let usage = line.usage.map(Counts::usage).unwrap_or_default();
         let record = Record { response_id, ..self.call(id, usage, found) };
         let outcome = check(&record);
         self.waiting.push_back(record);
@@ -126,6 +126,10 @@ impl Rollout<'_> {
     fn count(&mut self, count: TokenCount, found: &mut Findings) -> Result<(), Fault> {
         let last = count.last_token_usage.map(Counts::usage);
         let (id, usage) = match count.total_token_usage.map(Counts::usage) {
+            // It would pass for a change, and the next repeat for another.
+            Some(total) if total.input_tokens.and(total.output_tokens).is_none() => {
+                return Err(Fault::Unfamiliar);
+            }
             Some(total) => {
                 let Some(usage) = self.advance(&total, last, found) else { return Ok(()) };
                 (self.family.call_id((plain(&total), plain(&usage))), usage)

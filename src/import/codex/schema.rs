@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    import::lines::{self, Fault},
+    import::lines::{self, Count, Fault},
     record::{Name, Usage},
 };
 
@@ -106,23 +106,24 @@ pub(super) struct ThreadSettings {
     pub(super) service_tier: Option<Name>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 pub(super) struct Counts {
-    input_tokens: Option<u64>,
-    cached_input_tokens: Option<u64>,
-    cache_write_input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    reasoning_output_tokens: Option<u64>,
+    input_tokens: Option<Count>,
+    cached_input_tokens: Option<Count>,
+    cache_write_input_tokens: Option<Count>,
+    output_tokens: Option<Count>,
+    reasoning_output_tokens: Option<Count>,
 }
 
 impl Counts {
     pub(super) fn usage(self) -> Usage {
-        Usage::from_counts([
+        let counts = [
             self.input_tokens,
             self.cached_input_tokens,
             self.cache_write_input_tokens,
             self.output_tokens,
             self.reasoning_output_tokens,
-        ])
+        ];
+        Usage::from_counts(counts.map(|count| count.map(u64::from)))
     }
 }

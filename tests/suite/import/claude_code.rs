@@ -286,3 +286,11 @@ fn new_plans_price_what_was_unpriced_and_change_no_stored_cost_or_usage_id() {
     assert_eq!(logs.import_with(|import| import.prices(free.clone())).updated, 1);
     assert_eq!((logs.total().unpriced, logs.cost()), (0, Some(0.00183)));
 }
+
+#[test]
+fn usage_on_a_line_of_an_unknown_type_is_pointed_out_and_not_counted() {
+    let logs = Logs::of(ClaudeCode);
+    let stray = with(response(2, 7), json!({"type": "preview"}));
+    assert_warns(&logs.write("s1.jsonl", &[response(1, 50), stray]).import(), "unknown type");
+    assert_eq!(logs.counts(), (1, 1210, 50));
+}

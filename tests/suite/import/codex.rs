@@ -236,3 +236,11 @@ fn a_count_that_cannot_be_read_lowers_the_ledgers_coverage() {
     assert_eq!(logs.write("a.jsonl", &lines).import().skipped[0].line, Some(4));
     assert_eq!((logs.total().lost_records, logs.total().coverage), (1, Coverage::Partial));
 }
+
+#[test]
+fn a_total_that_lacks_a_count_makes_no_second_call() {
+    let hole = json!({"payload": {"info": {"total_token_usage": {"input_tokens": null}}}});
+    let logs = Logs::of(Codex);
+    logs.write("a.jsonl", &[meta("a"), with(count(100, 100), hole), count(100, 100)]);
+    assert_eq!((logs.import().unreadable_lines, logs.counts()), (1, (1, 100, 10)));
+}

@@ -29,6 +29,7 @@ fn line_ends_blank_lines_unknown_types_and_odd_paths_change_nothing() {
         assert_eq!(expected.write_bytes("a.jsonl", &clean).import().calls, 2);
         for variant in [
             clean.replace('\n', "\r\n").into_bytes(),
+            clean.replace("00,", "00.0,").into_bytes(),
             format!("\n{}", clean.replace('\n', "\n\n \t\n")).into_bytes(),
             format!("{unknown}{}", clean.replace('\n', &format!("\n{unknown}"))).into_bytes(),
             format!("\u{feff}{}", clean.trim_end()).into_bytes(),
@@ -67,6 +68,12 @@ fn a_damaged_line_is_counted_and_costs_no_other() {
     let lines: Vec<_> = imported.skipped.iter().map(|skipped| skipped.line.unwrap()).collect();
     assert_eq!((imported.calls, imported.unreadable_lines, lines), (2, 2, vec![2, 3]));
     assert_eq!((logs.total().lost_records, logs.total().coverage), (1, Coverage::Partial));
+}
+
+#[test]
+fn a_last_line_that_no_more_bytes_can_mend_is_damaged() {
+    let imported = Logs::of(ClaudeCode).write_bytes("s1.jsonl", r#"{"type":"user",}"#).import();
+    assert_eq!(imported.skipped[0].cause, "its JSON is broken at column 16");
 }
 
 #[test]

@@ -107,5 +107,5 @@ fn a_state_that_is_being_written_is_left_and_another_document_is_refused() {
     let imported = logs.write_bytes(STATE, r#"{"stats": {"usage_to"#).import();
     assert_eq!((imported.unfinished_files, imported.read_everything()), (1, true));
     let imported = logs.write(STATE, &[json!({"name": "package"})]).import();
-    assert!(imported.skipped[0].cause.contains("not the state of a conversation"));
+    assert!(imported.skipped[0].cause.contains("a field is missing"));
 }
