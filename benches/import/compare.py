@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 CCUSAGE = "ccusage@20.0.24"
-CALLS = 92_000
+CALLS = 96_000
 ROUNDS = 5
 
 Totals = dict[str, int]
