@@ -56,6 +56,13 @@ pub(crate) const DETAILS: [(Detail, [&str; 2]); 9] = [
     (Detail::OutputAudio, usage!("audio.output_tokens")),
 ];
 
+/// What stands before a key's first dot, and what after. On keys this short, a plain loop is several
+/// times quicker than `split_once`.
+pub(crate) fn split_namespace(key: &str) -> (&str, &str) {
+    let dot = key.bytes().position(|byte| byte == b'.');
+    dot.map_or((key, ""), |dot| (&key[..dot], &key[dot + 1..]))
+}
+
 /// The current name for an older or a non-standard one.
 pub(crate) fn renamed(name: &str) -> Option<&'static str> {
     let [input, cache_read, cache_write, output, reasoning] = COUNTS.map(|[on_call, _]| on_call);

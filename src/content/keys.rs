@@ -1,15 +1,26 @@
 //! The attributes and event fields that hold content.
 
+use crate::attribute::split_namespace;
+
 /// Whether `key` holds content, in the current or an older spelling of the GenAI conventions, or in
 /// that of OpenInference or OpenLLMetry.
 pub(crate) fn is_content_key(key: &str) -> bool {
-    let Some((namespace, rest)) = key.split_once('.') else { return false };
+    let (namespace, rest) = split_namespace(key);
     // Lists are also written flattened, as in `gen_ai.prompt.0.content`.
     let is_under = |names: &[&str]| {
         let mut tails = names.iter().filter_map(|name| rest.strip_prefix(name));
         tails.any(|tail| tail.is_empty() || tail.starts_with('.'))
     };
     match namespace {
+        // Nearly every attribute of a call, spared the search.
+        "gen_ai"
+            if matches!(
+                split_namespace(rest).0,
+                "usage" | "request" | "response" | "operation" | "provider"
+            ) =>
+        {
+            false
+        }
         "gen_ai" => is_under(GEN_AI) && !matches!(rest, "prompt.name" | "prompt.version"),
         "llm" => is_under(LLM),
         "input" | "output" => rest == "value",

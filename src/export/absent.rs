@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use tracing::span;
+use tracing::{Subscriber, span};
+use tracing_subscriber::registry::LookupSpan;
 
 use crate::{
-    layer::{BoxedLayer, Tree},
+    layer::{BoxedLayer, MeteringLayer, Tree},
     meter::{Annotation, Sink, Vitals},
     record::Name,
     setup::Error,
@@ -26,8 +27,11 @@ impl Export {
         None
     }
 
-    pub(crate) fn after<S>(&self, metering: BoxedLayer<S>) -> BoxedLayer<S> {
-        metering
+    pub(crate) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        metering: MeteringLayer,
+    ) -> BoxedLayer<S> {
+        metering.alone()
     }
 
     pub(crate) fn shutdown(self, _: Duration, _: &Vitals) {}

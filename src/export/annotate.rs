@@ -10,9 +10,6 @@ use crate::{
     wire::Format,
 };
 
-/// Room for all that a usual call adds.
-const USUAL_ADDITIONS: usize = 20;
-
 pub(super) fn annotate(span: &mut SpanData, annotation: &Annotation, verdict: &Verdict) {
     let Verdict { record, timing, increase } = verdict;
     span.attributes.retain(|attribute| !attribute.key.as_str().starts_with(USAGE_PREFIX));
@@ -56,7 +53,6 @@ struct Attributes<'a> {
 
 impl<'a> Attributes<'a> {
     fn new(list: &'a mut Vec<KeyValue>) -> Self {
-        list.reserve(USUAL_ADDITIONS);
         Self { earlier: list.len(), list }
     }
 

@@ -2,14 +2,15 @@
 
 use tracing::{Level, Metadata, Subscriber, level_filters::LevelFilter, subscriber::Interest};
 use tracing_subscriber::{
+    Layer,
     layer::{Context, Filter},
     registry::LookupSpan,
 };
 
 use super::{context::ChildTracer, privacy::is_client_crate};
-use crate::layer::{self, BoxedLayer, is_metered};
+use crate::layer::{self, BoxedLayer, MeteringLayer, is_metered};
 
-pub(super) fn layer<S>(tracer: ChildTracer) -> BoxedLayer<S>
+pub(super) fn behind<S>(metering: MeteringLayer, tracer: ChildTracer) -> BoxedLayer<S>
 where
     S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
 {
@@ -18,7 +19,8 @@ where
         .with_location(false)
         .with_threads(false)
         .with_tracked_inactivity(false);
-    layer::filtered(bridge, Exported)
+    // One filter for both: each filtered layer looks every span up at each step of its life.
+    layer::filtered(metering.and_then(bridge), Exported)
 }
 
 /// Metered spans at any level, and the application's spans and events from `INFO` up.

@@ -30,7 +30,7 @@ use opentelemetry_sdk::{
     error::OTelSdkResult, metrics::SdkMeterProvider, trace::SdkTracerProvider,
 };
 use tracing::Subscriber;
-use tracing_subscriber::{Layer, registry::LookupSpan};
+use tracing_subscriber::registry::LookupSpan;
 
 pub(crate) use context::child_env;
 #[cfg(feature = "otlp")]
@@ -40,7 +40,7 @@ pub(crate) use settings::Settings;
 pub(crate) use span::ExportedSpan;
 
 use crate::{
-    layer::BoxedLayer,
+    layer::{BoxedLayer, MeteringLayer},
     meter::{Sink, Vitals},
     setup::Error,
 };
@@ -91,17 +91,17 @@ impl Export {
         Some(Box::new(metrics::Metrics::new(&meter, vitals)))
     }
 
-    /// Adds the bridge behind `metering`, which must see a span close first.
-    pub(crate) fn after<S>(&self, metering: BoxedLayer<S>) -> BoxedLayer<S>
+    /// Puts the bridge, if there is to be one, behind `metering`, which must see a span close first.
+    pub(crate) fn layer<S>(&self, metering: MeteringLayer) -> BoxedLayer<S>
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
-        let Some(traces) = &self.traces else { return metering };
+        let Some(traces) = &self.traces else { return metering.alone() };
         let tracer = context::ChildTracer {
             tracer: traces.tracer_with_scope(scope()),
             remote_parent: self.remote_parent.clone(),
         };
-        metering.and_then(bridge::layer(tracer)).boxed()
+        bridge::behind(metering, tracer)
     }
 
     /// The SDK's own time limits add up, and some are ignored. So each provider is finished on a

@@ -4,19 +4,20 @@ use opentelemetry::{KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
 use crate::{
-    attribute::{ERROR_TYPE, HTTP_STATUS, USAGE_ID, error_code},
+    attribute::{ERROR_TYPE, HTTP_STATUS, USAGE_ID, error_code, split_namespace},
     content::{Content, is_content_key},
     meter::Annotation,
 };
 
 /// Whether a target is in an LLM client, or in the HTTP stack beneath one. They log whole bodies.
 pub(super) fn is_client_crate(target: &str) -> bool {
-    let name = target.split_once("::").map_or(target, |(name, _)| name);
-    let family = name.split_once('_').map_or(name, |(family, _)| family);
-    matches!(
-        family,
-        "rig" | "genai" | "aws" | "reqwest" | "hyper" | "h2" | "rustls" | "eventsource"
-    ) || name == "async_openai"
+    let is_in = |family: &str| {
+        let rest = target.strip_prefix(family).map(str::as_bytes);
+        matches!(rest, Some([] | [b':' | b'_', ..]))
+    };
+    ["rig", "genai", "async_openai", "aws", "reqwest", "hyper", "h2", "rustls", "eventsource"]
+        .into_iter()
+        .any(is_in)
 }
 
 pub(super) fn scrub(span: &mut SpanData, annotation: Option<&Annotation>) {
@@ -51,7 +52,7 @@ pub(super) fn scrub(span: &mut SpanData, annotation: Option<&Annotation>) {
             *value = without_secrets(&value.as_str()).into();
             true
         }
-        key => !matches!(namespace(key), "error" | "exception") && !is_request_detail(key),
+        key => !matches!(split_namespace(key).0, "error" | "exception") && !is_request_detail(key),
     });
 }
 
@@ -66,12 +67,8 @@ fn clean(value: &mut Value, policy: &Content) {
     *value = policy.clean(&value.as_str()).into();
 }
 
-fn namespace(key: &str) -> &str {
-    key.split_once('.').map_or(key, |(namespace, _)| namespace)
-}
-
 fn is_known_to_be_safe(key: &str) -> bool {
-    matches!(namespace(key), "gen_ai" | "openai" | "server" | "rpc" | "code" | "thread")
+    matches!(split_namespace(key).0, "gen_ai" | "openai" | "server" | "rpc" | "code" | "thread")
         || matches!(key, USAGE_ID | HTTP_STATUS | "http.request.method" | "rig.provider_request_id")
         || matches!(key, "target" | "level" | "busy_ns" | "idle_ns")
 }

@@ -17,7 +17,7 @@ pub(crate) fn is_metered(metadata: &Metadata<'_>) -> bool {
 }
 
 /// Enables the spans that have a `usage_id` or `gen_ai.*` field, at any level, and nothing else.
-pub(crate) struct Metered;
+pub(super) struct Metered;
 
 impl<S> Filter<S> for Metered {
     fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {

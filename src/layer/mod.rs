@@ -11,7 +11,7 @@ mod tree;
 
 use std::sync::Arc;
 
-use tracing::{Dispatch, Subscriber, span};
+use tracing::{Dispatch, Metadata, Subscriber, span};
 use tracing_subscriber::{
     Layer, Registry,
     layer::Context,
@@ -19,7 +19,7 @@ use tracing_subscriber::{
 };
 
 pub(crate) use fields::Names;
-pub(crate) use filter::{BoxedLayer, Metered, filtered, is_metered};
+pub(crate) use filter::{BoxedLayer, filtered, is_metered};
 pub(crate) use hidden::HiddenScope;
 pub(crate) use node::{Ending, Node};
 pub(crate) use tree::Tree;
@@ -28,6 +28,13 @@ pub(crate) use tree::Tree;
 pub(crate) const CALL_TARGET: &str = "tracing_llm::call";
 
 pub(crate) struct MeteringLayer(pub(crate) Arc<Tree>);
+
+impl MeteringLayer {
+    /// With no bridge behind it, and so with no use for any other span.
+    pub(crate) fn alone<S: Subscriber + for<'a> LookupSpan<'a>>(self) -> BoxedLayer<S> {
+        filtered(self, filter::Metered)
+    }
+}
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for MeteringLayer {
     fn on_register_dispatch(&self, dispatch: &Dispatch) {
@@ -41,7 +48,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for MeteringLayer {
         context: Context<'_, S>,
     ) {
         let metadata = attributes.metadata();
-        if metadata.target() == CALL_TARGET || !is_metered(metadata) {
+        if !is_foreign(metadata) {
             return;
         }
         let Some(span) = context.span(id) else { return };
@@ -101,11 +108,15 @@ fn nearest<'a, R: LookupSpan<'a>>(span: Option<SpanRef<'a, R>>) -> Option<Arc<No
     hidden.map(HiddenScope::into_node)
 }
 
+fn is_foreign(metadata: &Metadata<'_>) -> bool {
+    metadata.target() != CALL_TARGET && is_metered(metadata)
+}
+
 /// Cloned out, because the span's extensions must not be locked while a node is at work.
 fn foreign_node<S>(id: &span::Id, context: &Context<'_, S>) -> Option<Arc<Node>>
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    let span = context.span(id).filter(|span| span.metadata().target() != CALL_TARGET)?;
+    let span = context.span(id).filter(|span| is_foreign(span.metadata()))?;
     span.extensions().get::<Arc<Node>>().cloned()
 }

@@ -16,7 +16,7 @@ use super::{Error, Telemetry, child, env};
 use crate::{
     content::Content,
     export::{self, Export},
-    layer::{self, Metered, MeteringLayer, Names, Tree},
+    layer::{MeteringLayer, Names, Tree},
     meter::{Ledger, Meter, RecordHook, Vitals},
     price::Prices,
     record::Record,
@@ -194,7 +194,7 @@ impl Builder {
             dispatch: Default::default(),
             open: Default::default(),
         });
-        let layer = export.after(layer::filtered(MeteringLayer(Arc::clone(&tree)), Metered));
+        let layer = export.layer(MeteringLayer(Arc::clone(&tree)));
         Ok((layer, Telemetry { tree, export: Mutex::new(Some(export)), deadline: self.deadline }))
     }
 }

@@ -51,7 +51,9 @@ impl Catalog {
     }
 
     pub(super) fn warm_up(&self) {
-        self.calculator();
+        // The first price compiles patterns that later ones share.
+        let record = Record { input_tokens: Some(1), ..Record::default() };
+        let _ = quote::price(self.calculator(), "openai", "gpt-4o", &record, None);
     }
 
     pub(super) fn has_provider(&self, id: &str) -> bool {
