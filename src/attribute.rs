@@ -56,6 +56,21 @@ pub(crate) const DETAILS: [(Detail, [&str; 2]); 9] = [
     (Detail::OutputAudio, usage!("audio.output_tokens")),
 ];
 
+/// The names that nearly every call has. They hold no content and need no repair.
+pub(crate) fn is_plain(key: &str) -> bool {
+    matches!(
+        key,
+        OPERATION
+            | PROVIDER
+            | REQUEST_MODEL
+            | RESPONSE_MODEL
+            | RESPONSE_ID
+            | SERVER_ADDRESS
+            | USAGE_ID
+            | "target"
+    )
+}
+
 /// What stands before a key's first dot, and what after. On keys this short, a plain loop is several
 /// times quicker than `split_once`.
 pub(crate) fn split_namespace(key: &str) -> (&str, &str) {

@@ -1,7 +1,11 @@
 //! 500 calls with their spans, metrics and prices, export thread included.
 
 use std::{
-    sync::atomic::{AtomicU64, Ordering},
+    hint::black_box,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Instant,
 };
 
@@ -44,6 +48,8 @@ fn chat_span(response_id: &str) -> Span {
         gen_ai.usage.cost.amount = Empty,
         gen_ai.usage.cost.currency = Empty,
         gen_ai.usage.cost.source = Empty,
+        tracing_llm.state = Empty,
+        tracing_llm.outcome = Empty,
     );
     span.in_scope(|| {});
     tracing::record_all!(
@@ -83,24 +89,33 @@ fn by_hand(bencher: Bencher) {
             gen_ai.usage.cost.amount = price,
             gen_ai.usage.cost.currency = "USD",
             gen_ai.usage.cost.source = "catalog",
+            tracing_llm.state = "measured",
+            tracing_llm.outcome = "ok",
         );
-        let labels = [
+        // Models are not known when the program is written. One allocation serves every metric.
+        let [model, response_model] =
+            [MODEL, RESPONSE_MODEL].map(|name| Arc::<str>::from(black_box(name)));
+        let mut labels = [
             KeyValue::new("gen_ai.operation.name", "chat"),
             KeyValue::new("gen_ai.provider.name", "openai"),
-            KeyValue::new("gen_ai.request.model", MODEL),
-            KeyValue::new("gen_ai.response.model", RESPONSE_MODEL),
+            KeyValue::new("gen_ai.request.model", model),
+            KeyValue::new("gen_ai.response.model", response_model),
             KeyValue::new("server.address", "api.openai.com"),
             KeyValue::new("server.port", 443),
             KeyValue::new("usage_id", "agent"),
+            KeyValue::new("tracing_llm.state", "measured"),
+            KeyValue::new("tracing_llm.outcome", "ok"),
         ];
         calls.add(1, &labels);
-        input.add(INPUT, &labels);
-        cached.add(CACHED, &labels);
-        output.add(OUTPUT, &labels);
-        input_size.record(INPUT, &labels);
-        output_size.record(OUTPUT, &labels);
-        cost.add(price, &labels);
-        duration.record(started.elapsed().as_secs_f64(), &labels);
+        input_size.record(INPUT, &labels[..7]);
+        output_size.record(OUTPUT, &labels[..7]);
+        duration.record(started.elapsed().as_secs_f64(), &labels[..7]);
+        labels[7] = KeyValue::new("gen_ai.token.modality", "unknown");
+        input.add(INPUT, &labels[..8]);
+        cached.add(CACHED, &labels[..8]);
+        output.add(OUTPUT, &labels[..8]);
+        labels[7] = KeyValue::new("tracing_llm.cost.source", "catalog");
+        cost.add(price, &labels[..8]);
     };
     bencher.with_inputs(response_ids).bench_refs(|ids| pipeline.batch(|number| call(&ids[number])));
 }

@@ -127,7 +127,7 @@ impl Tap {
         ending: Ending,
         time: Timestamp,
         duration: Duration,
-    ) -> (Sighting, Option<Description>) {
+    ) -> (Box<Sighting>, Option<Box<Description>>) {
         let Self { mut record, mut request, format, scanner, .. } = *self;
         let is_stream = scanner.is_stream();
         let saw_response = self.has_body || record.http_status.is_some();
@@ -181,12 +181,9 @@ impl Tap {
             content: self.capture.map(|capture| capture.finish()).unwrap_or_default(),
         };
         let timing = Timing { duration, first_chunk: self.first_chunk.filter(|_| is_stream) };
-        let sighting = Sighting {
-            other_models: reading.other_models,
-            url_path: self.url_path,
-            ..Sighting::new(record, timing)
-        };
-        (sighting, Some(description))
+        let mut sighting = Sighting::new(record, timing);
+        (sighting.other_models, sighting.url_path) = (reading.other_models, self.url_path);
+        (sighting, Some(Box::new(description)))
     }
 }
 

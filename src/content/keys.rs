@@ -4,7 +4,28 @@ use crate::attribute::split_namespace;
 
 /// Whether `key` holds content, in the current or an older spelling of the GenAI conventions, or in
 /// that of OpenInference or OpenLLMetry.
+#[inline]
 pub(crate) fn is_content_key(key: &str) -> bool {
+    // Every attribute of every span is asked about, and its first letters rule most out.
+    matches!(
+        key.as_bytes().first_chunk(),
+        Some(
+            b"gen"
+                | b"llm"
+                | b"inp"
+                | b"out"
+                | b"emb"
+                | b"ret"
+                | b"rer"
+                | b"doc"
+                | b"mes"
+                | b"too"
+                | b"tra"
+        )
+    ) && is_listed(key)
+}
+
+fn is_listed(key: &str) -> bool {
     let (namespace, rest) = split_namespace(key);
     // Lists are also written flattened, as in `gen_ai.prompt.0.content`.
     let is_under = |names: &[&str]| {
@@ -12,15 +33,6 @@ pub(crate) fn is_content_key(key: &str) -> bool {
         tails.any(|tail| tail.is_empty() || tail.starts_with('.'))
     };
     match namespace {
-        // Nearly every attribute of a call, spared the search.
-        "gen_ai"
-            if matches!(
-                split_namespace(rest).0,
-                "usage" | "request" | "response" | "operation" | "provider"
-            ) =>
-        {
-            false
-        }
         "gen_ai" => is_under(GEN_AI) && !matches!(rest, "prompt.name" | "prompt.version"),
         "llm" => is_under(LLM),
         "input" | "output" => rest == "value",

@@ -5,14 +5,13 @@ use opentelemetry_sdk::trace::SpanData;
 
 use crate::{
     attribute::*,
-    meter::{Annotation, Description, Increase, Verdict},
+    meter::{Annotation, Description, Increase, Sighting, Verdict},
     record::{Name, Outcome, Record, Usage},
     wire::Format,
 };
 
 pub(super) fn annotate(span: &mut SpanData, annotation: &Annotation, verdict: &Verdict) {
-    let Verdict { record, timing, increase } = verdict;
-    span.attributes.retain(|attribute| !attribute.key.as_str().starts_with(USAGE_PREFIX));
+    let (Sighting { record, timing, .. }, increase) = (&*verdict.sighting, &verdict.increase);
     let mut attributes = Attributes::new(&mut span.attributes);
     match increase {
         Some(increase) => attributes.increase(increase),

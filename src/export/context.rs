@@ -54,6 +54,7 @@ pub(super) struct ChildTracer {
 impl Tracer for ChildTracer {
     type Span = <SdkTracer as Tracer>::Span;
 
+    #[inline]
     fn build_with_context(&self, builder: SpanBuilder, parent: &Context) -> Self::Span {
         match self.remote_parent.as_ref().filter(|_| !parent.has_active_span()) {
             Some(remote) => self

@@ -4,7 +4,7 @@ use opentelemetry::{KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
 use crate::{
-    attribute::{ERROR_TYPE, HTTP_STATUS, USAGE_ID, error_code, split_namespace},
+    attribute::{ERROR_TYPE, HTTP_STATUS, error_code, is_plain, split_namespace},
     content::{Content, is_content_key},
     meter::Annotation,
 };
@@ -40,7 +40,13 @@ pub(super) fn scrub(span: &mut SpanData, annotation: Option<&Annotation>) {
         span.status = Status::error("");
     }
 
+    let has_content =
+        || span.attributes.iter().any(|attribute| is_content_key(attribute.key.as_str()));
+    if !(is_clients || is_call || has_content()) {
+        return;
+    }
     span.attributes.retain_mut(|KeyValue { key, value, .. }| match key.as_str() {
+        key if is_plain(key) => true,
         key if is_content_key(key) => policy.map(|policy| clean(value, policy)).is_some(),
         _ if !(is_clients || is_call) => true,
         ERROR_TYPE => {
@@ -57,10 +63,13 @@ pub(super) fn scrub(span: &mut SpanData, annotation: Option<&Annotation>) {
 }
 
 fn is_from_client(attributes: &[KeyValue]) -> bool {
-    attributes.iter().any(|KeyValue { key, value, .. }| {
-        matches!(key.as_str(), "target" | "log.target" | "code.module.name")
-            && is_client_crate(&value.as_str())
-    })
+    attributes.iter().any(|attribute| names_a_client(attribute.key.as_str(), &attribute.value))
+}
+
+#[inline]
+pub(super) fn names_a_client(key: &str, value: &Value) -> bool {
+    matches!(key, "target" | "log.target" | "code.module.name")
+        && matches!(value, Value::String(name) if is_client_crate(name.as_str()))
 }
 
 fn clean(value: &mut Value, policy: &Content) {
@@ -69,8 +78,8 @@ fn clean(value: &mut Value, policy: &Content) {
 
 fn is_known_to_be_safe(key: &str) -> bool {
     matches!(split_namespace(key).0, "gen_ai" | "openai" | "server" | "rpc" | "code" | "thread")
-        || matches!(key, USAGE_ID | HTTP_STATUS | "http.request.method" | "rig.provider_request_id")
-        || matches!(key, "target" | "level" | "busy_ns" | "idle_ns")
+        || matches!(key, HTTP_STATUS | "http.request.method" | "rig.provider_request_id")
+        || matches!(key, "level" | "busy_ns" | "idle_ns")
 }
 
 fn is_request_detail(key: &str) -> bool {

@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use opentelemetry::Context;
+use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::{
     Resource,
     error::OTelSdkResult,
@@ -8,7 +8,11 @@ use opentelemetry_sdk::{
 };
 
 use super::{annotate::annotate, privacy, repair::repair, span::annotation_of};
-use crate::meter::{Annotation, Verdict};
+use crate::{
+    attribute::USAGE_PREFIX,
+    content::is_content_key,
+    meter::{Annotation, Verdict},
+};
 
 /// Wraps a span processor of your own, so that what it exports is right and private.
 ///
@@ -43,6 +47,13 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
 
     fn on_end(&self, mut span: SpanData) {
         let annotation = annotation_of(span.span_context.span_id());
+        if annotation.is_none() && has_nothing_to_change(&span) {
+            return self.0.on_end(span);
+        }
+        if annotation.is_some() {
+            // Only the verdict says what this span adds to the totals.
+            span.attributes.retain(|attribute| !attribute.key.as_str().starts_with(USAGE_PREFIX));
+        }
         privacy::scrub(&mut span, annotation.as_deref());
         repair(&mut span.attributes);
         let Some(annotation) = annotation else { return self.0.on_end(span) };
@@ -75,4 +86,13 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
             processor.set_resource(resource);
         }
     }
+}
+
+/// True of most of an application's spans, which one pass then lets through.
+fn has_nothing_to_change(span: &SpanData) -> bool {
+    let may_change = |KeyValue { key, value, .. }: &KeyValue| {
+        let key = key.as_str();
+        key.starts_with("gen_ai.") || is_content_key(key) || privacy::names_a_client(key, value)
+    };
+    span.events.is_empty() && !span.attributes.iter().any(may_change)
 }

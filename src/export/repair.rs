@@ -2,13 +2,15 @@
 
 use opentelemetry::{Array, KeyValue, StringValue, Value};
 
-use crate::attribute::{FINISH_REASONS, HTTP_STATUS, SERVER_PORT, USAGE_PREFIX, renamed};
+use crate::attribute::{FINISH_REASONS, HTTP_STATUS, SERVER_PORT, USAGE_PREFIX, is_plain, renamed};
 
 pub(super) fn repair(attributes: &mut Vec<KeyValue>) {
     if !attributes.iter().any(|attribute| attribute.key.as_str().starts_with("gen_ai.")) {
         return;
     }
-    for KeyValue { key, value, .. } in attributes.iter_mut() {
+    for KeyValue { key, value, .. } in
+        attributes.iter_mut().filter(|attribute| !is_plain(attribute.key.as_str()))
+    {
         if let Some(name) = renamed(key.as_str()) {
             *key = name.into();
         }

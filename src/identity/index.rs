@@ -59,8 +59,16 @@ impl Index {
 
     /// Adds a sighting, where `entry` is [`Entry::of`] the record.
     pub(crate) fn admit(&mut self, record: &Record, entry: Entry) -> Change {
-        let id = Key::of_id(&record.id);
-        let by_id = self.position_of(id);
+        self.admit_as(Some(Key::of_id(&record.id)), record, entry)
+    }
+
+    /// As [`Index::admit`], for a sighting whose id is never offered again, so need not be kept.
+    pub(crate) fn admit_once(&mut self, record: &Record, entry: Entry) -> Change {
+        self.admit_as(None, record, entry)
+    }
+
+    fn admit_as(&mut self, id: Option<Key>, record: &Record, entry: Entry) -> Change {
+        let by_id = id.and_then(|id| self.position_of(id));
         let known = by_id.and_then(|position| self.slot(position));
         let (same_id, mut link) =
             (known.map(|slot| slot.entry), known.map_or(Link::None, |s| s.link));
@@ -73,7 +81,7 @@ impl Index {
             self.update(position, |slot| slot.entry = after);
             match by_id {
                 Some(moved) => self.update(moved, |slot| slot.link = Link::MovedTo(position)),
-                None => self.by_id.insert(id, position, self.first, self.slots.len()),
+                None => self.remember(id, position),
             }
             return Change { before: [same_id, Some(same_response)], after };
         }
@@ -139,14 +147,20 @@ impl Index {
         }
     }
 
-    fn push(&mut self, id: Key, slot: Slot) -> Position {
+    fn remember(&mut self, id: Option<Key>, position: Position) {
+        if let Some(id) = id {
+            self.by_id.insert(id, position, self.first, self.slots.len());
+        }
+    }
+
+    fn push(&mut self, id: Option<Key>, slot: Slot) -> Position {
         if self.slots.len() == self.capacity {
             self.slots.pop_front();
             self.first = self.first.wrapping_add(1);
         }
         let position = self.first.wrapping_add(self.slots.len() as Position);
         self.slots.push_back(slot);
-        self.by_id.insert(id, position, self.first, self.slots.len());
+        self.remember(id, position);
         position
     }
 }

@@ -120,8 +120,8 @@ impl Fields {
         ending: Ending,
         time: Timestamp,
         duration: Duration,
-    ) -> Sighting {
-        let host = self.server_address.as_deref().map(|host| Name::from(host.to_ascii_lowercase()));
+    ) -> Box<Sighting> {
+        let host = self.server_address.as_ref().map(Name::to_lowercase);
         let provider = match &host {
             Some(host) => meter.provider_at(host, self.server_port, ""),
             None => self.provider.as_deref().map(canonical_provider),

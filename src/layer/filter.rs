@@ -11,6 +11,7 @@ use crate::attribute::USAGE_ID;
 
 pub(crate) type BoxedLayer<S> = Box<dyn Layer<S> + Send + Sync>;
 
+#[inline]
 pub(crate) fn is_metered(metadata: &Metadata<'_>) -> bool {
     let mut fields = metadata.fields().iter().map(|field| field.name());
     !metadata.is_event() && fields.any(|name| name == USAGE_ID || name.starts_with("gen_ai."))

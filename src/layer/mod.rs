@@ -108,6 +108,7 @@ fn nearest<'a, R: LookupSpan<'a>>(span: Option<SpanRef<'a, R>>) -> Option<Arc<No
     hidden.map(HiddenScope::into_node)
 }
 
+#[inline]
 fn is_foreign(metadata: &Metadata<'_>) -> bool {
     metadata.target() != CALL_TARGET && is_metered(metadata)
 }

@@ -55,18 +55,18 @@ pub(super) struct Attempts {
 
 impl Attempts {
     /// One attempt. It is handed back at once if no wrapper could complete it.
-    pub(super) fn of(sighting: Sighting) -> (Self, Option<Sighting>) {
+    pub(super) fn of(sighting: Box<Sighting>) -> (Self, Option<Box<Sighting>>) {
         let responses = [Response::of(&sighting.record)].into();
         let mut attempts = Self { responses, ..Self::default() };
         if sighting.record.state == State::Measured && sighting.record.source.is_wire() {
             return (attempts, Some(sighting));
         }
-        attempts.open = Some(Box::new(sighting));
+        attempts.open = Some(sighting);
         (attempts, None)
     }
 
     /// Adds later attempts, and hands back the one that is no longer the last.
-    pub(super) fn extend(&mut self, later: Self) -> Option<Sighting> {
+    pub(super) fn extend(&mut self, later: Self) -> Option<Box<Sighting>> {
         if later.responses.is_empty() {
             return None;
         }
@@ -74,11 +74,11 @@ impl Attempts {
         self.earlier_was_measured |= last_was_measured || later.earlier_was_measured;
         self.responses.extend(later.responses);
         self.responses.drain(..self.responses.len().saturating_sub(MAX_RESPONSES));
-        std::mem::replace(&mut self.open, later.open).map(|open| *open)
+        std::mem::replace(&mut self.open, later.open)
     }
 
-    pub(super) fn take_open(&mut self) -> Option<Sighting> {
-        self.open.take().map(|open| *open)
+    pub(super) fn take_open(&mut self) -> Option<Box<Sighting>> {
+        self.open.take()
     }
 
     pub(super) fn open_usage(&self) -> Beneath {

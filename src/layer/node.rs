@@ -189,7 +189,10 @@ impl Node {
         let Names { usage_id, agent_name, conversation_id } = self.names();
         record.usage_id = usage_id.or(agent_name).unwrap_or(DEFAULT_USAGE_ID);
         record.conversation_id = conversation_id;
-        (record.trace_id, record.span_id) = exported.as_ref().and_then(ExportedSpan::ids).unzip();
+        if meter.hands_out_records() {
+            (record.trace_id, record.span_id) =
+                exported.as_ref().and_then(ExportedSpan::ids).unzip();
+        }
         inspect(record);
         if let (Role::Agent | Role::Tool, Some(sink)) = (role, &meter.sink) {
             sink.activity(&Activity {
@@ -212,16 +215,14 @@ impl Node {
     }
 
     /// Lets go of the span's own hold, and settles every node that was waiting only for that.
-    fn release(&self, mut own: Option<Sighting>) {
+    fn release(&self, mut own: Option<Box<Sighting>>) {
         let (mut node, mut from_below) = (self, Beneath::default());
         loop {
             let mut state = lock(&node.state);
             state.beneath = state.beneath.plus(from_below);
             state.holds -= 1;
             if state.holds > 0 {
-                if let Some(own) = own {
-                    state.own = Some(Box::new(own));
-                }
+                state.own = state.own.take().or(own);
                 return;
             }
             let settlement = Settlement {
@@ -231,7 +232,7 @@ impl Node {
                 beneath: state.beneath,
                 has_child_process: state.has_child_process,
             };
-            let own = own.take().or_else(|| state.own.take().map(|own| *own));
+            let own = own.take().or(state.own.take());
             drop(state);
             from_below = settlement.run(own);
             let Some(parent) = node.held_parent() else { return };
@@ -248,7 +249,7 @@ impl Node {
     }
 
     /// Hands back the attempt that is no longer the last.
-    pub(super) fn add_attempts(&self, attempts: Attempts) -> Option<Sighting> {
+    pub(super) fn add_attempts(&self, attempts: Attempts) -> Option<Box<Sighting>> {
         lock(&self.state).attempts.extend(attempts)
     }
 

@@ -22,7 +22,7 @@ pub(super) struct Settlement<'a> {
 
 impl Settlement<'_> {
     /// Returns what was counted at or beneath the span.
-    pub(super) fn run(mut self, own: Option<Sighting>) -> Beneath {
+    pub(super) fn run(mut self, own: Option<Box<Sighting>>) -> Beneath {
         let embedding = self.role == Role::Inference { embedding: true };
         let wrapper = own.as_ref().and_then(|_| self.node.wrapper(embedding));
         // Oldest first, so that the ledger has the attempts in the order in which they were made.
@@ -65,7 +65,7 @@ impl Settlement<'_> {
     }
 
     /// Settles a wrapper or a roll-up, which adds no call.
-    fn stand_aside(&mut self, own: Sighting) {
+    fn stand_aside(&mut self, own: Box<Sighting>) {
         self.attempts.complete_with(&own);
         let meter = &self.node.tree().meter;
         let child_will_record_it = self.has_child_process && meter.ledger.is_some();
@@ -77,7 +77,7 @@ impl Settlement<'_> {
         own.conclude(None);
     }
 
-    fn count(&mut self, call: Sighting) {
+    fn count(&mut self, call: Box<Sighting>) {
         self.beneath = self.beneath.plus(Beneath::of(&call));
         self.node.tree().meter.settle(call);
     }

@@ -126,7 +126,7 @@ impl Meter {
         // The totals will come right, but whether this is new cannot be known in time to export it.
         self.read_now(|books| {
             for record in priced.records() {
-                books.admit(record, Entry::of(record));
+                books.admit_own(record, Entry::of(record));
             }
         });
         self.vitals.lose(Loss::MetricExport, 1);
@@ -188,7 +188,7 @@ impl Meter {
             Line::Record(record) => {
                 let (entry, mut books) = (Entry::of(&record), lock(&self.books));
                 if !(is_reread && books.knows(&record.id)) {
-                    books.admit(&record, entry);
+                    books.admit_read(&record, entry);
                 }
             }
             Line::Note(note) if is_ours(&note.id) => {}

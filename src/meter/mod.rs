@@ -55,13 +55,15 @@ pub(crate) struct Meter {
     on_record: Option<RecordHook>,
     books: Mutex<Books>,
     /// Random, so that ids made by different processes never meet.
+    instance: u64,
+    /// How every id of ours begins.
     id_prefix: Name,
     ids_made: AtomicU64,
 }
 
 /// A sighting that has its id and its cost.
 struct Priced {
-    sighting: Sighting,
+    sighting: Box<Sighting>,
     other_models: Vec<Record>,
 }
 
@@ -82,8 +84,9 @@ impl Meter {
     ) -> Self {
         Self {
             books: Mutex::new(Books::new(ledger.is_some())),
-            id_prefix: Name::format(format_args!("{instance:016x}")),
-            ids_made: AtomicU64::new(0),
+            instance,
+            id_prefix: Name::hex(&instance.to_be_bytes()),
+            ids_made: AtomicU64::new(1),
             prices,
             vitals,
             sink,
@@ -98,7 +101,12 @@ impl Meter {
         self.prices.provider_for(host, port).or_else(known)
     }
 
-    pub(crate) fn settle(&self, sighting: Sighting) {
+    /// Whether anything will see a record whole, and not just its share of the totals.
+    pub(crate) fn hands_out_records(&self) -> bool {
+        self.ledger.is_some() || self.on_record.is_some()
+    }
+
+    pub(crate) fn settle(&self, sighting: Box<Sighting>) {
         let priced = self.price(sighting);
         if let Some(hook) = &self.on_record {
             contained(|| priced.records().for_each(hook));
@@ -153,11 +161,14 @@ impl Meter {
 
     fn new_id(&self) -> Name {
         let number = self.ids_made.fetch_add(1, Ordering::Relaxed);
-        Name::format(format_args!("{}{number:x}", self.id_prefix.as_str()))
+        // Without its leading zeros, an id is short enough to need no allocation.
+        let zeros = number.leading_zeros() / 8;
+        let id = u128::from(self.instance) << 64 | u128::from(number) << (zeros * 8);
+        Name::hex(&id.to_be_bytes()[..16 - zeros as usize])
     }
 
-    fn price(&self, mut sighting: Sighting) -> Priced {
-        let Sighting { record, other_models, url_path, .. } = &mut sighting;
+    fn price(&self, mut sighting: Box<Sighting>) -> Priced {
+        let Sighting { record, other_models, url_path, .. } = &mut *sighting;
         record.id = self.new_id();
         if record.source == Source::Replay && record.cost_usd.is_none() {
             record.set_cost(Usd::ZERO, CostSource::Provider);
@@ -189,7 +200,7 @@ impl Meter {
         for (record, timing) in priced.records().zip(timings) {
             let entry = Entry::of(record);
             let mut books = lock(&self.books);
-            let change = books.admit(record, entry);
+            let change = books.admit_own(record, entry);
             let owner = change.after.origin.usage_id;
             let usage_id = (owner != entry.origin.usage_id).then(|| books.usage_id(owner));
             crossed.append(&mut books.take_crossed());

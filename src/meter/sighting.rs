@@ -30,15 +30,22 @@ pub(crate) struct Timing {
 }
 
 impl Sighting {
-    pub(crate) fn new(mut record: Record, timing: Timing) -> Self {
+    /// Boxed, since it is large and changes hands many times.
+    pub(crate) fn new(mut record: Record, timing: Timing) -> Box<Self> {
         record.duration_ms = timing.duration.as_millis().try_into().ok();
-        Self { record, other_models: Vec::new(), url_path: None, timing, annotation: None }
+        Box::new(Self {
+            record,
+            other_models: Vec::new(),
+            url_path: None,
+            timing,
+            annotation: None,
+        })
     }
 
     /// Releases the span for export. `increase` is `None` if this was no call of its own.
-    pub(crate) fn conclude(self, increase: Option<Increase>) {
-        if let Some(annotation) = self.annotation {
-            annotation.conclude(Verdict { record: self.record, timing: self.timing, increase });
+    pub(crate) fn conclude(mut self: Box<Self>, increase: Option<Increase>) {
+        if let Some(annotation) = self.annotation.take() {
+            annotation.conclude(Verdict { sighting: self, increase });
         }
     }
 }
@@ -61,8 +68,7 @@ impl Increase {
 }
 
 pub(crate) struct Verdict {
-    pub(crate) record: Record,
-    pub(crate) timing: Timing,
+    pub(crate) sighting: Box<Sighting>,
     pub(crate) increase: Option<Increase>,
 }
 
@@ -83,7 +89,7 @@ pub(crate) struct Description {
 /// ledger may still show it to be a duplicate.
 pub(crate) struct Annotation {
     pub(crate) is_call: bool,
-    pub(crate) description: Option<Description>,
+    pub(crate) description: Option<Box<Description>>,
     pub(crate) content: Option<Content>,
     verdict: OnceLock<Verdict>,
     waiting: Mutex<Vec<Waiter>>,
@@ -94,7 +100,7 @@ type Waiter = Box<dyn FnOnce(&Annotation, &Verdict) + Send>;
 impl Annotation {
     pub(crate) fn new(
         is_call: bool,
-        description: Option<Description>,
+        description: Option<Box<Description>>,
         content: Option<Content>,
     ) -> Self {
         Self { is_call, description, content, verdict: OnceLock::new(), waiting: Mutex::default() }

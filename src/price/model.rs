@@ -21,7 +21,7 @@ pub(super) fn names<'a>(
 pub(super) fn bare(name: &str) -> &str {
     let is_resource =
         ["arn:", "models/", "publishers/", "projects/"].iter().any(|start| name.starts_with(start));
-    name.rsplit_once('/').filter(|_| is_resource).map_or(name, |(_, model)| model)
+    if is_resource { name.rsplit('/').next().unwrap_or(name) } else { name }
 }
 
 /// The models that a plan covers, in lower case.

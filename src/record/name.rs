@@ -25,6 +25,10 @@ impl Name {
         (!text.is_empty()).then(|| text.into())
     }
 
+    pub(crate) fn to_lowercase(&self) -> Self {
+        Self(smol_str::StrExt::to_ascii_lowercase_smolstr(self.as_str()))
+    }
+
     /// Up to 16 bytes in hexadecimal.
     pub(crate) fn hex(bytes: &[u8]) -> Self {
         let mut digits = [0; 32];

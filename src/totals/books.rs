@@ -52,9 +52,21 @@ impl Books {
         }
     }
 
-    pub(crate) fn admit(&mut self, record: &Record, entry: Entry) -> Change {
-        self.open_group(entry.origin.usage_id, &record.usage_id);
+    /// Adds a sighting of this process's.
+    pub(crate) fn admit_own(&mut self, record: &Record, entry: Entry) -> Change {
+        let change = self.index.admit_once(record, entry);
+        self.apply(&change, entry.origin.usage_id, &record.usage_id);
+        change
+    }
+
+    /// Adds a sighting from the ledger, which may hold it more than once.
+    pub(crate) fn admit_read(&mut self, record: &Record, entry: Entry) {
         let change = self.index.admit(record, entry);
+        self.apply(&change, entry.origin.usage_id, &record.usage_id);
+    }
+
+    fn apply(&mut self, change: &Change, label: Label, usage_id: &Name) {
+        self.open_group(label, usage_id);
         let removed = change.before.iter().flatten().map(|before| (Sign::Remove, before));
         for (sign, entry) in removed.chain([(Sign::Add, &change.after)]) {
             self.group(entry.origin.usage_id).apply(sign, entry);
@@ -63,7 +75,6 @@ impl Books {
         if !self.watches.is_empty() {
             Scope::all_of(&change.after.origin).for_each(|scope| self.check_watches(scope));
         }
-        change
     }
 
     pub(crate) fn knows(&self, id: &str) -> bool {
