@@ -1,9 +1,61 @@
-#![doc = include_str!("../README.md")]
+//! A [`tracing`] layer that counts every LLM call exactly once, prices it and exports it over OTLP.
+//! What is unknown never shows as zero, and measuring never breaks the call.
+//!
+//! ```
+//! use tracing::{Instrument, info_span};
+//! # async fn summarise(_: &str) -> std::io::Result<()> { Ok(()) }
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let history = "";
+//!
+//! let telemetry = tracing_llm::init()?;
+//!
+//! summarise(history).instrument(info_span!("condense", usage_id = "condenser")).await?;
+//!
+//! println!("{}", telemetry.reader().summary());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # How calls are seen
+//!
+//! - An **adapter** for your client reads usage from the response's own bytes. Each is a feature,
+//!   and a module of the same name.
+//! - A [`Call`] does the same for any other client: hand it a body, a stream or counts.
+//! - **Any span** with `gen_ai.*` fields is metered, whoever made it.
+//!
+//! A call that is seen in several of these ways still counts once. It is totalled under its *usage
+//! id*: the nearest span's `usage_id` field, else the name of the nearest [agent](agent_span), else
+//! `default`.
+//!
+//! # Where they go
+//!
+//! - The [`Reader`] has the totals, and answers [`Budget`]s.
+//! - A [ledger](Builder::ledger) keeps them across restarts and processes, for a [`Report`].
+//! - Spans and metrics go to the OTLP endpoint that the environment or the [`Builder`] names.
+//!
+//! # For library authors
+//!
+//! Depend on this crate with `default-features = false`, and open a [`Call`] around each request. It
+//! does nothing unless the application has added the layer.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `catalog` (default) | List prices, from `genai-prices`. Without it, only your own [`Plan`]s and stated costs apply |
+//! | `otlp` (default) | Export over HTTP, with TLS |
+//! | `grpc` | Export over gRPC |
+//! | `otel` | Only export through OpenTelemetry providers of your own |
+//! | `rig`, `genai`, `async-openai`, `bedrock`, `reqwest`, `reqwest-middleware`, `tower` | That client's adapter |
+//! | `import` | Importers for the logs of Claude Code, Codex and OpenHands |
+//! | `cli` | The `tracing-llm` tool |
+
 #![warn(unreachable_pub)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![cfg_attr(
     not(feature = "otel"),
-    allow(dead_code, reason = "only export reads some of what is kept")
+    allow(dead_code, unused_imports, reason = "only export reads some of what is kept")
 )]
 
 #[macro_use]
@@ -57,3 +109,7 @@ pub use record::{
 pub use setup::{Builder, Error, Reader, Telemetry, Watch, builder, child_env, init};
 pub use totals::{Budget, BudgetStatus, Coverage, Dimension, Group, GroupKey, Summary, Totals};
 pub use wire::Format;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

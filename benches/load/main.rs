@@ -1,4 +1,8 @@
-//! Exact totals under load, and memory over millions of calls: `cargo bench --bench load`.
+//! Exact totals under load, and memory over millions of calls.
+//!
+//! ```sh
+//! cargo bench --bench load [totals] [memory]
+//! ```
 //!
 //! It is a benchmark only so that it is optimised. It fails on a wrong total, never on time.
 
@@ -12,6 +16,10 @@ fn main() {
     if let Some(case) = support::process::role() {
         return memory::run_case(&case);
     }
-    totals::run();
-    memory::run();
+    let named: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    for (name, run) in [("totals", totals::run as fn()), ("memory", memory::run)] {
+        if named.is_empty() || named.iter().any(|named| named == name) {
+            run();
+        }
+    }
 }

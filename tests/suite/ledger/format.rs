@@ -33,7 +33,10 @@ fn the_version_1_file_opens_whole() {
 #[test]
 fn every_field_of_version_1_is_read_back() {
     let mut first = None;
-    let keep = |record| ControlFlow::Break(first = Some(json!(record)));
+    let keep = |record| {
+        first = Some(json!(record));
+        ControlFlow::Break(())
+    };
     Report::new([VERSION_1]).read_calls(keep).unwrap();
 
     let text = fs::read_to_string(VERSION_1).unwrap();

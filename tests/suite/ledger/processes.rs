@@ -18,7 +18,8 @@ fn write(writer: &str, calls: usize) {
     let _telemetry = tracing_llm::init().unwrap();
     for call in 0..calls {
         call_chat(&format!("{writer}-{call}"), 100, 20);
-        eprint!("{}", format!("{writer}-{call}\n").as_str());
+        // In one write, so that a kill cannot cut the name.
+        std::io::stderr().write_all(format!("{writer}-{call}\n").as_bytes()).unwrap();
     }
 }
 
@@ -46,7 +47,8 @@ impl Drop for Writer {
 fn response_ids(ledger: &Path) -> HashSet<String> {
     let mut ids = HashSet::new();
     let keep = |record: tracing_llm::Record| {
-        ControlFlow::Continue(ids.extend(record.response_id.map(|id| id.to_string())))
+        ids.extend(record.response_id.map(|id| id.to_string()));
+        ControlFlow::Continue(())
     };
     Report::new([ledger]).read_calls(keep).unwrap();
     ids
