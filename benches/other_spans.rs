@@ -63,7 +63,7 @@ fn per_span(case: &str, tool: &str, label: &str) -> f64 {
 
 fn make_spans(case: &str, batches: usize) {
     // Or else the thread that decodes the catalog would be cut off at a different point in each run.
-    genai_prices::Calculator::bundled();
+    let _ = genai_prices::Calculator::bundled();
     let log = || fmt::layer().with_writer(io::sink).with_filter(LevelFilter::INFO).boxed();
     let logging = |dispatch: Dispatch| Pipeline { dispatch, ..Pipeline::by_hand() };
     let (layer, _telemetry) = tracing_llm::builder().ignore_env().build().unwrap();
