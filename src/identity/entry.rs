@@ -128,6 +128,10 @@ impl Entry {
         self.charge.is_some_and(|charge| !charge.not_a_replay)
     }
 
+    pub(crate) fn is_only_imported(&self) -> bool {
+        self.origin.imported
+    }
+
     /// Whether a shared response id is enough to make these one call.
     pub(super) fn may_be(&self, other: &Self) -> bool {
         let inputs_agree = self.input().zip(other.input()).is_none_or(|(a, b)| a == b);
@@ -165,10 +169,6 @@ impl Entry {
 
 #[cfg(feature = "import")]
 impl Entry {
-    pub(crate) fn is_only_imported(&self) -> bool {
-        self.origin.imported
-    }
-
     /// Whether this tells more than is known, as opposed to winning a tie by its hashes.
     pub(crate) fn improves_on(&self, known: &Self) -> bool {
         let worth = |measure: Measure| (measure.state, measure.on_the_wire, measure.counts);

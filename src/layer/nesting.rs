@@ -87,12 +87,16 @@ impl Attempts {
 
     /// Whether `outer` adds no call of its own.
     pub(super) fn are_wrapped_by(&self, outer: &Record) -> bool {
+        let read_an_answer = outer.source.is_wire() && outer.state >= State::Partial;
         let outer = Response::of(outer);
-        self.responses.iter().any(|inner| !inner.differs_from(&outer))
+        let mut candidates =
+            self.responses.iter().filter(|inner| !(read_an_answer && inner.got_no_answer));
+        candidates.any(|inner| !inner.differs_from(&outer))
     }
 
-    /// Fills in what the last attempt lacks from what its wrapper saw.
-    pub(super) fn complete_with(&mut self, wrapper: &Sighting) {
+    /// Fills in what the last attempt lacks from what its wrapper saw. `counted` is the rest of
+    /// what lies beneath the wrapper.
+    pub(super) fn complete_with(&mut self, wrapper: &Sighting, counted: Beneath) {
         let Some(last) = &mut self.open else { return };
         let (record, outer) = (&mut last.record, &wrapper.record);
         let is_same_response = match (&record.response_id, &outer.response_id) {
@@ -106,7 +110,16 @@ impl Attempts {
         let knows_more = outer.state >= State::Partial || !record.source.is_wire();
         let tells_why = (record.source, record.state, outer.state)
             == (Source::Span, State::Unreported, State::Unreadable);
-        if tells_why || (knows_more && Entry::of(outer).measure > Entry::of(record).measure) {
+        // A tap reads one response, but a span's fields may add several up.
+        let may_be_a_sum = !outer.source.is_wire()
+            && match record.input_tokens.zip(outer.input_tokens) {
+                Some((own, claimed)) => {
+                    own != claimed && (record.state == State::Measured || counted.has_usage)
+                }
+                None => self.earlier_was_measured,
+            };
+        let is_better = || Entry::of(outer).measure > Entry::of(record).measure;
+        if tells_why || (knows_more && !may_be_a_sum && is_better()) {
             record.set_usage(outer.state, outer.usage());
             record.unreadable = outer.unreadable;
             (record.cost_usd, record.cost_source) = (outer.cost_usd, outer.cost_source);
@@ -152,6 +165,8 @@ impl Attempts {
 /// Enough of a sighting to tell whether another tap read the same response.
 struct Response {
     tapped: bool,
+    /// It was tapped, and was refused, lost or given up before it had an id or a count.
+    got_no_answer: bool,
     id: Option<Name>,
     /// The final counts, if they were seen.
     input: Option<u64>,
@@ -163,6 +178,10 @@ impl Response {
         let is_final = |_: &u64| record.state == State::Measured;
         Self {
             tapped: record.source.is_wire(),
+            got_no_answer: record.source.is_wire()
+                && record.outcome != Outcome::Ok
+                && record.state == State::Unreported
+                && record.response_id.is_none(),
             id: record.response_id.clone(),
             input: record.input_tokens.filter(is_final),
             output: record.output_tokens.filter(is_final),

@@ -19,9 +19,10 @@ use super::{
 use crate::{
     call::Tap,
     export::ExportedSpan,
-    meter::{Activity, Annotation, Sighting},
+    meter::{self, Activity, Annotation, Sighting},
     record::{DEFAULT_USAGE_ID, Record},
     sync::{contained, lock},
+    totals::Crossing,
 };
 
 /// Why a span's own part is over.
@@ -136,9 +137,12 @@ impl Node {
 
     /// Ends the span, once, and shows `inspect` what it said.
     pub(crate) fn end(&self, ending: Ending, inspect: impl FnOnce(&Record)) {
-        if contained(|| self.try_end(ending, inspect)).is_none() {
+        let mut crossed = Vec::new();
+        if contained(|| self.try_end(ending, inspect, &mut crossed)).is_none() {
             self.tree.meter.lose_call();
         }
+        // Last, so that a callback which shuts down and exits leaves nothing half done.
+        meter::call_back(crossed);
     }
 
     /// Ends a call's span as a mere scope: another tap has its response.
@@ -157,7 +161,7 @@ impl Node {
         child.into_iter().for_each(|child| child.end(Ending::Complete, |_| {}));
     }
 
-    fn try_end(&self, ending: Ending, inspect: impl FnOnce(&Record)) {
+    fn try_end(&self, ending: Ending, inspect: impl FnOnce(&Record), crossed: &mut Vec<Crossing>) {
         let mut state = lock(&self.state);
         if mem::replace(&mut state.has_ended, true) {
             return;
@@ -166,7 +170,7 @@ impl Node {
         let role = state.fields.role();
         if role == Role::Scope && self.tree.content.is_none() {
             drop(state);
-            return self.release(None);
+            return self.release(None, crossed);
         }
         // The lock keeps the span from closing on another thread meanwhile.
         let exported = self.span.as_ref().and_then(|span| ExportedSpan::find(span, &self.tree));
@@ -208,14 +212,14 @@ impl Node {
             (span, Arc::new(Annotation::new(is_call, description, self.tree.content.clone())))
         });
         sighting.annotation = exported.as_ref().map(|(_, annotation)| Arc::clone(annotation));
-        self.release(Some(sighting));
+        self.release(Some(sighting), crossed);
         if let Some((span, annotation)) = exported {
             span.end(annotation, (self.time, duration), &meter.vitals);
         }
     }
 
     /// Lets go of the span's own hold, and settles every node that was waiting only for that.
-    fn release(&self, mut own: Option<Box<Sighting>>) {
+    fn release(&self, mut own: Option<Box<Sighting>>, crossed: &mut Vec<Crossing>) {
         let (mut node, mut from_below) = (self, Beneath::default());
         loop {
             let mut state = lock(&node.state);
@@ -231,6 +235,7 @@ impl Node {
                 attempts: mem::take(&mut state.attempts),
                 beneath: state.beneath,
                 has_child_process: state.has_child_process,
+                crossed,
             };
             let own = own.take().or(state.own.take());
             drop(state);

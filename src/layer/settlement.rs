@@ -10,6 +10,7 @@ use super::{
 use crate::{
     meter::Sighting,
     record::{Record, State},
+    totals::Crossing,
 };
 
 pub(super) struct Settlement<'a> {
@@ -18,13 +19,16 @@ pub(super) struct Settlement<'a> {
     pub(super) attempts: Attempts,
     pub(super) beneath: Beneath,
     pub(super) has_child_process: bool,
+    pub(super) crossed: &'a mut Vec<Crossing>,
 }
 
 impl Settlement<'_> {
     /// Returns what was counted at or beneath the span.
     pub(super) fn run(mut self, own: Option<Box<Sighting>>) -> Beneath {
         let embedding = self.role == Role::Inference { embedding: true };
-        let wrapper = own.as_ref().and_then(|_| self.node.wrapper(embedding));
+        // What a tool spends is never an attempt of the call that ran it.
+        let may_be_wrapped = own.is_some() && self.role != Role::Tool;
+        let wrapper = may_be_wrapped.then(|| self.node.wrapper(embedding)).flatten();
         // Oldest first, so that the ledger has the attempts in the order in which they were made.
         let (superseded, own) = match own {
             Some(own) if !self.is_call(&own.record) => {
@@ -66,7 +70,7 @@ impl Settlement<'_> {
 
     /// Settles a wrapper or a roll-up, which adds no call.
     fn stand_aside(&mut self, own: Box<Sighting>) {
-        self.attempts.complete_with(&own);
+        self.attempts.complete_with(&own, self.beneath);
         let meter = &self.node.tree().meter;
         let child_will_record_it = self.has_child_process && meter.ledger.is_some();
         if Beneath::of(&own).exceeds(self.beneath.plus(self.attempts.open_usage()))
@@ -79,6 +83,6 @@ impl Settlement<'_> {
 
     fn count(&mut self, call: Box<Sighting>) {
         self.beneath = self.beneath.plus(Beneath::of(&call));
-        self.node.tree().meter.settle(call);
+        self.crossed.extend(self.node.tree().meter.settle(call));
     }
 }

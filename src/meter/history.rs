@@ -14,7 +14,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{Loss, Meter, Priced, run};
+use super::{Loss, Meter, Priced, call_back};
 use crate::{
     identity::{Entry, Key},
     ledger::{self, DamagedLine, Follower, LedgerError, Line, Writer},
@@ -44,6 +44,11 @@ struct Outbox {
     /// Records lost since the last good write.
     lost: u64,
     lines: Vec<u8>,
+}
+
+struct Unwritten {
+    count: u64,
+    error: io::Error,
 }
 
 impl Ledger {
@@ -116,13 +121,16 @@ impl Meter {
 
         // Held across the write, so that the follower never meets the line before the sighting.
         let mut waiting = lock(&ledger.waiting);
-        self.write(ledger, priced.records());
+        let written = self.append(ledger, priced.records());
         if waiting.len() < MAX_WAITING {
             waiting.insert(record.id.clone(), priced);
+            drop(waiting);
             ledger.wake();
+            self.report_loss(ledger, written);
             return None;
         }
         drop(waiting);
+        self.report_loss(ledger, written);
         // The totals will come right, but whether this is new cannot be known in time to export it.
         self.read_now(|books| {
             for record in priced.records() {
@@ -139,6 +147,14 @@ impl Meter {
         ledger: &Ledger,
         items: impl IntoIterator<Item = &'a T>,
     ) {
+        self.report_loss(ledger, self.append(ledger, items));
+    }
+
+    fn append<'a, T: Serialize + 'a>(
+        &self,
+        ledger: &Ledger,
+        items: impl IntoIterator<Item = &'a T>,
+    ) -> Result<(), Unwritten> {
         let mut outbox = lock(&ledger.outbox);
         let Outbox { writer, lost, lines } = &mut *outbox;
         lines.clear();
@@ -147,12 +163,16 @@ impl Meter {
         }
         let count = items.into_iter().map(|item| ledger::encode(item, lines)).count() as u64;
         if lines.is_empty() {
-            return;
+            return Ok(());
         }
-        let Err(error) = writer.append(lines) else { return *lost = 0 };
-        *lost += count;
-        drop(outbox);
+        let written = writer.append(lines);
+        *lost = if written.is_ok() { 0 } else { *lost + count };
+        written.map_err(|error| Unwritten { count, error })
+    }
 
+    /// The warning runs the application's log layers, so no lock may be held.
+    fn report_loss(&self, ledger: &Ledger, written: Result<(), Unwritten>) {
+        let Err(Unwritten { count, error }) = written else { return };
         lock(&self.books).gaps.lost_records += count;
         self.vitals.lose(Loss::LedgerRecord, count);
         self.vitals.warn_once(Loss::LedgerRecord, || {
@@ -215,6 +235,6 @@ impl Meter {
         if let Err(error) = read {
             self.vitals.warn_once("unreadable", || format!("{error}. Totals are a lower bound"));
         }
-        run(crossed);
+        call_back(crossed);
     }
 }

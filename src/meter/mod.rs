@@ -21,7 +21,7 @@ pub(crate) use history::Ledger;
 pub(crate) use sighting::{Annotation, Description, Increase, Sighting, Timing, Verdict};
 
 use crate::{
-    identity::Entry,
+    identity::{Change, Entry},
     price::{Prices, Unpriced},
     record::{CostSource, Name, Note, NoteKind, Record, Source, Usd},
     sync::{contained, lock},
@@ -106,7 +106,8 @@ impl Meter {
         self.ledger.is_some() || self.on_record.is_some()
     }
 
-    pub(crate) fn settle(&self, sighting: Box<Sighting>) {
+    /// Returns the budget callbacks that are due, for [`call_back`].
+    pub(crate) fn settle(&self, sighting: Box<Sighting>) -> Vec<Crossing> {
         let priced = self.price(sighting);
         if let Some(hook) = &self.on_record {
             contained(|| priced.records().for_each(hook));
@@ -115,9 +116,7 @@ impl Meter {
             Some(ledger) => self.write_call(ledger, priced),
             None => Some(priced),
         };
-        if let Some(priced) = priced {
-            run(self.count(priced));
-        }
+        priced.map(|priced| self.count(priced)).unwrap_or_default()
     }
 
     /// Lowers coverage for usage that `claimant` says was spent, and that no call accounts for.
@@ -155,7 +154,7 @@ impl Meter {
         let mut books = lock(&self.books);
         let (answer, crossed) = (read(&mut books), books.take_crossed());
         drop(books);
-        run(crossed);
+        call_back(crossed);
         answer
     }
 
@@ -200,12 +199,16 @@ impl Meter {
         for (record, timing) in priced.records().zip(timings) {
             let entry = Entry::of(record);
             let mut books = lock(&self.books);
-            let change = books.admit_own(record, entry);
+            let mut change = books.admit_own(record, entry);
             let owner = change.after.origin.usage_id;
             let usage_id = (owner != entry.origin.usage_id).then(|| books.usage_id(owner));
             crossed.append(&mut books.take_crossed());
             drop(books);
 
+            // Imported sightings are never exported, so to export this one is the first.
+            if change.before.iter().flatten().all(Entry::is_only_imported) {
+                change = Change { before: [None; 2], after: entry };
+            }
             let effect = Effect::new(record, &change, usage_id);
             if let Some(sink) = &self.sink {
                 sink.call(record, &effect, timing);
@@ -220,7 +223,7 @@ impl Meter {
     }
 }
 
-fn run(crossed: Vec<Crossing>) {
+pub(crate) fn call_back(crossed: Vec<Crossing>) {
     for callback in crossed {
         contained(callback);
     }

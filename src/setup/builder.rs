@@ -195,7 +195,8 @@ impl Builder {
             open: Default::default(),
         });
         let layer = export.layer(MeteringLayer(Arc::clone(&tree)));
-        Ok((layer, Telemetry { tree, export: Mutex::new(Some(export)), deadline: self.deadline }))
+        let export = Mutex::new(Some(export));
+        Ok((layer, Telemetry { tree, export, turn: Mutex::default(), deadline: self.deadline }))
     }
 }
 

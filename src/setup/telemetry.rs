@@ -1,4 +1,5 @@
 use std::{
+    cell::Cell,
     fmt,
     sync::{Arc, Mutex},
     time::Duration,
@@ -13,6 +14,8 @@ pub struct Telemetry {
     pub(super) tree: Arc<Tree>,
     /// `None` after shutdown.
     pub(super) export: Mutex<Option<Export>>,
+    /// Held throughout shutdown, so that a second caller does not exit before the first has delivered.
+    pub(super) turn: Mutex<()>,
     pub(super) deadline: Duration,
 }
 
@@ -29,18 +32,29 @@ impl Telemetry {
 
     /// Records the calls that are still open as cancelled, and delivers what has not been exported.
     ///
-    /// It blocks for at most [one deadline](super::Builder::shutdown_deadline), and warns of what was
-    /// lost. Call it where destructors will not run, as before [`std::process::exit`] or on Ctrl-C.
-    /// Later calls still reach the reader and the ledger. Calling it again does nothing.
+    /// It waits for delivery for at most [one deadline](super::Builder::shutdown_deadline), and warns
+    /// of what was lost. Before that it reads the rest of the ledger, if that may show a call to be a
+    /// duplicate.
+    ///
+    /// Call it where destructors will not run, as before [`std::process::exit`], on Ctrl-C or in a
+    /// [budget's callback](Reader::on_exceeded). Later calls still reach the reader and the ledger.
+    /// Calling it again does nothing.
     pub fn shutdown(&self) -> Health {
-        // Held throughout, so that a second caller does not exit before the first has delivered.
-        let mut running = lock(&self.export);
-        if let Some(export) = running.take() {
+        thread_local!(static HAS_TURN: Cell<bool> = const { Cell::new(false) });
+
+        // Ending a call can run a callback that shuts down too. That one then does the rest.
+        let had_turn = HAS_TURN.replace(true);
+        let _turn = (!had_turn).then(|| lock(&self.turn));
+        if lock(&self.export).is_some() {
             self.tree.probe_global_filter();
             self.tree.end_open_spans();
             self.tree.meter.close_ledger();
+        }
+        let export = lock(&self.export).take();
+        if let Some(export) = export {
             export.shutdown(self.deadline, &self.tree.meter.vitals);
         }
+        HAS_TURN.set(had_turn);
         self.health()
     }
 }

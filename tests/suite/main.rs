@@ -3,6 +3,7 @@
 //! Those that need recorded responses or a server program are ignored here, and run by `.ci/run`.
 
 mod call;
+mod callbacks;
 mod cli;
 mod clients;
 mod delivery;

@@ -182,3 +182,83 @@ fn a_tap_around_a_clients_span_says_why_the_call_has_no_usage() {
         assert_eq!((record.error_type.as_deref(), record.state), (Some(error_type), state));
     }
 }
+
+#[test]
+fn a_wrapper_whose_counts_are_a_sum_adds_none_of_them_to_its_last_attempt() {
+    let attempt = |number, usage: Option<(u64, u64)>| {
+        let (input, output) = usage.unzip();
+        info_span!(
+            "attempt",
+            gen_ai.operation.name = "chat",
+            gen_ai.response.id = long_id(number),
+            gen_ai.usage.input_tokens = input,
+            gen_ai.usage.output_tokens = output,
+        )
+    };
+    for (last, input, output, unattributed) in [(Some((130, 30)), 230, 50, 0), (None, 100, 20, 1)] {
+        let metered = Metered::start();
+        attempt(2, Some((230, 50))).in_scope(|| {
+            drop(attempt(1, Some((100, 20))));
+            drop(attempt(2, last));
+        });
+
+        assert_eq!(metered.counts(), (2, Some(input), Some(output)));
+        assert_eq!(metered.total().unattributed, unattributed);
+        metered.finish();
+    }
+}
+
+#[test]
+fn a_wrapper_that_sums_its_attempt_and_a_tools_call_adds_nothing() {
+    let metered = Metered::start();
+    wrapper(107, 23).in_scope(|| {
+        drop(wrapper(100, 20));
+        tool_span("search").in_scope(|| call_chat("", 7, 3));
+    });
+
+    assert_eq!(metered.counts(), (2, Some(107), Some(23)));
+    assert_eq!(metered.total().coverage, Coverage::Complete);
+    metered.finish();
+}
+
+#[test]
+fn a_wrapper_with_its_attempts_input_completes_the_output() {
+    let metered = Metered::start();
+    wrapper(100, 20).in_scope(|| drop(wrapper(100, 1)));
+
+    assert_eq!(metered.counts(), (1, Some(100), Some(20)));
+    metered.finish();
+}
+
+#[test]
+fn usage_on_a_tools_own_span_inside_a_call_counts_too() {
+    let metered = Metered::start();
+    wrapper(100, 20).in_scope(|| {
+        info_span!(
+            "search",
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.usage.input_tokens = 7,
+            gen_ai.usage.output_tokens = 3,
+        );
+    });
+
+    assert_eq!(metered.counts(), (2, Some(107), Some(23)));
+    metered.finish();
+}
+
+#[test]
+fn a_failed_request_inside_a_tap_is_not_the_response_that_the_tap_read() {
+    let not_sent = || post(CHAT_URL).fail("not_sent");
+    for fail in [refused, not_sent] {
+        let metered = Metered::start();
+        let outer = post(CHAT_URL);
+        outer.in_scope(|| {
+            fail();
+            call_chat(&long_id(1), 300, 30);
+        });
+        outer.body(chat(&long_id(2), 100, 20).to_string().as_bytes());
+
+        assert_eq!(metered.counts(), (3, Some(400), Some(50)));
+        metered.finish();
+    }
+}

@@ -76,3 +76,21 @@ fn imported_calls_are_never_exported() {
     exported.assert_spans_sum_to(live);
     assert!(!exported.holds("claude-code"));
 }
+
+#[test]
+fn a_live_call_is_exported_whole_though_its_log_was_imported_first() {
+    for copy in [early(1, 2), response(1, 50)] {
+        let logs = Logs::of(ClaudeCode);
+        let metered = metered(&logs);
+        logs.write("s1.jsonl", &[copy]).import();
+        assert_eq!(metered.total().calls, 1);
+        call_anthropic(1);
+
+        metered.telemetry.shutdown();
+        let (exported, mut total) = (metered.receiver.exported(), metered.total());
+        assert_eq!((total.calls, total.output_tokens, total.duplicates), (1, Some(50), 1));
+        total.duplicates = 0;
+        exported.assert_metrics_sum_to(&total);
+        exported.assert_spans_sum_to(&total);
+    }
+}
