@@ -1,7 +1,7 @@
 //! Reads a ledger's history, and then whatever is added to it.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, Metadata},
     io::ErrorKind,
     path::PathBuf,
 };
@@ -31,10 +31,16 @@ impl Follower {
 
     fn try_read_new(&mut self, mut visit: impl FnMut(u64, Line, bool)) -> Result<(), Refusal> {
         let now = match fs::metadata(&self.path) {
-            Ok(now) if now.is_file() => now,
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-            _ => return Ok(()),
+            now => now.ok().filter(Metadata::is_file),
         };
+        // A file that was rotated away may have grown since it was last read.
+        if let Some((was, lines)) = &mut self.open
+            && now.as_ref().map(FileIdentity::of) != Some(*was)
+        {
+            while lines.read_some(|number, line| visit(number, line, self.rereading))? {}
+        }
+        let Some(now) = now else { return Ok(()) };
         let identity = FileIdentity::of(&now);
         let replaced =
             |(was, lines): &mut (_, Lines<_>)| *was != identity || lines.offset() > now.len();

@@ -140,3 +140,21 @@ fn a_child_process_is_handed_the_trace_the_names_and_the_ledger() {
     assert!(exported.span("chat").is_child_of(exported.span("delegate")));
     assert_eq!(exported.span("chat").attributes["gen_ai.conversation.id"], "thread-7");
 }
+
+#[test]
+fn what_another_process_added_just_before_the_file_was_rotated_is_counted() {
+    let (ledger, _folder) = new_ledger();
+    let metered = Metered::with(|builder| builder.ledger(&ledger));
+    assert_eq!(metered.total().calls, 0);
+    for (calls, is_replaced) in [(1, true), (2, false)] {
+        let line = format!(
+            r#"{{"v":1,"id":"other-{calls}","time":"2026-01-01T00:00:00Z","state":"unreported"}}"#
+        );
+        append(&ledger, &(line + "\n"));
+        fs::rename(&ledger, ledger.with_extension(calls.to_string())).unwrap();
+        if is_replaced {
+            fs::write(&ledger, "").unwrap();
+        }
+        assert_eq!(metered.total().calls, calls);
+    }
+}
