@@ -133,7 +133,10 @@ fn check_counts(record: &Record) -> Result<(), Unpriced> {
     // Reasoning above output is let through: some servers report it, and only output is charged.
     let [read, written] = [record.cache_read_tokens, record.cache_write_tokens];
     let cached = read.unwrap_or(0).saturating_add(written.unwrap_or(0));
-    if record.input_tokens.is_none() && !other_units && !output_so_far {
+    // Some servers open a stream with zeros, and count only at its end.
+    let only_zeros =
+        record.state == State::Partial && record.input_tokens.max(record.output_tokens) == Some(0);
+    if only_zeros || (record.input_tokens.is_none() && !other_units && !output_so_far) {
         Err(Unpriced::NoUsage)
     } else if cached > record.input_tokens.unwrap_or(0) {
         Err(Unpriced::BadCounts)

@@ -25,6 +25,8 @@ pub(crate) enum Unpriced {
     NoRate,
     /// The catalog has no rate for the speed of the response.
     NoRateForSpeed,
+    /// The catalog has no rate for a service tier that costs more than the standard one.
+    NoRateForTier,
     /// The catalog has no rate for the cache writes that this plan key prices.
     NoRateForLifetime(&'static str),
     /// The plan that covers the call lacks this key.
@@ -48,6 +50,7 @@ impl Unpriced {
             Self::UnknownModel => "the price catalog does not list this model",
             Self::NoRate => "the price catalog has no rate for this model's counts",
             Self::NoRateForSpeed => "the price catalog has no rate for this speed",
+            Self::NoRateForTier => "the price catalog has no rate for this service tier",
             Self::NoRateForLifetime(_) => "the price catalog has no rate for this cache lifetime",
             #[cfg(not(feature = "catalog"))]
             Self::NoCatalog => "the `catalog` feature is off",
@@ -83,6 +86,8 @@ impl Unpriced {
         lines.extend(model.map(|model| format!("model = {}", quoted(model))));
         let speed = record.speed.as_deref().filter(|_| self == Self::NoRateForSpeed);
         lines.extend(speed.map(|speed| format!("speed = {}", quoted(speed))));
+        let tier = record.service_tier.as_deref().filter(|_| self == Self::NoRateForTier);
+        lines.extend(tier.map(|tier| format!("service_tier = {}", quoted(tier))));
         for (key, count) in [
             ("input", Some(1)),
             ("cache_read", record.cache_read_tokens),

@@ -83,7 +83,10 @@ impl Catalog {
         let tries = if seller == "aws" { 2 } else { 1 };
         model::names(record, provider)
             .take(tries)
-            .map(|name| quote::price(calculator, seller, model::bare(name), record, provider))
+            .map(model::bare)
+            // Vertex's OpenAI endpoint puts the publisher in front.
+            .map(|name| name.strip_prefix("google/").filter(|_| seller == "google").unwrap_or(name))
+            .map(|name| quote::price(calculator, seller, name, record, provider))
             .find(|price| *price != Err(Unpriced::UnknownModel))
             .unwrap_or(Err(Unpriced::UnknownModel))
     }

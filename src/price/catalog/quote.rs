@@ -13,6 +13,9 @@ use crate::{
 const CACHE_READ_MODALITIES: [Detail; 4] =
     [Detail::CacheReadText, Detail::CacheReadImage, Detail::CacheReadAudio, Detail::CacheReadVideo];
 
+/// In dollars. Anything less is a rounding error.
+const MIN_FEE: f64 = 1e-9;
+
 pub(super) fn price(
     catalog: &Calculator,
     seller: &str,
@@ -22,10 +25,10 @@ pub(super) fn price(
 ) -> Result<Usd, Unpriced> {
     let seconds = Duration::from_secs(record.time.as_second().try_into().unwrap_or(0));
     let time = UNIX_EPOCH.checked_add(seconds).unwrap_or(UNIX_EPOCH);
-    let ask = |usage: &Usage, speed: Option<&str>| {
+    let ask = |usage: &Usage, tier: Option<(&str, &str)>, speed: Option<&str>| {
         let mut request =
             PriceRequest::new(model, usage).with_provider_id(seller).with_timestamp(time);
-        request.price_context.extend(record.service_tier.as_deref().and_then(tier_context));
+        request.price_context.extend(tier);
         request.price_context.extend(speed.map(|speed| ("speed", speed)));
         catalog.calculate(&request).map_err(|error| match error.kind() {
             ErrorKind::InvalidUsage => Unpriced::BadCounts,
@@ -34,8 +37,9 @@ pub(super) fn price(
     };
 
     let mut usage = usage(record);
+    let tier = record.service_tier.as_deref().and_then(tier_context);
     let speed = record.speed.as_deref().filter(|speed| *speed != "standard");
-    let quote = ask(&usage, speed)?;
+    let quote = ask(&usage, tier, speed)?;
     if quote.total_price == 0.0 {
         let used_nothing = usage.iter().all(|(_, count)| count == 0.0);
         let is_true = used_nothing || is_free(&quote, provider);
@@ -43,13 +47,23 @@ pub(super) fn price(
     }
 
     // A rate exists only if leaving its cause out changes the price.
-    if speed.is_some() && ask(&usage, None)?.total_price == quote.total_price {
+    if speed.is_some() && ask(&usage, tier, None)?.total_price == quote.total_price {
         return Err(Unpriced::NoRateForSpeed);
+    }
+    // Anthropic's priority tier is capacity that is bought in advance, with no rate of its own.
+    let is_dearer = matches!(tier, Some((_, "priority" | "fast"))) && seller != "anthropic";
+    if is_dearer && ask(&usage, None, speed)?.total_price == quote.total_price {
+        return Err(Unpriced::NoRateForTier);
+    }
+    // What is neither input nor output is the fees.
+    let fees = quote.total_price - (quote.input_price + quote.output_price);
+    if record.details.get(Detail::WebSearches).is_some() && fees < MIN_FEE {
+        return Err(Unpriced::NoRate);
     }
     // Anthropic's own list has the one-hour rate wherever it has a cache, so needs no second look.
     let lacks_1h_rate = seller != "anthropic"
         && usage.remove(UsageKey::CACHE_WRITE_1H_TOKENS).is_some()
-        && ask(&usage, speed)?.total_price == quote.total_price;
+        && ask(&usage, tier, speed)?.total_price == quote.total_price;
     if lacks_1h_rate {
         return Err(Unpriced::NoRateForLifetime("cache_write_1h"));
     }

@@ -52,6 +52,41 @@ fn time_tier_and_speed_choose_the_rate() {
 }
 
 #[test]
+fn a_dearer_tier_never_gets_the_standard_price() {
+    let at_tier =
+        |tier: &str, record| listed(&Record { service_tier: Some(tier.into()), ..record });
+    for tier in ["priority", "ON_DEMAND_PRIORITY", "fast"] {
+        assert_eq!(at_tier(tier, call("openai", "gpt-5")), Ok(2.5 + 20.0));
+        for record in [call("azure.ai.openai", "gpt-5"), call("gcp.gemini", "gemini-2.5-flash")] {
+            assert_eq!(at_tier(tier, record), Err(Unpriced::NoRateForTier), "{tier}");
+        }
+    }
+    assert_eq!(at_tier("priority", call("anthropic", "claude-haiku-4-5")), Ok(1.0 + 5.0));
+}
+
+#[test]
+fn searches_are_never_left_out_of_a_price() {
+    let searching = |provider| {
+        let searches = [(Detail::WebSearches, 100)];
+        listed(&using(Usage::new(1_000_000, 0), &searches, call(provider, "claude-haiku-4-5")))
+    };
+    assert_eq!(searching("anthropic"), Ok(1.0 + 1.0));
+    assert_eq!(searching("gcp.vertex_ai"), Err(Unpriced::NoRate));
+}
+
+#[test]
+fn a_stream_that_ends_on_its_opening_zeros_is_not_free() {
+    let zeros = using(Usage::new(0, 0), &[], call("anthropic", "claude-haiku-4-5"));
+    assert_eq!(listed(&zeros), Ok(0.0));
+    assert_eq!(listed(&Record { state: State::Partial, ..zeros }), Err(Unpriced::NoUsage));
+}
+
+#[test]
+fn gemini_has_its_price_at_the_openai_endpoint_of_vertex() {
+    assert_eq!(listed(&call("gcp.vertex_ai", "google/gemini-2.5-flash")), Ok(0.3 + 2.5));
+}
+
+#[test]
 fn cached_audio_is_priced_only_when_the_response_says_how_much() {
     let usage = Usage { cache_read_tokens: Some(1_000_000), ..Usage::new(3_000_000, 0) };
     let mut record = using(usage, &[(Detail::InputAudio, 1_000_000)], call("newcomer", "hears"));

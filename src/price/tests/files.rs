@@ -72,6 +72,8 @@ fn pasting_the_advice_prices_the_call() {
     ];
     if cfg!(feature = "catalog") {
         cases.push((at("llm.example.com", 443, call("", "gpt-4o")), 2.5 + 10.0));
+        let tier = Some("priority".into());
+        cases.push((Record { service_tier: tier, ..call("azure.ai.openai", "gpt-5") }, 4.0));
         cases.push((at("[::1]", 8080, call("", "m")), 0.0));
         cases.push((at("localhost", 11434, call("ollama", "m")), 0.0));
     }
