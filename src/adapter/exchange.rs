@@ -34,9 +34,10 @@ impl Exchange {
 
     /// Opens the call that a request makes, if any, and gives the body to send if that must change.
     pub(super) fn open(request: &Outgoing<'_>) -> Option<(Self, Option<Bytes>)> {
-        let builder = CallBuilder::for_url(request.method.as_str(), &request.url)?;
+        let body = request.body.unwrap_or_default();
+        let builder = CallBuilder::for_url(request.method.as_str(), &request.url, body)?;
         let builder = builder.request_headers(request.headers);
-        let mut this = Self::of(builder.request_body(request.body.unwrap_or_default()).start())?;
+        let mut this = Self::of(builder.request_body(body).start())?;
         let asking = this.call.may_ask_for_usage().then(|| ask::for_usage(request)).flatten();
         this.usage_chunk = asking.is_some().then(UsageChunk::default);
         Some((this, asking))

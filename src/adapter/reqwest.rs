@@ -49,7 +49,8 @@ impl ResponseExt for Response {
         }
         // A response does not know its method, and no path is a call under both.
         let url = parts(self.url());
-        let builder = ["POST", "GET"].iter().find_map(|method| CallBuilder::for_url(method, &url));
+        let builder =
+            ["POST", "GET"].iter().find_map(|method| CallBuilder::for_url(method, &url, b""));
         match builder.and_then(|builder| Exchange::of(builder.start())) {
             Some(exchange) => tap(self, exchange),
             None => self,

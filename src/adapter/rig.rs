@@ -97,7 +97,7 @@ fn open(request: &mut Request<Bytes>) -> Option<Exchange> {
 
 fn open_form(request: &Request<MultipartForm>) -> Option<Exchange> {
     let url = Url::of(request.uri(), request.uri().authority());
-    let builder = CallBuilder::for_url(request.method().as_str(), &url)?;
+    let builder = CallBuilder::for_url(request.method().as_str(), &url, b"")?;
     let model = request.body().parts().iter().find(|part| part.name() == "model");
     Exchange::of(match model.map(|part| part.content()) {
         Some(PartContent::Text(model)) => builder.model(model).start(),

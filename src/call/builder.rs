@@ -37,12 +37,15 @@ impl<'a> CallBuilder<'a> {
     }
 
     pub(super) fn for_request(method: &str, url: &str) -> Option<Self> {
-        Url::parse(url, |url| Self::for_url(method, url))?
+        Url::parse(url, |url| Self::for_url(method, url, b""))?
     }
 
-    /// Allocates nothing for a request that is no LLM call.
-    pub(crate) fn for_url(method: &str, url: &Url<'_>) -> Option<Self> {
-        let mut builder = Self::on(wire::route(method, &url.host(), url.path)?);
+    /// Allocates nothing for a request that is no LLM call. A body that was not seen is empty.
+    pub(crate) fn for_url(method: &str, url: &Url<'_>, body: &[u8]) -> Option<Self> {
+        let host = url.host();
+        let route = wire::route(method, &host, url.port, url.path)
+            .filter(|_| !wire::is_look_alike(&host, url.path, body))?;
+        let mut builder = Self::on(route);
         builder.locate(url);
         Some(builder)
     }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-const OLLAMA_PORT: u16 = 11434;
+pub(super) const OLLAMA_PORT: u16 = 11434;
 
 /// Each name stands for itself and its subdomains.
 const HOSTS: &[(&str, &str)] = &[

@@ -28,5 +28,5 @@ pub(crate) use formats::read_anthropic_usage;
 pub(crate) use hosts::{accepts_include_usage, provider_of};
 pub(crate) use reading::{End, Reading};
 pub(crate) use request::{RequestFacts, read_request};
-pub(crate) use route::{Route, route};
+pub(crate) use route::{Route, is_look_alike, route};
 pub(crate) use scanner::Scanner;

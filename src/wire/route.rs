@@ -40,9 +40,9 @@ const HINTS: [&str; 13] = [
 ///
 /// Paths are matched from their end, since gateways add prefixes. One that an ordinary API could
 /// have too, such as `/messages`, needs a further sign.
-pub(crate) fn route(method: &str, host: &str, path: &str) -> Option<Route> {
+pub(crate) fn route(method: &str, host: &str, port: Option<u16>, path: &str) -> Option<Route> {
     let path = path.split(['?', '#']).next().unwrap_or(path).trim_end_matches('/');
-    let url = Url { host, path };
+    let url = Url { host, port, path };
     if method.eq_ignore_ascii_case("POST") {
         url.generation().or_else(|| url.colon_method()).or_else(|| url.bedrock())
     } else if method.eq_ignore_ascii_case("GET") {
@@ -50,6 +50,23 @@ pub(crate) fn route(method: &str, host: &str, path: &str) -> Option<Route> {
     } else {
         None
     }
+}
+
+/// Whether a request that has a [`route`] is for another kind of API after all, such as one that
+/// sends text messages: only its path suggests an LLM, and its body has no model and no prompt.
+pub(crate) fn is_look_alike(host: &str, path: &str, body: &[u8]) -> bool {
+    const KEYS: [&str; 4] = ["\"model\"", "\"messages\"", "\"input\"", "\"prompt\""];
+
+    let url = Url { host, port: None, path: path.trim_end_matches('/') };
+    let (base, last) = url.pop();
+    matches!(last, "messages" | "responses" | "completions")
+        && base.pop().1 != "chat"
+        && url.provider().is_none()
+        && !hosts::is_local(host)
+        && !url.mentions(&HINTS)
+        // A body that was not seen, or is compressed, shows nothing.
+        && str::from_utf8(body)
+            .is_ok_and(|body| !body.is_empty() && !KEYS.iter().any(|key| body.contains(key)))
 }
 
 impl Route {
@@ -65,6 +82,7 @@ impl Route {
 #[derive(Clone, Copy)]
 struct Url<'a> {
     host: &'a str,
+    port: Option<u16>,
     path: &'a str,
 }
 
@@ -89,7 +107,9 @@ impl<'a> Url<'a> {
                 (base, Format::OpenAiResponses)
             }
             (_, "messages") if base.serves_messages() => (base, Format::Anthropic),
-            ("api", "chat" | "generate" | "embed" | "embeddings") if self.may_be("ollama") => {
+            ("api", "chat" | "generate" | "embed" | "embeddings")
+                if self.may_be("ollama") || self.port == Some(hosts::OLLAMA_PORT) =>
+            {
                 let operation = match last {
                     "chat" => "chat",
                     "generate" => "text_completion",

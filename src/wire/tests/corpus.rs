@@ -116,7 +116,7 @@ fn check(case: &Value) {
 fn locate(case: &Value) -> (Route, Option<&'static str>) {
     let url: http::Uri = text(&case["url"]).parse().unwrap();
     let host = url.host().unwrap();
-    let route = route(text(&case["method"]), host, url.path()).unwrap();
+    let route = route(text(&case["method"]), host, url.port_u16(), url.path()).unwrap();
     (route, provider_of(host, url.port_u16(), url.path()))
 }
 

@@ -7,7 +7,7 @@ use crate::wire::{Route, accepts_include_usage, provider_of, route};
 fn routed(request: &str) -> Option<Route> {
     let (method, url) = request.split_once(' ').unwrap();
     let (host, path) = url.split_at(url.find('/').unwrap());
-    route(method, host, path)
+    route(method, host, None, path)
 }
 
 #[test]
@@ -48,6 +48,12 @@ fn the_path_gives_the_format_and_the_operation() {
 }
 
 #[test]
+fn ollama_is_known_by_its_port_on_any_host() {
+    let at = |port| route("POST", "gpu.example", Some(port), "/api/chat").map(|route| route.format);
+    assert_eq!((at(11434), at(443)), (Some(Ollama), None));
+}
+
+#[test]
 fn some_paths_name_the_model_and_ask_for_a_stream() {
     for (path, format, model, stream) in [
         ("/openai/deployments/my-gpt/chat/completions", OpenAiChat, "my-gpt", false),
@@ -71,7 +77,7 @@ fn some_paths_name_the_model_and_ask_for_a_stream() {
         ("/model/meta.llama/invoke", BedrockInvoke, "meta.llama", false),
         ("/model/meta.llama/invoke-with-response-stream", BedrockInvoke, "meta.llama", true),
     ] {
-        let route = route("POST", "gateway.example", path).expect(path);
+        let route = route("POST", "gateway.example", None, path).expect(path);
         assert_eq!(
             (route.format, route.model.as_deref(), route.stream),
             (format, Some(model), stream)

@@ -108,6 +108,28 @@ async fn other_requests_are_left_alone() {
     assert!(metered.finish().spans.is_empty());
 }
 
+#[tokio::test]
+async fn a_path_that_only_looks_like_a_call_is_told_by_its_body() {
+    let metered = metered();
+    let answer = service_fn(async |_| Ok::<_, Infallible>(Response::new("{}".to_owned())));
+    for (url, body, is_call) in [
+        ("https://sms.example/v1/messages", r#"{"to": "1", "text": "Hello"}"#, false),
+        ("https://forms.example/responses", "rating=5", false),
+        ("https://proxy.example/v1/messages", r#"{"model": "m"}"#, true),
+        ("https://proxy.example/v1/responses", r#"{"prompt": {"id": "p"}}"#, true),
+        ("https://proxy.example/v1/messages", "", true),
+        ("https://proxy.example/v1/chat/completions", "{}", true),
+        ("https://llm.example/v1/messages", "{}", true),
+        ("https://api.openai.com/v1/responses", "{}", true),
+        ("http://localhost/v1/messages", "{}", true),
+    ] {
+        let before = metered.total().calls;
+        let request = Request::post(url).body(body.to_owned()).unwrap();
+        drop(MeterLayer::new().layer(answer).oneshot(request).await.unwrap());
+        assert_eq!(metered.total().calls - before, u64::from(is_call), "{url} {body}");
+    }
+}
+
 fn request(body: &str) -> Request<Full<Bytes>> {
     Request::post("http://127.0.0.1/v1/chat/completions").body(body.to_owned().into()).unwrap()
 }
