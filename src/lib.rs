@@ -71,6 +71,7 @@ mod export;
 mod identity;
 #[cfg(feature = "import")]
 pub mod import;
+mod inert;
 mod layer;
 mod ledger;
 mod meter;

@@ -5,6 +5,7 @@ use std::fmt::{self, Write as _};
 use unicode_width::UnicodeWidthStr;
 
 use super::{Coverage, Summary, Totals};
+use crate::inert::inert;
 
 const UNKNOWN: &str = "--";
 const HEADINGS: [&str; 9] = [
@@ -149,20 +150,6 @@ impl fmt::Display for Summary {
         }
         f.write_str(text.trim_end())
     }
-}
-
-/// Spells out the characters that a terminal would obey instead of showing.
-fn inert(name: &str) -> String {
-    let mut shown = String::new();
-    for character in name.chars() {
-        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
 }
 
 /// Only none reads `0%`, and only all `100%`.

@@ -5,6 +5,8 @@ mod doctor;
 mod exit;
 mod extract;
 mod import;
+#[path = "../../inert.rs"]
+mod inert;
 mod mcp;
 mod missing;
 mod output;

@@ -12,6 +12,9 @@ use serde_json::{Serializer, ser::Formatter};
 use tracing::{Event, Subscriber, field::Field, level_filters::LevelFilter};
 use tracing_subscriber::{Layer, layer, registry::LookupSpan};
 
+pub(crate) use crate::inert::inert;
+use crate::inert::is_obeyed;
+
 /// Stands for what is not known, which is never shown as 0.
 pub const UNKNOWN: &str = "--";
 
@@ -55,24 +58,6 @@ pub fn tell(kind: &str, message: impl Display) {
     let lines: Vec<_> = message.to_string().lines().map(inert).collect();
     // There is nowhere left to report a failure.
     let _ = writeln!(io::stderr(), "{kind}: {}", lines.join("\n"));
-}
-
-/// Spells out the characters that a terminal would obey instead of showing.
-pub fn inert(text: &str) -> String {
-    let mut shown = String::new();
-    for character in text.chars() {
-        if is_obeyed(character) {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
-
-fn is_obeyed(character: char) -> bool {
-    let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    character.is_control() || reorders
 }
 
 /// Such as `1,234,567`.
