@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints the dashboard, whose queries repeat one long pattern too often to keep by hand.
 
-    deploy/grafana/generate.py > deploy/grafana/dashboards/tracing-llm.json
+deploy/grafana/generate.py > deploy/grafana/dashboards/tracing-llm.json
 """
 
 import json
@@ -139,19 +139,14 @@ def stat(title, description, expr, unit=NUMBER, thresholds=PLAIN):
 
 
 def bars(title, description, unit, *series):
-    targets = [
-        target(ref, expr, legendFormat=legend, instant=False, range=True)
-        for ref, legend, expr in series
-    ]
+    targets = [target(ref, expr, legendFormat=legend, instant=False, range=True) for ref, legend, expr in series]
     options = {
         "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
     custom = {"drawStyle": "bars", "barAlignment": -1, "fillOpacity": 80, "stacking": {"mode": "normal"}}
     defaults = {"unit": unit, "min": 0, "color": {"mode": "palette-classic"}, "custom": custom}
-    return panel(
-        "timeseries", title, description, targets, options, defaults, interval="10s", maxDataPoints=100
-    )
+    return panel("timeseries", title, description, targets, options, defaults, interval="10s", maxDataPoints=100)
 
 
 def table(title, description, columns, link=None):
@@ -182,7 +177,13 @@ def table(title, description, columns, link=None):
     ]
     options = {"frameIndex": 0, "showHeader": True, "sortBy": [{"displayName": columns[0][0], "desc": True}]}
     return panel(
-        "table", title, description, targets, options, {"noValue": "--"}, overrides,
+        "table",
+        title,
+        description,
+        targets,
+        options,
+        {"noValue": "--"},
+        overrides,
         transformations=transformations,
     )
 
@@ -225,58 +226,122 @@ STEP = "$__interval"
 
 # Each row is its height and its panels, which share the width evenly.
 ROWS = [
-    (4, [
-        stat("Spend", "Cost of the priced calls. A lower bound unless coverage is 100%.", total(spend()), USD),
-        stat("Coverage", "Share of calls that are measured and priced, or cannot have been billed.",
-             coverage(), RATIO, WARN_UNLESS_ALL),
-        stat("Unpriced calls", "Calls that may have been billed and still have no cost.",
-             open_gaps("unpriced"), thresholds=WARN_IF_ANY),
-        stat("Uncovered calls", "Calls that may have been billed and are still unmeasured or unpriced.",
-             open_gaps("uncovered"), thresholds=WARN_IF_ANY),
-        stat("Calls", "Every call once, failed attempts and embeddings included.", total(calls())),
-        stat("Errors", "Calls that ended in an error.", count(calls(FAILED)), thresholds=WARN_IF_ANY),
-    ]),
-    (4, [
-        stat("Input tokens", "Includes cache reads, cache writes and embeddings.", total(all_input())),
-        stat("Cache read tokens", "Part of the input.", total(tokens("cache_read_input"))),
-        stat("Cache write tokens", "Part of the input.", total(tokens("cache_write_input"))),
-        stat("Output tokens", "Includes reasoning.", total(tokens("output"))),
-        stat("Reasoning tokens", "Part of the output.", total(tokens("reasoning_output"))),
-        stat("Cache hit rate", "Cache reads over input tokens, embeddings apart. No data if no read was reported.",
-             cache_hit_rate(), RATIO),
-    ]),
-    (8, [
-        bars("Spend over time", "Spend in each interval, by usage id.", USD,
-             ("A", "{{usage_id}}", total(spend(STEP), "usage_id"))),
-        bars("Tokens over time", "Tokens in each interval.", NUMBER,
-             ("Input", "Input", total(all_input(STEP))),
-             ("Output", "Output", total(tokens("output", STEP)))),
-    ]),
+    (
+        4,
+        [
+            stat("Spend", "Cost of the priced calls. A lower bound unless coverage is 100%.", total(spend()), USD),
+            stat(
+                "Coverage",
+                "Share of calls that are measured and priced, or cannot have been billed.",
+                coverage(),
+                RATIO,
+                WARN_UNLESS_ALL,
+            ),
+            stat(
+                "Unpriced calls",
+                "Calls that may have been billed and still have no cost.",
+                open_gaps("unpriced"),
+                thresholds=WARN_IF_ANY,
+            ),
+            stat(
+                "Uncovered calls",
+                "Calls that may have been billed and are still unmeasured or unpriced.",
+                open_gaps("uncovered"),
+                thresholds=WARN_IF_ANY,
+            ),
+            stat("Calls", "Every call once, failed attempts and embeddings included.", total(calls())),
+            stat("Errors", "Calls that ended in an error.", count(calls(FAILED)), thresholds=WARN_IF_ANY),
+        ],
+    ),
+    (
+        4,
+        [
+            stat("Input tokens", "Includes cache reads, cache writes and embeddings.", total(all_input())),
+            stat("Cache read tokens", "Part of the input.", total(tokens("cache_read_input"))),
+            stat("Cache write tokens", "Part of the input.", total(tokens("cache_write_input"))),
+            stat("Output tokens", "Includes reasoning.", total(tokens("output"))),
+            stat("Reasoning tokens", "Part of the output.", total(tokens("reasoning_output"))),
+            stat(
+                "Cache hit rate",
+                "Cache reads over input tokens, embeddings apart. No data if no read was reported.",
+                cache_hit_rate(),
+                RATIO,
+            ),
+        ],
+    ),
+    (
+        8,
+        [
+            bars(
+                "Spend over time",
+                "Spend in each interval, by usage id.",
+                USD,
+                ("A", "{{usage_id}}", total(spend(STEP), "usage_id")),
+            ),
+            bars(
+                "Tokens over time",
+                "Tokens in each interval.",
+                NUMBER,
+                ("Input", "Input", total(all_input(STEP))),
+                ("Output", "Output", total(tokens("output", STEP))),
+            ),
+        ],
+    ),
     (7, [breakdown("By usage id", "What the calls were for.", "usage_id")]),
     (7, [breakdown("By model", "The response's model, else the request's.", "model")]),
     (6, [breakdown("By service", "A service links to its traces.", "service_name", ("service_name", traces()))]),
-    (7, [
-        percentiles("Latency", "Length of a call, by model.",
-                    "gen_ai_client_inference_duration", "gen_ai_client_embeddings_duration"),
-        percentiles("Time to first chunk", "Streamed calls, by model.",
-                    "gen_ai_client_inference_time_to_first_chunk"),
-    ]),
-    (7, [
-        table("Traces", "A usage id links to its traces.",
-              [("Calls", NUMBER, total(calls(), "service_name, usage_id"))],
-              ("usage_id", traces(usage_id="usage_id"))),
-        table("Errors by type", "An error type links to its traces.",
-              [("Calls", NUMBER, total(calls(FAILED), "service_name, error_type"))],
-              ("error_type", traces(**{"error.type": "error_type"}))),
-    ]),
-    (6, [
-        table("Calls by state", "How far each call was measured when it was first seen.",
-              [("Calls", NUMBER, total(calls(), "tracing_llm_state"))]),
-        stat("Duplicates suppressed", "Further sightings of calls that were already counted.",
-             count(added(select("tracing_llm_duplicates_total")))),
-        stat("Losses", "Spans, metric exports, ledger records and calls that the layer lost, under any usage id.",
-             count(added("tracing_llm_losses_total{" + SERVICE + "}")), thresholds=WARN_IF_ANY),
-    ]),
+    (
+        7,
+        [
+            percentiles(
+                "Latency",
+                "Length of a call, by model.",
+                "gen_ai_client_inference_duration",
+                "gen_ai_client_embeddings_duration",
+            ),
+            percentiles(
+                "Time to first chunk", "Streamed calls, by model.", "gen_ai_client_inference_time_to_first_chunk"
+            ),
+        ],
+    ),
+    (
+        7,
+        [
+            table(
+                "Traces",
+                "A usage id links to its traces.",
+                [("Calls", NUMBER, total(calls(), "service_name, usage_id"))],
+                ("usage_id", traces(usage_id="usage_id")),
+            ),
+            table(
+                "Errors by type",
+                "An error type links to its traces.",
+                [("Calls", NUMBER, total(calls(FAILED), "service_name, error_type"))],
+                ("error_type", traces(**{"error.type": "error_type"})),
+            ),
+        ],
+    ),
+    (
+        6,
+        [
+            table(
+                "Calls by state",
+                "How far each call was measured when it was first seen.",
+                [("Calls", NUMBER, total(calls(), "tracing_llm_state"))],
+            ),
+            stat(
+                "Duplicates suppressed",
+                "Further sightings of calls that were already counted.",
+                count(added(select("tracing_llm_duplicates_total"))),
+            ),
+            stat(
+                "Losses",
+                "Spans, metric exports, ledger records and calls that the layer lost, under any usage id.",
+                count(added("tracing_llm_losses_total{" + SERVICE + "}")),
+                thresholds=WARN_IF_ANY,
+            ),
+        ],
+    ),
 ]
 
 
@@ -301,8 +366,18 @@ def variable(kind, name, label, query, text, value=None, **rest):
 
 def label_filter(name, label, query):
     return variable(
-        "query", name, label, query, "All", "$__all",
-        datasource=PROMETHEUS, refresh=2, sort=1, multi=True, includeAll=True, allValue=".*",
+        "query",
+        name,
+        label,
+        query,
+        "All",
+        "$__all",
+        datasource=PROMETHEUS,
+        refresh=2,
+        sort=1,
+        multi=True,
+        includeAll=True,
+        allValue=".*",
     )
 
 
@@ -321,7 +396,11 @@ DASHBOARD = {
             label_filter("service", "Service", "label_values(tracing_llm_calls_total, service_name)"),
             label_filter("usage_id", "Usage id", "label_values(tracing_llm_calls_total{" + SERVICE + "}, usage_id)"),
             variable(
-                "custom", "lookback", "Longest silence", "90d,7d,1d,1h", "90d",
+                "custom",
+                "lookback",
+                "Longest silence",
+                "90d,7d,1d,1h",
+                "90d",
                 description="Totals are exact for a process that went up to this long between exports. "
                 "Shorter is faster.",
             ),
