@@ -192,7 +192,7 @@ fn warn_if_usage_was_not_sent(record: &Record, tree: &Tree) {
         return;
     }
     let (host, port) = (record.server_address.as_deref(), record.server_port);
-    tree.meter.vitals.warn_once(("no usage", host), || {
+    tree.meter.vitals.advise_once(("no usage", host), || {
         let cause = "a stream ended without usage, so the call is `unreported`. Send `stream_options.include_usage`";
         let would_listing_help = |host: &&str| {
             tree.ask_for_usage

@@ -15,8 +15,8 @@ use tracing::Level;
 
 use crate::sync::lock;
 
-/// Warnings name hosts and models, of which there can be any number.
-const MAX_WARNINGS: usize = 256;
+/// Advice names hosts and models, of which there can be any number.
+const MAX_ADVICE: usize = 256;
 
 /// What this process has delivered, lost and warned of so far.
 ///
@@ -71,9 +71,23 @@ impl Vitals {
         }
     }
 
-    /// Gives the first warning on each topic.
-    pub(crate) fn warn_once<M: Into<Option<String>>>(
+    /// Gives the first warning on each of a fixed few topics.
+    pub(crate) fn warn_once(&self, topic: impl Hash, message: impl FnOnce() -> String) {
+        self.warn_up_to(usize::MAX, topic, message);
+    }
+
+    /// As [`Vitals::warn_once`], for a topic that names a host or a model.
+    pub(crate) fn advise_once<M: Into<Option<String>>>(
         &self,
+        topic: impl Hash,
+        message: impl FnOnce() -> M,
+    ) {
+        self.warn_up_to(MAX_ADVICE, topic, message);
+    }
+
+    fn warn_up_to<M: Into<Option<String>>>(
+        &self,
+        limit: usize,
         topic: impl Hash,
         message: impl FnOnce() -> M,
     ) {
@@ -81,7 +95,7 @@ impl Vitals {
         topic.hash(&mut hasher);
         let mut warnings = lock(&self.warnings);
         let (topics, given) = &mut *warnings;
-        if given.len() >= MAX_WARNINGS || topics.contains(&hasher.finish()) {
+        if given.len() >= limit || topics.contains(&hasher.finish()) {
             return;
         }
         let Some(message) = message().into() else { return };

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, OnceLock,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     thread::{self, Thread},
     time::Duration,
@@ -34,6 +34,8 @@ pub(crate) struct Ledger {
     follower: Mutex<Follower>,
     /// Sightings, by id, that the unread part of the file may show to be duplicates.
     waiting: Mutex<HashMap<Name, Priced>>,
+    /// Those that are waiting, and any that has been taken out and is being exported.
+    unsettled: AtomicUsize,
     history_is_read: AtomicBool,
     stopped: AtomicBool,
     thread: OnceLock<Thread>,
@@ -59,6 +61,7 @@ impl Ledger {
             outbox: Mutex::new(Outbox { writer, lost: 0, lines: Vec::new() }),
             follower: Mutex::new(Follower::new(path.clone())),
             waiting: Mutex::default(),
+            unsettled: AtomicUsize::new(0),
             history_is_read: AtomicBool::new(false),
             stopped: AtomicBool::new(false),
             thread: OnceLock::new(),
@@ -97,7 +100,7 @@ impl Meter {
     pub(crate) fn close_ledger(&self) {
         let Some(ledger) = &self.ledger else { return };
         ledger.stopped.store(true, Ordering::Relaxed);
-        if !lock(&ledger.waiting).is_empty() {
+        if ledger.unsettled.load(Ordering::Acquire) > 0 {
             self.catch_up();
         }
         self.write::<Note>(ledger, []);
@@ -123,6 +126,7 @@ impl Meter {
         let mut waiting = lock(&ledger.waiting);
         let written = self.append(ledger, priced.records());
         if waiting.len() < MAX_WAITING {
+            ledger.unsettled.fetch_add(1, Ordering::Relaxed);
             waiting.insert(record.id.clone(), priced);
             drop(waiting);
             ledger.wake();
@@ -194,8 +198,9 @@ impl Meter {
         let mut crossed = Vec::new();
         let written: Vec<_> = lock(&ledger.waiting).keys().cloned().collect();
         let mut count_waiting = |id: &Name| {
-            let priced = lock(&ledger.waiting).remove(id);
-            crossed.extend(priced.into_iter().flat_map(|priced| self.count(priced)));
+            let Some(priced) = lock(&ledger.waiting).remove(id) else { return };
+            crossed.extend(self.count(priced));
+            ledger.unsettled.fetch_sub(1, Ordering::Release);
         };
         let is_ours = |id: &Name| id.starts_with(self.id_prefix.as_str());
         let mut first_damage = None;

@@ -189,7 +189,7 @@ impl Meter {
     fn explain_unpriced(&self, why: &Unpriced, record: &Record) {
         let model = record.model().filter(|_| !matches!(why, Unpriced::UnknownHost));
         let topic = (std::mem::discriminant(why), &record.provider, &record.server_address, model);
-        self.vitals.warn_once(topic, || why.advice(record));
+        self.vitals.advise_once(topic, || why.advice(record));
     }
 
     /// Adds to the totals and exports the difference. Returns the budget callbacks that are due.

@@ -2,17 +2,22 @@
 
 use std::{
     io,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, mpsc},
+    thread,
+    time::Duration,
 };
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::{
     error::OTelSdkResult,
     metrics::SdkMeterProvider,
-    trace::{Sampler, SdkTracerProvider, SimpleSpanProcessor, SpanData, SpanExporter},
+    trace::{
+        Sampler, SdkTracerProvider, SimpleSpanProcessor, Span, SpanData, SpanExporter,
+        SpanProcessor,
+    },
 };
 use tracing::{Level, debug_span, info_span, subscriber::with_default, trace_span};
-use tracing_llm::{LlmSpanProcessor, Otlp};
+use tracing_llm::{Call, LlmSpanProcessor, Otlp};
 use tracing_subscriber::{EnvFilter, Layer, fmt, layer::SubscriberExt, registry};
 
 use crate::support::{
@@ -236,4 +241,47 @@ fn init_says_what_to_do_if_there_is_a_subscriber_already() {
         return eprint!("{}", tracing_llm::init().unwrap_err());
     }
     assert!(succeed(&mut child("agent")).contains("builder().build()"));
+}
+
+#[test]
+fn shutdown_waits_for_a_call_that_the_ledgers_thread_is_exporting() {
+    /// Says when it has a span, and is slow to keep it.
+    #[derive(Debug)]
+    struct Slow(mpsc::Sender<()>, Kept);
+
+    impl SpanProcessor for Slow {
+        fn on_start(&self, _: &mut Span, _: &opentelemetry::Context) {}
+
+        fn on_end(&self, span: SpanData) {
+            self.0.send(()).unwrap();
+            thread::sleep(Duration::from_millis(500));
+            self.1.0.lock().unwrap().push(span);
+        }
+
+        fn force_flush(&self) -> OTelSdkResult {
+            Ok(())
+        }
+
+        fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
+            Ok(())
+        }
+    }
+
+    // A history keeps the fetch waiting until its span has ended.
+    let ledger = tempfile::NamedTempFile::new().unwrap();
+    let line =
+        "{\"v\":1,\"id\":\"old\",\"time\":\"2026-01-01T00:00:00Z\",\"state\":\"unreported\"}\n";
+    std::fs::write(&ledger, line.repeat(50_000)).unwrap();
+    let (kept, (sender, exporting)) = (Kept::default(), mpsc::channel());
+    let processor = LlmSpanProcessor::new(Slow(sender, kept.clone()));
+    let provider = SdkTracerProvider::builder().with_span_processor(processor).build();
+    let metered = Metered::with(|builder| builder.ledger(ledger.path()).tracer_provider(&provider));
+    Call::for_request("GET", &format!("http://localhost/v1/responses/{}", long_id(1)))
+        .unwrap()
+        .start()
+        .body(&response(&long_id(1), Some((100, 20))));
+    exporting.recv().unwrap();
+    metered.telemetry.shutdown();
+
+    assert_eq!(kept.values("gen_ai.usage.input_tokens"), [100.into()]);
 }

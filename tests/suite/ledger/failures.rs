@@ -3,7 +3,7 @@
 use std::fs;
 
 use tracing_llm::{Coverage, Usd};
-use tracing_subscriber::Registry;
+use tracing_subscriber::{Registry, layer::SubscriberExt};
 
 use super::*;
 use crate::support::Metered;
@@ -99,4 +99,23 @@ fn another_writers_torn_line_spoils_no_later_record() {
     let written = report(&ledger).total;
     assert_eq!((written.display_cost().as_str(), written.damaged_lines), ("≥ $3.00", 1));
     assert_eq!(metered.total(), written);
+}
+
+#[test]
+fn a_loss_is_warned_of_however_many_other_warnings_came_before() {
+    let (ledger, folder) = new_ledger();
+    let log = tracing_subscriber::fmt::layer().with_writer(std::io::sink);
+    let metered = Metered::within(
+        |builder| builder.ledger(&ledger),
+        |layer| tracing_subscriber::registry().with(layer).with(log).into(),
+    );
+    for host in 0..300 {
+        post(&format!("https://{host}.example.com/v1/chat/completions"))
+            .body(chat("", 1, 1).to_string().as_bytes());
+    }
+    folder.close().unwrap();
+    spend("agent", 1);
+
+    let warnings = metered.warnings();
+    assert!(warnings.len() < 300 && warnings.last().unwrap().contains("cannot write"));
 }
