@@ -94,6 +94,10 @@ fn neither_sampling_nor_the_log_level_changes_totals_or_metrics() {
 
 #[test]
 fn the_layer_enables_only_spans_with_its_fields() {
+    // Whether a callsite is enabled depends on every subscriber in the process.
+    if role().is_none() {
+        return drop(succeed(&mut child("alone")));
+    }
     let (layer, _telemetry) = tracing_llm::builder().ignore_env().build().unwrap();
     with_default(registry().with(layer), || {
         assert!(!trace_span!("a", usage_id = "a").is_disabled());
