@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 HERE = Path(__file__).resolve().parent
 CCUSAGE = "ccusage@20.0.24"
@@ -37,7 +37,7 @@ def output_of(*command: object) -> str:
 def build() -> str:
     flags = ["--release", "--features", "cli", "--message-format", "json-render-diagnostics"]
     messages = map(json.loads, output_of("cargo", "build", *flags).splitlines())
-    return next(message["executable"] for message in messages if message.get("executable"))
+    return next(str(message["executable"]) for message in messages if message.get("executable"))
 
 
 def install_ccusage(folder: Path) -> Path:
@@ -50,13 +50,15 @@ def install_ccusage(folder: Path) -> Path:
 
 def generate(folder: Path, scale: float) -> Totals:
     # In a process of its own: a child's peak memory starts at its parent's.
-    return json.loads(output_of(sys.executable, HERE / "generate.py", folder, CALLS, scale))
+    truth: Totals = json.loads(output_of(sys.executable, HERE / "generate.py", folder, CALLS, scale))
+    return truth
 
 
-def measure(command: list[object], logs: Path) -> tuple[dict, Cost]:
+def measure(command: list[object], logs: Path) -> tuple[dict[str, Any], Cost]:
     environment = {"HOME": str(logs), "CLAUDE_CONFIG_DIR": str(logs)}
     start = time.perf_counter()
-    with subprocess.Popen(map(str, command), stdout=subprocess.PIPE, env=environment) as child:
+    with subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE, env=environment) as child:
+        assert child.stdout is not None
         printed = child.stdout.read()
         _, status, used = os.wait4(child.pid, 0)
     wall = time.perf_counter() - start

@@ -71,7 +71,8 @@ class Generator:
     def transcript(self, path: Path, session: Line, calls: int, resumed: list[Line]) -> list[Line]:
         """Returns its first call, for a resumed session to repeat."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        model, first = self.random.choice(MODELS), []
+        model = self.random.choice(MODELS)
+        first: list[Line] = []
         with path.open("w", encoding="utf-8") as file:
             write(file, [{**line, **session} for line in resumed])
             for _ in range(calls):

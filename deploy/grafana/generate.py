@@ -5,6 +5,9 @@ deploy/grafana/generate.py > deploy/grafana/dashboards/tracing-llm.json
 """
 
 import json
+from collections.abc import Iterable
+
+Json = dict[str, object]
 
 # Queries
 
@@ -12,23 +15,23 @@ SERVICE = 'service_name=~"$service"'
 SCOPE = SERVICE + ', usage_id=~"$usage_id"'
 
 
-def select(metric, *matchers):
+def select(metric: str, *matchers: str) -> str:
     return metric + "{" + ", ".join((SCOPE, *matchers)) + "}"
 
 
-def growth(series, window="$__range"):
+def growth(series: str, window: str = "$__range") -> str:
     """Each series' last sample in the window, less its last sample before it, if any."""
     last = f"last_over_time({series}[{window}])"
     before = f"last_over_time({series}[$lookback] offset {window})"
     return f"({last} - ({before} or 0 * {last}))"
 
 
-def added(series, window="$__range"):
+def added(series: str, window: str = "$__range") -> str:
     """Leaves out series that did not grow: an idle process is no data, not a zero."""
     return f"({growth(series, window)} > 0)"
 
 
-def total(vector, by=None):
+def total(vector: str, by: str | None = None) -> str:
     if by is None:
         return f"sum({vector})"
     if "model" in by.split(", "):
@@ -38,11 +41,11 @@ def total(vector, by=None):
     return f"sum by ({by}) ({vector})"
 
 
-def calls(*matchers, window="$__range"):
+def calls(*matchers: str, window: str = "$__range") -> str:
     return added(select("tracing_llm_calls_total", *matchers), window)
 
 
-def spend(window="$__range"):
+def spend(window: str = "$__range") -> str:
     """A cost series that stays at 0 is a true zero in any window where its model was called."""
     cost = select("tracing_llm_cost_total")
     same = "instance, usage_id, gen_ai_provider_name, gen_ai_request_model, gen_ai_response_model"
@@ -50,36 +53,36 @@ def spend(window="$__range"):
     return f"{added(cost, window)} or ({free})"
 
 
-def tokens(kind, window="$__range"):
+def tokens(kind: str, window: str = "$__range") -> str:
     return added(select(f"gen_ai_client_inference_usage_{kind}_tokens_total"), window)
 
 
-def all_input(window="$__range"):
+def all_input(window: str = "$__range") -> str:
     embeddings = select("gen_ai_client_embeddings_operation_input_tokens_sum")
     return f"{tokens('input', window)} or {added(embeddings, window)}"
 
 
-def count(vector, by=None):
+def count(vector: str, by: str | None = None) -> str:
     """For things that can truly be none: 0, but only where there were calls."""
     return f"{total(vector, by)} or 0 * {total(calls(), by)}"
 
 
-def open_gaps(gap, by=None):
+def open_gaps(gap: str, by: str | None = None) -> str:
     """Clamped, because the range may hold a poll without the call that it resolves."""
     opened = added(select(f"tracing_llm_{gap}_calls_total"))
     closed = added(select("tracing_llm_resolved_calls_total", f'tracing_llm_gap="{gap}"'))
     return f"clamp_min({count(f'{opened} or -{closed}', by)}, 0)"
 
 
-def coverage(by=None):
+def coverage(by: str | None = None) -> str:
     return f"clamp_min(1 - {open_gaps('uncovered', by)} / {total(calls(), by)}, 0)"
 
 
-def cache_hit_rate(by=None):
+def cache_hit_rate(by: str | None = None) -> str:
     return f"{total(tokens('cache_read_input'), by)} / {total(tokens('input'), by)}"
 
 
-def percentile(rank, histograms):
+def percentile(rank: float, histograms: Iterable[str]) -> str:
     buckets = " or ".join(growth(select(f"{name}_seconds_bucket")) for name in histograms)
     # The comparison drops the NaN of a model with no calls in the range.
     return f"histogram_quantile({rank}, {total(buckets, 'model, le')}) >= 0"
@@ -91,12 +94,21 @@ PROMETHEUS = {"type": "prometheus", "uid": "${datasource}"}
 USD, NUMBER, RATIO, SECONDS = "currencyUSD", "locale", "percentunit", "s"
 
 
-def target(ref, expr, **rest):
+def target(ref: str, expr: str, **rest: object) -> Json:
     query = {"refId": ref, "datasource": PROMETHEUS, "expr": expr}
     return {**query, "instant": True, "range": False, **rest}
 
 
-def panel(kind, title, description, targets, options, defaults, overrides=(), **rest):
+def panel(
+    kind: str,
+    title: str,
+    description: str,
+    targets: list[Json],
+    options: Json,
+    defaults: Json,
+    overrides: Iterable[Json] = (),
+    **rest: object,
+) -> Json:
     return {
         "type": kind,
         "title": title,
@@ -110,7 +122,7 @@ def panel(kind, title, description, targets, options, defaults, overrides=(), **
     }
 
 
-def colours(base, *steps):
+def colours(base: str, *steps: tuple[float, str]) -> Json:
     rest = [{"value": value, "color": colour} for value, colour in steps]
     return {"mode": "absolute", "steps": [{"value": None, "color": base}, *rest]}
 
@@ -120,8 +132,8 @@ WARN_IF_ANY = colours("text", (1, "orange"))
 WARN_UNLESS_ALL = colours("text", (0, "orange"), (1, "green"))
 
 
-def stat(title, description, expr, unit=NUMBER, thresholds=PLAIN):
-    options = {
+def stat(title: str, description: str, expr: str, unit: str = NUMBER, thresholds: Json = PLAIN) -> Json:
+    options: Json = {
         "reduceOptions": {"calcs": ["lastNotNull"]},
         "colorMode": "value",
         "graphMode": "none",
@@ -132,28 +144,31 @@ def stat(title, description, expr, unit=NUMBER, thresholds=PLAIN):
         "showPercentChange": False,
         "percentChangeColorMode": "standard",
     }
-    defaults = {"unit": unit, "noValue": "No data", "thresholds": thresholds}
+    defaults: Json = {"unit": unit, "noValue": "No data", "thresholds": thresholds}
     if unit == RATIO:
         defaults["decimals"] = 2
     return panel("stat", title, description, [target("A", expr)], options, defaults)
 
 
-def bars(title, description, unit, *series):
+def bars(title: str, description: str, unit: str, *series: tuple[str, str, str]) -> Json:
     targets = [target(ref, expr, legendFormat=legend, instant=False, range=True) for ref, legend, expr in series]
-    options = {
+    options: Json = {
         "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
     custom = {"drawStyle": "bars", "barAlignment": -1, "fillOpacity": 80, "stacking": {"mode": "normal"}}
-    defaults = {"unit": unit, "min": 0, "color": {"mode": "palette-classic"}, "custom": custom}
+    defaults: Json = {"unit": unit, "min": 0, "color": {"mode": "palette-classic"}, "custom": custom}
     return panel("timeseries", title, description, targets, options, defaults, interval="10s", maxDataPoints=100)
 
 
-def table(title, description, columns, link=None):
+def table(
+    title: str, description: str, columns: list[tuple[str, str, str]], link: tuple[str, str] | None = None
+) -> Json:
     """Columns are (heading, unit, query); rows are joined on the queries' labels."""
-    targets, overrides = [], []
+    targets: list[Json] = []
+    overrides: list[Json] = []
 
-    def override(field, **properties):
+    def override(field: str, **properties: object) -> None:
         overrides.append(
             {
                 "matcher": {"id": "byName", "options": field},
@@ -175,7 +190,7 @@ def table(title, description, columns, link=None):
         {"id": "merge", "options": {}},
         {"id": "organize", "options": {"excludeByName": {"Time": True}, "renameByName": headings}},
     ]
-    options = {"frameIndex": 0, "showHeader": True, "sortBy": [{"displayName": columns[0][0], "desc": True}]}
+    options: Json = {"frameIndex": 0, "showHeader": True, "sortBy": [{"displayName": columns[0][0], "desc": True}]}
     return panel(
         "table",
         title,
@@ -188,10 +203,10 @@ def table(title, description, columns, link=None):
     )
 
 
-def traces(**tags):
+def traces(**tags: str) -> str:
     """A Jaeger search for a row. Tags map span attributes to the row's fields."""
 
-    def field(name):
+    def field(name: str) -> str:
         return "${__data.fields." + name + ":percentencode}"
 
     url = "${jaeger:raw}/search?service=" + field("service_name")
@@ -202,7 +217,7 @@ def traces(**tags):
     return url
 
 
-def breakdown(title, description, by, link=None):
+def breakdown(title: str, description: str, by: str, link: tuple[str, str] | None = None) -> Json:
     columns = [
         ("Spend", USD, total(spend(), by)),
         ("Coverage", RATIO, coverage(by)),
@@ -216,7 +231,7 @@ def breakdown(title, description, by, link=None):
     return table(title, description, columns, link)
 
 
-def percentiles(title, description, *histograms):
+def percentiles(title: str, description: str, *histograms: str) -> Json:
     columns = [(f"p{rank}", SECONDS, percentile(rank / 100, histograms)) for rank in (50, 95)]
     return table(title, f"{description} Estimated from buckets, the last of which ends at 81.92 s.", columns)
 
@@ -345,8 +360,9 @@ ROWS = [
 ]
 
 
-def layout():
-    panels, y = [], 0
+def layout() -> list[Json]:
+    panels: list[Json] = []
+    y = 0
     for height, row in ROWS:
         width = 24 // len(row)
         for column, body in enumerate(row):
@@ -359,12 +375,12 @@ def layout():
 # Variables
 
 
-def variable(kind, name, label, query, text, value=None, **rest):
+def variable(kind: str, name: str, label: str, query: str, text: str, value: str | None = None, **rest: object) -> Json:
     current = {"text": text, "value": value or text}
     return {"type": kind, "name": name, "label": label, "query": query, "current": current, **rest}
 
 
-def label_filter(name, label, query):
+def label_filter(name: str, label: str, query: str) -> Json:
     return variable(
         "query",
         name,

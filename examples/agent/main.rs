@@ -1,4 +1,4 @@
-//! A small tool-using agent, with a condenser and a sub-agent, that prints what it spent.
+//! Plans a trip with a tool, a sub-agent and a condenser, and prints what each spent.
 //!
 //! ```sh
 //! cargo run --example agent

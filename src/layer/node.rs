@@ -19,7 +19,7 @@ use super::{
 use crate::{
     call::Tap,
     export::ExportedSpan,
-    meter::{self, Activity, Annotation, Sighting},
+    meter::{self, Activity, Annotation, Mark, Sighting},
     record::{DEFAULT_USAGE_ID, Record},
     sync::{contained, lock},
     totals::Crossing,
@@ -59,7 +59,8 @@ struct Progress {
     holds: usize,
     attempts: Attempts,
     beneath: Beneath,
-    has_child_process: bool,
+    /// Present once a child process was started beneath: the ledger's mark at that moment.
+    child_process: Option<Mark>,
     /// Kept only by the spans that we open ourselves.
     last_child: Weak<Node>,
 }
@@ -132,7 +133,8 @@ impl Node {
 
     /// The calls of a child process are beneath these spans, but out of their sight.
     pub(crate) fn mark_child_process(&self) {
-        self.lineage().for_each(|node| lock(&node.state).has_child_process = true);
+        let mark = self.tree.meter.ledger_mark();
+        self.lineage().for_each(|node| _ = lock(&node.state).child_process.get_or_insert(mark));
     }
 
     /// Ends the span, once, and shows `inspect` what it said.
@@ -234,7 +236,7 @@ impl Node {
                 role: state.fields.role(),
                 attempts: mem::take(&mut state.attempts),
                 beneath: state.beneath,
-                has_child_process: state.has_child_process,
+                child_process: state.child_process,
                 crossed,
             };
             let own = own.take().or(state.own.take());

@@ -8,7 +8,7 @@ use super::{
     nesting::{Attempts, Beneath},
 };
 use crate::{
-    meter::Sighting,
+    meter::{Mark, Sighting},
     record::{Record, State},
     totals::Crossing,
 };
@@ -18,7 +18,7 @@ pub(super) struct Settlement<'a> {
     pub(super) role: Role,
     pub(super) attempts: Attempts,
     pub(super) beneath: Beneath,
-    pub(super) has_child_process: bool,
+    pub(super) child_process: Option<Mark>,
     pub(super) crossed: &'a mut Vec<Crossing>,
 }
 
@@ -54,7 +54,7 @@ impl Settlement<'_> {
         match self.role {
             Role::Scope => false,
             Role::Agent | Role::Tool => {
-                has_counts && !self.beneath.has_usage && !self.has_child_process
+                has_counts && !self.beneath.has_usage && self.child_process.is_none()
             }
             Role::Inference { .. } => {
                 let says_something = match own.operation.as_deref() {
@@ -72,9 +72,10 @@ impl Settlement<'_> {
     fn stand_aside(&mut self, own: Box<Sighting>) {
         self.attempts.complete_with(&own, self.beneath);
         let meter = &self.node.tree().meter;
-        let child_will_record_it = self.has_child_process && meter.ledger.is_some();
+        let child_may_have_recorded_it =
+            || self.child_process.is_some_and(|mark| mark != meter.ledger_mark());
         if Beneath::of(&own).exceeds(self.beneath.plus(self.attempts.open_usage()))
-            && !child_will_record_it
+            && !child_may_have_recorded_it()
         {
             meter.note_unattributed(&own.record);
         }

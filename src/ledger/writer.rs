@@ -16,6 +16,7 @@ pub(crate) struct Writer {
     identity: FileIdentity,
     /// The file may end in the middle of a line.
     may_be_torn: bool,
+    bytes_written: u64,
 }
 
 impl Writer {
@@ -43,11 +44,22 @@ impl Writer {
         let mut file = options.open(&path)?;
         // A pipe cannot seek, and writing to one could wait for another process.
         file.rewind()?;
-        Ok(Self { path, identity: FileIdentity::of(&file.metadata()?), file, may_be_torn: true })
+        Ok(Self {
+            path,
+            identity: FileIdentity::of(&file.metadata()?),
+            file,
+            may_be_torn: true,
+            bytes_written: 0,
+        })
     }
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The file's length, less what this writer has added.
+    pub(crate) fn bytes_of_others(&self) -> Option<u64> {
+        Some(fs::metadata(&self.path).ok()?.len().wrapping_sub(self.bytes_written))
     }
 
     /// Appends whole lines, as made by [`encode`].
@@ -56,13 +68,13 @@ impl Writer {
         if !fs::metadata(&self.path).is_ok_and(|now| FileIdentity::of(&now) == self.identity) {
             *self = Self::open_unchecked(self.path.clone())?;
         }
-        let written = if self.may_be_torn && self.ends_mid_line()? {
-            self.file.write_all(&[b"\n", lines].concat())
-        } else {
-            self.file.write_all(lines)
-        };
-        self.may_be_torn = written.is_err();
-        written
+        let starts_a_line = self.may_be_torn && self.ends_mid_line()?;
+        let bytes = if starts_a_line { &[b"\n", lines].concat() } else { lines };
+        self.may_be_torn = true;
+        self.file.write_all(bytes)?;
+        self.may_be_torn = false;
+        self.bytes_written += bytes.len() as u64;
+        Ok(())
     }
 
     fn ends_mid_line(&mut self) -> io::Result<bool> {

@@ -41,6 +41,10 @@ pub(crate) struct Ledger {
     thread: OnceLock<Thread>,
 }
 
+/// Changes when another process writes to the ledger, and not when this one does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Mark(Option<u64>);
+
 struct Outbox {
     writer: Writer,
     /// Records lost since the last good write.
@@ -79,6 +83,10 @@ impl Ledger {
 }
 
 impl Meter {
+    pub(crate) fn ledger_mark(&self) -> Mark {
+        Mark(self.ledger.as_ref().and_then(|ledger| lock(&ledger.outbox).writer.bytes_of_others()))
+    }
+
     /// Starts the thread that reads the history and then follows the file.
     pub(crate) fn follow_ledger(self: &Arc<Self>) -> io::Result<()> {
         let Some(ledger) = &self.ledger else { return Ok(()) };

@@ -17,7 +17,7 @@ use std::{
 pub(crate) use effect::{Effect, Gap};
 pub use health::Health;
 pub(crate) use health::{Loss, Vitals};
-pub(crate) use history::Ledger;
+pub(crate) use history::{Ledger, Mark};
 pub(crate) use sighting::{Annotation, Description, Increase, Sighting, Timing, Verdict};
 
 use crate::{

@@ -2,17 +2,19 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 
-def pinned(module, dependency):
+def pinned(module: str, dependency: str) -> tuple[int, int]:
     """The minor and patch numbers of a dependency in one of the modules beside this file."""
     words = (Path(__file__).parent / module / "go.mod").read_text().split()
     _, minor, patch = words[words.index(dependency) + 1].split(".")
     return int(minor), int(patch)
 
 
-def tested_tags():
+def tested_tags() -> dict[str, str]:
     collector = pinned("otelcol", "go.opentelemetry.io/collector/otelcol")
     jaeger = pinned("jaeger", "github.com/jaegertracing/jaeger")
     prometheus = pinned("prometheus", "github.com/prometheus/prometheus")
@@ -24,7 +26,7 @@ def tested_tags():
     }
 
 
-def faults(services):
+def faults(services: dict[str, Any]) -> Iterator[str]:
     for name, tag in tested_tags().items():
         if not services[name]["image"].endswith(f":{tag}"):
             yield f"{name}: the tests run {tag}, but the image is {services[name]['image']}"

@@ -51,11 +51,9 @@ fn a_response_fetched_again_after_a_restart_is_not_charged_again_however_long_th
     };
     fs::write(&ledger, (0..50_000).map(old).collect::<String>()).unwrap();
     for _ in 0..3 {
-        succeed(
-            child("poller")
-                .env(LEDGER, &ledger)
-                .env("OTEL_EXPORTER_OTLP_ENDPOINT", &receiver.server.url),
-        );
+        let mut poller = child("poller");
+        poller.env(LEDGER, &ledger).env("OTEL_EXPORTER_OTLP_ENDPOINT", &receiver.server.url);
+        assert_eq!(succeed(&mut poller), "");
     }
 
     let (total, exported) = (report(&ledger).total, receiver.exported());
@@ -157,4 +155,25 @@ fn what_another_process_added_just_before_the_file_was_rotated_is_counted() {
         }
         assert_eq!(metered.total().calls, calls);
     }
+}
+
+#[test]
+fn usage_claimed_for_a_child_process_that_recorded_nothing_lowers_coverage() {
+    let (ledger, _folder) = new_ledger();
+    let metered = Metered::with(|builder| builder.ledger(&ledger));
+    let roll_up = info_span!(
+        "delegate",
+        gen_ai.operation.name = "invoke_agent",
+        gen_ai.usage.input_tokens = 500,
+        gen_ai.usage.output_tokens = 50,
+    );
+    roll_up.in_scope(tracing_llm::child_env);
+    spend("parent", 1);
+    drop(roll_up);
+
+    let total = metered.total();
+    assert_eq!(
+        (total.input_tokens, total.unattributed, total.coverage),
+        (Some(100), 1, Coverage::Partial)
+    );
 }
