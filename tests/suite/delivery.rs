@@ -8,15 +8,18 @@ use tracing_llm::Otlp;
 
 use crate::support::{
     Metered, Receiver,
-    process::{child, role, succeed},
+    process::{child, init, role, succeed},
     responses::*,
 };
 
+/// The role of a program that keeps the default deadline.
+const IN_A_HURRY: &str = "in a hurry";
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 
 /// The tests' build has `opentelemetry-otlp`'s `reqwest-client` on, as another crate might.
 fn program() -> Result<(), Box<dyn Error>> {
-    let _telemetry = tracing_llm::init()?;
+    let _telemetry =
+        if role().as_deref() == Some(IN_A_HURRY) { tracing_llm::init()? } else { init() };
     call_chat("", 100, 20);
     "no number".parse::<u8>()?;
     Ok(())
@@ -65,7 +68,9 @@ fn with_the_collector_down_or_hanging_exit_reports_the_loss() {
     // It never accepts, and the exporter's own timeout is beyond any test's patience.
     let hanging = TcpListener::bind("127.0.0.1:0").unwrap();
     for url in [closed_port(), format!("http://{}", hanging.local_addr().unwrap())] {
-        let log = succeed(agent_sending_to(&url).env("OTEL_EXPORTER_OTLP_TIMEOUT", "86400000"));
+        let log = succeed(
+            child(IN_A_HURRY).env(ENDPOINT, url).env("OTEL_EXPORTER_OTLP_TIMEOUT", "86400000"),
+        );
         assert!(log.contains("within 2s") && log.contains("1 span was not delivered"), "{log}");
         assert!(log.contains("the last metrics were not delivered"), "{log}");
     }

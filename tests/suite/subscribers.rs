@@ -22,7 +22,7 @@ use tracing_subscriber::{EnvFilter, Layer, fmt, layer::SubscriberExt, registry};
 
 use crate::support::{
     Metered, Receiver,
-    process::{child, role, succeed},
+    process::{child, init, role, succeed},
     responses::*,
 };
 
@@ -68,7 +68,7 @@ impl Kept {
 #[test]
 fn neither_sampling_nor_the_log_level_changes_totals_or_metrics() {
     if role().is_some() {
-        let telemetry = tracing_llm::init().unwrap();
+        let telemetry = init();
         work();
         assert_eq!(telemetry.reader().summary().usage_id("quiet").unwrap().input_tokens, Some(200));
         return;

@@ -1,4 +1,4 @@
-//! Recorded responses, served over loopback HTTP to a real client.
+//! The recordings of real providers, replayed to reqwest through the middleware.
 
 use std::{convert::Infallible, fs, path::Path};
 

@@ -1,4 +1,4 @@
-//! The adapters, with the real client crates, against a loopback provider that keeps its own count.
+//! Each adapter in its own client. The scripted provider's tally is the truth.
 
 mod agents;
 mod asking;

@@ -6,13 +6,13 @@ use tracing_llm::{Coverage, Usd};
 use super::*;
 use crate::support::{
     Metered, Receiver,
-    process::{child, role, succeed},
+    process::{child, init, role, succeed},
 };
 
 #[test]
 fn two_then_a_restart_then_one_is_three() {
     if let Some(usage_id) = role() {
-        let telemetry = tracing_llm::init().unwrap();
+        let telemetry = init();
         spend(&usage_id, if usage_id == "agent" { 2 } else { 1 });
         return eprint!("{}", telemetry.reader().summary().total.display_cost());
     }
@@ -40,7 +40,7 @@ fn two_then_a_restart_then_one_is_three() {
 #[test]
 fn a_response_fetched_again_after_a_restart_is_not_charged_again_however_long_the_history() {
     if role().is_some() {
-        let _telemetry = tracing_llm::init().unwrap();
+        let _telemetry = init();
         return fetch(&long_id(1), Some((1000, 100)));
     }
     let ((ledger, _folder), receiver) = (new_ledger(), Receiver::start());
@@ -110,7 +110,7 @@ fn a_ledger_that_an_editor_saves_under_a_running_process_loses_and_repeats_nothi
 #[test]
 fn a_child_process_is_handed_the_trace_the_names_and_the_ledger() {
     if role().is_some() {
-        let _telemetry = tracing_llm::init().unwrap();
+        let _telemetry = init();
         return call_chat("", 100, 20);
     }
     let (ledger, _folder) = new_ledger();

@@ -4,7 +4,10 @@ use std::{
     env,
     process::{Command, Output, Stdio},
     thread,
+    time::Duration,
 };
+
+use tracing_llm::Telemetry;
 
 pub const ROLE: &str = "TRACING_LLM_TEST_ROLE";
 
@@ -21,6 +24,11 @@ pub fn child(role: &str) -> Command {
         .args([test.name().unwrap(), "--exact", "--include-ignored", "--nocapture", "--quiet"])
         .env(ROLE, role);
     command
+}
+
+/// As `tracing_llm::init`, with a shutdown deadline that a busy machine does not miss.
+pub fn init() -> Telemetry {
+    tracing_llm::builder().shutdown_deadline(Duration::from_secs(120)).init().unwrap()
 }
 
 /// Takes away the variables that would send data elsewhere, or change what is counted.
