@@ -3,9 +3,7 @@
 use std::{error::Error, io, iter};
 
 use crate::record::NOT_SENT;
-
-pub(super) const CONNECTION: &str = "connection";
-pub(super) const TIMEOUT: &str = "timeout";
+pub(super) use crate::wire::error::{CONNECTION, TIMEOUT};
 
 /// For an error from sending a request or from reading its response.
 pub(super) fn code(error: &(dyn Error + 'static)) -> &'static str {

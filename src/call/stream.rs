@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use serde::Serialize;
 
 use super::Call;
-use crate::layer::Ending;
+use crate::{layer::Ending, wire::error::CONNECTION};
 
 pin_project! {
     /// The stream that [`Call::bytes`] returns.
@@ -49,7 +49,7 @@ where
         *this.is_flowing = true;
         match &item {
             Some(Ok(bytes)) => this.call.pass(bytes.as_ref()),
-            Some(Err(_)) => this.call.end(Ending::Failed("connection")),
+            Some(Err(_)) => this.call.end(Ending::Failed(CONNECTION)),
             None => this.call.end(Ending::Complete),
         }
         Poll::Ready(item)

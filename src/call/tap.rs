@@ -11,7 +11,7 @@ use crate::{
     layer::{Ending, Tree},
     meter::{Description, Sighting, Timing},
     record::{CostSource, Name, Outcome, Record, Source, State, Unreadable, Usage},
-    wire::{End, Format, Reading, RequestFacts, Scanner, accepts_include_usage},
+    wire::{End, Format, Reading, RequestFacts, Scanner, accepts_include_usage, error::CONNECTION},
 };
 
 pub(crate) struct Tap {
@@ -150,7 +150,7 @@ impl Tap {
         record.response_model = reading.response_model.or(record.response_model);
         (record.service_tier, record.speed) = (reading.service_tier, reading.speed);
         (record.outcome, record.error_type) = (reading.outcome, reading.error_type);
-        if let (Ending::Failed(code), Some("connection")) = (ending, record.error_type.as_deref()) {
+        if let (Ending::Failed(code), Some(CONNECTION)) = (ending, record.error_type.as_deref()) {
             record.error_type = Some(Name::from_static(code));
         }
         if reading.replay {

@@ -3,10 +3,10 @@
 use super::json::Json;
 
 /// The transport failed before the response ended.
-pub(super) const CONNECTION: &str = "connection";
+pub(crate) const CONNECTION: &str = "connection";
 /// The provider reported an error that no other code fits.
 pub(super) const PROVIDER_ERROR: &str = "provider_error";
-pub(super) const TIMEOUT: &str = "timeout";
+pub(crate) const TIMEOUT: &str = "timeout";
 
 /// Each code with the statuses, and the parts of providers' own codes, that mean it. The first
 /// match wins.

@@ -6,7 +6,7 @@
 //! bytes ─ framing ─ events ─ json ─ formats ─ tally ─ Reading
 //! ```
 
-mod error;
+pub(crate) mod error;
 mod events;
 mod format;
 mod formats;
