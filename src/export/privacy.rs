@@ -40,11 +40,6 @@ pub(super) fn scrub(span: &mut SpanData, annotation: Option<&Annotation>) {
         span.status = Status::error("");
     }
 
-    let has_content =
-        || span.attributes.iter().any(|attribute| is_content_key(attribute.key.as_str()));
-    if !(is_clients || is_call || has_content()) {
-        return;
-    }
     span.attributes.retain_mut(|KeyValue { key, value, .. }| match key.as_str() {
         key if is_plain(key) => true,
         key if is_content_key(key) => policy.map(|policy| clean(value, policy)).is_some(),
