@@ -19,7 +19,7 @@ use super::{
     servers::{OtlpPorts, Protocol},
     work::{PLANS, Work},
 };
-use crate::support::process::{child, role};
+use crate::support::process::{child, init, role};
 
 /// Sets an answer apart from what the test harness prints.
 const ANSWER: &str = "health: ";
@@ -181,8 +181,7 @@ pub fn played() -> bool {
 }
 
 fn obey() {
-    // As `tracing_llm::init()`, but a busy machine may need longer than the default deadline.
-    let telemetry = tracing_llm::builder().shutdown_deadline(PATIENCE).init().unwrap();
+    let telemetry = init();
     let answer = |health| println!("{ANSWER}{}", serde_json::to_string(&health).unwrap());
     for order in io::stdin().lines() {
         take(&serde_json::from_str::<Vec<Step>>(&order.unwrap()).unwrap());
