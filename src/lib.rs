@@ -59,11 +59,10 @@
 )]
 
 #[macro_use]
-mod record;
+mod model;
 
 #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
 mod adapter;
-mod attribute;
 mod call;
 mod content;
 #[cfg_attr(not(feature = "otel"), path = "export/absent.rs")]
@@ -71,13 +70,13 @@ mod export;
 mod identity;
 #[cfg(feature = "import")]
 pub mod import;
-mod inert;
 mod layer;
 mod ledger;
 mod meter;
+mod plumbing;
 mod price;
+mod provider;
 mod setup;
-mod sync;
 mod totals;
 mod wire;
 
@@ -103,11 +102,12 @@ pub use export::LlmSpanProcessor;
 pub use export::{ExportFault, Otlp, Probe, Signal};
 pub use ledger::{DamagedLine, LedgerError, Reading, Report};
 pub use meter::Health;
-pub use price::{Plan, Prices, PricesError, Rates};
-pub use record::{
-    CostSource, Detail, Details, Name, Outcome, Record, Source, State, Unreadable, Usage, Usd,
+pub use model::{
+    CostSource, Detail, Details, Error, Name, Outcome, Record, Source, State, Unreadable, Usage,
+    Usd, text,
 };
-pub use setup::{Builder, Error, Reader, Telemetry, Watch, builder, child_env, init};
+pub use price::{Plan, Prices, PricesError, Rates};
+pub use setup::{Builder, Reader, Telemetry, Watch, builder, child_env, init};
 pub use totals::{Budget, BudgetStatus, Coverage, Dimension, Group, GroupKey, Summary, Totals};
 pub use wire::Format;
 

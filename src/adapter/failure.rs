@@ -2,7 +2,7 @@
 
 use std::{error::Error, io, iter};
 
-use crate::record::NOT_SENT;
+use crate::model::NOT_SENT;
 pub(super) use crate::wire::error::{CONNECTION, TIMEOUT};
 
 /// For an error from sending a request or from reading its response.

@@ -1,7 +1,7 @@
 //! What adapters need of a call beyond its public methods.
 
 use super::Call;
-use crate::wire::{self, Format};
+use crate::wire::Format;
 
 impl Call {
     /// Whether the call has a layer to report to, and has not ended.
@@ -21,7 +21,8 @@ impl Call {
                 && let (Some(host), port) = (&tap.record.server_address, tap.record.server_port)
             {
                 let listed = node.tree().meter.prices.include_usage(host, port);
-                may_ask = listed.unwrap_or_else(|| wire::accepts_include_usage(host, port));
+                may_ask =
+                    listed.unwrap_or_else(|| crate::provider::accepts_include_usage(host, port));
             }
         });
         may_ask

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use http::{Uri, uri::Authority};
 
-use crate::record::Name;
+use crate::model::Name;
 
 /// A URL's parts, borrowed from whichever type a client keeps them in.
 pub(crate) struct Url<'a> {

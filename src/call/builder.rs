@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     layer::{CALL_TARGET, Node, Position},
-    price::canonical_provider,
-    record::{Name, Record, Source},
+    model::{Name, Record, Source},
+    provider::canonical_provider,
     wire::{self, Format, RequestFacts, Route},
 };
 
@@ -123,7 +123,7 @@ impl<'a> CallBuilder<'a> {
         let read = |body| wire::read_request(route.format, body);
         let mut request: RequestFacts = request_body.map(read).unwrap_or_default();
         request.stream = request.stream.or(route.stream.then_some(true));
-        let by_host = |at: &Address| tree.meter.provider_at(&at.host, at.port, &at.path);
+        let by_host = |at: &Address| tree.meter.prices.provider_at(&at.host, at.port, &at.path);
         let (operation, source) = match route.fetch {
             true => ("fetch_response", Source::Fetch),
             false => (route.operation, Source::Request),

@@ -24,7 +24,7 @@ pub(crate) use tap::Tap;
 
 use crate::{
     layer::{Ending, HiddenScope, Node},
-    record::{Name, Record, Usage},
+    model::{Name, Record, Usage},
     wire::Format,
 };
 

@@ -10,8 +10,9 @@ use crate::{
     content::{Capture, Content, Dialect},
     layer::{Ending, Tree},
     meter::{Description, Sighting, Timing},
-    record::{CostSource, Name, Outcome, Record, Source, State, Unreadable, Usage},
-    wire::{End, Format, Reading, RequestFacts, Scanner, accepts_include_usage, error::CONNECTION},
+    model::{CostSource, Name, Outcome, Record, Source, State, Unreadable, Usage},
+    provider::accepts_include_usage,
+    wire::{End, Format, Reading, RequestFacts, Scanner, error::CONNECTION},
 };
 
 pub(crate) struct Tap {

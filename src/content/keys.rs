@@ -1,6 +1,6 @@
 //! The attributes and event fields that hold content.
 
-use crate::attribute::split_namespace;
+use crate::model::attribute::split_namespace;
 
 /// Whether `key` holds content, in the current or an older spelling of the GenAI conventions, or in
 /// that of OpenInference or OpenLLMetry.

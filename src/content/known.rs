@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Mutex};
 
-use crate::sync::lock;
+use crate::plumbing::lock;
 
 const MAX_SPELLINGS: usize = 256;
 

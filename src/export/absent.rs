@@ -9,8 +9,8 @@ use tracing_subscriber::registry::LookupSpan;
 use crate::{
     layer::{BoxedLayer, MeteringLayer, Tree},
     meter::{Annotation, Sink, Vitals},
-    record::Name,
-    setup::Error,
+    model::Error,
+    model::Name,
 };
 
 #[derive(Default)]

@@ -4,9 +4,9 @@ use opentelemetry::{Array, KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
 use crate::{
-    attribute::*,
     meter::{Annotation, Description, Increase, Sighting, Verdict},
-    record::{Name, Outcome, Record, Usage},
+    model::attribute::*,
+    model::{self, Count, FIELDS, Name, Outcome, Record, Usage},
     wire::Format,
 };
 
@@ -15,7 +15,7 @@ pub(super) fn annotate(span: &mut SpanData, annotation: &Annotation, verdict: &V
     let mut attributes = Attributes::new(&mut span.attributes);
     match increase {
         Some(increase) => attributes.increase(increase),
-        None => attributes.usage(&record.usage(), Spelling::Aggregated),
+        None => attributes.usage(&record.usage(), |name| name.aggregated),
     }
     if !annotation.is_call && increase.is_none() {
         return;
@@ -36,13 +36,6 @@ pub(super) fn annotate(span: &mut SpanData, annotation: &Annotation, verdict: &V
     }
 }
 
-/// Indexes the pairs of names in [`COUNTS`] and [`DETAILS`].
-#[derive(Clone, Copy)]
-enum Spelling {
-    OnCall,
-    Aggregated,
-}
-
 /// Sets each key once.
 struct Attributes<'a> {
     list: &'a mut Vec<KeyValue>,
@@ -56,7 +49,7 @@ impl<'a> Attributes<'a> {
     }
 
     fn increase(&mut self, increase: &Increase) {
-        self.usage(&increase.usage, Spelling::OnCall);
+        self.usage(&increase.usage, |name| name.on_call);
         if let Some((cost, source)) = increase.cost {
             self.list.extend([
                 KeyValue::new(COST_AMOUNT, cost.to_dollars()),
@@ -67,41 +60,39 @@ impl<'a> Attributes<'a> {
         self.set(DUPLICATE, (!increase.is_new_call).then_some(true));
     }
 
-    fn usage(&mut self, usage: &Usage, spelling: Spelling) {
-        let mut count = |names: [&'static str; 2], count: Option<u64>| {
-            self.set(names[spelling as usize], count.map(u64::cast_signed));
-        };
+    fn usage(&mut self, usage: &Usage, spelling: fn(UsageName) -> &'static str) {
         // The conventions leave out a part that is zero.
-        let [input, cache_read, cache_write, output, reasoning] = usage.counts();
-        let part = |count: Option<u64>| count.filter(|count| *count > 0);
-        let counts = [input, part(cache_read), part(cache_write), output, part(reasoning)];
-        COUNTS.into_iter().zip(counts).for_each(|(names, value)| count(names, value));
-        if !usage.details.is_empty() {
-            DETAILS.into_iter().for_each(|(detail, names)| count(names, usage.details.get(detail)));
+        let is_whole = |count| matches!(count, Count::Input | Count::Output);
+        let counts = usage
+            .counts()
+            .entries()
+            .filter(|(count, tokens)| is_whole(*count) || *tokens > Some(0));
+        let counts = counts.map(|(count, tokens)| (count.attribute(), tokens));
+        let details = DETAILS.iter().map(|(detail, name)| (*name, usage.details.get(*detail)));
+        for (name, tokens) in counts.chain(details) {
+            self.set(spelling(name), tokens.map(u64::cast_signed));
         }
     }
 
     fn record(&mut self, record: &Record, is_counted: bool) {
-        for (key, value) in [
-            (CONVERSATION_ID, &record.conversation_id),
-            (OPERATION, &record.operation),
-            (PROVIDER, &record.provider),
-            (SERVER_ADDRESS, &record.server_address),
-            (REQUEST_MODEL, &record.request_model),
-            (RESPONSE_MODEL, &record.response_model),
-            (RESPONSE_ID, &record.response_id),
-            (SERVICE_TIER, &record.service_tier),
-            (ERROR_TYPE, &record.error_type),
-        ] {
-            self.text(key, value.as_ref());
+        for (key, get) in FIELDS.iter().filter_map(|field| field.attribute) {
+            // Our own attributes say how a call was counted, and a wrapper was not.
+            if let Some(value) = get(record).filter(|_| is_counted || !key.starts_with(OWN_PREFIX))
+            {
+                self.value(key, &value);
+            }
         }
-        self.set(SERVER_PORT, record.server_port.map(i64::from));
-        self.set(HTTP_STATUS, record.http_status.map(i64::from));
-        if is_counted {
-            self.set(STATE, Some(record.state.as_str()));
-            self.set(OUTCOME, Some(record.outcome.as_str()));
-            self.set("tracing_llm.unreadable", record.unreadable.map(|reason| reason.as_str()));
-            self.set("tracing_llm.inconsistent", record.inconsistent.then_some(true));
+    }
+
+    fn value(&mut self, key: &'static str, value: &model::Value) {
+        match value {
+            model::Value::Code(code) => self.set(key, Some(*code)),
+            model::Value::Name(name) => self.text(key, Some(name)),
+            model::Value::Names(names) => self.texts(key, names),
+            model::Value::Text(text) => self.set(key, Some(text.clone())),
+            model::Value::Integer(number) => self.set(key, Some(*number)),
+            model::Value::Number(number) => self.set(key, Some(*number)),
+            model::Value::True => self.set(key, Some(true)),
         }
     }
 

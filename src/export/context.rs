@@ -10,7 +10,7 @@ use opentelemetry::{
 use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use crate::setup::env;
+use crate::plumbing::env;
 
 /// Each variable, with the header that it stands for.
 const CARRIERS: [(&str, &str); 2] = [("TRACEPARENT", "traceparent"), ("TRACESTATE", "tracestate")];

@@ -42,7 +42,7 @@ pub(crate) use span::ExportedSpan;
 use crate::{
     layer::{BoxedLayer, MeteringLayer},
     meter::{Sink, Vitals},
-    setup::Error,
+    model::Error,
 };
 
 pub(crate) struct Export {

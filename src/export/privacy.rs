@@ -4,9 +4,9 @@ use opentelemetry::{KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
 use crate::{
-    attribute::{ERROR_TYPE, HTTP_STATUS, error_code, is_plain, split_namespace},
     content::{Content, is_content_key},
     meter::Annotation,
+    model::attribute::{ERROR_TYPE, HTTP_STATUS, error_code, is_plain, split_namespace},
 };
 
 /// Whether a target is in an LLM client, or in the HTTP stack beneath one. They log whole bodies.

@@ -9,9 +9,9 @@ use opentelemetry_sdk::{
 
 use super::{annotate::annotate, privacy, repair::repair, span::annotation_of};
 use crate::{
-    attribute::USAGE_PREFIX,
     content::is_content_key,
     meter::{Annotation, Verdict},
+    model::attribute::USAGE_PREFIX,
 };
 
 /// Wraps a span processor of your own, so that what it exports is right and private.

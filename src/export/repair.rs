@@ -2,7 +2,9 @@
 
 use opentelemetry::{Array, KeyValue, StringValue, Value};
 
-use crate::attribute::{FINISH_REASONS, HTTP_STATUS, SERVER_PORT, USAGE_PREFIX, is_plain, renamed};
+use crate::model::attribute::{
+    FINISH_REASONS, HTTP_STATUS, SERVER_PORT, USAGE_PREFIX, is_plain, renamed,
+};
 
 pub(super) fn repair(attributes: &mut Vec<KeyValue>) {
     if !attributes.iter().any(|attribute| attribute.key.as_str().starts_with("gen_ai.")) {

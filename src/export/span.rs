@@ -16,7 +16,7 @@ use tracing::span;
 use crate::{
     layer::Tree,
     meter::{Annotation, Vitals},
-    record::Name,
+    model::Name,
 };
 
 thread_local! {

@@ -8,7 +8,7 @@ use std::cmp::{Ordering, Reverse};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Label;
-use crate::record::{CostSource, Record, Source, State, Usd};
+use crate::model::{ByCount, CostSource, Count, Counts, Record, Source, State, Usd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -26,7 +26,7 @@ pub(crate) struct Entry {
 pub(crate) struct Measure {
     pub(crate) state: State,
     on_the_wire: bool,
-    counts: Counts,
+    counts: PackedCounts,
     billable: bool,
     pub(crate) service: Label,
 }
@@ -70,7 +70,7 @@ impl Origin {
 impl Entry {
     pub(crate) fn of(record: &Record) -> Self {
         let (state, on_the_wire) = (record.state, record.source.is_wire());
-        let counts = Counts::new(record.counts());
+        let counts = PackedCounts::new(record.counts());
         let origin = Origin {
             imported: record.source == Source::Import,
             side: record.side,
@@ -139,11 +139,10 @@ impl Entry {
     }
 
     pub(super) fn input(&self) -> Option<u64> {
-        self.counts()[0]
+        self.counts()[Count::Input]
     }
 
-    /// In the order of [`Usage::counts`](crate::Usage::counts).
-    pub(crate) fn counts(&self) -> [Option<u64>; 5] {
+    pub(crate) fn counts(&self) -> Counts {
         self.measure.counts.0.map(|stored| stored.checked_sub(1))
     }
 
@@ -182,26 +181,26 @@ impl Entry {
 
 /// Each count plus one, so that 0 can stand for unknown without doubling the size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Counts([u64; 5]);
+struct PackedCounts(ByCount<u64>);
 
-impl Counts {
-    fn new(counts: [Option<u64>; 5]) -> Self {
+impl PackedCounts {
+    fn new(counts: Counts) -> Self {
         Self(counts.map(|count| count.map_or(0, |count| count.saturating_add(1))))
     }
 
     fn total(self) -> u64 {
-        let [input, _, _, output, _] = self.0;
+        let (input, output) = (self.0[Count::Input], self.0[Count::Output]);
         input.saturating_sub(1).saturating_add(output.saturating_sub(1))
     }
 }
 
-impl Ord for Counts {
+impl Ord for PackedCounts {
     fn cmp(&self, other: &Self) -> Ordering {
         (self.total(), self.0).cmp(&(other.total(), other.0))
     }
 }
 
-impl PartialOrd for Counts {
+impl PartialOrd for PackedCounts {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, iter};
 
 use super::{Entry, Key, key::KeyMap};
-use crate::record::Record;
+use crate::model::Record;
 
 /// How many calls that share one response id are compared with a new sighting. More than a few
 /// means a mock that replays one recording.

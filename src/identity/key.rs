@@ -8,7 +8,7 @@ use std::{
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
 
-use crate::record::Record;
+use crate::model::Record;
 
 /// Shorter response ids, such as Ollama's `chatcmpl-123`, repeat by chance.
 pub(crate) fn is_unique_response_id(id: &str) -> bool {

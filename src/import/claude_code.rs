@@ -12,11 +12,14 @@ use serde_json::value::RawValue;
 
 use super::{
     Findings, Log, Tool,
-    findings::is_blank,
     lines::{self, Fault},
 };
 use crate::{
-    record::{CostSource, Name, State, Usd},
+    model::{
+        CostSource,
+        Count::{CacheRead, CacheWrite, Input},
+        Name, State, Usd,
+    },
     wire::{Reading, read_anthropic_usage},
 };
 
@@ -126,7 +129,7 @@ impl Transcript<'_> {
         let message = line.message.as_ref().ok_or(Fault::Unfamiliar)?;
         let usage = message.usage.map(|usage| read_anthropic_usage(usage.get().as_bytes()));
         let reading: Reading = usage.unwrap_or_default();
-        let has_counts = !is_blank(&reading.usage);
+        let has_counts = !reading.usage.is_blank();
         if message.model.as_deref() == Some(NO_MODEL)
             || (line.is_api_error_message == Some(true) && !has_counts)
         {
@@ -139,8 +142,8 @@ impl Transcript<'_> {
             (Some(id), Some(_)) => found.id(id),
             // A gateway, which may give one id to many responses.
             (Some(id), None) => {
-                let [input, read, written, ..] = reading.usage.counts().map(|n| n.unwrap_or(0));
-                found.id((id, &message.model, input, read, written))
+                let counts = reading.usage.counts().map(|count| count.unwrap_or(0));
+                found.id((id, &message.model, counts[Input], counts[CacheRead], counts[CacheWrite]))
             }
             (None, _) => found.id(request_id.or(line.uuid.as_deref()).unwrap_or(text)),
         };

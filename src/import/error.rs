@@ -33,4 +33,12 @@ impl fmt::Display for ImportError {
     }
 }
 
-impl error::Error for ImportError {}
+impl error::Error for ImportError {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        match &self.0 {
+            Cause::Logs(_, error) | Cause::Thread(error) => Some(error),
+            Cause::Ledger(error) => Some(error),
+            Cause::NoHome => None,
+        }
+    }
+}

@@ -7,13 +7,13 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Imported, Tool};
-use crate::record::{Name, Record, Source, State, Usage, Usd};
+use crate::model::{Counts, Name, Record, Source, State, Usage, Usd};
 
 pub(super) struct Findings {
     tool: Tool,
     prefix: Name,
     /// In the order of their first copies.
-    pub(super) calls: Vec<Sighting>,
+    pub(super) calls: Vec<LoggedCall>,
     positions: HashMap<Name, usize>,
     /// How many times a call was described, whether for the first time or not.
     pub(super) copies: u64,
@@ -30,14 +30,14 @@ pub(super) struct Findings {
     pub(super) failure: Option<String>,
 }
 
-pub(super) struct Sighting {
+pub(super) struct LoggedCall {
     pub(super) record: Record,
     /// For a call that logs know by two names: the id that is derived from its response id. The
     /// record's own id is then the one by which copies without a response id know it.
     pub(super) id_by_response: Option<Name>,
 }
 
-impl From<Record> for Sighting {
+impl From<Record> for LoggedCall {
     fn from(record: Record) -> Self {
         Self { record, id_by_response: None }
     }
@@ -76,7 +76,7 @@ impl Findings {
         Record { usage_id, operation, ..Record::new(id, time, Source::Import) }
     }
 
-    pub(super) fn add(&mut self, copy: impl Into<Sighting>) {
+    pub(super) fn add(&mut self, copy: impl Into<LoggedCall>) {
         let copy = copy.into();
         self.copies += 1;
         let key = copy.id_by_response.as_ref().unwrap_or(&copy.record.id).clone();
@@ -108,15 +108,10 @@ pub(super) fn digest(identity: impl Serialize) -> u128 {
     xxh3_128(&serde_json::to_vec(&identity).unwrap_or_default())
 }
 
-/// Logs write zeros where a server gave no counts: no real call is without input and output.
-pub(super) fn is_blank(usage: &Usage) -> bool {
-    usage.counts().into_iter().flatten().all(|count| count == 0)
-}
-
 /// Takes the larger of each count, so that the order of copies cannot matter.
 pub(super) fn raise(record: &mut Record, state: State, other: &Usage) {
     let (ours, theirs) = (record.counts(), other.counts());
-    let mut usage = Usage::from_counts(std::array::from_fn(|kind| ours[kind].max(theirs[kind])));
+    let mut usage = Usage::from_counts(Counts::from_fn(|count| ours[count].max(theirs[count])));
     usage.details = std::mem::take(&mut record.details);
     for (detail, count) in other.details.iter() {
         usage.details.set(detail, count.max(usage.details.get(detail).unwrap_or(0)));

@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::Tool;
 use crate::{
-    record::Usd,
+    model::Usd,
     totals::{Coverage, Totals},
 };
 

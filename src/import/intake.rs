@@ -9,13 +9,13 @@ use std::{
 
 use super::{
     Findings, ImportError, Imported, OwnTotal,
-    findings::{Sighting, raise},
+    findings::{LoggedCall, raise},
 };
 use crate::{
     identity::{Entry, Index, Key, Label, LabelMap, Position},
     ledger::{self, Follower, LedgerError, Line, Writer},
+    model::{Note, NoteKind, Record, Usage, Usd},
     price::Prices,
-    record::{Note, NoteKind, Record, Usage, Usd},
     totals::{Coverage, Tally},
 };
 
@@ -62,6 +62,7 @@ impl Intake {
                 index.admit(&record, Entry::of(&record));
             }
             Line::Note(note) => _ = notes.insert(Key::of_id(&note.id)),
+            Line::NoSpend => {}
             Line::Damaged(_) => damaged += 1,
         })?;
         if damaged > 0 {
@@ -106,7 +107,10 @@ impl Intake {
         self.own_totals.extend(found.own_totals.iter().map(|(id, cost)| (Label::of(id), *cost)));
 
         for id in found.lost_calls.into_iter().filter(|id| self.notes.insert(Key::of_id(id))) {
-            ledger::encode(&Note::new(id, NoteKind::Lost, 1), &mut self.unwritten);
+            ledger::encode(
+                &Note::new(id, jiff::Timestamp::now(), NoteKind::Lost, 1),
+                &mut self.unwritten,
+            );
         }
         for sighting in found.calls {
             if let Some((position, news)) = self.admit(sighting) {
@@ -152,7 +156,7 @@ impl Intake {
     }
 
     /// Finds the call, and writes the sighting if there is news in it.
-    fn admit(&mut self, sighting: Sighting) -> Option<(Position, News)> {
+    fn admit(&mut self, sighting: LoggedCall) -> Option<(Position, News)> {
         let (mut record, joins_two_names) = self.choose_id(sighting);
         let matches = self.index.matches(&record);
         let position = matches.by_id.or(matches.by_response);
@@ -175,8 +179,8 @@ impl Intake {
     }
 
     /// Settles the id of a call that has two, and says whether the record ties them together.
-    fn choose_id(&self, sighting: Sighting) -> (Record, bool) {
-        let Sighting { mut record, id_by_response } = sighting;
+    fn choose_id(&self, sighting: LoggedCall) -> (Record, bool) {
+        let LoggedCall { mut record, id_by_response } = sighting;
         let Some(id_by_response) = id_by_response else { return (record, false) };
         let (matches, can_tie) = (self.index.matches(&record), Key::of_response(&record).is_some());
         let is_anothers = matches.id_has_response && matches.by_id != matches.by_response;

@@ -141,9 +141,9 @@ pub(super) fn typed<'a, T: Deserialize<'a>>(
 /// A number of tokens, which may be written with a decimal point.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "f64")]
-pub(super) struct Count(u64);
+pub(super) struct Whole(u64);
 
-impl TryFrom<f64> for Count {
+impl TryFrom<f64> for Whole {
     type Error = &'static str;
 
     fn try_from(number: f64) -> Result<Self, Self::Error> {
@@ -151,8 +151,8 @@ impl TryFrom<f64> for Count {
     }
 }
 
-impl From<Count> for u64 {
-    fn from(count: Count) -> Self {
+impl From<Whole> for u64 {
+    fn from(count: Whole) -> Self {
         count.0
     }
 }

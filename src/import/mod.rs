@@ -38,7 +38,7 @@ pub use imported::{Imported, OwnTotal, Skipped};
 use intake::Intake;
 pub use tool::Tool;
 
-use crate::{price::Prices, record::Name};
+use crate::{model::Name, price::Prices};
 
 /// An import of one tool's logs.
 #[must_use = "nothing is imported until `run`"]

@@ -11,13 +11,12 @@ use serde::Deserialize;
 
 use super::{
     Findings, Log,
-    findings::is_blank,
-    lines::{self, Count, MAX_BYTES},
+    lines::{self, MAX_BYTES, Whole},
 };
 use crate::{
     identity::is_unique_response_id,
-    price::canonical_provider,
-    record::{CostSource, Name, Usage, Usd},
+    model::{CostSource, Name, Usage, Usd},
+    provider::canonical_provider,
 };
 
 #[derive(Deserialize)]
@@ -49,11 +48,11 @@ struct Metrics {
 struct Tokens {
     model: Option<Name>,
     response_id: Option<Name>,
-    prompt_tokens: Option<Count>,
-    completion_tokens: Option<Count>,
-    cache_read_tokens: Option<Count>,
-    cache_write_tokens: Option<Count>,
-    reasoning_tokens: Option<Count>,
+    prompt_tokens: Option<Whole>,
+    completion_tokens: Option<Whole>,
+    cache_read_tokens: Option<Whole>,
+    cache_write_tokens: Option<Whole>,
+    reasoning_tokens: Option<Whole>,
 }
 
 #[derive(Deserialize)]
@@ -142,8 +141,8 @@ impl Conversation<'_> {
 
         for (position, call) in calls.iter().enumerate() {
             let response_id = call.response_id.as_deref().and_then(Name::non_empty);
-            let [prompt, _, _, completion, _] = call.counts();
-            let counts = (prompt, completion);
+            let counts @ (prompt, _) =
+                (call.prompt_tokens.map(u64::from), call.completion_tokens.map(u64::from));
             let id = match &response_id {
                 Some(id) if is_unique_response_id(id) => found.id((id, prompt)),
                 Some(id) => found.id((&self.id, id, position, counts)),
@@ -159,7 +158,7 @@ impl Conversation<'_> {
             record.provider = route.map(|(provider, _)| canonical_provider(provider));
             record.request_model = Name::non_empty(route.map_or(model, |(_, model)| model));
             let usage = call.usage(self.is_acp);
-            if !is_blank(&usage) {
+            if !usage.is_blank() {
                 record.set_claimed_usage(usage);
             }
             if let Some(cost) = cost.and_then(|cost| Usd::for_one_call(cost.cost?)) {
@@ -211,29 +210,25 @@ impl Metrics {
 }
 
 impl Tokens {
-    /// In the order of [`Usage::counts`].
-    fn counts(&self) -> [Option<u64>; 5] {
-        let counts = [
-            self.prompt_tokens,
-            self.cache_read_tokens,
-            self.cache_write_tokens,
-            self.completion_tokens,
-            self.reasoning_tokens,
-        ];
-        counts.map(|count| count.map(u64::from))
-    }
-
     fn size(&self) -> u128 {
-        let [prompt, _, _, completion, _] = self.counts();
-        prompt.into_iter().chain(completion).map(u128::from).sum()
+        let counts = self.prompt_tokens.into_iter().chain(self.completion_tokens);
+        counts.map(|count| u128::from(u64::from(count))).sum()
     }
 
     fn usage(&self, is_acp: bool) -> Usage {
-        let [prompt, read, written, completion, reasoning] = self.counts();
-        let cached = read.unwrap_or(0).saturating_add(written.unwrap_or(0));
-        let left_out = if is_acp || Some(cached) > prompt { cached } else { 0 };
-        let input = prompt.map(|prompt| prompt.saturating_add(left_out));
-        Usage::from_counts([input, read, written, completion, reasoning])
+        let mut usage = Usage {
+            input_tokens: self.prompt_tokens.map(u64::from),
+            cache_read_tokens: self.cache_read_tokens.map(u64::from),
+            cache_write_tokens: self.cache_write_tokens.map(u64::from),
+            output_tokens: self.completion_tokens.map(u64::from),
+            reasoning_tokens: self.reasoning_tokens.map(u64::from),
+            ..Usage::default()
+        };
+        let cached = usage.counts().cached();
+        if is_acp || Some(cached) > usage.input_tokens {
+            usage.input_tokens = usage.input_tokens.map(|prompt| prompt.saturating_add(cached));
+        }
+        usage
     }
 }
 

@@ -1,11 +1,12 @@
 //! The tools, and where they keep their logs.
 
 use std::{
-    env, io,
+    io,
     path::{Path, PathBuf},
 };
 
 use super::error::{Cause, ImportError};
+use crate::plumbing::env;
 
 codes! {
     /// An agent whose logs can be imported.
@@ -47,15 +48,15 @@ impl Tool {
         let (variable, defaults): (_, &[&str]) = match self {
             Self::ClaudeCode => ("CLAUDE_CONFIG_DIR", &[".claude", ".config/claude"]),
             Self::Codex => ("CODEX_HOME", &[".codex"]),
-            Self::OpenHands => match folder_in("OPENHANDS_CONVERSATIONS_DIR") {
+            Self::OpenHands => match env::path("OPENHANDS_CONVERSATIONS_DIR") {
                 Some(conversations) => return Ok(vec![conversations]),
                 None => ("OPENHANDS_PERSISTENCE_DIR", &[".openhands"]),
             },
         };
-        let roots = match folder_in(variable) {
+        let roots = match env::path(variable) {
             Some(root) => vec![root],
             None => {
-                let home = env::home_dir().ok_or(ImportError(Cause::NoHome))?;
+                let home = std::env::home_dir().ok_or(ImportError(Cause::NoHome))?;
                 defaults.iter().map(|folder| home.join(folder)).collect()
             }
         };
@@ -70,8 +71,4 @@ impl Tool {
         };
         names.iter().map(|name| root.join(name))
     }
-}
-
-fn folder_in(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

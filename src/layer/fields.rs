@@ -14,11 +14,11 @@ use tracing::{
 
 use super::Ending;
 use crate::{
-    attribute::*,
     meter::{Meter, Sighting, Timing},
-    price::canonical_provider,
-    record::{
-        CostSource, Detail, Details, Name, Outcome, Record, Source, State, Unreadable, Usage, Usd,
+    model::attribute::*,
+    model::{
+        ByCount, Code, CostSource, Count, Detail, Details, FIELDS, Name, Outcome, Record, Source,
+        State, Unreadable, Usage, Usd, VERSION,
     },
 };
 
@@ -62,21 +62,13 @@ pub(super) enum Role {
 #[derive(Default)]
 pub(super) struct Fields {
     pub(super) names: Names,
-    pub(super) operation: Option<Name>,
     pub(super) tool_name: Option<Name>,
-    provider: Option<Name>,
-    server_address: Option<Name>,
-    server_port: Option<u16>,
-    request_model: Option<Name>,
-    response_model: Option<Name>,
-    response_id: Option<Name>,
-    service_tier: Option<Name>,
-    error_type: Option<Name>,
-    http_status: Option<u16>,
+    /// What the span says of a call, less its usage.
+    pub(super) claims: Record,
     failed: bool,
     first_chunk: Option<f64>,
     /// `Err` for a value that is no count.
-    counts: [Option<Result<u64, ()>>; 5],
+    counts: ByCount<Option<Result<u64, ()>>>,
     details: Details,
     cost: Option<f64>,
     cost_is_stated: bool,
@@ -101,7 +93,7 @@ impl Fields {
                 || operation.starts_with("invoke_")
                 || operation.contains("_memory")
         };
-        match self.operation.as_deref() {
+        match self.claims.operation.as_deref() {
             Some("execute_tool") => Role::Tool,
             Some(operation) if is_step(operation) => Role::Agent,
             Some(operation) => Role::Inference { embedding: operation == "embeddings" },
@@ -121,30 +113,22 @@ impl Fields {
         time: Timestamp,
         duration: Duration,
     ) -> Box<Sighting> {
-        let host = self.server_address.as_ref().map(Name::to_lowercase);
-        let provider = match &host {
-            Some(host) => meter.provider_at(host, self.server_port, ""),
-            None => self.provider.as_deref().map(canonical_provider),
-        };
-        let error_type = self.error_type.as_deref().map(error_code);
+        let error_type = self.claims.error_type.as_deref().map(error_code);
         let failed = self.failed || error_type.is_some();
         let mut record = Record {
-            operation: self.operation.clone(),
-            provider,
-            server_address: host,
-            server_port: self.server_port,
-            request_model: self.request_model.clone(),
-            response_model: self.response_model.clone(),
-            response_id: self.response_id.clone(),
-            service_tier: self.service_tier.clone(),
+            v: VERSION,
+            time,
+            source: Source::Span,
+            server_address: self.claims.server_address.as_ref().map(Name::to_lowercase),
             outcome: if failed { Outcome::Error } else { Outcome::Ok },
             error_type: failed.then(|| error_type.unwrap_or("_OTHER").into()),
-            http_status: self.http_status.or_else(|| error_type?.parse().ok()),
-            ..Record::new(Name::default(), time, Source::Span)
+            http_status: self.claims.http_status.or_else(|| error_type?.parse().ok()),
+            ..self.claims.clone()
         };
-        if self.counts.contains(&Some(Err(()))) {
+        meter.prices.name_provider(&mut record);
+        if self.counts.values().any(|count| count == Some(Err(()))) {
             (record.state, record.unreadable) = (State::Unreadable, Some(Unreadable::BadCount));
-        } else if self.counts.iter().flatten().any(|count| *count != Ok(0)) {
+        } else if self.counts.values().flatten().any(|count| count != Ok(0)) {
             // Nothing but zeros is how clients without optional counts say that none came.
             let counts = self.counts.map(|count| count?.ok());
             record.set_claimed_usage(Usage {
@@ -170,38 +154,36 @@ impl Fields {
             USAGE_ID => &mut self.names.usage_id,
             AGENT_NAME => &mut self.names.agent_name,
             CONVERSATION_ID => &mut self.names.conversation_id,
-            OPERATION => &mut self.operation,
             TOOL_NAME => &mut self.tool_name,
-            PROVIDER => &mut self.provider,
-            SERVER_ADDRESS => &mut self.server_address,
-            REQUEST_MODEL => &mut self.request_model,
-            RESPONSE_MODEL => &mut self.response_model,
-            RESPONSE_ID => &mut self.response_id,
-            SERVICE_TIER => &mut self.service_tier,
-            ERROR_TYPE => &mut self.error_type,
             _ => return self.set_other(name, value),
         };
         *text = value.name();
     }
 
     fn set_other(&mut self, name: &str, value: Value<'_>) {
-        let small = || value.count()?.ok()?.try_into().ok();
         let is = |word: &str| value.name().is_some_and(|text| text.eq_ignore_ascii_case(word));
         match name {
-            SERVER_PORT => self.server_port = small(),
-            HTTP_STATUS => self.http_status = small(),
             FIRST_CHUNK => self.first_chunk = value.number(),
             COST_AMOUNT => self.cost = value.number(),
             COST_SOURCE => self.cost_is_stated = is("provider"),
             COST_CURRENCY => self.cost_is_foreign = !is("USD"),
             "otel.status_code" => self.failed = is("error"),
             "gen_ai.usage.tool_use_prompt_tokens" => self.set_detail(Detail::InputTool, value),
-            _ if !name.starts_with(USAGE_PREFIX) => {}
+            _ if !name.starts_with(USAGE_PREFIX) => {
+                let field =
+                    FIELDS.iter().find(|field| field.attribute.is_some_and(|(key, _)| key == name));
+                field
+                    .and_then(|field| field.read)
+                    .into_iter()
+                    .for_each(|read| read(&mut self.claims, value.name()));
+            }
             _ => {
-                if let Some(kind) = COUNTS.iter().position(|[count, _]| *count == name) {
+                if let Some(kind) =
+                    Count::ALL.iter().copied().find(|count| count.attribute().on_call == name)
+                {
                     self.counts[kind] = value.count();
                 } else if let Some((detail, _)) =
-                    DETAILS.iter().find(|(_, [count, _])| *count == name)
+                    DETAILS.iter().find(|(_, key)| key.on_call == name)
                 {
                     self.set_detail(*detail, value);
                 }

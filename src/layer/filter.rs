@@ -7,7 +7,7 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
-use crate::attribute::USAGE_ID;
+use crate::model::attribute::USAGE_ID;
 
 pub(crate) type BoxedLayer<S> = Box<dyn Layer<S> + Send + Sync>;
 

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::{
     identity::{Entry, is_unique_response_id},
     meter::Sighting,
-    record::{Name, Outcome, Record, Source, State},
+    model::{Count, Counts, Name, Outcome, Record, Source, State},
 };
 
 /// How many of the latest attempts an outer tap is compared with.
@@ -21,10 +21,10 @@ pub(super) struct Beneath {
 
 impl Beneath {
     pub(super) fn of(sighting: &Sighting) -> Self {
-        let tokens = |[input, _, _, output, _]: [Option<u64>; 5]| Self {
-            input: input.unwrap_or(0),
-            output: output.unwrap_or(0),
-            has_usage: input.or(output).is_some(),
+        let tokens = |counts: Counts| Self {
+            input: counts[Count::Input].unwrap_or(0),
+            output: counts[Count::Output].unwrap_or(0),
+            has_usage: counts[Count::Input].or(counts[Count::Output]).is_some(),
         };
         let others = sighting.other_models.iter().map(|(_, usage)| tokens(usage.counts()));
         others.fold(tokens(sighting.record.counts()), Self::plus)
@@ -144,21 +144,9 @@ impl Attempts {
         } else if outer.source.is_wire() && record.provider.is_none() {
             record.provider.clone_from(&outer.provider);
         }
-        record.http_status = record.http_status.or(outer.http_status);
+        record.fill_from(outer);
         last.timing.first_chunk = last.timing.first_chunk.or(wrapper.timing.first_chunk);
-        for (own, outer) in [
-            (&mut record.operation, &outer.operation),
-            (&mut record.request_model, &outer.request_model),
-            (&mut record.response_model, &outer.response_model),
-            (&mut record.response_id, &outer.response_id),
-            (&mut record.service_tier, &outer.service_tier),
-            (&mut record.speed, &outer.speed),
-            (&mut last.url_path, &wrapper.url_path),
-        ] {
-            if own.is_none() {
-                own.clone_from(outer);
-            }
-        }
+        last.url_path = last.url_path.take().or_else(|| wrapper.url_path.clone());
     }
 }
 

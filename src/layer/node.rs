@@ -20,8 +20,8 @@ use crate::{
     call::Tap,
     export::ExportedSpan,
     meter::{self, Activity, Annotation, Mark, Sighting},
-    record::{DEFAULT_USAGE_ID, Record},
-    sync::{contained, lock},
+    model::{DEFAULT_USAGE_ID, Record},
+    plumbing::{contained, lock},
     totals::Crossing,
 };
 
@@ -92,7 +92,7 @@ impl Node {
         tap: Box<Tap>,
     ) -> Arc<Self> {
         let mut fields = Fields::default();
-        fields.operation.clone_from(&tap.record.operation);
+        fields.claims.operation.clone_from(&tap.record.operation);
         Self::open(tree, parent, span, fields, Some(tap))
     }
 
@@ -151,7 +151,7 @@ impl Node {
     #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
     pub(crate) fn withdraw(&self) {
         let mut state = lock(&self.state);
-        (state.tap, state.fields.operation) = (None, None);
+        (state.tap, state.fields.claims.operation) = (None, None);
         drop(state);
         self.end(Ending::Complete, |_| {});
     }

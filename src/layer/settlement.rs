@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     meter::{Mark, Sighting},
-    record::{Record, State},
+    model::{Record, State},
     totals::Crossing,
 };
 

@@ -16,7 +16,7 @@ use tracing::{
 };
 
 use super::{Ending, MeteringLayer, Names, Node};
-use crate::{content::Content, meter::Meter, sync::lock};
+use crate::{content::Content, meter::Meter, plumbing::lock};
 
 const SHARDS: usize = 16;
 

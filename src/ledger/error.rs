@@ -3,7 +3,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::record::VERSION;
+use crate::model::{Error, Setting, VERSION};
 
 /// A ledger could not be opened or read. The message names the path and the cause.
 #[derive(Debug)]
@@ -53,7 +53,7 @@ impl fmt::Display for LedgerError {
             Refusal::NotAFile => f.write_str("it is not a regular file"),
             Refusal::Newer { version } => write!(
                 f,
-                "it holds format version {version}, and this release reads version {VERSION}; \
+                "it holds format version {version}, and this release reads up to version {VERSION}; \
                  upgrade tracing-llm"
             ),
             Refusal::Summary => f.write_str(
@@ -69,7 +69,17 @@ impl fmt::Display for LedgerError {
     }
 }
 
-impl error::Error for LedgerError {}
+impl error::Error for LedgerError {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        if let Refusal::Io(error) = &self.cause { Some(error) } else { None }
+    }
+}
+
+impl From<LedgerError> for Error {
+    fn from(error: LedgerError) -> Self {
+        Self::of(Setting::Ledger, error)
+    }
+}
 
 /// A ledger line that was skipped.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use jiff::{Timestamp, civil::Date, tz::Offset};
 
 use crate::{
     identity::{Entry, Label, LabelMap, Origin},
-    record::{Name, Record},
+    model::{Name, Record},
     totals::{Dimension, GroupKey},
 };
 

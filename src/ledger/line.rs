@@ -4,17 +4,24 @@ use memchr::memmem;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::error::Refusal;
-use crate::record::{MAX_COUNT, Note, Record, Usd, VERSION};
+use crate::model::{
+    CostSource, MAX_COUNT, Note, NoteKind, Outcome, Record, Source, State, Usd, VERSION,
+};
 
 /// How every line that we write begins. No string can hold it, since its quotes would be escaped.
 const LINE_START: &[u8] = br#"{"v":"#;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Only from version 2 on can codes be added.
+const NOT_IN_VERSION_1: &str = "it has a code that format version 1 lacks";
 
 #[derive(Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "nearly every line is a record")]
 pub(crate) enum Line {
     Record(Record),
     Note(Note),
+    /// Of a kind that a later release added, and that says that it is no spend.
+    NoSpend,
     /// With the cause.
     Damaged(String),
 }
@@ -89,7 +96,7 @@ fn parse_one(bytes: &[u8]) -> Result<Line, Refusal> {
         return Ok(damaged("it is not a JSON object"));
     }
     let error = match serde_json::from_str::<Record>(text) {
-        Ok(record) if record.v == VERSION => return Ok(checked(record)),
+        Ok(record) if (1..=VERSION).contains(&record.v) => return Ok(checked(record)),
         other => other.err(),
     };
 
@@ -97,6 +104,8 @@ fn parse_one(bytes: &[u8]) -> Result<Line, Refusal> {
     struct Outline {
         v: Option<u64>,
         note: Option<IgnoredAny>,
+        state: Option<IgnoredAny>,
+        spend: Option<serde_json::Value>,
         total: Option<IgnoredAny>,
         groups: Option<IgnoredAny>,
     }
@@ -106,8 +115,12 @@ fn parse_one(bytes: &[u8]) -> Result<Line, Refusal> {
         }
         Outline { v: None, total: Some(_), groups: Some(_), .. } => Err(Refusal::Summary),
         Outline { v: Some(0), .. } => Ok(damaged("there is no format version 0")),
+        Outline { v: Some(2), state: None, note: None, spend, .. } => Ok(match spend {
+            Some(serde_json::Value::Bool(false)) => Line::NoSpend,
+            _ => damaged("it has no `state` and no `note`; if a later release wrote it, upgrade"),
+        }),
         Outline { note: Some(_), .. } => {
-            Ok(serde_json::from_str(text).map_or_else(|error| explained(&error), Line::Note))
+            Ok(serde_json::from_str(text).map_or_else(|error| explained(&error), checked_note))
         }
         _ => Ok(error.map_or_else(|| damaged("it is not a record"), |error| explained(&error))),
     }
@@ -116,12 +129,29 @@ fn parse_one(bytes: &[u8]) -> Result<Line, Refusal> {
 fn checked(record: Record) -> Line {
     if record.id.is_empty() {
         damaged("its id is empty")
-    } else if record.counts().into_iter().flatten().any(|count| count > MAX_COUNT) {
+    } else if record.counts().known().any(|count| count > MAX_COUNT) {
         damaged("a count is above a trillion")
     } else if record.cost_usd > Some(Usd::MAX_PER_CALL) {
         damaged("its cost is above ten million dollars")
+    } else if record.v == 1 && has_unknown_code(&record) {
+        damaged(NOT_IN_VERSION_1)
     } else {
         Line::Record(record)
+    }
+}
+
+fn has_unknown_code(record: &Record) -> bool {
+    record.state == State::Other
+        || record.source == Source::Other
+        || record.outcome == Outcome::Other
+        || record.cost_source == Some(CostSource::Other)
+}
+
+fn checked_note(note: Note) -> Line {
+    if note.v == 1 && note.note == NoteKind::Other {
+        damaged(NOT_IN_VERSION_1)
+    } else {
+        Line::Note(note)
     }
 }
 

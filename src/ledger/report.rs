@@ -17,8 +17,9 @@ use super::{
 };
 use crate::{
     identity::{Entry, Index, Key, Origin},
-    price::{Prices, canonical_provider},
-    record::{Note, NoteKind, Record},
+    model::{Note, NoteKind, Record},
+    price::Prices,
+    provider::canonical_provider,
     totals::{Dimension, Gaps, Summary, Tally},
 };
 
@@ -187,6 +188,7 @@ impl<'a> Report<'a> {
                         .admit(&record, if priced_late { entry.priced_late() } else { entry });
                 }
                 Line::Note(note) => drop(union.notes.insert(Key::of_id(&note.id), note)),
+                Line::NoSpend => {}
                 Line::Damaged(cause) => {
                     union.damaged += 1;
                     if union.damaged_lines.len() < Reading::MAX_DAMAGED_LINES {
@@ -247,7 +249,9 @@ impl<'a> Report<'a> {
             names.learn_origin(&origin, note.usage_id(), note.conversation_id.as_ref());
             match note.note {
                 // Nothing is known of a lost record, so no filter can rule it out.
-                NoteKind::Lost => gaps.lost_records = gaps.lost_records.saturating_add(note.count),
+                NoteKind::Lost | NoteKind::Other => {
+                    gaps.lost_records = gaps.lost_records.saturating_add(note.count)
+                }
                 NoteKind::Unattributed if self.filter.admits(&origin, None, &names) => {
                     cells.entry(Cell::new(&origin, None, &self.by)).or_default().unattributed += 1;
                 }

@@ -3,7 +3,7 @@
 use super::Increase;
 use crate::{
     identity::{Change, Entry},
-    record::{Name, Record, Usage},
+    model::{Counts, Name, Record, Usage},
 };
 
 pub(crate) struct Effect {
@@ -26,14 +26,14 @@ impl Effect {
     /// `usage_id` is the call's, where that is not the record's.
     pub(super) fn new(record: &Record, change: &Change, usage_id: Option<Name>) -> Self {
         let (before, after) = (change.before.iter().flatten().next(), &change.after);
-        let earlier = before.map_or([None; 5], Entry::counts);
-        let has_first_counts = earlier == [None; 5];
+        let earlier = before.map(Entry::counts).unwrap_or_default();
+        let has_first_counts = earlier == Counts::default();
         let usage = if has_first_counts && after.counts() == record.counts() {
             record.usage()
         } else {
             let now = after.counts();
-            let grown = |kind: usize| now[kind]?.checked_sub(earlier[kind].unwrap_or(0));
-            Usage::from_counts(std::array::from_fn(|kind| grown(kind).filter(|count| *count > 0)))
+            let grown = |kind| now[kind]?.checked_sub(earlier[kind].unwrap_or(0));
+            Usage::from_counts(Counts::from_fn(|kind| grown(kind).filter(|count| *count > 0)))
         };
         let cost = match (before.and_then(Entry::cost), after.cost()) {
             (Some((was, _)), Some((now, source))) => {

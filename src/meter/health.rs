@@ -13,7 +13,7 @@ use std::{
 use serde::Serialize;
 use tracing::Level;
 
-use crate::sync::lock;
+use crate::plumbing::lock;
 
 /// Advice names hosts and models, of which there can be any number.
 const MAX_ADVICE: usize = 256;

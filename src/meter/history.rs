@@ -18,8 +18,8 @@ use super::{Loss, Meter, Priced, call_back};
 use crate::{
     identity::{Entry, Key},
     ledger::{self, DamagedLine, Follower, LedgerError, Line, Writer},
-    record::{Name, Note, NoteKind, Source},
-    sync::lock,
+    model::{Name, Note, NoteKind, Source},
+    plumbing::lock,
 };
 
 /// How soon a budget's callback hears of another process's spend.
@@ -120,7 +120,9 @@ impl Meter {
         let may_be_unread = match record.source {
             Source::Request => false,
             Source::Fetch | Source::Replay => true,
-            Source::Span | Source::Import => !ledger.history_is_read.load(Ordering::Acquire),
+            Source::Span | Source::Import | Source::Other => {
+                !ledger.history_is_read.load(Ordering::Acquire)
+            }
         };
         if !may_be_unread
             || Key::of_response(record).is_none()
@@ -171,7 +173,10 @@ impl Meter {
         let Outbox { writer, lost, lines } = &mut *outbox;
         lines.clear();
         if *lost > 0 {
-            ledger::encode(&Note::new(self.new_id(), NoteKind::Lost, *lost), lines);
+            ledger::encode(
+                &Note::new(self.new_id(), jiff::Timestamp::now(), NoteKind::Lost, *lost),
+                lines,
+            );
         }
         let count = items.into_iter().map(|item| ledger::encode(item, lines)).count() as u64;
         if lines.is_empty() {
@@ -226,6 +231,7 @@ impl Meter {
             }
             Line::Note(note) if is_ours(&note.id) => {}
             Line::Note(note) => lock(&self.books).take_note(&note),
+            Line::NoSpend => {}
             Line::Damaged(cause) => {
                 lock(&self.books).gaps.damaged_lines += 1;
                 first_damage.get_or_insert((number, cause));

@@ -22,11 +22,10 @@ pub(crate) use sighting::{Annotation, Description, Increase, Sighting, Timing, V
 
 use crate::{
     identity::{Change, Entry},
+    model::{CostSource, Name, Note, NoteKind, Record, Source, Usd},
+    plumbing::{contained, lock},
     price::{Prices, Unpriced},
-    record::{CostSource, Name, Note, NoteKind, Record, Source, Usd},
-    sync::{contained, lock},
     totals::{Books, Crossing},
-    wire,
 };
 
 /// Takes what is left after deduplication.
@@ -95,12 +94,6 @@ impl Meter {
         }
     }
 
-    /// The user's setting for the host, else the provider that is known to run it.
-    pub(crate) fn provider_at(&self, host: &str, port: Option<u16>, path: &str) -> Option<Name> {
-        let known = || wire::provider_of(host, port, path).map(Name::from_static);
-        self.prices.provider_for(host, port).or_else(known)
-    }
-
     /// Whether anything will see a record whole, and not just its share of the totals.
     pub(crate) fn hands_out_records(&self) -> bool {
         self.ledger.is_some() || self.on_record.is_some()
@@ -125,7 +118,7 @@ impl Meter {
             time: claimant.time,
             usage_id: Some(claimant.usage_id.clone()),
             conversation_id: claimant.conversation_id.clone(),
-            ..Note::new(self.new_id(), NoteKind::Unattributed, 1)
+            ..Note::new(self.new_id(), jiff::Timestamp::now(), NoteKind::Unattributed, 1)
         };
         lock(&self.books).take_note(&note);
         self.vitals.lose(Loss::Unattributed, 1);

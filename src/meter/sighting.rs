@@ -7,8 +7,8 @@ use std::{
 
 use crate::{
     content::Content,
-    record::{CostSource, Name, Record, Usage, Usd},
-    sync::lock,
+    model::{CostSource, Name, Record, Usage, Usd},
+    plumbing::lock,
     wire::{Format, RequestFacts},
 };
 

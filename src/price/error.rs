@@ -1,8 +1,10 @@
 use std::{
-    error::Error,
-    fmt,
+    error, fmt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
+
+use crate::model::{Error, Setting};
 
 /// Why a plan, a plan file or a catalog file was refused.
 #[derive(Clone, Debug)]
@@ -10,6 +12,7 @@ pub struct PricesError {
     path: Option<PathBuf>,
     line: Option<usize>,
     cause: String,
+    source: Option<Arc<dyn error::Error + Send + Sync>>,
 }
 
 impl PricesError {
@@ -24,11 +27,22 @@ impl PricesError {
     }
 
     pub(super) fn new(cause: impl fmt::Display) -> Self {
-        Self { path: None, line: None, cause: cause.to_string() }
+        Self { path: None, line: None, cause: cause.to_string(), source: None }
     }
 
     pub(super) fn in_file(path: &Path, line: Option<usize>, cause: impl fmt::Display) -> Self {
         Self { path: Some(path.to_owned()), line, ..Self::new(cause) }
+    }
+
+    /// For a file that could not be read or parsed at all.
+    pub(super) fn unreadable(
+        path: &Path,
+        source: impl error::Error + Send + Sync + 'static,
+    ) -> Self {
+        let causes =
+            std::iter::successors(Some(&source as &dyn error::Error), |error| (*error).source());
+        let cause = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        Self { source: Some(Arc::new(source)), ..Self::in_file(path, None, cause) }
     }
 }
 
@@ -43,7 +57,17 @@ impl fmt::Display for PricesError {
     }
 }
 
-impl Error for PricesError {}
+impl error::Error for PricesError {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+}
+
+impl From<PricesError> for Error {
+    fn from(error: PricesError) -> Self {
+        Self::of(Setting::Prices, error)
+    }
+}
 
 /// What is wrong with a plan, and the key whose line a file should point at.
 pub(super) struct Fault {

@@ -19,7 +19,7 @@ const MAX_MIB: u64 = 1;
 type Located = (usize, String);
 
 pub(super) fn load(path: &Path) -> Result<Prices, PricesError> {
-    let text = read(path, MAX_MIB).map_err(|error| PricesError::in_file(path, None, error))?;
+    let text = read(path, MAX_MIB).map_err(|error| PricesError::unreadable(path, error))?;
     parse(&text, path.parent().unwrap_or(path)).map_err(|(offset, cause)| {
         let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
         PricesError::in_file(path, Some(line), cause)

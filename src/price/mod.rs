@@ -5,9 +5,8 @@ mod catalog;
 mod error;
 mod file;
 mod host;
-mod model;
+mod pattern;
 mod plan;
-mod provider;
 mod rates;
 mod rules;
 #[cfg(test)]
@@ -19,12 +18,12 @@ use std::path::Path;
 use catalog::Catalog;
 pub use error::PricesError;
 pub use plan::Plan;
-pub(crate) use provider::canonical_provider;
 pub use rates::Rates;
 use rules::{Rules, Terms};
 pub(crate) use unpriced::Unpriced;
 
-use crate::record::{CostSource, Name, Record, State, Usd};
+use crate::model::{CostSource, Name, Record, State, Usd};
+use crate::provider::{canonical_provider, provider_of};
 
 /// What calls cost: your own [`Plan`]s, in front of the `genai-prices` catalog.
 ///
@@ -92,9 +91,19 @@ impl Prices {
         self.catalog.warm_up();
     }
 
-    /// The provider that the user named for a host.
-    pub(crate) fn provider_for(&self, host: &str, port: Option<u16>) -> Option<Name> {
-        self.rules.provider_for(host, port).cloned()
+    /// Who served a call: the user's setting for its host, else whoever is known to run the host.
+    pub(crate) fn provider_at(&self, host: &str, port: Option<u16>, path: &str) -> Option<Name> {
+        let known = || provider_of(host, port, path).map(Name::from_static);
+        self.rules.provider_for(host, port).cloned().or_else(known)
+    }
+
+    /// Settles the provider of a record that was made of a span's fields. The span's own claim
+    /// counts only if it names no host.
+    pub(crate) fn name_provider(&self, record: &mut Record) {
+        record.provider = match &record.server_address {
+            Some(host) => self.provider_at(host, record.server_port, ""),
+            None => record.provider.as_deref().map(canonical_provider),
+        };
     }
 
     /// Whether the user allows or forbids asking a host for the usage of its streams.
@@ -131,8 +140,7 @@ fn check_counts(record: &Record) -> Result<(), Unpriced> {
     let other_units = record.output_tokens.is_none() && !record.details.is_empty();
     let output_so_far = record.state == State::Partial && record.output_tokens.is_some();
     // Reasoning above output is let through: some servers report it, and only output is charged.
-    let [read, written] = [record.cache_read_tokens, record.cache_write_tokens];
-    let cached = read.unwrap_or(0).saturating_add(written.unwrap_or(0));
+    let cached = record.counts().cached();
     // Some servers open a stream with zeros, and count only at its end.
     let only_zeros =
         record.state == State::Partial && record.input_tokens.max(record.output_tokens) == Some(0);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{PricesError, Unpriced};
-use crate::record::{Record, Usd};
+use crate::model::{Record, Usd};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Catalog {}

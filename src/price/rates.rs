@@ -1,7 +1,7 @@
 //! A plan's arithmetic, in whole trillionths of a dollar.
 
 use super::{Unpriced, error::Fault};
-use crate::record::{Detail, Record, Usd};
+use crate::model::{Detail, Record, Usd};
 
 const MILLION: u128 = 1_000_000;
 

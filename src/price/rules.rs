@@ -1,15 +1,15 @@
 //! Plans that were checked, and the choice of the one that covers a call.
 
 use super::{
-    Plan, canonical_provider,
+    Plan,
     catalog::Catalog,
     error::Fault,
     host::Host,
-    model::{Fit, Pattern},
-    provider,
+    pattern::{Fit, Pattern},
     rates::{Discount, ExactRates},
 };
-use crate::record::{Name, Record};
+use crate::model::{Name, Record};
+use crate::provider::{self, canonical_provider};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Rules {

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use super::{host, model, provider};
-use crate::record::{Detail, Record};
+use super::{host, pattern};
+use crate::model::{Detail, Record};
+use crate::provider;
 
 /// Deliberately not TOML: a plan that is pasted but not filled in is refused, never believed.
 const RATE: &str = "<dollars per million tokens>";
@@ -82,7 +83,7 @@ impl Unpriced {
     fn rates(self, record: &Record) -> Option<String> {
         record.input_tokens?;
         let mut lines = Vec::new();
-        let model = model::names(record, record.provider.as_deref()).next();
+        let model = pattern::names(record, record.provider.as_deref()).next();
         lines.extend(model.map(|model| format!("model = {}", quoted(model))));
         let speed = record.speed.as_deref().filter(|_| self == Self::NoRateForSpeed);
         lines.extend(speed.map(|speed| format!("speed = {}", quoted(speed))));

@@ -12,14 +12,14 @@ use tracing_subscriber::{
     EnvFilter, Layer, layer::SubscriberExt, registry::LookupSpan, util::SubscriberInitExt,
 };
 
-use super::{Error, Telemetry, child, env};
+use super::{Telemetry, child, env};
 use crate::{
     content::Content,
     export::{self, Export},
     layer::{MeteringLayer, Names, Tree},
     meter::{Ledger, Meter, RecordHook, Vitals},
+    model::{Error, Record},
     price::Prices,
-    record::Record,
 };
 
 /// Sets up the layer.
@@ -170,7 +170,7 @@ impl Builder {
             self.content.or_else(|| Content::from_env_value(from_env(env::CONTENT)?.to_str()?));
 
         let instance =
-            getrandom::u64().map_err(|error| Error::new(format!("no randomness: {error}")))?;
+            getrandom::u64().map_err(|error| Error::new("no randomness").because(error))?;
         let vitals = Arc::<Vitals>::default();
         let export = Export::start(self.export, self.reads_env, instance, &vitals)?;
         let sink = export.sink(&vitals);
@@ -178,7 +178,7 @@ impl Builder {
             Arc::new(Meter::new(instance, prices.clone(), ledger, sink, self.on_record, vitals));
         meter
             .follow_ledger()
-            .map_err(|error| Error::new(format!("cannot start a thread: {error}")))?;
+            .map_err(|error| Error::new("cannot start a thread").because(error))?;
         // Without this thread, the first call decodes the catalog.
         let _ = thread::Builder::new()
             .name("tracing-llm-prices".to_owned())

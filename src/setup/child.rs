@@ -8,7 +8,7 @@ use super::env;
 use crate::{
     export,
     layer::{Names, Position},
-    record::Name,
+    model::Name,
 };
 
 /// The variables that put a child process's calls beneath the current span.

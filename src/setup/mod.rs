@@ -2,16 +2,16 @@
 
 mod builder;
 mod child;
-pub(crate) mod env;
-mod error;
+mod env;
 mod reader;
 mod telemetry;
 
 pub use builder::Builder;
 pub use child::child_env;
-pub use error::Error;
 pub use reader::{Reader, Watch};
 pub use telemetry::Telemetry;
+
+use crate::model::Error;
 
 /// Installs a global subscriber that meters LLM calls, logs to standard error and exports over OTLP.
 ///

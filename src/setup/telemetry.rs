@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::Reader;
-use crate::{export::Export, layer::Tree, meter::Health, sync::lock};
+use crate::{export::Export, layer::Tree, meter::Health, plumbing::lock};
 
 /// The application's handle on the layer. Dropping it [shuts down](Self::shutdown).
 #[must_use = "dropping this stops export at once; keep it until the program ends"]

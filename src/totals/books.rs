@@ -9,11 +9,8 @@ use super::{
 };
 use crate::{
     identity::{Change, Entry, Index, Key, Label, LabelMap, Origin},
-    record::{Name, Note, NoteKind, Record},
+    model::{Name, Note, NoteKind, OVERFLOW, Record},
 };
-
-/// The name under which usage ids past a cap are summed.
-pub(crate) const OVERFLOW: Name = Name::from_static("(overflow)");
 
 const MAX_GROUPS: usize = 16_384;
 
@@ -86,7 +83,7 @@ impl Books {
             return;
         }
         match note.note {
-            NoteKind::Lost => {
+            NoteKind::Lost | NoteKind::Other => {
                 self.gaps.lost_records = self.gaps.lost_records.saturating_add(note.count)
             }
             NoteKind::Unattributed => {

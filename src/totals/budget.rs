@@ -1,4 +1,4 @@
-use crate::{identity::Label, record::Usd};
+use crate::{identity::Label, model::Usd};
 
 use super::spend::{Scope, Spend};
 
@@ -76,5 +76,5 @@ impl Budget {
 
 /// Cut as a record cuts it, so that a long name still matches.
 fn label(name: &str) -> Label {
-    Label::of(&crate::record::Name::from(name))
+    Label::of(&crate::model::Name::from(name))
 }

@@ -7,7 +7,7 @@ mod summary;
 mod table;
 mod tally;
 
-pub(crate) use books::{Books, Crossing, OVERFLOW};
+pub(crate) use books::{Books, Crossing};
 pub use budget::{Budget, BudgetStatus};
 pub use summary::{Coverage, Dimension, Group, GroupKey, Summary, Totals};
 pub(crate) use tally::{Gaps, Tally};

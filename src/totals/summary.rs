@@ -3,7 +3,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use serde::{Serialize, Serializer};
 
 use super::Gaps;
-use crate::record::{Name, Usd};
+use crate::model::{Name, Usd};
 
 codes! {
     /// Whether a total can be taken at face value.
@@ -21,6 +21,7 @@ codes! {
 
 codes! {
     /// What calls can be grouped by.
+    #[non_exhaustive]
     pub enum Dimension {
         /// What the call was for.
         UsageId = "usage_id",
@@ -166,6 +167,8 @@ impl Serialize for GroupKey {
     }
 }
 
+has_counts!(Totals);
+
 impl Totals {
     /// The share of the input that was read from a cache, from 0 to 1.
     pub fn cache_hit_rate(&self) -> Option<f64> {
@@ -190,15 +193,7 @@ impl Totals {
     }
 
     fn add(&mut self, other: &Self) {
-        for (sum, term) in [
-            (&mut self.input_tokens, other.input_tokens),
-            (&mut self.cache_read_tokens, other.cache_read_tokens),
-            (&mut self.cache_write_tokens, other.cache_write_tokens),
-            (&mut self.output_tokens, other.output_tokens),
-            (&mut self.reasoning_tokens, other.reasoning_tokens),
-        ] {
-            *sum = sum.iter().copied().chain(term).reduce(u64::saturating_add);
-        }
+        self.set_counts(self.counts().plus(other.counts()));
         self.cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
         self.calls += other.calls;
         self.measured += other.measured;

@@ -2,12 +2,9 @@
 
 use std::fmt::{self, Write as _};
 
-use unicode_width::UnicodeWidthStr;
-
 use super::{Coverage, Summary, Totals};
-use crate::inert::inert;
+use crate::model::text::{Table, UNKNOWN, counted, digits};
 
-const UNKNOWN: &str = "--";
 const HEADINGS: [&str; 9] = [
     "calls",
     "cost",
@@ -64,9 +61,7 @@ impl Totals {
         ]
         .into_iter()
         .filter(|(count, ..)| *count > 0)
-        .map(|(count, noun, what)| {
-            format!("{} {noun}{} {what}.", digits(count), if count == 1 { "" } else { "s" })
-        })
+        .map(|(count, noun, what)| format!("{} {what}.", counted(count, noun)))
         .collect()
     }
 
@@ -108,43 +103,24 @@ impl fmt::Display for Summary {
             return f.write_str("No data: no calls are recorded.");
         }
         let dimensions = self.groups.first().into_iter().flat_map(|group| group.key.iter());
-        let mut heading: Vec<_> =
-            dimensions.map(|(name, _)| name.as_str().replace('_', " ")).collect();
+        let heading: Vec<_> = dimensions.map(|(name, _)| name.as_str().replace('_', " ")).collect();
         let key_columns = heading.len().max(1);
-        let has_gaps = self.has_gaps();
         let row = |mut cells: Vec<String>, figures: [String; 9]| {
             cells.resize(key_columns, String::new());
-            cells.extend(figures);
-            cells
+            cells.into_iter().chain(figures)
         };
-        heading = row(heading, HEADINGS.map(str::to_owned));
-        let total = row(vec!["total".to_owned()], self.total.cells(has_gaps));
-        let groups = self.groups.iter().map(|group| {
+        // The last column is a word.
+        let mut table = Table::with_figures(key_columns..key_columns + HEADINGS.len() - 1);
+        table.row(row(heading, HEADINGS.map(str::to_owned)));
+        table.rule();
+        for group in &self.groups {
             let key =
-                group.key.iter().map(|(_, name)| name.map_or(UNKNOWN.to_owned(), |n| inert(n)));
-            row(key.collect(), group.totals.cells(has_gaps))
-        });
-        let groups: Vec<_> = groups.collect();
-
-        let width = |column: usize| {
-            let rows = groups.iter().chain([&heading, &total]);
-            rows.map(|row| row[column].width()).max().unwrap_or(0)
-        };
-        let widths: Vec<_> = (0..heading.len()).map(width).collect();
-        let rule: Vec<_> = widths.iter().map(|width| "─".repeat(*width)).collect();
-        let mut text = String::new();
-        for cells in [&heading, &rule].into_iter().chain(&groups).chain([&rule, &total]) {
-            for (column, (cell, width)) in cells.iter().zip(&widths).enumerate() {
-                let padding = " ".repeat(width - cell.width());
-                if column < key_columns || column + 1 == cells.len() {
-                    write!(text, "{cell}{padding}  ")?;
-                } else {
-                    write!(text, "{padding}{cell}  ")?;
-                }
-            }
-            text.truncate(text.trim_end().len());
-            text.push('\n');
+                group.key.iter().map(|(_, name)| name.map_or(UNKNOWN, |name| name).to_owned());
+            table.row(row(key.collect(), group.totals.cells(self.has_gaps())));
         }
+        table.rule();
+        table.row(row(vec!["total".to_owned()], self.total.cells(self.has_gaps())));
+        let mut text = table.take();
         for caveat in self.total.caveats() {
             write!(text, "\n{caveat}")?;
         }
@@ -158,12 +134,5 @@ fn percent(rate: f64) -> String {
         _ if rate > 0.0 && rate < 0.01 => "<1%".to_owned(),
         _ if rate > 0.99 && rate < 1.0 => ">99%".to_owned(),
         _ => format!("{:.0}%", rate * 100.0),
-    }
-}
-
-fn digits(count: u64) -> String {
-    match count {
-        ..1000 => count.to_string(),
-        _ => format!("{},{:03}", digits(count / 1000), count % 1000),
     }
 }

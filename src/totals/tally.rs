@@ -1,7 +1,7 @@
 use super::{Coverage, Totals};
 use crate::{
     identity::Entry,
-    record::{State, Usd},
+    model::{State, Usd},
 };
 
 /// Whether an entry is being added to a sum, or taken out because a better one replaces it.
@@ -36,7 +36,7 @@ impl Sum {
 pub(crate) struct Tally {
     tokens: [Sum; 5],
     cost: Sum,
-    by_state: [i64; 4],
+    by_state: [i64; 5],
     unmeasured: i64,
     unpriced: i64,
     duplicates: i64,
@@ -62,7 +62,7 @@ impl Tally {
     }
 
     pub(super) fn apply(&mut self, sign: Sign, entry: &Entry) {
-        for (sum, count) in self.tokens.iter_mut().zip(entry.counts()) {
+        for (sum, count) in self.tokens.iter_mut().zip(entry.counts().values()) {
             sum.apply(sign, count.map(i128::from));
         }
         self.cost.apply(sign, entry.cost().map(|(cost, _)| cost.pico().cast_signed()));
@@ -88,7 +88,7 @@ impl Tally {
             measured: calls(State::Measured),
             partial: calls(State::Partial),
             unreported: calls(State::Unreported),
-            unreadable: calls(State::Unreadable),
+            unreadable: calls(State::Unreadable) + calls(State::Other),
             unmeasured: self.unmeasured.unsigned_abs(),
             unpriced: self.unpriced.unsigned_abs(),
             unattributed: self.unattributed,

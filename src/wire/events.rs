@@ -3,7 +3,7 @@ use super::{
     json::{Json, SMALL, Shape, Skim, Tape},
     tally::Tally,
 };
-use crate::record::Unreadable;
+use crate::model::Unreadable;
 
 /// Takes the JSON objects that a framing finds, and has the format read each by the cheapest means.
 pub(super) struct Events {

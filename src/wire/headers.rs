@@ -1,7 +1,7 @@
 use http::{HeaderMap, header};
 
 use super::{Format, formats::Exclusive, json::to_count};
-use crate::record::{Unreadable, Usd};
+use crate::model::{Unreadable, Usd};
 
 /// What a response's status and headers say.
 #[derive(Default)]

@@ -12,7 +12,6 @@ mod format;
 mod formats;
 mod framing;
 mod headers;
-mod hosts;
 mod json;
 mod reading;
 mod request;
@@ -25,7 +24,6 @@ mod tests;
 pub use format::Format;
 #[cfg(feature = "import")]
 pub(crate) use formats::read_anthropic_usage;
-pub(crate) use hosts::{accepts_include_usage, provider_of};
 pub(crate) use reading::{End, Reading};
 pub(crate) use request::{RequestFacts, read_request};
 pub(crate) use route::{Route, is_look_alike, route};

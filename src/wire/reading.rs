@@ -1,4 +1,4 @@
-use crate::record::{Name, Outcome, State, Unreadable, Usage, Usd};
+use crate::model::{Name, Outcome, State, Unreadable, Usage, Usd};
 
 /// Why no more of a body will come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

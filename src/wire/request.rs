@@ -6,7 +6,7 @@ use super::{
     Format,
     json::{Json, Keep, Skim, Tape},
 };
-use crate::record::Name;
+use crate::model::Name;
 
 /// The most stop sequences that are kept.
 const MAX_STOP_SEQUENCES: usize = 16;

@@ -2,8 +2,9 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::{Format, hosts};
-use crate::record::Name;
+use super::Format;
+use crate::model::Name;
+use crate::provider;
 
 /// What a request's method and URL say about its call.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,7 +63,7 @@ pub(crate) fn is_look_alike(host: &str, path: &str, body: &[u8]) -> bool {
     matches!(last, "messages" | "responses" | "completions")
         && base.pop().1 != "chat"
         && url.provider().is_none()
-        && !hosts::is_local(host)
+        && !provider::is_local(host)
         && !url.mentions(&HINTS)
         // A body that was not seen, or is compressed, shows nothing.
         && str::from_utf8(body)
@@ -108,7 +109,7 @@ impl<'a> Url<'a> {
             }
             (_, "messages") if base.serves_messages() => (base, Format::Anthropic),
             ("api", "chat" | "generate" | "embed" | "embeddings")
-                if self.may_be("ollama") || self.port == Some(hosts::OLLAMA_PORT) =>
+                if self.may_be("ollama") || self.port == Some(provider::OLLAMA_PORT) =>
             {
                 let operation = match last {
                     "chat" => "chat",
@@ -133,7 +134,9 @@ impl<'a> Url<'a> {
             ("v1" | "v2", "rerank") if self.mentions(&["cohere"]) => {
                 return Some(Route::new(Format::Cohere).doing("rerank"));
             }
-            ("", "completion" | "infill") if hosts::is_local(self.host) => (base, Format::LlamaCpp),
+            ("", "completion" | "infill") if provider::is_local(self.host) => {
+                (base, Format::LlamaCpp)
+            }
             (_, "cancel") => return base.stored(),
             _ => return None,
         };
@@ -207,7 +210,7 @@ impl<'a> Url<'a> {
         match last {
             "" => true,
             // Every other web service lives at `/api/v1`.
-            "v1" if prefix.path != "/api" || hosts::is_local(self.host) => true,
+            "v1" if prefix.path != "/api" || provider::is_local(self.host) => true,
             _ => {
                 let is_base =
                     last.starts_with('v') || HINTS.contains(&last) || self.deployment().is_some();
@@ -234,12 +237,12 @@ impl<'a> Url<'a> {
     }
 
     fn provider(self) -> Option<&'static str> {
-        hosts::provider_of(self.host, None, self.path)
+        provider::provider_of(self.host, None, self.path)
     }
 
     /// Whether the URL names this vendor, or is of a server that the user runs.
     fn may_be(self, vendor: &str) -> bool {
-        self.mentions(&[vendor]) || hosts::is_local(self.host)
+        self.mentions(&[vendor]) || provider::is_local(self.host)
     }
 
     /// Whether one of these words is in the path, or in the host before its top-level domain.

@@ -6,7 +6,7 @@ use super::{
     headers::Head,
     tally::Tally,
 };
-use crate::record::{Name, Outcome, State, Unreadable, Usd};
+use crate::model::{Name, Outcome, State, Unreadable, Usd};
 
 /// Reads one response as it passes, however it is cut into chunks.
 ///

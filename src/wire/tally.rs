@@ -1,5 +1,5 @@
 use super::{End, Reading, error, formats::Memory, json::Json};
-use crate::record::{Name, Outcome, State, Unreadable, Usage, Usd};
+use crate::model::{Name, Outcome, State, Unreadable, Usage, Usd};
 
 /// The most choices that are followed. OpenAI allows no more in one request.
 const MAX_CHOICES: usize = 128;

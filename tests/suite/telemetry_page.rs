@@ -53,12 +53,12 @@ fn the_page_names_all_that_an_agent_exports() {
 /// No one run exports them all.
 #[test]
 fn the_page_names_every_attribute_and_metric_in_the_source() {
-    let names = source("src/attribute.rs");
+    let names = source("src/model/attribute.rs");
     let (current, _older) = names.split_once("fn renamed").unwrap();
     let code = [current, &source("src/export/annotate.rs"), &source("src/export/metrics")].concat();
     for namespace in ["gen_ai.", "tracing_llm.", "openai.", "server.", "http.", "error."] {
         let opening = format!("\"{namespace}");
-        let names = quoted(&code, &opening).filter(|name| !name.ends_with('.'));
+        let names = quoted(&code, &opening).filter(|name| !name.is_empty() && !name.ends_with('.'));
         assert_on_page(names.map(|name| format!("{namespace}{name}")));
     }
     assert_on_page(quoted(&code, "usage!(\"").map(|count| format!("gen_ai.usage.{count}")));

@@ -3,7 +3,7 @@
 use genai::{Error, chat, webc};
 use serde_json::Value;
 
-use crate::{Call, Usage, adapter::failure, layer::Ending, record::NOT_SENT};
+use crate::{Call, Usage, adapter::failure, layer::Ending, model::NOT_SENT};
 
 /// Takes the raw body off the response again, unless the application wanted it too.
 pub(super) fn settle(
@@ -26,13 +26,14 @@ pub(super) fn settle(
 pub(super) fn usage(typed: &chat::Usage) -> Usage {
     let count = |count: Option<i32>| count?.try_into().ok().filter(|count| *count > 0);
     let (input, output) = (&typed.prompt_tokens_details, &typed.completion_tokens_details);
-    Usage::from_counts([
-        count(typed.prompt_tokens),
-        count(input.as_ref().and_then(|input| input.cached_tokens)),
-        count(input.as_ref().and_then(|input| input.cache_creation_tokens)),
-        count(typed.completion_tokens),
-        count(output.as_ref().and_then(|output| output.reasoning_tokens)),
-    ])
+    Usage {
+        input_tokens: count(typed.prompt_tokens),
+        cache_read_tokens: count(input.as_ref().and_then(|input| input.cached_tokens)),
+        cache_write_tokens: count(input.as_ref().and_then(|input| input.cache_creation_tokens)),
+        output_tokens: count(typed.completion_tokens),
+        reasoning_tokens: count(output.as_ref().and_then(|output| output.reasoning_tokens)),
+        ..Usage::default()
+    }
 }
 
 pub(super) fn fail(call: &mut Call, error: &Error) {

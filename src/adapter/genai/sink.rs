@@ -8,7 +8,7 @@ use genai::{
 };
 
 use super::outcome;
-use crate::{Call, sync::lock};
+use crate::{Call, plumbing::lock};
 
 pub(super) struct Sink {
     call: Mutex<Option<Call>>,

@@ -37,8 +37,17 @@ pub fn code(result: anyhow::Result<Done>) -> ExitCode {
     match result {
         Ok(done) => ExitCode::from(done as u8),
         Err(error) => {
-            output::tell("error", format_args!("{error:#}"));
+            output::tell("error", with_causes(&error));
             ExitCode::from(if error.is::<BadUsage>() { 2 } else { 1 })
         }
     }
+}
+
+/// The library's errors name their causes themselves, and those are not said again.
+fn with_causes(error: &anyhow::Error) -> String {
+    let add = |text: String, cause: String| match text.contains(&cause) {
+        true => text,
+        false => format!("{text}: {cause}"),
+    };
+    error.chain().map(ToString::to_string).reduce(add).unwrap_or_default()
 }

@@ -99,7 +99,7 @@ fn describe(out: &mut dyn Write, imported: &Imported) -> io::Result<()> {
     }
     let mut row = |label: &str, value: String| writeln!(out, "{label:<18}{value}");
     for place in &imported.looked_in {
-        row("Looked in", output::inert(&place.to_string_lossy()))?;
+        row("Looked in", output::printable(&place.to_string_lossy()))?;
     }
     row("Files", imported.files.to_string())?;
     let known = calls - added - updated;

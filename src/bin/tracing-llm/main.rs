@@ -5,8 +5,6 @@ mod doctor;
 mod exit;
 mod extract;
 mod import;
-#[path = "../../inert.rs"]
-mod inert;
 mod mcp;
 mod missing;
 mod output;

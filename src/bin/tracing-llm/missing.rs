@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use tracing_llm::{Dimension, Group, Summary};
 
-use crate::output::{counted, inert};
+use crate::output::{counted, printable};
 
 /// What a summary has to be grouped by, among other things, for its unpriced models to be named.
 pub const SERVICE: [Dimension; 2] = [Dimension::Model, Dimension::Provider];
@@ -39,7 +39,8 @@ pub fn unpriced(summary: &Summary) -> Option<String> {
 }
 
 fn name(group: &Group) -> String {
-    let value = |dimension, unknown| inert(group.key.get(dimension).map_or(unknown, |name| name));
+    let value =
+        |dimension, unknown| printable(group.key.get(dimension).map_or(unknown, |name| name));
     format!(
         "{} at {} ({})",
         value(Dimension::Model, "an unknown model"),

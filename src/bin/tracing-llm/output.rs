@@ -6,17 +6,14 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use serde_json::{Serializer, ser::Formatter};
 use tracing::{Event, Subscriber, field::Field, level_filters::LevelFilter};
+use tracing_llm::text::is_control;
 use tracing_subscriber::{Layer, layer, registry::LookupSpan};
 
-pub(crate) use crate::inert::inert;
-use crate::inert::is_obeyed;
-
-/// Stands for what is not known, which is never shown as 0.
-pub const UNKNOWN: &str = "--";
+pub use tracing_llm::text::{UNKNOWN, counted, digits, printable};
 
 /// Writes a result. A reader that has seen enough, as `head` does, is no error.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
@@ -29,19 +26,19 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 
 /// Writes a value as one line of JSON.
 pub fn json_line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    value.serialize(&mut Serializer::with_formatter(&mut *out, InertJson))?;
+    value.serialize(&mut Serializer::with_formatter(&mut *out, PrintableJson))?;
     writeln!(out)
 }
 
 /// JSON lets some of the characters that a terminal obeys stand unescaped.
-struct InertJson;
+struct PrintableJson;
 
-impl Formatter for InertJson {
+impl Formatter for PrintableJson {
     fn write_string_fragment<W>(&mut self, out: &mut W, mut text: &str) -> io::Result<()>
     where
         W: Write + ?Sized,
     {
-        while let Some((at, obeyed)) = text.char_indices().find(|(_, c)| is_obeyed(*c)) {
+        while let Some((at, obeyed)) = text.char_indices().find(|(_, c)| is_control(*c)) {
             write!(out, "{}\\u{:04x}", &text[..at], u32::from(obeyed))?;
             text = &text[at + obeyed.len_utf8()..];
         }
@@ -55,19 +52,9 @@ pub fn warn(message: impl Display) {
 
 /// Writes to standard error. The message may quote a file, so only its line breaks are obeyed.
 pub fn tell(kind: &str, message: impl Display) {
-    let lines: Vec<_> = message.to_string().lines().map(inert).collect();
+    let lines: Vec<_> = message.to_string().lines().map(printable).collect();
     // There is nowhere left to report a failure.
     let _ = writeln!(io::stderr(), "{kind}: {}", lines.join("\n"));
-}
-
-/// Such as `1,234,567`.
-pub fn digits(count: u64) -> String {
-    HumanCount(count).to_string()
-}
-
-/// Such as `1 call` or `1,200 calls`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", digits(count), if count == 1 { "" } else { "s" })
 }
 
 /// A bar over so many bytes. It shows only on a terminal, and clears itself when dropped.

@@ -108,7 +108,7 @@ impl Filters {
             times.into_iter().filter_map(|(word, time)| Some(format!("{word} {:.0}", time?)));
         let values = self.values().into_iter().filter(|(_, values)| !values.is_empty());
         let values = values.map(|(dimension, values)| {
-            format!("{} {}", heading(dimension), output::inert(&values.join(" or ")))
+            format!("{} {}", heading(dimension), output::printable(&values.join(" or ")))
         });
         times.chain(values).collect()
     }

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::output::inert;
+use crate::output::printable;
 
 /// Picks columns out of JSON objects, so that a column means what the field of its name means.
 pub struct Sheet<'a> {
@@ -45,7 +45,7 @@ fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(name) => {
-            let text = inert(name);
+            let text = printable(name);
             let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
             if is_formula { format!("'{text}") } else { text }
         }

@@ -2,9 +2,10 @@
 
 use opentelemetry::metrics::{Counter, Histogram, Meter};
 
+use crate::model::{ByCount, Count};
+
 pub(super) struct Instruments {
-    /// In the order of [`Usage::counts`](crate::Usage::counts).
-    pub(super) tokens: [Counter<u64>; 5],
+    pub(super) tokens: ByCount<Counter<u64>>,
     pub(super) input_size: Histogram<u64>,
     pub(super) output_size: Histogram<u64>,
     pub(super) embeddings_size: Histogram<u64>,
@@ -42,22 +43,26 @@ impl Instruments {
         let duration = |name, description| seconds(name, description, buckets(0.01, 2.0, 14));
         let cost = meter.f64_counter("tracing_llm.cost").with_unit("{USD}");
         Self {
-            tokens: [
-                tokens("gen_ai.client.inference.usage.input_tokens", "Input, cached or not"),
-                tokens(
+            tokens: ByCount::from_fn(|count| match count {
+                Count::Input => {
+                    tokens("gen_ai.client.inference.usage.input_tokens", "Input, cached or not")
+                }
+                Count::CacheRead => tokens(
                     "gen_ai.client.inference.usage.cache_read.input_tokens",
                     "Input read from a cache",
                 ),
-                tokens(
+                Count::CacheWrite => tokens(
                     "gen_ai.client.inference.usage.cache_write.input_tokens",
                     "Input written to a cache",
                 ),
-                tokens("gen_ai.client.inference.usage.output_tokens", "Output, with reasoning"),
-                tokens(
+                Count::Output => {
+                    tokens("gen_ai.client.inference.usage.output_tokens", "Output, with reasoning")
+                }
+                Count::Reasoning => tokens(
                     "gen_ai.client.inference.usage.reasoning.output_tokens",
                     "Output that was reasoning",
                 ),
-            ],
+            }),
             input_size: size("gen_ai.client.inference.operation.input_tokens", "Input per call"),
             output_size: size("gen_ai.client.inference.operation.output_tokens", "Output per call"),
             embeddings_size: size(

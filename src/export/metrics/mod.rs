@@ -16,23 +16,21 @@ pub(super) use series::MAX_LABEL_SETS;
 use series::{Series, SeriesTable, common_labels};
 
 use crate::{
-    attribute::*,
     meter::{Activity, Effect, Gap, Sink, Timing, Vitals},
-    record::{Detail, Outcome, Record, Source, State, Usage},
+    model::attribute::*,
+    model::{Code, Count, Detail, Keyed, Outcome, Record, Source, State, Usage},
 };
 
-const MODALITIES: [&str; 4] = ["text", "image", "audio", "unknown"];
+codes! {
+    enum Modality {
+        Text = "text",
+        Image = "image",
+        Audio = "audio",
+        Unknown = "unknown",
+    }
+}
 
-/// The known modalities of each count, in the order of [`Usage::counts`].
-const PARTS: [&[Detail]; 5] = [
-    &[Detail::InputText, Detail::InputImage, Detail::InputAudio],
-    &[Detail::CacheReadText, Detail::CacheReadImage, Detail::CacheReadAudio],
-    &[],
-    &[Detail::OutputText, Detail::OutputImage, Detail::OutputAudio],
-    &[],
-];
-const INPUT: usize = 0;
-const REASONING: usize = 4;
+type ByModality<T> = Keyed<Modality, T, { Modality::ALL.len() }>;
 
 pub(super) struct Metrics {
     instruments: Instruments,
@@ -52,14 +50,16 @@ impl Metrics {
     }
 
     fn count_tokens(&self, series: &Series, usage: &Usage, is_embedding: bool) {
-        for (kind, total) in usage.counts().into_iter().enumerate() {
+        for (kind, total) in usage.counts().entries() {
             // The conventions keep embeddings' input out of the counters.
-            let Some(total) = total.filter(|_| !(is_embedding && kind == INPUT)) else { continue };
-            for (modality, count) in split(total, PARTS[kind], usage).into_iter().enumerate() {
+            let Some(total) = total.filter(|_| !(is_embedding && kind == Count::Input)) else {
+                continue;
+            };
+            for (modality, count) in split(kind, total, usage).entries() {
                 let bind = || {
-                    let label = KeyValue::new("gen_ai.token.modality", MODALITIES[modality]);
+                    let label = KeyValue::new("gen_ai.token.modality", modality.as_str());
                     self.instruments.tokens[kind]
-                        .bind(&series.labels_with((kind != REASONING).then_some(label)))
+                        .bind(&series.labels_with((kind != Count::Reasoning).then_some(label)))
                 };
                 if count > 0 {
                     series.tokens[kind][modality].get_or_init(bind).add(count);
@@ -100,28 +100,57 @@ impl Metrics {
 
     fn observe_sizes(&self, series: &Series, record: &Record, effect: &Effect) {
         let (instruments, usage) = (&self.instruments, &effect.increase.usage);
-        let [input, output, embeddings] = &series.sizes;
         if record.is_embedding() {
             // This histogram's sum is the total, so it takes every increase.
-            observe(&instruments.embeddings_size, embeddings, series, record, usage.input_tokens);
+            observe(
+                &instruments.embeddings_size,
+                &series.embeddings_size,
+                series,
+                record,
+                usage.input_tokens,
+            );
         } else if effect.has_first_counts {
-            observe(&instruments.input_size, input, series, record, usage.input_tokens);
-            observe(&instruments.output_size, output, series, record, usage.output_tokens);
+            observe(
+                &instruments.input_size,
+                &series.input_size,
+                series,
+                record,
+                usage.input_tokens,
+            );
+            observe(
+                &instruments.output_size,
+                &series.output_size,
+                series,
+                record,
+                usage.output_tokens,
+            );
         }
     }
 
     fn observe_timing(&self, series: &Series, record: &Record, is_new_call: bool, timing: &Timing) {
         let instruments = &self.instruments;
-        let [inference, embeddings, fetch, first_chunk] = &series.durations;
         let seconds = Some(timing.duration.as_secs_f64());
         if record.source == Source::Fetch {
-            observe(&instruments.fetch_duration, fetch, series, record, seconds);
+            observe(&instruments.fetch_duration, &series.fetch_duration, series, record, seconds);
         } else if is_new_call && record.is_embedding() {
-            observe(&instruments.embeddings_duration, embeddings, series, record, seconds);
+            observe(
+                &instruments.embeddings_duration,
+                &series.embeddings_duration,
+                series,
+                record,
+                seconds,
+            );
         } else if is_new_call {
-            observe(&instruments.inference_duration, inference, series, record, seconds);
+            observe(
+                &instruments.inference_duration,
+                &series.inference_duration,
+                series,
+                record,
+                seconds,
+            );
             if let Some(wait) = timing.first_chunk {
-                first_chunk
+                series
+                    .first_chunk
                     .get_or_init(|| instruments.first_chunk.bind(&series.labels))
                     .record(wait.as_secs_f64());
             }
@@ -132,7 +161,7 @@ impl Metrics {
 impl Sink for Metrics {
     fn call(&self, record: &Record, effect: &Effect, timing: Option<&Timing>) {
         let increase = &effect.increase;
-        let series = self.series.get(&increase.usage_id, record);
+        let series = &*self.series.get(&increase.usage_id, record);
         if increase.is_new_call {
             self.count_call(series, record);
         } else {
@@ -142,7 +171,7 @@ impl Sink for Metrics {
         if let Some((cost, source)) = increase.cost {
             let labels =
                 || series.labels_with([KeyValue::new("tracing_llm.cost.source", source.as_str())]);
-            series.cost[source as usize]
+            series.cost[source]
                 .get_or_init(|| self.instruments.cost.bind(&labels()))
                 .add(cost.to_dollars());
         }
@@ -173,13 +202,28 @@ impl Sink for Metrics {
     }
 }
 
-/// By [`MODALITIES`]. Parts that add up to more than the total are not believed.
-fn split(total: u64, parts: &[Detail], usage: &Usage) -> [u64; 4] {
-    let [text, image, audio] = [0, 1, 2]
-        .map(|part| parts.get(part).and_then(|part| usage.details.get(*part)).unwrap_or(0));
-    total
-        .checked_sub(text + image + audio)
-        .map_or([0, 0, 0, total], |rest| [text, image, audio, rest])
+/// Parts that add up to more than the total are not believed.
+fn split(count: Count, total: u64, usage: &Usage) -> ByModality<u64> {
+    let detail = |modality| match (count, modality) {
+        (Count::Input, Modality::Text) => Some(Detail::InputText),
+        (Count::Input, Modality::Image) => Some(Detail::InputImage),
+        (Count::Input, Modality::Audio) => Some(Detail::InputAudio),
+        (Count::CacheRead, Modality::Text) => Some(Detail::CacheReadText),
+        (Count::CacheRead, Modality::Image) => Some(Detail::CacheReadImage),
+        (Count::CacheRead, Modality::Audio) => Some(Detail::CacheReadAudio),
+        (Count::Output, Modality::Text) => Some(Detail::OutputText),
+        (Count::Output, Modality::Image) => Some(Detail::OutputImage),
+        (Count::Output, Modality::Audio) => Some(Detail::OutputAudio),
+        _ => None,
+    };
+    let parts = ByModality::from_fn(|modality| usage.details.get(detail(modality)?));
+    let parts = parts.map(|part| part.unwrap_or(0));
+    let (mut parts, rest) = match total.checked_sub(parts.values().sum()) {
+        Some(rest) => (parts, rest),
+        None => (ByModality::default(), total),
+    };
+    parts[Modality::Unknown] = rest;
+    parts
 }
 
 fn observe<T>(

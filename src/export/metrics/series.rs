@@ -1,8 +1,8 @@
 //! The sets of labels in use, each with its instruments bound to it.
 
-use std::sync::{
-    OnceLock,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock, PoisonError, RwLock},
 };
 
 use opentelemetry::{
@@ -11,34 +11,31 @@ use opentelemetry::{
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::ByModality;
 use crate::{
-    attribute::*,
-    record::{Name, Record},
-    totals::OVERFLOW,
+    model::attribute::*,
+    model::{ByCount, Code, CostSource, Keyed, Name, OVERFLOW, Record},
 };
 
 /// Further sets of labels are folded into one. Each export repeats them all, at up to 7 kB for a
 /// usual set, and gRPC receivers take 4 MiB by default.
 pub(in crate::export) const MAX_LABEL_SETS: usize = 500;
 
-/// Twice the sets, so that a search ends soon.
-const SLOTS: usize = 1024;
-
 /// An instrument is bound when it is first used with these labels.
 #[derive(Default)]
 pub(super) struct Series {
-    key: u64,
     pub(super) labels: Vec<KeyValue>,
-    /// By count, then by modality.
-    pub(super) tokens: [[OnceLock<BoundCounter<u64>>; 4]; 5],
-    /// Inference input, inference output, embeddings input.
-    pub(super) sizes: [OnceLock<BoundHistogram<u64>>; 3],
-    /// Inference, embeddings, fetch, first chunk.
-    pub(super) durations: [OnceLock<BoundHistogram<f64>>; 4],
+    pub(super) tokens: ByCount<ByModality<OnceLock<BoundCounter<u64>>>>,
+    pub(super) input_size: OnceLock<BoundHistogram<u64>>,
+    pub(super) output_size: OnceLock<BoundHistogram<u64>>,
+    pub(super) embeddings_size: OnceLock<BoundHistogram<u64>>,
+    pub(super) inference_duration: OnceLock<BoundHistogram<f64>>,
+    pub(super) embeddings_duration: OnceLock<BoundHistogram<f64>>,
+    pub(super) fetch_duration: OnceLock<BoundHistogram<f64>>,
+    pub(super) first_chunk: OnceLock<BoundHistogram<f64>>,
     /// Measured and `ok`.
     pub(super) good_calls: OnceLock<BoundCounter<u64>>,
-    /// By source.
-    pub(super) cost: [OnceLock<BoundCounter<f64>>; 3],
+    pub(super) cost: Keyed<CostSource, OnceLock<BoundCounter<f64>>, { CostSource::ALL.len() }>,
 }
 
 impl Series {
@@ -47,11 +44,10 @@ impl Series {
     }
 }
 
-/// A hash table that only grows, so that finding a series takes no lock.
 pub(super) struct SeriesTable {
-    slots: Box<[OnceLock<Box<Series>>]>,
-    len: AtomicUsize,
-    overflow: Series,
+    /// By the hash of their labels.
+    known: RwLock<HashMap<u64, Arc<Series>>>,
+    overflow: Arc<Series>,
 }
 
 impl SeriesTable {
@@ -59,13 +55,12 @@ impl SeriesTable {
         let folded = [USAGE_ID, REQUEST_MODEL, RESPONSE_MODEL];
         let labels = folded.map(|key| KeyValue::new(key, OVERFLOW.to_string())).into();
         Self {
-            slots: (0..SLOTS).map(|_| OnceLock::new()).collect(),
-            len: 0.into(),
-            overflow: Series { labels, ..Series::default() },
+            known: RwLock::default(),
+            overflow: Arc::new(Series { labels, ..Series::default() }),
         }
     }
 
-    pub(super) fn get(&self, usage_id: &Name, record: &Record) -> &Series {
+    pub(super) fn get(&self, usage_id: &Name, record: &Record) -> Arc<Series> {
         // The hash of each name is seeded with that of the names before.
         let port = record.server_port.map_or(0, u64::from);
         let key = names(record).iter().fold(
@@ -74,17 +69,18 @@ impl SeriesTable {
                 xxh3_64_with_seed(name.as_deref().unwrap_or_default().as_bytes(), seed)
             },
         );
-        let new = || {
-            self.len.fetch_add(1, Relaxed);
-            let mut labels = common_labels(record);
-            labels.push(KeyValue::new(USAGE_ID, usage_id.to_string()));
-            Box::new(Series { key, labels, ..Series::default() })
+        let existing = |known: &HashMap<u64, Arc<Series>>| {
+            known.get(&key).or((known.len() >= MAX_LABEL_SETS).then_some(&self.overflow)).cloned()
         };
-        let slots = (0..SLOTS).map(|step| &self.slots[(key as usize).wrapping_add(step) % SLOTS]);
-        let has_room = || self.len.load(Relaxed) < MAX_LABEL_SETS;
-        let mut probed = slots
-            .map_while(|slot| slot.get().or_else(|| has_room().then(|| slot.get_or_init(new))));
-        probed.find(|series| series.key == key).map_or(&self.overflow, |series| series)
+        if let Some(series) = existing(&self.known.read().unwrap_or_else(PoisonError::into_inner)) {
+            return series;
+        }
+        let mut labels = common_labels(record);
+        labels.push(KeyValue::new(USAGE_ID, usage_id.to_string()));
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        existing(&known).unwrap_or_else(|| {
+            Arc::clone(known.entry(key).or_insert(Arc::new(Series { labels, ..Series::default() })))
+        })
     }
 }
 

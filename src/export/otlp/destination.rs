@@ -3,7 +3,7 @@ use std::{fmt, time::Duration};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 use super::{Otlp, Signal};
-use crate::{export::privacy::without_secrets, setup::Error};
+use crate::{export::privacy::without_secrets, model::Error};
 
 /// Where one signal goes. It displays without credentials.
 #[derive(Clone)]
@@ -83,7 +83,11 @@ impl Destination {
     }
 
     pub(super) fn error(&self, cause: impl fmt::Display) -> Error {
-        Error::new(format!("cannot export {} to {self}: {cause}", self.signal))
+        Error::new(format!("{}: {cause}", self.cannot_export()))
+    }
+
+    pub(super) fn cannot_export(&self) -> Error {
+        Error::new(format!("cannot export {} to {self}", self.signal))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{fs, time::Duration};
 
 use super::{Destination, Protocol, Signal};
-use crate::setup::{Error, env::text};
+use crate::{model::Error, plumbing::env::text};
 
 pub(super) fn is_on(signal: Signal) -> bool {
     let names_otlp =
@@ -73,7 +73,7 @@ fn protocol(variable: &str) -> Result<Protocol, Error> {
 fn file(variable: &str) -> Result<Option<Vec<u8>>, Error> {
     let read = |path: String| {
         fs::read(&path).map_err(|error| {
-            Error::new(format!("cannot read {path}, which {variable} names: {error}"))
+            Error::new(format!("cannot read {path}, which {variable} names")).because(error)
         })
     };
     text(variable).map(read).transpose()

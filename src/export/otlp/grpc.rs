@@ -12,7 +12,7 @@ use opentelemetry_otlp::{
 use tokio::runtime::{self, Handle};
 
 use super::Destination;
-use crate::setup::Error;
+use crate::model::Error;
 
 pub(super) struct Runtime {
     pub(super) handle: Handle,
@@ -24,7 +24,7 @@ impl Runtime {
         let mut builder = runtime::Builder::new_multi_thread();
         let runtime =
             builder.worker_threads(1).thread_name("tracing-llm-grpc").enable_all().build();
-        let runtime = runtime.map_err(|error| destination.error(error))?;
+        let runtime = runtime.map_err(|error| destination.cannot_export().because(error))?;
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
     }
 

@@ -18,7 +18,7 @@ use prost::Message;
 use reqwest::{Certificate, Identity, blocking};
 
 use super::{Destination, fault::Failure};
-use crate::{setup::Error, sync::lock};
+use crate::{model::Error, plumbing::lock};
 
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
 

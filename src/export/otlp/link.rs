@@ -12,7 +12,7 @@ use super::{
     fault::Failure,
     http::{Client, LastFailure},
 };
-use crate::{setup::Error, sync::lock};
+use crate::{model::Error, plumbing::lock};
 
 pub(super) struct Link<E> {
     pub(super) exporter: E,
@@ -67,7 +67,8 @@ macro_rules! connect {
                         (exporter, Transport::Grpc(runtime))
                     }
                 };
-                let exporter = exporter.map_err(|error| destination.error(error))?;
+                let exporter =
+                    exporter.map_err(|error| destination.cannot_export().because(error))?;
                 Ok(Self { exporter, destination, transport })
             }
         }

@@ -18,7 +18,7 @@ pub use fault::ExportFault;
 pub(super) use pipeline::resource;
 pub use probe::Probe;
 
-use crate::setup::Error;
+use crate::model::Error;
 
 /// Where spans and metrics are sent.
 ///
@@ -38,6 +38,7 @@ pub struct Otlp {
 
 codes! {
     /// One of the two kinds of data that are exported.
+    #[non_exhaustive]
     pub enum Signal {
         /// Spans.
         Traces = "traces",

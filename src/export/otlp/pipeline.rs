@@ -24,7 +24,8 @@ use super::{
 use crate::{
     export::{Export, Finisher, LlmSpanProcessor, context::INSTANCE_ID, metrics::MAX_LABEL_SETS},
     meter::{Loss, Vitals},
-    setup::{Error, env},
+    model::Error,
+    plumbing::env,
 };
 
 /// Four times the SDK's, which a burst of calls fills while one batch is on its way.

@@ -11,7 +11,7 @@ use opentelemetry_sdk::{
 };
 
 use super::{Destination, ExportFault, Otlp, Signal, link::Link};
-use crate::setup::Error;
+use crate::model::Error;
 
 /// What came of [probing](Otlp::probe) one signal's endpoint.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]

@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::schema::{Line, SessionMeta};
 use crate::{
     import::{Log, findings::digest, lines::Lines},
-    record::{Name, Record, Source},
+    model::{Name, Record, Source},
 };
 
 /// Bounds the walk up a chain of parents, which a damaged log could close to a ring.

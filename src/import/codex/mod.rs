@@ -8,16 +8,16 @@ use std::{collections::VecDeque, io};
 pub(super) use family::Families;
 use family::{Family, Thread};
 use jiff::Timestamp;
-use schema::{Counts, Event, Line, TokenCount, TurnContext, UsageRecord};
+use schema::{Event, Line, TokenCount, TokenUsage, TurnContext, UsageRecord};
 
 use super::{
     Findings, Log, Tool,
-    findings::{Sighting, is_blank},
+    findings::LoggedCall,
     lines::{self, Fault},
 };
 use crate::{
-    price::canonical_provider,
-    record::{Name, Record, State, Usage},
+    model::{ByCount, Count::*, Counts, Name, Record, State, Usage},
+    provider::canonical_provider,
 };
 
 /// How the ids begin of turns that Codex copied from another tool's session.
@@ -113,7 +113,7 @@ impl Rollout<'_> {
         }
         let response_id = line.response_id.as_deref().and_then(Name::non_empty);
         let id = self.family.call_id(response_id.as_deref().unwrap_or(text));
-        let usage = line.usage.map(Counts::usage).unwrap_or_default();
+        let usage = line.usage.map(TokenUsage::usage).unwrap_or_default();
         let record = Record { response_id, ..self.call(id, usage, found) };
         let outcome = check(&record);
         self.waiting.push_back(record);
@@ -124,19 +124,19 @@ impl Rollout<'_> {
     }
 
     fn count(&mut self, count: TokenCount, found: &mut Findings) -> Result<(), Fault> {
-        let last = count.last_token_usage.map(Counts::usage);
-        let (id, usage) = match count.total_token_usage.map(Counts::usage) {
+        let last = count.last_token_usage.map(TokenUsage::usage);
+        let (id, usage) = match count.total_token_usage.map(TokenUsage::usage) {
             // It would pass for a change, and the next repeat for another.
             Some(total) if total.input_tokens.and(total.output_tokens).is_none() => {
                 return Err(Fault::Unfamiliar);
             }
             Some(total) => {
                 let Some(usage) = self.advance(&total, last, found) else { return Ok(()) };
-                (self.family.call_id((plain(&total), plain(&usage))), usage)
+                (self.family.call_id((for_id(&total), for_id(&usage))), usage)
             }
             None => {
-                let Some(usage) = last.filter(|last| !is_blank(last)) else { return Ok(()) };
-                (self.family.call_id((self.time, plain(&usage))), usage)
+                let Some(usage) = last.filter(|last| !last.is_blank()) else { return Ok(()) };
+                (self.family.call_id((self.time, for_id(&usage))), usage)
             }
         };
         if self.in_copied_turn {
@@ -153,7 +153,10 @@ impl Rollout<'_> {
             // A fork repeats the count without the record, so the count's id has to stay.
             Some(record) => {
                 let id_by_response = Some(record.id.clone());
-                found.add(Sighting { record: Record { id: counted.id, ..record }, id_by_response });
+                found.add(LoggedCall {
+                    record: Record { id: counted.id, ..record },
+                    id_by_response,
+                });
                 found.copies += 1;
             }
             None => found.add(counted),
@@ -169,25 +172,25 @@ impl Rollout<'_> {
         found: &mut Findings,
     ) -> Option<Usage> {
         let before = self.total.replace(total.clone());
-        let (now, was) = (total.counts(), before.as_ref().map_or([0; 5], plain));
-        let stated = last.clone().filter(|last| !is_blank(last));
+        let (now, was) = (total.counts(), before.as_ref().map(plain).unwrap_or_default());
+        let stated = last.clone().filter(|last| !last.is_blank());
         if before.is_some() && plain(total) == was {
             found.copies += u64::from(stated.is_some() && !self.in_copied_turn);
             return None;
         }
-        let fell = now.iter().zip(was).any(|(now, was)| now.is_some_and(|now| now < was));
+        let fell = now.entries().any(|(count, now)| now.is_some_and(|now| now < was[count]));
         self.total_fell |= fell;
         if stated.is_some() {
             stated
         } else if fell {
             // Without its own counts, a call after a restart is of unknown size.
-            (last.is_none() && !is_blank(total)).then(Usage::default)
+            (last.is_none() && !total.is_blank()).then(Usage::default)
         } else if before.is_none() && self.thread.parent.is_some() {
             // A child may open with its parent's total.
             None
         } else {
-            let step = std::array::from_fn(|kind| Some(now[kind]? - was[kind]));
-            Some(Usage::from_counts(step)).filter(|step| !is_blank(step))
+            let step = Counts::from_fn(|count| Some(now[count]? - was[count]));
+            Some(Usage::from_counts(step)).filter(|step| !step.is_blank())
         }
     }
 
@@ -200,7 +203,7 @@ impl Rollout<'_> {
             service_tier: self.service_tier.clone(),
             ..found.record(id, self.time, self.thread.sub_agent.as_deref())
         };
-        if !is_blank(&usage) {
+        if !usage.is_blank() {
             record.set_claimed_usage(usage);
         }
         record
@@ -208,8 +211,13 @@ impl Rollout<'_> {
 }
 
 /// The counts for comparing: a newer Codex writes 0 where an older one wrote nothing.
-fn plain(usage: &Usage) -> [u64; 5] {
+fn plain(usage: &Usage) -> ByCount<u64> {
     usage.counts().map(|count| count.unwrap_or(0))
+}
+
+/// Ledgers hold ids that were made of these, so neither they nor their order can change.
+fn for_id(usage: &Usage) -> [u64; 5] {
+    [Input, CacheRead, CacheWrite, Output, Reasoning].map(|count| plain(usage)[count])
 }
 
 fn check(record: &Record) -> Result<(), Fault> {

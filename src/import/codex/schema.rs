@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    import::lines::{self, Count, Fault},
-    record::{Name, Usage},
+    import::lines::{self, Fault, Whole},
+    model::{Name, Usage},
 };
 
 #[derive(Deserialize)]
@@ -84,7 +84,7 @@ pub(super) struct TurnContext {
 pub(super) struct UsageRecord {
     pub(super) response_id: Option<Name>,
     pub(super) turn_id: Option<Name>,
-    pub(super) usage: Option<Counts>,
+    pub(super) usage: Option<TokenUsage>,
 }
 
 #[derive(Deserialize)]
@@ -97,8 +97,8 @@ pub(super) struct Event {
 
 #[derive(Deserialize)]
 pub(super) struct TokenCount {
-    pub(super) total_token_usage: Option<Counts>,
-    pub(super) last_token_usage: Option<Counts>,
+    pub(super) total_token_usage: Option<TokenUsage>,
+    pub(super) last_token_usage: Option<TokenUsage>,
 }
 
 #[derive(Deserialize)]
@@ -107,23 +107,23 @@ pub(super) struct ThreadSettings {
 }
 
 #[derive(Clone, Copy, Deserialize)]
-pub(super) struct Counts {
-    input_tokens: Option<Count>,
-    cached_input_tokens: Option<Count>,
-    cache_write_input_tokens: Option<Count>,
-    output_tokens: Option<Count>,
-    reasoning_output_tokens: Option<Count>,
+pub(super) struct TokenUsage {
+    input_tokens: Option<Whole>,
+    cached_input_tokens: Option<Whole>,
+    cache_write_input_tokens: Option<Whole>,
+    output_tokens: Option<Whole>,
+    reasoning_output_tokens: Option<Whole>,
 }
 
-impl Counts {
+impl TokenUsage {
     pub(super) fn usage(self) -> Usage {
-        let counts = [
-            self.input_tokens,
-            self.cached_input_tokens,
-            self.cache_write_input_tokens,
-            self.output_tokens,
-            self.reasoning_output_tokens,
-        ];
-        Usage::from_counts(counts.map(|count| count.map(u64::from)))
+        Usage {
+            input_tokens: self.input_tokens.map(u64::from),
+            cache_read_tokens: self.cached_input_tokens.map(u64::from),
+            cache_write_tokens: self.cache_write_input_tokens.map(u64::from),
+            output_tokens: self.output_tokens.map(u64::from),
+            reasoning_tokens: self.reasoning_output_tokens.map(u64::from),
+            ..Usage::default()
+        }
     }
 }

@@ -8,8 +8,8 @@ use std::{path::Path, sync::Arc};
 use genai_prices::Calculator;
 use jiff::{Timestamp, civil::Date, tz::Offset};
 
-use super::{PricesError, Unpriced, file, model};
-use crate::record::{Record, Usd};
+use super::{PricesError, Unpriced, file, pattern};
+use crate::model::{Record, Usd};
 
 /// The latest day on which the data of genai-prices 0.2.1 says that a price was checked. The data
 /// has no date of its own, and its start dates reach into the future.
@@ -29,12 +29,10 @@ pub(super) enum Catalog {
 
 impl Catalog {
     pub(super) fn from_file(path: &Path) -> Result<Self, PricesError> {
-        let refuse = |cause: String| PricesError::in_file(path, None, cause);
-        let json = file::read(path, MAX_FILE_MIB).map_err(|error| refuse(error.to_string()))?;
-        let calculator = Calculator::from_json(json).map_err(|error| {
-            let source = std::error::Error::source(&error);
-            refuse(source.map_or_else(|| error.to_string(), |source| format!("{error}: {source}")))
-        })?;
+        let json =
+            file::read(path, MAX_FILE_MIB).map_err(|error| PricesError::unreadable(path, error))?;
+        let calculator =
+            Calculator::from_json(json).map_err(|error| PricesError::unreadable(path, error))?;
         let written = path.metadata().and_then(|metadata| metadata.modified()).ok();
         let written = written.and_then(|time| Timestamp::try_from(time).ok());
         Ok(Self::File {
@@ -81,9 +79,9 @@ impl Catalog {
         // A model that answers under an unlisted name need not cost what was asked for. Bedrock
         // gets a second try, as its request may name only an opaque profile.
         let tries = if seller == "aws" { 2 } else { 1 };
-        model::names(record, provider)
+        pattern::names(record, provider)
             .take(tries)
-            .map(model::bare)
+            .map(crate::provider::bare_model)
             // Vertex's OpenAI endpoint puts the publisher in front.
             .map(|name| name.strip_prefix("google/").filter(|_| seller == "google").unwrap_or(name))
             .map(|name| quote::price(calculator, seller, name, record, provider))

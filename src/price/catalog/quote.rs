@@ -6,8 +6,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use genai_prices::{Calculator, ErrorKind, PriceCalculation, PriceRequest, Usage, UsageKey};
 
 use crate::{
+    model::{Detail, Record, Usd},
     price::Unpriced,
-    record::{Detail, Record, Usd},
 };
 
 const CACHE_READ_MODALITIES: [Detail; 4] =

@@ -180,7 +180,7 @@ fn every_provider_of_the_catalog_is_reached_through_its_canonical_name() {
         let name = canonical_provider(id);
         assert_eq!(listed(&call(&name, "?")), Err(Unpriced::UnknownModel), "{id}");
         let is_route = id.starts_with("huggingface_") || id == "openai-decisions";
-        assert!(is_route || provider::known(id).is_some(), "{id}");
+        assert!(is_route || crate::provider::known(id).is_some(), "{id}");
     }
 }
 

@@ -6,7 +6,7 @@ mod files;
 mod plans;
 
 use super::*;
-use crate::record::{Detail, Source, Usage};
+use crate::model::{Code, Detail, Source, Usage};
 
 /// A measured call of a million tokens each way, so that its cost is the sum of two rates.
 fn call(provider: &str, model: &str) -> Record {

@@ -118,9 +118,9 @@ fn a_host_may_be_typed_as_a_url() {
         ("::1", "[::1]", Some(1)),
     ] {
         let prices = prices([Plan::host(typed).served_by("xAI").include_usage(true)]);
-        assert_eq!(prices.provider_for(host, port), Some("x_ai".into()), "{typed}");
+        assert_eq!(prices.rules.provider_for(host, port).cloned(), Some("x_ai".into()), "{typed}");
         assert_eq!(prices.include_usage(host, port), Some(true));
-        assert_eq!(prices.provider_for("example.com", port), None);
+        assert_eq!(prices.rules.provider_for("example.com", port), None);
     }
 }
 
@@ -132,7 +132,7 @@ fn a_port_overrides_its_host_one_setting_at_a_time() {
     ]);
     assert_eq!(prices.include_usage("box", Some(81)), Some(false));
     assert_eq!(prices.include_usage("box", Some(82)), Some(true));
-    assert_eq!(prices.provider_for("box", Some(81)), Some("vllm".into()));
+    assert_eq!(prices.rules.provider_for("box", Some(81)).cloned(), Some("vllm".into()));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::{
     close_nothing, keep_usage,
 };
 use crate::{
-    record::Unreadable,
+    model::Unreadable,
     wire::{
         error,
         json::{Json, Keep},

@@ -5,7 +5,7 @@ use super::{
     counts::{Exclusive, add_detail, is_usage, sum},
 };
 use crate::{
-    record::{Detail, Name, Unreadable, Usage},
+    model::{Detail, Name, Unreadable, Usage},
     wire::{Reading, json::Json, tally::Tally},
 };
 

@@ -6,7 +6,7 @@ use super::{
     keep_usage,
 };
 use crate::{
-    record::Detail,
+    model::Detail,
     wire::{
         error,
         json::{Json, Keep},

@@ -6,7 +6,7 @@ use super::{
     openai_chat,
 };
 use crate::{
-    record::Usage,
+    model::Usage,
     wire::{
         json::{Json, Keep},
         tally::Tally,

@@ -2,7 +2,7 @@
 
 use super::{Output, Rules, close_nothing, cost, counts::add_details, keep_usage};
 use crate::{
-    record::{Detail, Usage},
+    model::{Detail, Usage},
     wire::{
         error,
         json::{Json, Keep},

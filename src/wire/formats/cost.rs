@@ -2,7 +2,7 @@
 
 use super::Dialect;
 use crate::{
-    record::Usd,
+    model::Usd,
     wire::{json::Json, tally::Tally},
 };
 

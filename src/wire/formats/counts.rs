@@ -1,7 +1,7 @@
 //! Arithmetic on counts that may be missing.
 
 use crate::{
-    record::{Detail, Unreadable, Usage},
+    model::{Detail, Unreadable, Usage},
     wire::{json::Json, tally::Tally},
 };
 
@@ -36,11 +36,6 @@ pub(super) fn is_usage(object: Json<'_>) -> Result<bool, Unreadable> {
         return Err(Unreadable::BadCount);
     }
     Ok(object.exists())
-}
-
-/// Whether nothing is above zero, as in the placeholders that some servers put on early events.
-pub(super) fn is_blank(usage: &Usage) -> bool {
-    usage.counts().into_iter().flatten().all(|count| count == 0)
 }
 
 /// Counts in which the input leaves out the cache, as Anthropic's and Bedrock's do.

@@ -6,7 +6,7 @@ use super::{
     keep_usage,
 };
 use crate::{
-    record::{Detail, Name, Unreadable, Usage},
+    model::{Detail, Name, Unreadable, Usage},
     wire::{
         json::{Json, Keep},
         tally::Tally,

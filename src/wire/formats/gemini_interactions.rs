@@ -2,7 +2,6 @@
 
 use super::{
     Output, Rules, close_nothing, cost,
-    counts::is_blank,
     gemini::{self, Keys},
     keep_usage,
 };
@@ -59,7 +58,7 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
         || if kind.is_empty() { Json::default() } else { event.get("metadata").get("total_usage") };
     let object = interaction.get("usage").or(|| event.get("usage")).or(running);
     let usage = gemini::usage(object, &KEYS)?;
-    if is_final || !is_blank(&usage) {
+    if is_final || !usage.is_blank() {
         cost::read(tally, object);
         tally.snapshot(usage, is_final);
     }

@@ -2,7 +2,7 @@
 
 use super::{Output, Rules, close_nothing, counts::Exclusive, keep_usage};
 use crate::{
-    record::{Unreadable, Usage},
+    model::{Unreadable, Usage},
     wire::{
         json::{Json, Keep},
         tally::Tally,

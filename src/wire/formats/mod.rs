@@ -28,7 +28,7 @@ use super::{
     json::{Json, Keep},
     tally::Tally,
 };
-use crate::record::Unreadable;
+use crate::model::Unreadable;
 
 /// An event's output, if it has any, or why its counts cannot be believed.
 type Output<'a> = Result<Json<'a>, Unreadable>;

@@ -2,7 +2,7 @@
 
 use super::{Output, Rules, close_nothing, keep_usage};
 use crate::{
-    record::Usage,
+    model::Usage,
     wire::{
         json::{Json, Keep},
         tally::Tally,

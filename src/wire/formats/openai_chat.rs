@@ -1,12 +1,11 @@
 //! OpenAI Chat Completions and legacy Completions, with the dialects of compatible servers.
 
 use super::{
-    Dialect, Output, Rules, close_on_last_counts, cost,
-    counts::{is_blank, sum},
-    keep_usage, llama_cpp, openai_usage,
+    Dialect, Output, Rules, close_on_last_counts, cost, counts::sum, keep_usage, llama_cpp,
+    openai_usage,
 };
 use crate::{
-    record::{Unreadable, Usage},
+    model::{Unreadable, Usage},
     wire::{
         error,
         json::{Json, Keep},
@@ -78,10 +77,10 @@ fn read_usage(tally: &mut Tally, event: Json<'_>) -> Result<(), Unreadable> {
     }
 
     let is_final = is_final(tally, event, &usage);
-    if is_blank(&usage) {
+    if usage.is_blank() {
         // Some servers put zeros on every chunk. They are true only if nothing else ever was said.
         tally.memory.had_placeholder |= usage.has_tokens() && !is_final;
-        if !is_final || tally.memory.had_placeholder || !is_blank(&tally.reading.usage) {
+        if !is_final || tally.memory.had_placeholder || !tally.reading.usage.is_blank() {
             return Ok(());
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{Output, Rules, close_nothing, cost, counts::add_detail, keep_usage, openai_usage};
 use crate::{
-    record::Detail,
+    model::Detail,
     wire::{json::Json, tally::Tally},
 };
 

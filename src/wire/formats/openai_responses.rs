@@ -1,8 +1,8 @@
 //! OpenAI Responses: a response object, or events that carry one.
 
-use super::{Output, Rules, close_nothing, cost, counts::is_blank, keep_usage, openai_usage};
+use super::{Output, Rules, close_nothing, cost, keep_usage, openai_usage};
 use crate::{
-    record::{Name, Unreadable},
+    model::{Name, Unreadable},
     wire::{
         error,
         json::{Json, Keep},
@@ -64,7 +64,7 @@ fn read_response(tally: &mut Tally, response: Json<'_>, is_final: bool) -> Resul
 
     let object = response.get("usage");
     let usage = openai_usage::read(object, tally.memory.dialect)?;
-    if usage.has_tokens() && (is_final || !is_blank(&usage)) {
+    if usage.has_tokens() && (is_final || !usage.is_blank()) {
         cost::read(tally, object);
         tally.snapshot(usage, is_final);
     }

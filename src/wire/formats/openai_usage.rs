@@ -5,7 +5,7 @@ use super::{
     counts::{add_detail, add_details, is_usage, sum},
 };
 use crate::{
-    record::{Detail, Unreadable, Usage},
+    model::{Detail, Unreadable, Usage},
     wire::json::Json,
 };
 

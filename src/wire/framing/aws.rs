@@ -5,7 +5,7 @@ use aws_smithy_types::{base64, event_stream::Message};
 use serde::Deserialize;
 
 use crate::{
-    record::Unreadable,
+    model::Unreadable,
     wire::{error, events::Events, json::MAX_BYTES},
 };
 

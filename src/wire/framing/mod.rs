@@ -7,7 +7,7 @@ use super::{
     Format,
     events::{Events, Progress},
 };
-use crate::record::Unreadable;
+use crate::model::Unreadable;
 use aws::Frames;
 use lines::Lines;
 

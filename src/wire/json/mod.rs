@@ -24,4 +24,4 @@ const MAX_DEPTH: usize = 128;
 pub(super) const SMALL: usize = 32 << 10;
 
 /// How much of a string is read: enough for a whole name, even one written with escapes.
-const MAX_STRING: usize = 8 * crate::record::Name::MAX_LEN;
+const MAX_STRING: usize = 8 * crate::model::Name::MAX_LEN;

@@ -1,5 +1,5 @@
 use super::{MAX_BYTES, MAX_DEPTH, MAX_STRING, search};
-use crate::record::Unreadable;
+use crate::model::Unreadable;
 
 /// The most that is kept of one document. Real ones leave a few kilobytes.
 const MAX_KEPT: usize = 16 << 20;

@@ -1,7 +1,7 @@
 use std::{borrow::Cow, iter, ops::Range, str};
 
 use super::{MAX_STRING, tape::Token};
-use crate::record::{MAX_COUNT, Name, Unreadable};
+use crate::model::{MAX_COUNT, Name, Unreadable};
 
 /// A value in an indexed document, or the lack of one. Looking into what is missing, `null` or of
 /// another type finds nothing, so paths chain without checks.

@@ -8,9 +8,10 @@ use std::{
 use serde_json::Value;
 
 use super::Response;
+use crate::{model::Code, provider::provider_of};
 use crate::{
-    record::{Detail, Name, Outcome, State, Usage},
-    wire::{End, Format, Route, provider_of, route},
+    model::{Detail, Name, Outcome, State, Usage},
+    wire::{End, Format, Route, route},
 };
 
 #[test]
@@ -70,7 +71,8 @@ fn check(case: &Value) {
     };
     assert_eq!(state, expect["state"], "{file}");
     let counts = ["input", "cache_read", "cache_write", "output", "reasoning"];
-    assert_eq!(reading.usage.counts(), counts.map(|key| expect[key].as_u64()), "{file}");
+    let read: Vec<_> = reading.usage.counts().values().collect();
+    assert_eq!(read, counts.map(|key| expect[key].as_u64()), "{file}");
     assert_eq!(reading.response_id, expect["response_id"].as_str().map(Name::from), "{file}");
     assert_eq!(reading.response_model, expect["response_model"].as_str().map(Name::from), "{file}");
 

@@ -24,7 +24,7 @@ use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
 use super::{End, Format, Reading, Scanner};
-use crate::record::{Detail, Name, Outcome, State, Unreadable, Usage, Usd};
+use crate::model::{Detail, Name, Outcome, State, Unreadable, Usage, Usd};
 
 /// A response as a scanner gets it.
 #[derive(Clone)]

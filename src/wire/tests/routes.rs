@@ -1,7 +1,8 @@
 //! Formats from paths, and providers from hosts.
 
 use super::Format::*;
-use crate::wire::{Route, accepts_include_usage, provider_of, route};
+use crate::provider::{accepts_include_usage, provider_of};
+use crate::wire::{Route, route};
 
 /// Routes a request that is written as `METHOD host/path`.
 fn routed(request: &str) -> Option<Route> {

@@ -31,7 +31,8 @@ fn calls_are_listed_with_their_unknowns_and_their_total() {
         ]
     );
     let csv = folder.run("calls a --csv").exits(0).stdout;
-    assert!(csv.lines().nth(2).unwrap().ends_with(",measured,1000,,,100,,,"), "{csv}");
+    assert!(csv.lines().nth(2).unwrap().contains(",measured,1000,,,100,,,,"), "{csv}");
+    assert!(csv.lines().next().unwrap().contains(",speed,"), "{csv}");
 }
 
 #[test]

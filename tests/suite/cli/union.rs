@@ -126,8 +126,8 @@ fn a_ledger_that_was_indented_or_made_an_array_is_refused_with_the_way_back() {
 
 #[test]
 fn a_newer_version_is_refused_by_name() {
-    let ledger = varied() + "{\"v\":2,\"call\":{}}\n";
-    Folder::new().write("a", ledger).run("report a").exits(1).warns("format version 2");
+    let ledger = varied() + "{\"v\":3,\"call\":{}}\n";
+    Folder::new().write("a", ledger).run("report a").exits(1).warns("format version 3");
 }
 
 #[test]

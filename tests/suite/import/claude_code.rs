@@ -48,7 +48,7 @@ fn a_response_becomes_one_priced_record() {
     let mut record: Value = serde_json::from_str(&logs.ledger()).unwrap();
     record.as_object_mut().unwrap().remove("id");
     let expected = json!({
-        "v": 1, "time": "2026-06-01T10:00:00Z", "source": "import", "usage_id": "claude-code",
+        "v": 2, "time": "2026-06-01T10:00:00Z", "source": "import", "usage_id": "claude-code",
         "conversation_id": "s1", "operation": "chat", "provider": "anthropic",
         "response_model": "claude-sonnet-4-5", "response_id": message_id(1), "outcome": "ok",
         "state": "measured", "input_tokens": 1210, "cache_read_tokens": 1000,

@@ -60,7 +60,7 @@ fn a_ledger_that_cannot_be_opened_is_an_error_that_names_the_path_and_the_cause(
     refusal(&folder.path().join("missing/ledger.jsonl"));
     refusal(folder.path());
     for (text, cause) in [
-        (r#"{"v":2,"id":"a"}"#, "version 2"),
+        (r#"{"v":3,"id":"a"}"#, "version 3"),
         (r#"{"coverage":"complete","total":{},"groups":[]}"#, "summary"),
     ] {
         fs::write(&ledger, text).unwrap();

@@ -1,4 +1,4 @@
-//! Format version 1, which every later release must read.
+//! The format: version 1, which every later release must read, and how version 2 can grow.
 
 use std::{fs, ops::ControlFlow};
 
@@ -78,4 +78,49 @@ fn a_new_ledger_is_private_to_its_owner() {
     let (ledger, _folder) = new_ledger();
     let _metered = Metered::with(|builder| builder.ledger(&ledger));
     assert_eq!(fs::metadata(&ledger).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+/// The totals of a ledger that has one good call of version 1, of $1, and then this line.
+fn beside_a_call(line: Value) -> tracing_llm::Totals {
+    let (ledger, _folder) = new_ledger();
+    fs::write(&ledger, format!("{}\n{line}\n", call_with(json!({"v": 1, "id": "old"})))).unwrap();
+    let total = report(&ledger).total;
+    assert_eq!(Metered::with(|builder| builder.ledger(&ledger)).total(), total);
+    total
+}
+
+fn call_with(changes: Value) -> Value {
+    let mut line = json!({
+        "v": 2, "id": "new", "time": "2026-12-31T00:00:00Z", "state": "measured",
+        "input_tokens": 100, "output_tokens": 20, "cost_usd": 1,
+    });
+    line.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    line
+}
+
+#[test]
+fn a_code_that_a_later_release_added_loses_no_call() {
+    for (field, cost) in
+        [("source", "$2.00"), ("outcome", "$2.00"), ("cost_source", "$2.00"), ("state", "≥ $2.00")]
+    {
+        let total = beside_a_call(call_with(json!({field: "later"})));
+        assert_eq!((total.calls, total.damaged_lines, &*total.display_cost()), (2, 0, cost));
+
+        let total = beside_a_call(call_with(json!({"v": 1, field: "later"})));
+        assert_eq!((total.calls, total.damaged_lines), (1, 1), "version 1 never had {field} grow");
+    }
+}
+
+#[test]
+fn a_kind_of_line_that_a_later_release_added_lowers_coverage_unless_it_is_no_spend() {
+    let time = "2026-12-31T00:00:00Z";
+    for (line, cost) in [
+        (json!({"v": 2, "id": "a", "time": time, "checkpoint": 7, "spend": false}), "$1.00"),
+        (json!({"v": 2, "id": "a", "time": time, "storage_fee": 7}), "≥ $1.00"),
+        (json!({"v": 2, "id": "a", "time": time, "note": "later", "count": 1}), "≥ $1.00"),
+        (json!({"v": 2, "id": "a", "time": time, "note": "later"}), "≥ $1.00"),
+        (json!({"v": 1, "id": "a", "time": time, "spend": false}), "≥ $1.00"),
+    ] {
+        assert_eq!(beside_a_call(line.clone()).display_cost(), cost, "{line}");
+    }
 }

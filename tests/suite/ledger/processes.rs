@@ -73,7 +73,7 @@ fn eight_processes_append_eighty_thousand_whole_records() {
 
     let text = fs::read_to_string(&ledger).unwrap();
     assert_eq!(
-        text.lines().filter(|line| line.starts_with("{\"v\":1,") && line.ends_with('}')).count(),
+        text.lines().filter(|line| line.starts_with("{\"v\":2,") && line.ends_with('}')).count(),
         80_000
     );
     let total = report(&ledger).total;

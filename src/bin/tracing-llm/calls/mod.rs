@@ -15,40 +15,12 @@ use crate::{
     query::{self, Filters, LedgerArgs},
     spreadsheet::Sheet,
 };
-use table::Table;
+use table::CallTable;
 
 const EXAMPLES: &str = "\
 Examples:
   tracing-llm calls ledger.jsonl --usage-id condenser --since 24h
   tracing-llm calls ledger.jsonl --json | jq 'select(.cost_usd == null)'";
-
-const CSV_COLUMNS: [&str; 25] = [
-    "id",
-    "time",
-    "duration_ms",
-    "source",
-    "usage_id",
-    "conversation_id",
-    "trace_id",
-    "operation",
-    "provider",
-    "server_address",
-    "request_model",
-    "response_model",
-    "response_id",
-    "service_tier",
-    "outcome",
-    "error_type",
-    "http_status",
-    "state",
-    "input_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "output_tokens",
-    "reasoning_tokens",
-    "cost_usd",
-    "cost_source",
-];
 
 /// List the calls behind a report's numbers
 ///
@@ -78,8 +50,8 @@ pub fn run(args: Args) -> Result<Done> {
     let (mut out, mut written) = (io::BufWriter::new(io::stdout().lock()), Ok(()));
     let mut list = match (args.json, args.csv) {
         (true, _) => List::Json(&mut out),
-        (_, true) => List::Csv(Box::new(Sheet::new(&mut out, CSV_COLUMNS.into()))),
-        _ => List::Table(Table::new(&mut out)),
+        (_, true) => List::Csv(Box::new(Sheet::new(&mut out, Record::field_names().collect()))),
+        _ => List::Table(CallTable::new(&mut out)),
     };
     let mut shares_terminal = io::stdout().is_terminal();
     let reading = report.read_calls(|record| {
@@ -112,7 +84,7 @@ fn write_total(out: &mut dyn Write, reading: &Reading, filters: &Filters) -> io:
 enum List<'a> {
     Json(&'a mut dyn Write),
     Csv(Box<Sheet<'a>>),
-    Table(Table<'a>),
+    Table(CallTable<'a>),
 }
 
 impl List<'_> {

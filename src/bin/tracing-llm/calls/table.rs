@@ -2,10 +2,9 @@
 
 use std::io::{self, Write};
 
-use tracing_llm::{Name, Outcome, Record, State};
-use unicode_width::UnicodeWidthStr;
+use tracing_llm::{Name, Outcome, Record, State, text::Table};
 
-use crate::output::{UNKNOWN, digits, inert};
+use crate::output::{UNKNOWN, digits};
 
 const BATCH: usize = 1000;
 const HEADINGS: [&str; 10] = [
@@ -22,53 +21,39 @@ const HEADINGS: [&str; 10] = [
 ];
 const FIGURES: std::ops::Range<usize> = 4..9;
 
-type Row = [String; HEADINGS.len()];
-
-pub struct Table<'a> {
+pub struct CallTable<'a> {
     out: &'a mut dyn Write,
-    rows: Vec<Row>,
-    /// All zero until the headings are written. They only grow.
-    widths: [usize; HEADINGS.len()],
+    table: Table,
+    calls: usize,
 }
 
-impl<'a> Table<'a> {
+impl<'a> CallTable<'a> {
     pub fn new(out: &'a mut dyn Write) -> Self {
-        Self { out, rows: Vec::new(), widths: Default::default() }
+        Self { out, table: Table::with_figures(FIGURES), calls: 0 }
     }
 
     pub fn add(&mut self, record: &Record) -> io::Result<()> {
-        if self.rows.is_empty() && self.widths[0] == 0 {
-            self.rows.push(HEADINGS.map(str::to_owned));
+        if self.calls == 0 {
+            self.table.row(HEADINGS);
         }
-        self.rows.push(row(record));
-        if self.rows.len() < BATCH { Ok(()) } else { self.flush() }
+        self.table.row(row(record));
+        self.calls += 1;
+        if self.calls.is_multiple_of(BATCH) { self.flush() } else { Ok(()) }
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        for (column, cell) in self.rows.iter().flat_map(|row| row.iter().enumerate()) {
-            self.widths[column] = self.widths[column].max(cell.width());
-        }
-        for [cells @ .., last] in self.rows.drain(..) {
-            for (column, cell) in cells.iter().enumerate() {
-                let padding = self.widths[column] - cell.width();
-                let (left, right) =
-                    if FIGURES.contains(&column) { (padding, 0) } else { (0, padding) };
-                write!(self.out, "{:left$}{cell}{:right$}  ", "", "")?;
-            }
-            writeln!(self.out, "{last}")?;
-        }
-        Ok(())
+        self.out.write_all(self.table.take().as_bytes())
     }
 }
 
-fn row(record: &Record) -> Row {
-    let name = |name: Option<&Name>| inert(name.map_or(UNKNOWN, |name| name));
+fn row(record: &Record) -> [String; HEADINGS.len()] {
+    let name = |name: Option<&Name>| name.map_or(UNKNOWN, |name| name).to_owned();
     let bound = if record.state == State::Measured { "" } else { "≥ " };
     let figure = |known: Option<String>| known.map_or(UNKNOWN.into(), |it| format!("{bound}{it}"));
     let tokens = |count: Option<u64>| figure(count.map(digits));
     [
         record.time.strftime("%Y-%m-%d %H:%M:%S").to_string(),
-        inert(&record.usage_id),
+        record.usage_id.to_string(),
         // An unknown provider's host is what a plan needs.
         name(record.provider.as_ref().or(record.server_address.as_ref())),
         name(record.model()),
@@ -79,7 +64,7 @@ fn row(record: &Record) -> Row {
         tokens(record.output_tokens),
         match (record.outcome, &record.error_type) {
             (Outcome::Ok, _) => record.state.to_string(),
-            (Outcome::Error, Some(code)) => format!("{}, error {}", record.state, inert(code)),
+            (Outcome::Error, Some(code)) => format!("{}, error {code}", record.state),
             (outcome, _) => format!("{}, {outcome}", record.state),
         },
     ]

@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::{
     Done,
-    output::{self, counted, inert},
+    output::{self, counted, printable},
     plans::{Plans, path_in},
     query::LEDGER_VARIABLE,
 };
@@ -80,8 +80,8 @@ impl Finding {
             Status::Note => "note",
             Status::Fault => "FAULT",
         };
-        writeln!(out, "{status:7}{:9}{}", self.check, inert(&self.message))?;
-        self.mend.iter().try_for_each(|mend| writeln!(out, "{:16}→ {}", "", inert(mend)))
+        writeln!(out, "{status:7}{:9}{}", self.check, printable(&self.message))?;
+        self.mend.iter().try_for_each(|mend| writeln!(out, "{:16}→ {}", "", printable(mend)))
     }
 }
 

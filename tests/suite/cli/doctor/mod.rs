@@ -36,7 +36,7 @@ fn a_damaged_ledger_is_a_fault_and_is_left_as_it_was() {
 fn what_is_no_ledger_is_a_fault() {
     let folder = Folder::new();
     folder.run("doctor --ledger .").exits(1).prints("not a regular file");
-    folder.write("a", "{\"v\":2}\n").run("doctor --ledger a").exits(1).prints("format version 2");
+    folder.write("a", "{\"v\":3}\n").run("doctor --ledger a").exits(1).prints("format version 3");
 }
 
 #[cfg(unix)]

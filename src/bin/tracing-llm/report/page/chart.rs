@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use tracing_llm::{Coverage, Dimension, Name, Summary, Totals, Usd};
 
 use super::periods::Periods;
-use crate::output::{counted, digits, inert};
+use crate::output::{counted, digits, printable};
 
 /// As many as the style sheet has colours. The other usage ids share one more.
 const MAX_SERIES: usize = 5;
@@ -44,7 +44,7 @@ pub fn render(summary: &Summary, series: &[&Name]) -> Markup {
                 h2 { "Spend by " (periods.unit) }
                 ul.legend {
                     @for (number, name) in series.iter().enumerate() {
-                        li { i class={ "c" (number) } {} span { (inert(name)) } }
+                        li { i class={ "c" (number) } {} span { (printable(name)) } }
                     }
                     @if has_others { li { i class={ "c" (MAX_SERIES) } {} span { "others" } } }
                     @if summary.coverage == Coverage::Partial {

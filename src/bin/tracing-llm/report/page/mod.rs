@@ -14,7 +14,7 @@ pub use periods::wants_hours;
 
 use crate::{
     missing,
-    output::{UNKNOWN, counted, inert},
+    output::{UNKNOWN, counted, printable},
     query::Filters,
 };
 
@@ -77,7 +77,7 @@ fn scope(summary: &Summary, ledgers: &[PathBuf], filters: &Filters) -> Vec<Strin
 }
 
 fn file_name(path: &std::path::Path) -> String {
-    inert(&path.file_name().unwrap_or_default().to_string_lossy())
+    printable(&path.file_name().unwrap_or_default().to_string_lossy())
 }
 
 fn tiles(summary: &Summary) -> Markup {

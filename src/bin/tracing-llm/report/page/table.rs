@@ -5,7 +5,7 @@ use tracing_llm::{Coverage, Dimension, Group, Name, Summary, Usd};
 
 use super::chart;
 use crate::{
-    output::{UNKNOWN, counted, inert},
+    output::{UNKNOWN, counted, printable},
     query::heading,
 };
 
@@ -59,7 +59,7 @@ fn row(summary: &Summary, group: &Group, highest: Usd, series: &[&Name]) -> Mark
     html! {
         tr {
             @for (_, name) in key.iter() {
-                td.name.none[name.is_none()] { (inert(name.map_or(UNKNOWN, |name| name))) }
+                td.name.none[name.is_none()] { (printable(name.map_or(UNKNOWN, |name| name))) }
             }
             td.bar { div {
                 @if let Some(cost) = totals.cost_usd.filter(|cost| *cost > Usd::ZERO) {

@@ -2,10 +2,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Name;
-
-/// The largest count that is believed. No call comes near a trillion tokens.
-pub(crate) const MAX_COUNT: u64 = 1_000_000_000_000;
+use super::{Code, Counts, MAX_COUNT, Name};
 
 /// The counts of one call. `None` means not reported, and is never treated as 0.
 ///
@@ -29,6 +26,8 @@ pub struct Usage {
     pub details: Details,
 }
 
+has_counts!(Usage);
+
 impl Usage {
     /// Usage of which only the two totals are known.
     pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
@@ -39,59 +38,38 @@ impl Usage {
         }
     }
 
-    /// Input, cache read, cache write, output and reasoning, in that order.
-    pub(crate) fn counts(&self) -> [Option<u64>; 5] {
-        [
-            self.input_tokens,
-            self.cache_read_tokens,
-            self.cache_write_tokens,
-            self.output_tokens,
-            self.reasoning_tokens,
-        ]
-    }
-
-    /// The inverse of [`Usage::counts`].
-    pub(crate) fn from_counts(counts: [Option<u64>; 5]) -> Self {
-        let [input_tokens, cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens] =
-            counts;
-        let details = Details::default();
-        Self {
-            input_tokens,
-            cache_read_tokens,
-            cache_write_tokens,
-            output_tokens,
-            reasoning_tokens,
-            details,
-        }
+    pub(crate) fn from_counts(counts: Counts) -> Self {
+        let mut usage = Self::default();
+        usage.set_counts(counts);
+        usage
     }
 
     /// Adds the usage of other work. A count stays unknown only if it is unknown in both.
     pub(crate) fn add(&mut self, other: &Self) {
-        let (ours, theirs) = (self.counts(), other.counts());
-        let sum =
-            |kind: usize| ours[kind].into_iter().chain(theirs[kind]).reduce(u64::saturating_add);
-        let mut details = std::mem::take(&mut self.details);
+        self.set_counts(self.counts().plus(other.counts()));
         for (detail, count) in other.details.iter() {
-            details.set(detail, details.get(detail).unwrap_or(0).saturating_add(count));
+            self.details.set(detail, self.details.get(detail).unwrap_or(0).saturating_add(count));
         }
-        *self = Self { details, ..Self::from_counts(std::array::from_fn(sum)) };
     }
 
     pub(crate) fn has_tokens(&self) -> bool {
-        self.counts().iter().any(Option::is_some)
+        self.counts().known().next().is_some()
+    }
+
+    /// Whether no count is above zero, as in the placeholders that some servers and logs write.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.counts().known().all(|count| count == 0)
     }
 
     pub(crate) fn is_absurd(&self) -> bool {
         let details = self.details.iter().map(|(_, count)| count);
-        self.counts().into_iter().flatten().chain(details).any(|count| count > MAX_COUNT)
+        self.counts().known().chain(details).any(|count| count > MAX_COUNT)
     }
 
     /// Whether a part is larger than the whole that should include it.
     pub(crate) fn is_inconsistent(&self) -> bool {
-        let [input, cache_read, cache_write, output, reasoning] = self.counts();
-        let cached = cache_read.unwrap_or(0).saturating_add(cache_write.unwrap_or(0));
-        input.is_some_and(|input| cached > input)
-            || output.is_some_and(|output| reasoning.unwrap_or(0) > output)
+        self.input_tokens.is_some_and(|input| self.counts().cached() > input)
+            || self.output_tokens.is_some_and(|output| self.reasoning_tokens > Some(output))
     }
 }
 

@@ -1,6 +1,9 @@
 //! The names that a call's model goes by, and how a plan matches them.
 
-use crate::record::Record;
+use crate::{
+    model::Record,
+    provider::{bare_model, is_date_suffix},
+};
 
 /// The names to price a call by, best first.
 pub(super) fn names<'a>(
@@ -15,13 +18,6 @@ pub(super) fn names<'a>(
     // Only the request tells Bedrock's global rate from its regional one.
     let names = if provider == Some("aws.bedrock") { [asked, answered] } else { [answered, asked] };
     names.into_iter().flatten()
-}
-
-/// A model's own name, out of an ARN or a Google resource name.
-pub(super) fn bare(name: &str) -> &str {
-    let is_resource =
-        ["arn:", "models/", "publishers/", "projects/"].iter().any(|start| name.starts_with(start));
-    if is_resource { name.rsplit('/').next().unwrap_or(name) } else { name }
 }
 
 /// The models that a plan covers, in lower case.
@@ -61,18 +57,13 @@ impl Pattern {
                 Some(Fit::Prefix { best_name, len: start.len() })
             } else {
                 let to_the_letter = rest.is_empty();
-                (to_the_letter || is_date(rest)).then_some(Fit::Named { best_name, to_the_letter })
+                (to_the_letter || is_date_suffix(rest))
+                    .then_some(Fit::Named { best_name, to_the_letter })
             }
         };
         names(record, provider)
             .enumerate()
-            .flat_map(|(rank, name)| [fit(name, rank == 0), fit(bare(name), rank == 0)])
+            .flat_map(|(rank, name)| [fit(name, rank == 0), fit(bare_model(name), rank == 0)])
             .max()?
     }
-}
-
-/// Whether `suffix` is how a provider dates a snapshot of a model.
-fn is_date(suffix: &str) -> bool {
-    let shape = || suffix.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
-    ["-0000-00-00", "-00000000", "@00000000"].iter().any(|date| shape().eq(date.bytes()))
 }

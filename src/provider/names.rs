@@ -1,6 +1,6 @@
 //! The names of providers: the conventions', the catalog's and everyone else's.
 
-use crate::record::Name;
+use crate::model::Name;
 
 /// Each provider's name in records, with the other spellings that mean it.
 const PROVIDERS: &[(&str, &[&str])] = &[
@@ -43,7 +43,7 @@ pub(crate) fn canonical_provider(claim: &str) -> Name {
     known(claim).map_or_else(|| claim.trim().to_lowercase().into(), Name::from_static)
 }
 
-pub(super) fn known(claim: &str) -> Option<&'static str> {
+pub(crate) fn known(claim: &str) -> Option<&'static str> {
     let all = || PROVIDERS.iter().copied().chain(OTHERS.iter().map(|name| (*name, &[][..])));
     let is_claimed = |name: &str| letters(name).eq(letters(claim));
     all()
@@ -58,6 +58,6 @@ fn letters(name: &str) -> impl Iterator<Item = u8> {
 }
 
 /// The wider name whose plans also cover `provider`.
-pub(super) fn family(provider: &str) -> Option<&'static str> {
+pub(crate) fn family(provider: &str) -> Option<&'static str> {
     matches!(provider, "gcp.gemini" | "gcp.vertex_ai").then_some("gcp.gen_ai")
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-pub(super) const OLLAMA_PORT: u16 = 11434;
+pub(crate) const OLLAMA_PORT: u16 = 11434;
 
 /// Each name stands for itself and its subdomains.
 const HOSTS: &[(&str, &str)] = &[
@@ -112,7 +112,7 @@ pub(crate) fn accepts_include_usage(host: &str, port: Option<u16>) -> bool {
 }
 
 /// Whether the host is this machine or on a private network, where people run their own servers.
-pub(super) fn is_local(host: &str) -> bool {
+pub(crate) fn is_local(host: &str) -> bool {
     match host.trim_matches(['[', ']']).parse() {
         Ok(IpAddr::V4(ip)) => {
             // 100.64.0.0/10 is where Tailscale and some clusters live.

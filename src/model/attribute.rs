@@ -1,6 +1,6 @@
 //! The names of span fields and attributes: the GenAI conventions' current ones, and our own.
 
-use crate::record::Detail;
+use super::{Count, Detail};
 
 pub(crate) const USAGE_ID: &str = "usage_id";
 pub(crate) const CONVERSATION_ID: &str = "gen_ai.conversation.id";
@@ -23,28 +23,45 @@ pub(crate) const COST_CURRENCY: &str = "gen_ai.usage.cost.currency";
 pub(crate) const COST_SOURCE: &str = "gen_ai.usage.cost.source";
 pub(crate) const STATE: &str = "tracing_llm.state";
 pub(crate) const OUTCOME: &str = "tracing_llm.outcome";
+pub(crate) const SPEED: &str = "tracing_llm.speed";
+pub(crate) const UNREADABLE: &str = "tracing_llm.unreadable";
+pub(crate) const INCONSISTENT: &str = "tracing_llm.inconsistent";
 pub(crate) const DUPLICATE: &str = "tracing_llm.duplicate";
 
+pub(crate) const OWN_PREFIX: &str = "tracing_llm.";
 pub(crate) const USAGE_PREFIX: &str = "gen_ai.usage.";
 
-/// A count's name on a call, and on a wrapper or a roll-up.
+/// The two names of a count on a span.
+#[derive(Clone, Copy)]
+pub(crate) struct UsageName {
+    pub(crate) on_call: &'static str,
+    /// On a wrapper or an agent span, whose usage repeats that of the calls beneath it.
+    pub(crate) aggregated: &'static str,
+}
+
 macro_rules! usage {
     ($name:literal) => {
-        [concat!("gen_ai.usage.", $name), concat!("gen_ai.aggregated_usage.", $name)]
+        UsageName {
+            on_call: concat!("gen_ai.usage.", $name),
+            aggregated: concat!("gen_ai.aggregated_usage.", $name),
+        }
     };
 }
 
-/// In the order of [`Usage::counts`](crate::Usage::counts).
-pub(crate) const COUNTS: [[&str; 2]; 5] = [
-    usage!("input_tokens"),
-    usage!("cache_read.input_tokens"),
-    usage!("cache_write.input_tokens"),
-    usage!("output_tokens"),
-    usage!("reasoning.output_tokens"),
-];
+impl Count {
+    pub(crate) const fn attribute(self) -> UsageName {
+        match self {
+            Self::Input => usage!("input_tokens"),
+            Self::CacheRead => usage!("cache_read.input_tokens"),
+            Self::CacheWrite => usage!("cache_write.input_tokens"),
+            Self::Output => usage!("output_tokens"),
+            Self::Reasoning => usage!("reasoning.output_tokens"),
+        }
+    }
+}
 
 /// The details that the conventions have a name for.
-pub(crate) const DETAILS: [(Detail, [&str; 2]); 9] = [
+pub(crate) const DETAILS: [(Detail, UsageName); 9] = [
     (Detail::InputText, usage!("text.input_tokens")),
     (Detail::InputImage, usage!("image.input_tokens")),
     (Detail::InputAudio, usage!("audio.input_tokens")),
@@ -80,15 +97,17 @@ pub(crate) fn split_namespace(key: &str) -> (&str, &str) {
 
 /// The current name for an older or a non-standard one.
 pub(crate) fn renamed(name: &str) -> Option<&'static str> {
-    let [input, cache_read, cache_write, output, reasoning] = COUNTS.map(|[on_call, _]| on_call);
+    let count = |count: Count| count.attribute().on_call;
     Some(match name.strip_prefix("gen_ai.")? {
         "system" => PROVIDER,
         "workflow.name" => AGENT_NAME,
-        "usage.prompt_tokens" => input,
-        "usage.cache_read_input_tokens" | "usage.cached_tokens" => cache_read,
-        "usage.cache_creation.input_tokens" | "usage.cache_creation_input_tokens" => cache_write,
-        "usage.completion_tokens" => output,
-        "usage.reasoning_tokens" => reasoning,
+        "usage.prompt_tokens" => count(Count::Input),
+        "usage.cache_read_input_tokens" | "usage.cached_tokens" => count(Count::CacheRead),
+        "usage.cache_creation.input_tokens" | "usage.cache_creation_input_tokens" => {
+            count(Count::CacheWrite)
+        }
+        "usage.completion_tokens" => count(Count::Output),
+        "usage.reasoning_tokens" => count(Count::Reasoning),
         "openai.request.seed" => "gen_ai.request.seed",
         "openai.request.response_format" => "gen_ai.output.type",
         "openai.request.service_tier" => "openai.request.service_tier",

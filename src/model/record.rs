@@ -1,24 +1,15 @@
-//! What is known about one call: the value that every other module passes along.
-
-#[macro_use]
-mod codes;
-mod name;
-mod note;
-mod usage;
-mod usd;
+//! What is known about one call.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use codes::{CostSource, Outcome, Source, State, Unreadable};
-pub use name::Name;
-pub(crate) use note::{Note, NoteKind};
-pub(crate) use usage::MAX_COUNT;
-pub use usage::{Detail, Details, Usage};
-pub use usd::Usd;
+use super::{CostSource, Details, Name, Outcome, Source, State, Unreadable, Usage, Usd};
 
-/// The version of the record format that this release writes and reads.
-pub(crate) const VERSION: u32 = 1;
+/// The version of the ledger format that this release writes. It reads the earlier ones too.
+pub(crate) const VERSION: u32 = 2;
+
+/// The name under which usage ids past a cap are summed.
+pub(crate) const OVERFLOW: Name = Name::from_static("(overflow)");
 
 /// The usage id of a call that no span names.
 pub(crate) const DEFAULT_USAGE_ID: Name = Name::from_static("default");
@@ -29,6 +20,7 @@ pub(crate) const NOT_SENT: &str = "not_sent";
 /// One sighting of one call, as it stands on a line of the ledger.
 ///
 /// What is unknown is `None` and is left out of the JSON. A record holds no content.
+// A new field also needs a row in `field.rs`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Record {
@@ -132,6 +124,8 @@ pub struct Record {
     pub cost_source: Option<CostSource>,
 }
 
+has_counts!(Record);
+
 impl Record {
     /// A call of which nothing more is known yet.
     pub(crate) fn new(id: Name, time: Timestamp, source: Source) -> Self {
@@ -168,17 +162,6 @@ impl Record {
         self.state >= State::Partial || !(refused || not_sent || found_nothing)
     }
 
-    /// In the order of [`Usage::counts`].
-    pub(crate) fn counts(&self) -> [Option<u64>; 5] {
-        [
-            self.input_tokens,
-            self.cache_read_tokens,
-            self.cache_write_tokens,
-            self.output_tokens,
-            self.reasoning_tokens,
-        ]
-    }
-
     pub(crate) fn is_embedding(&self) -> bool {
         self.operation.as_deref() == Some("embeddings")
     }
@@ -195,14 +178,8 @@ impl Record {
             usage = Usage::default();
         }
         self.inconsistent = usage.is_inconsistent();
-        Usage {
-            input_tokens: self.input_tokens,
-            cache_read_tokens: self.cache_read_tokens,
-            cache_write_tokens: self.cache_write_tokens,
-            output_tokens: self.output_tokens,
-            reasoning_tokens: self.reasoning_tokens,
-            details: self.details,
-        } = usage;
+        self.set_counts(usage.counts());
+        self.details = usage.details;
     }
 
     /// Sets counts that come with no word of whether they are final: they are, once there is output.

@@ -4,11 +4,13 @@ use serde::{Deserialize, Serialize};
 use super::{DEFAULT_USAGE_ID, Name, VERSION};
 
 codes! {
-    pub(crate) enum NoteKind {
+    pub(crate) enum NoteKind else Other {
         /// Records could not be written.
         Lost = "lost",
         /// A wrapper or an agent span claimed more usage than the calls beneath it.
         Unattributed = "unattributed",
+        /// Usage is missing for a reason that this release does not know.
+        Other = "other",
     }
 }
 
@@ -27,8 +29,7 @@ pub(crate) struct Note {
 }
 
 impl Note {
-    pub(crate) fn new(id: Name, note: NoteKind, count: u64) -> Self {
-        let time = Timestamp::now();
+    pub(crate) fn new(id: Name, time: Timestamp, note: NoteKind, count: u64) -> Self {
         Self { v: VERSION, id, time, note, count, usage_id: None, conversation_id: None }
     }
 

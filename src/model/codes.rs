@@ -1,16 +1,52 @@
 //! The fixed vocabularies of a record.
 
-/// Declares an enum whose variants each have one fixed spelling in files, spans and metrics.
+use std::{fmt, marker::PhantomData};
+
+use serde::de;
+
+/// An enum whose variants each have one fixed spelling in files, spans and metrics.
+pub(crate) trait Code: Copy + PartialEq + fmt::Display + 'static {
+    /// Every variant, in order.
+    const ALL: &[Self];
+    /// What a spelling from a later release is read as. Without one, that is an error.
+    const UNKNOWN: Option<Self>;
+
+    fn from_code(code: &str) -> Option<Self>;
+
+    /// The variant's place in [`Code::ALL`].
+    fn index(self) -> usize;
+
+    fn deserialize_code<'de, D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(Spelling(PhantomData))
+    }
+}
+
+struct Spelling<C>(PhantomData<C>);
+
+impl<C: Code> de::Visitor<'_> for Spelling<C> {
+    type Value = C;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("one of")?;
+        C::ALL.iter().try_for_each(|code| write!(f, " `{code}`"))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<C, E> {
+        let unknown = || E::invalid_value(de::Unexpected::Str(text), &self);
+        C::from_code(text).or(C::UNKNOWN).ok_or_else(unknown)
+    }
+}
+
+/// Declares a [`Code`]. `else` names the variant that stands for any spelling that is not listed.
 macro_rules! codes {
     (
         $(#[$meta:meta])*
-        $vis:vis enum $name:ident {
+        $vis:vis enum $name:ident $(else $unknown:ident)? {
             $($(#[$variant_meta:meta])* $variant:ident = $code:literal,)+
         }
     ) => {
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
         $vis enum $name {
             $($(#[$variant_meta])* #[serde(rename = $code)] $variant,)+
         }
@@ -22,13 +58,27 @@ macro_rules! codes {
                     $(Self::$variant => $code,)+
                 }
             }
+        }
 
-            #[allow(dead_code, reason = "only some vocabularies are parsed by hand")]
-            pub(crate) fn from_code(code: &str) -> Option<Self> {
+        impl $crate::model::Code for $name {
+            const ALL: &[Self] = &[$(Self::$variant),+];
+            const UNKNOWN: Option<Self> = [$(Some(Self::$unknown),)? None][0];
+
+            fn from_code(code: &str) -> Option<Self> {
                 match code {
                     $($code => Some(Self::$variant),)+
                     _ => None,
                 }
+            }
+
+            fn index(self) -> usize {
+                self as usize
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::model::Code::deserialize_code(deserializer)
             }
         }
 
@@ -43,7 +93,8 @@ macro_rules! codes {
 codes! {
     /// How a call was seen.
     #[derive(Default)]
-    pub enum Source {
+    #[non_exhaustive]
+    pub enum Source else Other {
         /// On the wire, in the response to a request that generates.
         #[default]
         Request = "request",
@@ -55,6 +106,8 @@ codes! {
         Span = "span",
         /// In an agent's own log.
         Import = "import",
+        /// In a way that this release does not know.
+        Other = "other",
     }
 }
 
@@ -67,7 +120,8 @@ impl Source {
 codes! {
     /// How a call ended for the application.
     #[derive(Default)]
-    pub enum Outcome {
+    #[non_exhaustive]
+    pub enum Outcome else Other {
         /// It succeeded.
         #[default]
         Ok = "ok",
@@ -75,13 +129,18 @@ codes! {
         Error = "error",
         /// The application dropped it, or shut down, before its end.
         Cancelled = "cancelled",
+        /// In a way that this release does not know.
+        Other = "other",
     }
 }
 
 codes! {
     /// How much of a call's usage is known, from least to most.
     #[derive(Default)]
-    pub enum State {
+    #[non_exhaustive]
+    pub enum State else Other {
+        /// A state that this release does not know. Any counts are taken as a lower bound.
+        Other = "other",
         /// The measurement failed, for an [`Unreadable`] reason.
         Unreadable = "unreadable",
         /// The provider gave no counts.
@@ -97,7 +156,7 @@ codes! {
 codes! {
     /// Why a measurement failed.
     #[non_exhaustive]
-    pub enum Unreadable {
+    pub enum Unreadable else Other {
         /// The body is not in the format that its URL promises.
         Malformed = "malformed",
         /// A body or one event is above 256 MiB.
@@ -109,19 +168,21 @@ codes! {
         /// The body was still compressed where it was measured.
         Compressed = "compressed",
         /// A reason that this release does not know.
-        #[serde(other)]
         Other = "other",
     }
 }
 
 codes! {
     /// Where a cost came from, in order of precedence.
-    pub enum CostSource {
+    #[non_exhaustive]
+    pub enum CostSource else Other {
         /// The response stated it.
         Provider = "provider",
         /// The user's own rates.
         Plan = "plan",
         /// The `genai-prices` catalog, at the time of the call.
         Catalog = "catalog",
+        /// A source that this release does not know.
+        Other = "other",
     }
 }

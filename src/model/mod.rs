@@ -1,0 +1,30 @@
+//! The plain values that every other folder passes along: a call's record, its usage and its cost.
+
+#[macro_use]
+mod codes;
+#[macro_use]
+mod count;
+pub(crate) mod attribute;
+mod error;
+mod field;
+mod keyed;
+mod name;
+mod note;
+mod record;
+pub mod text;
+mod usage;
+mod usd;
+
+pub(crate) use codes::Code;
+pub use codes::{CostSource, Outcome, Source, State, Unreadable};
+pub(crate) use count::{ByCount, Count, Counts, MAX_COUNT};
+pub use error::Error;
+pub(crate) use error::Setting;
+pub(crate) use field::{FIELDS, Value};
+pub(crate) use keyed::Keyed;
+pub use name::Name;
+pub(crate) use note::{Note, NoteKind};
+pub use record::Record;
+pub(crate) use record::{DEFAULT_USAGE_ID, NOT_SENT, OVERFLOW, VERSION};
+pub use usage::{Detail, Details, Usage};
+pub use usd::Usd;

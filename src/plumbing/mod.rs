@@ -1,0 +1,6 @@
+//! Locks and environment variables, for the folders that have side effects.
+
+pub(crate) mod env;
+mod sync;
+
+pub(crate) use sync::{contained, lock};
