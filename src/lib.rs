@@ -53,33 +53,30 @@
 
 #![warn(unreachable_pub)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
-#![cfg_attr(
-    not(feature = "otel"),
-    allow(dead_code, unused_imports, reason = "only export reads some of what is kept")
-)]
 
 #[macro_use]
 mod model;
 
+mod account;
 #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
 mod adapter;
 mod call;
 mod content;
-#[cfg_attr(not(feature = "otel"), path = "export/absent.rs")]
+#[cfg(feature = "otel")]
 mod export;
-mod identity;
 #[cfg(feature = "import")]
 pub mod import;
 mod layer;
-mod ledger;
-mod meter;
+mod pipeline;
 mod plumbing;
 mod price;
 mod provider;
+mod report;
 mod setup;
-mod totals;
+mod store;
 mod wire;
 
+pub use account::{Budget, BudgetStatus, Coverage, Dimension, Group, GroupKey, Summary, Totals};
 #[cfg(feature = "async-openai")]
 pub use adapter::async_openai;
 #[cfg(feature = "bedrock")]
@@ -100,15 +97,15 @@ pub use content::Content;
 pub use export::LlmSpanProcessor;
 #[cfg(feature = "otlp")]
 pub use export::{ExportFault, Otlp, Probe, Signal};
-pub use ledger::{DamagedLine, LedgerError, Reading, Report};
-pub use meter::Health;
 pub use model::{
     CostSource, Detail, Details, Error, Name, Outcome, Record, Source, State, Unreadable, Usage,
     Usd, text,
 };
+pub use pipeline::Health;
 pub use price::{Plan, Prices, PricesError, Rates};
+pub use report::{Reading, Report};
 pub use setup::{Builder, Reader, Telemetry, Watch, builder, child_env, init};
-pub use totals::{Budget, BudgetStatus, Coverage, Dimension, Group, GroupKey, Summary, Totals};
+pub use store::{DamagedLine, LedgerError};
 pub use wire::Format;
 
 #[cfg(doctest)]

@@ -31,7 +31,7 @@ use aws_smithy_types::{
 use http::{HeaderMap, StatusCode};
 
 use super::{body::MeteredBody, exchange::Exchange, failure};
-use crate::{Call, plumbing::lock};
+use crate::{call::Call, plumbing::lock};
 
 /// Makes a call of each attempt at an inference. It never changes a request, and never fails one.
 #[derive(Clone, Copy, Debug, Default)]

@@ -4,7 +4,10 @@ use bytes::Bytes;
 use http::{HeaderMap, Method, header, response};
 
 use super::{ask, usage_chunk::UsageChunk};
-use crate::{Call, CallBuilder, call::Url, layer::Ending};
+use crate::{
+    call::{Call, CallBuilder, Url},
+    model::Ending,
+};
 
 #[derive(Debug)]
 pub(super) struct Exchange {

@@ -26,10 +26,15 @@ fn never_left(error: &(dyn Error + 'static)) -> bool {
         || has_kind(error, io::ErrorKind::ConnectionRefused)
 }
 
-/// Each client has a timeout type of its own, most of them private, so their wording has to do.
+/// Each layer of a client has a timeout type of its own.
 fn is_timeout(error: &(dyn Error + 'static)) -> bool {
-    let says_so = |text: String| text.ends_with("timed out") || text == "deadline has elapsed";
-    has_kind(error, io::ErrorKind::TimedOut) || says_so(error.to_string())
+    #[cfg(any(feature = "reqwest", feature = "rig"))]
+    if error.downcast_ref().is_some_and(reqwest::Error::is_timeout) {
+        return true;
+    }
+    has_kind(error, io::ErrorKind::TimedOut)
+        || error.is::<tokio::time::error::Elapsed>()
+        || error.is::<tower::timeout::error::Elapsed>()
 }
 
 fn has_kind(error: &(dyn Error + 'static), kind: io::ErrorKind) -> bool {

@@ -16,7 +16,7 @@ use super::{
     exchange::{Exchange, Outgoing, Tapped, restate_length},
     failure,
 };
-use crate::{CallBuilder, call::Url};
+use crate::call::{CallBuilder, Url};
 
 /// Adds [`send_metered`](Self::send_metered) to reqwest's requests.
 pub trait RequestBuilderExt: sealed::Sealed {

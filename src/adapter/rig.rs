@@ -23,7 +23,7 @@ use super::{
     exchange::{Exchange, Outgoing, restate_length},
     failure,
 };
-use crate::{CallBuilder, call::Url};
+use crate::call::{CallBuilder, Url};
 
 /// Wraps one of rig's transports, for a provider's `with_http` or `connect`.
 pub fn meter(http: impl HttpClientExt + 'static) -> MeteredClient {
@@ -75,8 +75,9 @@ impl HttpClientExt for MeteredClient {
         let Some(exchange) = open(&mut request) else {
             return self.0.send_streaming(request).await;
         };
-        let tap =
-            |stream, exchange| Box::pin(Tapped { stream: Some(stream), exchange }) as BoxedStream;
+        let tap = |stream, exchange| {
+            Box::pin(TappedStream { stream: Some(stream), exchange }) as BoxedStream
+        };
         respond(exchange, self.0.send_streaming(request), tap).await
     }
 }
@@ -139,13 +140,13 @@ fn whole<U: From<Bytes>>(body: LazyBody<Bytes>, mut exchange: Exchange) -> LazyB
     })
 }
 
-struct Tapped {
+struct TappedStream {
     /// `None` once it has ended.
     stream: Option<BoxedStream>,
     exchange: Exchange,
 }
 
-impl Stream for Tapped {
+impl Stream for TappedStream {
     type Item = Result<Bytes>;
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {

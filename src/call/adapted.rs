@@ -1,36 +1,35 @@
 //! What adapters need of a call beyond its public methods.
 
 use super::Call;
-use crate::wire::Format;
+use crate::{provider, wire::Format};
 
 impl Call {
     /// Whether the call has a layer to report to, and has not ended.
     pub(crate) fn is_open(&self) -> bool {
-        self.node.is_some()
+        self.open.is_some()
     }
 
     /// Whether this is a stream that has usage only on request, and its host may be asked.
     pub(crate) fn may_ask_for_usage(&self) -> bool {
-        let Some(node) = self.node.as_ref().filter(|node| node.tree().ask_for_usage) else {
+        let Some(open) = self.open.as_ref().filter(|open| open.calls.settings.ask_for_usage) else {
             return false;
         };
-        let mut may_ask = false;
-        node.with_tap(|tap, _| {
-            if matches!(tap.format, Format::OpenAiChat | Format::OpenAiCompletions)
+        let may_ask = open.with_tap(|tap| {
+            let (host, port) = (tap.record.server_address.as_deref(), tap.record.server_port);
+            let allows = |host| {
+                let listed = open.calls.tree.pipeline.prices.include_usage(host, port);
+                listed.unwrap_or_else(|| provider::accepts_include_usage(host, port))
+            };
+            matches!(tap.format, Format::OpenAiChat | Format::OpenAiCompletions)
                 && tap.request.stream == Some(true)
-                && let (Some(host), port) = (&tap.record.server_address, tap.record.server_port)
-            {
-                let listed = node.tree().meter.prices.include_usage(host, port);
-                may_ask =
-                    listed.unwrap_or_else(|| crate::provider::accepts_include_usage(host, port));
-            }
+                && host.is_some_and(allows)
         });
-        may_ask
+        may_ask == Some(true)
     }
 
     /// Ends the call with no record, since another tap has its response.
     pub(crate) fn withdraw(&mut self) {
-        self.node.take().into_iter().for_each(|node| node.withdraw());
+        self.open.take().into_iter().for_each(|open| open.end(None, |_| {}));
         self.span = tracing::Span::none();
     }
 }
@@ -45,21 +44,17 @@ impl Call {
 
     /// Runs `work` if content is being captured.
     pub(crate) fn with_capture(&mut self, work: impl FnOnce(&mut crate::content::Capture)) {
-        self.with_tap(|tap| {
-            if let Some(capture) = &mut tap.capture {
-                work(capture);
-            }
-        });
+        self.with_tap(|tap| _ = tap.capture.as_deref_mut().map(work));
     }
 
     /// Ends the client's own span for this call, which would otherwise hold the record back.
     pub(crate) fn end_client_span(&self) {
-        self.node.iter().for_each(|node| node.end_last_child());
+        self.open.iter().for_each(|open| open.node.end_last_child(&open.calls.tree));
     }
 
     pub(crate) fn warn_once(&self, message: &'static str) {
-        if let Some(node) = &self.node {
-            node.tree().meter.vitals.warn_once(message, || message.to_owned());
+        if let Some(open) = &self.open {
+            open.calls.tree.pipeline.monitor.warn_once(message, || message.to_owned());
         }
     }
 }

@@ -5,12 +5,12 @@ use jiff::Timestamp;
 use tracing::{Dispatch, Span, field::Empty};
 
 use super::{
-    Call, Tap,
+    Call, CallsLayer, Tap,
     address::{Address, Url},
     credentials,
 };
 use crate::{
-    layer::{CALL_TARGET, Node, Position},
+    layer::CALL_TARGET,
     model::{Name, Record, Source},
     provider::canonical_provider,
     wire::{self, Format, RequestFacts, Route},
@@ -113,17 +113,17 @@ impl<'a> CallBuilder<'a> {
     /// Opens the call's span, beneath the current one.
     pub fn start(self) -> Call {
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
-        let Some(position) = Position::current(&dispatch) else {
-            return Call { span: Span::none(), node: None };
+        let Some(CallsLayer(calls)) = dispatch.downcast_ref() else {
+            return Call { span: Span::none(), open: None, json: Vec::new() };
         };
         let Self { route, address, provider, model, request_body, request_headers, secrets, time } =
             self;
-        let tree = position.tree;
+        let (tree, parent) = (&calls.tree, calls.tree.current(&dispatch));
 
         let read = |body| wire::read_request(route.format, body);
         let mut request: RequestFacts = request_body.map(read).unwrap_or_default();
         request.stream = request.stream.or(route.stream.then_some(true));
-        let by_host = |at: &Address| tree.meter.prices.provider_at(&at.host, at.port, &at.path);
+        let by_host = |at: &Address| tree.pipeline.prices.provider_at(&at.host, at.port, &at.path);
         let (operation, source) = match route.fetch {
             true => ("fetch_response", Source::Fetch),
             false => (route.operation, Source::Request),
@@ -143,16 +143,15 @@ impl<'a> CallBuilder<'a> {
         }
         let mut tap = Box::new(Tap::new(route.format, record, request, time));
         tap.url_path = address.map(|address| address.path.into());
-        if let Some(capture) = tree.content.as_ref().and_then(|policy| tap.capture(policy)) {
+        if let Some(capture) =
+            calls.settings.content.as_ref().and_then(|policy| tap.capture(policy))
+        {
             let in_headers = request_headers.into_iter().flat_map(credentials::in_headers);
             in_headers.chain(secrets).for_each(|secret| capture.secret(&secret));
             request_body.into_iter().for_each(|body| capture.request(body));
         }
-        let node = Node::open_call(tree, position.node.clone(), span.id(), tap);
-        if let Some(id) = span.id() {
-            position.attach(&id, &node);
-        }
-        Call { span, node: Some(node) }
+        let node = tree.open_call(parent, span.id(), operation);
+        Call { span, open: Some(calls.open(node, tap)), json: Vec::new() }
     }
 }
 

@@ -3,8 +3,10 @@
 #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
 mod adapted;
 mod address;
+mod attributes;
 mod builder;
 mod credentials;
+mod open;
 mod spans;
 mod stream;
 mod tap;
@@ -18,13 +20,16 @@ use tracing::Span;
 #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
 pub(crate) use address::Url;
 pub use builder::CallBuilder;
+use open::OpenCall;
+pub(crate) use open::{CallSettings, Calls, CallsLayer};
 pub use spans::{agent_span, tool_span};
 pub use stream::{MeteredBytes, MeteredChunks};
-pub(crate) use tap::Tap;
+use tap::Tap;
 
 use crate::{
-    layer::{Ending, HiddenScope, Node},
-    model::{Name, Record, Usage},
+    layer::HiddenScope,
+    model::{Ending, Name, Record, Usage},
+    plumbing::contained,
     wire::Format,
 };
 
@@ -52,7 +57,9 @@ use crate::{
 pub struct Call {
     span: Span,
     /// `None` once the call has ended, or if nothing is metering.
-    node: Option<Arc<Node>>,
+    open: Option<Arc<OpenCall>>,
+    /// Reused for each typed chunk.
+    json: Vec<u8>,
 }
 
 impl Call {
@@ -74,8 +81,8 @@ impl Call {
 
     /// As [`Call::run`], for blocking code.
     pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
-        match &self.node {
-            Some(node) if self.span.is_disabled() => HiddenScope::run(node, work),
+        match &self.open {
+            Some(open) if self.span.is_disabled() => HiddenScope::run(&open.node, work),
             _ => self.span.in_scope(work),
         }
     }
@@ -92,7 +99,7 @@ impl Call {
 
     /// Takes the next event of a stream, as a value that serializes to the provider's JSON.
     pub fn chunk(&mut self, chunk: &impl Serialize) {
-        self.take_output(|tap| tap.chunk(chunk));
+        self.take_chunk(chunk);
     }
 
     /// Names the response, for a call that is given counts and no body.
@@ -139,8 +146,8 @@ impl Call {
     }
 
     pub(crate) fn end(&mut self, ending: Ending) {
-        if let Some(node) = self.node.take() {
-            node.end(ending, |record| describe(&self.span, record));
+        if let Some(open) = self.open.take() {
+            open.end(Some(ending), |record| describe(&self.span, record));
         }
         self.span = Span::none();
     }
@@ -154,22 +161,25 @@ impl Call {
     }
 
     fn with_tap(&mut self, work: impl FnOnce(&mut Tap)) {
-        if let Some(node) = &self.node {
-            node.with_tap(|tap, _| work(tap));
-        }
+        self.open.as_ref().and_then(|open| open.with_tap(work));
     }
 
     /// `read` returns how many chunks of output it completed. Says whether the response is over.
-    fn take_output(&mut self, read: impl FnOnce(&mut Tap) -> usize) -> bool {
-        let mut is_over = false;
-        if let Some(node) = &self.node {
-            node.with_tap(|tap, started| {
-                let chunks = read(tap);
-                tap.time_chunks(chunks, started, node.tree());
-                is_over = tap.is_over();
-            });
+    fn take_output(&self, read: impl FnOnce(&mut Tap) -> usize) -> bool {
+        self.open.as_ref().is_some_and(|open| open.take_output(read))
+    }
+
+    /// Says whether the response is over.
+    fn take_chunk(&mut self, chunk: &impl Serialize) -> bool {
+        if self.open.is_none() {
+            return false;
         }
-        is_over
+        self.json.clear();
+        // What was written of a chunk that fails to serialize is then a malformed event.
+        if contained(|| serde_json::to_writer(&mut self.json, chunk)).is_none() {
+            self.with_tap(Tap::give_up);
+        }
+        self.take_output(|tap| tap.event(&self.json))
     }
 }
 

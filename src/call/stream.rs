@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use serde::Serialize;
 
 use super::Call;
-use crate::{layer::Ending, wire::error::CONNECTION};
+use crate::{model::Ending, wire::error::CONNECTION};
 
 pin_project! {
     /// The stream that [`Call::bytes`] returns.
@@ -67,24 +67,24 @@ pin_project! {
     pub struct MeteredChunks<S> {
         #[pin]
         stream: S,
-        progress: Progress,
+        chunked: ChunkedCall,
     }
 }
 
 /// Typed streams can carry on after an error, so one only counts if nothing good follows it.
 #[derive(Debug)]
-struct Progress {
+struct ChunkedCall {
     call: Call,
     last_was_error: bool,
 }
 
-impl Progress {
+impl ChunkedCall {
     fn end(&mut self, otherwise: Ending) {
         self.call.end(if self.last_was_error { Ending::Failed("stream_error") } else { otherwise });
     }
 }
 
-impl Drop for Progress {
+impl Drop for ChunkedCall {
     fn drop(&mut self) {
         self.end(Ending::Cancelled);
     }
@@ -92,7 +92,7 @@ impl Drop for Progress {
 
 impl<S> MeteredChunks<S> {
     pub(super) fn new(call: Call, stream: S) -> Self {
-        Self { stream, progress: Progress { call, last_was_error: false } }
+        Self { stream, chunked: ChunkedCall { call, last_was_error: false } }
     }
 }
 
@@ -105,16 +105,16 @@ where
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let this = self.project();
-        let item = ready!(this.progress.call.in_scope(|| this.stream.poll_next(context)));
+        let item = ready!(this.chunked.call.in_scope(|| this.stream.poll_next(context)));
         match &item {
             Some(Ok(chunk)) => {
-                this.progress.last_was_error = false;
-                if this.progress.call.take_output(|tap| tap.chunk(chunk)) {
-                    this.progress.end(Ending::Complete);
+                this.chunked.last_was_error = false;
+                if this.chunked.call.take_chunk(chunk) {
+                    this.chunked.end(Ending::Complete);
                 }
             }
-            Some(Err(_)) => this.progress.last_was_error = true,
-            None => this.progress.end(Ending::Complete),
+            Some(Err(_)) => this.chunked.last_was_error = true,
+            None => this.chunked.end(Ending::Complete),
         }
         Poll::Ready(item)
     }

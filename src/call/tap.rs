@@ -4,19 +4,21 @@ use std::time::{Duration, Instant};
 
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
-use serde::Serialize;
 
+use super::{Calls, attributes};
 use crate::{
-    content::{Capture, Content, Dialect},
-    layer::{Ending, Tree},
-    meter::{Description, Sighting, Timing},
-    model::{CostSource, Name, Outcome, Record, Source, State, Unreadable, Usage},
+    content::{Api, Capture, Content},
+    layer::Observation,
+    model::{
+        CostSource, Ending, Name, Outcome, Record, Sighting, Source, State, Timing, Unreadable,
+        Usage, Value,
+    },
     provider::accepts_include_usage,
-    wire::{End, Format, Reading, RequestFacts, Scanner, error::CONNECTION},
+    wire::{End, Format, RequestFacts, Scan, Scanner, error::CONNECTION},
 };
 
-pub(crate) struct Tap {
-    pub(crate) record: Record,
+pub(super) struct Tap {
+    pub(super) record: Record,
     pub(super) url_path: Option<Name>,
     pub(super) own_counts: Option<Usage>,
     pub(super) format: Format,
@@ -27,8 +29,6 @@ pub(crate) struct Tap {
     /// Our own reading failed.
     gave_up: bool,
     pub(super) capture: Option<Box<Capture>>,
-    /// Reused for each typed chunk.
-    json: Vec<u8>,
     first_chunk: Option<Duration>,
     last_chunk: Duration,
 }
@@ -51,23 +51,22 @@ impl Tap {
             has_body: false,
             gave_up: false,
             capture: None,
-            json: Vec::new(),
             first_chunk: None,
             last_chunk: Duration::ZERO,
         }
     }
 
     pub(super) fn capture(&mut self, policy: &Content) -> Option<&mut Capture> {
-        let dialect = match self.format {
-            Format::OpenAiChat => Dialect::OpenAiChat,
-            Format::OpenAiResponses => Dialect::OpenAiResponses,
-            Format::Anthropic => Dialect::Anthropic,
+        let api = match self.format {
+            Format::OpenAiChat => Api::OpenAiChat,
+            Format::OpenAiResponses => Api::OpenAiResponses,
+            Format::Anthropic => Api::Anthropic,
             _ => return None,
         };
-        Some(self.capture.insert(Box::new(Capture::new(policy.clone(), dialect))))
+        Some(self.capture.insert(Box::new(Capture::new(policy.clone(), api))))
     }
 
-    pub(crate) fn give_up(&mut self) {
+    pub(super) fn give_up(&mut self) {
         (self.gave_up, self.capture) = (true, None);
     }
 
@@ -84,16 +83,6 @@ impl Tap {
         if self.gave_up { 0 } else { self.scanner.feed(bytes) }
     }
 
-    pub(super) fn chunk(&mut self, chunk: &impl Serialize) -> usize {
-        let mut json = std::mem::take(&mut self.json);
-        json.clear();
-        // What was written of a chunk that fails to serialize is then a malformed event.
-        let _ = serde_json::to_writer(&mut json, chunk);
-        let outputs = self.event(&json);
-        self.json = json;
-        outputs
-    }
-
     pub(super) fn event(&mut self, json: &[u8]) -> usize {
         self.has_body = true;
         if let Some(capture) = &mut self.capture {
@@ -107,57 +96,68 @@ impl Tap {
         self.scanner.has_ended()
     }
 
-    /// Reads the clock only for the first chunk, unless every gap is wanted.
-    pub(super) fn time_chunks(&mut self, chunks: usize, started: Instant, tree: &Tree) {
-        if chunks == 0 || (self.first_chunk.is_some() && !tree.time_chunks) {
-            return;
+    /// Notes that `chunks` of output have just come, and gives the wait since those before. It reads
+    /// the clock only for the first, unless `is_timing_all`.
+    pub(super) fn time_chunks(
+        &mut self,
+        chunks: usize,
+        started: Instant,
+        is_timing_all: bool,
+    ) -> Option<Duration> {
+        if chunks == 0 || (self.first_chunk.is_some() && !is_timing_all) {
+            return None;
         }
         let now = started.elapsed();
-        let earlier = self.first_chunk.map(|_| now.saturating_sub(self.last_chunk));
+        let gap = self.first_chunk.map(|_| now.saturating_sub(self.last_chunk));
         self.first_chunk.get_or_insert(now);
         self.last_chunk = now;
-        if let Some(sink) = tree.meter.sink.as_ref().filter(|_| tree.time_chunks) {
-            let together = std::iter::repeat_n(Duration::ZERO, chunks - 1);
-            earlier.into_iter().chain(together).for_each(|gap| sink.chunk_gap(&self.record, gap));
-        }
+        gap
     }
 
-    pub(crate) fn finish(
+    /// Runs the application's redaction hooks and log layers.
+    pub(super) fn finish(
         self: Box<Self>,
-        tree: &Tree,
+        calls: &Calls,
         ending: Ending,
-        time: Timestamp,
-        duration: Duration,
-    ) -> (Box<Sighting>, Option<Box<Description>>) {
-        let Self { mut record, mut request, format, scanner, .. } = *self;
+        seen: &Observation,
+    ) -> Box<Sighting> {
+        let Self { mut record, mut request, format, scanner, capture, .. } = *self;
         let is_stream = scanner.is_stream();
         let saw_response = self.has_body || record.http_status.is_some();
-        let reading = match ending {
-            _ if self.gave_up => Reading {
+        let mut scan = match ending {
+            _ if self.gave_up => Scan {
                 state: State::Unreadable,
                 unreadable: Some(Unreadable::Other),
-                ..Reading::default()
+                ..Scan::default()
             },
-            Ending::Complete if !saw_response => Reading::default(),
+            Ending::Complete if !saw_response => Scan::default(),
             Ending::Complete => scanner.finish(End::Complete),
             Ending::Cancelled => scanner.finish(End::Dropped),
             Ending::Failed(_) => scanner.finish(End::Broken),
         };
 
-        record.time = self.time.unwrap_or(time);
-        record.set_usage(reading.state, reading.usage);
-        record.unreadable = record.unreadable.or(reading.unreadable);
-        record.response_id = reading.response_id.or(record.response_id);
-        record.response_model = reading.response_model.or(record.response_model);
-        (record.service_tier, record.speed) = (reading.service_tier, reading.speed);
-        (record.outcome, record.error_type) = (reading.outcome, reading.error_type);
+        request.stream = request.stream.or(is_stream.then_some(true));
+        let attributes = seen.is_exported.then(|| {
+            let is_openai = saw_response && record.provider.as_deref() == Some("openai");
+            let response = attributes::of_response(&mut scan, is_openai.then_some(format));
+            let known = attributes::of_request(request).into_iter().chain(response);
+            let content = capture.into_iter().flat_map(|capture| capture.finish());
+            let content = content.map(|(key, json)| (key, Value::Text(json)));
+            known.filter_map(|(key, value)| Some((key, value?))).chain(content).collect()
+        });
+
+        record.time = self.time.unwrap_or(seen.time);
+        record.set_usage(scan.state, scan.usage);
+        record.unreadable = record.unreadable.or(scan.unreadable);
+        record.update_from(&scan.facts);
+        (record.outcome, record.error_type) = (scan.outcome, scan.error_type);
         if let (Ending::Failed(code), Some(CONNECTION)) = (ending, record.error_type.as_deref()) {
             record.error_type = Some(Name::from_static(code));
         }
-        if reading.replay {
+        if scan.replay {
             record.source = Source::Replay;
         }
-        if let Some(cost) = reading.stated_cost {
+        if let Some(cost) = scan.stated_cost {
             record.set_cost(cost, CostSource::Provider);
         }
         if let Some(usage) =
@@ -169,35 +169,31 @@ impl Tap {
             }
         }
         if is_stream && format == Format::OpenAiChat {
-            warn_if_usage_was_not_sent(&record, tree);
+            warn_if_usage_was_not_sent(&record, calls);
         }
 
-        request.stream = request.stream.or(is_stream.then_some(true));
-        let description = Description {
-            format: saw_response.then_some(format),
-            request,
-            finish_reasons: reading.finish_reasons,
-            system_fingerprint: reading.system_fingerprint,
-            status: reading.status,
-            content: self.capture.map(|capture| capture.finish()).unwrap_or_default(),
-        };
-        let timing = Timing { duration, first_chunk: self.first_chunk.filter(|_| is_stream) };
-        let mut sighting = Sighting::new(record, timing);
-        (sighting.other_models, sighting.url_path) = (reading.other_models, self.url_path);
-        (sighting, Some(Box::new(description)))
+        let first_chunk = self.first_chunk.filter(|_| is_stream);
+        let sighting = Sighting::new(record, Timing { duration: seen.duration, first_chunk });
+        Box::new(Sighting {
+            other_models: scan.other_models,
+            url_path: self.url_path,
+            attributes,
+            ..sighting
+        })
     }
 }
 
-fn warn_if_usage_was_not_sent(record: &Record, tree: &Tree) {
+fn warn_if_usage_was_not_sent(record: &Record, calls: &Calls) {
     if (record.state, record.outcome) != (State::Unreported, Outcome::Ok) {
         return;
     }
     let (host, port) = (record.server_address.as_deref(), record.server_port);
-    tree.meter.vitals.advise_once(("no usage", host), || {
+    let pipeline = &calls.tree.pipeline;
+    pipeline.monitor.advise_once(("no usage", host), || {
         let cause = "a stream ended without usage, so the call is `unreported`. Send `stream_options.include_usage`";
         let would_listing_help = |host: &&str| {
-            tree.ask_for_usage
-                && tree.meter.prices.include_usage(host, port).is_none()
+            calls.settings.ask_for_usage
+                && pipeline.prices.include_usage(host, port).is_none()
                 && !accepts_include_usage(host, port)
         };
         match host.filter(would_listing_help) {

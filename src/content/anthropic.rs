@@ -1,7 +1,7 @@
 //! Messages in Anthropic's Messages API.
 
 use super::{
-    json::{Json, Object},
+    json::{Object, RawJson},
     parts,
     transcript::{Kind, Piece, Transcript},
 };
@@ -28,7 +28,7 @@ pub(super) fn event(to: &mut Transcript, event: &Object<'_>) {
             let mut block = event.content_block.object();
             // An empty input stands in for the one that the deltas spell out.
             if block.input.raw().trim_matches(['{', ' ', '}']).is_empty() {
-                block.input = Json::default();
+                block.input = RawJson::default();
             }
             parts::block(to, slot, &block);
         }

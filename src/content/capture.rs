@@ -1,15 +1,15 @@
 use super::{
     Content, anthropic, chat, fit,
-    frames::{Frame, Frames},
-    json::Json,
+    json::RawJson,
     parts, responses,
     scrub::{self, Scrubber},
     transcript::Transcript,
 };
+use crate::wire::{Payload, Payloads};
 
 /// The APIs whose messages can be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dialect {
+pub(crate) enum Api {
     OpenAiChat,
     OpenAiResponses,
     Anthropic,
@@ -18,20 +18,20 @@ pub(crate) enum Dialect {
 /// The content of one call. Only fields that hold messages are read, so an error's text never is.
 pub(crate) struct Capture {
     policy: Content,
-    dialect: Dialect,
+    api: Api,
     secrets: Vec<String>,
-    frames: Frames,
+    payloads: Payloads,
     instructions: Transcript,
     input: Transcript,
     output: Transcript,
 }
 
 impl Capture {
-    pub(crate) fn new(policy: Content, dialect: Dialect) -> Self {
+    pub(crate) fn new(policy: Content, api: Api) -> Self {
         Self {
-            dialect,
+            api,
             secrets: Vec::new(),
-            frames: Frames::default(),
+            payloads: Payloads::new(),
             instructions: Transcript::new(policy.max_bytes),
             input: Transcript::new(policy.max_bytes),
             output: Transcript::new(policy.max_bytes),
@@ -48,15 +48,15 @@ impl Capture {
 
     /// Reads the request's whole body.
     pub(crate) fn request(&mut self, body: &[u8]) {
-        let body = Json::parse(body).object();
+        let body = RawJson::parse(body).object();
         self.instructions.message(0, "system");
-        match self.dialect {
-            Dialect::OpenAiChat => chat::request(&mut self.input, &body),
-            Dialect::OpenAiResponses => {
+        match self.api {
+            Api::OpenAiChat => chat::request(&mut self.input, &body),
+            Api::OpenAiResponses => {
                 parts::separate(&mut self.instructions, body.instructions);
                 responses::request(&mut self.input, &body);
             }
-            Dialect::Anthropic => {
+            Api::Anthropic => {
                 parts::separate(&mut self.instructions, body.system);
                 anthropic::request(&mut self.input, &body);
             }
@@ -66,22 +66,22 @@ impl Capture {
     /// Reads a request that is given in OpenAI Chat's shape, whatever the response's dialect.
     #[cfg(feature = "genai")]
     pub(crate) fn chat_request(&mut self, body: &[u8]) {
-        chat::request(&mut self.input, &Json::parse(body).object());
+        chat::request(&mut self.input, &RawJson::parse(body).object());
     }
 
     /// Reads the next bytes of the response: one JSON body, or server-sent events.
     pub(crate) fn feed(&mut self, bytes: &[u8]) {
-        self.frames.feed(bytes, |frame| self.dialect.read(&mut self.output, frame));
+        self.payloads.feed(bytes).for_each(|object| self.api.read(&mut self.output, object));
     }
 
     /// Reads one event of a stream that is framed in another way.
     pub(crate) fn event(&mut self, json: &[u8]) {
-        self.dialect.read(&mut self.output, Frame::Event(json));
+        self.api.read(&mut self.output, Payload::Event(json.to_vec()));
     }
 
     /// The attributes that have anything in them, as JSON. Runs the user's hooks.
     pub(crate) fn finish(mut self) -> Vec<(&'static str, String)> {
-        self.frames.finish(|frame| self.dialect.read(&mut self.output, frame));
+        self.payloads.finish().for_each(|object| self.api.read(&mut self.output, object));
         let scrubber = Scrubber { hooks: &self.policy.hooks, secrets: &self.secrets };
         [
             ("gen_ai.system_instructions", self.instructions.to_parts(&scrubber)),
@@ -95,19 +95,21 @@ impl Capture {
     }
 }
 
-impl Dialect {
-    fn read(self, output: &mut Transcript, frame: Frame<'_>) {
-        let (read, json): (fn(&mut _, &_), _) = match (self, frame) {
-            (_, Frame::Lost) => {
+impl Api {
+    fn read(self, output: &mut Transcript, object: Payload) {
+        let (read, json): (fn(&mut _, &_), _) = match (self, object) {
+            (_, Payload::Lost) => {
                 output.is_incomplete = true;
                 return;
             }
-            (Self::OpenAiChat, Frame::Body(json) | Frame::Event(json)) => (chat::response, json),
-            (Self::OpenAiResponses, Frame::Body(json)) => (responses::response, json),
-            (Self::OpenAiResponses, Frame::Event(json)) => (responses::event, json),
-            (Self::Anthropic, Frame::Body(json)) => (anthropic::response, json),
-            (Self::Anthropic, Frame::Event(json)) => (anthropic::event, json),
+            (Self::OpenAiChat, Payload::Body(json) | Payload::Event(json)) => {
+                (chat::response, json)
+            }
+            (Self::OpenAiResponses, Payload::Body(json)) => (responses::response, json),
+            (Self::OpenAiResponses, Payload::Event(json)) => (responses::event, json),
+            (Self::Anthropic, Payload::Body(json)) => (anthropic::response, json),
+            (Self::Anthropic, Payload::Event(json)) => (anthropic::event, json),
         };
-        read(output, &Json::parse(json).object());
+        read(output, &RawJson::parse(&json).object());
     }
 }

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 /// Any value, or none. Asking for what it is not gives nothing.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(transparent)]
-pub(super) struct Json<'a>(#[serde(borrow)] Option<&'a RawValue>);
+pub(super) struct RawJson<'a>(#[serde(borrow)] Option<&'a RawValue>);
 
 macro_rules! object {
     ($($field:ident)+) => {
@@ -19,7 +19,7 @@ macro_rules! object {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         pub(super) struct Object<'a> {
-            $(#[serde(borrow)] pub(super) $field: Json<'a>,)+
+            $(#[serde(borrow)] pub(super) $field: RawJson<'a>,)+
         }
     };
 }
@@ -31,7 +31,7 @@ object! {
     tool_use_id transcript r#type
 }
 
-impl<'a> Json<'a> {
+impl<'a> RawJson<'a> {
     pub(super) fn parse(bytes: &'a [u8]) -> Self {
         serde_json::from_slice(bytes).unwrap_or_default()
     }
@@ -79,7 +79,7 @@ impl<'a> Json<'a> {
     pub(super) fn each(self, visit: impl FnMut(usize, Self)) {
         struct Items<F>(F);
 
-        impl<'a, F: FnMut(usize, Json<'a>)> Visitor<'a> for Items<F> {
+        impl<'a, F: FnMut(usize, RawJson<'a>)> Visitor<'a> for Items<F> {
             type Value = ();
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -19,6 +19,7 @@ impl KnownSecrets {
         known.drain(..excess);
     }
 
+    #[cfg(any(test, feature = "otel"))]
     pub(super) fn all(&self) -> Vec<String> {
         lock(&self.0).iter().cloned().collect()
     }

@@ -4,9 +4,7 @@ mod anthropic;
 mod capture;
 mod chat;
 mod fit;
-mod frames;
 mod json;
-mod keys;
 mod known;
 mod parts;
 mod responses;
@@ -17,10 +15,8 @@ mod transcript;
 
 use std::{fmt, sync::Arc};
 
-pub(crate) use capture::{Capture, Dialect};
-pub(crate) use keys::is_content_key;
+pub(crate) use capture::{Api, Capture};
 use known::KnownSecrets;
-use scrub::Scrubber;
 
 type Hook = dyn Fn(&str) -> String + Send + Sync;
 
@@ -79,8 +75,9 @@ impl Content {
     }
 
     /// Masks, redacts and caps an attribute that another crate wrote.
+    #[cfg(any(test, feature = "otel"))]
     pub(crate) fn clean(&self, text: &str) -> String {
-        let scrubber = Scrubber { hooks: &self.hooks, secrets: &self.known.all() };
+        let scrubber = scrub::Scrubber { hooks: &self.hooks, secrets: &self.known.all() };
         match scrubber.structured(text) {
             Some(value) => fit::json(value, self.max_bytes),
             None => fit::text(&scrubber.text(text), self.max_bytes),

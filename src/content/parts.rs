@@ -1,18 +1,18 @@
 //! Content as all three dialects write it: a string, or a list of typed blocks.
 
 use super::{
-    json::{Json, Object},
+    json::{Object, RawJson},
     transcript::{Kind, Piece, Transcript},
 };
 
 /// Adds each block of a message as a part of its own.
-pub(super) fn separate(to: &mut Transcript, content: Json<'_>) {
+pub(super) fn separate(to: &mut Transcript, content: RawJson<'_>) {
     to.add(0, Piece::new(Kind::Text, content));
     content.each(|slot, item| block(to, slot, &item.object()));
 }
 
 /// Adds blocks that continue one another, as those of a stream do.
-pub(super) fn joined(to: &mut Transcript, slot: usize, content: Json<'_>) {
+pub(super) fn joined(to: &mut Transcript, slot: usize, content: RawJson<'_>) {
     to.add(slot, Piece::new(Kind::Text, content));
     content.each(|_, item| block(to, slot, &item.object()));
 }
@@ -36,7 +36,7 @@ pub(super) fn block(to: &mut Transcript, slot: usize, block: &Object<'_>) {
         hosted if hosted.ends_with("_tool_result") => Piece {
             id: block.tool_use_id,
             name: block.r#type,
-            ..Piece::new(Kind::ServerToolResult, Json::default())
+            ..Piece::new(Kind::ServerToolResult, RawJson::default())
         },
         other => match modality(other) {
             Some(modality) => blob(modality),
@@ -46,9 +46,9 @@ pub(super) fn block(to: &mut Transcript, slot: usize, block: &Object<'_>) {
     to.add(slot, piece);
 }
 
-pub(super) fn tool_result(to: &mut Transcript, slot: usize, id: Json<'_>, content: Json<'_>) {
+pub(super) fn tool_result(to: &mut Transcript, slot: usize, id: RawJson<'_>, content: RawJson<'_>) {
     let result = |body| Piece { id, ..Piece::new(Kind::ToolResult, body) };
-    to.add(slot, result(if content.is_string() { content } else { Json::default() }));
+    to.add(slot, result(if content.is_string() { content } else { RawJson::default() }));
     content.each(|_, item| {
         let item = item.object();
         to.add(slot, modality(item.r#type.word()).map_or_else(|| result(item.text), blob));
@@ -56,7 +56,7 @@ pub(super) fn tool_result(to: &mut Transcript, slot: usize, id: Json<'_>, conten
 }
 
 pub(super) fn blob<'a>(modality: &'static str) -> Piece<'a> {
-    Piece::new(Kind::Blob(modality), Json::default())
+    Piece::new(Kind::Blob(modality), RawJson::default())
 }
 
 fn modality(block_type: &str) -> Option<&'static str> {

@@ -1,7 +1,7 @@
 //! Messages in OpenAI's Responses API.
 
 use super::{
-    json::{Json, Object},
+    json::{Object, RawJson},
     parts,
     transcript::{Kind, Piece, Transcript},
 };
@@ -47,7 +47,7 @@ pub(super) fn event(to: &mut Transcript, event: &Object<'_>) {
         }
         "output_item.added" => {
             if let Some(call) = tool_call(&event.item.object()) {
-                to.add(slot, Piece { body: Json::default(), ..call });
+                to.add(slot, Piece { body: RawJson::default(), ..call });
             }
         }
         "output_item.done" if !to.is_filled(slot) => item(to, slot, &event.item.object()),

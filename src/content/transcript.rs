@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     fit::{self, CUT},
-    json::Json,
+    json::RawJson,
     scrub::Scrubber,
 };
 
@@ -33,14 +33,14 @@ pub(super) enum Kind {
 #[derive(Clone, Copy)]
 pub(super) struct Piece<'a> {
     pub(super) kind: Kind,
-    pub(super) id: Json<'a>,
-    pub(super) name: Json<'a>,
-    pub(super) body: Json<'a>,
+    pub(super) id: RawJson<'a>,
+    pub(super) name: RawJson<'a>,
+    pub(super) body: RawJson<'a>,
 }
 
 impl<'a> Piece<'a> {
-    pub(super) fn new(kind: Kind, body: Json<'a>) -> Self {
-        Self { kind, id: Json::default(), name: Json::default(), body }
+    pub(super) fn new(kind: Kind, body: RawJson<'a>) -> Self {
+        Self { kind, id: RawJson::default(), name: RawJson::default(), body }
     }
 }
 
@@ -86,7 +86,11 @@ impl Transcript {
     }
 
     /// Reads a list of messages from its end, so that the oldest are the ones left out.
-    pub(super) fn history(&mut self, list: Json<'_>, read: impl Fn(&mut Self, usize, Json<'_>)) {
+    pub(super) fn history(
+        &mut self,
+        list: RawJson<'_>,
+        read: impl Fn(&mut Self, usize, RawJson<'_>),
+    ) {
         let newest = list.last(self.room.per_text / OVERHEAD);
         self.is_incomplete |= newest.front().is_some_and(|(position, _)| *position > 0);
         for (position, message) in newest.into_iter().rev() {
@@ -187,7 +191,7 @@ impl Room {
 
 impl Text {
     /// Appends a string's text, or any other value's JSON.
-    fn push(&mut self, value: Json<'_>, room: &mut Room) {
+    fn push(&mut self, value: RawJson<'_>, room: &mut Room) {
         if self.is_cut {
             return;
         }

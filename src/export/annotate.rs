@@ -4,20 +4,22 @@ use opentelemetry::{Array, KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
 use crate::{
-    meter::{Annotation, Description, Increase, Sighting, Verdict},
-    model::attribute::*,
-    model::{self, Count, FIELDS, Name, Outcome, Record, Usage},
-    wire::Format,
+    model::{self, Count, FIELDS, Name, Outcome, Record, Sighting, Usage, attribute::*},
+    pipeline::{Increase, Verdict},
 };
 
-pub(super) fn annotate(span: &mut SpanData, annotation: &Annotation, verdict: &Verdict) {
-    let (Sighting { record, timing, .. }, increase) = (&*verdict.sighting, &verdict.increase);
+const OWN_PREFIX: &str = "tracing_llm.";
+const DUPLICATE: &str = "tracing_llm.duplicate";
+
+pub(super) fn annotate(span: &mut SpanData, is_inference: bool, verdict: &Verdict) {
+    let (Sighting { record, timing, attributes: of_tap, .. }, increase) =
+        (&*verdict.sighting, &verdict.increase);
     let mut attributes = Attributes::new(&mut span.attributes);
     match increase {
         Some(increase) => attributes.increase(increase),
         None => attributes.usage(&record.usage(), |name| name.aggregated),
     }
-    if !annotation.is_call && increase.is_none() {
+    if !is_inference && increase.is_none() {
         return;
     }
 
@@ -25,13 +27,11 @@ pub(super) fn annotate(span: &mut SpanData, annotation: &Annotation, verdict: &V
         .text(USAGE_ID, Some(increase.as_ref().map_or(&record.usage_id, |new| &new.usage_id)));
     attributes.record(record, increase.is_some());
     attributes.set(FIRST_CHUNK, timing.first_chunk.map(|time| time.as_secs_f64()));
-    if let Some(description) = &annotation.description {
-        attributes.description(description, record);
-    }
+    of_tap.iter().flatten().for_each(|(key, value)| attributes.value(key, value));
     span.start_time = span.end_time.checked_sub(timing.duration).unwrap_or(span.start_time);
     if record.outcome == Outcome::Error {
         span.status = Status::error("");
-    } else if annotation.description.is_some() {
+    } else if of_tap.is_some() {
         span.status = Status::Unset;
     }
 }
@@ -93,53 +93,6 @@ impl<'a> Attributes<'a> {
             model::Value::Integer(number) => self.set(key, Some(*number)),
             model::Value::Number(number) => self.set(key, Some(*number)),
             model::Value::True => self.set(key, Some(true)),
-        }
-    }
-
-    fn description(&mut self, description: &Description, record: &Record) {
-        let request = &description.request;
-        for (key, value) in [
-            ("gen_ai.request.max_tokens", request.max_tokens),
-            ("gen_ai.request.top_k", request.top_k),
-            ("gen_ai.request.seed", request.seed),
-            ("gen_ai.request.choice.count", request.choice_count.filter(|count| *count != 1)),
-            ("gen_ai.embeddings.dimension.count", request.dimensions),
-        ] {
-            self.set(key, value);
-        }
-        for (key, value) in [
-            ("gen_ai.request.temperature", request.temperature),
-            ("gen_ai.request.top_p", request.top_p),
-            ("gen_ai.request.frequency_penalty", request.frequency_penalty),
-            ("gen_ai.request.presence_penalty", request.presence_penalty),
-        ] {
-            self.set(key, value);
-        }
-        for (key, value) in [
-            ("gen_ai.request.reasoning.level", request.reasoning_level.as_ref()),
-            ("gen_ai.request.previous_response.id", request.previous_response_id.as_ref()),
-            ("gen_ai.response.status", description.status.as_ref()),
-            (
-                "openai.request.service_tier",
-                request.service_tier.as_ref().filter(|tier| **tier != "auto"),
-            ),
-            ("openai.response.system_fingerprint", description.system_fingerprint.as_ref()),
-        ] {
-            self.text(key, value);
-        }
-        self.set("gen_ai.request.stream", request.stream.filter(|stream| *stream));
-        self.set("gen_ai.output.type", request.output_type);
-        self.texts("gen_ai.request.stop_sequences", &request.stop_sequences);
-        self.texts("gen_ai.request.encoding_formats", request.encoding_format.as_slice());
-        self.texts(FINISH_REASONS, &description.finish_reasons);
-        let api = match description.format {
-            Some(Format::OpenAiChat) => Some("chat_completions"),
-            Some(Format::OpenAiResponses) => Some("responses"),
-            _ => None,
-        };
-        self.set("openai.api.type", api.filter(|_| record.provider.as_deref() == Some("openai")));
-        for (key, json) in &description.content {
-            self.set(key, Some(json.clone()));
         }
     }
 

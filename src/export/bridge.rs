@@ -8,9 +8,9 @@ use tracing_subscriber::{
 };
 
 use super::{context::ChildTracer, privacy::is_client_crate};
-use crate::layer::{self, BoxedLayer, MeteringLayer, is_metered};
+use crate::layer::{self, BoxedLayer, is_metered};
 
-pub(super) fn behind<S>(metering: MeteringLayer, tracer: ChildTracer) -> BoxedLayer<S>
+pub(super) fn behind<S>(metering: impl Layer<S> + Send + Sync, tracer: ChildTracer) -> BoxedLayer<S>
 where
     S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
 {

@@ -3,10 +3,13 @@
 use opentelemetry::{KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
+use super::{
+    keys::{is_content_key, is_plain, split_namespace},
+    span::Annotation,
+};
 use crate::{
-    content::{Content, is_content_key},
-    meter::Annotation,
-    model::attribute::{ERROR_TYPE, HTTP_STATUS, error_code, is_plain, split_namespace},
+    content::Content,
+    model::attribute::{ERROR_TYPE, HTTP_STATUS, error_code},
 };
 
 /// Whether a target is in an LLM client, or in the HTTP stack beneath one. They log whole bodies.
@@ -23,7 +26,7 @@ pub(super) fn is_client_crate(target: &str) -> bool {
 pub(super) fn scrub(span: &mut SpanData, annotation: Option<&Annotation>) {
     let policy = annotation.and_then(|annotation| annotation.content.as_ref());
     let is_clients = is_from_client(&span.attributes);
-    let is_call = annotation.is_some_and(|annotation| annotation.is_call);
+    let is_call = annotation.is_some_and(|annotation| annotation.is_inference);
 
     let mut hides_errors = is_clients || is_call;
     if hides_errors {

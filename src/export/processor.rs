@@ -7,12 +7,10 @@ use opentelemetry_sdk::{
     trace::{Span, SpanData, SpanProcessor},
 };
 
-use super::{annotate::annotate, privacy, repair::repair, span::annotation_of};
-use crate::{
-    content::is_content_key,
-    meter::{Annotation, Verdict},
-    model::attribute::USAGE_PREFIX,
+use super::{
+    annotate::annotate, keys::is_content_key, privacy, repair::repair, span::annotation_of,
 };
+use crate::model::attribute::USAGE_PREFIX;
 
 /// Wraps a span processor of your own, so that what it exports is right and private.
 ///
@@ -54,22 +52,14 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
             // Only the verdict says what this span adds to the totals.
             span.attributes.retain(|attribute| !attribute.key.as_str().starts_with(USAGE_PREFIX));
         }
-        privacy::scrub(&mut span, annotation.as_deref());
+        privacy::scrub(&mut span, annotation.as_ref());
         repair(&mut span.attributes);
         let Some(annotation) = annotation else { return self.0.on_end(span) };
-        let finish = |processor: &P, mut span, annotation: &Annotation, verdict: &Verdict| {
-            annotate(&mut span, annotation, verdict);
+        let (processor, is_inference) = (Arc::clone(&self.0), annotation.is_inference);
+        annotation.verdict.then(move |verdict| {
+            annotate(&mut span, is_inference, verdict);
             processor.on_end(span);
-        };
-        match annotation.verdict() {
-            Some(verdict) => finish(&self.0, span, &annotation, verdict),
-            None => {
-                let processor = Arc::clone(&self.0);
-                annotation.when_concluded(Box::new(move |annotation, verdict| {
-                    finish(&processor, span, annotation, verdict);
-                }));
-            }
-        }
+        });
     }
 
     fn force_flush(&self) -> OTelSdkResult {

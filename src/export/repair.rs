@@ -2,9 +2,8 @@
 
 use opentelemetry::{Array, KeyValue, StringValue, Value};
 
-use crate::model::attribute::{
-    FINISH_REASONS, HTTP_STATUS, SERVER_PORT, USAGE_PREFIX, is_plain, renamed,
-};
+use super::keys::is_plain;
+use crate::model::attribute::{FINISH_REASONS, HTTP_STATUS, SERVER_PORT, USAGE_PREFIX, renamed};
 
 pub(super) fn repair(attributes: &mut Vec<KeyValue>) {
     if !attributes.iter().any(|attribute| attribute.key.as_str().starts_with("gen_ai.")) {

@@ -1,75 +1,106 @@
-//! Ends the OpenTelemetry span behind a metered one, and passes the processor its annotation.
+//! Ends the OpenTelemetry span behind a metered one, and tells the processor what it was.
 
 use std::{
     cell::RefCell,
-    sync::{Arc, atomic::Ordering},
-    time::{Duration, SystemTime},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::SystemTime,
 };
 
-use jiff::Timestamp;
 use opentelemetry::{
     Context,
     trace::{SpanId, TraceContextExt},
 };
-use tracing::span;
+use tracing::{Dispatch, span};
 
 use crate::{
-    layer::Tree,
-    meter::{Annotation, Vitals},
+    content::Content,
+    layer::{ExportedSpan, SpanSink},
     model::Name,
+    pipeline::{Monitor, PendingVerdict},
 };
 
 thread_local! {
     /// Processors run on the thread that ends a span, before `end` returns.
-    static ENDING: RefCell<Option<Ending>> = const { RefCell::new(None) };
+    static HANDOVER: RefCell<Option<Handover>> = const { RefCell::new(None) };
 }
 
-struct Ending {
+struct Handover {
     span: SpanId,
-    annotation: Arc<Annotation>,
+    annotation: Annotation,
     was_read: bool,
 }
 
-pub(crate) struct ExportedSpan(Context);
+/// All that the span processor needs to know about a metered span.
+#[derive(Clone)]
+pub(super) struct Annotation {
+    pub(super) is_inference: bool,
+    pub(super) content: Option<Content>,
+    pub(super) verdict: Arc<PendingVerdict>,
+}
 
-impl ExportedSpan {
-    /// `None` if the subscriber has no bridge, or the bridge does not see this span.
-    pub(crate) fn find(id: &span::Id, tree: &Tree) -> Option<Self> {
-        tracing_opentelemetry::get_otel_context(id, &tree.dispatch()?).map(Self)
+/// Reaches the spans of any `tracing-opentelemetry` layer in the subscriber, ours or the application's.
+pub(crate) struct BridgedSpans {
+    content: Option<Content>,
+    monitor: Arc<Monitor>,
+    /// Our span processor has been seen at work.
+    has_processor: AtomicBool,
+}
+
+struct BridgedSpan<'a> {
+    context: Context,
+    sink: &'a BridgedSpans,
+}
+
+impl BridgedSpans {
+    pub(crate) fn new(content: Option<Content>, monitor: Arc<Monitor>) -> Self {
+        Self { content, monitor, has_processor: AtomicBool::new(false) }
+    }
+}
+
+impl SpanSink for BridgedSpans {
+    fn find(&self, id: &span::Id, dispatch: &Dispatch) -> Option<Box<dyn ExportedSpan + '_>> {
+        let context = tracing_opentelemetry::get_otel_context(id, dispatch)?;
+        Some(Box::new(BridgedSpan { context, sink: self }))
     }
 
-    /// The trace id and the span id.
-    pub(crate) fn ids(&self) -> Option<(Name, Name)> {
-        let span = self.0.span();
+    /// Any metered span may hold content, which is kept only if it is known to be wanted.
+    fn wants_scopes(&self) -> bool {
+        self.content.is_some()
+    }
+}
+
+impl ExportedSpan for BridgedSpan<'_> {
+    fn ids(&self) -> Option<(Name, Name)> {
+        let span = self.context.span();
         let ids = Some(span.span_context()).filter(|ids| ids.is_valid())?;
         Some((Name::hex(&ids.trace_id().to_bytes()), Name::hex(&ids.span_id().to_bytes())))
     }
 
-    pub(crate) fn is_recording(&self) -> bool {
-        self.0.span().is_recording()
+    fn is_recording(&self) -> bool {
+        self.context.span().is_recording()
     }
 
-    pub(crate) fn end(
-        self,
-        annotation: Arc<Annotation>,
-        (time, duration): (Timestamp, Duration),
-        vitals: &Vitals,
-    ) {
-        let span = self.0.span();
-        let ending = Ending { span: span.span_context().span_id(), annotation, was_read: false };
-        let replace = |ending| ENDING.try_with(|current| current.replace(ending)).ok().flatten();
-        let outer = replace(Some(ending));
-        span.end_with_timestamp(
-            SystemTime::try_from(time).map_or_else(|_| SystemTime::now(), |time| time + duration),
-        );
-        let Some(Ending { was_read, .. }) = replace(outer) else { return };
+    fn end(&self, is_inference: bool, verdict: Arc<PendingVerdict>, time: SystemTime) {
+        let (span, BridgedSpans { content, monitor, has_processor }) =
+            (self.context.span(), self.sink);
+        let annotation = Annotation { is_inference, content: content.clone(), verdict };
+        let handover =
+            Handover { span: span.span_context().span_id(), annotation, was_read: false };
+        let replace =
+            |handover| HANDOVER.try_with(|current| current.replace(handover)).ok().flatten();
+        let outer = replace(Some(handover));
+        let has_ended = monitor.run_span_processor(|| span.end_with_timestamp(time)).is_some();
+        let Some(Handover { was_read, .. }) = replace(outer).filter(|_| has_ended) else { return };
 
         // A provider that has shut down calls no processor either, so one success settles it.
-        if vitals.has_span_processor.load(Ordering::Relaxed) {
+        if has_processor.load(Ordering::Relaxed) {
         } else if was_read {
-            vitals.has_span_processor.store(true, Ordering::Relaxed);
+            has_processor.store(true, Ordering::Relaxed);
         } else {
-            vitals.warn_once("processor", || {
+            monitor.warn_once("processor", || {
                 "your tracer provider exports spans with their content, without cost, and with usage \
                  that may count twice. Wrap its span processor: \
                  `.with_span_processor(tracing_llm::LlmSpanProcessor::new(processor))`"
@@ -80,12 +111,12 @@ impl ExportedSpan {
 }
 
 /// What the layer says of the span that this thread is ending.
-pub(super) fn annotation_of(span: SpanId) -> Option<Arc<Annotation>> {
-    let read = |ending: &RefCell<Option<Ending>>| {
-        let mut ending = ending.borrow_mut();
-        let ending = ending.as_mut().filter(|ending| ending.span == span)?;
-        ending.was_read = true;
-        Some(Arc::clone(&ending.annotation))
+pub(super) fn annotation_of(span: SpanId) -> Option<Annotation> {
+    let read = |handover: &RefCell<Option<Handover>>| {
+        let mut handover = handover.borrow_mut();
+        let handover = handover.as_mut().filter(|handover| handover.span == span)?;
+        handover.was_read = true;
+        Some(handover.annotation.clone())
     };
-    ENDING.try_with(read).ok().flatten()
+    HANDOVER.try_with(read).ok().flatten()
 }

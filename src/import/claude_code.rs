@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::{
     Findings, Log, Tool,
-    lines::{self, Fault},
+    lines::{self, BadLine},
 };
 use crate::{
     model::{
@@ -20,7 +20,7 @@ use crate::{
         Count::{CacheRead, CacheWrite, Input},
         Name, State, Usd,
     },
-    wire::{Reading, read_anthropic_usage},
+    wire::{Scan, read_anthropic_usage},
 };
 
 /// The model of a message that Claude Code made up itself.
@@ -28,7 +28,7 @@ const NO_MODEL: &str = "<synthetic>";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Line<'a> {
+struct LogLine<'a> {
     #[serde(default)]
     r#type: Name,
     timestamp: Option<Name>,
@@ -44,13 +44,13 @@ struct Line<'a> {
     #[serde(rename = "totalCostUSD")]
     total_cost: Option<f64>,
     #[serde(borrow)]
-    message: Option<Message<'a>>,
+    message: Option<Reply<'a>>,
     #[serde(borrow)]
     data: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
-struct Message<'a> {
+struct Reply<'a> {
     id: Option<Name>,
     model: Option<Name>,
     stop_reason: Option<IgnoredAny>,
@@ -61,13 +61,13 @@ struct Message<'a> {
 /// The `data` of a `progress` line that repeats a line of a sub-agent.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Progress<'a> {
+struct ProgressData<'a> {
     agent_id: Option<Name>,
     #[serde(borrow)]
     message: &'a RawValue,
 }
 
-struct Transcript<'a> {
+struct Session<'a> {
     log: &'a Log,
     /// The session's id, or `agent-` and a sub-agent's.
     stem: Name,
@@ -78,7 +78,7 @@ struct Transcript<'a> {
 
 pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
     let mut transcript =
-        Transcript { log, stem: log.stem().into(), kinds: HashMap::new(), has_stray_usage: false };
+        Session { log, stem: log.stem().into(), kinds: HashMap::new(), has_stray_usage: false };
     let outcome =
         lines::each(log, found, &[r#""assistant""#], |text, found| transcript.line(text, found));
     drop_placeholders(found);
@@ -88,9 +88,9 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
     outcome
 }
 
-impl Transcript<'_> {
-    fn line(&mut self, text: &str, found: &mut Findings) -> Result<(), Fault> {
-        let Some(line) = lines::typed::<Line>(text, &["assistant"])? else { return Ok(()) };
+impl Session<'_> {
+    fn line(&mut self, text: &str, found: &mut Findings) -> Result<(), BadLine> {
+        let Some(line) = lines::typed::<LogLine>(text, &["assistant"])? else { return Ok(()) };
         match line.r#type.as_str() {
             "assistant" => self.response(line, text, found),
             "progress" => self.progress(line, found),
@@ -100,7 +100,7 @@ impl Transcript<'_> {
                 found.own_totals.extend(total.map(|total| (session, total)));
                 Ok(())
             }
-            "session_meta" => Err(Fault::OtherTool(Tool::Codex.as_str())),
+            "session_meta" => Err(BadLine::OtherTool(Tool::Codex.as_str())),
             _ => {
                 self.has_stray_usage |= line.message.is_some_and(|message| message.usage.is_some());
                 Ok(())
@@ -108,14 +108,14 @@ impl Transcript<'_> {
         }
     }
 
-    fn progress(&mut self, outer: Line<'_>, found: &mut Findings) -> Result<(), Fault> {
-        let data = outer.data.and_then(|data| lines::object::<Progress>(data.get()).ok());
+    fn progress(&mut self, outer: LogLine<'_>, found: &mut Findings) -> Result<(), BadLine> {
+        let data = outer.data.and_then(|data| lines::object::<ProgressData>(data.get()).ok());
         let Some(data) = data.filter(|data| data.message.get().starts_with('{')) else {
             return Ok(());
         };
-        let inner = lines::typed::<Line>(data.message.get(), &["assistant"])?;
+        let inner = lines::typed::<LogLine>(data.message.get(), &["assistant"])?;
         let Some(inner) = inner.filter(|inner| inner.r#type == "assistant") else { return Ok(()) };
-        let line = Line {
+        let line = LogLine {
             timestamp: inner.timestamp.or(outer.timestamp),
             session_id: outer.session_id,
             agent_id: data.agent_id,
@@ -125,11 +125,16 @@ impl Transcript<'_> {
         self.response(line, data.message.get(), found)
     }
 
-    fn response(&mut self, line: Line<'_>, text: &str, found: &mut Findings) -> Result<(), Fault> {
-        let message = line.message.as_ref().ok_or(Fault::Unfamiliar)?;
+    fn response(
+        &mut self,
+        line: LogLine<'_>,
+        text: &str,
+        found: &mut Findings,
+    ) -> Result<(), BadLine> {
+        let message = line.message.as_ref().ok_or(BadLine::Unfamiliar)?;
         let usage = message.usage.map(|usage| read_anthropic_usage(usage.get().as_bytes()));
-        let reading: Reading = usage.unwrap_or_default();
-        let has_counts = !reading.usage.is_blank();
+        let scan: Scan = usage.unwrap_or_default();
+        let has_counts = !scan.usage.is_blank();
         if message.model.as_deref() == Some(NO_MODEL)
             || (line.is_api_error_message == Some(true) && !has_counts)
         {
@@ -142,7 +147,7 @@ impl Transcript<'_> {
             (Some(id), Some(_)) => found.id(id),
             // A gateway, which may give one id to many responses.
             (Some(id), None) => {
-                let counts = reading.usage.counts().map(|count| count.unwrap_or(0));
+                let counts = scan.usage.counts().map(|count| count.unwrap_or(0));
                 found.id((id, &message.model, counts[Input], counts[CacheRead], counts[CacheWrite]))
             }
             (None, _) => found.id(request_id.or(line.uuid.as_deref()).unwrap_or(text)),
@@ -154,32 +159,31 @@ impl Transcript<'_> {
         record.conversation_id = line.session_id.or_else(|| Some(self.stem.clone()));
         record.provider = Some(Name::from_static("anthropic"));
         record.response_model = message.model.as_deref().and_then(Name::non_empty);
-        (record.response_id, record.service_tier) = (response_id, reading.service_tier);
-        record.speed = reading.speed;
+        record.response_id = response_id;
+        record.fill_from(&scan.facts);
         if has_counts {
             // Until the response has stopped, the output is what its first event said.
-            let is_final = message.stop_reason.is_some() && reading.usage.output_tokens.is_some();
-            record
-                .set_usage(if is_final { State::Measured } else { State::Partial }, reading.usage);
-        } else if reading.unreadable.is_some() {
-            (record.state, record.unreadable) = (State::Unreadable, reading.unreadable);
+            let is_final = message.stop_reason.is_some() && scan.usage.output_tokens.is_some();
+            record.set_usage(if is_final { State::Measured } else { State::Partial }, scan.usage);
+        } else if scan.unreadable.is_some() {
+            (record.state, record.unreadable) = (State::Unreadable, scan.unreadable);
         }
         let own_cost = line.cost.and_then(Usd::for_one_call).filter(|cost| *cost > Usd::ZERO);
-        if let Some(cost) = reading.stated_cost.or(own_cost) {
+        if let Some(cost) = scan.stated_cost.or(own_cost) {
             record.set_cost(cost, CostSource::Provider);
         }
 
-        let parts = reading.other_models.into_iter().zip(1..).map(|((model, usage), part)| {
+        let parts = scan.other_models.into_iter().zip(1..).map(|((model, usage), part)| {
             record.other_model(found.id((&record.id, part)), part, model, usage)
         });
         let parts: Vec<_> = parts.collect();
         found.add(record);
         parts.into_iter().for_each(|part| found.add(part));
-        reading.unreadable.map_or(Ok(()), |_| Err(Fault::BadCount))
+        scan.unreadable.map_or(Ok(()), |_| Err(BadLine::BadCount))
     }
 
     /// The kind of sub-agent that wrote the line, unless the main agent did.
-    fn sub_agent(&mut self, line: &Line<'_>) -> Option<Name> {
+    fn sub_agent(&mut self, line: &LogLine<'_>) -> Option<Name> {
         let own_id = self.stem.strip_prefix("agent-");
         if !line.is_sidechain.unwrap_or(own_id.is_some()) {
             return None;

@@ -1,6 +1,6 @@
 use std::{error, fmt, io, path::PathBuf};
 
-use crate::ledger::LedgerError;
+use crate::store::LedgerError;
 
 /// An import could not be done. The message names the path and the cause.
 #[derive(Debug)]

@@ -12,6 +12,7 @@ use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 use walkdir::{DirEntry, WalkDir};
 
 use super::{Imported, Tool};
+use crate::store::lines::refuse_utf16;
 
 pub(super) struct Log {
     pub(super) path: PathBuf,
@@ -85,19 +86,16 @@ impl Log {
 
     /// The text, from behind any byte order mark.
     pub(super) fn open(&self) -> io::Result<impl BufRead> {
-        let file = Counted { log: self, file: File::open(&self.path)?.take(self.length) };
+        let file = CountingReader { log: self, file: File::open(&self.path)?.take(self.length) };
         let source: Box<dyn Read> = if is_compressed(&self.path) {
-            Box::new(Frames::new(BufReader::new(file))?)
+            Box::new(ZstdFrames::new(BufReader::new(file))?)
         } else {
             Box::new(file)
         };
         let mut text = BufReader::with_capacity(128 << 10, source);
-        match text.fill_buf()? {
-            [0xef, 0xbb, 0xbf, ..] => text.consume(3),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                return Err(io::Error::other("it is encoded as UTF-16; save it as UTF-8"));
-            }
-            _ => {}
+        refuse_utf16(text.fill_buf()?)?;
+        if text.buffer().starts_with("\u{feff}".as_bytes()) {
+            text.consume(3);
         }
         Ok(text)
     }
@@ -107,12 +105,12 @@ fn is_compressed(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "zst")
 }
 
-struct Counted<'a> {
+struct CountingReader<'a> {
     log: &'a Log,
     file: Take<File>,
 }
 
-impl Read for Counted<'_> {
+impl Read for CountingReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
         self.log.bytes_read.fetch_max(self.log.length - self.file.limit(), Ordering::Relaxed);
@@ -121,9 +119,9 @@ impl Read for Counted<'_> {
 }
 
 /// Every frame of a Zstandard file. The decoder alone stops after the first.
-struct Frames<R: Read>(Option<StreamingDecoder<R, FrameDecoder>>);
+struct ZstdFrames<R: Read>(Option<StreamingDecoder<R, FrameDecoder>>);
 
-impl<R: BufRead> Frames<R> {
+impl<R: BufRead> ZstdFrames<R> {
     fn new(mut source: R) -> io::Result<Self> {
         if source.fill_buf()?.is_empty() {
             return Ok(Self(None));
@@ -132,7 +130,7 @@ impl<R: BufRead> Frames<R> {
     }
 }
 
-impl<R: BufRead> Read for Frames<R> {
+impl<R: BufRead> Read for ZstdFrames<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(frame) = &mut self.0 {
             let count = frame.read(buffer).map_err(not_zstandard)?;

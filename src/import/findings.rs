@@ -7,7 +7,10 @@ use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Imported, Tool};
-use crate::model::{Counts, Name, Record, Source, State, Usage, Usd};
+use crate::{
+    account::merge,
+    model::{Name, Record, Source, Usd},
+};
 
 pub(super) struct Findings {
     tool: Tool,
@@ -106,31 +109,4 @@ impl Findings {
 /// Ledgers hold these, so the way that they are made can never change.
 pub(super) fn digest(identity: impl Serialize) -> u128 {
     xxh3_128(&serde_json::to_vec(&identity).unwrap_or_default())
-}
-
-/// Takes the larger of each count, so that the order of copies cannot matter.
-pub(super) fn raise(record: &mut Record, state: State, other: &Usage) {
-    let (ours, theirs) = (record.counts(), other.counts());
-    let mut usage = Usage::from_counts(Counts::from_fn(|count| ours[count].max(theirs[count])));
-    usage.details = std::mem::take(&mut record.details);
-    for (detail, count) in other.details.iter() {
-        usage.details.set(detail, count.max(usage.details.get(detail).unwrap_or(0)));
-    }
-    if usage.has_tokens() {
-        record.set_usage(record.state.max(state), usage);
-    }
-}
-
-fn merge(call: &mut Record, copy: Record) {
-    raise(call, copy.state, &copy.usage());
-    if copy.cost_usd > call.cost_usd {
-        (call.cost_usd, call.cost_source) = (copy.cost_usd, copy.cost_source);
-    }
-    call.response_model = call.response_model.take().or(copy.response_model);
-    call.service_tier = call.service_tier.take().or(copy.service_tier);
-    call.speed = call.speed.take().or(copy.speed);
-    if (copy.side, copy.time) < (call.side, call.time) {
-        (call.side, call.time) = (copy.side, copy.time);
-        (call.usage_id, call.conversation_id) = (copy.usage_id, copy.conversation_id);
-    }
 }

@@ -9,8 +9,8 @@ use serde::{Serialize, Serializer};
 
 use super::Tool;
 use crate::{
+    account::{Coverage, Totals},
     model::Usd,
-    totals::{Coverage, Totals},
 };
 
 /// What an import found, and what it did to the ledger.

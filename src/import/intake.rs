@@ -3,20 +3,21 @@
 use std::{
     collections::{HashMap, HashSet},
     io,
-    ops::Add,
+    ops::{Add, ControlFlow},
     path::Path,
 };
 
-use super::{
-    Findings, ImportError, Imported, OwnTotal,
-    findings::{LoggedCall, raise},
-};
+use jiff::Timestamp;
+
+use super::{Findings, ImportError, Imported, OwnTotal, findings::LoggedCall};
 use crate::{
-    identity::{Entry, Index, Key, Label, LabelMap, Position},
-    ledger::{self, Follower, LedgerError, Line, Writer},
-    model::{Note, NoteKind, Record, Usage, Usd},
+    account::{
+        Arrival, Books, Breakdown, Counted, Coverage, Entry, Filter, Label, LabelMap, Line,
+        Position, Sums, is_unique_response_id,
+    },
+    model::{Note, NoteKind, Record, Usd},
     price::Prices,
-    totals::{Coverage, Tally},
+    store::{self, LedgerError, Writer, read_ledger},
 };
 
 /// Lines are appended, whole and in one write, once there are this many bytes of them.
@@ -26,24 +27,17 @@ pub(super) struct Intake {
     writer: Writer,
     unwritten: Vec<u8>,
     /// Holds what the ledger holds, the unwritten lines included.
-    index: Index,
-    notes: HashSet<Key>,
+    books: Books,
+    /// Sightings from this position on were added by this import.
+    first_new: Position,
     prices: Prices,
     /// The models that were found to be unpriced.
     unpriced: HashSet<Label>,
-    /// The calls that are in the logs.
-    calls: HashMap<Position, News>,
+    /// A sighting of each call that is in the logs, with whether they told the ledger anything.
+    calls: HashMap<Position, bool>,
     copies: u64,
     own_totals: LabelMap<Usd>,
     result: Imported,
-}
-
-/// What the logs told the ledger about a call, from least to most.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum News {
-    None,
-    More,
-    NewCall,
 }
 
 impl Intake {
@@ -55,19 +49,25 @@ impl Intake {
         mut visit: impl FnMut(&Record),
     ) -> Result<Self, LedgerError> {
         let writer = Writer::open(path)?;
-        let (mut index, mut notes, mut damaged) = (Index::unbounded(), HashSet::new(), 0_u64);
-        Follower::new(writer.path().to_owned()).read_new(|_, line, _| match line {
-            Line::Record(record) => {
-                visit(&record);
-                index.admit(&record, Entry::of(&record));
-            }
-            Line::Note(note) => _ = notes.insert(Key::of_id(&note.id)),
-            Line::NoSpend => {}
-            Line::Damaged(_) => damaged += 1,
-        })?;
+        let (mut books, mut has_good_line, mut damaged) =
+            (Books::new(Breakdown::new(&[], Filter::default())), false, 0_u64);
+        let _ = read_ledger(
+            path,
+            |_| {},
+            |_, line| {
+                books.enter(&line, Arrival::Read);
+                has_good_line |= !matches!(line, Line::Damaged(_));
+                match line {
+                    Line::Record(record) => visit(&record),
+                    Line::Note(_) => {}
+                    Line::Damaged(_) => damaged += 1,
+                }
+                ControlFlow::Continue(())
+            },
+        )?;
         if damaged > 0 {
             // With the arguments the wrong way round, this is somebody's log.
-            if index.calls().next().is_none() && notes.is_empty() {
+            if !has_good_line {
                 return Err(LedgerError::new(
                     path,
                     io::Error::other("none of its lines is a record"),
@@ -78,8 +78,8 @@ impl Intake {
         Ok(Self {
             writer,
             unwritten: Vec::new(),
-            index,
-            notes,
+            first_new: books.next_position(),
+            books,
             prices,
             unpriced: HashSet::new(),
             calls: HashMap::new(),
@@ -106,16 +106,14 @@ impl Intake {
         self.copies += found.copies;
         self.own_totals.extend(found.own_totals.iter().map(|(id, cost)| (Label::of(id), *cost)));
 
-        for id in found.lost_calls.into_iter().filter(|id| self.notes.insert(Key::of_id(id))) {
-            ledger::encode(
-                &Note::new(id, jiff::Timestamp::now(), NoteKind::Lost, 1),
-                &mut self.unwritten,
-            );
+        for id in found.lost_calls {
+            if !self.books.has_note(&id) {
+                self.append(&Line::Note(Note::new(id, Timestamp::now(), NoteKind::Lost, 1)));
+            }
         }
-        for sighting in found.calls {
-            if let Some((position, news)) = self.admit(sighting) {
-                let held = self.calls.entry(position).or_insert(news);
-                *held = news.max(*held);
+        for logged in found.calls {
+            if let Some((call, has_news)) = self.admit(logged) {
+                *self.calls.entry(call.first).or_default() |= has_news;
             }
             if self.unwritten.len() >= BATCH_BYTES {
                 self.write()?;
@@ -126,13 +124,18 @@ impl Intake {
 
     pub(super) fn finish(mut self) -> Result<Imported, ImportError> {
         self.write()?;
-        let Self { index, calls, own_totals, copies, mut result, .. } = self;
-        let (mut tally, mut counted_usd) = (Tally::default(), None);
-        for (position, news) in calls {
-            let Some(call) = index.at(position) else { continue };
-            tally.add(call);
-            result.added += u64::from(news == News::NewCall);
-            result.updated += u64::from(news == News::More);
+        let Self { books, first_new, calls: sightings, own_totals, copies, mut result, .. } = self;
+        // Two of them may since have turned out to be of one call.
+        let mut calls = HashMap::<Position, bool>::new();
+        for (position, has_news) in sightings {
+            *calls.entry(books.call_at(position).first).or_default() |= has_news;
+        }
+        let (mut sums, mut counted_usd) = (Sums::default(), None);
+        for (first, has_news) in calls {
+            let call = books.call_at(first).entry;
+            sums.apply(1, &call);
+            result.added += u64::from(first >= first_new);
+            result.updated += u64::from(first < first_new && has_news);
             if call.origin.conversation.is_some_and(|id| own_totals.contains_key(&id)) {
                 let cost = call.cost().map(|(cost, _)| cost);
                 counted_usd = cost.into_iter().chain(counted_usd).reduce(Usd::add);
@@ -144,7 +147,7 @@ impl Intake {
             counted_usd,
         });
 
-        result.total = tally.totals();
+        result.total = sums.totals();
         result.calls = result.total.calls;
         result.duplicates = copies.saturating_sub(result.calls);
         result.total.duplicates = result.duplicates;
@@ -155,40 +158,49 @@ impl Intake {
         Ok(result)
     }
 
-    /// Finds the call, and writes the sighting if there is news in it.
-    fn admit(&mut self, sighting: LoggedCall) -> Option<(Position, News)> {
-        let (mut record, joins_two_names) = self.choose_id(sighting);
-        let matches = self.index.matches(&record);
-        let position = matches.by_id.or(matches.by_response);
-        let known = position.and_then(|position| self.index.at(position)).copied();
-        if let Some(known) = known.filter(Entry::is_only_imported) {
-            raise(&mut record, known.measure.state, &Usage::from_counts(known.counts()));
+    /// Finds the call, and writes the record if there is news in it. Says whether there was.
+    fn admit(&mut self, logged: LoggedCall) -> Option<(Counted, bool)> {
+        let (mut record, joins_two_names) = self.choose_id(logged);
+        let (by_id, by_response) =
+            (self.books.call_with_id(&record.id), self.books.call_with_response(&record));
+        let known = by_id.or(by_response);
+        if let Some(known) = known.filter(|call| call.entry.is_only_imported()) {
+            known.entry.bring_up_to_date(&mut record);
         }
-        self.price(&mut record, known);
+        self.price(&mut record, known.map(|call| call.entry));
 
-        let entry = Entry::of(&record);
-        let news = match known {
-            None => News::NewCall,
-            Some(known) if entry.improves_on(&known) => News::More,
-            Some(_) if joins_two_names && matches.by_id != matches.by_response => News::More,
-            Some(_) => return Some((position?, News::None)),
-        };
-        ledger::encode(&record, &mut self.unwritten);
-        self.index.admit(&record, entry);
-        Some((self.index.get(&record.id)?.0, news))
+        let ties_calls = joins_two_names && by_id != by_response;
+        if let Some(known) =
+            known.filter(|call| !ties_calls && !Entry::of(&record).improves_on(&call.entry))
+        {
+            return Some((known, false));
+        }
+        let id = record.id.clone();
+        self.append(&Line::Record(record));
+        Some((self.books.call_with_id(&id)?, true))
     }
 
     /// Settles the id of a call that has two, and says whether the record ties them together.
-    fn choose_id(&self, sighting: LoggedCall) -> (Record, bool) {
-        let LoggedCall { mut record, id_by_response } = sighting;
+    fn choose_id(&self, logged: LoggedCall) -> (Record, bool) {
+        let LoggedCall { mut record, id_by_response } = logged;
         let Some(id_by_response) = id_by_response else { return (record, false) };
-        let (matches, can_tie) = (self.index.matches(&record), Key::of_response(&record).is_some());
-        let is_anothers = matches.id_has_response && matches.by_id != matches.by_response;
-        if is_anothers || (!can_tie && self.index.get(&id_by_response).is_some()) {
+        let can_tie = record.response_id.as_deref().is_some_and(is_unique_response_id);
+        let is_anothers = self.books.has_response(&record.id)
+            && self.books.call_with_id(&record.id) != self.books.call_with_response(&record);
+        if is_anothers || (!can_tie && self.books.call_with_id(&id_by_response).is_some()) {
             record.id = id_by_response;
             return (record, false);
         }
         (record, can_tie)
+    }
+
+    fn append(&mut self, line: &Line) {
+        match line {
+            Line::Record(record) => store::encode(record, &mut self.unwritten),
+            Line::Note(note) => store::encode(note, &mut self.unwritten),
+            Line::Damaged(_) => {}
+        }
+        self.books.enter(line, Arrival::Read);
     }
 
     fn price(&mut self, record: &mut Record, known: Option<Entry>) {

@@ -14,7 +14,7 @@ use super::{
     lines::{self, MAX_BYTES, Whole},
 };
 use crate::{
-    identity::is_unique_response_id,
+    account::is_unique_response_id,
     model::{CostSource, Name, Usage, Usd},
     provider::canonical_provider,
 };
@@ -33,19 +33,19 @@ struct Agent {
 
 #[derive(Deserialize)]
 struct Stats {
-    usage_to_metrics: BTreeMap<Name, Metrics>,
+    usage_to_metrics: BTreeMap<Name, LlmMetrics>,
 }
 
 #[derive(Deserialize)]
-struct Metrics {
+struct LlmMetrics {
     accumulated_cost: Option<f64>,
-    accumulated_token_usage: Option<Tokens>,
-    token_usages: Option<Vec<Tokens>>,
+    accumulated_token_usage: Option<TokenUsage>,
+    token_usages: Option<Vec<TokenUsage>>,
     costs: Option<Vec<Cost>>,
 }
 
 #[derive(Deserialize)]
-struct Tokens {
+struct TokenUsage {
     model: Option<Name>,
     response_id: Option<Name>,
     prompt_tokens: Option<Whole>,
@@ -95,7 +95,7 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
         ));
     }
 
-    if all.values().any(Metrics::is_snapshot) {
+    if all.values().any(LlmMetrics::is_snapshot) {
         return Err(io::Error::other(
             "it is a snapshot, which has totals but no per-call history (`token_usages`), so its \
              calls could not be told from duplicates; use a state saved without `use_snapshot`",
@@ -132,7 +132,7 @@ fn parse(log: &Log) -> io::Result<Option<BaseState>> {
 }
 
 impl Conversation<'_> {
-    fn add(&self, usage_id: &Name, metrics: &Metrics, found: &mut Findings) {
+    fn add(&self, usage_id: &Name, metrics: &LlmMetrics, found: &mut Findings) {
         let (calls, costs) = (metrics.calls(), metrics.costs());
         let mut paired = pair(calls, costs);
         let last_time = costs.last().and_then(Cost::time).unwrap_or(self.log.modified);
@@ -173,7 +173,7 @@ impl Conversation<'_> {
                  had which. Plans and the catalog price those calls instead"
             ));
         }
-        let listed: u128 = calls.iter().map(Tokens::size).sum();
+        let listed: u128 = calls.iter().map(TokenUsage::size).sum();
         if !calls.is_empty() && metrics.accumulated_size() > listed {
             found.warnings.push(format!("{usage_id:?} has used more tokens than its listed calls"));
         }
@@ -182,7 +182,10 @@ impl Conversation<'_> {
 
 /// The costs of each model that has exactly one for each of its calls. A call that was free, or that
 /// could not be priced, has none, and then no position says which cost is whose.
-fn pair<'a>(calls: &[Tokens], costs: &'a [Cost]) -> HashMap<Option<Name>, vec::IntoIter<&'a Cost>> {
+fn pair<'a>(
+    calls: &[TokenUsage],
+    costs: &'a [Cost],
+) -> HashMap<Option<Name>, vec::IntoIter<&'a Cost>> {
     let mut by_model = HashMap::<Option<Name>, (usize, Vec<&Cost>)>::new();
     calls.iter().for_each(|call| by_model.entry(call.model.clone()).or_default().0 += 1);
     costs.iter().for_each(|cost| by_model.entry(cost.model.clone()).or_default().1.push(cost));
@@ -190,8 +193,8 @@ fn pair<'a>(calls: &[Tokens], costs: &'a [Cost]) -> HashMap<Option<Name>, vec::I
     even.map(|(model, (_, costs))| (model, costs.into_iter())).collect()
 }
 
-impl Metrics {
-    fn calls(&self) -> &[Tokens] {
+impl LlmMetrics {
+    fn calls(&self) -> &[TokenUsage] {
         self.token_usages.as_deref().unwrap_or_default()
     }
 
@@ -200,7 +203,7 @@ impl Metrics {
     }
 
     fn accumulated_size(&self) -> u128 {
-        self.accumulated_token_usage.as_ref().map_or(0, Tokens::size)
+        self.accumulated_token_usage.as_ref().map_or(0, TokenUsage::size)
     }
 
     fn is_snapshot(&self) -> bool {
@@ -209,7 +212,7 @@ impl Metrics {
     }
 }
 
-impl Tokens {
+impl TokenUsage {
     fn size(&self) -> u128 {
         let counts = self.prompt_tokens.into_iter().chain(self.completion_tokens);
         counts.map(|count| u128::from(u64::from(count))).sum()

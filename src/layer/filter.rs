@@ -18,9 +18,9 @@ pub(crate) fn is_metered(metadata: &Metadata<'_>) -> bool {
 }
 
 /// Enables the spans that have a `usage_id` or `gen_ai.*` field, at any level, and nothing else.
-pub(super) struct Metered;
+pub(crate) struct OnlyMetered;
 
-impl<S> Filter<S> for Metered {
+impl<S> Filter<S> for OnlyMetered {
     fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {
         is_metered(metadata)
     }

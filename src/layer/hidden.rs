@@ -48,7 +48,7 @@ impl HiddenScope {
         self.outside.as_ref() == Some(span)
     }
 
-    pub(super) fn into_node(self) -> Arc<Node> {
-        self.node
+    pub(super) fn node(&self) -> Arc<Node> {
+        Arc::clone(&self.node)
     }
 }

@@ -1,60 +1,115 @@
-//! What all the nodes of one layer share.
+//! The nodes of one layer, and what they share.
 
 use std::{
-    path::PathBuf,
     ptr,
-    sync::{
-        Arc, Mutex, OnceLock, Weak,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, OnceLock},
 };
 
-use slab::Slab;
 use tracing::{
-    Dispatch, Level,
+    Dispatch, Level, Subscriber,
     dispatcher::{self, WeakDispatch},
+    span,
+};
+use tracing_subscriber::{
+    Registry,
+    registry::{LookupSpan, SpanRef},
 };
 
-use super::{Ending, MeteringLayer, Names, Node};
-use crate::{content::Content, meter::Meter, plumbing::lock};
-
-const SHARDS: usize = 16;
+use super::{
+    Attribution, ExportedSpan, HiddenScope, MeteringLayer, Node, SpanSink, fields::Fields,
+    is_metered, node::Subject,
+};
+use crate::{account::nesting::Role, model::Ending, pipeline::Pipeline, plumbing::ShardedMap};
 
 pub(crate) struct Tree {
-    pub(crate) meter: Arc<Meter>,
-    pub(crate) content: Option<Content>,
-    /// Whether streams are asked for usage where that is known to be safe.
-    pub(crate) ask_for_usage: bool,
-    pub(crate) time_chunks: bool,
+    pub(crate) pipeline: Arc<Pipeline>,
+    pub(super) spans: Option<Box<dyn SpanSink>>,
     /// What a parent process handed down.
-    pub(crate) inherited: Names,
-    /// To be handed to child processes.
-    pub(crate) plans_path: Option<PathBuf>,
-    pub(crate) dispatch: OnceLock<WeakDispatch>,
-    /// The spans that have not ended, for shutdown to find.
-    pub(crate) open: OpenNodes,
-}
-
-#[derive(Default)]
-pub(crate) struct OpenNodes([Shard; SHARDS]);
-
-/// Each on a cache line of its own, and mostly used by one thread.
-#[derive(Default)]
-#[repr(align(128))]
-struct Shard(Mutex<Slab<Weak<Node>>>);
-
-#[derive(Clone, Copy)]
-pub(super) struct Ticket {
-    shard: usize,
-    key: usize,
+    pub(super) inherited: Attribution,
+    /// By span id, until the span closes. They are not in the spans' extensions, which other layers
+    /// keep locked while they format the application's values, and those may open spans.
+    pub(super) nodes: ShardedMap<Arc<Node>>,
+    dispatch: OnceLock<WeakDispatch>,
 }
 
 impl Tree {
+    pub(crate) fn new(
+        pipeline: Arc<Pipeline>,
+        spans: Option<Box<dyn SpanSink>>,
+        inherited: Attribution,
+    ) -> Self {
+        Self { pipeline, spans, inherited, nodes: ShardedMap::default(), dispatch: OnceLock::new() }
+    }
+
+    pub(super) fn open_span(&self, parent: Option<Arc<Node>>, id: &span::Id, fields: Box<Fields>) {
+        self.open(parent, Some(id.clone()), Subject::Span(fields));
+    }
+
+    /// Opens the node of a call whose span is `span`, unless a global filter has disabled that.
+    pub(crate) fn open_call(
+        &self,
+        parent: Option<Arc<Node>>,
+        span: Option<span::Id>,
+        operation: &str,
+    ) -> Arc<Node> {
+        self.open(parent, span, Subject::Call(Role::of_operation(operation)))
+    }
+
+    fn open(
+        &self,
+        parent: Option<Arc<Node>>,
+        span: Option<span::Id>,
+        subject: Subject,
+    ) -> Arc<Node> {
+        let key = span.as_ref().map(span::Id::into_u64);
+        let node = Node::open(self.pipeline.ids.next(), parent, span, subject);
+        key.into_iter().for_each(|key| self.nodes.insert(key, Arc::clone(&node)));
+        node
+    }
+
+    /// The node of the current span, or of the nearest above it that has one.
+    pub(crate) fn current(&self, dispatch: &Dispatch) -> Option<Arc<Node>> {
+        let registry = dispatch.downcast_ref::<Registry>();
+        self.nearest(registry.and_then(|registry| registry.span(registry.current_span().id()?)))
+    }
+
+    pub(super) fn nearest<'a, R: LookupSpan<'a>>(
+        &self,
+        span: Option<SpanRef<'a, R>>,
+    ) -> Option<Arc<Node>> {
+        let hidden = HiddenScope::current();
+        let is_inside =
+            |span: &SpanRef<'a, R>| !hidden.as_ref().is_some_and(|call| call.ends_at(&span.id()));
+        let spans = span.iter().flat_map(SpanRef::scope).take_while(is_inside);
+        let mut metered = spans.filter(|span| is_metered(span.metadata()));
+        let node = metered.find_map(|span| self.nodes.get(span.id().into_u64()));
+        node.or_else(|| Some(hidden.as_ref()?.node()))
+    }
+
+    /// What a child process is to inherit if it is started beneath `node`.
+    pub(crate) fn hand_down(&self, node: Option<&Node>) -> Attribution {
+        node.map_or_else(|| self.inherited.clone(), |node| node.start_child_process(self))
+    }
+
+    pub(super) fn exported(&self, span: &span::Id) -> Option<Box<dyn ExportedSpan + '_>> {
+        let (spans, dispatch) = (self.spans.as_ref()?, self.dispatch()?);
+        self.pipeline.monitor.run_span_processor(|| spans.find(span, &dispatch))?
+    }
+
+    /// Records every span that is still open as cancelled.
+    pub(crate) fn cancel_open_spans(&self) {
+        self.nodes.values().iter().for_each(|node| node.end_span(self, Ending::Cancelled));
+    }
+
+    pub(super) fn set_dispatch(&self, dispatch: &Dispatch) {
+        self.dispatch.get_or_init(|| dispatch.downgrade());
+    }
+
     /// The subscriber that holds the layer.
-    pub(crate) fn dispatch(&self) -> Option<Dispatch> {
+    fn dispatch(&self) -> Option<Dispatch> {
         // A subscriber in a `Box` or an `Arc` does not tell its layers.
         if self.dispatch.get().is_none() && self.is_in_default_subscriber() {
-            self.dispatch.get_or_init(|| dispatcher::get_default(Dispatch::downgrade));
+            dispatcher::get_default(|dispatch| self.set_dispatch(dispatch));
         }
         self.dispatch.get()?.upgrade()
     }
@@ -62,26 +117,6 @@ impl Tree {
     pub(crate) fn is_in_default_subscriber(&self) -> bool {
         let is_ours = |MeteringLayer(tree): &MeteringLayer| ptr::eq(&**tree, self);
         dispatcher::get_default(|dispatch| dispatch.downcast_ref().is_some_and(is_ours))
-    }
-
-    pub(super) fn register(&self, node: Weak<Node>) -> Ticket {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static SHARD: usize = THREADS.fetch_add(1, Ordering::Relaxed) % SHARDS);
-
-        let shard = SHARD.try_with(|shard| *shard).unwrap_or(0);
-        Ticket { shard, key: lock(&self.open.0[shard].0).insert(node) }
-    }
-
-    pub(super) fn forget(&self, ticket: Ticket) {
-        lock(&self.open.0[ticket.shard].0).try_remove(ticket.key);
-    }
-
-    /// Records every call that is still open as cancelled.
-    pub(crate) fn end_open_spans(&self) {
-        for Shard(shard) in &self.open.0 {
-            let open: Vec<_> = lock(shard).iter().filter_map(|(_, node)| node.upgrade()).collect();
-            open.iter().for_each(|node| node.end(Ending::Cancelled, |_| {}));
-        }
     }
 
     /// Finds out whether a global filter has been hiding spans, in case no call of ours noticed.
@@ -95,7 +130,7 @@ impl Tree {
     }
 
     pub(crate) fn warn_of_global_filter(&self) {
-        self.meter.vitals.warn_once("global filter", || {
+        self.pipeline.monitor.warn_once("global filter", || {
             "a global filter hides INFO spans. Calls made through an adapter are still counted, but \
              hidden spans are not exported, their `usage_id` is not seen, and calls that only a \
              client's own span reports are missed. Put the filter on your log layer instead: \

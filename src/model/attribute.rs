@@ -26,9 +26,7 @@ pub(crate) const OUTCOME: &str = "tracing_llm.outcome";
 pub(crate) const SPEED: &str = "tracing_llm.speed";
 pub(crate) const UNREADABLE: &str = "tracing_llm.unreadable";
 pub(crate) const INCONSISTENT: &str = "tracing_llm.inconsistent";
-pub(crate) const DUPLICATE: &str = "tracing_llm.duplicate";
 
-pub(crate) const OWN_PREFIX: &str = "tracing_llm.";
 pub(crate) const USAGE_PREFIX: &str = "gen_ai.usage.";
 
 /// The two names of a count on a span.
@@ -36,6 +34,7 @@ pub(crate) const USAGE_PREFIX: &str = "gen_ai.usage.";
 pub(crate) struct UsageName {
     pub(crate) on_call: &'static str,
     /// On a wrapper or an agent span, whose usage repeats that of the calls beneath it.
+    #[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
     pub(crate) aggregated: &'static str,
 }
 
@@ -72,28 +71,6 @@ pub(crate) const DETAILS: [(Detail, UsageName); 9] = [
     (Detail::OutputImage, usage!("image.output_tokens")),
     (Detail::OutputAudio, usage!("audio.output_tokens")),
 ];
-
-/// The names that nearly every call has. They hold no content and need no repair.
-pub(crate) fn is_plain(key: &str) -> bool {
-    matches!(
-        key,
-        OPERATION
-            | PROVIDER
-            | REQUEST_MODEL
-            | RESPONSE_MODEL
-            | RESPONSE_ID
-            | SERVER_ADDRESS
-            | USAGE_ID
-            | "target"
-    )
-}
-
-/// What stands before a key's first dot, and what after. On keys this short, a plain loop is several
-/// times quicker than `split_once`.
-pub(crate) fn split_namespace(key: &str) -> (&str, &str) {
-    let dot = key.bytes().position(|byte| byte == b'.');
-    dot.map_or((key, ""), |dot| (&key[..dot], &key[dot + 1..]))
-}
 
 /// The current name for an older or a non-standard one.
 pub(crate) fn renamed(name: &str) -> Option<&'static str> {

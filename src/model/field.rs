@@ -7,12 +7,14 @@ pub(crate) struct Field {
     /// Its name in a ledger and in CSV.
     name: &'static str,
     /// Its name on a span, and how to get its value.
-    pub(crate) attribute: Option<(&'static str, fn(&Record) -> Option<Value>)>,
+    pub(crate) attribute: Option<(&'static str, Getter)>,
     /// Sets it from the text of that attribute on another crate's span.
     pub(crate) read: Option<fn(&mut Record, Option<Name>)>,
     /// Copies it into the first record from the second: if the first lacks it, or in any case.
     copy: Option<fn(&mut Record, &Record, Overwrite)>,
 }
+
+type Getter = fn(&Record) -> Option<Value>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Overwrite {

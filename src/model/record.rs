@@ -192,6 +192,16 @@ impl Record {
         self.set_usage(state, usage);
     }
 
+    /// Takes another sighting's counts, with their state.
+    pub(crate) fn take_usage_of(&mut self, other: &Self) {
+        self.set_usage(other.state, other.usage());
+        self.unreadable = other.unreadable;
+    }
+
+    pub(crate) fn take_cost_of(&mut self, other: &Self) {
+        (self.cost_usd, self.cost_source) = (other.cost_usd, other.cost_source);
+    }
+
     pub(crate) fn set_cost(&mut self, cost: Usd, source: CostSource) {
         (self.cost_usd, self.cost_source) = (Some(cost), Some(source));
     }

@@ -1,6 +1,8 @@
 //! Locks and environment variables, for the folders that have side effects.
 
 pub(crate) mod env;
+mod shards;
 mod sync;
 
+pub(crate) use shards::ShardedMap;
 pub(crate) use sync::{contained, lock};

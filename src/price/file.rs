@@ -75,7 +75,7 @@ fn add_plan(prices: &mut Prices, table: &Spanned<DeValue<'_>>) -> Result<(), Loc
     })
 }
 
-fn set(plan: &mut Plan, entry: &Entry<'_>) -> Result<(), Located> {
+fn set(plan: &mut Plan, entry: &KeyValue<'_>) -> Result<(), Located> {
     fn rates(plan: &mut Plan) -> &mut Rates {
         plan.rates.get_or_insert(Rates::BLANK)
     }
@@ -114,17 +114,17 @@ fn set(plan: &mut Plan, entry: &Entry<'_>) -> Result<(), Located> {
 }
 
 /// One `key = value`, with the key in lower case.
-struct Entry<'a> {
+struct KeyValue<'a> {
     key: String,
     offset: usize,
     value: &'a DeValue<'a>,
 }
 
 /// A table's entries in the file's order, so that the first fault is the one reported.
-fn entries<'a>(table: &'a DeTable<'a>) -> Vec<Entry<'a>> {
+fn entries<'a>(table: &'a DeTable<'a>) -> Vec<KeyValue<'a>> {
     let mut entries: Vec<_> = table
         .iter()
-        .map(|(key, value)| Entry {
+        .map(|(key, value)| KeyValue {
             key: key.get_ref().to_ascii_lowercase(),
             offset: key.span().start,
             value: value.get_ref(),
@@ -134,7 +134,7 @@ fn entries<'a>(table: &'a DeTable<'a>) -> Vec<Entry<'a>> {
     entries
 }
 
-impl Entry<'_> {
+impl KeyValue<'_> {
     fn text(&self) -> Result<String, Located> {
         let text = self.value.as_str().map(str::trim).filter(|text| !text.is_empty());
         text.map(str::to_owned).ok_or_else(|| self.must_be("some text in quotes"))

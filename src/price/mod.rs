@@ -19,7 +19,7 @@ use catalog::Catalog;
 pub use error::PricesError;
 pub use plan::Plan;
 pub use rates::Rates;
-use rules::{Rules, Terms};
+use rules::{Plans, Terms};
 pub(crate) use unpriced::Unpriced;
 
 use crate::model::{CostSource, Name, Record, State, Usd};
@@ -41,7 +41,7 @@ use crate::provider::{canonical_provider, provider_of};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Prices {
-    rules: Rules,
+    rules: Plans,
     catalog: Catalog,
 }
 

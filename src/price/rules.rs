@@ -12,8 +12,8 @@ use crate::model::{Name, Record};
 use crate::provider::{self, canonical_provider};
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Rules {
-    terms: Vec<(Scope, Terms)>,
+pub(super) struct Plans {
+    terms: Vec<(Cover, Terms)>,
     providers: ByHost<Name>,
     include_usage: ByHost<bool>,
 }
@@ -25,7 +25,7 @@ pub(super) enum Terms {
     Rates(Box<ExactRates>),
 }
 
-impl Rules {
+impl Plans {
     pub(super) fn add(&mut self, plan: Plan, catalog: &Catalog) -> Result<(), Fault> {
         let terms = checked_terms(&plan)?;
         let provider = checked_provider(&plan, catalog)?;
@@ -53,7 +53,7 @@ impl Rules {
             let cause = "the plan sets no price: give it rates, a `discount` or `free = true`";
             return if has_settings && !is_narrowed { Ok(()) } else { Err(Fault::of_plan(cause)) };
         };
-        let scope = Scope::new(channel, &plan)?;
+        let scope = Cover::new(channel, &plan)?;
         if self.terms.iter().any(|(earlier, _)| *earlier == scope) {
             return Err(Fault::of_plan("an earlier plan already prices the same calls"));
         }
@@ -105,7 +105,7 @@ fn checked_provider(plan: &Plan, catalog: &Catalog) -> Result<Option<Name>, Faul
 
 /// The calls that a plan covers.
 #[derive(Clone, Debug, PartialEq)]
-struct Scope {
+struct Cover {
     channel: Channel,
     model: Pattern,
     speed: Option<String>,
@@ -126,7 +126,7 @@ enum ChannelFit {
     Host { with_port: bool },
 }
 
-impl Scope {
+impl Cover {
     fn new(channel: Channel, plan: &Plan) -> Result<Self, Fault> {
         let model = Pattern::parse(plan.model.as_deref().unwrap_or("*")).ok_or_else(|| {
             Fault::at("model", "`model` must be a name, with a `*` only at its end")

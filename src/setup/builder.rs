@@ -2,7 +2,7 @@ use std::{
     fmt,
     io::{self, IsTerminal},
     path::PathBuf,
-    sync::{Arc, Mutex},
+    sync::Arc,
     thread,
     time::Duration,
 };
@@ -12,13 +12,19 @@ use tracing_subscriber::{
     EnvFilter, Layer, layer::SubscriberExt, registry::LookupSpan, util::SubscriberInitExt,
 };
 
-use super::{Telemetry, child, env};
+use super::{
+    Telemetry,
+    child::{self, SharedFiles},
+    env,
+};
+#[cfg(feature = "otel")]
+use crate::export::{BridgedSpans, Export, ExportSettings};
 use crate::{
+    call::{CallSettings, Calls, CallsLayer},
     content::Content,
-    export::{self, Export},
-    layer::{MeteringLayer, Names, Tree},
-    meter::{Ledger, Meter, RecordHook, Vitals},
+    layer::{Attribution, MeteringLayer, Tree},
     model::{Error, Record},
+    pipeline::{Ids, Ledger, Monitor, Pipeline, RecordHook, Sink},
     price::Prices,
 };
 
@@ -51,11 +57,12 @@ pub struct Builder {
     ledger: Option<PathBuf>,
     prices: Option<Prices>,
     content: Option<Content>,
-    on_record: Option<RecordHook>,
+    on_record: Option<Box<dyn Sink>>,
     ask_for_usage: bool,
     time_chunks: bool,
     deadline: Duration,
-    pub(crate) export: export::Settings,
+    #[cfg(feature = "otel")]
+    pub(super) export: ExportSettings,
 }
 
 impl Default for Builder {
@@ -69,7 +76,8 @@ impl Default for Builder {
             ask_for_usage: true,
             time_chunks: false,
             deadline: Self::DEFAULT_SHUTDOWN_DEADLINE,
-            export: export::Settings::default(),
+            #[cfg(feature = "otel")]
+            export: ExportSettings::default(),
         }
     }
 }
@@ -102,7 +110,7 @@ impl Builder {
     ///
     /// It runs on the thread that finished the call, so it should not wait.
     pub fn on_record(self, hook: impl Fn(&Record) + Send + Sync + 'static) -> Self {
-        Self { on_record: Some(Box::new(hook)), ..self }
+        Self { on_record: Some(Box::new(RecordHook(hook))), ..self }
     }
 
     /// Whether adapters add `stream_options.include_usage` to a stream that lacks it, where its host
@@ -137,7 +145,7 @@ impl Builder {
         let subscriber = tracing_subscriber::registry().with(layer);
         let installed = subscriber.with(log.with_filter(filter.from_env_lossy())).try_init();
         // It is an error too if only the `log` crate had a logger, which does us no harm.
-        if installed.is_err() && !telemetry.tree.is_in_default_subscriber() {
+        if installed.is_err() && !telemetry.calls.tree.is_in_default_subscriber() {
             return Err(Error::new(
                 "a global tracing subscriber is installed already: add the layer from \
                  `tracing_llm::builder().build()` to it instead",
@@ -171,32 +179,51 @@ impl Builder {
 
         let instance =
             getrandom::u64().map_err(|error| Error::new("no randomness").because(error))?;
-        let vitals = Arc::<Vitals>::default();
-        let export = Export::start(self.export, self.reads_env, instance, &vitals)?;
-        let sink = export.sink(&vitals);
-        let meter =
-            Arc::new(Meter::new(instance, prices.clone(), ledger, sink, self.on_record, vitals));
-        meter
-            .follow_ledger()
+        let files = SharedFiles {
+            ledger: ledger.as_ref().map(|ledger| ledger.path.clone()),
+            plans: plans_path.and_then(|path| std::path::absolute(path).ok()),
+        };
+
+        let monitor = Arc::<Monitor>::default();
+        #[cfg(feature = "otel")]
+        let export = Export::start(self.export, self.reads_env, instance, &monitor)?;
+        #[cfg(feature = "otel")]
+        let (metrics, spans) = (
+            export.sink(&monitor),
+            Some(Box::new(BridgedSpans::new(content.clone(), Arc::clone(&monitor))) as _),
+        );
+        #[cfg(not(feature = "otel"))]
+        let (metrics, spans) = (None, None);
+
+        let sinks = self.on_record.into_iter().chain(metrics).collect();
+        let pipeline = Pipeline::start(Ids::new(instance), prices.clone(), ledger, sinks, monitor)
             .map_err(|error| Error::new("cannot start a thread").because(error))?;
         // Without this thread, the first call decodes the catalog.
         let _ = thread::Builder::new()
             .name("tracing-llm-prices".to_owned())
             .spawn(move || prices.warm_up());
 
-        let tree = Arc::new(Tree {
-            meter,
+        let inherited = if self.reads_env { child::inherited() } else { Attribution::default() };
+        let tree = Arc::new(Tree::new(pipeline, spans, inherited));
+        let settings = CallSettings {
             content,
             ask_for_usage: self.ask_for_usage,
             time_chunks: self.time_chunks,
-            inherited: if self.reads_env { child::inherited_names() } else { Names::default() },
-            plans_path: plans_path.and_then(|path| std::path::absolute(path).ok()),
-            dispatch: Default::default(),
-            open: Default::default(),
-        });
-        let layer = export.layer(MeteringLayer(Arc::clone(&tree)));
-        let export = Mutex::new(Some(export));
-        Ok((layer, Telemetry { tree, export, turn: Mutex::default(), deadline: self.deadline }))
+        };
+        let calls = Arc::new(Calls::new(Arc::clone(&tree), settings));
+        let layer = MeteringLayer(tree).and_then(CallsLayer(Arc::clone(&calls))).and_then(files);
+        #[cfg(feature = "otel")]
+        let layer = export.layer(layer);
+        #[cfg(not(feature = "otel"))]
+        let layer = crate::layer::filtered(layer, crate::layer::OnlyMetered);
+        let telemetry = Telemetry {
+            calls,
+            #[cfg(feature = "otel")]
+            export: export.into_shutdown(self.deadline),
+            deadline: self.deadline,
+            has_shut_down: false.into(),
+        };
+        Ok((layer, telemetry))
     }
 }
 

@@ -1,15 +1,23 @@
 //! What one process hands to another through the environment.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::PathBuf};
 
-use tracing::Dispatch;
+use tracing::{Dispatch, Subscriber};
+use tracing_subscriber::Layer;
 
 use super::env;
 use crate::{
-    export,
-    layer::{Names, Position},
+    layer::{Attribution, MeteringLayer},
     model::Name,
 };
+
+/// The files to hand down. It is a layer only so that [`child_env`] can find it in the subscriber.
+pub(super) struct SharedFiles {
+    pub(super) ledger: Option<PathBuf>,
+    pub(super) plans: Option<PathBuf>,
+}
+
+impl<S: Subscriber> Layer<S> for SharedFiles {}
 
 /// The variables that put a child process's calls beneath the current span.
 ///
@@ -22,14 +30,12 @@ use crate::{
 /// ```
 pub fn child_env() -> Vec<(&'static str, OsString)> {
     let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
-    let Some(Position { tree, node, .. }) = Position::current(&dispatch) else { return Vec::new() };
-    let names = node.map_or_else(
-        || tree.inherited.clone(),
-        |node| {
-            node.mark_child_process();
-            node.names()
-        },
-    );
+    let (Some(MeteringLayer(tree)), Some(SharedFiles { ledger, plans })) =
+        (dispatch.downcast_ref(), dispatch.downcast_ref())
+    else {
+        return Vec::new();
+    };
+    let names = tree.hand_down(tree.current(&dispatch).as_deref());
     // An empty value keeps the child from inheriting one that no longer applies.
     let text = |name: Option<Name>| name.unwrap_or_default().replace('\0', "").into();
     let mut variables = vec![
@@ -37,15 +43,17 @@ pub fn child_env() -> Vec<(&'static str, OsString)> {
         (env::AGENT_NAME, text(names.agent_name)),
         (env::CONVERSATION_ID, text(names.conversation_id)),
     ];
-    variables.extend(tree.meter.ledger.as_ref().map(|ledger| (env::LEDGER, (&ledger.path).into())));
-    variables.extend(tree.plans_path.as_ref().map(|path| (env::PRICES, path.into())));
-    variables.extend(export::child_env().into_iter().map(|(name, value)| (name, value.into())));
+    variables.extend(ledger.as_ref().map(|path| (env::LEDGER, path.into())));
+    variables.extend(plans.as_ref().map(|path| (env::PRICES, path.into())));
+    #[cfg(feature = "otel")]
+    variables
+        .extend(crate::export::child_env().into_iter().map(|(name, value)| (name, value.into())));
     variables
 }
 
-pub(super) fn inherited_names() -> Names {
+pub(super) fn inherited() -> Attribution {
     let name = |variable| Name::non_empty(&env::path(variable)?.to_string_lossy());
-    Names {
+    Attribution {
         usage_id: name(env::USAGE_ID),
         agent_name: name(env::AGENT_NAME),
         conversation_id: name(env::CONVERSATION_ID),

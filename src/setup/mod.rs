@@ -3,6 +3,8 @@
 mod builder;
 mod child;
 mod env;
+#[cfg(feature = "otel")]
+mod export;
 mod reader;
 mod telemetry;
 

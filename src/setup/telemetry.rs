@@ -1,33 +1,34 @@
 use std::{
-    cell::Cell,
     fmt,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use super::Reader;
-use crate::{export::Export, layer::Tree, meter::Health, plumbing::lock};
+use crate::{call::Calls, pipeline::Health};
 
 /// The application's handle on the layer. Dropping it [shuts down](Self::shutdown).
 #[must_use = "dropping this stops export at once; keep it until the program ends"]
 pub struct Telemetry {
-    pub(super) tree: Arc<Tree>,
-    /// `None` after shutdown.
-    pub(super) export: Mutex<Option<Export>>,
-    /// Held throughout shutdown, so that a second caller does not exit before the first has delivered.
-    pub(super) turn: Mutex<()>,
+    pub(super) calls: Arc<Calls>,
+    #[cfg(feature = "otel")]
+    pub(super) export: crate::export::Shutdown,
     pub(super) deadline: Duration,
+    pub(super) has_shut_down: AtomicBool,
 }
 
 impl Telemetry {
     /// The totals and budgets.
     pub fn reader(&self) -> Reader {
-        Reader(Arc::clone(&self.tree.meter))
+        Reader(Arc::clone(&self.calls.tree.pipeline))
     }
 
     /// What has been delivered, lost and warned of so far.
     pub fn health(&self) -> Health {
-        self.tree.meter.vitals.health()
+        self.calls.tree.pipeline.monitor.health()
     }
 
     /// Records the calls that are still open as cancelled, and delivers what has not been exported.
@@ -40,21 +41,19 @@ impl Telemetry {
     /// [budget's callback](Reader::on_exceeded). Later calls still reach the reader and the ledger.
     /// Calling it again does nothing.
     pub fn shutdown(&self) -> Health {
-        thread_local!(static HAS_TURN: Cell<bool> = const { Cell::new(false) });
-
-        // Ending a call can run a callback that shuts down too. That one then does the rest.
-        let had_turn = HAS_TURN.replace(true);
-        let _turn = (!had_turn).then(|| lock(&self.turn));
-        if lock(&self.export).is_some() {
-            self.tree.probe_global_filter();
-            self.tree.end_open_spans();
-            self.tree.meter.close_ledger();
+        // Each step can be run by several callers at once, and by a callback that one sets off. So
+        // none of them returns, and perhaps exits, before all is delivered.
+        if !self.has_shut_down.load(Ordering::SeqCst) {
+            let tree = &self.calls.tree;
+            tree.probe_global_filter();
+            self.calls.cancel_all();
+            tree.cancel_open_spans();
+            #[cfg_attr(not(feature = "otel"), expect(unused_variables))]
+            let waited = tree.pipeline.flush(self.deadline / 2);
+            #[cfg(feature = "otel")]
+            self.export.run(self.deadline.saturating_sub(waited), &tree.pipeline.monitor);
+            self.has_shut_down.store(true, Ordering::SeqCst);
         }
-        let export = lock(&self.export).take();
-        if let Some(export) = export {
-            export.shutdown(self.deadline, &self.tree.meter.vitals);
-        }
-        HAS_TURN.set(had_turn);
         self.health()
     }
 }

@@ -1,21 +1,24 @@
 use super::{
+    draft::Draft,
     formats::Rules,
     json::{Json, SMALL, Shape, Skim, Tape},
-    tally::Tally,
+    payloads::Copies,
 };
 use crate::model::Unreadable;
 
 /// Takes the JSON objects that a framing finds, and has the format read each by the cheapest means.
 pub(super) struct Events {
-    reader: Reader,
+    reader: FormatReader,
     shape: Shape,
     tape: Tape,
     skim: Skim,
+    /// Present if the objects themselves are wanted.
+    pub(super) copies: Option<Box<Copies>>,
 }
 
-struct Reader {
+struct FormatReader {
     rules: &'static Rules,
-    tally: Tally,
+    draft: Draft,
     /// Events with output that the scanner has not yet reported.
     outputs: usize,
     /// Whether any object was read as one event of several.
@@ -23,7 +26,7 @@ struct Reader {
 }
 
 /// Where an object stands after some of its bytes.
-pub(super) enum Progress<'a> {
+pub(super) enum Pushed<'a> {
     /// It was read, and these bytes follow it.
     Read(&'a [u8]),
     Open,
@@ -31,21 +34,22 @@ pub(super) enum Progress<'a> {
 }
 
 impl Events {
-    pub(super) fn new(rules: &'static Rules, tally: Tally) -> Self {
+    pub(super) fn new(rules: &'static Rules, draft: Draft) -> Self {
         Self {
-            reader: Reader { rules, tally, outputs: 0, streamed: false },
+            reader: FormatReader { rules, draft, outputs: 0, streamed: false },
             shape: Shape::default(),
             tape: Tape::default(),
             skim: Skim::new(rules.keep),
+            copies: None,
         }
     }
 
-    pub(super) fn tally(&mut self) -> &mut Tally {
-        &mut self.reader.tally
+    pub(super) fn draft(&mut self) -> &mut Draft {
+        &mut self.reader.draft
     }
 
-    pub(super) fn into_tally(self) -> Tally {
-        self.reader.tally
+    pub(super) fn into_draft(self) -> Draft {
+        self.reader.draft
     }
 
     pub(super) fn take_outputs(&mut self) -> usize {
@@ -84,13 +88,13 @@ impl Events {
             match payload.trim_ascii_end() {
                 b"" => return false,
                 b"[DONE]" => {
-                    self.tally().end();
+                    self.draft().end();
                     return false;
                 }
                 _ => {}
             }
         }
-        matches!(self.push(payload), Progress::Open)
+        matches!(self.push(payload), Pushed::Open)
     }
 
     /// Takes a payload of which no more will come.
@@ -100,28 +104,44 @@ impl Events {
     }
 
     /// Begins an object at its opening brace, or continues the open one.
-    pub(super) fn push<'a>(&mut self, bytes: &'a [u8]) -> Progress<'a> {
+    pub(super) fn push<'a>(&mut self, bytes: &'a [u8]) -> Pushed<'a> {
+        let is_first_piece = !self.is_open();
+        let progress = self.read(bytes);
+        if let Some(copies) = &mut self.copies {
+            if is_first_piece {
+                copies.begin();
+            }
+            let rest = if let Pushed::Read(rest) = progress { rest.len() } else { 0 };
+            copies.extend(&bytes[..bytes.len() - rest]);
+            if let Pushed::Read(_) = progress {
+                copies.end(self.reader.streamed);
+            }
+        }
+        progress
+    }
+
+    fn read<'a>(&mut self, bytes: &'a [u8]) -> Pushed<'a> {
         if !self.is_open()
             && let Some(event) = self.tape.index(bytes.get(..SMALL).unwrap_or(bytes))
         {
             if let Some(output) = self.reader.read(event) {
                 self.shape.learn(event, output);
             }
-            return Progress::Read(bytes.get(event.span().end..).unwrap_or_default());
+            return Pushed::Read(bytes.get(event.span().end..).unwrap_or_default());
         }
         let fault = match self.skim.push(bytes) {
-            Ok(None) => return Progress::Open,
+            Ok(None) => return Pushed::Open,
             Ok(Some(rest)) => match self.tape.index(self.skim.kept()) {
                 Some(event) => {
                     self.reader.read(event);
-                    return Progress::Read(rest);
+                    return Pushed::Read(rest);
                 }
                 None => Unreadable::Malformed,
             },
             Err(fault) => fault,
         };
-        self.tally().fault(fault);
-        Progress::Failed
+        self.draft().fault(fault);
+        Pushed::Failed
     }
 
     /// Gives up on the open object, if there is one: its event is over.
@@ -129,7 +149,7 @@ impl Events {
     pub(super) fn abandon(&mut self) {
         if self.is_open() {
             self.skim.reset();
-            self.tally().fault(Unreadable::Malformed);
+            self.draft().fault(Unreadable::Malformed);
         }
     }
 
@@ -139,22 +159,22 @@ impl Events {
     }
 }
 
-impl Reader {
+impl FormatReader {
     /// Returns the event's output if that was all its news.
     fn read<'a>(&mut self, event: Json<'a>) -> Option<Json<'a>> {
-        let tally = &mut self.tally;
-        tally.news = false;
-        tally.check(event.get("error"));
-        let output = (self.rules.read)(tally, event).unwrap_or_else(|fault| {
-            tally.fault(fault);
+        let draft = &mut self.draft;
+        draft.news = false;
+        draft.check(event.get("error"));
+        let output = (self.rules.read)(draft, event).unwrap_or_else(|fault| {
+            draft.fault(fault);
             Json::default()
         });
-        if std::mem::take(&mut tally.whole_body) {
-            tally.end();
+        if std::mem::take(&mut draft.whole_body) {
+            draft.end();
             return None;
         }
         self.streamed = true;
         self.outputs += usize::from(output.is_filled());
-        (!tally.news).then_some(output)
+        (!draft.news).then_some(output)
     }
 }

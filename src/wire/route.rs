@@ -43,7 +43,7 @@ const HINTS: [&str; 13] = [
 /// have too, such as `/messages`, needs a further sign.
 pub(crate) fn route(method: &str, host: &str, port: Option<u16>, path: &str) -> Option<Route> {
     let path = path.split(['?', '#']).next().unwrap_or(path).trim_end_matches('/');
-    let url = Url { host, port, path };
+    let url = Endpoint { host, port, path };
     if method.eq_ignore_ascii_case("POST") {
         url.generation().or_else(|| url.colon_method()).or_else(|| url.bedrock())
     } else if method.eq_ignore_ascii_case("GET") {
@@ -58,7 +58,7 @@ pub(crate) fn route(method: &str, host: &str, port: Option<u16>, path: &str) -> 
 pub(crate) fn is_look_alike(host: &str, path: &str, body: &[u8]) -> bool {
     const KEYS: [&str; 4] = ["\"model\"", "\"messages\"", "\"input\"", "\"prompt\""];
 
-    let url = Url { host, port: None, path: path.trim_end_matches('/') };
+    let url = Endpoint { host, port: None, path: path.trim_end_matches('/') };
     let (base, last) = url.pop();
     matches!(last, "messages" | "responses" | "completions")
         && base.pop().1 != "chat"
@@ -81,13 +81,13 @@ impl Route {
 }
 
 #[derive(Clone, Copy)]
-struct Url<'a> {
+struct Endpoint<'a> {
     host: &'a str,
     port: Option<u16>,
     path: &'a str,
 }
 
-impl<'a> Url<'a> {
+impl<'a> Endpoint<'a> {
     /// The URL without its last segment, and that segment.
     fn pop(self) -> (Self, &'a str) {
         let (path, last) = self.path.rsplit_once('/').unwrap_or(("", self.path));

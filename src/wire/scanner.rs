@@ -1,16 +1,16 @@
 use super::{
-    End, Format, Reading,
+    End, Format, Scan,
+    draft::Draft,
     events::Events,
     formats::{self, Memory},
     framing::Framing,
     headers::Head,
-    tally::Tally,
 };
 use crate::model::{Name, Outcome, State, Unreadable, Usd};
 
 /// Reads one response as it passes, however it is cut into chunks.
 ///
-/// It never fails and never holds a large body: what it cannot read, its [`Reading`] says.
+/// It never fails and never holds a large body: what it cannot read, its [`Scan`] says.
 pub(crate) struct Scanner {
     format: Format,
     head: Head,
@@ -21,9 +21,9 @@ pub(crate) struct Scanner {
 impl Scanner {
     /// `provider` settles the few things in a dialect that its bytes leave open.
     pub(crate) fn new(format: Format, provider: Option<&str>) -> Self {
-        let mut tally = Tally::default();
-        tally.memory = Memory::new(provider);
-        let events = Events::new(formats::rules(format), tally);
+        let mut draft = Draft::default();
+        draft.memory = Memory::new(provider);
+        let events = Events::new(formats::rules(format), draft);
         Self { format, head: Head::default(), framing: Framing::Undecided, events }
     }
 
@@ -58,10 +58,10 @@ impl Scanner {
     /// Whether the response has said that it is over, so that later bytes would change nothing.
     pub(crate) fn has_ended(&mut self) -> bool {
         // Each image of a stream has a `completed` event of its own.
-        self.events.tally().ended && self.format != Format::OpenAiImages
+        self.events.draft().ended && self.format != Format::OpenAiImages
     }
 
-    pub(crate) fn finish(mut self, end: End) -> Reading {
+    pub(crate) fn finish(mut self, end: End) -> Scan {
         self.framing.flush(&mut self.events);
         let is_stream = self.is_stream();
         let is_unread = match self.framing {
@@ -74,17 +74,17 @@ impl Scanner {
             _ => false,
         };
 
-        let mut tally = self.events.into_tally();
+        let mut draft = self.events.into_draft();
         if is_unread {
-            tally.fault(Unreadable::Malformed);
+            draft.fault(Unreadable::Malformed);
         }
         match self.head.counts.take() {
-            Some(Ok(counts)) if !is_stream => counts.complete(&mut tally),
-            Some(Err(fault)) if !tally.settled => tally.fault(fault),
+            Some(Ok(counts)) if !is_stream => counts.complete(&mut draft),
+            Some(Err(fault)) if !draft.settled => draft.fault(fault),
             _ => {}
         }
-        (formats::rules(self.format).close)(&mut tally, end);
-        apply_head(tally.finish(end), &self.head, is_stream)
+        (formats::rules(self.format).close)(&mut draft, end);
+        apply_head(draft.finish(end), &self.head, is_stream)
     }
 
     /// The bytes of all its buffers.
@@ -94,31 +94,27 @@ impl Scanner {
     }
 }
 
-fn apply_head(mut reading: Reading, head: &Head, is_stream: bool) -> Reading {
-    if head.encoded && reading.unreadable == Some(Unreadable::Malformed) {
-        reading.unreadable = Some(Unreadable::Compressed);
+fn apply_head(mut scan: Scan, head: &Head, is_stream: bool) -> Scan {
+    if head.encoded && scan.unreadable == Some(Unreadable::Malformed) {
+        scan.unreadable = Some(Unreadable::Compressed);
     }
     if let Some(status @ 300..) = head.status {
-        if reading.state < State::Partial {
+        if scan.state < State::Partial {
             // An error page is not a response, and any id in it is the error's own.
-            reading = Reading {
-                outcome: reading.outcome,
-                error_type: reading.error_type,
-                ..Reading::default()
-            };
+            scan = Scan { outcome: scan.outcome, error_type: scan.error_type, ..Scan::default() };
         }
         if status >= 400 {
-            reading.outcome = Outcome::Error;
-            reading.error_type = Some(Name::format(format_args!("{status}")));
+            scan.outcome = Outcome::Error;
+            scan.error_type = Some(Name::format(format_args!("{status}")));
         }
-        return reading;
+        return scan;
     }
-    reading.replay = head.replay;
+    scan.replay = head.replay;
     if head.replay {
-        reading.stated_cost = Some(Usd::ZERO);
+        scan.stated_cost = Some(Usd::ZERO);
     } else if !is_stream {
         // A stream's headers leave before its usage is known.
-        reading.stated_cost = head.cost.or(reading.stated_cost);
+        scan.stated_cost = head.cost.or(scan.stated_cost);
     }
-    reading
+    scan
 }

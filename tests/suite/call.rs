@@ -216,3 +216,23 @@ fn an_unknown_host_is_unpriced_and_one_warning_shows_the_plan() {
     assert!(warning.contains("[[plan]]\nhost = \"llm.example.com\""), "{warning}");
     assert_eq!(metered.finish().metric("tracing_llm.unpriced_calls"), 3.0);
 }
+
+#[test]
+fn calls_get_their_ids_in_the_order_in_which_they_start() {
+    let metered = Metered::start();
+    let (first, second) = (post(CHAT_URL), post(RESPONSES_URL));
+    second.fail("second");
+    first.fail("first");
+
+    let mut records = metered.records();
+    records.sort_by_key(|record| record.id.clone());
+    assert_eq!(records[0].error_type.as_deref(), Some("first"));
+}
+
+#[test]
+fn the_speed_of_a_response_is_on_its_span() {
+    let (metered, mut start) = (Metered::start(), anthropic_events("").remove(0));
+    start["message"]["usage"]["speed"] = "fast".into();
+    post("https://api.anthropic.com/v1/messages").body(start["message"].to_string().as_bytes());
+    assert_eq!(metered.finish().span("chat").attributes["tracing_llm.speed"], "fast");
+}

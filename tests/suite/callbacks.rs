@@ -2,7 +2,6 @@
 
 use std::{
     sync::{Arc, mpsc},
-    thread,
     time::Duration,
 };
 
@@ -16,16 +15,9 @@ use tracing_subscriber::{
 
 use crate::support::{
     Receiver,
-    process::{child, role, succeed},
+    process::{child, must_return, role, succeed},
     responses::*,
 };
-
-/// Fails, where a deadlock would hang.
-fn must_return(work: impl FnOnce() + Send + 'static) {
-    let (sender, returned) = mpsc::channel();
-    thread::spawn(move || (work(), sender.send(())));
-    assert_eq!(returned.recv_timeout(Duration::from_secs(20)), Ok(()));
-}
 
 /// Plays a program that shuts down and exits as soon as it has spent a token.
 fn exit_over_budget(url: String, work: fn(&Telemetry)) {

@@ -14,6 +14,7 @@ mod label_cap;
 mod ledger;
 mod nesting;
 mod privacy;
+mod reentry;
 mod samples;
 mod spans;
 mod stack;

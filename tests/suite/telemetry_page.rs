@@ -55,7 +55,13 @@ fn the_page_names_all_that_an_agent_exports() {
 fn the_page_names_every_attribute_and_metric_in_the_source() {
     let names = source("src/model/attribute.rs");
     let (current, _older) = names.split_once("fn renamed").unwrap();
-    let code = [current, &source("src/export/annotate.rs"), &source("src/export/metrics")].concat();
+    let code = [
+        current,
+        &source("src/call/attributes.rs"),
+        &source("src/export/annotate.rs"),
+        &source("src/export/metrics"),
+    ]
+    .concat();
     for namespace in ["gen_ai.", "tracing_llm.", "openai.", "server.", "http.", "error."] {
         let opening = format!("\"{namespace}");
         let names = quoted(&code, &opening).filter(|name| !name.is_empty() && !name.ends_with('.'));
@@ -68,7 +74,7 @@ fn the_page_names_every_attribute_and_metric_in_the_source() {
 fn the_page_names_every_code_variable_and_health_count() {
     let errors = source("src/wire/error.rs");
     assert_on_page(quoted(&errors, "    (\"").chain(quoted(&errors, "= \"")).map(String::from));
-    for file in ["src/setup/env.rs", "src/meter/health.rs"] {
+    for file in ["src/setup/env.rs", "src/pipeline/health.rs"] {
         assert_on_page(quoted(&source(file), "= \"").map(String::from));
     }
     let health = serde_json::to_value(Health::default()).unwrap();

@@ -22,7 +22,7 @@ use genai::{
 };
 
 use config::Config;
-use sink::Sink;
+use sink::FrameSink;
 
 const SINK_WARNING: &str = "a genai client has a frame sink in its default options, which ours \
     would displace, so its streams are `unreported` unless genai's own spans have their usage. \
@@ -87,7 +87,7 @@ impl MeteredClient {
             options.capture_usage.get_or_insert(true);
         }
         let sink = (options.raw_frame_sink.is_some() || !self.config.has_sink)
-            .then(|| Arc::new(Sink::new(options.raw_frame_sink.take())));
+            .then(|| Arc::new(FrameSink::new(options.raw_frame_sink.take())));
         options.raw_frame_sink = sink.clone().map(|sink| sink as _);
 
         // Nothing is sent until the stream is polled.

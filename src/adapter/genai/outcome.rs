@@ -3,7 +3,11 @@
 use genai::{Error, chat, webc};
 use serde_json::Value;
 
-use crate::{Call, Usage, adapter::failure, layer::Ending, model::NOT_SENT};
+use crate::{
+    adapter::failure,
+    call::Call,
+    model::{Ending, NOT_SENT, Usage},
+};
 
 /// Takes the raw body off the response again, unless the application wanted it too.
 pub(super) fn settle(

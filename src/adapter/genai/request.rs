@@ -10,7 +10,10 @@ use genai::{
 use http::HeaderMap;
 use serde_json::{Value, json};
 
-use crate::{Call, CallBuilder, Format};
+use crate::{
+    call::{Call, CallBuilder},
+    wire::Format,
+};
 
 pub(super) fn chat(
     target: &ServiceTarget,

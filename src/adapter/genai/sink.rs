@@ -8,15 +8,15 @@ use genai::{
 };
 
 use super::outcome;
-use crate::{Call, plumbing::lock};
+use crate::{call::Call, plumbing::lock};
 
-pub(super) struct Sink {
+pub(super) struct FrameSink {
     call: Mutex<Option<Call>>,
     /// The application's own.
     next: Option<Arc<dyn ChatFrameSink>>,
 }
 
-impl Sink {
+impl FrameSink {
     pub(super) fn new(next: Option<Arc<dyn ChatFrameSink>>) -> Self {
         Self { call: Mutex::default(), next }
     }
@@ -32,7 +32,7 @@ impl Sink {
     }
 }
 
-impl ChatFrameSink for Sink {
+impl ChatFrameSink for FrameSink {
     fn on_frame(&self, context: &FrameCtx, frame: RawFrameRef<'_>) {
         if let Some(call) = &mut *lock(&self.call) {
             call.event(frame.data.as_bytes());

@@ -16,7 +16,7 @@ fn history(result_role: &str) -> Value {
 }
 
 /// Checks that a body and a stream say the same reply, however they are cut or framed.
-fn assert_replies(dialect: Dialect, body: Value, events: Vec<Value>) {
+fn assert_replies(api: Api, body: Value, events: Vec<Value>) {
     let expected = json!({OUTPUT: [{"role": "assistant", "parts": [
         {"type": "reasoning", "content": "Hmm"}, {"type": "text", "content": "Olá"}, weather_call(),
     ]}]});
@@ -29,12 +29,12 @@ fn assert_replies(dialect: Dialect, body: Value, events: Vec<Value>) {
         stream.trim_end().to_owned(),
     ] {
         for size in [1, 2, 7, usize::MAX] {
-            let mut capture = Capture::new(Content::new(), dialect);
+            let mut capture = Capture::new(Content::new(), api);
             response.as_bytes().chunks(size).for_each(|chunk| capture.feed(chunk));
             assert_eq!(attributes(capture, 1000), expected, "{size} bytes at a time: {response}");
         }
     }
-    let mut capture = Capture::new(Content::new(), dialect);
+    let mut capture = Capture::new(Content::new(), api);
     events.iter().for_each(|event| capture.event(event.to_string().as_bytes()));
     assert_eq!(attributes(capture, 1000), expected);
 }
@@ -50,7 +50,7 @@ fn chat_is_read_in_the_conventions_shape() {
         {"role": "assistant", "content": null, "tool_calls": [call]},
         {"role": "tool", "tool_call_id": "c1", "content": "sunny"},
     ]});
-    let seen = captured(Content::new(), Dialect::OpenAiChat, &request, "");
+    let seen = captured(Content::new(), Api::OpenAiChat, &request, "");
     assert_eq!(seen, json!({INPUT: history("tool")}));
 
     let message = json!({"reasoning_content": "Hmm", "content": "Olá", "tool_calls": [call]});
@@ -64,14 +64,14 @@ fn chat_is_read_in_the_conventions_shape() {
         json!({"tool_calls": [{"index": 0, "function": {"arguments": "\"Évora\"}"}}]}),
     ];
     let body = json!({"choices": [{"message": message}]});
-    assert_replies(Dialect::OpenAiChat, body, deltas.map(chat_delta).into());
+    assert_replies(Api::OpenAiChat, body, deltas.map(chat_delta).into());
 }
 
 #[test]
 fn each_choice_is_a_message_of_its_own() {
     let chunk = |index, text| json!({"choices": [{"index": index, "delta": {"content": text}}]});
     let stream = sse([chunk(1, "b"), chunk(0, "a"), chunk(1, "b")]);
-    let seen = captured(Content::new(), Dialect::OpenAiChat, &Value::Null, &stream);
+    let seen = captured(Content::new(), Api::OpenAiChat, &Value::Null, &stream);
     assert_eq!(seen[OUTPUT], json!([said("assistant", "a"), said("assistant", "bb")]));
 }
 
@@ -87,13 +87,13 @@ fn responses_are_read_in_the_conventions_shape() {
         call,
         {"type": "function_call_output", "call_id": "c1", "output": "sunny"},
     ]});
-    let seen = captured(Content::new(), Dialect::OpenAiResponses, &request, "");
+    let seen = captured(Content::new(), Api::OpenAiResponses, &request, "");
     assert_eq!(seen[INPUT], history("tool"));
     assert_eq!(
         seen["gen_ai.system_instructions"],
         json!([{"type": "text", "content": "Be brief"}])
     );
-    let seen = captured(Content::new(), Dialect::OpenAiResponses, &json!({"input": "Hi"}), "");
+    let seen = captured(Content::new(), Api::OpenAiResponses, &json!({"input": "Hi"}), "");
     assert_eq!(seen[INPUT], json!([said("user", "Hi")]));
 
     let thought =
@@ -111,8 +111,8 @@ fn responses_are_read_in_the_conventions_shape() {
         json!({"type": "response.output_item.done", "output_index": 2, "item": call}),
         completed.clone(),
     ];
-    assert_replies(Dialect::OpenAiResponses, body.clone(), events);
-    assert_replies(Dialect::OpenAiResponses, body, vec![completed]);
+    assert_replies(Api::OpenAiResponses, body.clone(), events);
+    assert_replies(Api::OpenAiResponses, body, vec![completed]);
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn anthropic_messages_are_read_in_the_conventions_shape() {
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1",
                                       "content": [{"type": "text", "text": "sunny"}]}]},
     ]});
-    let seen = captured(Content::new(), Dialect::Anthropic, &request, "");
+    let seen = captured(Content::new(), Api::Anthropic, &request, "");
     assert_eq!(seen[INPUT], history("user"));
     assert_eq!(
         seen["gen_ai.system_instructions"],
@@ -149,7 +149,7 @@ fn anthropic_messages_are_read_in_the_conventions_shape() {
         delta(2, json!({"partial_json": "{\"city\":"})),
         delta(2, json!({"partial_json": "\"Évora\"}"})),
     ];
-    assert_replies(Dialect::Anthropic, body, events);
+    assert_replies(Api::Anthropic, body, events);
 }
 
 /// Recorded replies that ended before their first word.
@@ -168,14 +168,14 @@ fn every_recorded_reply_gives_a_message_and_no_refusal_does() {
     let (mut read, mut wrong) = (0, Vec::new());
     for line in std::fs::read_to_string(corpus.join("cases.jsonl")).unwrap().lines() {
         let case: Value = serde_json::from_str(line).unwrap();
-        let dialect = match case["format"].as_str().unwrap() {
-            "openai-chat" => Dialect::OpenAiChat,
-            "openai-responses" => Dialect::OpenAiResponses,
-            "anthropic" => Dialect::Anthropic,
+        let api = match case["format"].as_str().unwrap() {
+            "openai-chat" => Api::OpenAiChat,
+            "openai-responses" => Api::OpenAiResponses,
+            "anthropic" => Api::Anthropic,
             _ => continue,
         };
         let body = std::fs::read_to_string(corpus.join(case["file"].as_str().unwrap())).unwrap();
-        let has_output = captured(Content::new(), dialect, &Value::Null, &body)[OUTPUT].is_array();
+        let has_output = captured(Content::new(), api, &Value::Null, &body)[OUTPUT].is_array();
         let is_wordless = WORDLESS.iter().any(|name| case["file"].as_str().unwrap().contains(name));
         let replied = case["expect"]["state"] == "measured" && !is_wordless;
         if (replied && !has_output) || (case["status"] != 200 && has_output) {

@@ -18,9 +18,9 @@ fn attributes(capture: Capture, max_bytes: usize) -> Value {
     capture.finish().into_iter().map(parse).collect()
 }
 
-fn captured(policy: Content, dialect: Dialect, request: &Value, response: &str) -> Value {
+fn captured(policy: Content, api: Api, request: &Value, response: &str) -> Value {
     let max_bytes = policy.max_bytes;
-    let mut capture = Capture::new(policy, dialect);
+    let mut capture = Capture::new(policy, api);
     capture.request(request.to_string().as_bytes());
     capture.feed(response.as_bytes());
     attributes(capture, max_bytes)

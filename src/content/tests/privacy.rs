@@ -31,7 +31,7 @@ fn common_key_formats_are_masked_and_their_look_alikes_are_not() {
 #[test]
 fn a_key_split_across_chunks_is_masked() {
     let stream = spelled(&format!("use {} now", key()));
-    let seen = captured(Content::new(), Dialect::OpenAiChat, &Value::Null, &stream);
+    let seen = captured(Content::new(), Api::OpenAiChat, &Value::Null, &stream);
     assert_eq!(seen[OUTPUT], json!([said("assistant", "use [masked] now")]));
 }
 
@@ -42,7 +42,7 @@ fn no_cut_leaves_the_start_of_a_key() {
     for lead in ["", &long_key] {
         for padding in 0..260 {
             let text = format!("{lead} {} Qz7own-secret {}", ".".repeat(padding), key());
-            let mut capture = Capture::new(Content::new().max_bytes(256), Dialect::OpenAiChat);
+            let mut capture = Capture::new(Content::new().max_bytes(256), Api::OpenAiChat);
             capture.secret("Qz7own-secret");
             capture.request(asking(&text).to_string().as_bytes());
             let seen = attributes(capture, 256).to_string();
@@ -54,7 +54,7 @@ fn no_cut_leaves_the_start_of_a_key() {
 #[test]
 fn the_requests_own_credential_is_masked_in_any_form() {
     let call = json!({"function": {"name": "f", "arguments": r#"{"k":"pl\u0061in/word"}"#}});
-    let mut capture = Capture::new(Content::new(), Dialect::OpenAiChat);
+    let mut capture = Capture::new(Content::new(), Api::OpenAiChat);
     capture.request(asking("plain/word plain%2Fword a+b=c").to_string().as_bytes());
     capture.event(chat_delta(json!({"tool_calls": [call]})).to_string().as_bytes());
     for credential in ["Bearer plain/word", "a%2Bb%3Dc", ""] {
@@ -67,7 +67,7 @@ fn the_requests_own_credential_is_masked_in_any_form() {
 
 #[test]
 fn a_stream_that_breaks_off_inside_the_credential_does_not_show_its_start() {
-    let mut capture = Capture::new(Content::new(), Dialect::OpenAiChat);
+    let mut capture = Capture::new(Content::new(), Api::OpenAiChat);
     capture.secret("0123456789abcdef");
     capture.feed(spelled("it is 0123456789abcde").as_bytes());
     assert_eq!(attributes(capture, 1000)[OUTPUT], json!([said("assistant", "it is [masked]")]));
@@ -76,7 +76,7 @@ fn a_stream_that_breaks_off_inside_the_credential_does_not_show_its_start() {
 #[test]
 fn hooks_see_assembled_text_in_order_and_cannot_break_the_shape() {
     let policy = Content::new().redact(|t| t.replace("Ada", "\"")).redact(|t| t.to_uppercase());
-    let seen = captured(policy.clone(), Dialect::OpenAiChat, &Value::Null, &spelled("hi Ada"));
+    let seen = captured(policy.clone(), Api::OpenAiChat, &Value::Null, &spelled("hi Ada"));
     assert_eq!(seen[OUTPUT], json!([said("assistant", "HI \"")]));
     let cleaned = policy.clean(&json!([said("user", "hi Ada")]).to_string());
     assert_eq!(cleaned, json!([said("user", "HI \"")]).to_string());
@@ -91,7 +91,7 @@ fn a_hook_sees_the_keys_and_numbers_of_json() {
 #[test]
 fn a_hook_that_panics_loses_only_that_text() {
     let policy = Content::new().redact(|text| if text == "bad" { panic!() } else { text.into() });
-    let seen = captured(policy, Dialect::OpenAiChat, &asking("bad"), &spelled("good"));
+    let seen = captured(policy, Api::OpenAiChat, &asking("bad"), &spelled("good"));
     assert_eq!(seen[INPUT], json!([said("user", "[redaction failed]")]));
     assert_eq!(seen[OUTPUT], json!([said("assistant", "good")]));
 }
@@ -100,9 +100,9 @@ fn a_hook_that_panics_loses_only_that_text() {
 fn errors_and_garbage_are_not_captured() {
     let error = json!({"type": "error", "message": "secret", "error": {"message": "secret"}});
     let deep = format!("{{\"choices\":{}", "[".repeat(100_000));
-    for dialect in [Dialect::OpenAiChat, Dialect::OpenAiResponses, Dialect::Anthropic] {
+    for api in [Api::OpenAiChat, Api::OpenAiResponses, Api::Anthropic] {
         for body in [&error.to_string(), &sse([error.clone()]), "<h1>secret</h1>", "[1]", &deep] {
-            assert_eq!(captured(Content::new(), dialect, &json!("secret"), body), json!({}));
+            assert_eq!(captured(Content::new(), api, &json!("secret"), body), json!({}));
         }
     }
 }
@@ -114,22 +114,5 @@ fn only_the_variables_span_values_turn_content_on() {
     }
     for value in ["", "NO_CONTENT", "EVENT_ONLY", "true", "false"] {
         assert!(Content::from_env_value(value).is_none(), "{value}");
-    }
-}
-
-#[test]
-fn content_keys_are_told_from_the_rest() {
-    let content = "gen_ai.input.messages gen_ai.system_instructions gen_ai.prompt \
-        gen_ai.prompt.0.content gen_ai.prompt.variable.city gen_ai.completion.1.tool_calls.0.arguments \
-        gen_ai.tool.call.result gen_ai.retrieval.query.text gen_ai.memory.records input.value \
-        llm.input_messages.0.message.content traceloop.entity.output";
-    for key in content.split(' ') {
-        assert!(is_content_key(key), "{key}");
-    }
-    let rest = "gen_ai.prompt.name gen_ai.prompt.version gen_ai.usage.prompt_tokens gen_ai.system \
-        gen_ai.output.type gen_ai.tool.call.id gen_ai.input.messages_ref llm.token_count.prompt \
-        message input.mime_type";
-    for key in rest.split(' ') {
-        assert!(!is_content_key(key), "{key}");
     }
 }

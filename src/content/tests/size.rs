@@ -10,7 +10,7 @@ fn a_capped_value_is_valid_json_and_shows_the_cut() {
         json!({"messages": [{"role": "user", "content": many_parts}]}),
     ] {
         for max in [128, 129, 200, 1000, 20_000] {
-            let seen = captured(Content::new().max_bytes(max), Dialect::Anthropic, &request, "");
+            let seen = captured(Content::new().max_bytes(max), Api::Anthropic, &request, "");
             let messages = seen[INPUT].as_array().unwrap();
             assert!(messages.iter().all(|message| message["parts"].is_array()), "{seen}");
             let json = seen[INPUT].to_string();
@@ -24,7 +24,7 @@ fn a_long_text_does_not_crowd_out_a_short_one() {
     let request = json!({"messages": [
         {"role": "user", "content": "short"}, {"role": "user", "content": "x".repeat(100_000)},
     ]});
-    let seen = captured(Content::new(), Dialect::OpenAiChat, &request, "");
+    let seen = captured(Content::new(), Api::OpenAiChat, &request, "");
     assert_eq!(seen[INPUT][0], said("user", "short"));
     assert!(seen[INPUT][1]["parts"][0]["content"].as_str().unwrap().len() > 16_000);
 }
@@ -33,7 +33,7 @@ fn a_long_text_does_not_crowd_out_a_short_one() {
 fn the_oldest_messages_go_first() {
     let messages: Value =
         (0..2000).map(|n| json!({"role": "user", "content": format!("{n}")})).collect();
-    let seen = captured(Content::new(), Dialect::OpenAiChat, &json!({"messages": messages}), "");
+    let seen = captured(Content::new(), Api::OpenAiChat, &json!({"messages": messages}), "");
     let kept = seen[INPUT].as_array().unwrap();
     assert_eq!(
         (kept.first(), kept.last()),
@@ -48,7 +48,7 @@ fn a_long_stream_is_not_held() {
         text.to_owned()
     });
     let stream = sse([chat_delta(json!({"content": "word ".repeat(200)}))]).repeat(1000);
-    let seen = captured(policy, Dialect::OpenAiChat, &Value::Null, &stream);
+    let seen = captured(policy, Api::OpenAiChat, &Value::Null, &stream);
     let text = seen[OUTPUT][0]["parts"][0]["content"].as_str().unwrap();
     assert!(text.starts_with("word word") && text.ends_with(CUT), "{text}");
 }
@@ -57,9 +57,9 @@ fn a_long_stream_is_not_held() {
 fn an_oversized_event_or_body_is_passed_over_visibly() {
     let huge = chat_delta(json!({"content": "x".repeat(9 << 20)})).to_string();
     let stream = format!("data: {huge}\n\n{}", spelled("after"));
-    let seen = captured(Content::new(), Dialect::OpenAiChat, &Value::Null, &stream);
+    let seen = captured(Content::new(), Api::OpenAiChat, &Value::Null, &stream);
     assert_eq!(seen[OUTPUT], json!([said("system", CUT), said("assistant", "after")]));
-    let seen = captured(Content::new(), Dialect::OpenAiChat, &Value::Null, &huge);
+    let seen = captured(Content::new(), Api::OpenAiChat, &Value::Null, &huge);
     assert_eq!(seen[OUTPUT], json!([said("system", CUT)]));
 }
 

@@ -3,7 +3,7 @@
 mod instruments;
 mod series;
 
-use std::{sync::OnceLock, time::Duration};
+use std::{cmp::Ordering, sync::OnceLock, time::Duration};
 
 use opentelemetry::{
     KeyValue,
@@ -16,9 +16,9 @@ pub(super) use series::MAX_LABEL_SETS;
 use series::{Series, SeriesTable, common_labels};
 
 use crate::{
-    meter::{Activity, Effect, Gap, Sink, Timing, Vitals},
     model::attribute::*,
-    model::{Code, Count, Detail, Keyed, Outcome, Record, Source, State, Usage},
+    model::{Code, Count, Detail, Keyed, Outcome, Record, Source, State, Timing, Usage},
+    pipeline::{Increase, Monitor, Sink, Step},
 };
 
 codes! {
@@ -38,10 +38,10 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
-    pub(super) fn new(meter: &Meter, vitals: &Vitals) -> Self {
+    pub(super) fn new(meter: &Meter, monitor: &Monitor) -> Self {
         let instruments = Instruments::new(meter);
         let losses = instruments.losses.clone();
-        vitals.on_loss.get_or_init(|| {
+        monitor.on_loss.get_or_init(|| {
             Box::new(move |loss, count| {
                 losses.add(count, &[KeyValue::new("tracing_llm.loss", loss.as_str())])
             })
@@ -83,23 +83,24 @@ impl Metrics {
         }
     }
 
-    fn count_gaps(&self, series: &Series, effect: &Effect) {
+    fn count_gaps(&self, series: &Series, increase: &Increase) {
         let Instruments { unpriced, uncovered, resolved, .. } = &self.instruments;
-        for (name, gap, opened) in
-            [("unpriced", effect.unpriced, unpriced), ("uncovered", effect.uncovered, uncovered)]
-        {
-            match gap {
-                Gap::Opened => opened.add(1, &series.labels),
-                Gap::Closed => {
+        for (name, trend, opened) in [
+            ("unpriced", increase.unpriced, unpriced),
+            ("uncovered", increase.uncovered, uncovered),
+        ] {
+            match trend {
+                Ordering::Greater => opened.add(1, &series.labels),
+                Ordering::Less => {
                     resolved.add(1, &series.labels_with([KeyValue::new("tracing_llm.gap", name)]))
                 }
-                Gap::Unchanged => {}
+                Ordering::Equal => {}
             }
         }
     }
 
-    fn observe_sizes(&self, series: &Series, record: &Record, effect: &Effect) {
-        let (instruments, usage) = (&self.instruments, &effect.increase.usage);
+    fn observe_sizes(&self, series: &Series, record: &Record, increase: &Increase) {
+        let (instruments, usage) = (&self.instruments, &increase.usage);
         if record.is_embedding() {
             // This histogram's sum is the total, so it takes every increase.
             observe(
@@ -109,7 +110,7 @@ impl Metrics {
                 record,
                 usage.input_tokens,
             );
-        } else if effect.has_first_counts {
+        } else if increase.has_first_counts {
             observe(
                 &instruments.input_size,
                 &series.input_size,
@@ -159,8 +160,7 @@ impl Metrics {
 }
 
 impl Sink for Metrics {
-    fn call(&self, record: &Record, effect: &Effect, timing: Option<&Timing>) {
-        let increase = &effect.increase;
+    fn counted(&self, record: &Record, increase: &Increase, timing: Option<&Timing>) {
         let series = &*self.series.get(&increase.usage_id, record);
         if increase.is_new_call {
             self.count_call(series, record);
@@ -175,8 +175,8 @@ impl Sink for Metrics {
                 .get_or_init(|| self.instruments.cost.bind(&labels()))
                 .add(cost.to_dollars());
         }
-        self.count_gaps(series, effect);
-        self.observe_sizes(series, record, effect);
+        self.count_gaps(series, increase);
+        self.observe_sizes(series, record, increase);
         if let Some(timing) = timing {
             self.observe_timing(series, record, increase.is_new_call, timing);
         }
@@ -186,7 +186,7 @@ impl Sink for Metrics {
         self.instruments.chunk_gap.record(gap.as_secs_f64(), &common_labels(call));
     }
 
-    fn activity(&self, Activity { is_tool, name, record, duration }: &Activity<'_>) {
+    fn step_ended(&self, Step { is_tool, name, record, duration }: &Step<'_>) {
         let operation = record.operation.as_deref().unwrap_or_default();
         let (histogram, name_key) = match is_tool {
             true => (&self.instruments.tool_duration, TOOL_NAME),

@@ -19,13 +19,13 @@ use opentelemetry_sdk::{
 };
 
 use super::{Destination, fault::Failure, link::Link};
-use crate::meter::{Loss, Vitals};
+use crate::pipeline::{Loss, Monitor};
 
 /// The spans that are queued or on their way.
 pub(super) struct Backlog {
     pub(super) capacity: u64,
     pub(super) spans: AtomicU64,
-    pub(super) vitals: Arc<Vitals>,
+    pub(super) monitor: Arc<Monitor>,
 }
 
 impl Backlog {
@@ -47,15 +47,15 @@ impl SpanProcessor for CountedQueue {
     fn on_start(&self, _: &mut Span, _: &Context) {}
 
     fn on_end(&self, span: SpanData) {
-        let Backlog { capacity, spans, vitals } = &*self.backlog;
+        let Backlog { capacity, spans, monitor } = &*self.backlog;
         if spans
             .fetch_update(Relaxed, Relaxed, |spans| (spans < *capacity).then_some(spans + 1))
             .is_ok()
         {
             return self.batches.on_end(span);
         }
-        vitals.lose(Loss::Span, 1);
-        vitals.warn_once("queue", || {
+        monitor.lose(Loss::Span, 1);
+        monitor.warn_once("queue", || {
             format!(
                 "spans are being dropped, as {capacity} are waiting for the endpoint. Totals and metrics are \
                  unaffected. Raise OTEL_BSP_MAX_QUEUE_SIZE, or sample with OTEL_TRACES_SAMPLER"
@@ -86,16 +86,16 @@ impl SpanExporter for CountedSpans {
     /// Never fails: the SDK would log an error for each batch, where we warn once.
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let count = batch.len() as u64;
-        let sent = self.link.send(self.link.exporter.export(batch)).await;
-        let (count, vitals) = (self.backlog.take(count), &self.backlog.vitals);
+        let sent = self.link.send(self.link.exporter.export(batch));
+        let (count, monitor) = (self.backlog.take(count), &self.backlog.monitor);
         let lost = match &sent {
             Ok(()) => 0,
             Err(Failure::Rejected(rejected)) => count.min(*rejected),
             Err(_) => count,
         };
-        vitals.exported_spans.fetch_add(count - lost, Relaxed);
-        vitals.lose(Loss::Span, lost);
-        sent.unwrap_or_else(|failure| warn_of(&failure, &self.link.destination, vitals));
+        monitor.exported_spans.fetch_add(count - lost, Relaxed);
+        monitor.lose(Loss::Span, lost);
+        sent.unwrap_or_else(|failure| warn_of(&failure, &self.link.destination, monitor));
         Ok(())
     }
 
@@ -106,7 +106,7 @@ impl SpanExporter for CountedSpans {
 
 pub(super) struct CountedMetrics {
     pub(super) link: Link<opentelemetry_otlp::MetricExporter>,
-    pub(super) vitals: Arc<Vitals>,
+    pub(super) monitor: Arc<Monitor>,
     /// The latest export failed, where one might have succeeded.
     pub(super) is_behind: Arc<AtomicBool>,
 }
@@ -114,15 +114,15 @@ pub(super) struct CountedMetrics {
 impl PushMetricExporter for CountedMetrics {
     async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
         let started = Instant::now();
-        let sent = self.link.send(self.link.exporter.export(metrics)).await;
+        let sent = self.link.send(self.link.exporter.export(metrics));
         // Prometheus keeps one sample a millisecond, and the export at shutdown can follow at once.
         thread::sleep(Duration::from_millis(1).saturating_sub(started.elapsed()));
         self.is_behind.store(!matches!(sent, Ok(()) | Err(Failure::NotFound)), Relaxed);
         match sent {
-            Ok(()) => drop(self.vitals.metric_exports.fetch_add(1, Relaxed)),
+            Ok(()) => drop(self.monitor.metric_exports.fetch_add(1, Relaxed)),
             Err(failure) => {
-                self.vitals.lose(Loss::MetricExport, 1);
-                warn_of(&failure, &self.link.destination, &self.vitals);
+                self.monitor.lose(Loss::MetricExport, 1);
+                warn_of(&failure, &self.link.destination, &self.monitor);
             }
         }
         Ok(())
@@ -142,10 +142,10 @@ impl PushMetricExporter for CountedMetrics {
 }
 
 /// Once for each kind of failure: a dead collector fails both signals in the same way.
-fn warn_of(failure: &Failure, destination: &Destination, vitals: &Vitals) {
+fn warn_of(failure: &Failure, destination: &Destination, monitor: &Monitor) {
     let signal = (*failure == Failure::NotFound).then_some(destination.signal);
     let topic = (std::mem::discriminant(failure), signal);
-    vitals.warn_once(topic, || destination.error(failure.explain(destination)).to_string());
+    monitor.warn_once(topic, || destination.error(failure.explain(destination)).to_string());
 }
 
 impl fmt::Debug for Backlog {

@@ -6,7 +6,6 @@
 use std::{
     error::Error as _,
     fmt,
-    io::Read,
     sync::{Arc, Mutex, OnceLock},
 };
 
@@ -15,20 +14,20 @@ use http::{HeaderMap, Request, Response, header::CONTENT_TYPE};
 use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
-use reqwest::{Certificate, Identity, blocking};
+use reqwest::{Certificate, Identity};
 
 use super::{Destination, fault::Failure};
 use crate::{model::Error, plumbing::lock};
 
-const MAX_ANSWER_BYTES: u64 = 64 << 10;
+const MAX_ANSWER_BYTES: usize = 64 << 10;
 
 /// How the latest request failed, if it did.
 pub(super) type LastFailure = Arc<Mutex<Option<Failure>>>;
 
 pub(super) struct Client {
-    /// Built on the export thread: it loads certificates, and must not meet an async runtime.
-    builder: Mutex<Option<blocking::ClientBuilder>>,
-    client: OnceLock<Result<blocking::Client, Failure>>,
+    /// Built on the export thread: it loads certificates.
+    builder: Mutex<Option<reqwest::ClientBuilder>>,
+    client: OnceLock<Result<reqwest::Client, Failure>>,
     headers: HeaderMap,
     last_failure: LastFailure,
 }
@@ -36,7 +35,7 @@ pub(super) struct Client {
 impl Client {
     pub(super) fn new(destination: &Destination, last_failure: LastFailure) -> Result<Self, Error> {
         let bad_pem = |_| destination.error("a certificate or a key is not in PEM format");
-        let mut builder = blocking::Client::builder()
+        let mut builder = reqwest::Client::builder()
             .tls_backend_rustls()
             .timeout(destination.timeout)
             // A redirect could take a key in a header to another host.
@@ -61,17 +60,21 @@ impl Client {
         })
     }
 
-    fn send(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, Failure> {
+    async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, Failure> {
         let build =
             || lock(&self.builder).take().unwrap_or_default().build().map_err(transport_failure);
         let client = self.client.get_or_init(build).as_ref().map_err(Failure::clone)?;
         request.headers_mut().extend(self.headers.clone());
         let request = request.try_into().map_err(transport_failure)?;
-        let mut answer = client.execute(request).map_err(transport_failure)?;
+        let mut answer = client.execute(request).await.map_err(transport_failure)?;
 
         let mut body = Vec::new();
         // The status has settled whether the data arrived, whatever becomes of the body.
-        let _ = answer.by_ref().take(MAX_ANSWER_BYTES).read_to_end(&mut body);
+        while body.len() < MAX_ANSWER_BYTES
+            && let Ok(Some(chunk)) = answer.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
         let mut response = Response::new(body.into());
         *response.status_mut() = answer.status();
         *response.headers_mut() = std::mem::take(answer.headers_mut());
@@ -82,7 +85,7 @@ impl Client {
 #[async_trait::async_trait]
 impl HttpClient for Client {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let response = self.send(request);
+        let response = self.send(request).await;
         *lock(&self.last_failure) =
             response.as_ref().map_or_else(|failure| Some(failure.clone()), failure_in);
         response.map_err(|_| "the request failed".into())

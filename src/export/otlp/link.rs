@@ -11,19 +11,16 @@ use super::{
     Destination, Protocol,
     fault::Failure,
     http::{Client, LastFailure},
+    runtime::Runtime,
 };
 use crate::{model::Error, plumbing::lock};
 
 pub(super) struct Link<E> {
     pub(super) exporter: E,
     pub(super) destination: Destination,
-    transport: Transport,
-}
-
-enum Transport {
-    Http(LastFailure),
-    #[cfg(feature = "grpc")]
-    Grpc(super::grpc::Runtime),
+    runtime: Runtime,
+    /// Only the HTTP client sets it.
+    last_failure: LastFailure,
 }
 
 /// The two exporters' builders have the same methods, but no trait for starting or ending with them.
@@ -35,9 +32,10 @@ macro_rules! connect {
                 retries: RetryPolicy,
             ) -> Result<Self, Error> {
                 let (url, timeout) = (destination.url.as_str(), destination.timeout);
-                let (exporter, transport) = match destination.protocol {
+                let (runtime, last_failure) =
+                    (Runtime::start(&destination)?, LastFailure::default());
+                let exporter = match destination.protocol {
                     Protocol::Http => {
-                        let last_failure = LastFailure::default();
                         let client = Client::new(&destination, Arc::clone(&last_failure))?;
                         let builder = <$exporter>::builder().with_http().with_http_client(client);
                         let builder =
@@ -46,13 +44,12 @@ macro_rules! connect {
                             .with_retry_policy(retries)
                             .with_endpoint(url)
                             .with_timeout(timeout);
-                        (builder.build(), Transport::Http(last_failure))
+                        builder.build()
                     }
                     #[cfg(feature = "grpc")]
                     Protocol::Grpc => {
                         use opentelemetry_otlp::WithTonicConfig;
 
-                        let runtime = super::grpc::Runtime::start(&destination)?;
                         let builder = super::grpc::configure(
                             <$exporter>::builder().with_tonic(),
                             &destination,
@@ -61,15 +58,13 @@ macro_rules! connect {
                             .with_retry_policy(retries)
                             .with_endpoint(url)
                             .with_timeout(timeout);
-                        let entered = runtime.handle.enter();
-                        let exporter = builder.build();
-                        drop(entered);
-                        (exporter, Transport::Grpc(runtime))
+                        let _entered = runtime.handle.enter();
+                        builder.build()
                     }
                 };
                 let exporter =
                     exporter.map_err(|error| destination.cannot_export().because(error))?;
-                Ok(Self { exporter, destination, transport })
+                Ok(Self { exporter, destination, runtime, last_failure })
             }
         }
     };
@@ -80,18 +75,11 @@ connect!(MetricExporter);
 
 impl<E> Link<E> {
     /// Runs one export of this link's. It blocks, so it belongs on a thread that has no runtime.
-    pub(super) async fn send(
-        &self,
-        export: impl Future<Output = OTelSdkResult>,
-    ) -> Result<(), Failure> {
-        let (result, failure) = match &self.transport {
-            Transport::Http(last_failure) => (export.await, lock(last_failure).take()),
-            #[cfg(feature = "grpc")]
-            Transport::Grpc(runtime) => match runtime.run(export, self.destination.timeout) {
-                Some(result) => (result, None),
-                None => return Err(Failure::TimedOut),
-            },
-        };
+    pub(super) fn send(&self, export: impl Future<Output = OTelSdkResult>) -> Result<(), Failure> {
+        let result = self.runtime.run(export, self.destination.timeout);
+        // If time ran out during a retry, the attempt before it has the cause.
+        let failure = lock(&self.last_failure).take();
+        let Some(result) = result else { return Err(failure.unwrap_or(Failure::TimedOut)) };
         failure.map_or_else(|| result.map_err(|error| Failure::of_message(&error.to_string())), Err)
     }
 }

@@ -8,15 +8,16 @@ mod fault;
 mod grpc;
 mod http;
 mod link;
-mod pipeline;
 mod probe;
+mod providers;
+mod runtime;
 
 use std::time::Duration;
 
 use destination::{Destination, Protocol};
 pub use fault::ExportFault;
-pub(super) use pipeline::resource;
 pub use probe::Probe;
+pub(super) use providers::resource;
 
 use crate::model::Error;
 

@@ -35,8 +35,7 @@ impl Otlp {
     /// If a URL, a header or a certificate is malformed, so that nothing can be sent.
     pub fn probe(&self) -> Result<Vec<Probe>, Error> {
         thread::scope(|scope| {
-            let start =
-                |destination| scope.spawn(move || futures_executor::block_on(probe(destination)));
+            let start = |destination| scope.spawn(move || probe(destination));
             let running: Vec<_> = self.traces.iter().chain(&self.metrics).map(start).collect();
             running
                 .into_iter()
@@ -46,7 +45,7 @@ impl Otlp {
     }
 }
 
-async fn probe(destination: &Destination) -> Result<Probe, Error> {
+fn probe(destination: &Destination) -> Result<Probe, Error> {
     let sent = match destination.signal {
         Signal::Traces => {
             let mut link =
@@ -54,12 +53,12 @@ async fn probe(destination: &Destination) -> Result<Probe, Error> {
             link.exporter.set_resource(
                 &Resource::builder_empty().with_service_name("tracing-llm-probe").build(),
             );
-            link.send(link.exporter.export(vec![span()])).await
+            link.send(link.exporter.export(vec![span()]))
         }
         Signal::Metrics => {
             let link =
                 Link::<MetricExporter>::connect(destination.clone(), RetryPolicy::disabled())?;
-            link.send(link.exporter.export(&ResourceMetrics::default())).await
+            link.send(link.exporter.export(&ResourceMetrics::default()))
         }
     };
     let fault = sent.err().map(|failure| failure.explain(destination));

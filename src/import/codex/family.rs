@@ -12,10 +12,11 @@ use std::{
 
 use serde::Serialize;
 
-use super::schema::{Line, SessionMeta};
+use super::schema::{RolloutLine, SessionMeta};
 use crate::{
-    import::{Log, findings::digest, lines::Lines},
+    import::{Log, findings::digest, lines},
     model::{Name, Record, Source},
+    store::lines::trim,
 };
 
 /// Bounds the walk up a chain of parents, which a damaged log could close to a ring.
@@ -128,9 +129,10 @@ impl Families {
 /// The `session_meta` lines before any usage. Faults are reported when the whole log is read.
 fn head(log: &Log) -> Vec<SessionMeta> {
     let mut metas = Vec::new();
-    let Ok(mut lines) = log.open().map(Lines::new) else { return metas };
-    while let Ok(Some(line)) = lines.read() {
-        let Ok(Some(line)) = Line::parse(&line.text) else { continue };
+    let Ok(mut lines) = lines::open(log) else { return metas };
+    while let Ok(Some(line)) = lines.next() {
+        let text = lines::lossy(trim(line.bytes));
+        let Ok(Some(line)) = RolloutLine::parse(&text) else { continue };
         match line.r#type.as_str() {
             "session_meta" => metas.extend(line.payload().ok()),
             "event_msg" | "token_usage_record" if !metas.is_empty() => break,

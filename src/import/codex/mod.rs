@@ -8,12 +8,12 @@ use std::{collections::VecDeque, io};
 pub(super) use family::Families;
 use family::{Family, Thread};
 use jiff::Timestamp;
-use schema::{Event, Line, TokenCount, TokenUsage, TurnContext, UsageRecord};
+use schema::{Event, RolloutLine, TokenCount, TokenUsage, TurnContext, UsageRecord};
 
 use super::{
     Findings, Log, Tool,
     findings::LoggedCall,
-    lines::{self, Fault},
+    lines::{self, BadLine},
 };
 use crate::{
     model::{ByCount, Count::*, Counts, Name, Record, State, Usage},
@@ -71,8 +71,8 @@ pub(super) fn read(log: &Log, families: &Families, found: &mut Findings) -> io::
 }
 
 impl Rollout<'_> {
-    fn line(&mut self, text: &str, found: &mut Findings) -> Result<(), Fault> {
-        let Some(line) = Line::parse(text)? else { return Ok(()) };
+    fn line(&mut self, text: &str, found: &mut Findings) -> Result<(), BadLine> {
+        let Some(line) = RolloutLine::parse(text)? else { return Ok(()) };
         self.time = line.timestamp.as_ref().and_then(|time| time.parse().ok()).unwrap_or(self.time);
         match line.r#type.as_str() {
             "turn_context" => {
@@ -84,12 +84,12 @@ impl Rollout<'_> {
             "token_usage_record" => self.record(line.payload()?, text, found),
             "event_msg" => line.event()?.map_or(Ok(()), |event| self.event(event, found)),
             "session_meta" => line.payload::<schema::SessionMeta>().map(drop),
-            "assistant" => Err(Fault::OtherTool(Tool::ClaudeCode.as_str())),
+            "assistant" => Err(BadLine::OtherTool(Tool::ClaudeCode.as_str())),
             _ => Ok(()),
         }
     }
 
-    fn event(&mut self, event: Event, found: &mut Findings) -> Result<(), Fault> {
+    fn event(&mut self, event: Event, found: &mut Findings) -> Result<(), BadLine> {
         match (event.r#type.as_str(), event.info) {
             ("token_count", Some(count)) => return self.count(count, found),
             ("task_started", _) => self.in_copied_turn = self.is_copied(event.turn_id),
@@ -107,7 +107,12 @@ impl Rollout<'_> {
         turn_id.map_or(self.in_copied_turn, |id| id.starts_with(COPIED_TURN))
     }
 
-    fn record(&mut self, line: UsageRecord, text: &str, found: &mut Findings) -> Result<(), Fault> {
+    fn record(
+        &mut self,
+        line: UsageRecord,
+        text: &str,
+        found: &mut Findings,
+    ) -> Result<(), BadLine> {
         if self.is_copied(line.turn_id) {
             return Ok(());
         }
@@ -123,12 +128,12 @@ impl Rollout<'_> {
         outcome
     }
 
-    fn count(&mut self, count: TokenCount, found: &mut Findings) -> Result<(), Fault> {
+    fn count(&mut self, count: TokenCount, found: &mut Findings) -> Result<(), BadLine> {
         let last = count.last_token_usage.map(TokenUsage::usage);
         let (id, usage) = match count.total_token_usage.map(TokenUsage::usage) {
             // It would pass for a change, and the next repeat for another.
             Some(total) if total.input_tokens.and(total.output_tokens).is_none() => {
-                return Err(Fault::Unfamiliar);
+                return Err(BadLine::Unfamiliar);
             }
             Some(total) => {
                 let Some(usage) = self.advance(&total, last, found) else { return Ok(()) };
@@ -220,6 +225,6 @@ fn for_id(usage: &Usage) -> [u64; 5] {
     [Input, CacheRead, CacheWrite, Output, Reasoning].map(|count| plain(usage)[count])
 }
 
-fn check(record: &Record) -> Result<(), Fault> {
-    if record.state == State::Unreadable { Err(Fault::BadCount) } else { Ok(()) }
+fn check(record: &Record) -> Result<(), BadLine> {
+    if record.state == State::Unreadable { Err(BadLine::BadCount) } else { Ok(()) }
 }

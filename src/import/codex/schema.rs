@@ -4,28 +4,29 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    import::lines::{self, Fault, Whole},
+    import::lines::{self, BadLine, Whole},
     model::{Name, Usage},
 };
 
 #[derive(Deserialize)]
-pub(super) struct Line<'a> {
+pub(super) struct RolloutLine<'a> {
     pub(super) r#type: Name,
     pub(super) timestamp: Option<Name>,
     #[serde(borrow)]
     payload: Option<&'a RawValue>,
 }
 
-impl<'a> Line<'a> {
-    pub(super) fn parse(text: &'a str) -> Result<Option<Self>, Fault> {
+impl<'a> RolloutLine<'a> {
+    pub(super) fn parse(text: &'a str) -> Result<Option<Self>, BadLine> {
         lines::typed(text, &["session_meta", "turn_context", "token_usage_record", "event_msg"])
     }
 
-    pub(super) fn payload<T: Deserialize<'a>>(&self) -> Result<T, Fault> {
-        lines::object(self.payload.ok_or(Fault::Unfamiliar)?.get()).map_err(|_| Fault::Unfamiliar)
+    pub(super) fn payload<T: Deserialize<'a>>(&self) -> Result<T, BadLine> {
+        lines::object(self.payload.ok_or(BadLine::Unfamiliar)?.get())
+            .map_err(|_| BadLine::Unfamiliar)
     }
 
-    pub(super) fn event(&self) -> Result<Option<Event>, Fault> {
+    pub(super) fn event(&self) -> Result<Option<Event>, BadLine> {
         let payload = self.payload.map(RawValue::get).filter(|text| text.starts_with('{'));
         payload.map_or(Ok(None), |text| lines::typed(text, &["token_count"]))
     }

@@ -8,9 +8,9 @@ use super::{
 use crate::{
     model::Unreadable,
     wire::{
+        draft::Draft,
         error,
         json::{Json, Keep},
-        tally::Tally,
     },
 };
 
@@ -23,7 +23,7 @@ pub(super) fn keep(key: &[u8]) -> Keep {
     }
 }
 
-pub(super) fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     match event.get("type").tag() {
         b"content_block_delta" => {
             return Ok(event.get("delta").filled(&["text", "thinking", "partial_json", "content"]));
@@ -32,31 +32,31 @@ pub(super) fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
             return Ok(event.get("content_block").filled(&["text", "thinking", "name"]));
         }
         b"message_start" => {
-            tally.whole_body = false;
-            read_message(tally, event.get("message"), false)?;
+            draft.whole_body = false;
+            read_message(draft, event.get("message"), false)?;
         }
         b"message_delta" => {
-            tally.choice(0, event.get("delta").get("stop_reason").name());
+            draft.choice(0, event.get("delta").get("stop_reason").name());
             let usage = event.get("usage");
-            tally.memory.had_delta_usage |= usage.get("output_tokens").exists();
-            let is_final = tally.memory.had_delta_usage && tally.all_choices_finished();
-            anthropic_usage::read(tally, usage, is_final, Iterations::All)?;
+            draft.memory.had_delta_usage |= usage.get("output_tokens").exists();
+            let is_final = draft.memory.had_delta_usage && draft.all_choices_finished();
+            anthropic_usage::read(draft, usage, is_final, Iterations::All)?;
         }
         b"message_stop" => {
-            tally.end();
-            if tally.memory.had_delta_usage {
-                tally.settle();
+            draft.end();
+            if draft.memory.had_delta_usage {
+                draft.settle();
             }
         }
-        b"error" => tally.fail(error::PROVIDER_ERROR),
-        kind if kind == b"message" || tally.whole_body => read_message(tally, event, true)?,
+        b"error" => draft.fail(error::PROVIDER_ERROR),
+        kind if kind == b"message" || draft.whole_body => read_message(draft, event, true)?,
         _ => {}
     }
     Ok(Json::default())
 }
 
-fn read_message(tally: &mut Tally, message: Json<'_>, is_final: bool) -> Result<(), Unreadable> {
-    tally.identify(message.get("id"), message.get("model"));
-    tally.choice(0, message.get("stop_reason").name());
-    anthropic_usage::read(tally, message.get("usage"), is_final, Iterations::All)
+fn read_message(draft: &mut Draft, message: Json<'_>, is_final: bool) -> Result<(), Unreadable> {
+    draft.identify(message.get("id"), message.get("model"));
+    draft.choice(0, message.get("stop_reason").name());
+    anthropic_usage::read(draft, message.get("usage"), is_final, Iterations::All)
 }

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     model::{Detail, Name, Unreadable, Usage},
-    wire::{Reading, json::Json, tally::Tally},
+    wire::{Scan, draft::Draft, json::Json},
 };
 
 /// The most further models that one response is believed to bill.
@@ -21,24 +21,24 @@ pub(super) enum Iterations {
 
 /// Reads a bare `usage` object from an agent's log, where only an advisor's iterations are added.
 #[cfg(feature = "import")]
-pub(crate) fn read_anthropic_usage(usage_object: &[u8]) -> Reading {
+pub(crate) fn read_anthropic_usage(usage_object: &[u8]) -> Scan {
     use super::{Rules, close_nothing};
     use crate::wire::{End, events::Events, json::Keep};
 
     const BARE_USAGE: Rules = Rules {
         keep: |_| Keep::Everything,
-        read: |tally, object| {
-            read(tally, object, true, Iterations::AdvisorOnly).map(|()| Json::default())
+        read: |draft, object| {
+            read(draft, object, true, Iterations::AdvisorOnly).map(|()| Json::default())
         },
         close: close_nothing,
     };
-    let mut events = Events::new(&BARE_USAGE, Tally::default());
+    let mut events = Events::new(&BARE_USAGE, Draft::default());
     events.whole_payload(usage_object);
-    events.into_tally().finish(End::Complete)
+    events.into_draft().finish(End::Complete)
 }
 
 pub(super) fn read(
-    tally: &mut Tally,
+    draft: &mut Draft,
     object: Json<'_>,
     is_final: bool,
     iterations: Iterations,
@@ -46,22 +46,22 @@ pub(super) fn read(
     if !is_usage(object)? {
         return Ok(());
     }
-    tally.tier(object.get("service_tier"));
+    draft.tier(object.get("service_tier"));
     if let Some(speed) = object.get("speed").name() {
-        tally.reading.speed = Some(speed).filter(|speed| *speed != "standard");
+        draft.scan.facts.speed = Some(speed).filter(|speed| *speed != "standard");
     }
-    cost::read(tally, object);
+    cost::read(draft, object);
 
-    let held = &mut tally.memory.anthropic;
-    held.answer.revise(Fields::read(object)?);
+    let held = &mut draft.memory.anthropic;
+    held.answer.revise(WireCounts::read(object)?);
     if object.get("iterations").exists() {
-        let mut answer = Fields::default();
-        (held.beside, tally.reading.other_models) = Default::default();
+        let mut answer = WireCounts::default();
+        (held.beside, draft.scan.other_models) = Default::default();
         for iteration in object.get("iterations").items() {
-            let work = Fields::read(iteration)?;
+            let work = WireCounts::read(iteration)?;
             match iteration.get("type").tag() {
                 b"advisor_message" => {
-                    other_model(&mut tally.reading, iteration.get("model"))?.add(&work.usage());
+                    other_model(&mut draft.scan, iteration.get("model"))?.add(&work.usage());
                 }
                 _ if iterations == Iterations::AdvisorOnly => {}
                 b"message" | b"fallback_message" => answer.add(work),
@@ -72,12 +72,12 @@ pub(super) fn read(
     }
     let mut usage = held.answer.usage();
     usage.add(&held.beside);
-    tally.snapshot(usage, is_final);
+    draft.snapshot(usage, is_final);
     Ok(())
 }
 
-fn other_model<'a>(reading: &'a mut Reading, model: Json<'_>) -> Result<&'a mut Usage, Unreadable> {
-    let (models, model) = (&mut reading.other_models, model.name());
+fn other_model<'a>(scan: &'a mut Scan, model: Json<'_>) -> Result<&'a mut Usage, Unreadable> {
+    let (models, model) = (&mut scan.other_models, model.name());
     let model = model.unwrap_or(Name::from_static("unknown"));
     let at = models.iter().position(|(held, _)| *held == model).unwrap_or(models.len());
     if at == models.len() && at < MAX_OTHER_MODELS {
@@ -89,16 +89,16 @@ fn other_model<'a>(reading: &'a mut Reading, model: Json<'_>) -> Result<&'a mut 
 /// What the usage objects of one response have said so far.
 #[derive(Default)]
 pub(super) struct Snapshot {
-    answer: Fields,
+    answer: WireCounts,
     /// Work of the same model that the top-level counts leave out, such as compaction.
     beside: Usage,
 }
 
-/// The counts as on the wire, in the order of [`Fields::read`].
+/// The counts as on the wire, in the order of [`WireCounts::read`].
 #[derive(Clone, Copy, Default)]
-struct Fields([Option<u64>; 9]);
+struct WireCounts([Option<u64>; 9]);
 
-impl Fields {
+impl WireCounts {
     fn read(object: Json<'_>) -> Result<Self, Unreadable> {
         let (lifetimes, tools) = (object.get("cache_creation"), object.get("server_tool_use"));
         Ok(Self([

@@ -8,9 +8,9 @@ use super::{
 use crate::{
     model::Detail,
     wire::{
+        draft::Draft,
         error,
         json::{Json, Keep},
-        tally::Tally,
     },
 };
 
@@ -28,24 +28,24 @@ pub(super) fn keep(key: &[u8]) -> Keep {
     }
 }
 
-pub(super) fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     if let Some((kind, _)) =
         event.members().find(|(key, value)| key.ends_with(b"Exception") && value.exists())
     {
-        tally.fail(error::classify_word(kind));
+        draft.fail(error::classify_word(kind));
     }
     let event = if event.get("usage").exists() { event } else { event.any(&WRAPPERS).or(|| event) };
     if let Some(reason) = event.get("stopReason").name() {
-        tally.choice(0, Some(reason));
+        draft.choice(0, Some(reason));
     }
-    tally.tier(event.get("serviceTier").get("type"));
+    draft.tier(event.get("serviceTier").get("type"));
     if let Some(latency) = event.get("performanceConfig").get("latency").name() {
-        tally.reading.speed = Some(latency).filter(|latency| *latency != "standard");
+        draft.scan.facts.speed = Some(latency).filter(|latency| *latency != "standard");
     }
 
     let object = event.get("usage");
     if is_usage(object)? {
-        tally.end();
+        draft.end();
         let mut usage = Exclusive {
             input: object.get("inputTokens").count()?,
             cache_read: object
@@ -65,8 +65,8 @@ pub(super) fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
             };
             add_detail(&mut usage, lifetime, entry.get("inputTokens").count()?);
         }
-        cost::read(tally, object);
-        tally.snapshot(usage, true);
+        cost::read(draft, object);
+        draft.snapshot(usage, true);
     }
 
     let block = event.any(&["delta", "start"]);

@@ -8,8 +8,8 @@ use super::{
 use crate::{
     model::Usage,
     wire::{
+        draft::Draft,
         json::{Json, Keep},
-        tally::Tally,
     },
 };
 
@@ -28,40 +28,40 @@ fn keep(key: &[u8]) -> Keep {
         .unwrap_or(Keep::Nothing)
 }
 
-fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     let kind = event.get("type").tag();
     let output = if kind.starts_with(b"message") || kind.starts_with(b"content_block") {
-        anthropic::read(tally, event)?
+        anthropic::read(draft, event)?
     } else if event.get("choices").exists() {
-        openai_chat::read(tally, event)?
+        openai_chat::read(draft, event)?
     } else {
-        let nova = bedrock_converse::read(tally, event)?;
-        let plain = read_plain(tally, event)?;
+        let nova = bedrock_converse::read(draft, event)?;
+        let plain = read_plain(draft, event)?;
         nova.or(|| plain)
     };
 
     let metrics = event.get(METRICS);
     if metrics.exists() {
-        tally.end();
+        draft.end();
         let counts = Exclusive {
             input: metrics.get("inputTokenCount").count()?,
             cache_read: metrics.get("cacheReadInputTokenCount").count()?,
             cache_write: metrics.get("cacheWriteInputTokenCount").count()?,
             output: metrics.get("outputTokenCount").count()?,
         };
-        counts.complete(tally);
+        counts.complete(draft);
     }
     Ok(output)
 }
 
 /// The flat formats of Titan, Llama, Mistral, Cohere and Claude's text completions.
-fn read_plain<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
-    tally.identify(event.any(&["id", "response_id"]), event.get("model"));
+fn read_plain<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
+    draft.identify(event.any(&["id", "response_id"]), event.get("model"));
     let result = event.any(&["results", "outputs", "generations"]).first().or(|| event);
     let reason = result.any(&["completionReason", "stop_reason", "finish_reason"]).name();
-    let is_final = tally.whole_body || reason.is_some();
+    let is_final = draft.whole_body || reason.is_some();
     if reason.is_some() {
-        tally.choice(0, reason);
+        draft.choice(0, reason);
     }
 
     let input = event.any(&["inputTextTokenCount", "prompt_token_count"]).count()?;
@@ -71,13 +71,13 @@ fn read_plain<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
     }
     if input.or(output).is_some() {
         // A stream gives its input once, in the first event.
-        let held = &tally.reading.usage;
+        let held = &draft.scan.usage;
         let usage = Usage {
             input_tokens: input.or(held.input_tokens),
             output_tokens: output.or(held.output_tokens),
             ..Usage::default()
         };
-        tally.snapshot(usage, is_final);
+        draft.snapshot(usage, is_final);
     }
     Ok(result.filled(&["outputText", "generation", "completion", "text"]))
 }

@@ -4,9 +4,9 @@ use super::{Output, Rules, close_nothing, cost, counts::add_details, keep_usage}
 use crate::{
     model::{Detail, Usage},
     wire::{
+        draft::Draft,
         error,
         json::{Json, Keep},
-        tally::Tally,
     },
 };
 
@@ -21,22 +21,22 @@ fn keep(key: &[u8]) -> Keep {
     }
 }
 
-fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     let kind = event.any(&["type", "event_type"]).tag();
-    tally.whole_body &= kind.is_empty();
+    draft.whole_body &= kind.is_empty();
     let result = event.any(&["delta", "response"]).or(|| event);
-    tally.identify(result.get("response_id").or(|| event.get("id")), Json::default());
+    draft.identify(result.get("response_id").or(|| event.get("id")), Json::default());
     if !matches!(kind, b"" | b"message-end" | b"stream-end") {
         return Ok(output_of(event));
     }
 
-    tally.end();
+    draft.end();
     let reason = result.get("finish_reason").or(|| event.get("finish_reason"));
-    tally.choice(0, reason.name());
-    tally.check(result.get("error"));
+    draft.choice(0, reason.name());
+    draft.check(result.get("error"));
     match reason.tag() {
-        b"ERROR" => tally.fail(error::PROVIDER_ERROR),
-        b"TIMEOUT" => tally.fail(error::TIMEOUT),
+        b"ERROR" => draft.fail(error::PROVIDER_ERROR),
+        b"TIMEOUT" => draft.fail(error::TIMEOUT),
         _ => {}
     }
 
@@ -54,8 +54,8 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
         usage.input_tokens = Some(usage.input_tokens.unwrap_or(0) + image);
         usage.details.set(Detail::InputImage, image);
     }
-    cost::read(tally, object);
-    tally.snapshot(usage, true);
+    cost::read(draft, object);
+    draft.snapshot(usage, true);
     Ok(Json::default())
 }
 

@@ -3,15 +3,15 @@
 use super::Dialect;
 use crate::{
     model::Usd,
-    wire::{json::Json, tally::Tally},
+    wire::{draft::Draft, json::Json},
 };
 
 /// xAI's unit of cost.
 const TICKS_PER_DOLLAR: f64 = 1e10;
 
 /// Notes the cost in a usage object, if it states one.
-pub(super) fn read(tally: &mut Tally, usage: Json<'_>) {
-    tally.cost(stated(usage, tally.memory.dialect));
+pub(super) fn read(draft: &mut Draft, usage: Json<'_>) {
+    draft.cost(stated(usage, draft.memory.dialect));
 }
 
 fn stated(usage: Json<'_>, dialect: Dialect) -> Option<Usd> {

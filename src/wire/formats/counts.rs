@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Detail, Unreadable, Usage},
-    wire::{json::Json, tally::Tally},
+    wire::{draft::Draft, json::Json},
 };
 
 /// The sum of the counts that are known, if any is.
@@ -59,18 +59,18 @@ impl Exclusive {
     }
 
     /// Takes these as a second source of final counts. The model's own final ones come first.
-    pub(in crate::wire) fn complete(self, tally: &mut Tally) {
-        let (mut usage, given) = (tally.reading.usage.clone(), self.usage());
+    pub(in crate::wire) fn complete(self, draft: &mut Draft) {
+        let (mut usage, given) = (draft.scan.usage.clone(), self.usage());
         if usage.input_tokens.is_none() {
             usage.input_tokens = given.input_tokens;
             usage.cache_read_tokens = given.cache_read_tokens;
             usage.cache_write_tokens = given.cache_write_tokens;
         }
-        if usage.output_tokens.is_none() || !tally.settled {
+        if usage.output_tokens.is_none() || !draft.settled {
             usage.output_tokens = given.output_tokens.or(usage.output_tokens);
         }
         if given.has_tokens() {
-            tally.snapshot(usage, true);
+            draft.snapshot(usage, true);
         }
     }
 }

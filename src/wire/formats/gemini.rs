@@ -8,8 +8,8 @@ use super::{
 use crate::{
     model::{Detail, Name, Unreadable, Usage},
     wire::{
+        draft::Draft,
         json::{Json, Keep},
-        tally::Tally,
     },
 };
 
@@ -23,12 +23,12 @@ fn keep(key: &[u8]) -> Keep {
     }
 }
 
-fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
-    tally.identify(event.get("responseId"), event.get("modelVersion"));
+fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
+    draft.identify(event.get("responseId"), event.get("modelVersion"));
     let mut output = Json::default();
     for (position, candidate) in (0..).zip(event.get("candidates").items()) {
         let index = candidate.get("index").integer().unwrap_or(position);
-        tally.choice(index, finish_reason(candidate.get("finishReason")));
+        draft.choice(index, finish_reason(candidate.get("finishReason")));
         for part in candidate.get("content").get("parts").items() {
             output = output
                 .or(|| part.filled(&["text", "functionCall", "inlineData", "executableCode"]));
@@ -36,19 +36,21 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
     }
     let blocked = event.get("promptFeedback").get("blockReason");
     if blocked.exists() {
-        tally.choice(0, blocked.name().or(Some(Name::from_static("OTHER"))));
+        draft.choice(0, blocked.name().or(Some(Name::from_static("OTHER"))));
     }
 
     let metadata = event.get("usageMetadata");
-    tally.tier(metadata.get("serviceTier"));
+    draft.tier(metadata.get("serviceTier"));
     match metadata.get("trafficType").tag() {
-        b"ON_DEMAND_PRIORITY" => tally.reading.service_tier = Some(Name::from_static("priority")),
-        b"ON_DEMAND_FLEX" => tally.reading.service_tier = Some(Name::from_static("flex")),
+        b"ON_DEMAND_PRIORITY" => {
+            draft.scan.facts.service_tier = Some(Name::from_static("priority"))
+        }
+        b"ON_DEMAND_FLEX" => draft.scan.facts.service_tier = Some(Name::from_static("flex")),
         _ => {}
     }
-    cost::read(tally, metadata);
-    let is_final = tally.whole_body || tally.all_choices_finished();
-    tally.snapshot(usage(metadata, &GENERATE_CONTENT)?, is_final);
+    cost::read(draft, metadata);
+    let is_final = draft.whole_body || draft.all_choices_finished();
+    draft.snapshot(usage(metadata, &GENERATE_CONTENT)?, is_final);
     Ok(output)
 }
 

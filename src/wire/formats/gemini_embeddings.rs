@@ -7,8 +7,8 @@ use super::{
     keep_usage,
 };
 use crate::wire::{
+    draft::Draft,
     json::{Json, Keep},
-    tally::Tally,
 };
 
 pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
@@ -24,7 +24,7 @@ fn keep(key: &[u8]) -> Keep {
     }
 }
 
-fn read<'a>(tally: &mut Tally, body: Json<'a>) -> Output<'a> {
+fn read<'a>(draft: &mut Draft, body: Json<'a>) -> Output<'a> {
     let metadata = body.get("usageMetadata");
     let keys = if metadata.get(SINGULAR.prompt.1).exists() { &SINGULAR } else { &GENERATE_CONTENT };
     let mut usage = gemini::usage(metadata, keys)?;
@@ -36,7 +36,7 @@ fn read<'a>(tally: &mut Tally, body: Json<'a>) -> Output<'a> {
             usage.input_tokens = sum([usage.input_tokens, count]);
         }
     }
-    cost::read(tally, metadata);
-    tally.snapshot(usage, true);
+    cost::read(draft, metadata);
+    draft.snapshot(usage, true);
     Ok(Json::default())
 }

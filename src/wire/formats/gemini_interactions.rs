@@ -6,9 +6,9 @@ use super::{
     keep_usage,
 };
 use crate::wire::{
+    draft::{Draft, update},
     error,
     json::{Json, Keep},
-    tally::{Tally, update},
 };
 
 pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
@@ -30,25 +30,25 @@ fn keep(key: &[u8]) -> Keep {
     }
 }
 
-fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     let kind = event.get("event_type").tag();
-    tally.whole_body &= kind.is_empty();
+    draft.whole_body &= kind.is_empty();
     let interaction = if kind.is_empty() { event } else { event.get("interaction") };
-    tally.identify(
+    draft.identify(
         interaction.get("id").or(|| event.get("interaction_id")),
         interaction.get("model"),
     );
-    tally.tier(interaction.get("service_tier"));
+    draft.tier(interaction.get("service_tier"));
 
     let status = interaction.get("status");
-    update(&mut tally.reading.status, status);
+    update(&mut draft.scan.status, status);
     if kind == b"error" || status.tag() == b"failed" {
-        tally.fail(error::PROVIDER_ERROR);
+        draft.fail(error::PROVIDER_ERROR);
     }
     let is_final = match kind {
         b"" => !matches!(status.tag(), b"queued" | b"in_progress"),
         b"interaction.completed" | b"interaction.complete" | b"interaction.cancelled" => {
-            tally.end();
+            draft.end();
             true
         }
         _ => false,
@@ -59,8 +59,8 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
     let object = interaction.get("usage").or(|| event.get("usage")).or(running);
     let usage = gemini::usage(object, &KEYS)?;
     if is_final || !usage.is_blank() {
-        cost::read(tally, object);
-        tally.snapshot(usage, is_final);
+        cost::read(draft, object);
+        draft.snapshot(usage, is_final);
     }
     let delta = event.get("delta");
     Ok(delta

@@ -4,8 +4,8 @@ use super::{Output, Rules, close_nothing, counts::Exclusive, keep_usage};
 use crate::{
     model::{Unreadable, Usage},
     wire::{
+        draft::Draft,
         json::{Json, Keep},
-        tally::Tally,
     },
 };
 
@@ -15,12 +15,12 @@ fn keep(key: &[u8]) -> Keep {
     if key == b"timings" { Keep::Members } else { keep_usage(key) }
 }
 
-fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
-    tally.identify(Json::default(), event.get("model"));
-    let is_final = event.get("stop").boolean().unwrap_or(tally.whole_body);
+fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
+    draft.identify(Json::default(), event.get("model"));
+    let is_final = event.get("stop").boolean().unwrap_or(draft.whole_body);
     if is_final {
-        tally.end();
-        tally.choice(0, event.get("stop_type").name());
+        draft.end();
+        draft.choice(0, event.get("stop_type").name());
     }
     // `tokens_cached` is what the slot holds afterwards, not what was reused.
     let timed = timings(event.get("timings"))?;
@@ -29,7 +29,7 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
         output_tokens: event.get("tokens_predicted").count()?.or(timed.output_tokens),
         ..timed
     };
-    tally.snapshot(usage, is_final);
+    draft.snapshot(usage, is_final);
     Ok(event.filled(&["content"]))
 }
 

@@ -25,8 +25,8 @@ pub(super) use counts::Exclusive;
 
 use super::{
     End, Format,
+    draft::Draft,
     json::{Json, Keep},
-    tally::Tally,
 };
 use crate::model::Unreadable;
 
@@ -37,9 +37,9 @@ pub(super) struct Rules {
     /// What `read` looks into, by key. The rest of a large or divided document is emptied.
     pub keep: fn(&[u8]) -> Keep,
     /// Reads one event or one whole body.
-    pub read: for<'a> fn(&mut Tally, Json<'a>) -> Output<'a>,
+    pub read: for<'a> fn(&mut Draft, Json<'a>) -> Output<'a>,
     /// Draws conclusions from the way the body ended.
-    pub close: fn(&mut Tally, End),
+    pub close: fn(&mut Draft, End),
 }
 
 pub(super) fn rules(format: Format) -> &'static Rules {
@@ -106,11 +106,11 @@ fn keep_usage(key: &[u8]) -> Keep {
 }
 
 /// For a format whose final usage is marked as such.
-fn close_nothing(_: &mut Tally, _: End) {}
+pub(super) fn close_nothing(_: &mut Draft, _: End) {}
 
 /// For a format in which the last counts of a stream that ran its course are the final ones.
-fn close_on_last_counts(tally: &mut Tally, end: End) {
-    if tally.ended || (end == End::Complete && tally.all_choices_finished()) {
-        tally.settle();
+fn close_on_last_counts(draft: &mut Draft, end: End) {
+    if draft.ended || (end == End::Complete && draft.all_choices_finished()) {
+        draft.settle();
     }
 }

@@ -4,8 +4,8 @@ use super::{Output, Rules, close_nothing, keep_usage};
 use crate::{
     model::Usage,
     wire::{
+        draft::Draft,
         json::{Json, Keep},
-        tally::Tally,
     },
 };
 
@@ -18,20 +18,20 @@ fn keep(key: &[u8]) -> Keep {
     }
 }
 
-fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
-    tally.identify(Json::default(), event.get("model"));
+fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
+    draft.identify(Json::default(), event.get("model"));
     // Embeddings have no `done`.
     if event.get("done").boolean() == Some(false) {
-        tally.whole_body = false;
-    } else if tally.whole_body || event.get("done").exists() {
-        tally.end();
-        tally.choice(0, event.get("done_reason").name());
+        draft.whole_body = false;
+    } else if draft.whole_body || event.get("done").exists() {
+        draft.end();
+        draft.choice(0, event.get("done_reason").name());
         let usage = Usage {
             input_tokens: event.get("prompt_eval_count").count()?,
             output_tokens: event.get("eval_count").count()?,
             ..Usage::default()
         };
-        tally.snapshot(usage, true);
+        draft.snapshot(usage, true);
     }
     Ok(event.get("message").or(|| event).filled(&["content", "response", "thinking", "tool_calls"]))
 }

@@ -4,22 +4,22 @@ use super::{Output, Rules, close_nothing, cost, counts::add_detail, keep_usage, 
 use crate::{
     model::Detail,
     wire::{
+        draft::Draft,
         json::{Json, to_count},
-        tally::Tally,
     },
 };
 
 pub(super) const RULES: Rules = Rules { keep: keep_usage, read, close: close_nothing };
 
-fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
-    tally.identify(event.get("id"), event.get("model"));
+fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
+    draft.identify(event.get("id"), event.get("model"));
     let kind = event.get("type").tag();
     if kind.ends_with(b".done") {
-        tally.end();
+        draft.end();
     }
 
     let object = event.get("usage");
-    let mut usage = openai_usage::read(object, tally.memory.dialect)?;
+    let mut usage = openai_usage::read(object, draft.memory.dialect)?;
     let seconds = object.any(&["seconds", "prompt_audio_seconds"]);
     if seconds.exists() {
         let whole = to_count(seconds.number().map(|seconds| seconds.ceil() as i64))?;
@@ -29,8 +29,8 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
         let output = usage.output_tokens;
         add_detail(&mut usage, Detail::OutputAudio, output);
     }
-    cost::read(tally, object);
-    tally.snapshot(usage, true);
+    cost::read(draft, object);
+    draft.snapshot(usage, true);
     Ok(if kind.ends_with(b".delta") {
         event.filled(&["delta", "audio", "text"])
     } else {

@@ -7,9 +7,9 @@ use super::{
 use crate::{
     model::{Unreadable, Usage},
     wire::{
+        draft::{Draft, update},
         error,
         json::{Json, Keep},
-        tally::{Tally, update},
     },
 };
 
@@ -26,30 +26,30 @@ pub(super) fn keep(key: &[u8]) -> Keep {
     }
 }
 
-pub(super) fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
-    tally.identify(event.get("id"), event.get("model"));
-    tally.tier(event.get("service_tier"));
-    update(&mut tally.reading.system_fingerprint, event.get("system_fingerprint"));
+pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
+    draft.identify(event.get("id"), event.get("model"));
+    draft.tier(event.get("service_tier"));
+    update(&mut draft.scan.system_fingerprint, event.get("system_fingerprint"));
     if event.get("object").tag() == b"error" {
-        tally.check(event);
+        draft.check(event);
     }
-    tally.check(event.get("x_groq").get("error"));
+    draft.check(event.get("x_groq").get("error"));
     // Venice states its cost beside the usage.
-    tally.cost(cost::charged(event.get("cost").get("usd").number()));
+    draft.cost(cost::charged(event.get("cost").get("usd").number()));
 
     let mut output = Json::default();
     for (position, choice) in (0..).zip(event.get("choices").items()) {
         let reason = choice.get("finish_reason");
-        tally.choice(choice.get("index").integer().unwrap_or(position), reason.name());
-        if !tally.check(choice.get("error")) && reason.tag() == b"error" {
-            tally.fail(error::PROVIDER_ERROR);
+        draft.choice(choice.get("index").integer().unwrap_or(position), reason.name());
+        if !draft.check(choice.get("error")) && reason.tag() == b"error" {
+            draft.fail(error::PROVIDER_ERROR);
         }
         if choice.get("delta").exists() && !choice.get("message").exists() {
-            tally.whole_body = false;
+            draft.whole_body = false;
         }
         output = output.or(|| output_of(choice));
     }
-    read_usage(tally, event)?;
+    read_usage(draft, event)?;
     Ok(output)
 }
 
@@ -63,46 +63,46 @@ fn output_of(choice: Json<'_>) -> Json<'_> {
         .or(|| choice.filled(&["text"]))
 }
 
-fn read_usage(tally: &mut Tally, event: Json<'_>) -> Result<(), Unreadable> {
+fn read_usage(draft: &mut Draft, event: Json<'_>) -> Result<(), Unreadable> {
     let choice = event.get("choices").first();
     let object = event
         .get("usage")
         .or(|| event.get("x_groq").get("usage"))
         // Moonshot.
         .or(|| choice.get("usage"));
-    let mut usage = openai_usage::read(object, tally.memory.dialect)?;
-    let is_timings = !usage.has_tokens() && !tally.memory.had_usage;
+    let mut usage = openai_usage::read(object, draft.memory.dialect)?;
+    let is_timings = !usage.has_tokens() && !draft.memory.had_usage;
     if is_timings {
         usage = llama_cpp::timings(event.get("timings"))?;
     }
 
-    let is_final = is_final(tally, event, &usage);
+    let is_final = is_final(draft, event, &usage);
     if usage.is_blank() {
         // Some servers put zeros on every chunk. They are true only if nothing else ever was said.
-        tally.memory.had_placeholder |= usage.has_tokens() && !is_final;
-        if !is_final || tally.memory.had_placeholder || !tally.reading.usage.is_blank() {
+        draft.memory.had_placeholder |= usage.has_tokens() && !is_final;
+        if !is_final || draft.memory.had_placeholder || !draft.scan.usage.is_blank() {
             return Ok(());
         }
     }
-    if leaves_out_reasoning(&usage, choice, tally.memory.dialect) {
+    if leaves_out_reasoning(&usage, choice, draft.memory.dialect) {
         usage.output_tokens = sum([usage.output_tokens, usage.reasoning_tokens]);
     }
-    tally.memory.had_usage |= usage.has_tokens() && !is_timings;
-    tally.tier(object.get("service_tier"));
-    cost::read(tally, object);
-    tally.snapshot(usage, is_final);
+    draft.memory.had_usage |= usage.has_tokens() && !is_timings;
+    draft.tier(object.get("service_tier"));
+    cost::read(draft, object);
+    draft.snapshot(usage, is_final);
     Ok(())
 }
 
 /// Counts on a chunk whose choices go on are running ones, as vLLM and Perplexity send them.
-fn is_final(tally: &Tally, event: Json<'_>, usage: &Usage) -> bool {
-    if tally.whole_body || error::is_reported(event.get("error")) {
+fn is_final(draft: &Draft, event: Json<'_>, usage: &Usage) -> bool {
+    if draft.whole_body || error::is_reported(event.get("error")) {
         true
     } else if event.get("choices").first().exists() {
         // Running counts cover one choice each, and the total of several comes in a later chunk.
-        tally.all_choices_finished() && (tally.choice_count() == 1 || !tally.memory.had_usage)
+        draft.all_choices_finished() && (draft.choice_count() == 1 || !draft.memory.had_usage)
     } else {
-        tally.choice_count() > 0 || usage.output_tokens > Some(0)
+        draft.choice_count() > 0 || usage.output_tokens > Some(0)
     }
 }
 

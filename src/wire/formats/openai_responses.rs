@@ -4,9 +4,9 @@ use super::{Output, Rules, close_nothing, cost, keep_usage, openai_usage};
 use crate::{
     model::{Name, Unreadable},
     wire::{
+        draft::{Draft, update},
         error,
         json::{Json, Keep},
-        tally::{Tally, update},
     },
 };
 
@@ -20,20 +20,20 @@ fn keep(key: &[u8]) -> Keep {
     }
 }
 
-fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
+fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     let kind = event.get("type").tag();
     if let Some(kind) = kind.strip_prefix(b"response.") {
-        tally.whole_body = false;
+        draft.whole_body = false;
         let is_terminal =
             matches!(kind, b"completed" | b"incomplete" | b"failed" | b"cancelled" | b"done");
         if is_terminal {
-            tally.end();
+            draft.end();
         }
         if matches!(kind, b"failed" | b"error") {
-            tally.fail(error::PROVIDER_ERROR);
+            draft.fail(error::PROVIDER_ERROR);
         }
         if event.get("response").exists() {
-            read_response(tally, event.get("response"), is_terminal)?;
+            read_response(draft, event.get("response"), is_terminal)?;
         }
         return Ok(match kind {
             b"output_item.added" => event.get("item").filled(&["name"]),
@@ -41,32 +41,32 @@ fn read<'a>(tally: &mut Tally, event: Json<'a>) -> Output<'a> {
         });
     }
     if kind == b"error" {
-        tally.check(event);
-    } else if tally.whole_body || event.get("object").tag() == b"response" {
+        draft.check(event);
+    } else if draft.whole_body || event.get("object").tag() == b"response" {
         let is_pending = matches!(event.get("status").tag(), b"queued" | b"in_progress");
-        read_response(tally, event, !is_pending)?;
+        read_response(draft, event, !is_pending)?;
     }
     Ok(Json::default())
 }
 
-fn read_response(tally: &mut Tally, response: Json<'_>, is_final: bool) -> Result<(), Unreadable> {
+fn read_response(draft: &mut Draft, response: Json<'_>, is_final: bool) -> Result<(), Unreadable> {
     // Some gateways give each event a new id, and only the last one can be fetched or continued.
-    update(&mut tally.reading.response_id, response.get("id"));
-    update(&mut tally.reading.response_model, response.get("model"));
-    tally.tier(response.get("service_tier"));
-    update(&mut tally.reading.status, response.get("status"));
-    if !tally.check(response.get("error")) && response.get("status").tag() == b"failed" {
-        tally.fail(error::PROVIDER_ERROR);
+    update(&mut draft.scan.facts.response_id, response.get("id"));
+    update(&mut draft.scan.facts.response_model, response.get("model"));
+    draft.tier(response.get("service_tier"));
+    update(&mut draft.scan.status, response.get("status"));
+    if !draft.check(response.get("error")) && response.get("status").tag() == b"failed" {
+        draft.fail(error::PROVIDER_ERROR);
     }
     if is_final {
-        tally.choice(0, finish_reason(response));
+        draft.choice(0, finish_reason(response));
     }
 
     let object = response.get("usage");
-    let usage = openai_usage::read(object, tally.memory.dialect)?;
+    let usage = openai_usage::read(object, draft.memory.dialect)?;
     if usage.has_tokens() && (is_final || !usage.is_blank()) {
-        cost::read(tally, object);
-        tally.snapshot(usage, is_final);
+        cost::read(draft, object);
+        draft.snapshot(usage, is_final);
     }
     Ok(())
 }

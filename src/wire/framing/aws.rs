@@ -56,16 +56,16 @@ impl Frames {
 
     fn read(&self, frame: &[u8], events: &mut Events) {
         let Ok(message) = read_message_from(frame) else {
-            return events.tally().fault(Unreadable::Malformed);
+            return events.draft().fault(Unreadable::Malformed);
         };
         if matches!(header(&message, ":message-type"), Some("exception" | "error")) {
             let kind = header(&message, ":exception-type").or(header(&message, ":error-code"));
-            events.tally().fail(error::classify_word(kind.unwrap_or_default().as_bytes()));
+            events.draft().fail(error::classify_word(kind.unwrap_or_default().as_bytes()));
         } else if self.wrapped && header(&message, ":event-type") == Some("chunk") {
             let wrapper = serde_json::from_slice::<Wrapper<'_>>(message.payload()).ok();
             match wrapper.and_then(|wrapper| base64::decode(wrapper.bytes).ok()) {
                 Some(event) => events.whole_payload(&event),
-                None => events.tally().fault(Unreadable::Malformed),
+                None => events.draft().fault(Unreadable::Malformed),
             }
         } else {
             events.whole_payload(message.payload());

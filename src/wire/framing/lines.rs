@@ -1,4 +1,4 @@
-use memchr::memchr;
+use memchr::memchr2;
 
 use crate::wire::{error, events::Events, json::SMALL};
 
@@ -21,6 +21,8 @@ pub(in crate::wire) struct Lines {
     bare: bool,
     /// The last `event:` line, with its line end.
     last_name: Vec<u8>,
+    /// The last chunk ended in a carriage return, so a line feed next is part of that line end.
+    after_return: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,6 +40,7 @@ impl Lines {
             confirmed: false,
             bare: false,
             last_name: Vec::new(),
+            after_return: false,
         }
     }
 
@@ -52,6 +55,9 @@ impl Lines {
 
     /// Returns `false` if the body turns out not to be a stream.
     pub(super) fn feed(&mut self, mut bytes: &[u8], events: &mut Events) -> bool {
+        if std::mem::replace(&mut self.after_return, bytes.ends_with(b"\r")) {
+            bytes = bytes.strip_prefix(b"\n").unwrap_or(bytes);
+        }
         if !self.held.is_empty() || self.overflow.is_some() {
             let Some((end, rest)) = split_line(bytes) else { return self.hold(bytes, events) };
             if !(self.hold(end, events) && self.end_held_line(events)) {
@@ -142,7 +148,7 @@ impl Lines {
         if let Some(name) = line.strip_prefix(b"event:") {
             self.confirmed = true;
             if name.trim_ascii() == b"error" {
-                events.tally().fail(error::PROVIDER_ERROR);
+                events.draft().fail(error::PROVIDER_ERROR);
             }
             if line.len() <= MAX_NAME_LINE {
                 self.last_name.clear();
@@ -151,7 +157,7 @@ impl Lines {
             }
             return false;
         }
-        if matches!(line, b"" | b"\r") {
+        if line.is_empty() {
             events.abandon();
             return false;
         }
@@ -164,7 +170,7 @@ impl Lines {
         } else if line.starts_with(b"error: {") {
             // llama.cpp's own field.
             self.confirmed = true;
-            events.tally().fail(error::PROVIDER_ERROR);
+            events.draft().fail(error::PROVIDER_ERROR);
         } else if line.starts_with(b"{") {
             events.abandon();
             self.bare = true;
@@ -181,10 +187,11 @@ impl Lines {
     }
 }
 
-/// The first line without its line feed, and what follows.
+/// The first line without its line end, and what follows.
 #[inline(always)]
 fn split_line(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     // Every other line of an event stream is blank, and not worth a search.
-    let end = if *bytes.first()? == b'\n' { 0 } else { memchr(b'\n', bytes)? };
-    Some((bytes.get(..end)?, bytes.get(end + 1..)?))
+    let end = if *bytes.first()? == b'\n' { 0 } else { memchr2(b'\n', b'\r', bytes)? };
+    let (line, rest) = bytes.split_at_checked(end)?;
+    Some((line, rest.strip_prefix(b"\r\n").or(rest.get(1..))?))
 }

@@ -5,7 +5,7 @@ mod lines;
 
 use super::{
     Format,
-    events::{Events, Progress},
+    events::{Events, Pushed},
 };
 use crate::model::Unreadable;
 use aws::Frames;
@@ -40,7 +40,7 @@ impl Framing {
                 }
                 Self::Frames(frames) => {
                     if let Err(fault) = frames.feed(bytes, events) {
-                        events.tally().fault(fault);
+                        events.draft().fault(fault);
                         *self = Self::Done { stream: true };
                     }
                     return;
@@ -82,7 +82,7 @@ impl Framing {
         let Some((first, after)) = bytes.split_first() else { return bytes };
         *self = match (first, format) {
             (b'{', _) => {
-                events.tally().whole_body = true;
+                events.draft().whole_body = true;
                 Self::Object
             }
             (b'[', Format::Gemini) => {
@@ -94,7 +94,7 @@ impl Framing {
                 Self::Frames(Frames::new(format == Format::BedrockInvoke))
             }
             (&GZIP, _) if format != Format::OpenAiAudio => {
-                events.tally().fault(Unreadable::Compressed);
+                events.draft().fault(Unreadable::Compressed);
                 Self::Foreign
             }
             (b':' | b'd' | b'e' | b'i' | b'r', _) => Self::Lines(Lines::unconfirmed()),
@@ -105,12 +105,12 @@ impl Framing {
 
     fn object<'a>(&mut self, bytes: &'a [u8], events: &mut Events) -> &'a [u8] {
         match events.push(bytes) {
-            Progress::Open => {}
-            Progress::Read(rest) if events.streamed() => {
+            Pushed::Open => {}
+            Pushed::Read(rest) if events.streamed() => {
                 *self = Self::Lines(Lines::of_objects());
                 return rest;
             }
-            Progress::Read(_) | Progress::Failed => *self = Self::Done { stream: false },
+            Pushed::Read(_) | Pushed::Failed => *self = Self::Done { stream: false },
         }
         &[]
     }
@@ -122,7 +122,7 @@ impl Framing {
             match bytes.first() {
                 None => return bytes,
                 Some(b']') => {
-                    events.tally().end();
+                    events.draft().end();
                     *self = Self::Done { stream: true };
                     return &[];
                 }
@@ -130,9 +130,9 @@ impl Framing {
             }
         }
         match events.push(bytes) {
-            Progress::Read(rest) => return rest,
-            Progress::Open => {}
-            Progress::Failed => *self = Self::Done { stream: true },
+            Pushed::Read(rest) => return rest,
+            Pushed::Open => {}
+            Pushed::Failed => *self = Self::Done { stream: true },
         }
         &[]
     }

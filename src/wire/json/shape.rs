@@ -31,7 +31,7 @@ impl Shape {
     /// Takes the shape of `event`, a whole document in which `output` is the only news.
     pub(in crate::wire) fn learn(&mut self, event: Json<'_>, output: Json<'_>) {
         let bytes = event.raw().strip_suffix(b"}").unwrap_or_default().trim_ascii_end();
-        if output.tag().is_empty() || memchr::memchr(b'\n', event.raw()).is_some() {
+        if output.tag().is_empty() || memchr::memchr2(b'\n', b'\r', event.raw()).is_some() {
             return;
         }
         self.fixed.clear();
@@ -79,7 +79,12 @@ impl Shape {
             if filling == 0 && !matches!(hole, Hole::Text) {
                 return None;
             }
-            rest = rest.get(filling..)?;
+            let text;
+            (text, rest) = rest.split_at_checked(filling)?;
+            // That ends a line too.
+            if text.contains(&b'\r') {
+                return None;
+            }
         }
         // Anthropic pads each event with a varying number of spaces before its last brace.
         search::skip_spaces(rest.strip_prefix(fixed)?).strip_prefix(b"}")

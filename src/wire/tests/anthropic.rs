@@ -19,7 +19,7 @@ fn iterated(iterations: &[Value]) -> Value {
     json!({"input_tokens": 30, "output_tokens": 7, "iterations": iterations})
 }
 
-fn read_whole(usage: Value) -> Reading {
+fn read_whole(usage: Value) -> Scan {
     Response::whole(Format::Anthropic, json!({"type": "message", "usage": usage})).read()
 }
 
@@ -42,8 +42,8 @@ fn a_delta_replaces_the_fields_that_it_has_even_with_zero() {
 
 #[test]
 fn the_opening_counts_are_never_final() {
-    let reading = stream(json!({"input_tokens": 9, "output_tokens": 1}), Value::Null).read();
-    assert_eq!(reading.verdict(), (State::Partial, Outcome::Ok, None));
+    let scan = stream(json!({"input_tokens": 9, "output_tokens": 1}), Value::Null).read();
+    assert_eq!(scan.verdict(), (State::Partial, Outcome::Ok, None));
 }
 
 #[test]
@@ -54,9 +54,9 @@ fn an_advisor_is_billed_to_its_own_model() {
         work("message", 20, 4),
         work("advisor_message", 600, 30),
     ]);
-    for reading in [stream(usage.clone(), usage.clone()).read(), read_whole(usage)] {
-        assert_eq!(reading.other_models, [(Name::from("other-model"), tokens(1100, 50))]);
-        assert_eq!(reading.measured(), tokens(30, 7));
+    for scan in [stream(usage.clone(), usage.clone()).read(), read_whole(usage)] {
+        assert_eq!(scan.other_models, [(Name::from("other-model"), tokens(1100, 50))]);
+        assert_eq!(scan.measured(), tokens(30, 7));
     }
 }
 
@@ -75,20 +75,20 @@ fn a_log_adds_only_the_advisor() {
     use crate::wire::read_anthropic_usage;
 
     let usage = iterated(&[work("compaction", 5000, 100), work("advisor_message", 500, 20)]);
-    let reading = read_anthropic_usage(usage.to_string().as_bytes());
-    assert_eq!(reading.other_models, [(Name::from("other-model"), tokens(500, 20))]);
-    assert_eq!(reading.measured(), tokens(30, 7));
+    let scan = read_anthropic_usage(usage.to_string().as_bytes());
+    assert_eq!(scan.other_models, [(Name::from("other-model"), tokens(500, 20))]);
+    assert_eq!(scan.measured(), tokens(30, 7));
     assert_eq!(read_anthropic_usage(br#"{"input_tokens":-3}"#).reason(), Unreadable::BadCount);
 }
 
 #[test]
 fn tier_and_speed_are_kept_for_pricing() {
-    let reading = read_whole(json!({"service_tier": "priority", "speed": "fast"}));
+    let scan = read_whole(json!({"service_tier": "priority", "speed": "fast"}));
     assert_eq!(
-        (reading.service_tier.as_deref(), reading.speed.as_deref()),
+        (scan.facts.service_tier.as_deref(), scan.facts.speed.as_deref()),
         (Some("priority"), Some("fast"))
     );
-    assert_eq!(read_whole(json!({"speed": "standard"})).speed, None);
+    assert_eq!(read_whole(json!({"speed": "standard"})).facts.speed, None);
 }
 
 #[test]

@@ -27,8 +27,8 @@ fn header_counts_fill_in_only_what_the_model_leaves_out() {
 #[test]
 fn a_bad_header_count_is_unreadable() {
     let response = Response::whole(Format::BedrockInvoke, json!({}));
-    let reading = response.head(200, &[("x-amzn-bedrock-input-token-count", "-1")]).read();
-    assert_eq!(reading.reason(), Unreadable::BadCount);
+    let scan = response.head(200, &[("x-amzn-bedrock-input-token-count", "-1")]).read();
+    assert_eq!(scan.reason(), Unreadable::BadCount);
 }
 
 #[test]
@@ -72,8 +72,8 @@ fn an_exception_frame_fails_the_call() {
     ] {
         let headers = [(":message-type", "exception"), (":exception-type", kind)];
         let response = Response::stream(Format::BedrockConverse, &fixtures::converse().events[..2]);
-        let reading = response.then(frame(&headers, &json!({"message": "secret"}))).read();
-        assert_eq!(reading.verdict(), (State::Unreported, Outcome::Error, Some(code)));
+        let scan = response.then(frame(&headers, &json!({"message": "secret"}))).read();
+        assert_eq!(scan.verdict(), (State::Unreported, Outcome::Error, Some(code)));
     }
 }
 

@@ -30,9 +30,9 @@ fn closing(usage: Value) -> Value {
 fn a_stream_without_usage_is_unreported() {
     let response = stream(&[text(Value::Null), stop(0, Value::Null)]).then("data: [DONE]\n\n");
     for end in [End::Complete, End::Dropped] {
-        let reading = response.ending(end);
-        assert_eq!(reading.verdict(), (State::Unreported, Outcome::Ok, None));
-        assert_eq!(reading.usage, Usage::default());
+        let scan = response.ending(end);
+        assert_eq!(scan.verdict(), (State::Unreported, Outcome::Ok, None));
+        assert_eq!(scan.usage, Usage::default());
     }
 }
 
@@ -47,8 +47,8 @@ fn empty_chunks_around_the_usage_erase_nothing() {
 #[test]
 fn the_first_id_stands_when_every_chunk_has_its_own() {
     let chunk = |id| json!({"id": id, "choices": [{"delta": {"content": "Hi"}}]});
-    let reading = stream(&["", "", "first", "second"].map(chunk)).read();
-    assert_eq!(reading.response_id.as_deref(), Some("first"));
+    let scan = stream(&["", "", "first", "second"].map(chunk)).read();
+    assert_eq!(scan.facts.response_id.as_deref(), Some("first"));
 }
 
 #[test]
@@ -91,9 +91,9 @@ fn running_counts_of_several_choices_wait_for_their_total() {
     let events =
         [text(counts(9, 1)), stop(1, counts(9, 2)), stop(0, counts(9, 3)), closing(counts(9, 5))];
     assert_eq!(stream(&events[..3]).ending(End::Dropped).state, State::Partial);
-    let reading = stream(&events).ending(End::Dropped);
-    assert_eq!(reading.finish_reasons, ["stop", "stop"]);
-    assert_eq!(reading.measured(), tokens(9, 5));
+    let scan = stream(&events).ending(End::Dropped);
+    assert_eq!(scan.finish_reasons, ["stop", "stop"]);
+    assert_eq!(scan.measured(), tokens(9, 5));
 }
 
 #[test]
@@ -182,8 +182,8 @@ fn counts_that_contradict_each_other_are_kept() {
 #[test]
 fn the_tier_and_the_fingerprint_are_read() {
     let body = json!({"service_tier": "flex", "system_fingerprint": "fp_1", "model": "a\u{e9}\"b"});
-    let reading = Response::whole(Format::OpenAiChat, body).read();
-    assert_eq!(reading.service_tier.as_deref(), Some("flex"));
-    assert_eq!(reading.system_fingerprint.as_deref(), Some("fp_1"));
-    assert_eq!(reading.response_model.as_deref(), Some("aé\"b"));
+    let scan = Response::whole(Format::OpenAiChat, body).read();
+    assert_eq!(scan.facts.service_tier.as_deref(), Some("flex"));
+    assert_eq!(scan.system_fingerprint.as_deref(), Some("fp_1"));
+    assert_eq!(scan.facts.response_model.as_deref(), Some("aé\"b"));
 }

@@ -63,18 +63,22 @@ fn for_each_case(check: fn(&Value)) {
 fn check(case: &Value) {
     let (file, expect) = (text(&case["file"]), &case["expect"]);
     let response = response(case);
-    let reading = response.read();
+    let scan = response.read();
 
-    let state = match (reading.outcome, reading.state) {
+    let state = match (scan.outcome, scan.state) {
         (Outcome::Error, state) if state != State::Unreadable => "failed",
         (_, state) => state.as_str(),
     };
     assert_eq!(state, expect["state"], "{file}");
     let counts = ["input", "cache_read", "cache_write", "output", "reasoning"];
-    let read: Vec<_> = reading.usage.counts().values().collect();
+    let read: Vec<_> = scan.usage.counts().values().collect();
     assert_eq!(read, counts.map(|key| expect[key].as_u64()), "{file}");
-    assert_eq!(reading.response_id, expect["response_id"].as_str().map(Name::from), "{file}");
-    assert_eq!(reading.response_model, expect["response_model"].as_str().map(Name::from), "{file}");
+    assert_eq!(scan.facts.response_id, expect["response_id"].as_str().map(Name::from), "{file}");
+    assert_eq!(
+        scan.facts.response_model,
+        expect["response_model"].as_str().map(Name::from),
+        "{file}"
+    );
 
     // With the user's own key, the corpus has the router's fee alone.
     let cost = match file {
@@ -82,16 +86,16 @@ fn check(case: &Value) {
         "openai-chat/openrouter-google-nested-schema-2.json" => Some(0.000_226_5),
         _ => expect["reported_cost_usd"].as_f64(),
     };
-    let stated = reading.stated_cost.map(|cost| cost.to_dollars());
+    let stated = scan.stated_cost.map(|cost| cost.to_dollars());
     assert_eq!(stated.is_some(), cost.is_some(), "{file}");
     assert!((stated.unwrap_or(0.0) - cost.unwrap_or(0.0)).abs() < 1e-11, "{file}: {stated:?}");
 
     let catalog = &case["catalog"];
-    check_details(&reading.usage, &catalog["usage"], cost.is_some(), file);
+    check_details(&scan.usage, &catalog["usage"], cost.is_some(), file);
     if let Some(tier) = catalog["price_context"]["service_tier"].as_str() {
-        assert_eq!(reading.service_tier.as_deref(), Some(tier), "{file}");
+        assert_eq!(scan.facts.service_tier.as_deref(), Some(tier), "{file}");
     }
-    let others = reading.other_models.iter();
+    let others = scan.other_models.iter();
     let others: Vec<_> = others
         .map(|(model, usage)| (model.as_str(), usage.input_tokens, usage.output_tokens))
         .collect();
@@ -109,7 +113,7 @@ fn check(case: &Value) {
         if response.format != Format::BedrockInvoke {
             assert_eq!(without_head.scan(End::Complete), scan, "{file} without its head");
         }
-        if reading.state == State::Measured {
+        if scan.said.state == State::Measured {
             assert_eq!(response.scan(End::Dropped), scan, "{file} dropped at its end");
         }
     }

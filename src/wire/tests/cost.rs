@@ -46,9 +46,8 @@ fn a_zero_that_is_passed_on_is_not_a_price() {
 fn a_zero_before_the_end_is_not_a_price() {
     let usage = json!({"input_tokens": 9, "output_tokens": 0, "cost": 0});
     let start = json!({"type": "message_start", "message": {"usage": usage}});
-    let reading =
-        Response::stream(Format::Anthropic, &[start]).by("openrouter").ending(End::Dropped);
-    assert_eq!((reading.state, reading.stated_cost), (State::Partial, None));
+    let scan = Response::stream(Format::Anthropic, &[start]).by("openrouter").ending(End::Dropped);
+    assert_eq!((scan.state, scan.stated_cost), (State::Partial, None));
 }
 
 #[test]
@@ -78,9 +77,9 @@ fn a_cache_replay_keeps_its_id_and_usage_and_costs_nothing() {
     let fixture = fixtures::chat();
     for response in [fixture.stream(), Response::whole(fixture.format, fixture.whole.clone())] {
         assert!(!response.read().replay);
-        let reading = response.head(200, &[("x-litellm-cache-key", "5f1c")]).read();
-        assert_eq!((reading.replay, reading.stated_cost), (true, cents(0)));
-        assert_eq!(reading.response_id.as_deref(), Some("id-1"));
-        assert_eq!(reading.measured(), fixture.usage);
+        let scan = response.head(200, &[("x-litellm-cache-key", "5f1c")]).read();
+        assert_eq!((scan.replay, scan.stated_cost), (true, cents(0)));
+        assert_eq!(scan.facts.response_id.as_deref(), Some("id-1"));
+        assert_eq!(scan.measured(), fixture.usage);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn read_whole(body: Value) -> Reading {
+fn read_whole(body: Value) -> Scan {
     Response::whole(Format::Gemini, body).read()
 }
 
@@ -43,27 +43,27 @@ fn a_blocked_prompt_is_billed_for_its_input() {
         "promptFeedback": {"blockReason": "SAFETY"},
         "usageMetadata": {"promptTokenCount": 8},
     });
-    let reading = Response::stream(Format::Gemini, &[body]).read();
-    assert_eq!(reading.finish_reasons, ["SAFETY"]);
-    assert_eq!(reading.measured(), input_only(8));
+    let scan = Response::stream(Format::Gemini, &[body]).read();
+    assert_eq!(scan.finish_reasons, ["SAFETY"]);
+    assert_eq!(scan.measured(), input_only(8));
 }
 
 #[test]
 fn enums_may_be_numbers() {
-    let reading = read_whole(json!({
+    let scan = read_whole(json!({
         "candidates": [{"finishReason": 2}],
         "usageMetadata": {
             "promptTokenCount": 8, "promptTokensDetails": [{"modality": 4, "tokenCount": 8}],
         },
     }));
-    assert_eq!(reading.finish_reasons, ["MAX_TOKENS"]);
-    assert_eq!(reading.measured(), input_only(8).detailed(Detail::InputAudio, 8));
+    assert_eq!(scan.finish_reasons, ["MAX_TOKENS"]);
+    assert_eq!(scan.measured(), input_only(8).detailed(Detail::InputAudio, 8));
 }
 
 #[test]
 fn the_traffic_type_is_the_tier() {
-    let reading = read_whole(json!({"usageMetadata": {"trafficType": "ON_DEMAND_FLEX"}}));
-    assert_eq!(reading.service_tier.as_deref(), Some("flex"));
+    let scan = read_whole(json!({"usageMetadata": {"trafficType": "ON_DEMAND_FLEX"}}));
+    assert_eq!(scan.facts.service_tier.as_deref(), Some("flex"));
 }
 
 #[test]

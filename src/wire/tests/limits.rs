@@ -6,7 +6,7 @@ const MIB: usize = 1 << 20;
 const USAGE: &str = r#""usage":{"prompt_tokens":3,"completion_tokens":4}"#;
 
 /// Scans an object of `length` bytes, nearly all of them in one string.
-fn scan_large(framing: &str, length: usize) -> Reading {
+fn scan_large(framing: &str, length: usize) -> Scan {
     let (start, end) = (r#"{"text":""#, format!("\",{USAGE}}}"));
     let (filling, mut left) = (vec![b'x'; MIB], length - start.len() - end.len());
     let mut scanner = Scanner::new(Format::OpenAiChat, None);
@@ -75,8 +75,8 @@ fn a_count_that_cannot_be_true_is_unreadable_in_every_format() {
         for count in
             ["-2", "1.5", "1000000000001", "18446744073709551616", "1e999", "\"7\"", "true"]
         {
-            let reading = Response::new(format, template.replace('N', count)).read();
-            assert_eq!(reading.reason(), Unreadable::BadCount, "{template} with {count}");
+            let scan = Response::new(format, template.replace('N', count)).read();
+            assert_eq!(scan.reason(), Unreadable::BadCount, "{template} with {count}");
         }
     }
 }
@@ -93,9 +93,9 @@ fn counts_that_add_up_to_an_absurd_one_are_unreadable() {
 #[test]
 fn the_reason_is_kept_when_the_stream_is_then_dropped() {
     let start = json!({"type": "message_start", "message": {"usage": {"input_tokens": -1}}});
-    let reading = Response::stream(Format::Anthropic, &[start]).ending(End::Dropped);
-    assert_eq!(reading.verdict(), (State::Unreadable, Outcome::Cancelled, None));
-    assert_eq!(reading.unreadable, Some(Unreadable::BadCount));
+    let scan = Response::stream(Format::Anthropic, &[start]).ending(End::Dropped);
+    assert_eq!(scan.verdict(), (State::Unreadable, Outcome::Cancelled, None));
+    assert_eq!(scan.unreadable, Some(Unreadable::BadCount));
 }
 
 #[test]
@@ -123,6 +123,6 @@ fn choices_and_names_are_bounded() {
         })
     };
     let events: Vec<_> = (0..200).map(chunk).collect();
-    let reading = Response::stream(Format::OpenAiChat, &events).scan(End::Complete).reading;
-    assert_eq!((reading.finish_reasons.len(), reading.response_id.unwrap().len()), (128, 256));
+    let scan = Response::stream(Format::OpenAiChat, &events).scan(End::Complete).said;
+    assert_eq!((scan.finish_reasons.len(), scan.facts.response_id.unwrap().len()), (128, 256));
 }

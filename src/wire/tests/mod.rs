@@ -23,7 +23,7 @@ use aws_smithy_types::{
 use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
-use super::{End, Format, Reading, Scanner};
+use super::{End, Format, Scan, Scanner};
 use crate::model::{Detail, Name, Outcome, State, Unreadable, Usage, Usd};
 
 /// A response as a scanner gets it.
@@ -37,8 +37,8 @@ struct Response {
 
 /// All that a scanner says of a response.
 #[derive(Debug, PartialEq)]
-struct Scan {
-    reading: Reading,
+struct Scanned {
+    said: Scan,
     outputs: usize,
     is_stream: bool,
 }
@@ -83,23 +83,23 @@ impl Response {
     }
 
     /// Scans the body in chunks of the lengths that `next_length` gives.
-    fn scan_cut(&self, end: End, mut next_length: impl FnMut() -> usize) -> Scan {
+    fn scan_cut(&self, end: End, mut next_length: impl FnMut() -> usize) -> Scanned {
         let (mut scanner, mut outputs, mut rest) = (self.scanner(), 0, self.body.as_slice());
         while !rest.is_empty() {
             let chunk;
             (chunk, rest) = rest.split_at(next_length().min(rest.len()));
             outputs += scanner.feed(chunk);
         }
-        Scan { is_stream: scanner.is_stream(), outputs, reading: scanner.finish(end) }
+        Scanned { is_stream: scanner.is_stream(), outputs, said: scanner.finish(end) }
     }
 
-    fn scan(&self, end: End) -> Scan {
+    fn scan(&self, end: End) -> Scanned {
         self.scan_cut(end, || usize::MAX)
     }
 
     /// Reads the body, and checks that neither cuts nor line ends make a difference.
     #[track_caller]
-    fn ending(&self, end: End) -> Reading {
+    fn ending(&self, end: End) -> Scan {
         let whole = self.scan(end);
         let mut random = fastrand::Rng::with_seed(self.body.len() as u64);
         for longest in [1, 7, 300, 40_000] {
@@ -110,7 +110,7 @@ impl Response {
             && !text.starts_with('\0')
         {
             let unix = text.replace("\r\n", "\n");
-            for body in [unix.replace('\n', "\r\n"), unix] {
+            for body in [unix.replace('\n', "\r\n"), unix.replace('\n', "\r"), unix] {
                 let switched = Self { body: body.into(), ..self.clone() };
                 assert_eq!(
                     switched.scan_cut(end, || random.usize(..500)),
@@ -119,11 +119,11 @@ impl Response {
                 );
             }
         }
-        whole.reading
+        whole.said
     }
 
     #[track_caller]
-    fn read(&self) -> Reading {
+    fn read(&self) -> Scan {
         self.ending(End::Complete)
     }
 }
@@ -185,7 +185,7 @@ impl Usage {
     }
 }
 
-impl Reading {
+impl Scan {
     /// The usage of a call that must have succeeded with final counts.
     #[track_caller]
     fn measured(self) -> Usage {

@@ -13,10 +13,10 @@ fn cohere_version_1_streams_json_lines() {
         json!({"event_type": "text-generation", "text": "Hi"}),
         json!({"event_type": "stream-end", "finish_reason": "COMPLETE", "response": response}),
     ];
-    let reading =
+    let scan =
         Response::new(Format::Cohere, events.map(|event| format!("{event}\n")).concat()).read();
-    assert_eq!(reading.response_id.as_deref(), Some("id-1"));
-    assert_eq!(reading.measured(), tokens(7, 3));
+    assert_eq!(scan.facts.response_id.as_deref(), Some("id-1"));
+    assert_eq!(scan.measured(), tokens(7, 3));
 }
 
 #[test]
@@ -30,9 +30,9 @@ fn search_units_and_seconds_are_not_tokens() {
         ),
         (Format::OpenAiAudio, json!({"usage": {"seconds": 2.5}}), Detail::InputAudioSeconds, 3),
     ] {
-        let reading = Response::whole(format, body).read();
-        assert_eq!(reading.verdict(), (State::Unreported, Outcome::Ok, None));
-        assert_eq!(reading.usage, Usage::default().detailed(detail, count));
+        let scan = Response::whole(format, body).read();
+        assert_eq!(scan.verdict(), (State::Unreported, Outcome::Ok, None));
+        assert_eq!(scan.usage, Usage::default().detailed(detail, count));
     }
 }
 

@@ -8,12 +8,9 @@ fn an_http_error_is_its_status_whatever_the_body() {
     for fixture in fixtures::all() {
         for (status, body) in [(429, json), (502, "<html>Bad Gateway</html>"), (400, "")] {
             for end in [End::Complete, End::Dropped, End::Broken] {
-                let reading = Response::new(fixture.format, body).head(status, &[]).ending(end);
+                let scan = Response::new(fixture.format, body).head(status, &[]).ending(end);
                 let error_type = Some(status.to_string().into());
-                assert_eq!(
-                    reading,
-                    Reading { outcome: Outcome::Error, error_type, ..Reading::default() }
-                );
+                assert_eq!(scan, Scan { outcome: Outcome::Error, error_type, ..Scan::default() });
             }
         }
     }
@@ -68,8 +65,8 @@ fn an_error_inside_a_stream_has_a_fixed_code_and_keeps_the_counts_so_far() {
         // Some servers forget the framing, and write the error as a body of its own.
         for bytes in [framed(fixture.format, &error), format!("{error:#}\n").into()] {
             for end in [End::Complete, End::Dropped, End::Broken] {
-                let reading = begun.clone().then(&bytes).ending(end);
-                assert_eq!(reading.verdict(), (state, Outcome::Error, Some(code)), "{error}");
+                let scan = begun.clone().then(&bytes).ending(end);
+                assert_eq!(scan.verdict(), (state, Outcome::Error, Some(code)), "{error}");
             }
         }
     }
@@ -104,8 +101,8 @@ fn a_stream_dropped_before_its_final_usage_is_cancelled() {
             Format::Anthropic | Format::BedrockInvoke | Format::Gemini => State::Partial,
             _ => State::Unreported,
         };
-        let reading = Response::stream(fixture.format, before).ending(End::Dropped);
-        assert_eq!(reading.verdict(), (state, Outcome::Cancelled, None), "{:?}", fixture.format);
+        let scan = Response::stream(fixture.format, before).ending(End::Dropped);
+        assert_eq!(scan.verdict(), (state, Outcome::Cancelled, None), "{:?}", fixture.format);
     }
 }
 
@@ -123,9 +120,8 @@ fn a_broken_connection_is_an_error_that_keeps_what_was_seen() {
     for (events, state) in
         [(0, State::Unreported), (1, State::Partial), (fixture.events.len(), State::Measured)]
     {
-        let reading =
-            Response::stream(fixture.format, &fixture.events[..events]).ending(End::Broken);
-        assert_eq!(reading.verdict(), (state, Outcome::Error, Some("connection")));
+        let scan = Response::stream(fixture.format, &fixture.events[..events]).ending(End::Broken);
+        assert_eq!(scan.verdict(), (state, Outcome::Error, Some("connection")));
     }
 }
 
@@ -140,8 +136,8 @@ fn a_success_that_cannot_be_parsed_is_unreadable() {
         "{oops}",
         "data: {oops}\n\n",
     ] {
-        let reading = Response::new(Format::OpenAiChat, body).head(200, &[]).read();
-        assert_eq!(reading.reason(), Unreadable::Malformed, "{body}");
+        let scan = Response::new(Format::OpenAiChat, body).head(200, &[]).read();
+        assert_eq!(scan.reason(), Unreadable::Malformed, "{body}");
     }
 }
 

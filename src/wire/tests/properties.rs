@@ -15,12 +15,12 @@ fn every_format_is_measured_whole_and_streamed() {
                 "{:?}",
                 fixture.format
             );
-            let reading = response.read();
+            let scan = response.read();
             assert_eq!(
-                [reading.response_id.as_deref(), reading.response_model.as_deref()],
+                [scan.facts.response_id.as_deref(), scan.facts.response_model.as_deref()],
                 fixture.names
             );
-            assert_eq!(reading.measured(), fixture.usage, "{:?}", fixture.format);
+            assert_eq!(scan.measured(), fixture.usage, "{:?}", fixture.format);
         }
     }
 }
@@ -58,9 +58,9 @@ fn a_prefix_is_measured_only_with_the_final_counts() {
             let scan = prefix.scan(end);
             assert_eq!(prefix.scan_cut(end, || random.usize(..90)), scan);
 
-            let Reading { state, outcome, .. } = scan.reading;
-            assert!(state != State::Measured || scan.reading.usage == usage, "{scan:?}");
-            assert_eq!(state >= State::Partial, scan.reading.usage.has_tokens());
+            let Scan { state, outcome, .. } = scan.said;
+            assert!(state != State::Measured || scan.said.usage == usage, "{scan:?}");
+            assert_eq!(state >= State::Partial, scan.said.usage.has_tokens());
             let expected = match end {
                 End::Broken => Outcome::Error,
                 End::Dropped if state != State::Measured => Outcome::Cancelled,
@@ -103,13 +103,13 @@ fn fill(value: &mut Value, members: &[(&str, Value)]) {
     }
 }
 
-fn scan_typed(format: Format, events: &[Value], members: &[(&str, Value)]) -> Scan {
+fn scan_typed(format: Format, events: &[Value], members: &[(&str, Value)]) -> Scanned {
     let (mut scanner, mut outputs) = (Scanner::new(format, None), 0);
     for mut event in events.iter().cloned() {
         fill(&mut event, members);
         outputs += scanner.event(event.to_string().as_bytes());
     }
-    Scan { is_stream: scanner.is_stream(), outputs, reading: scanner.finish(End::Complete) }
+    Scanned { is_stream: scanner.is_stream(), outputs, said: scanner.finish(End::Complete) }
 }
 
 #[test]

@@ -14,10 +14,10 @@ fn ending_with(kind: &str, response: Value) -> Response {
 #[test]
 fn a_queued_response_has_an_id_and_no_usage() {
     let body = json!({"id": "resp_1", "object": "response", "status": "queued", "usage": null});
-    let reading = Response::whole(Format::OpenAiResponses, body).read();
-    assert_eq!(reading.verdict(), (State::Unreported, Outcome::Ok, None));
+    let scan = Response::whole(Format::OpenAiResponses, body).read();
+    assert_eq!(scan.verdict(), (State::Unreported, Outcome::Ok, None));
     assert_eq!(
-        (reading.response_id.as_deref(), reading.status.as_deref()),
+        (scan.facts.response_id.as_deref(), scan.status.as_deref()),
         (Some("resp_1"), Some("queued"))
     );
 }
@@ -29,11 +29,11 @@ fn an_incomplete_response_is_measured_under_its_last_id() {
         "incomplete_details": {"reason": "max_output_tokens"},
         "usage": {"input_tokens": 5, "output_tokens": 16},
     });
-    let reading = ending_with("response.incomplete", response).read();
-    assert_eq!(reading.response_id.as_deref(), Some("last"));
-    assert_eq!(reading.service_tier.as_deref(), Some("priority"));
-    assert_eq!(reading.finish_reasons, ["length"]);
-    assert_eq!(reading.measured(), tokens(5, 16));
+    let scan = ending_with("response.incomplete", response).read();
+    assert_eq!(scan.facts.response_id.as_deref(), Some("last"));
+    assert_eq!(scan.facts.service_tier.as_deref(), Some("priority"));
+    assert_eq!(scan.finish_reasons, ["length"]);
+    assert_eq!(scan.measured(), tokens(5, 16));
 }
 
 #[test]
@@ -42,17 +42,17 @@ fn a_failed_response_keeps_its_usage() {
         "status": "failed", "error": {"code": "server_error", "message": "secret"},
         "usage": {"input_tokens": 5, "output_tokens": 2},
     });
-    let reading = ending_with("response.failed", response).read();
-    assert_eq!(reading.verdict(), (State::Measured, Outcome::Error, Some("server_error")));
-    assert_eq!(reading.usage, tokens(5, 2));
+    let scan = ending_with("response.failed", response).read();
+    assert_eq!(scan.verdict(), (State::Measured, Outcome::Error, Some("server_error")));
+    assert_eq!(scan.usage, tokens(5, 2));
 }
 
 #[test]
 fn a_terminal_event_without_usage_still_ends_the_call() {
-    let reading =
+    let scan =
         ending_with("response.completed", json!({"status": "completed"})).ending(End::Dropped);
-    assert_eq!(reading.verdict(), (State::Unreported, Outcome::Ok, None));
-    assert_eq!((reading.response_id.as_deref(), reading.service_tier), (Some("first"), None));
+    assert_eq!(scan.verdict(), (State::Unreported, Outcome::Ok, None));
+    assert_eq!((scan.facts.response_id.as_deref(), scan.facts.service_tier), (Some("first"), None));
 }
 
 #[test]
@@ -66,7 +66,6 @@ fn a_compaction_is_spend() {
 fn anthropic_names_for_the_cache_are_parts_of_the_input_here() {
     let details = json!({"cache_read_input_tokens": 60, "cache_creation_input_tokens": 30});
     let usage = json!({"input_tokens": 100, "output_tokens": 2, "input_tokens_details": details});
-    let reading =
-        ending_with("response.completed", json!({"usage": usage})).by("perplexity").read();
-    assert_eq!(reading.measured(), tokens(100, 2).cached(60).written(30));
+    let scan = ending_with("response.completed", json!({"usage": usage})).by("perplexity").read();
+    assert_eq!(scan.measured(), tokens(100, 2).cached(60).written(30));
 }

@@ -96,3 +96,28 @@ async fn a_transport_that_is_wrapped_twice_is_one_call_with_rigs_span() {
     assert_eq!((metered.total().duplicates, metered.total().coverage), (0, Coverage::Complete));
     metered.finish();
 }
+
+#[tokio::test]
+async fn two_tower_adapters_and_a_clients_span_on_an_empty_body_are_one_call() {
+    use tower::{Layer, ServiceExt};
+    use tracing::Instrument;
+    use tracing_llm::tower::MeterLayer;
+
+    let metered = metered();
+    let service = tower::service_fn(async |_: http::Request<String>| {
+        Ok::<_, tower::BoxError>(http::Response::new(http_body_util::Empty::<bytes::Bytes>::new()))
+    });
+    let request =
+        http::Request::post("https://api.openai.com/v1/chat/completions").body(String::new());
+    let response =
+        MeterLayer::new().layer(MeterLayer::new().layer(service)).oneshot(request.unwrap());
+    drop(
+        response
+            .instrument(tracing::info_span!("chat", gen_ai.operation.name = "chat"))
+            .await
+            .unwrap(),
+    );
+
+    assert_eq!(metered.total().calls, 1);
+    metered.finish();
+}

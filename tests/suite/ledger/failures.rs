@@ -119,3 +119,23 @@ fn a_loss_is_warned_of_however_many_other_warnings_came_before() {
     let warnings = metered.warnings();
     assert!(warnings.len() < 300 && warnings.last().unwrap().contains("cannot write"));
 }
+
+#[test]
+fn an_error_gives_its_source_down_to_the_systems_own() {
+    fn root(error: &(dyn std::error::Error + 'static)) -> Option<std::io::ErrorKind> {
+        error.downcast_ref().map(std::io::Error::kind).or_else(|| root(error.source()?))
+    }
+
+    let (missing, _folder) = new_ledger();
+    let build =
+        tracing_llm::builder().ignore_env().ledger(missing.join("ledger")).build::<Registry>();
+    let import = tracing_llm::import::Import::new(tracing_llm::import::Tool::Codex).path(&missing);
+    for kind in [
+        root(&build.err().unwrap()),
+        root(&Report::new([&missing]).read().unwrap_err()),
+        root(&tracing_llm::Prices::from_file(&missing).unwrap_err()),
+        root(&import.run(&missing).unwrap_err()),
+    ] {
+        assert_eq!(kind, Some(std::io::ErrorKind::NotFound));
+    }
+}

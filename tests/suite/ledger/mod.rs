@@ -1,6 +1,7 @@
 //! The ledger, as live processes use it.
 
 mod budgets;
+mod edits;
 mod failures;
 mod format;
 mod processes;

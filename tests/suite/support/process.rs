@@ -3,6 +3,7 @@
 use std::{
     env,
     process::{Command, Output, Stdio},
+    sync::mpsc,
     thread,
     time::Duration,
 };
@@ -51,4 +52,11 @@ pub fn succeed(command: &mut Command) -> String {
     let stderr = String::from_utf8_lossy(&stderr).into_owned();
     assert!(status.success(), "{status}\n{}\n{stderr}", String::from_utf8_lossy(&stdout));
     stderr
+}
+
+/// Fails, where a deadlock would hang.
+pub fn must_return(work: impl FnOnce() + Send + 'static) {
+    let (sender, returned) = mpsc::channel();
+    thread::spawn(move || (work(), sender.send(())));
+    assert_eq!(returned.recv_timeout(Duration::from_secs(40)), Ok(()));
 }

@@ -1,0 +1,101 @@
+use super::{Spending, entry::Origin, hash::Label};
+use crate::model::{Name, Usd};
+
+/// A limit on what finished calls may add up to, restored history and child processes included.
+///
+/// ```
+/// use tracing_llm::{Budget, BudgetStatus, Usd};
+/// # let (_layer, telemetry) =
+/// #     tracing_llm::builder().ignore_env().build::<tracing_subscriber::Registry>()?;
+///
+/// let budget = Budget::cost(Usd::from_cents(500)).for_usage_id("condenser");
+/// assert_eq!(telemetry.reader().check(&budget), BudgetStatus::Within);
+/// # Ok::<(), tracing_llm::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "a budget does nothing until a reader checks or watches it"]
+pub struct Budget {
+    pub(super) limit: Limit,
+    pub(super) scope: Scope,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Limit {
+    Cost(Usd),
+    Tokens(u64),
+}
+
+impl Limit {
+    /// One in each unit.
+    pub(super) const ZERO: [Self; 2] = [Self::Cost(Usd::ZERO), Self::Tokens(0)];
+}
+
+/// The calls that a budget covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Scope {
+    Overall,
+    UsageId(Label),
+    Conversation(Label),
+}
+
+impl Scope {
+    pub(super) fn all_of(origin: &Origin) -> impl Iterator<Item = Self> + use<> {
+        let conversation = origin.conversation.map(Self::Conversation);
+        [Self::Overall, Self::UsageId(origin.usage_id)].into_iter().chain(conversation)
+    }
+}
+
+/// The answer to whether a [`Budget`] holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum BudgetStatus {
+    /// Everything is known, and it is at or below the limit.
+    Within,
+    /// What is known is above the limit already.
+    Exceeded,
+    /// What is known is not above the limit, but unpriced, unmeasured or lost calls could be.
+    CannotTell,
+}
+
+impl Budget {
+    /// Limits the cost of all calls.
+    pub fn cost(limit: Usd) -> Self {
+        Self { limit: Limit::Cost(limit), scope: Scope::Overall }
+    }
+
+    /// Limits the input plus output tokens of all calls.
+    pub fn tokens(limit: u64) -> Self {
+        Self { limit: Limit::Tokens(limit), scope: Scope::Overall }
+    }
+
+    /// Applies the limit to one usage id instead.
+    pub fn for_usage_id(self, usage_id: &str) -> Self {
+        Self { scope: Scope::UsageId(label(usage_id)), ..self }
+    }
+
+    /// Applies the limit to one conversation instead.
+    pub fn for_conversation(self, conversation_id: &str) -> Self {
+        Self { scope: Scope::Conversation(label(conversation_id)), ..self }
+    }
+
+    /// `has_losses` says whether records are missing that could be anyone's.
+    pub(crate) fn status(&self, spending: &Spending, has_losses: bool) -> BudgetStatus {
+        let spend = spending.get(self.scope);
+        let (exceeded, unpriced) = match self.limit {
+            Limit::Cost(limit) => (spend.pico > limit.pico().cast_signed(), spend.unpriced > 0),
+            Limit::Tokens(limit) => (spend.tokens > i128::from(limit), false),
+        };
+        if exceeded {
+            BudgetStatus::Exceeded
+        } else if unpriced || spend.unmeasured > 0 || spend.incomplete || has_losses {
+            BudgetStatus::CannotTell
+        } else {
+            BudgetStatus::Within
+        }
+    }
+}
+
+/// Cut as a record cuts it, so that a long name still matches.
+fn label(name: &str) -> Label {
+    Label::of(&Name::from(name))
+}

@@ -1,0 +1,331 @@
+//! All that is remembered of a call, and the one place that decides which sighting of it wins.
+//!
+//! Each part of an [`Entry`] has a total order, written as the order of its fields, and combining
+//! keeps the better part. That is why the order of arrival cannot matter.
+
+use std::cmp::{Ordering, Reverse};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::hash::Label;
+#[cfg(feature = "import")]
+use crate::model::Usage;
+use crate::model::{ByCount, CostSource, Count, Counts, Note, Record, Source, State, Usd};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub(crate) measure: Measure,
+    pub(crate) origin: Origin,
+    charge: Charge,
+    model: Model,
+    /// A generating request was seen on the wire. A second one is a second call.
+    pub(super) is_request: bool,
+    pub(super) duplicates: u32,
+}
+
+/// All that decides whether sightings with one response id may be one call. More telling is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Traits {
+    pub(super) input: Option<u64>,
+    model: Model,
+    is_request: bool,
+}
+
+/// The counts to believe. Greater is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Measure {
+    pub(crate) state: State,
+    on_the_wire: bool,
+    counts: PackedCounts,
+    billable: bool,
+    pub(crate) service: Label,
+}
+
+/// The cost to believe. Greater is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Charge {
+    /// Once the original is known, even unpriced, a replay's cost says nothing about the call.
+    Replay(Price),
+    Unknown,
+    Original(Price),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Price {
+    state: State,
+    on_the_wire: bool,
+    tokens: u32,
+    stored: bool,
+    time: Reverse<i64>,
+    source: Reverse<CostSource>,
+    pico: u64,
+}
+
+/// Whose call it is. Less is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Origin {
+    imported: bool,
+    side: bool,
+    /// Microseconds since the Unix epoch.
+    pub(crate) time: i64,
+    pub(crate) usage_id: Label,
+    pub(crate) conversation: Option<Label>,
+}
+
+impl Origin {
+    pub(super) fn of_note(note: &Note) -> Self {
+        Self::new(note.time, note.usage_id(), note.conversation_id.as_deref())
+    }
+
+    fn new(time: jiff::Timestamp, usage_id: &str, conversation: Option<&str>) -> Self {
+        Self {
+            imported: false,
+            side: false,
+            time: time.as_microsecond(),
+            usage_id: Label::of(usage_id),
+            conversation: conversation.map(Label::of),
+        }
+    }
+}
+
+impl Entry {
+    pub(crate) fn of(record: &Record) -> Self {
+        let (state, on_the_wire) = (record.state, record.source.is_wire());
+        let counts = PackedCounts::new(record.counts());
+        let origin = Origin {
+            imported: record.source == Source::Import,
+            side: record.side,
+            ..Origin::new(record.time, &record.usage_id, record.conversation_id.as_deref())
+        };
+        let price = record.cost_usd.map(|cost| Price {
+            state,
+            on_the_wire,
+            tokens: counts.total().try_into().unwrap_or(u32::MAX),
+            stored: true,
+            time: Reverse(origin.time),
+            source: Reverse(record.cost_source.unwrap_or(CostSource::Provider)),
+            pico: cost.pico().try_into().unwrap_or(u64::MAX),
+        });
+        let charge =
+            if record.source == Source::Replay { Charge::Replay } else { Charge::Original };
+        Self {
+            measure: Measure {
+                state,
+                on_the_wire,
+                counts,
+                billable: record.may_have_been_billed(),
+                service: Label::of_service(record),
+            },
+            origin,
+            charge: price.map_or(Charge::Unknown, charge),
+            model: Model::of(record),
+            is_request: record.source == Source::Request,
+            duplicates: 0,
+        }
+    }
+
+    /// Marks a cost that was worked out while reading, which yields to one that was stored.
+    pub(super) fn priced_late(mut self) -> Self {
+        if let Charge::Replay(price) | Charge::Original(price) = &mut self.charge {
+            price.stored = false;
+        }
+        self
+    }
+
+    pub(super) fn combine(self, other: Self) -> Self {
+        Self {
+            measure: self.measure.max(other.measure),
+            origin: self.origin.min(other.origin),
+            charge: self.charge.max(other.charge),
+            model: self.model.max(other.model),
+            is_request: self.is_request || other.is_request,
+            duplicates: self.duplicates.saturating_add(other.duplicates).saturating_add(1),
+        }
+    }
+
+    pub(super) fn seen_again(self) -> Self {
+        Self { duplicates: self.duplicates.saturating_add(1), ..self }
+    }
+
+    /// Orders whole entries, by everything but how often they were seen. Greater is better.
+    pub(super) fn rank(&self) -> impl Ord + use<> {
+        (self.measure, Reverse(self.origin), self.charge, self.model, self.is_request)
+    }
+
+    pub(super) fn says_the_same_as(&self, other: &Self) -> bool {
+        self.rank() == other.rank()
+    }
+
+    pub(super) fn traits(&self) -> Traits {
+        Traits { input: self.input(), model: self.model, is_request: self.is_request }
+    }
+
+    fn price(&self) -> Option<Price> {
+        match self.charge {
+            Charge::Replay(price) | Charge::Original(price) => Some(price),
+            Charge::Unknown => None,
+        }
+    }
+
+    pub(crate) fn has_usage_id(&self, usage_id: &str) -> bool {
+        self.origin.usage_id == Label::of(usage_id)
+    }
+
+    pub(crate) fn is_only_imported(&self) -> bool {
+        self.origin.imported
+    }
+
+    /// Whether a shared response id is enough to make these one call.
+    pub(super) fn may_be(&self, other: &Self) -> bool {
+        let inputs_agree = self.input().zip(other.input()).is_none_or(|(a, b)| a == b);
+        inputs_agree && self.model.agrees(other.model) && !(self.is_request && other.is_request)
+    }
+
+    pub(super) fn input(&self) -> Option<u64> {
+        self.counts()[Count::Input]
+    }
+
+    pub(crate) fn counts(&self) -> Counts {
+        self.measure.counts.0.map(|stored| stored.checked_sub(1))
+    }
+
+    pub(crate) fn cost(&self) -> Option<(Usd, CostSource)> {
+        self.price().map(|price| (Usd::from_pico(price.pico.into()), price.source.0))
+    }
+
+    /// It may have been billed for more tokens than we know of.
+    pub(crate) fn is_unmeasured(&self) -> bool {
+        self.measure.billable && (self.measure.state != State::Measured || self.input().is_none())
+    }
+
+    /// It may have been billed, and has no cost for the counts that we believe.
+    pub(crate) fn is_unpriced(&self) -> bool {
+        self.measure.billable && self.price().is_none_or(|price| price.state < self.measure.state)
+    }
+}
+
+#[cfg(feature = "import")]
+impl Entry {
+    /// Gives a logged copy of this call whatever this entry has that is further along. Logs copy a
+    /// response while it grows, and the copy that is marked as final need not be the longest.
+    pub(crate) fn bring_up_to_date(&self, copy: &mut Record) {
+        let (known, own) = (self.counts(), copy.counts());
+        let mut counts = if self.measure.state > copy.state { known } else { own };
+        for count in [Count::Output, Count::Reasoning] {
+            counts[count] = known[count].max(own[count]);
+        }
+        if counts.known().next().is_some() {
+            let usage = Usage { details: copy.details.clone(), ..Usage::from_counts(counts) };
+            copy.set_usage(copy.state.max(self.measure.state), usage);
+        }
+    }
+
+    /// Whether this tells more than is known, as opposed to winning a tie by its hashes.
+    pub(crate) fn improves_on(&self, known: &Self) -> bool {
+        let worth = |measure: Measure| (measure.state, measure.on_the_wire, measure.counts);
+        let claim = |origin: Origin| (origin.imported, origin.side, origin.time);
+        worth(self.measure) > worth(known.measure)
+            || claim(self.origin) < claim(known.origin)
+            || (known.model.family == 0 && self.model.family != 0)
+            || (known.is_unpriced() && !known.combine(*self).is_unpriced())
+    }
+}
+
+/// Makes one record of two logged copies of a call, by the same rules as entries combine.
+#[cfg(feature = "import")]
+pub(crate) fn merge(record: &mut Record, other: Record) {
+    let (ours, theirs) = (Entry::of(record), Entry::of(&other));
+    if theirs.measure > ours.measure {
+        record.take_usage_of(&other);
+        record.update_from(&other);
+    }
+    ours.bring_up_to_date(record);
+    theirs.bring_up_to_date(record);
+    record.fill_from(&other);
+    if theirs.charge > ours.charge {
+        record.take_cost_of(&other);
+    }
+    if theirs.origin < ours.origin {
+        (record.side, record.time) = (other.side, other.time);
+        (record.usage_id, record.conversation_id) = (other.usage_id, other.conversation_id);
+    }
+}
+
+/// Each count plus one, so that 0 can stand for unknown without doubling the size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct PackedCounts(ByCount<u64>);
+
+impl PackedCounts {
+    fn new(counts: Counts) -> Self {
+        Self(counts.map(|count| count.map_or(0, |count| count.saturating_add(1))))
+    }
+
+    fn total(self) -> u64 {
+        let (input, output) = (self.0[Count::Input], self.0[Count::Output]);
+        input.saturating_sub(1).saturating_add(output.saturating_sub(1))
+    }
+}
+
+impl Ord for PackedCounts {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.total(), self.0).cmp(&(other.total(), other.0))
+    }
+}
+
+impl PartialOrd for PackedCounts {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Hashes of a model's name, with 0 for unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Model {
+    /// The response's own spelling.
+    exact: u32,
+    /// For a sighting that knows only what was asked for, often an alias.
+    family: u32,
+}
+
+impl Model {
+    fn of(record: &Record) -> Self {
+        let hash = |name: &str| (xxh3_64(name.as_bytes()) as u32).max(1);
+        Self {
+            exact: record.response_model.as_deref().map_or(0, hash),
+            family: record.model().map_or(0, |model| hash(family(model))),
+        }
+    }
+
+    fn agrees(self, other: Self) -> bool {
+        if self.exact != 0 && other.exact != 0 {
+            return self.exact == other.exact;
+        }
+        self.family == 0 || other.family == 0 || self.family == other.family
+    }
+}
+
+/// The name without a router's prefix or a release date: `openai/gpt-4o-2024-08-06` is `gpt-4o`.
+fn family(model: &str) -> &str {
+    let name = model.rsplit('/').next().unwrap_or(model);
+    let dated = |length: usize| {
+        let (undated, suffix) = name.split_at_checked(name.len().checked_sub(length)?)?;
+        let rest = suffix.strip_prefix("-20")?;
+        rest.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-').then_some(undated)
+    };
+    let undated = dated("-20240806".len()).or_else(|| dated("-2024-08-06".len()));
+    undated.or_else(|| name.strip_suffix("-latest")).unwrap_or(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::family;
+
+    #[test]
+    fn an_alias_and_its_dated_release_are_one_family() {
+        assert_eq!(family("openai/gpt-4o-2024-08-06"), "gpt-4o");
+        assert_eq!(family("claude-sonnet-4-20250520"), "claude-sonnet-4");
+        assert_eq!(family("gpt-5-2025-08-20"), "gpt-5");
+        assert_eq!(family("mistral-large-latest"), "mistral-large");
+        assert_eq!(family("gpt-oss-20b"), "gpt-oss-20b");
+    }
+}

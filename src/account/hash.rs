@@ -1,0 +1,106 @@
+//! Fixed-size stand-ins for ids and names, which keep an index entry small.
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, Hash, Hasher},
+    num::NonZeroU64,
+};
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
+
+use crate::model::Record;
+
+/// Shorter response ids, such as Ollama's `chatcmpl-123`, repeat by chance.
+pub(crate) fn is_unique_response_id(id: &str) -> bool {
+    id.chars().count() >= 20
+}
+
+/// A 96-bit hash of a call id or a response id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key([u32; 3]);
+
+impl Key {
+    pub(super) fn of_id(id: &str) -> Self {
+        Self::new(id.as_bytes(), 0)
+    }
+
+    /// `None` if the record has no response id that can be trusted as an identity.
+    pub(super) fn of_response(record: &Record) -> Option<Self> {
+        let id = record.response_id.as_deref().filter(|id| is_unique_response_id(id))?;
+        Some(Self::new(id.as_bytes(), record.part.unwrap_or(0).into()))
+    }
+
+    /// A key of its own for each `detail`.
+    pub(super) fn with(self, detail: impl Hash) -> Self {
+        Self::new(
+            self.0.map(u32::to_le_bytes).as_flattened(),
+            QuickHash::default().hash_one(detail),
+        )
+    }
+
+    fn new(bytes: &[u8], seed: u64) -> Self {
+        let hash = xxh3_128_with_seed(bytes, seed);
+        Self([hash as u32, (hash >> 32) as u32, (hash >> 64) as u32])
+    }
+
+    /// Bits that a hash map does not look at.
+    pub(super) fn part(self) -> usize {
+        usize::from(self.0[2] as u8)
+    }
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(u64::from(self.0[0]) << 32 | u64::from(self.0[1]));
+    }
+}
+
+/// A 64-bit hash of a name, the same in every process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Label(NonZeroU64);
+
+impl Label {
+    pub(crate) fn of(name: &str) -> Self {
+        Self::new(xxh3_64(name.as_bytes()))
+    }
+
+    /// Stands for the record's provider and model together.
+    pub(crate) fn of_service(record: &Record) -> Self {
+        let provider = xxh3_64(record.provider.as_deref().unwrap_or_default().as_bytes());
+        let model = record.model().map_or("", |model| model.as_str());
+        // Of two sightings that are otherwise as good, the one that names its model is greater.
+        let is_named = u64::from(!model.is_empty());
+        Self::new(is_named << 63 | xxh3_64_with_seed(model.as_bytes(), provider) >> 1)
+    }
+
+    fn new(hash: u64) -> Self {
+        Self(NonZeroU64::new(hash).unwrap_or(NonZeroU64::MIN))
+    }
+}
+
+pub(super) type KeyMap<V> = HashMap<Key, V, QuickHash>;
+pub(crate) type LabelMap<V> = HashMap<Label, V, QuickHash>;
+
+/// For keys that are made of hashes already.
+pub(crate) type QuickHash = BuildHasherDefault<Mixer>;
+
+#[derive(Default)]
+pub(crate) struct Mixer(u64);
+
+impl Hasher for Mixer {
+    fn finish(&self) -> u64 {
+        self.0
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = xxh3_64_with_seed(bytes, self.0);
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.0 = (self.0.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    fn write_usize(&mut self, word: usize) {
+        self.write_u64(word as u64);
+    }
+}

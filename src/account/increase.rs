@@ -1,0 +1,89 @@
+//! What one sighting added to the totals, which is all that may be exported.
+
+use std::cmp::Ordering;
+
+use super::{Change, Entry};
+use crate::model::{CostSource, Counts, Name, Record, Usage, Usd};
+
+#[derive(Clone)]
+#[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
+pub(crate) struct Increase {
+    pub(crate) is_new_call: bool,
+    /// No earlier sighting had counts, so `usage` is the call's whole usage.
+    pub(crate) has_first_counts: bool,
+    /// The call's own usage id, which a later sighting does not change.
+    pub(crate) usage_id: Name,
+    pub(crate) usage: Usage,
+    pub(crate) cost: Option<(Usd, CostSource)>,
+    /// The number of unpriced calls, beside what it was before.
+    pub(crate) unpriced: Ordering,
+    /// The same for the calls that are unpriced or unmeasured.
+    pub(crate) uncovered: Ordering,
+}
+
+/// Some calls, summed.
+#[derive(Default)]
+struct Side {
+    calls: usize,
+    counts: Counts,
+    cost: Option<(Usd, CostSource)>,
+    unpriced: usize,
+    uncovered: usize,
+}
+
+impl Side {
+    /// Calls that are known only from imports have never been exported, so they are left out.
+    fn of(calls: &[Entry]) -> Self {
+        let live = calls.iter().filter(|call| !call.is_only_imported());
+        live.fold(Self::default(), |side, call| Self {
+            calls: side.calls + 1,
+            counts: side.counts.plus(call.counts()),
+            cost: plus(side.cost, call.cost()),
+            unpriced: side.unpriced + usize::from(call.is_unpriced()),
+            uncovered: side.uncovered + usize::from(call.is_unpriced() || call.is_unmeasured()),
+        })
+    }
+}
+
+impl Increase {
+    /// What `record` added, given the `change` that it made. Nothing goes down: counters cannot.
+    pub(crate) fn of(record: &Record, change: &Change, usage_id: Name) -> Self {
+        let before = Side::of(&change.removed);
+        let met_only_imports = before.calls == 0 && !change.removed.is_empty();
+        let after =
+            if met_only_imports { Side::of(&[Entry::of(record)]) } else { Side::of(&change.added) };
+
+        let has_first_counts = before.counts == Counts::default();
+        let usage = if has_first_counts && after.counts == record.counts() {
+            record.usage()
+        } else {
+            let grown = |count| after.counts[count]?.checked_sub(before.counts[count].unwrap_or(0));
+            Usage::from_counts(Counts::from_fn(|count| grown(count).filter(|grown| *grown > 0)))
+        };
+        let cost = match (before.cost, after.cost) {
+            (Some((was, _)), Some((now, source))) => {
+                (now > was).then(|| (now.saturating_sub(was), source))
+            }
+            (_, now) => now,
+        };
+        Self {
+            is_new_call: after.calls > before.calls,
+            has_first_counts,
+            usage_id,
+            usage,
+            cost,
+            unpriced: after.unpriced.cmp(&before.unpriced),
+            uncovered: after.uncovered.cmp(&before.uncovered),
+        }
+    }
+
+    /// Adds the work that the same response bills to a further model.
+    pub(crate) fn add(mut self, other: Self) -> Self {
+        self.usage.add(&other.usage);
+        Self { cost: plus(self.cost, other.cost), ..self }
+    }
+}
+
+fn plus(a: Option<(Usd, CostSource)>, b: Option<(Usd, CostSource)>) -> Option<(Usd, CostSource)> {
+    a.into_iter().chain(b).reduce(|(sum, source), (cost, _)| (sum + cost, source))
+}

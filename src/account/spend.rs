@@ -1,0 +1,108 @@
+//! The few sums that budgets need, for every usage id and conversation.
+
+use std::mem;
+
+use super::{
+    Change, Entry,
+    budget::{Limit, Scope},
+    entry::Origin,
+    hash::{Label, LabelMap},
+};
+use crate::model::{Note, NoteKind, Usd};
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Spend {
+    pub(super) tokens: i128,
+    pub(super) pico: i128,
+    pub(super) unmeasured: i32,
+    pub(super) unpriced: i32,
+    /// Some usage was claimed but not counted, or earlier calls may have been forgotten.
+    pub(super) incomplete: bool,
+}
+
+impl Spend {
+    /// What is known to be spent, in the units of [`Limit::ZERO`].
+    pub(super) fn amounts(&self) -> [Limit; 2] {
+        let cost = Usd::from_pico(self.pico.try_into().unwrap_or(0));
+        [Limit::Cost(cost), Limit::Tokens(self.tokens.max(0).try_into().unwrap_or(u64::MAX))]
+    }
+
+    fn apply(&mut self, sign: i8, entry: &Entry) {
+        self.tokens += i128::from(sign) * i128::from(entry.counts().total());
+        self.pico +=
+            i128::from(sign) * entry.cost().map_or(0, |(cost, _)| cost.pico().cast_signed());
+        let count = |flag: bool| i32::from(sign) * i32::from(flag);
+        self.unmeasured = self.unmeasured.saturating_add(count(entry.is_unmeasured()));
+        self.unpriced = self.unpriced.saturating_add(count(entry.is_unpriced()));
+    }
+}
+
+pub(crate) struct Spending {
+    overall: Spend,
+    usage_ids: Recent,
+    conversations: Recent,
+}
+
+impl Spending {
+    /// Keeps at least the `capacity` most recently used usage ids, and as many conversations.
+    pub(crate) fn new(capacity: usize) -> Self {
+        let recent = || Recent { capacity, ..Recent::default() };
+        Self { overall: Spend::default(), usage_ids: recent(), conversations: recent() }
+    }
+
+    pub(crate) fn apply(&mut self, change: &Change) {
+        for (sign, call) in change.terms() {
+            Scope::all_of(&call.origin).for_each(|scope| self.get_mut(scope).apply(sign, call));
+        }
+    }
+
+    pub(crate) fn take_note(&mut self, note: &Note) {
+        if note.note == NoteKind::Unattributed {
+            let scopes = Scope::all_of(&Origin::of_note(note));
+            scopes.for_each(|scope| self.get_mut(scope).incomplete = true);
+        }
+    }
+
+    pub(super) fn get(&self, scope: Scope) -> Spend {
+        match scope {
+            Scope::Overall => self.overall,
+            Scope::UsageId(label) => self.usage_ids.get(label),
+            Scope::Conversation(label) => self.conversations.get(label),
+        }
+    }
+
+    fn get_mut(&mut self, scope: Scope) -> &mut Spend {
+        match scope {
+            Scope::Overall => &mut self.overall,
+            Scope::UsageId(label) => self.usage_ids.get_mut(label),
+            Scope::Conversation(label) => self.conversations.get_mut(label),
+        }
+    }
+}
+
+/// Two generations: when the newer is full, whatever is still in the older is forgotten.
+#[derive(Default)]
+struct Recent {
+    newer: LabelMap<Spend>,
+    older: LabelMap<Spend>,
+    capacity: usize,
+    has_forgotten: bool,
+}
+
+impl Recent {
+    fn get(&self, label: Label) -> Spend {
+        let unseen = Spend { incomplete: self.has_forgotten, ..Spend::default() };
+        self.newer.get(&label).or_else(|| self.older.get(&label)).copied().unwrap_or(unseen)
+    }
+
+    fn get_mut(&mut self, label: Label) -> &mut Spend {
+        let spend = self.get(label);
+        if self.newer.len() >= self.capacity && !self.newer.contains_key(&label) {
+            self.older.remove(&label);
+            self.has_forgotten |= self.older.keys().any(|old| !self.newer.contains_key(old));
+            mem::swap(&mut self.newer, &mut self.older);
+            self.newer.clear();
+        }
+        self.newer.entry(label).or_insert(spend)
+    }
+}

@@ -1,0 +1,224 @@
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use serde::{Serialize, Serializer};
+
+use crate::model::{Name, Usd};
+
+codes! {
+    /// Whether a total can be taken at face value.
+    #[derive(Default)]
+    pub enum Coverage {
+        /// There are no records. That is not a spend of zero.
+        #[default]
+        NoData = "no_data",
+        /// Every call that may have been billed is measured and priced.
+        Complete = "complete",
+        /// Something is missing, so the total is a lower bound.
+        Partial = "partial",
+    }
+}
+
+codes! {
+    /// What calls can be grouped by.
+    #[non_exhaustive]
+    pub enum Dimension {
+        /// What the call was for.
+        UsageId = "usage_id",
+        /// The model that answered, else the one that was asked for.
+        Model = "model",
+        /// Who served the call.
+        Provider = "provider",
+        /// The conversation id.
+        Conversation = "conversation_id",
+        /// The day in UTC on which the call started, as `2026-12-31`.
+        Day = "day",
+        /// The hour in which the call started, as `2026-12-31T09:00Z`.
+        Hour = "hour",
+    }
+}
+
+/// Totals, overall and by group. It displays as a table and serializes as JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The coverage of [`total`](Self::total).
+    pub coverage: Coverage,
+    /// All groups together.
+    pub total: Totals,
+    /// The costliest first, or in order of time when grouped first by day or hour.
+    pub groups: Vec<Group>,
+}
+
+/// The calls that share a key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// What they share.
+    pub key: GroupKey,
+    /// Their totals.
+    #[serde(flatten)]
+    pub totals: Totals,
+}
+
+/// A value for each dimension that was grouped by; `None` where it is unknown.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GroupKey(pub(crate) Vec<(Dimension, Option<Name>)>);
+
+/// Sums over calls. A sum with nothing known under it is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Calls, each counted once.
+    pub calls: u64,
+    /// All input, including both cache counts.
+    pub input_tokens: Option<u64>,
+    /// The part of the input that was read from a cache.
+    pub cache_read_tokens: Option<u64>,
+    /// The part of the input that was written to a cache.
+    pub cache_write_tokens: Option<u64>,
+    /// All output, including reasoning.
+    pub output_tokens: Option<u64>,
+    /// The part of the output that was reasoning.
+    pub reasoning_tokens: Option<u64>,
+    /// The cost of the calls that are priced.
+    pub cost_usd: Option<Usd>,
+    /// Calls whose final usage was seen.
+    pub measured: u64,
+    /// Calls that ended after some counts.
+    pub partial: u64,
+    /// Calls for which the provider gave no counts.
+    pub unreported: u64,
+    /// Calls whose measurement failed.
+    pub unreadable: u64,
+    /// Calls that may have been billed, and lack final usage or an input count.
+    pub unmeasured: u64,
+    /// Calls that may have been billed, and lack a cost.
+    pub unpriced: u64,
+    /// Wrapper and agent spans that claimed more usage than the calls beneath them.
+    pub unattributed: u64,
+    /// Further sightings of these calls, which were not counted again.
+    pub duplicates: u64,
+    /// Records that could not be made or written. They show in the overall total, and lower every
+    /// group's coverage.
+    pub lost_records: u64,
+    /// Ledger lines that could not be read. They are treated like lost records.
+    pub damaged_lines: u64,
+    /// Whether anything is missing.
+    pub coverage: Coverage,
+}
+
+/// What is missing from the totals without being known to belong to any one group.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Missing {
+    pub(super) lost_records: u64,
+    pub(super) damaged_lines: u64,
+}
+
+impl Missing {
+    pub(super) fn any(self) -> bool {
+        self.lost_records > 0 || self.damaged_lines > 0
+    }
+}
+
+impl Summary {
+    pub(super) fn new(
+        groups: impl IntoIterator<Item = (GroupKey, Totals)>,
+        missing: Missing,
+    ) -> Self {
+        let Missing { lost_records, damaged_lines } = missing;
+        let mut total = Totals { lost_records, damaged_lines, ..Totals::default() }.with_coverage();
+        let mut merged = BTreeMap::<GroupKey, Totals>::new();
+        for (key, totals) in groups {
+            if totals.coverage != Coverage::NoData {
+                total.add(&totals);
+                merged.entry(key).or_default().add(&totals);
+            }
+        }
+        let mut groups: Vec<_> =
+            merged.into_iter().map(|(key, totals)| Group { key, totals }).collect();
+        if missing.any() {
+            groups.iter_mut().for_each(|group| group.totals.coverage = Coverage::Partial);
+        }
+        let first = groups.first().and_then(|group| group.key.0.first());
+        if !matches!(first, Some((Dimension::Day | Dimension::Hour, _))) {
+            groups.sort_by_key(|group| Reverse(group.totals.cost_usd));
+        }
+        Self { coverage: total.coverage, total, groups }
+    }
+
+    /// The totals of one usage id, in a summary that is grouped by usage id alone.
+    pub fn usage_id(&self, usage_id: &str) -> Option<&Totals> {
+        let key = GroupKey(vec![(Dimension::UsageId, Some(usage_id.into()))]);
+        self.groups.iter().find(|group| group.key == key).map(|group| &group.totals)
+    }
+
+    /// The same calls under fewer dimensions. One that this summary lacks comes out as unknown.
+    #[must_use]
+    pub fn regroup(&self, by: &[Dimension]) -> Self {
+        let groups = self.groups.iter().map(|group| {
+            let key = by.iter().map(|&dimension| (dimension, group.key.get(dimension).cloned()));
+            (GroupKey(key.collect()), group.totals.clone())
+        });
+        let Totals { lost_records, damaged_lines, .. } = self.total;
+        Self::new(groups, Missing { lost_records, damaged_lines })
+    }
+}
+
+impl GroupKey {
+    /// The value of one dimension, if it was grouped by and is known.
+    pub fn get(&self, dimension: Dimension) -> Option<&Name> {
+        self.iter().find(|(held, _)| *held == dimension)?.1
+    }
+
+    /// The dimensions and their values, in the order of grouping.
+    pub fn iter(&self) -> impl Iterator<Item = (Dimension, Option<&Name>)> {
+        self.0.iter().map(|(dimension, value)| (*dimension, value.as_ref()))
+    }
+}
+
+impl Serialize for GroupKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+has_counts!(Totals);
+
+impl Totals {
+    /// The share of the input that was read from a cache, from 0 to 1.
+    pub fn cache_hit_rate(&self) -> Option<f64> {
+        let input = self.input_tokens.filter(|input| *input > 0)?;
+        Some(self.cache_read_tokens? as f64 / input as f64)
+    }
+
+    pub(super) fn with_coverage(mut self) -> Self {
+        let missing = [
+            self.unmeasured,
+            self.unpriced,
+            self.unattributed,
+            self.lost_records,
+            self.damaged_lines,
+        ];
+        self.coverage = match self.calls {
+            _ if missing.iter().any(|count| *count > 0) => Coverage::Partial,
+            0 => Coverage::NoData,
+            _ => Coverage::Complete,
+        };
+        self
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.set_counts(self.counts().plus(other.counts()));
+        self.cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
+        self.calls += other.calls;
+        self.measured += other.measured;
+        self.partial += other.partial;
+        self.unreported += other.unreported;
+        self.unreadable += other.unreadable;
+        self.unmeasured += other.unmeasured;
+        self.unpriced += other.unpriced;
+        self.unattributed += other.unattributed;
+        self.duplicates += other.duplicates;
+        self.coverage = self.coverage.max(other.coverage);
+    }
+}

@@ -1,0 +1,138 @@
+//! A summary as people read it.
+
+use std::fmt::{self, Write as _};
+
+use super::{Coverage, Summary, Totals};
+use crate::model::text::{Table, UNKNOWN, counted, digits};
+
+const HEADINGS: [&str; 9] = [
+    "calls",
+    "cost",
+    "input",
+    "cache read",
+    "cache write",
+    "output",
+    "reasoning",
+    "cache hit",
+    "coverage",
+];
+
+impl Totals {
+    /// The cost for people: `$1.20`, `≥ $1.20` for a lower bound, or `--` for unknown.
+    pub fn display_cost(&self) -> String {
+        match (self.cost_usd, self.coverage) {
+            (None, _) => UNKNOWN.to_owned(),
+            (Some(cost), Coverage::Partial) => format!("≥ {cost}"),
+            (Some(cost), _) => cost.to_string(),
+        }
+    }
+
+    /// One sentence for each thing that these totals leave out, with the reason.
+    pub fn caveats(&self) -> Vec<String> {
+        let states = [
+            (self.partial, "ended early"),
+            (self.unreported, "came with no usage"),
+            (self.unreadable, "could not be read"),
+        ];
+        let refused_too =
+            states.iter().map(|(calls, _)| calls).sum::<u64>().checked_sub(self.unmeasured);
+        let states = states.iter().filter(|(calls, _)| *calls > 0);
+        let mut why: Vec<_> =
+            states.map(|(calls, why)| format!("{} {why}", digits(*calls))).collect();
+        match refused_too {
+            None => why.push("the rest lack an input count".to_owned()),
+            Some(0) => {}
+            Some(unbilled) => {
+                why.push(format!("but {} of those cannot have been billed", digits(unbilled)))
+            }
+        }
+        let unmeasured = format!("not fully measured: {}", why.join(", "));
+        [
+            (self.unmeasured, "call", unmeasured.as_str()),
+            (self.unpriced, "call", "not priced: no usage, or no rate for the host or model"),
+            (
+                self.unattributed,
+                "span",
+                "claimed more usage than the calls beneath; it is not added",
+            ),
+            (self.lost_records, "record", "lost before reaching the ledger"),
+            (self.damaged_lines, "ledger line", "damaged and skipped"),
+            (self.duplicates, "duplicate sighting", "not counted again"),
+        ]
+        .into_iter()
+        .filter(|(count, ..)| *count > 0)
+        .map(|(count, noun, what)| format!("{} {what}.", counted(count, noun)))
+        .collect()
+    }
+
+    fn cells(&self, has_losses: bool) -> [String; 9] {
+        let bound =
+            if has_losses || self.unmeasured > 0 || self.unattributed > 0 { "≥ " } else { "" };
+        let tokens = |count: Option<u64>| {
+            count.map_or_else(|| UNKNOWN.to_owned(), |count| format!("{bound}{}", digits(count)))
+        };
+        [
+            digits(self.calls),
+            self.display_cost(),
+            tokens(self.input_tokens),
+            tokens(self.cache_read_tokens),
+            tokens(self.cache_write_tokens),
+            tokens(self.output_tokens),
+            tokens(self.reasoning_tokens),
+            self.cache_hit_rate().map_or_else(|| UNKNOWN.to_owned(), percent),
+            self.coverage.to_string(),
+        ]
+    }
+}
+
+impl Summary {
+    /// The headings and the figures of one row of the table, for those who lay out their own.
+    /// `totals` is this summary's total, or one of its groups'.
+    pub fn figures(&self, totals: &Totals) -> impl Iterator<Item = (&'static str, String)> + use<> {
+        HEADINGS.into_iter().zip(totals.cells(self.has_losses()))
+    }
+
+    fn has_losses(&self) -> bool {
+        self.total.lost_records > 0 || self.total.damaged_lines > 0
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.coverage == Coverage::NoData {
+            return f.write_str("No data: no calls are recorded.");
+        }
+        let dimensions = self.groups.first().into_iter().flat_map(|group| group.key.iter());
+        let heading: Vec<_> = dimensions.map(|(name, _)| name.as_str().replace('_', " ")).collect();
+        let key_columns = heading.len().max(1);
+        let row = |mut cells: Vec<String>, figures: [String; 9]| {
+            cells.resize(key_columns, String::new());
+            cells.into_iter().chain(figures)
+        };
+        // The last column is a word.
+        let mut table = Table::with_figures(key_columns..key_columns + HEADINGS.len() - 1);
+        table.row(row(heading, HEADINGS.map(str::to_owned)));
+        table.rule();
+        for group in &self.groups {
+            let key =
+                group.key.iter().map(|(_, name)| name.map_or(UNKNOWN, |name| name).to_owned());
+            table.row(row(key.collect(), group.totals.cells(self.has_losses())));
+        }
+        table.rule();
+        table.row(row(vec!["total".to_owned()], self.total.cells(self.has_losses())));
+        let mut text = table.take();
+        for caveat in self.total.caveats() {
+            write!(text, "\n{caveat}")?;
+        }
+        f.write_str(text.trim_end())
+    }
+}
+
+/// Only none reads `0%`, and only all `100%`.
+fn percent(rate: f64) -> String {
+    match rate {
+        _ if rate > 0.0 && rate < 0.01 => "<1%".to_owned(),
+        _ if rate > 0.99 && rate < 1.0 => ">99%".to_owned(),
+        _ => format!("{:.0}%", rate * 100.0),
+    }
+}

@@ -1,0 +1,137 @@
+//! The providers that this crate runs itself.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use opentelemetry::{Key, KeyValue};
+use opentelemetry_otlp::{MetricExporter, RetryPolicy, SpanExporter};
+use opentelemetry_sdk::{
+    Resource,
+    metrics::{Instrument, PeriodicReader, SdkMeterProvider, Stream},
+    trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider},
+};
+
+use super::{
+    Destination, Otlp,
+    counted::{Backlog, CountedMetrics, CountedQueue, CountedSpans},
+    link::Link,
+};
+use crate::{
+    export::{
+        Export, LlmSpanProcessor, context::INSTANCE_ID, metrics::MAX_LABEL_SETS, shutdown::Finisher,
+    },
+    model::Error,
+    pipeline::{Loss, Monitor},
+    plumbing::env,
+};
+
+/// Four times the SDK's, which a burst of calls fills while one batch is on its way.
+const DEFAULT_QUEUE_SIZE: usize = 8192;
+
+/// One set of labels makes several series of a metric: by modality, state or error type.
+const MAX_SERIES: usize = MAX_LABEL_SETS * 5;
+
+/// The shutdown deadline is kept elsewhere, so the SDK need not keep one.
+const NO_TIMEOUT: Duration = Duration::from_secs(3600);
+
+pub(in crate::export) fn resource(service_name: Option<String>, instance: u64) -> Resource {
+    let detected = Resource::builder().build();
+    let get = |key| detected.get(&Key::from_static_str(key));
+    let is_unnamed =
+        get("service.name").is_none_or(|name| name.as_str().starts_with("unknown_service"));
+    let name = service_name.filter(|_| is_unnamed).map(|name| KeyValue::new("service.name", name));
+    let instance =
+        get(INSTANCE_ID).is_none().then(|| KeyValue::new(INSTANCE_ID, format!("{instance:016x}")));
+    Resource::builder().with_attributes(name.into_iter().chain(instance)).build()
+}
+
+impl Otlp {
+    /// Gives `export` a provider for each signal that has none.
+    pub(in crate::export) fn start(
+        self,
+        export: &mut Export,
+        resource: Resource,
+        monitor: &Arc<Monitor>,
+    ) -> Result<(), Error> {
+        if let (None, Some(destination)) = (&export.traces, self.traces) {
+            let (provider, finisher) = traces(destination, resource.clone(), monitor)?;
+            export.traces = Some(provider);
+            export.finishers.push(finisher);
+        }
+        if let (None, Some(destination)) = (&export.metrics, self.metrics) {
+            let (provider, finisher) =
+                metrics(destination, self.metrics_interval, resource, monitor)?;
+            export.metrics = Some(provider);
+            export.finishers.push(finisher);
+        }
+        Ok(())
+    }
+}
+
+fn traces(
+    destination: Destination,
+    resource: Resource,
+    monitor: &Arc<Monitor>,
+) -> Result<(SdkTracerProvider, Finisher), Error> {
+    let capacity = env::text("OTEL_BSP_MAX_QUEUE_SIZE").and_then(|size| size.parse().ok());
+    let capacity = capacity.filter(|size| *size > 0).unwrap_or(DEFAULT_QUEUE_SIZE);
+    let backlog = Arc::new(Backlog {
+        capacity: capacity as u64,
+        spans: 0.into(),
+        monitor: Arc::clone(monitor),
+    });
+    let link = Link::<SpanExporter>::connect(destination, RetryPolicy::default())?;
+    let batches = BatchSpanProcessor::builder(CountedSpans { link, backlog: Arc::clone(&backlog) })
+        .with_batch_config(BatchConfigBuilder::default().with_max_queue_size(capacity).build())
+        .build();
+    let queue = LlmSpanProcessor::new(CountedQueue { batches, backlog: Arc::clone(&backlog) });
+    let provider =
+        SdkTracerProvider::builder().with_resource(resource).with_span_processor(queue).build();
+
+    let report = move |_| {
+        backlog.monitor.lose(Loss::Span, backlog.take(u64::MAX));
+        let lost = backlog.monitor.health().lost_spans;
+        (lost > 0).then(|| {
+            format!("{lost} span{} not delivered", if lost == 1 { " was" } else { "s were" })
+        })
+    };
+    let finished = provider.clone();
+    let deliver = Box::new(move || finished.shutdown_with_timeout(NO_TIMEOUT));
+    Ok((provider, Finisher { deliver, report: Box::new(report) }))
+}
+
+fn metrics(
+    destination: Destination,
+    interval: Duration,
+    resource: Resource,
+    monitor: &Arc<Monitor>,
+) -> Result<(SdkMeterProvider, Finisher), Error> {
+    let link = Link::<MetricExporter>::connect(destination, RetryPolicy::default())?;
+    let is_behind = Arc::new(AtomicBool::new(false));
+    let exporter =
+        CountedMetrics { link, monitor: Arc::clone(monitor), is_behind: Arc::clone(&is_behind) };
+    let provider = SdkMeterProvider::builder()
+        .with_resource(resource)
+        .with_reader(PeriodicReader::builder(exporter).with_interval(interval).build())
+        .with_view(|_: &Instrument| {
+            Stream::builder().with_cardinality_limit(MAX_SERIES).build().ok()
+        })
+        .build();
+
+    let monitor = Arc::clone(monitor);
+    let report = move |is_finished: bool| {
+        monitor.lose(Loss::MetricExport, (!is_finished).into());
+        let is_lost = !is_finished || is_behind.load(Ordering::Relaxed);
+        is_lost.then(|| "the last metrics were not delivered".to_owned())
+    };
+    let finished = provider.clone();
+    Ok((
+        provider,
+        Finisher { deliver: Box::new(move || finished.shutdown()), report: Box::new(report) },
+    ))
+}

@@ -1,0 +1,41 @@
+use std::time::Duration;
+
+use super::{Name, Record, Usage, Value};
+
+/// One look at one call, before it is priced. A call can have several: its response on the wire, a
+/// client's span, a later fetch.
+#[derive(Clone, Debug)]
+pub(crate) struct Sighting {
+    pub(crate) record: Record,
+    /// Work that the response bills to further models.
+    pub(crate) other_models: Vec<(Name, Usage)>,
+    /// Some hosts are priced by path.
+    pub(crate) url_path: Option<Name>,
+    pub(crate) timing: Timing,
+    /// What a tap adds to its span beyond the record. `None` if no tap made the sighting.
+    #[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
+    pub(crate) attributes: Option<Vec<(&'static str, Value)>>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Timing {
+    pub(crate) duration: Duration,
+    pub(crate) first_chunk: Option<Duration>,
+}
+
+impl Sighting {
+    pub(crate) fn new(mut record: Record, timing: Timing) -> Self {
+        record.duration_ms = timing.duration.as_millis().try_into().ok();
+        Self { record, other_models: Vec::new(), url_path: None, timing, attributes: None }
+    }
+}
+
+/// Why a span's own part is over.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Complete,
+    /// Dropped, or still open at shutdown.
+    Cancelled,
+    /// With the error type.
+    Failed(&'static str),
+}

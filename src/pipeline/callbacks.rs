@@ -1,0 +1,70 @@
+//! Runs budgets' callbacks so that a slow one does not hold up the others.
+
+use std::{
+    sync::{Arc, Mutex},
+    thread,
+    time::Duration,
+    vec,
+};
+
+use crate::plumbing::{contained, lock};
+
+/// How long one callback may keep the next waiting.
+const PATIENCE: Duration = Duration::from_millis(50);
+
+pub(super) type Callback = Box<dyn FnOnce() + Send>;
+
+/// The callbacks of the budgets that have just been crossed.
+#[derive(Default)]
+#[must_use = "callbacks must be run, once no lock is held"]
+pub(crate) struct Callbacks(pub(super) Vec<Callback>);
+
+type Queue = Arc<Mutex<vec::IntoIter<Callback>>>;
+
+impl Callbacks {
+    /// Runs them on this thread. Should one take long, another thread takes over the rest.
+    pub(crate) fn run(self) {
+        if !self.0.is_empty() {
+            work_off(&Arc::new(Mutex::new(self.0.into_iter())));
+        }
+    }
+
+    /// Runs them on a thread of their own, or if the system has none to give, on this one.
+    pub(super) fn run_elsewhere(self) {
+        if !self.0.is_empty() {
+            let queue = Arc::new(Mutex::new(self.0.into_iter()));
+            if !spawn(&queue, work_off) {
+                work_off(&queue);
+            }
+        }
+    }
+}
+
+fn work_off(queue: &Queue) {
+    if lock(queue).len() > 1 {
+        spawn(queue, take_over_if_stuck);
+    }
+    let next = || lock(queue).next();
+    while let Some(callback) = next() {
+        contained(callback);
+    }
+}
+
+fn take_over_if_stuck(queue: &Queue) {
+    let mut waiting = lock(queue).len();
+    while waiting > 0 {
+        thread::sleep(PATIENCE);
+        let before = std::mem::replace(&mut waiting, lock(queue).len());
+        if waiting == before {
+            return work_off(queue);
+        }
+    }
+}
+
+fn spawn(queue: &Queue, work: fn(&Queue)) -> bool {
+    let queue = Arc::clone(queue);
+    thread::Builder::new()
+        .name("tracing-llm-callbacks".to_owned())
+        .spawn(move || work(&queue))
+        .is_ok()
+}

@@ -1,0 +1,49 @@
+//! What the pipeline tells the outside world through.
+
+use std::time::Duration;
+
+use crate::{
+    account::Increase,
+    model::{Name, Record, Timing},
+};
+
+/// Hears of this process's calls. History and other processes' calls never reach a sink.
+pub(crate) trait Sink: Send + Sync {
+    /// A record as the ledger gets it: priced, and not yet deduplicated.
+    fn sighted(&self, _record: &Record) {}
+
+    /// Whether [`Sink::sighted`] passes records on, so that their trace ids are worth looking up.
+    fn keeps_records(&self) -> bool {
+        false
+    }
+
+    /// What a record added to the totals. Work that is billed to a further model has no timing.
+    fn counted(&self, _record: &Record, _increase: &Increase, _timing: Option<&Timing>) {}
+
+    /// The wait for a further chunk of a call that is still open.
+    fn chunk_gap(&self, _call: &Record, _gap: Duration) {}
+
+    fn step_ended(&self, _step: &Step<'_>) {}
+}
+
+/// The run of an agent or a tool.
+#[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
+pub(crate) struct Step<'a> {
+    pub(crate) is_tool: bool,
+    pub(crate) name: Option<&'a Name>,
+    pub(crate) record: &'a Record,
+    pub(crate) duration: Duration,
+}
+
+/// The application's `on_record` hook.
+pub(crate) struct RecordHook<F>(pub(crate) F);
+
+impl<F: Fn(&Record) + Send + Sync> Sink for RecordHook<F> {
+    fn sighted(&self, record: &Record) {
+        self.0(record);
+    }
+
+    fn keeps_records(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,71 @@
+//! How a span learns what its sighting added to the totals.
+//!
+//! That can be after the span has ended: a wrapper may still complete the call, or the ledger may
+//! still show it to be a duplicate. The span is held back from export until then.
+
+use std::{
+    borrow::{Borrow, BorrowMut},
+    mem,
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use super::Pipeline;
+use crate::{account::Increase, model::Sighting, plumbing::lock};
+
+/// A sighting on its way to the totals.
+pub(crate) struct Submission {
+    /// Boxed, since it is large and changes hands many times.
+    pub(crate) sighting: Box<Sighting>,
+    /// Present if a span may be waiting.
+    pub(crate) verdict: Option<Arc<PendingVerdict>>,
+}
+
+#[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
+pub(crate) struct Verdict {
+    pub(crate) sighting: Box<Sighting>,
+    /// `None` if the sighting was no call of its own.
+    pub(crate) increase: Option<Increase>,
+}
+
+#[derive(Default)]
+pub(crate) struct PendingVerdict {
+    verdict: OnceLock<Verdict>,
+    waiters: Mutex<Vec<Waiter>>,
+}
+
+type Waiter = Box<dyn FnOnce(&Verdict) + Send>;
+
+#[cfg(feature = "otel")]
+impl PendingVerdict {
+    /// Runs `waiter` as soon as there is a verdict, which is usually at once.
+    pub(crate) fn then(&self, waiter: impl FnOnce(&Verdict) + Send + 'static) {
+        let mut waiters = lock(&self.waiters);
+        let Some(verdict) = self.verdict.get() else { return waiters.push(Box::new(waiter)) };
+        drop(waiters);
+        waiter(verdict);
+    }
+}
+
+impl Pipeline {
+    /// Releases a sighting's span. `increase` is `None` if it was no call of its own.
+    pub(crate) fn conclude(&self, submission: Submission, increase: Option<Increase>) {
+        let Submission { sighting, verdict: Some(pending) } = submission else { return };
+        let verdict = pending.verdict.get_or_init(|| Verdict { sighting, increase });
+        let waiters = mem::take(&mut *lock(&pending.waiters));
+        for waiter in waiters {
+            self.monitor.run_span_processor(|| waiter(verdict));
+        }
+    }
+}
+
+impl Borrow<Sighting> for Submission {
+    fn borrow(&self) -> &Sighting {
+        &self.sighting
+    }
+}
+
+impl BorrowMut<Sighting> for Submission {
+    fn borrow_mut(&mut self) -> &mut Sighting {
+        &mut self.sighting
+    }
+}

@@ -1,0 +1,197 @@
+//! Reads ledgers from start to end and totals the union of their calls.
+
+use std::{
+    collections::HashSet,
+    fmt, fs,
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
+
+use jiff::Timestamp;
+
+use crate::{
+    account::{Arrival, Books, Breakdown, Dimension, Entry, Filter, Line, Summary},
+    model::Record,
+    price::Prices,
+    provider::canonical_provider,
+    store::{DamagedLine, LedgerError, read_ledger},
+};
+
+/// A question about one or more ledgers. Calls that stand in several count once.
+///
+/// ```no_run
+/// use tracing_llm::{Dimension, Report};
+///
+/// let reading = Report::new(["agent.jsonl", "fork.jsonl"]).by([Dimension::Model]).read()?;
+/// println!("{}", reading.summary);
+/// # Ok::<(), tracing_llm::LedgerError>(())
+/// ```
+#[must_use = "nothing is read until `read` or `read_calls`"]
+pub struct Report<'a> {
+    paths: Vec<PathBuf>,
+    by: Vec<Dimension>,
+    filter: Filter,
+    prices: Option<Prices>,
+    progress: Box<dyn FnMut(u64) + Send + 'a>,
+}
+
+/// The answer to a [`Report`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reading {
+    /// The totals of the calls that were asked for.
+    pub summary: Summary,
+    /// The first [`Reading::MAX_DAMAGED_LINES`] lines that were skipped. The summary counts them all.
+    pub damaged_lines: Vec<DamagedLine>,
+}
+
+impl Reading {
+    /// How many damaged lines are listed.
+    pub const MAX_DAMAGED_LINES: usize = 100;
+}
+
+impl<'a> Report<'a> {
+    /// Asks for all calls, by usage id.
+    pub fn new(ledgers: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        Self {
+            paths: ledgers.into_iter().map(Into::into).collect(),
+            by: vec![Dimension::UsageId],
+            filter: Filter::default(),
+            prices: None,
+            progress: Box::new(|_| {}),
+        }
+    }
+
+    /// Groups by these dimensions instead.
+    pub fn by(mut self, dimensions: impl IntoIterator<Item = Dimension>) -> Self {
+        let mut seen = HashSet::new();
+        self.by = dimensions.into_iter().filter(|dimension| seen.insert(*dimension)).collect();
+        self
+    }
+
+    /// Keeps the calls that started at or after `time`.
+    pub fn since(mut self, time: Timestamp) -> Self {
+        self.filter.since = Some(time);
+        self
+    }
+
+    /// Keeps the calls that started before `time`.
+    pub fn until(mut self, time: Timestamp) -> Self {
+        self.filter.until = Some(time);
+        self
+    }
+
+    /// Keeps the calls that have this value, or another that was given for the same dimension.
+    ///
+    /// A provider may be spelled as in a plan: `Bedrock` is `aws.bedrock`.
+    pub fn only(mut self, dimension: Dimension, value: &str) -> Self {
+        let wanted = self.filter.only.entry(dimension).or_default();
+        wanted.push(value.into());
+        wanted.extend((dimension == Dimension::Provider).then(|| canonical_provider(value)));
+        self
+    }
+
+    /// Prices the records that have no cost. Stored costs, and the files, stay as they are.
+    pub fn prices(mut self, prices: Prices) -> Self {
+        self.prices = Some(prices);
+        self
+    }
+
+    /// Calls `progress` with the number of bytes read since its last call.
+    pub fn on_progress(mut self, progress: impl FnMut(u64) + Send + 'a) -> Self {
+        self.progress = Box::new(progress);
+        self
+    }
+
+    /// Reads the ledgers.
+    ///
+    /// # Errors
+    ///
+    /// If one is missing or unreadable, is of a newer version, or is a summary. A damaged line is not
+    /// an error.
+    pub fn read(mut self) -> Result<Reading, LedgerError> {
+        let (books, damaged_lines) = self.fold(Breakdown::new(&self.by, self.filter.clone()))?;
+        Ok(Reading { summary: books.summary()(), damaged_lines })
+    }
+
+    /// Reads the ledgers twice, and gives `visit` one record for each call until it breaks: the best
+    /// sighting, with the call's own usage id, conversation, time and cost, in the order of the files.
+    ///
+    /// # Errors
+    ///
+    /// As [`Report::read`], and if a ledger is a pipe.
+    pub fn read_calls(
+        mut self,
+        mut visit: impl FnMut(Record) -> ControlFlow<()>,
+    ) -> Result<Reading, LedgerError> {
+        let is_special = |path: &&PathBuf| fs::metadata(path).is_ok_and(|file| !file.is_file());
+        if let Some(path) = self.paths.iter().find(is_special) {
+            return Err(LedgerError::not_a_file(path));
+        }
+        let (books, damaged_lines) =
+            self.fold(Breakdown::new(&self.by, self.filter.clone()).naming_origins())?;
+        let mut listed = HashSet::new();
+        each_line(&self.paths, &mut self.progress, |_, _, line| {
+            let Line::Record(mut record) = line else { return ControlFlow::Continue(()) };
+            let call = books.call_with_id(&record.id).filter(|call| {
+                call.entry.measure == Entry::of(&record).measure
+                    && books.breakdown().includes(&call.entry)
+                    && listed.insert(call.first)
+            });
+            let Some(call) = call else { return ControlFlow::Continue(()) };
+            books.breakdown().restore_origin(&call.entry, &mut record);
+            (record.cost_usd, record.cost_source) = call.entry.cost().unzip();
+            visit(record)
+        })?;
+        Ok(Reading { summary: books.summary()(), damaged_lines })
+    }
+
+    fn fold(&mut self, breakdown: Breakdown) -> Result<(Books, Vec<DamagedLine>), LedgerError> {
+        let (mut books, mut damaged) = (Books::new(breakdown), Vec::new());
+        each_line(&self.paths, &mut self.progress, |path, number, mut line| {
+            let is_priced_late = match (&mut line, &self.prices) {
+                (Line::Record(record), Some(prices)) => price_late(record, prices),
+                _ => false,
+            };
+            books.enter(&line, if is_priced_late { Arrival::PricedLate } else { Arrival::Read });
+            if let Line::Damaged(cause) = line
+                && damaged.len() < Reading::MAX_DAMAGED_LINES
+            {
+                damaged.push(DamagedLine { path: path.to_owned(), line: number, cause });
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok((books, damaged))
+    }
+}
+
+/// Visits each line with its file and its number, until `visit` breaks.
+fn each_line(
+    paths: &[PathBuf],
+    mut progress: impl FnMut(u64),
+    mut visit: impl FnMut(&Path, u64, Line) -> ControlFlow<()>,
+) -> Result<(), LedgerError> {
+    for path in paths {
+        if read_ledger(path, &mut progress, |number, line| visit(path, number, line))?.is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn price_late(record: &mut Record, prices: &Prices) -> bool {
+    if record.cost_usd.is_some() || !record.may_have_been_billed() {
+        return false;
+    }
+    prices.price(record, None).map(|(cost, source)| record.set_cost(cost, source)).is_ok()
+}
+
+impl fmt::Debug for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Report")
+            .field("paths", &self.paths)
+            .field("by", &self.by)
+            .field("filter", &self.filter)
+            .finish_non_exhaustive()
+    }
+}

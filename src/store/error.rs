@@ -1,0 +1,108 @@
+use std::{
+    error, fmt, io,
+    path::{Path, PathBuf},
+};
+
+use crate::model::{Error, Setting, VERSION};
+
+/// A ledger could not be opened or read. The message names the path and the cause.
+#[derive(Debug)]
+pub struct LedgerError {
+    path: PathBuf,
+    cause: Refusal,
+}
+
+/// Why a whole file is unusable, as opposed to one of its lines.
+#[derive(Debug)]
+pub(crate) enum Refusal {
+    Io(io::Error),
+    NotAFile,
+    Newer { version: u64 },
+    Summary,
+    Reformatted,
+}
+
+impl LedgerError {
+    pub(crate) fn new(path: &Path, cause: impl Into<Refusal>) -> Self {
+        Self { path: path.to_owned(), cause: cause.into() }
+    }
+
+    pub(crate) fn not_a_file(path: &Path) -> Self {
+        Self::new(path, Refusal::NotAFile)
+    }
+
+    /// The file in question.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether the file, or its folder, does not exist.
+    pub fn is_not_found(&self) -> bool {
+        matches!(&self.cause, Refusal::Io(error) if error.kind() == io::ErrorKind::NotFound)
+    }
+}
+
+impl Refusal {
+    pub(super) fn is_of_content(&self) -> bool {
+        !matches!(self, Self::Io(_))
+    }
+}
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl fmt::Display for LedgerError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot use the ledger {}: ", self.path.display())?;
+        match &self.cause {
+            Refusal::Io(error) => write!(f, "{error}"),
+            Refusal::NotAFile => f.write_str("it is not a regular file"),
+            Refusal::Newer { version } => write!(
+                f,
+                "it holds format version {version}, and this release reads up to version {VERSION}; \
+                 upgrade tracing-llm"
+            ),
+            Refusal::Summary => f.write_str(
+                "it is a summary, which has totals but no records, so its calls could not be told \
+                 from duplicates; use the ledger that it was made from",
+            ),
+            Refusal::Reformatted => f.write_str(
+                "it is indented JSON or an array, and a ledger has one record a line; \
+                 `jq -c 'if type == \"array\" then .[] else . end'` turns it back",
+            ),
+        }
+    }
+}
+
+impl error::Error for LedgerError {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        if let Refusal::Io(error) = &self.cause { Some(error) } else { None }
+    }
+}
+
+impl From<LedgerError> for Error {
+    fn from(error: LedgerError) -> Self {
+        Self::of(Setting::Ledger, error)
+    }
+}
+
+/// A ledger line that was skipped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DamagedLine {
+    /// The file that holds it.
+    pub path: PathBuf,
+    /// Its number, from 1.
+    pub line: u64,
+    /// What is wrong with it.
+    pub cause: String,
+}
+
+impl fmt::Display for DamagedLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: line {} is damaged: {}", self.path.display(), self.line, self.cause)
+    }
+}

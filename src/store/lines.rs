@@ -1,0 +1,125 @@
+//! Cuts a file of JSON lines, a ledger or an agent's log, into its lines.
+
+use std::io::{self, BufRead, Read};
+
+use serde::de::IgnoredAny;
+
+/// How much of an overlong line is shown.
+const OVERLONG_START: usize = 64 << 10;
+
+/// Holds one line at a time, and can carry on when the file has grown.
+pub(crate) struct LineReader<R> {
+    source: R,
+    max_bytes: usize,
+    /// Whether a last line with no line end is to wait for more.
+    must_wait: fn(&[u8]) -> bool,
+    held: Vec<u8>,
+    /// What is held has not been handed out, because its end has not been written.
+    is_waiting: bool,
+    /// The rest of an overlong line is still to be passed over.
+    is_skipping: bool,
+    ended_lines: u64,
+    offset: u64,
+}
+
+pub(crate) struct RawLine<'a> {
+    /// From 1.
+    pub(crate) number: u64,
+    /// Where in the file it starts.
+    pub(crate) offset: u64,
+    /// As it stands there. Of an overlong line, only the start.
+    pub(crate) bytes: &'a [u8],
+    pub(crate) is_overlong: bool,
+}
+
+impl<R: BufRead> LineReader<R> {
+    pub(crate) fn new(source: R, max_bytes: usize, must_wait: fn(&[u8]) -> bool) -> Self {
+        Self {
+            source,
+            max_bytes,
+            must_wait,
+            held: Vec::new(),
+            is_waiting: false,
+            is_skipping: false,
+            ended_lines: 0,
+            offset: 0,
+        }
+    }
+
+    /// The next line that is not blank. `None` at the end of what has been written so far.
+    pub(crate) fn next(&mut self) -> io::Result<Option<RawLine<'_>>> {
+        loop {
+            if !self.is_waiting {
+                self.held.clear();
+            }
+            // After an error, what was read of the line is still there.
+            self.is_waiting = true;
+            let (before, number) = (self.held.len(), self.ended_lines + 1);
+            let room = (self.max_bytes + 1 - before) as u64;
+            let read = self.source.by_ref().take(room).read_until(b'\n', &mut self.held);
+            self.offset += (self.held.len() - before) as u64;
+            if read? == 0 {
+                return Ok(None);
+            }
+            let (is_ended, is_overlong) =
+                (self.held.ends_with(b"\n"), self.held.len() > self.max_bytes);
+            if !(is_ended || is_overlong || self.is_skipping) && (self.must_wait)(trim(&self.held))
+            {
+                return Ok(None);
+            }
+            let was_skipping = self.is_skipping;
+            self.is_skipping = (was_skipping || is_overlong) && !is_ended;
+            self.is_waiting = false;
+            self.ended_lines += u64::from(is_ended);
+            if !was_skipping && (is_overlong || !trim(&self.held).is_empty()) {
+                let offset = self.offset - self.held.len() as u64;
+                self.held.truncate(if is_overlong { OVERLONG_START } else { usize::MAX });
+                return Ok(Some(RawLine { number, offset, bytes: &self.held, is_overlong }));
+            }
+        }
+    }
+
+    /// Whether the file ends in the middle of a line.
+    #[cfg(feature = "import")]
+    pub(crate) fn is_unfinished(&self) -> bool {
+        self.is_waiting && !trim(&self.held).is_empty()
+    }
+
+    /// How many bytes have been taken from the source.
+    pub(crate) fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// The next bytes, which are not taken.
+    pub(super) fn peek(&mut self) -> io::Result<&[u8]> {
+        self.source.fill_buf()
+    }
+}
+
+/// Files that were joined with `cat` have byte order marks in the middle.
+pub(crate) fn trim(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
+}
+
+/// Whether more bytes could still make this a JSON object.
+#[cfg(feature = "import")]
+pub(crate) fn is_cut_short(line: &[u8]) -> bool {
+    // A cut inside a number, as in `0.`, reads as a bad number and not as the end of the input.
+    let is_in_number = matches!(line.last(), Some(b'.' | b'e' | b'E' | b'+' | b'-'));
+    first_error(line)
+        .is_some_and(|error| error.is_eof() || (is_in_number && error.column() >= line.len()))
+}
+
+/// `None` if `line` is whole, or does not even start like an object.
+pub(super) fn first_error(line: &[u8]) -> Option<serde_json::Error> {
+    serde_json::from_slice::<IgnoredAny>(line).err().filter(|_| matches!(line, [] | [b'{', ..]))
+}
+
+pub(crate) fn refuse_utf16(head: &[u8]) -> io::Result<()> {
+    match head {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            Err(io::Error::other("it is encoded as UTF-16; save it as UTF-8"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,150 @@
+//! Parses one line of a ledger.
+
+use memchr::memmem;
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{
+    error::Refusal,
+    lines::{self, trim},
+};
+use crate::account::Line;
+use crate::model::{
+    CostSource, MAX_COUNT, Note, NoteKind, Outcome, Record, Source, State, Usd, VERSION,
+};
+
+/// How every line that we write begins. No string can hold it, since its quotes would be escaped.
+const LINE_START: &[u8] = br#"{"v":"#;
+
+/// Only from version 2 on can codes be added.
+const NOT_IN_VERSION_1: &str = "it has a code that format version 1 lacks";
+
+/// Gives `visit` what the line holds, which is several things if a writer appended to another's
+/// torn line.
+pub(super) fn parse(bytes: &[u8], mut visit: impl FnMut(Line)) -> Result<(), Refusal> {
+    let bytes = trim(bytes);
+    match parse_one(bytes)? {
+        Some(Line::Damaged(_)) => {}
+        whole => {
+            whole.map(visit);
+            return Ok(());
+        }
+    }
+    let mut start = 0;
+    for end in memmem::find_iter(bytes, LINE_START).chain([bytes.len()]).filter(|end| *end > 0) {
+        parse_one(trim(&bytes[start..end]))?.map(&mut visit);
+        start = end;
+    }
+    Ok(())
+}
+
+/// Whether a last line may still be being written. In a ledger, any fault in its last byte may be.
+pub(super) fn is_unfinished(bytes: &[u8]) -> bool {
+    let last = &bytes[memmem::rfind(bytes, LINE_START).unwrap_or(0)..];
+    lines::first_error(last).is_some_and(|error| error.is_eof() || error.column() >= last.len())
+}
+
+/// Refuses, by its first bytes, a file that would otherwise read as nothing but damage.
+pub(super) fn check_head(head: &[u8]) -> Result<(), Refusal> {
+    lines::refuse_utf16(head)?;
+    match trim(head).strip_prefix(b"{").map(<[u8]>::trim_ascii_start) {
+        Some(members) if members.starts_with(br#""coverage""#) => Err(Refusal::Summary),
+        None if is_displayed_summary(trim(head)) => Err(Refusal::Summary),
+        _ if is_reformatted(trim(head)) => Err(Refusal::Reformatted),
+        _ => Ok(()),
+    }
+}
+
+/// As an editor or `jq` leaves it. A line torn after its `{` is followed by another, not by a key.
+fn is_reformatted(head: &[u8]) -> bool {
+    match head {
+        [b'[', rest @ ..] => rest.trim_ascii_start().starts_with(b"{"),
+        [b'{', b'\r' | b'\n', rest @ ..] => rest.trim_ascii_start().starts_with(b"\""),
+        _ => false,
+    }
+}
+
+/// A summary as a table or CSV, by its headings, or as a page.
+fn is_displayed_summary(head: &[u8]) -> bool {
+    let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    let has = |word: &str| memmem::find(first_line, word.as_bytes()).is_some();
+    (has("calls") && has("cost") && has("coverage"))
+        || has(r#"<meta name="generator" content="tracing-llm"#)
+}
+
+/// `None` for a kind of line that a later release added, and that says that it is no spend.
+fn parse_one(bytes: &[u8]) -> Result<Option<Line>, Refusal> {
+    let Ok(text) = str::from_utf8(bytes) else { return Ok(damaged("it is not UTF-8")) };
+    if !text.starts_with('{') {
+        return Ok(damaged("it is not a JSON object"));
+    }
+    let error = match serde_json::from_str::<Record>(text) {
+        Ok(record) if (1..=VERSION).contains(&record.v) => return Ok(checked(record)),
+        other => other.err(),
+    };
+
+    #[derive(Default, Deserialize)]
+    struct Outline {
+        v: Option<u64>,
+        note: Option<IgnoredAny>,
+        state: Option<IgnoredAny>,
+        spend: Option<serde_json::Value>,
+        total: Option<IgnoredAny>,
+        groups: Option<IgnoredAny>,
+    }
+    match serde_json::from_str(text).unwrap_or_default() {
+        Outline { v: Some(version), .. } if version > VERSION.into() => {
+            Err(Refusal::Newer { version })
+        }
+        Outline { v: None, total: Some(_), groups: Some(_), .. } => Err(Refusal::Summary),
+        Outline { v: Some(0), .. } => Ok(damaged("there is no format version 0")),
+        Outline { v: Some(2), state: None, note: None, spend, .. } => Ok(match spend {
+            Some(serde_json::Value::Bool(false)) => None,
+            _ => damaged("it has no `state` and no `note`; if a later release wrote it, upgrade"),
+        }),
+        Outline { note: Some(_), .. } => {
+            Ok(serde_json::from_str(text).map_or_else(|error| explained(&error), checked_note))
+        }
+        _ => Ok(error.map_or_else(|| damaged("it is not a record"), |error| explained(&error))),
+    }
+}
+
+fn checked(record: Record) -> Option<Line> {
+    if record.id.is_empty() {
+        damaged("its id is empty")
+    } else if record.counts().known().any(|count| count > MAX_COUNT) {
+        damaged("a count is above a trillion")
+    } else if record.cost_usd > Some(Usd::MAX_PER_CALL) {
+        damaged("its cost is above ten million dollars")
+    } else if record.v == 1 && has_unknown_code(&record) {
+        damaged(NOT_IN_VERSION_1)
+    } else {
+        Some(Line::Record(record))
+    }
+}
+
+fn has_unknown_code(record: &Record) -> bool {
+    record.state == State::Other
+        || record.source == Source::Other
+        || record.outcome == Outcome::Other
+        || record.cost_source == Some(CostSource::Other)
+}
+
+fn checked_note(note: Note) -> Option<Line> {
+    if note.v == 1 && note.note == NoteKind::Other {
+        damaged(NOT_IN_VERSION_1)
+    } else {
+        Some(Line::Note(note))
+    }
+}
+
+fn damaged(cause: &str) -> Option<Line> {
+    Some(Line::Damaged(cause.to_owned()))
+}
+
+/// The parser's message, which quotes the input, made short and safe to print.
+fn explained(error: &serde_json::Error) -> Option<Line> {
+    let message = error.to_string().replace(" at line 1 column ", " at column ");
+    damaged(
+        &message.chars().filter(|character| !character.is_control()).take(200).collect::<String>(),
+    )
+}

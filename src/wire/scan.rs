@@ -1,0 +1,35 @@
+use crate::model::{Name, Outcome, Record, State, Unreadable, Usage, Usd};
+
+/// Why no more of a body will come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum End {
+    /// The body reached its end.
+    Complete,
+    /// The application let go of it.
+    Dropped,
+    /// The transport failed.
+    Broken,
+}
+
+/// What one response says about its call.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Scan {
+    pub state: State,
+    pub unreadable: Option<Unreadable>,
+    pub usage: Usage,
+    pub outcome: Outcome,
+    /// An HTTP status or a fixed code, never the provider's own text.
+    pub error_type: Option<Name>,
+    /// The fields of the record that the response gives: its id, its model, its tier and so on.
+    pub facts: Record,
+    pub system_fingerprint: Option<Name>,
+    /// One for each choice that finished, in the order of the choices.
+    pub finish_reasons: Vec<Name>,
+    /// The status of a response that can be stored and fetched.
+    pub status: Option<Name>,
+    pub stated_cost: Option<Usd>,
+    /// Whether a gateway replayed the response from its cache.
+    pub replay: bool,
+    /// Work that is billed to further models: summed per model, in order of first appearance.
+    pub other_models: Vec<(Name, Usage)>,
+}
