@@ -43,7 +43,7 @@
 //!
 //! | Feature | Adds |
 //! | --- | --- |
-//! | `catalog` (default) | List prices, from `genai-prices`. Without it, only your own [`Plan`]s and stated costs apply |
+//! | `catalog` (default) | List prices, from `genai-prices` and LiteLLM's table. Without it, only your own [`Plan`]s and stated costs apply |
 //! | `otlp` (default) | Export over HTTP, with TLS |
 //! | `grpc` | Export over gRPC |
 //! | `otel` | Only export through OpenTelemetry providers of your own |
@@ -98,11 +98,13 @@ pub use export::LlmSpanProcessor;
 #[cfg(feature = "otlp")]
 pub use export::{ExportFault, Otlp, Probe, Signal};
 pub use model::{
-    CostSource, Detail, Details, Error, Name, Outcome, Record, Source, State, Unreadable, Usage,
-    Usd, text,
+    CostGap, CostGaps, CostParts, CostSource, Detail, Details, Error, Limits, Name, Outcome,
+    Record, Source, State, Unreadable, Usage, Usd, text,
 };
 pub use pipeline::Health;
-pub use price::{Plan, Prices, PricesError, Rates};
+#[cfg(feature = "catalog")]
+pub use price::{ListedRate, Listing, NewPriceList, PriceList};
+pub use price::{Plan, Prices, PricesError, Rates, Unit};
 pub use report::{Reading, Report};
 pub use setup::{Builder, Reader, Telemetry, Watch, builder, child_env, init};
 pub use store::{DamagedLine, LedgerError};

@@ -91,7 +91,7 @@ impl<T: BorrowMut<Sighting>> Attempts<T> {
         let is_better = || Entry::of(outer).measure > Entry::of(record).measure;
         if explains_missing_counts || (knows_more && !may_be_a_sum && is_better()) {
             record.take_usage_of(outer);
-            record.take_cost_of(outer);
+            record.set_cost(outer.cost());
             last.other_models.clone_from(&wrapper.other_models);
         }
         let was_cut_short = record.outcome == Outcome::Cancelled && outer.state == State::Measured;
@@ -115,7 +115,6 @@ impl<T: BorrowMut<Sighting>> Attempts<T> {
         }
         record.fill_from(outer);
         last.timing.first_chunk = last.timing.first_chunk.or(wrapper.timing.first_chunk);
-        last.url_path = last.url_path.take().or_else(|| wrapper.url_path.clone());
     }
 }
 

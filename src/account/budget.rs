@@ -49,11 +49,11 @@ impl Scope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum BudgetStatus {
-    /// Everything is known, and it is at or below the limit.
+    /// The most that can have been spent is at or below the limit.
     Within,
     /// What is known is above the limit already.
     Exceeded,
-    /// What is known is not above the limit, but unpriced, unmeasured or lost calls could be.
+    /// What is known is not above the limit, but a gap or a lost record could be hiding more.
     CannotTell,
 }
 
@@ -81,13 +81,16 @@ impl Budget {
     /// `has_losses` says whether records are missing that could be anyone's.
     pub(crate) fn status(&self, spending: &Spending, has_losses: bool) -> BudgetStatus {
         let spend = spending.get(self.scope);
-        let (exceeded, unpriced) = match self.limit {
-            Limit::Cost(limit) => (spend.pico > limit.pico().cast_signed(), spend.unpriced > 0),
-            Limit::Tokens(limit) => (spend.tokens > i128::from(limit), false),
+        let (exceeded, may_be_exceeded) = match self.limit {
+            Limit::Cost(limit) => {
+                let limit = limit.pico().try_into().unwrap_or(i128::MAX);
+                (spend.pico > limit, spend.most_pico > limit || spend.unbounded > 0)
+            }
+            Limit::Tokens(limit) => (spend.tokens > i128::from(limit), spend.unmeasured > 0),
         };
         if exceeded {
             BudgetStatus::Exceeded
-        } else if unpriced || spend.unmeasured > 0 || spend.incomplete || has_losses {
+        } else if may_be_exceeded || spend.incomplete || has_losses {
             BudgetStatus::CannotTell
         } else {
             BudgetStatus::Within

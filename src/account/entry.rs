@@ -3,14 +3,17 @@
 //! Each part of an [`Entry`] has a total order, written as the order of its fields, and combining
 //! keeps the better part. That is why the order of arrival cannot matter.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Reverse;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::hash::Label;
+use super::{
+    hash::Label,
+    packed::{PackedCost, PackedCounts},
+};
 #[cfg(feature = "import")]
 use crate::model::Usage;
-use crate::model::{ByCount, CostSource, Count, Counts, Note, Record, Source, State, Usd};
+use crate::model::{Cost, CostGap, CostSource, Count, Counts, Note, Record, Source, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -38,6 +41,8 @@ pub(crate) struct Measure {
     on_the_wire: bool,
     counts: PackedCounts,
     billable: bool,
+    /// It is billed by something other than tokens, and has none to report.
+    has_no_tokens: bool,
     pub(crate) service: Label,
 }
 
@@ -46,7 +51,7 @@ pub(crate) struct Measure {
 enum Charge {
     /// Once the original is known, even unpriced, a replay's cost says nothing about the call.
     Replay(Price),
-    Unknown,
+    Unpriced(Price),
     Original(Price),
 }
 
@@ -58,7 +63,9 @@ struct Price {
     stored: bool,
     time: Reverse<i64>,
     source: Reverse<CostSource>,
-    pico: u64,
+    cost: PackedCost,
+    /// The cost is all that there is to know, though no tokens were counted.
+    stands_without_tokens: bool,
 }
 
 /// Whose call it is. Less is better.
@@ -97,27 +104,35 @@ impl Entry {
             side: record.side,
             ..Origin::new(record.time, &record.usage_id, record.conversation_id.as_deref())
         };
-        let price = record.cost_usd.map(|cost| Price {
+        let cost = cost_with_every_gap(record);
+        let is_exact = cost.least.is_some() && cost.gaps.is_empty();
+        let is_tokenless = is_exact && state == State::Unreported;
+        let price = Price {
             state,
             on_the_wire,
             tokens: counts.total().try_into().unwrap_or(u32::MAX),
             stored: true,
             time: Reverse(origin.time),
             source: Reverse(record.cost_source.unwrap_or(CostSource::Provider)),
-            pico: cost.pico().try_into().unwrap_or(u64::MAX),
-        });
-        let charge =
-            if record.source == Source::Replay { Charge::Replay } else { Charge::Original };
+            cost: PackedCost::new(&cost),
+            stands_without_tokens: is_tokenless && record.cost_source == Some(CostSource::Provider),
+        };
+        let charge = match (cost.least, record.source) {
+            (None, _) => Charge::Unpriced(price),
+            (_, Source::Replay) => Charge::Replay(price),
+            _ => Charge::Original(price),
+        };
         Self {
             measure: Measure {
                 state,
                 on_the_wire,
                 counts,
                 billable: record.may_have_been_billed(),
+                has_no_tokens: is_tokenless && !record.counts_tokens(),
                 service: Label::of_service(record),
             },
             origin,
-            charge: price.map_or(Charge::Unknown, charge),
+            charge,
             model: Model::of(record),
             is_request: record.source == Source::Request,
             duplicates: 0,
@@ -126,9 +141,9 @@ impl Entry {
 
     /// Marks a cost that was worked out while reading, which yields to one that was stored.
     pub(super) fn priced_late(mut self) -> Self {
-        if let Charge::Replay(price) | Charge::Original(price) = &mut self.charge {
-            price.stored = false;
-        }
+        let (Charge::Replay(price) | Charge::Unpriced(price) | Charge::Original(price)) =
+            &mut self.charge;
+        price.stored = false;
         self
     }
 
@@ -160,11 +175,10 @@ impl Entry {
         Traits { input: self.input(), model: self.model, is_request: self.is_request }
     }
 
-    fn price(&self) -> Option<Price> {
-        match self.charge {
-            Charge::Replay(price) | Charge::Original(price) => Some(price),
-            Charge::Unknown => None,
-        }
+    fn price(&self) -> &Price {
+        let (Charge::Replay(price) | Charge::Unpriced(price) | Charge::Original(price)) =
+            &self.charge;
+        price
     }
 
     pub(crate) fn has_usage_id(&self, usage_id: &str) -> bool {
@@ -186,22 +200,50 @@ impl Entry {
     }
 
     pub(crate) fn counts(&self) -> Counts {
-        self.measure.counts.0.map(|stored| stored.checked_sub(1))
+        self.measure.counts.unpack()
     }
 
-    pub(crate) fn cost(&self) -> Option<(Usd, CostSource)> {
-        self.price().map(|price| (Usd::from_pico(price.pico.into()), price.source.0))
+    pub(crate) fn cost(&self) -> Cost {
+        let price = self.price();
+        let mut cost = price.cost.unpack(price.source.0);
+        if !self.measure.billable {
+            (cost.gaps, cost.most) = Default::default();
+        } else if self.is_unpriced() && (cost.gaps.is_empty() || price.state < self.measure.state) {
+            // The cost is of a sighting that knew less, and the one that knows more has none.
+            cost.gaps = if self.is_unmeasured() { CostGap::Usage } else { CostGap::Model }.into();
+            cost.most = None;
+        }
+        cost
     }
 
     /// It may have been billed for more tokens than we know of.
     pub(crate) fn is_unmeasured(&self) -> bool {
-        self.measure.billable && (self.measure.state != State::Measured || self.input().is_none())
+        let Measure { billable, has_no_tokens, state, .. } = self.measure;
+        billable && !has_no_tokens && (state != State::Measured || self.input().is_none())
     }
 
     /// It may have been billed, and has no cost for the counts that we believe.
     pub(crate) fn is_unpriced(&self) -> bool {
-        self.measure.billable && self.price().is_none_or(|price| price.state < self.measure.state)
+        let has_no_cost = matches!(self.charge, Charge::Unpriced(_));
+        self.measure.billable && (has_no_cost || self.price().state < self.measure.state)
     }
+
+    /// It keeps a total from being `complete`.
+    pub(crate) fn is_uncovered(&self) -> bool {
+        !self.cost().gaps.is_empty()
+            || (self.is_unmeasured() && !self.price().stands_without_tokens)
+    }
+}
+
+/// Adds the gap that a record implies without naming it. Version 1 never names one.
+fn cost_with_every_gap(record: &Record) -> Cost {
+    let mut cost = record.cost();
+    let is_measured = record.state == State::Measured && record.input_tokens.is_some();
+    let is_vouched_for = record.v > 1 && record.state != State::Other && cost.least.is_some();
+    if cost.gaps.is_empty() && !is_measured && !is_vouched_for {
+        (cost.gaps, cost.most) = (CostGap::Usage.into(), None);
+    }
+    cost
 }
 
 #[cfg(feature = "import")]
@@ -243,38 +285,11 @@ pub(crate) fn merge(record: &mut Record, other: Record) {
     theirs.bring_up_to_date(record);
     record.fill_from(&other);
     if theirs.charge > ours.charge {
-        record.take_cost_of(&other);
+        record.set_cost(other.cost());
     }
     if theirs.origin < ours.origin {
         (record.side, record.time) = (other.side, other.time);
         (record.usage_id, record.conversation_id) = (other.usage_id, other.conversation_id);
-    }
-}
-
-/// Each count plus one, so that 0 can stand for unknown without doubling the size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct PackedCounts(ByCount<u64>);
-
-impl PackedCounts {
-    fn new(counts: Counts) -> Self {
-        Self(counts.map(|count| count.map_or(0, |count| count.saturating_add(1))))
-    }
-
-    fn total(self) -> u64 {
-        let (input, output) = (self.0[Count::Input], self.0[Count::Output]);
-        input.saturating_sub(1).saturating_add(output.saturating_sub(1))
-    }
-}
-
-impl Ord for PackedCounts {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (self.total(), self.0).cmp(&(other.total(), other.0))
-    }
-}
-
-impl PartialOrd for PackedCounts {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{Change, Entry};
-use crate::model::{CostSource, Counts, Name, Record, Usage, Usd};
+use crate::model::{Cost, CostSource, Counts, Name, Record, Usage, Usd};
 
 #[derive(Clone)]
 #[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
@@ -17,8 +17,12 @@ pub(crate) struct Increase {
     pub(crate) cost: Option<(Usd, CostSource)>,
     /// The number of unpriced calls, beside what it was before.
     pub(crate) unpriced: Ordering,
-    /// The same for the calls that are unpriced or unmeasured.
+    /// The same for the calls that lower coverage.
     pub(crate) uncovered: Ordering,
+    /// The same for the calls whose cost has no upper bound.
+    pub(crate) unbounded: Ordering,
+    /// How far the most that the call can have cost lay above its cost, and how far it does now.
+    pub(crate) margins: (Usd, Usd),
 }
 
 /// Some calls, summed.
@@ -29,18 +33,26 @@ struct Side {
     cost: Option<(Usd, CostSource)>,
     unpriced: usize,
     uncovered: usize,
+    unbounded: usize,
+    margin: Usd,
 }
 
 impl Side {
     /// Calls that are known only from imports have never been exported, so they are left out.
     fn of(calls: &[Entry]) -> Self {
         let live = calls.iter().filter(|call| !call.is_only_imported());
-        live.fold(Self::default(), |side, call| Self {
-            calls: side.calls + 1,
-            counts: side.counts.plus(call.counts()),
-            cost: plus(side.cost, call.cost()),
-            unpriced: side.unpriced + usize::from(call.is_unpriced()),
-            uncovered: side.uncovered + usize::from(call.is_unpriced() || call.is_unmeasured()),
+        live.fold(Self::default(), |side, call| {
+            let Cost { least, source, most, gaps, .. } = call.cost();
+            Self {
+                calls: side.calls + 1,
+                counts: side.counts.plus(call.counts()),
+                cost: plus(side.cost, least.zip(source)),
+                unpriced: side.unpriced + usize::from(call.is_unpriced()),
+                uncovered: side.uncovered + usize::from(call.is_uncovered()),
+                unbounded: side.unbounded + usize::from(!gaps.is_empty() && most.is_none()),
+                margin: side.margin
+                    + most.unwrap_or_default().saturating_sub(least.unwrap_or_default()),
+            }
         })
     }
 }
@@ -74,6 +86,8 @@ impl Increase {
             cost,
             unpriced: after.unpriced.cmp(&before.unpriced),
             uncovered: after.uncovered.cmp(&before.uncovered),
+            unbounded: after.unbounded.cmp(&before.unbounded),
+            margins: (before.margin, after.margin),
         }
     }
 

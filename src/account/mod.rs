@@ -16,6 +16,7 @@ mod hash;
 mod increase;
 mod index;
 pub(crate) mod nesting;
+mod packed;
 mod same_response;
 mod spend;
 mod summary;

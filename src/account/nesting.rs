@@ -128,7 +128,7 @@ pub(crate) struct Tokens(Counts);
 
 impl Tokens {
     pub(crate) fn of(sighting: &Sighting) -> Self {
-        let others = sighting.other_models.iter().map(|(_, usage)| usage.counts());
+        let others = sighting.other_models.iter().map(|other| other.usage.counts());
         Self(others.fold(sighting.record.counts(), Counts::plus))
     }
 

@@ -15,7 +15,9 @@ pub(super) struct Spend {
     pub(super) tokens: i128,
     pub(super) pico: i128,
     pub(super) unmeasured: i32,
-    pub(super) unpriced: i32,
+    /// The most that the calls with a bound can have cost, and how many have none.
+    pub(super) most_pico: i128,
+    pub(super) unbounded: i32,
     /// Some usage was claimed but not counted, or earlier calls may have been forgotten.
     pub(super) incomplete: bool,
 }
@@ -29,11 +31,14 @@ impl Spend {
 
     fn apply(&mut self, sign: i8, entry: &Entry) {
         self.tokens += i128::from(sign) * i128::from(entry.counts().total());
-        self.pico +=
-            i128::from(sign) * entry.cost().map_or(0, |(cost, _)| cost.pico().cast_signed());
+        let (cost, pico) =
+            (entry.cost(), |cost: Option<Usd>| cost.unwrap_or_default().pico().cast_signed());
+        self.pico += i128::from(sign) * pico(cost.least);
+        self.most_pico += i128::from(sign) * pico(cost.upper_bound());
         let count = |flag: bool| i32::from(sign) * i32::from(flag);
         self.unmeasured = self.unmeasured.saturating_add(count(entry.is_unmeasured()));
-        self.unpriced = self.unpriced.saturating_add(count(entry.is_unpriced()));
+        self.unbounded =
+            self.unbounded.saturating_add(count(!cost.gaps.is_empty() && cost.most.is_none()));
     }
 }
 

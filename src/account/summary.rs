@@ -1,8 +1,12 @@
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::BTreeMap,
+    ops::{Add, AddAssign},
+};
 
 use serde::{Serialize, Serializer};
 
-use crate::model::{Name, Usd};
+use crate::model::{CostGap, CostParts, Name, Usd};
 
 codes! {
     /// Whether a total can be taken at face value.
@@ -11,9 +15,9 @@ codes! {
         /// There are no records. That is not a spend of zero.
         #[default]
         NoData = "no_data",
-        /// Every call that may have been billed is measured and priced.
+        /// The cost is the stated, planned or listed price of everything that was billed.
         Complete = "complete",
-        /// Something is missing, so the total is a lower bound.
+        /// Something is missing, so the total is a range or a lower bound.
         Partial = "partial",
     }
 }
@@ -80,8 +84,16 @@ pub struct Totals {
     pub output_tokens: Option<u64>,
     /// The part of the output that was reasoning.
     pub reasoning_tokens: Option<u64>,
-    /// The cost of the calls that are priced.
+    /// The least that the calls can have cost.
     pub cost_usd: Option<Usd>,
+    /// The most: the same if every cost is exact, and `None` if anything has no bound.
+    pub cost_max_usd: Option<Usd>,
+    /// How many calls have each gap.
+    pub cost_gaps: BTreeMap<CostGap, u64>,
+    /// What `cost_usd` was for. Costs that were stated as a whole are in no part.
+    pub cost_parts: Option<CostParts>,
+    /// What the input that was read from or written to a cache would have cost as plain input.
+    pub uncached_usd: Option<Usd>,
     /// Calls whose final usage was seen.
     pub measured: u64,
     /// Calls that ended after some counts.
@@ -126,18 +138,20 @@ impl Summary {
         missing: Missing,
     ) -> Self {
         let Missing { lost_records, damaged_lines } = missing;
-        let mut total = Totals { lost_records, damaged_lines, ..Totals::default() }.with_coverage();
+        let mut total = Totals { lost_records, damaged_lines, ..Totals::default() };
         let mut merged = BTreeMap::<GroupKey, Totals>::new();
         for (key, totals) in groups {
             if totals.coverage != Coverage::NoData {
-                total.add(&totals);
-                merged.entry(key).or_default().add(&totals);
+                total += &totals;
+                *merged.entry(key).or_default() += &totals;
             }
         }
         let mut groups: Vec<_> =
             merged.into_iter().map(|(key, totals)| Group { key, totals }).collect();
         if missing.any() {
-            groups.iter_mut().for_each(|group| group.totals.coverage = Coverage::Partial);
+            for totals in groups.iter_mut().map(|group| &mut group.totals).chain([&mut total]) {
+                (totals.coverage, totals.cost_max_usd) = (Coverage::Partial, None);
+            }
         }
         let first = groups.first().and_then(|group| group.key.0.first());
         if !matches!(first, Some((Dimension::Day | Dimension::Hour, _))) {
@@ -191,25 +205,31 @@ impl Totals {
         Some(self.cache_read_tokens? as f64 / input as f64)
     }
 
-    pub(super) fn with_coverage(mut self) -> Self {
-        let missing = [
-            self.unmeasured,
-            self.unpriced,
-            self.unattributed,
-            self.lost_records,
-            self.damaged_lines,
-        ];
-        self.coverage = match self.calls {
-            _ if missing.iter().any(|count| *count > 0) => Coverage::Partial,
-            0 => Coverage::NoData,
-            _ => Coverage::Complete,
-        };
-        self
+    /// The dollars that caching saved, where we priced it. Writes that are never read make it negative.
+    pub fn cache_savings(&self) -> Option<f64> {
+        let (parts, uncached) = (self.cost_parts?, self.uncached_usd?);
+        Some(uncached.to_dollars() - (parts.cache_read + parts.cache_write).to_dollars())
     }
 
-    fn add(&mut self, other: &Self) {
+    fn has_no_bound(&self) -> bool {
+        self.cost_max_usd.is_none() && self.coverage == Coverage::Partial
+    }
+}
+
+/// Adds other calls. Lost records and damaged lines belong to no group, so they are not added.
+impl AddAssign<&Self> for Totals {
+    fn add_assign(&mut self, other: &Self) {
+        let plus = |a: Option<Usd>, b| a.into_iter().chain(b).reduce(Usd::add);
+        let has_bound = !self.has_no_bound() && !other.has_no_bound();
         self.set_counts(self.counts().plus(other.counts()));
-        self.cost_usd = self.cost_usd.into_iter().chain(other.cost_usd).reduce(|a, b| a + b);
+        self.cost_usd = plus(self.cost_usd, other.cost_usd);
+        self.cost_max_usd = plus(self.cost_max_usd, other.cost_max_usd).filter(|_| has_bound);
+        self.uncached_usd = plus(self.uncached_usd, other.uncached_usd);
+        self.cost_parts =
+            self.cost_parts.into_iter().chain(other.cost_parts).reduce(|a, b| a.zip(b, Usd::add));
+        for (gap, calls) in &other.cost_gaps {
+            *self.cost_gaps.entry(*gap).or_default() += calls;
+        }
         self.calls += other.calls;
         self.measured += other.measured;
         self.partial += other.partial;

@@ -3,7 +3,10 @@
 use std::fmt::{self, Write as _};
 
 use super::{Coverage, Summary, Totals};
-use crate::model::text::{Table, UNKNOWN, counted, digits};
+use crate::model::{
+    CostGap, Usd, display_range,
+    text::{Table, UNKNOWN, counted, digits},
+};
 
 const HEADINGS: [&str; 9] = [
     "calls",
@@ -18,13 +21,29 @@ const HEADINGS: [&str; 9] = [
 ];
 
 impl Totals {
-    /// The cost for people: `$1.20`, `≥ $1.20` for a lower bound, or `--` for unknown.
+    /// The cost for people: `$1.20`, `$1.20–1.35` for a range, `≥ $1.20` for a lower bound, or `--`.
     pub fn display_cost(&self) -> String {
-        match (self.cost_usd, self.coverage) {
-            (None, _) => UNKNOWN.to_owned(),
-            (Some(cost), Coverage::Partial) => format!("≥ {cost}"),
-            (Some(cost), _) => cost.to_string(),
-        }
+        display_range(self.cost_usd, self.cost_max_usd)
+    }
+
+    /// What the cost was for and what caching saved, in a sentence each, as far as that is known.
+    pub fn cost_breakdown(&self) -> Vec<String> {
+        let Some((parts, cost)) = self.cost_parts.zip(self.cost_usd) else { return Vec::new() };
+        let all = parts.iter().chain([("not itemised", cost.saturating_sub(parts.total()))]);
+        let paid = all.filter(|(_, cost)| *cost > Usd::ZERO);
+        let paid: Vec<_> =
+            paid.map(|(name, cost)| format!("{} {cost}", name.replace('_', " "))).collect();
+        let by_part = (!paid.is_empty()).then(|| format!("Cost by part: {}.", paid.join(", ")));
+        let cached = parts.cache_read + parts.cache_write;
+        let savings = self.uncached_usd.filter(|uncached| *uncached != cached).map(|uncached| {
+            match uncached > cached {
+                true => format!("Caching saved {}.", uncached.saturating_sub(cached)),
+                false => {
+                    format!("Caching cost {} more than it saved.", cached.saturating_sub(uncached))
+                }
+            }
+        });
+        by_part.into_iter().chain(savings).collect()
     }
 
     /// One sentence for each thing that these totals leave out, with the reason.
@@ -47,9 +66,18 @@ impl Totals {
             }
         }
         let unmeasured = format!("not fully measured: {}", why.join(", "));
+        // The first two sentences say more of the two most common gaps.
+        let gaps = self
+            .cost_gaps
+            .iter()
+            .filter(|(gap, _)| !matches!(gap, CostGap::Usage | CostGap::Model));
         [
             (self.unmeasured, "call", unmeasured.as_str()),
             (self.unpriced, "call", "not priced: no usage, or no rate for the host or model"),
+        ]
+        .into_iter()
+        .chain(gaps.map(|(gap, calls)| (*calls, "call", gap.explanation())))
+        .chain([
             (
                 self.unattributed,
                 "span",
@@ -58,8 +86,7 @@ impl Totals {
             (self.lost_records, "record", "lost before reaching the ledger"),
             (self.damaged_lines, "ledger line", "damaged and skipped"),
             (self.duplicates, "duplicate sighting", "not counted again"),
-        ]
-        .into_iter()
+        ])
         .filter(|(count, ..)| *count > 0)
         .map(|(count, noun, what)| format!("{} {what}.", counted(count, noun)))
         .collect()

@@ -47,10 +47,7 @@ impl ResponseExt for Response {
         if self.extensions().get::<Tapped>().is_some() {
             return self;
         }
-        // A response does not know its method, and no path is a call under both.
-        let url = parts(self.url());
-        let builder =
-            ["POST", "GET"].iter().find_map(|method| CallBuilder::for_url(method, &url, b""));
+        let builder = CallBuilder::for_response(&parts(self.url()));
         match builder.and_then(|builder| Exchange::of(builder.start())) {
             Some(exchange) => tap(self, exchange),
             None => self,

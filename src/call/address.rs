@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use http::{Uri, uri::Authority};
 
-use crate::model::Name;
+use crate::{model::Name, provider::provider_of};
 
 /// A URL's parts, borrowed from whichever type a client keeps them in.
 pub(crate) struct Url<'a> {
@@ -60,5 +60,25 @@ impl<'a> Url<'a> {
     pub(super) fn address(&self) -> Option<Address> {
         let host = Name::non_empty(&self.host())?;
         Some(Address { host, port: self.port, path: self.path.to_owned() })
+    }
+}
+
+impl Address {
+    /// The path as it is recorded. A gateway may take a key in its own, so of that only the words
+    /// of providers' paths are kept, and any other segment is a `*`.
+    pub(super) fn masked_path(&self) -> Option<Name> {
+        const WORDS: &str = "api v1 v2 v1beta v1beta1 openai anthropic google chat completions responses messages \
+            embeddings decisions locations endpoints openapi publishers models";
+        if provider_of(&self.host, self.port, &self.path).is_some() {
+            return Name::non_empty(&self.path);
+        }
+        let (mut masked, mut before) = (String::with_capacity(self.path.len()), "");
+        for segment in self.path.split('/').filter(|segment| !segment.is_empty()) {
+            let is_plain =
+                before == "locations" || WORDS.split_whitespace().any(|word| word == segment);
+            masked.extend(["/", if is_plain { segment } else { "*" }]);
+            before = segment;
+        }
+        Name::non_empty(&masked)
     }
 }

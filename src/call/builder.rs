@@ -50,6 +50,15 @@ impl<'a> CallBuilder<'a> {
         Some(builder)
     }
 
+    /// For a response, which does not know its method. No path is a call under two.
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn for_response(url: &Url<'_>) -> Option<Self> {
+        let by_method = |method: &&str| {
+            Self::for_url(method, url, b"").filter(|builder| builder.route.needs_no_method())
+        };
+        ["POST", "GET"].iter().find_map(by_method)
+    }
+
     fn on(route: Route) -> Self {
         Self {
             route,
@@ -68,7 +77,8 @@ impl<'a> CallBuilder<'a> {
         self.secrets.extend(credentials::in_url(url).map(str::to_owned));
     }
 
-    /// Names the server, from which the provider follows. Only the host and the port are recorded.
+    /// Names the server, from which the provider follows. Its credentials and its query are never
+    /// recorded.
     pub fn url(mut self, url: &str) -> Self {
         Url::parse(url, |url| self.locate(url));
         self
@@ -133,6 +143,7 @@ impl<'a> CallBuilder<'a> {
             provider: provider.or_else(|| by_host(address.as_ref()?)),
             server_address: address.as_ref().map(|address| address.host.clone()),
             server_port: address.as_ref().and_then(|address| address.port),
+            url_path: address.as_ref().and_then(Address::masked_path),
             request_model: model.or(route.model).or(request.model.take()),
             ..Record::new(Name::default(), Timestamp::UNIX_EPOCH, source)
         };
@@ -142,7 +153,6 @@ impl<'a> CallBuilder<'a> {
             tree.warn_of_global_filter();
         }
         let mut tap = Box::new(Tap::new(route.format, record, request, time));
-        tap.url_path = address.map(|address| address.path.into());
         if let Some(capture) =
             calls.settings.content.as_ref().and_then(|policy| tap.capture(policy))
         {

@@ -10,16 +10,15 @@ use crate::{
     content::{Api, Capture, Content},
     layer::Observation,
     model::{
-        CostSource, Ending, Name, Outcome, Record, Sighting, Source, State, Timing, Unreadable,
-        Usage, Value,
+        Cost, CostSource, Detail, Ending, Name, Outcome, Record, Sighting, Source, State, Timing,
+        Unreadable, Usage, Value,
     },
     provider::accepts_include_usage,
-    wire::{End, Format, RequestFacts, Scan, Scanner, error::CONNECTION},
+    wire::{End, Format, OTHER_OPERATION, RequestFacts, Scan, Scanner, error::CONNECTION},
 };
 
 pub(super) struct Tap {
     pub(super) record: Record,
-    pub(super) url_path: Option<Name>,
     pub(super) own_counts: Option<Usage>,
     pub(super) format: Format,
     pub(super) request: RequestFacts,
@@ -43,7 +42,6 @@ impl Tap {
         Self {
             scanner: Scanner::new(format, record.provider.as_deref()),
             record,
-            url_path: None,
             own_counts: None,
             format,
             request,
@@ -136,6 +134,13 @@ impl Tap {
             Ending::Failed(_) => scanner.finish(End::Broken),
         };
 
+        request.billing.amend(&mut scan, format);
+        amend_by_address(&mut scan, &record, is_stream.then_some(format));
+        let limits = request.billing.limits;
+        if scan.facts.service_tier.is_none() {
+            scan.facts.service_tier = request.service_tier.clone().filter(|tier| *tier != "auto");
+        }
+
         request.stream = request.stream.or(is_stream.then_some(true));
         let attributes = seen.is_exported.then(|| {
             let is_openai = saw_response && record.provider.as_deref() == Some("openai");
@@ -158,7 +163,7 @@ impl Tap {
             record.source = Source::Replay;
         }
         if let Some(cost) = scan.stated_cost {
-            record.set_cost(cost, CostSource::Provider);
+            record.set_cost(Cost::exact(cost, CostSource::Provider));
         }
         if let Some(usage) =
             self.own_counts.filter(|usage| usage.has_tokens() && record.state != State::Measured)
@@ -168,18 +173,31 @@ impl Tap {
                 record.source = Source::Span;
             }
         }
+        record.limits =
+            limits.filter(|_| record.state != State::Measured && record.may_have_been_billed());
         if is_stream && format == Format::OpenAiChat {
             warn_if_usage_was_not_sent(&record, calls);
         }
 
         let first_chunk = self.first_chunk.filter(|_| is_stream);
         let sighting = Sighting::new(record, Timing { duration: seen.duration, first_chunk });
-        Box::new(Sighting {
-            other_models: scan.other_models,
-            url_path: self.url_path,
-            attributes,
-            ..sighting
-        })
+        Box::new(Sighting { other_models: scan.other_models, attributes, ..sighting })
+    }
+}
+
+/// Adds the doubts that come of what was called, which the response does not show.
+fn amend_by_address(scan: &mut Scan, record: &Record, stream: Option<Format>) {
+    if record.operation.as_deref() == Some(OTHER_OPERATION) && scan.outcome != Outcome::Error {
+        scan.usage.details.add(Detail::UnknownFees, 1);
+    }
+    // `ConverseStream` is reported to count the cache of OpenAI's models in their input as well.
+    let is_openai = || record.model().is_some_and(|model| model.contains("openai."));
+    let cached = scan.usage.counts().cached();
+    if stream == Some(Format::BedrockConverse)
+        && is_openai()
+        && scan.usage.input_tokens >= Some(2 * cached)
+    {
+        scan.usage.details.set(Detail::DoubtfulInput, cached);
     }
 }
 

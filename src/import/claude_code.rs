@@ -7,8 +7,8 @@ use std::{
     path::Path,
 };
 
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::value::RawValue;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     Findings, Log, Tool,
@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     model::{
-        CostSource,
+        Cost, CostSource,
         Count::{CacheRead, CacheWrite, Input},
         Name, State, Usd,
     },
@@ -53,7 +53,9 @@ struct LogLine<'a> {
 struct Reply<'a> {
     id: Option<Name>,
     model: Option<Name>,
-    stop_reason: Option<IgnoredAny>,
+    stop_reason: Option<Value>,
+    #[serde(default)]
+    stop_details: Value,
     #[serde(borrow)]
     usage: Option<&'a RawValue>,
 }
@@ -74,11 +76,18 @@ struct Session<'a> {
     /// What the files beside sub-agents' transcripts say, by the agents' ids.
     kinds: HashMap<Name, Option<Name>>,
     has_stray_usage: bool,
+    /// Behind a gateway: the id of a response that has not stopped, and that of its call.
+    running: Option<(Name, Name)>,
 }
 
 pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
-    let mut transcript =
-        Session { log, stem: log.stem().into(), kinds: HashMap::new(), has_stray_usage: false };
+    let mut transcript = Session {
+        log,
+        stem: log.stem().into(),
+        kinds: HashMap::new(),
+        has_stray_usage: false,
+        running: None,
+    };
     let outcome =
         lines::each(log, found, &[r#""assistant""#], |text, found| transcript.line(text, found));
     drop_placeholders(found);
@@ -98,6 +107,10 @@ impl Session<'_> {
                 let session = line.session_id.unwrap_or_else(|| self.stem.clone());
                 let total = line.total_cost.and_then(Usd::from_dollars);
                 found.own_totals.extend(total.map(|total| (session, total)));
+                Ok(())
+            }
+            "user" => {
+                self.running = None;
                 Ok(())
             }
             "session_meta" => Err(BadLine::OtherTool(Tool::Codex.as_str())),
@@ -148,7 +161,21 @@ impl Session<'_> {
             // A gateway, which may give one id to many responses.
             (Some(id), None) => {
                 let counts = scan.usage.counts().map(|count| count.unwrap_or(0));
-                found.id((id, &message.model, counts[Input], counts[CacheRead], counts[CacheWrite]))
+                let by_counts = || {
+                    found.id((
+                        id,
+                        &message.model,
+                        counts[Input],
+                        counts[CacheRead],
+                        counts[CacheWrite],
+                    ))
+                };
+                // A response's first lines may have only the gateway's estimate of the input.
+                let running = self.running.take().filter(|(running, _)| running == id);
+                let call = running.map_or_else(by_counts, |(_, call)| call);
+                self.running = (has_counts && message.stop_reason.is_none())
+                    .then(|| (id.clone(), call.clone()));
+                call
             }
             (None, _) => found.id(request_id.or(line.uuid.as_deref()).unwrap_or(text)),
         };
@@ -157,10 +184,18 @@ impl Session<'_> {
         let mut record = found.record(id, time.unwrap_or(self.log.modified), agent.as_deref());
         record.side = agent.is_some();
         record.conversation_id = line.session_id.or_else(|| Some(self.stem.clone()));
-        record.provider = Some(Name::from_static("anthropic"));
+        record.provider = Some(Name::from_static(provider(message)));
         record.response_model = message.model.as_deref().and_then(Name::non_empty);
         record.response_id = response_id;
         record.fill_from(&scan.facts);
+        if message.stop_reason.as_ref().is_some_and(|reason| reason == "refusal")
+            && scan.usage.output_tokens == Some(0)
+        {
+            // A log that leaves out the details does not say that there was no category.
+            let unnamed = if message.stop_details.is_object() { "none" } else { "unknown" };
+            record.refusal =
+                Some(message.stop_details["category"].as_str().unwrap_or(unnamed).into());
+        }
         if has_counts {
             // Until the response has stopped, the output is what its first event said.
             let is_final = message.stop_reason.is_some() && scan.usage.output_tokens.is_some();
@@ -170,12 +205,14 @@ impl Session<'_> {
         }
         let own_cost = line.cost.and_then(Usd::for_one_call).filter(|cost| *cost > Usd::ZERO);
         if let Some(cost) = scan.stated_cost.or(own_cost) {
-            record.set_cost(cost, CostSource::Provider);
+            record.set_cost(Cost::exact(cost, CostSource::Provider));
         }
 
-        let parts = scan.other_models.into_iter().zip(1..).map(|((model, usage), part)| {
-            record.other_model(found.id((&record.id, part)), part, model, usage)
-        });
+        let parts = scan
+            .other_models
+            .into_iter()
+            .zip(1..)
+            .map(|(work, part)| record.other_model(found.id((&record.id, part)), part, work));
         let parts: Vec<_> = parts.collect();
         found.add(record);
         parts.into_iter().for_each(|part| found.add(part));
@@ -193,6 +230,22 @@ impl Session<'_> {
         let attributed = || line.attribution_agent.as_deref().and_then(Name::non_empty);
         let unnamed = if id.starts_with("acompact-") { "compaction" } else { "subagent" };
         Some(kind.clone().or_else(attributed).unwrap_or(Name::from_static(unnamed)))
+    }
+}
+
+/// Each cloud marks the ids of its messages, and Bedrock has its own names for models.
+fn provider(message: &Reply<'_>) -> &'static str {
+    let (id, model) =
+        (message.id.as_deref().unwrap_or_default(), message.model.as_deref().unwrap_or_default());
+    if id.starts_with("msg_bdrk_")
+        || model.contains("anthropic.claude")
+        || model.starts_with("arn:aws")
+    {
+        "aws.bedrock"
+    } else if id.starts_with("msg_vrtx_") || (model.starts_with("claude") && model.contains('@')) {
+        "gcp.vertex_ai"
+    } else {
+        "anthropic"
     }
 }
 

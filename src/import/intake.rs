@@ -16,7 +16,7 @@ use crate::{
         Position, Sums, is_unique_response_id,
     },
     model::{Note, NoteKind, Record, Usd},
-    price::Prices,
+    price::{Prices, Quote},
     store::{self, LedgerError, Writer, read_ledger},
 };
 
@@ -137,7 +137,7 @@ impl Intake {
             result.added += u64::from(first >= first_new);
             result.updated += u64::from(first < first_new && has_news);
             if call.origin.conversation.is_some_and(|id| own_totals.contains_key(&id)) {
-                let cost = call.cost().map(|(cost, _)| cost);
+                let cost = call.cost().least;
                 counted_usd = cost.into_iter().chain(counted_usd).reduce(Usd::add);
             }
         }
@@ -152,7 +152,7 @@ impl Intake {
         result.duplicates = copies.saturating_sub(result.calls);
         result.total.duplicates = result.duplicates;
         if !result.read_everything() {
-            result.total.coverage = Coverage::Partial;
+            (result.total.coverage, result.total.cost_max_usd) = (Coverage::Partial, None);
         }
         result.coverage = result.total.coverage;
         Ok(result)
@@ -207,25 +207,21 @@ impl Intake {
         let measure = Entry::of(record).measure;
         // A stored cost never changes, whatever the prices are today.
         let same = known.filter(|known| known.measure == measure && !known.is_unpriced());
-        if let Some((cost, source)) = same.and_then(|known| known.cost()) {
-            record.set_cost(cost, source);
-        } else if record.cost_usd.is_none() {
-            match self.prices.price(record, None) {
-                Ok((cost, source)) => record.set_cost(cost, source),
-                Err(_) if self.unpriced.contains(&measure.service) => {}
-                Err(_) if known.is_some_and(|known| !known.is_unpriced()) => {}
-                Err(why) => {
-                    // A plan for calls without a model would set the price of every model.
-                    let advice = match record.model() {
-                        Some(_) => why.advice(record),
-                        None => Some("a call is unpriced: its log names no model".to_owned()),
-                    };
-                    if let Some(advice) = advice {
-                        self.unpriced.insert(measure.service);
-                        self.result.warn(advice);
-                    }
-                }
-            }
+        if let Some(cost) = same.map(|known| known.cost()).filter(|cost| cost.least.is_some()) {
+            return record.set_cost(cost);
+        }
+        let Quote { cost, lack } = self.prices.quote(record);
+        record.set_cost(cost);
+        let is_news = !self.unpriced.contains(&measure.service)
+            && known.is_none_or(|known| known.is_unpriced());
+        // A plan for calls without a model would set the price of every model.
+        let advice = lack.filter(|_| is_news).and_then(|lack| match record.model() {
+            Some(_) => lack.advice(record),
+            None => Some("a call is unpriced: its log names no model".to_owned()),
+        });
+        if let Some(advice) = advice {
+            self.unpriced.insert(measure.service);
+            self.result.warn(advice);
         }
     }
 

@@ -15,9 +15,13 @@ use super::{
 };
 use crate::{
     account::is_unique_response_id,
-    model::{CostSource, Name, Usage, Usd},
+    model::{Cost, CostSource, Name, Usage, Usd},
     provider::canonical_provider,
 };
+
+/// Each entry takes a kilobyte to import, so a file of many empty ones would fill the memory.
+const MANY_OBJECTS: usize = 120_000;
+const LEAST_OBJECT_BYTES: usize = 64;
 
 #[derive(Deserialize)]
 struct BaseState {
@@ -41,7 +45,7 @@ struct LlmMetrics {
     accumulated_cost: Option<f64>,
     accumulated_token_usage: Option<TokenUsage>,
     token_usages: Option<Vec<TokenUsage>>,
-    costs: Option<Vec<Cost>>,
+    costs: Option<Vec<CostEntry>>,
 }
 
 #[derive(Deserialize)]
@@ -56,7 +60,7 @@ struct TokenUsage {
 }
 
 #[derive(Deserialize)]
-struct Cost {
+struct CostEntry {
     model: Option<Name>,
     cost: Option<f64>,
     /// Seconds since the Unix epoch.
@@ -114,6 +118,12 @@ fn parse(log: &Log) -> io::Result<Option<BaseState>> {
     }
     let mut bytes = Vec::new();
     log.open()?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    let objects = memchr::memchr_iter(b'{', &bytes).count();
+    if objects > MANY_OBJECTS && bytes.len() / objects < LEAST_OBJECT_BYTES {
+        return Err(io::Error::other(
+            "it has over 120,000 entries, and they are too short to be calls",
+        ));
+    }
     match serde_json::from_str(&lines::lossy(&bytes)) {
         Ok(state) => Ok(Some(state)),
         Err(error) if error.is_eof() => Ok(None),
@@ -135,23 +145,34 @@ impl Conversation<'_> {
     fn add(&self, usage_id: &Name, metrics: &LlmMetrics, found: &mut Findings) {
         let (calls, costs) = (metrics.calls(), metrics.costs());
         let mut paired = pair(calls, costs);
-        let last_time = costs.last().and_then(Cost::time).unwrap_or(self.log.modified);
+        let last_time = costs.last().and_then(CostEntry::time).unwrap_or(self.log.modified);
         // A usage id that is a copy of another shares the very moment of its first cost.
-        let list = costs.first().and_then(Cost::time).ok_or(usage_id);
+        let list = costs.first().and_then(CostEntry::time).ok_or(usage_id);
 
+        let mut turns = HashMap::<_, u64>::new();
         for (position, call) in calls.iter().enumerate() {
             let response_id = call.response_id.as_deref().and_then(Name::non_empty);
             let counts @ (prompt, _) =
                 (call.prompt_tokens.map(u64::from), call.completion_tokens.map(u64::from));
             let id = match &response_id {
-                Some(id) if is_unique_response_id(id) => found.id((id, prompt)),
+                Some(id) if is_unique_response_id(id) => {
+                    // Over ACP, every turn has the id of the agent's session.
+                    let earlier = turns
+                        .entry((id.clone(), prompt))
+                        .and_modify(|turns| *turns += u64::from(self.is_acp));
+                    match *earlier.or_default() {
+                        0 => found.id((id, prompt)),
+                        earlier => found.id((id, prompt, earlier)),
+                    }
+                }
                 Some(id) => found.id((&self.id, id, position, counts)),
                 None => found.id((&self.id, list, position, counts)),
             };
             let cost = paired.get_mut(&call.model).and_then(Iterator::next);
-            let time = cost.and_then(Cost::time).unwrap_or(last_time);
+            let time = cost.and_then(CostEntry::time).unwrap_or(last_time);
             let mut record = found.record(id, time, Some(usage_id));
-            (record.conversation_id, record.response_id) = (Some(self.id.clone()), response_id);
+            (record.conversation_id, record.response_id) =
+                (Some(self.id.clone()), response_id.filter(|_| !self.is_acp));
             // LiteLLM's names are `provider/model`, or the model alone.
             let model = call.model.as_deref().unwrap_or_default();
             let route = model.split_once('/');
@@ -162,7 +183,7 @@ impl Conversation<'_> {
                 record.set_claimed_usage(usage);
             }
             if let Some(cost) = cost.and_then(|cost| Usd::for_one_call(cost.cost?)) {
-                record.set_cost(cost, CostSource::Provider);
+                record.set_cost(Cost::exact(cost, CostSource::Provider));
             }
             found.add(record);
         }
@@ -184,9 +205,9 @@ impl Conversation<'_> {
 /// could not be priced, has none, and then no position says which cost is whose.
 fn pair<'a>(
     calls: &[TokenUsage],
-    costs: &'a [Cost],
-) -> HashMap<Option<Name>, vec::IntoIter<&'a Cost>> {
-    let mut by_model = HashMap::<Option<Name>, (usize, Vec<&Cost>)>::new();
+    costs: &'a [CostEntry],
+) -> HashMap<Option<Name>, vec::IntoIter<&'a CostEntry>> {
+    let mut by_model = HashMap::<Option<Name>, (usize, Vec<&CostEntry>)>::new();
     calls.iter().for_each(|call| by_model.entry(call.model.clone()).or_default().0 += 1);
     costs.iter().for_each(|cost| by_model.entry(cost.model.clone()).or_default().1.push(cost));
     let even = by_model.into_iter().filter(|(_, (calls, costs))| *calls == costs.len());
@@ -198,7 +219,7 @@ impl LlmMetrics {
         self.token_usages.as_deref().unwrap_or_default()
     }
 
-    fn costs(&self) -> &[Cost] {
+    fn costs(&self) -> &[CostEntry] {
         self.costs.as_deref().unwrap_or_default()
     }
 
@@ -235,7 +256,7 @@ impl TokenUsage {
     }
 }
 
-impl Cost {
+impl CostEntry {
     fn time(&self) -> Option<Timestamp> {
         Timestamp::from_microsecond((self.timestamp? * 1e6) as i64).ok()
     }

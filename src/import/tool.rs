@@ -12,7 +12,8 @@ codes! {
     /// An agent whose logs can be imported.
     #[non_exhaustive]
     pub enum Tool {
-        /// Usually in `projects` under `$CLAUDE_CONFIG_DIR`, else `~/.claude` and `~/.config/claude`.
+        /// Usually in `projects` under each folder that `$CLAUDE_CONFIG_DIR` lists, else
+        /// `~/.claude` and `~/.config/claude`.
         ClaudeCode = "claude-code",
         /// Usually in `sessions` and `archived_sessions` under `$CODEX_HOME`, else `~/.codex`.
         Codex = "codex",
@@ -54,6 +55,7 @@ impl Tool {
             },
         };
         let roots = match env::path(variable) {
+            Some(roots) if self == Self::ClaudeCode && !roots.exists() => listed_folders(&roots),
             Some(root) => vec![root],
             None => {
                 let home = std::env::home_dir().ok_or(ImportError(Cause::NoHome))?;
@@ -71,4 +73,11 @@ impl Tool {
         };
         names.iter().map(|name| root.join(name))
     }
+}
+
+/// People separate folders by commas, or as in `PATH`.
+fn listed_folders(list: &Path) -> Vec<PathBuf> {
+    let list = list.to_string_lossy();
+    let items = list.split(',').map(str::trim).flat_map(std::env::split_paths);
+    items.filter(|folder| !folder.as_os_str().is_empty()).collect()
 }

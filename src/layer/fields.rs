@@ -18,8 +18,8 @@ use super::{
 use crate::{
     account::nesting::Role,
     model::{
-        ByCount, Code, CostSource, Count, Detail, Details, Ending, FIELDS, Name, Outcome, Record,
-        Sighting, Source, State, Timing, Unreadable, Usage, Usd, VERSION, attribute::*,
+        ByCount, Code, Cost, CostSource, Count, Detail, Details, Ending, FIELDS, Name, Outcome,
+        Record, Sighting, Source, State, Timing, Unreadable, Usage, Usd, VERSION, attribute::*,
     },
 };
 
@@ -35,7 +35,7 @@ pub(super) struct Fields {
     counts: ByCount<Option<Result<u64, BadCount>>>,
     details: Details,
     cost: Option<f64>,
-    cost_is_stated: bool,
+    cost_is_providers: bool,
     cost_is_foreign: bool,
     /// It has a field for usage or for an operation, with or without a value.
     declares_call: bool,
@@ -53,7 +53,7 @@ pub(super) enum Update {
     Count(Count, Option<Result<u64, BadCount>>),
     Detail(Detail, u64),
     Cost(Option<f64>),
-    CostIsStated(bool),
+    CostIsProviders(bool),
     CostIsForeign(bool),
 }
 
@@ -67,8 +67,8 @@ impl Update {
             CONVERSATION_ID => Self::ConversationId(value.name()),
             TOOL_NAME => Self::ToolName(value.name()),
             FIRST_CHUNK => Self::FirstChunk(value.number()),
-            COST_AMOUNT => Self::Cost(value.number()),
-            COST_SOURCE => Self::CostIsStated(value.is("provider")),
+            COST | COST_AMOUNT => Self::Cost(value.number()),
+            COST_SOURCE => Self::CostIsProviders(value.is("provider")),
             COST_CURRENCY => Self::CostIsForeign(!value.is("USD")),
             "otel.status_code" => Self::Failed(value.is("error")),
             "gen_ai.usage.tool_use_prompt_tokens" => detail(Detail::InputTool),
@@ -108,7 +108,7 @@ impl Fields {
             Update::Count(count, tokens) => self.counts[count] = tokens,
             Update::Detail(detail, count) => self.details.set(detail, count),
             Update::Cost(dollars) => self.cost = dollars,
-            Update::CostIsStated(is_stated) => self.cost_is_stated = is_stated,
+            Update::CostIsProviders(it_is) => self.cost_is_providers = it_is,
             Update::CostIsForeign(is_foreign) => self.cost_is_foreign = is_foreign,
         }
     }
@@ -153,9 +153,14 @@ impl Fields {
         if ending == Ending::Cancelled && !failed && record.state != State::Measured {
             record.outcome = Outcome::Cancelled;
         }
-        let stated = self.cost.filter(|_| self.cost_is_stated && !self.cost_is_foreign);
+        // Unless it is the provider's own figure, a 0 is how a crate says that it has no price.
+        let stated = self
+            .cost
+            .filter(|cost| !self.cost_is_foreign && (self.cost_is_providers || *cost > 0.0));
         if let Some(cost) = stated.and_then(Usd::for_one_call) {
-            record.set_cost(cost, CostSource::Provider);
+            let source =
+                if self.cost_is_providers { CostSource::Provider } else { CostSource::Span };
+            record.set_cost(Cost::exact(cost, source));
         }
         let first_chunk =
             self.first_chunk.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());

@@ -18,12 +18,17 @@ pub(crate) const FIRST_CHUNK: &str = "gen_ai.response.time_to_first_chunk";
 pub(crate) const SERVICE_TIER: &str = "openai.response.service_tier";
 pub(crate) const ERROR_TYPE: &str = "error.type";
 pub(crate) const HTTP_STATUS: &str = "http.response.status_code";
+pub(crate) const COST: &str = "gen_ai.usage.cost";
 pub(crate) const COST_AMOUNT: &str = "gen_ai.usage.cost.amount";
 pub(crate) const COST_CURRENCY: &str = "gen_ai.usage.cost.currency";
 pub(crate) const COST_SOURCE: &str = "gen_ai.usage.cost.source";
 pub(crate) const STATE: &str = "tracing_llm.state";
 pub(crate) const OUTCOME: &str = "tracing_llm.outcome";
 pub(crate) const SPEED: &str = "tracing_llm.speed";
+pub(crate) const REGION: &str = "tracing_llm.region";
+pub(crate) const REFUSAL: &str = "tracing_llm.refusal";
+pub(crate) const COST_GAPS: &str = "tracing_llm.cost.gaps";
+pub(crate) const COST_MAX: &str = "tracing_llm.cost.max";
 pub(crate) const UNREADABLE: &str = "tracing_llm.unreadable";
 pub(crate) const INCONSISTENT: &str = "tracing_llm.inconsistent";
 

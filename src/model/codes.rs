@@ -180,7 +180,9 @@ codes! {
         Provider = "provider",
         /// The user's own rates.
         Plan = "plan",
-        /// The `genai-prices` catalog, at the time of the call.
+        /// Another crate stated it on its span.
+        Span = "span",
+        /// The price lists, at the time of the call.
         Catalog = "catalog",
         /// A source that this release does not know.
         Other = "other",

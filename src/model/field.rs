@@ -1,6 +1,6 @@
 //! The one table of a record's fields. Spans, CSV and the merging of sightings all follow it.
 
-use super::{Name, Outcome, Record, State, Unreadable, attribute::*};
+use super::{CostGaps, Name, Outcome, Record, State, Unreadable, Usd, attribute::*};
 
 /// One field of a [`Record`], and what can be done with it.
 pub(crate) struct Field {
@@ -28,6 +28,7 @@ enum Overwrite {
 /// - `exported`: also written on the call's span.
 /// - `read`: also read from other crates' spans.
 /// - `shared`: also true of the call whichever sighting tells it, so one can fill it in for another.
+///   With no attribute, it stays off spans.
 macro_rules! field {
     (stored $name:ident) => {
         Field { name: stringify!($name), attribute: None, read: None, copy: None }
@@ -42,13 +43,16 @@ macro_rules! field {
         }
     };
     (shared $name:ident $key:expr) => {
+        Field { copy: field!(shared $name).copy, ..field!(read $name $key) }
+    };
+    (shared $name:ident) => {
         Field {
             copy: Some(|record, other, overwrite| {
                 if other.$name.is_some() && (record.$name.is_none() || overwrite == Overwrite::Yes) {
                     record.$name.clone_from(&other.$name);
                 }
             }),
-            ..field!(read $name $key)
+            ..field!(stored $name)
         }
     };
 }
@@ -88,6 +92,14 @@ pub(crate) const FIELDS: &[Field] = &[
     field!(exported unreadable UNREADABLE),
     field!(exported inconsistent INCONSISTENT),
     field!(stored details),
+    field!(exported cost_max_usd COST_MAX),
+    field!(exported cost_gaps COST_GAPS),
+    field!(stored cost_parts),
+    field!(stored uncached_usd),
+    field!(shared url_path),
+    field!(shared region REGION),
+    field!(shared refusal REFUSAL),
+    field!(stored limits),
 ];
 
 impl Record {
@@ -145,6 +157,8 @@ to_value! {
     Option<Name>: |name| name.clone().map(Value::Name);
     Option<u16>: |number| number.map(|number| Value::Integer(number.into()));
     Option<Unreadable>: |reason| reason.map(|reason| Value::Code(reason.as_str()));
+    Option<Usd>: |cost| cost.map(|cost| Value::Number(cost.to_dollars()));
+    CostGaps: |gaps| (!gaps.is_empty()).then(|| Value::Names(gaps.iter().map(|gap| gap.as_str().into()).collect()));
     Outcome: |outcome| Some(Value::Code(outcome.as_str()));
     State: |state| Some(Value::Code(state.as_str()));
     bool: |flag| flag.then_some(Value::True);

@@ -5,6 +5,7 @@ mod codes;
 #[macro_use]
 mod count;
 pub(crate) mod attribute;
+mod cost;
 mod error;
 mod field;
 mod keyed;
@@ -18,6 +19,8 @@ mod usd;
 
 pub(crate) use codes::Code;
 pub use codes::{CostSource, Outcome, Source, State, Unreadable};
+pub(crate) use cost::{Cost, display_range};
+pub use cost::{CostGap, CostGaps, CostParts};
 pub(crate) use count::{ByCount, Count, Counts, MAX_COUNT};
 pub use error::Error;
 pub(crate) use error::Setting;
@@ -27,8 +30,8 @@ pub use name::Name;
 pub(crate) use note::{Note, NoteKind};
 #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
 pub(crate) use record::NOT_SENT;
-pub use record::Record;
 pub(crate) use record::{DEFAULT_USAGE_ID, OVERFLOW, VERSION};
-pub(crate) use sighting::{Ending, Sighting, Timing};
+pub use record::{Limits, Record};
+pub(crate) use sighting::{Ending, OtherModel, Sighting, Timing};
 pub use usage::{Detail, Details, Usage};
 pub use usd::Usd;

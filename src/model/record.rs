@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{CostSource, Details, Name, Outcome, Source, State, Unreadable, Usage, Usd};
+use super::{
+    Cost, CostGaps, CostParts, CostSource, Details, Name, OtherModel, Outcome, Source, State,
+    Unreadable, Usage, Usd, display_range,
+};
 
 /// The version of the ledger format that this release writes. It reads the earlier ones too.
 pub(crate) const VERSION: u32 = 2;
@@ -63,6 +66,9 @@ pub struct Record {
     /// The port that was called.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server_port: Option<u16>,
+    /// The URL's path, since some hosts are priced by it. A segment that could be a key is `*`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url_path: Option<Name>,
     /// The model that was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_model: Option<Name>,
@@ -81,6 +87,12 @@ pub struct Record {
     /// The speed that the response names, if not the standard one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub speed: Option<Name>,
+    /// Where the response says that it was processed, if not just anywhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<Name>,
+    /// The category of a refusal that came before any output, or `none`. Most of those are free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Name>,
     /// How the call ended.
     #[serde(default)]
     pub outcome: Outcome,
@@ -116,12 +128,42 @@ pub struct Record {
     /// Whether the counts contradict each other. They are kept as reported.
     #[serde(default, skip_serializing_if = "is_false")]
     pub inconsistent: bool,
-    /// The cost, unless the call is unpriced.
+    /// For a call without final usage: how much its request allowed, if that has a bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Limits>,
+    /// The least that the call can have cost, unless it is unpriced. With no gaps, it is exact.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<Usd>,
     /// Where the cost came from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_source: Option<CostSource>,
+    /// Why the call may have cost more.
+    #[serde(default, skip_serializing_if = "CostGaps::is_empty")]
+    pub cost_gaps: CostGaps,
+    /// The most that it can have cost, if it has gaps and they have a bound.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_max_usd: Option<Usd>,
+    /// What `cost_usd` was for, unless it was stated as a whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_parts: Option<CostParts>,
+    /// What the input that was read from or written to a cache would have cost as plain input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uncached_usd: Option<Usd>,
+}
+
+/// The most tokens that a request can use. Where it sets no bound, the model's own applies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Limits {
+    /// By the length of its body. `None` if it refers to media or to stored context.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_tokens: Option<u64>,
+    /// For each choice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_tokens: Option<u64>,
+    /// How many choices it asked for, if more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub choices: Option<u64>,
 }
 
 has_counts!(Record);
@@ -133,19 +175,31 @@ impl Record {
     }
 
     /// The record of work that this call's response bills to a further model.
-    pub(crate) fn other_model(&self, id: Name, part: u32, model: Name, usage: Usage) -> Self {
+    pub(crate) fn other_model(&self, id: Name, part: u32, work: OtherModel) -> Self {
         let mut other = Self {
             id,
             part: Some(part),
             duration_ms: None,
             request_model: None,
-            response_model: Some(model),
-            // A stated cost covers the whole response, and stands on its first record.
-            cost_usd: self.cost_usd.map(|_| Usd::ZERO),
+            response_model: Some(work.model),
+            refusal: work.refusal,
+            limits: None,
             ..self.clone()
         };
-        other.set_usage(State::Measured, usage);
+        // A stated cost covers the whole response, and stands on its first record.
+        other.set_cost(
+            self.cost_source.map(|source| Cost::exact(Usd::ZERO, source)).unwrap_or_default(),
+        );
+        other.set_usage(State::Measured, work.usage);
         other
+    }
+
+    /// The cost for people: `$1.20`, `$1.20–1.35` for a range, `≥ $1.20` for a lower bound, or `--`.
+    pub fn display_cost(&self) -> String {
+        let cost = self.cost();
+        // Version 1 has no gaps, so there the state alone says whether a cost is whole.
+        let is_open = self.v == 1 && self.state != State::Measured;
+        display_range(cost.least, cost.upper_bound().filter(|_| !is_open))
     }
 
     /// The model that answered, else the one that was asked for.
@@ -160,6 +214,14 @@ impl Record {
         let not_sent = self.error_type.as_deref() == Some(NOT_SENT);
         let found_nothing = self.source == Source::Fetch && self.response_id.is_none();
         self.state >= State::Partial || !(refused || not_sent || found_nothing)
+    }
+
+    /// Whether this is a kind of call that always uses tokens, as opposed to seconds or pictures.
+    pub(crate) fn counts_tokens(&self) -> bool {
+        matches!(
+            self.operation.as_deref(),
+            None | Some("chat" | "text_completion" | "fetch_response")
+        ) || (self.details.is_empty() && self.cost_source != Some(CostSource::Provider))
     }
 
     pub(crate) fn is_embedding(&self) -> bool {
@@ -198,12 +260,26 @@ impl Record {
         self.unreadable = other.unreadable;
     }
 
-    pub(crate) fn take_cost_of(&mut self, other: &Self) {
-        (self.cost_usd, self.cost_source) = (other.cost_usd, other.cost_source);
+    pub(crate) fn cost(&self) -> Cost {
+        Cost {
+            least: self.cost_usd,
+            source: self.cost_source,
+            most: self.cost_max_usd,
+            gaps: self.cost_gaps,
+            parts: self.cost_parts,
+            uncached: self.uncached_usd,
+        }
     }
 
-    pub(crate) fn set_cost(&mut self, cost: Usd, source: CostSource) {
-        (self.cost_usd, self.cost_source) = (Some(cost), Some(source));
+    pub(crate) fn set_cost(&mut self, cost: Cost) {
+        Cost {
+            least: self.cost_usd,
+            source: self.cost_source,
+            most: self.cost_max_usd,
+            gaps: self.cost_gaps,
+            parts: self.cost_parts,
+            uncached: self.uncached_usd,
+        } = cost;
     }
 }
 

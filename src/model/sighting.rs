@@ -8,13 +8,24 @@ use super::{Name, Record, Usage, Value};
 pub(crate) struct Sighting {
     pub(crate) record: Record,
     /// Work that the response bills to further models.
-    pub(crate) other_models: Vec<(Name, Usage)>,
-    /// Some hosts are priced by path.
-    pub(crate) url_path: Option<Name>,
+    pub(crate) other_models: Vec<OtherModel>,
     pub(crate) timing: Timing,
     /// What a tap adds to its span beyond the record. `None` if no tap made the sighting.
     #[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
     pub(crate) attributes: Option<Vec<(&'static str, Value)>>,
+}
+
+/// An advisor's work, an attempt that was handed on, or a hosted tool's own model.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OtherModel {
+    pub(crate) model: Name,
+    pub(crate) usage: Usage,
+    /// As [`Record::refusal`].
+    pub(crate) refusal: Option<Name>,
+}
+
+impl OtherModel {
+    pub(crate) const UNNAMED: Name = Name::from_static("unknown");
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,7 +37,7 @@ pub(crate) struct Timing {
 impl Sighting {
     pub(crate) fn new(mut record: Record, timing: Timing) -> Self {
         record.duration_ms = timing.duration.as_millis().try_into().ok();
-        Self { record, other_models: Vec::new(), url_path: None, timing, attributes: None }
+        Self { record, other_models: Vec::new(), timing, attributes: None }
     }
 }
 

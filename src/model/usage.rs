@@ -48,7 +48,7 @@ impl Usage {
     pub(crate) fn add(&mut self, other: &Self) {
         self.set_counts(self.counts().plus(other.counts()));
         for (detail, count) in other.details.iter() {
-            self.details.set(detail, self.details.get(detail).unwrap_or(0).saturating_add(count));
+            self.details.add(detail, count);
         }
     }
 
@@ -66,15 +66,16 @@ impl Usage {
         self.counts().known().chain(details).any(|count| count > MAX_COUNT)
     }
 
-    /// Whether a part is larger than the whole that should include it.
+    /// Whether a part is larger than the whole that should include it, or the total too small.
     pub(crate) fn is_inconsistent(&self) -> bool {
         self.input_tokens.is_some_and(|input| self.counts().cached() > input)
             || self.output_tokens.is_some_and(|output| self.reasoning_tokens > Some(output))
+            || self.details.get(Detail::DoubtfulOutput).is_some()
     }
 }
 
 codes! {
-    /// A finer count that is kept beside the five totals. The codes are the price catalog's.
+    /// A finer count that is kept beside the five totals.
     #[non_exhaustive]
     pub enum Detail {
         /// Input that is text.
@@ -131,6 +132,54 @@ codes! {
         RerankSearches = "rerank_searches",
         /// Audio input that is billed by length, in whole seconds.
         InputAudioSeconds = "input_audio_seconds",
+        /// Characters of text that was turned into speech.
+        InputCharacters = "input_characters",
+        /// Images that are billed by the piece, and not by their tokens.
+        InputImages = "input_images",
+        /// Generated images that are billed by the piece.
+        OutputImages = "output_images",
+        /// Seconds of video that were ordered.
+        OutputVideoSeconds = "output_video_seconds",
+        /// Pages that were read by OCR.
+        Pages = "pages",
+        /// Those of them that were annotated too.
+        AnnotatedPages = "annotated_pages",
+        /// Web searches by OpenAI's preview tool, which has a price of its own.
+        PreviewSearches = "preview_searches",
+        /// Web searches by Vertex AI's enterprise tool.
+        EnterpriseSearches = "enterprise_searches",
+        /// Searches of Google Maps.
+        MapsSearches = "maps_searches",
+        /// Searches of your own data on Vertex AI.
+        Retrievals = "retrievals",
+        /// Containers in which the provider ran code.
+        Containers = "containers",
+        /// Runs of code that are billed by the piece.
+        CodeExecutions = "code_executions",
+        /// Units of a guardrail's content policy.
+        GuardrailContent = "guardrail_content_units",
+        /// Images that a guardrail checked.
+        GuardrailImages = "guardrail_image_units",
+        /// Units of a guardrail's topic policy.
+        GuardrailTopics = "guardrail_topic_units",
+        /// Units of a guardrail's policy on sensitive information.
+        GuardrailSensitive = "guardrail_sensitive_units",
+        /// Units of a guardrail's grounding check.
+        GuardrailGrounding = "guardrail_grounding_units",
+        /// Units of a guardrail's reasoning check.
+        GuardrailReasoning = "guardrail_reasoning_units",
+        /// Uses of tools or endpoints that may have a fee, and that this release cannot name.
+        UnknownFees = "unknown_fees",
+        /// Passes of the model that the counts add up, beyond the first.
+        FurtherPasses = "further_passes",
+        /// Input that the counts may hold twice: once as input and once as cached.
+        DoubtfulInput = "doubtful_input_tokens",
+        /// Output that the response's own total leaves out.
+        DoubtfulOutput = "doubtful_output_tokens",
+        /// Output that an earlier chunk or the total counts, and the final output count does not.
+        DroppedOutput = "dropped_output_tokens",
+        /// Finer counts that were there and could not be read.
+        BadCounts = "bad_counts",
     }
 }
 
@@ -151,6 +200,24 @@ impl Details {
             let position = self.0.partition_point(|(held, _)| *held < detail);
             self.0.insert(position, (detail, count));
         }
+    }
+
+    /// The count, or 0.
+    pub(crate) fn count(&self, detail: Detail) -> u64 {
+        self.get(detail).unwrap_or(0)
+    }
+
+    pub(crate) fn add(&mut self, detail: Detail, count: u64) {
+        if count > 0 {
+            self.set(detail, self.count(detail).saturating_add(count));
+        }
+    }
+
+    /// Removes a count, and gives it.
+    pub(crate) fn take(&mut self, detail: Detail) -> u64 {
+        let count = self.count(detail);
+        self.set(detail, 0);
+        count
     }
 
     /// Every count, in the order of [`Detail`].
@@ -177,13 +244,14 @@ impl Serialize for Details {
 }
 
 impl<'de> Deserialize<'de> for Details {
-    /// Skips what a later release may have added, whatever its type.
+    /// A count that a later release added may have a price, so it becomes an unknown fee.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut details = Self::default();
         for (code, value) in BTreeMap::<Name, serde_json::Value>::deserialize(deserializer)? {
-            if let (Some(detail), Some(count)) = (Detail::from_code(&code), value.as_u64()) {
-                details.set(detail, count);
-            }
+            details.add(
+                Detail::from_code(&code).unwrap_or(Detail::UnknownFees),
+                value.as_u64().unwrap_or(0),
+            );
         }
         Ok(details)
     }

@@ -37,9 +37,9 @@ pub(crate) use verdict::{PendingVerdict, Submission};
 pub(crate) use crate::account::Increase;
 use crate::{
     account::{Arrival, Line},
-    model::{CostSource, Name, Note, NoteKind, Record, Source, Usd},
+    model::{Cost, CostSource, Name, Note, NoteKind, Record, Source, Usd},
     plumbing::{contained, lock},
-    price::{Prices, Unpriced},
+    price::{Lack, Prices, Quote},
 };
 
 pub(crate) struct Pipeline {
@@ -174,30 +174,22 @@ impl Pipeline {
         let sighting = &mut *submission.sighting;
         let record = &mut sighting.record;
         if record.source == Source::Replay && record.cost_usd.is_none() {
-            record.set_cost(Usd::ZERO, CostSource::Provider);
+            record.set_cost(Cost::exact(Usd::ZERO, CostSource::Provider));
         }
-        let parts = sighting.other_models.drain(..).zip(1..).map(|((model, usage), part)| {
-            record.other_model(
-                Name::format(format_args!("{}.{part}", record.id)),
-                part,
-                model,
-                usage,
-            )
+        let parts = sighting.other_models.drain(..).zip(1..).map(|(work, part)| {
+            record.other_model(Name::format(format_args!("{}.{part}", record.id)), part, work)
         });
         let mut other_models: Vec<_> = parts.collect();
         for record in iter::once(record).chain(&mut other_models) {
-            if record.cost_usd.is_none() && record.may_have_been_billed() {
-                match self.prices.price(record, sighting.url_path.as_deref()) {
-                    Ok((cost, source)) => record.set_cost(cost, source),
-                    Err(why) => self.explain_unpriced(&why, record),
-                }
-            }
+            let Quote { cost, lack } = self.prices.quote(record);
+            record.set_cost(cost);
+            lack.iter().for_each(|lack| self.explain(lack, record));
         }
         Priced { submission, other_models }
     }
 
-    fn explain_unpriced(&self, why: &Unpriced, record: &Record) {
-        let model = record.model().filter(|_| !matches!(why, Unpriced::UnknownHost));
+    fn explain(&self, why: &Lack, record: &Record) {
+        let model = record.model().filter(|_| !matches!(why, Lack::UnknownHost));
         let topic = (std::mem::discriminant(why), &record.provider, &record.server_address, model);
         self.monitor.advise_once(topic, || why.advice(record));
     }

@@ -11,7 +11,8 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use super::{Plan, Prices, PricesError, Rates, catalog::Catalog};
+use super::{Plan, Prices, PricesError, Unit};
+use crate::model::Code;
 
 const MAX_MIB: u64 = 1;
 
@@ -44,7 +45,9 @@ fn parse(text: &str, folder: &Path) -> Result<Prices, Located> {
     for entry in entries(document.get_ref()) {
         match (entry.key.as_str(), entry.value) {
             ("catalog", _) => {
-                prices.catalog = Catalog::from_file(&folder.join(entry.text()?))
+                prices
+                    .lists
+                    .use_catalog_file(&folder.join(entry.text()?))
                     .map_err(|error| (entry.offset, error.to_string()))?;
             }
             ("plan", DeValue::Array(tables)) => plans.extend(tables.iter()),
@@ -69,16 +72,13 @@ fn add_plan(prices: &mut Prices, table: &Spanned<DeValue<'_>>) -> Result<(), Loc
         }
         set(&mut plan, entry)?;
     }
-    prices.rules.add(plan, &prices.catalog).map_err(|fault| {
+    prices.plans.add(plan, &prices.lists).map_err(|fault| {
         let entry = entries.iter().find(|entry| entry.key == fault.key);
         (entry.map_or(start, |entry| entry.offset), fault.cause)
     })
 }
 
 fn set(plan: &mut Plan, entry: &KeyValue<'_>) -> Result<(), Located> {
-    fn rates(plan: &mut Plan) -> &mut Rates {
-        plan.rates.get_or_insert(Rates::BLANK)
-    }
     match entry.key.as_str() {
         "provider" | "custom_provider" if plan.provider.is_some() => {
             return Err(entry.must_be("the plan's only provider"));
@@ -94,20 +94,18 @@ fn set(plan: &mut Plan, entry: &KeyValue<'_>) -> Result<(), Located> {
         "include_usage" => plan.include_usage = Some(entry.flag()?),
         "free" => plan.free = entry.flag()?,
         "discount" => plan.discount_percent = Some(entry.percent()?),
-        "input" => rates(plan).input = Some(entry.dollars()?),
-        "output" => rates(plan).output = Some(entry.dollars()?),
-        "cache_read" => rates(plan).cache_read = Some(entry.dollars()?),
-        "cache_write" => rates(plan).cache_write = Some(entry.dollars()?),
-        "cache_write_1h" => rates(plan).cache_write_1h = Some(entry.dollars()?),
-        "cache_write_12h" => rates(plan).cache_write_12h = Some(entry.dollars()?),
-        "per_web_search" => rates(plan).per_web_search = Some(entry.dollars()?),
+        "allowance_spent" => plan.allowance_spent = Some(entry.flag()?),
+        "above_input_tokens" => plan.above_input_tokens = Some(entry.tokens()?),
         "catalog" => return Err(entry.must_be("above the first `[[plan]]`")),
-        _ => {
-            return Err(entry.unknown(
-                "provider, custom_provider, host, model, service_tier, speed, include_usage, \
-                 free, discount, input, output, cache_read, cache_write, cache_write_1h, \
-                 cache_write_12h or per_web_search",
-            ));
+        key => {
+            let unit = Unit::from_code(key).ok_or_else(|| {
+                entry.unknown(
+                    "provider, custom_provider, host, model, service_tier, speed, above_input_tokens, \
+                     include_usage, free, discount, allowance_spent, or a rate such as input, output, \
+                     cache_read, cache_write, input_audio or per_web_search",
+                )
+            })?;
+            plan.rates = Some(plan.rates.unwrap_or_default().with(unit, entry.dollars()?));
         }
     }
     Ok(())
@@ -147,6 +145,13 @@ impl KeyValue<'_> {
     fn dollars(&self) -> Result<f64, Located> {
         self.number()
             .ok_or_else(|| self.must_be("a number of dollars, such as 2.5, without quotes"))
+    }
+
+    fn tokens(&self) -> Result<u64, Located> {
+        let whole = self.number().filter(|number| *number >= 0.0 && number.fract() == 0.0);
+        whole
+            .map(|tokens| tokens as u64)
+            .ok_or_else(|| self.must_be("a whole number, such as 272000, without quotes"))
     }
 
     fn percent(&self) -> Result<f64, Located> {

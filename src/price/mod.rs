@@ -1,33 +1,58 @@
-//! What a call cost: the user's own plans first, then the catalog.
+//! What a call cost: as stated, by the user's own plans, or by the price lists.
+//!
+//! ```text
+//! plans ─┐
+//! lists ─┼─ resolve ─ Card (cached) ─┐
+//! rules ─┘                           ├─ bill ─ Cost
+//!                    record ─ items ─┘
+//! ```
+//!
+//! Whatever was billed and has no rate is a gap. Nothing is priced as if it were absent.
 
-#[cfg_attr(not(feature = "catalog"), path = "no_catalog.rs")]
-mod catalog;
+mod bill;
+mod card;
 mod error;
 mod file;
 mod host;
+mod items;
+mod lack;
+#[cfg_attr(not(feature = "catalog"), path = "no_lists.rs")]
+mod lists;
 mod pattern;
 mod plan;
+mod plans;
 mod rates;
+mod refusal;
+mod resolve;
 mod rules;
+mod schedule;
 #[cfg(test)]
 mod tests;
-mod unpriced;
+mod tier;
+mod unit;
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
-use catalog::Catalog;
+use card::{Card, Cards};
 pub use error::PricesError;
+pub(crate) use lack::Lack;
+use lists::Lists;
+#[cfg(feature = "catalog")]
+pub use lists::{ListedRate, Listing, NewPriceList, PriceList};
 pub use plan::Plan;
+use plans::{Plans, Terms};
 pub use rates::Rates;
-use rules::{Plans, Terms};
-pub(crate) use unpriced::Unpriced;
+use resolve::Query;
+pub use unit::Unit;
 
-use crate::model::{CostSource, Name, Record, State, Usd};
-use crate::provider::{canonical_provider, provider_of};
+use crate::{
+    model::{Cost, CostGap, CostSource, Name, Outcome, Record, Source, State, Usd},
+    provider::{canonical_provider, provider_of},
+};
 
-/// What calls cost: your own [`Plan`]s, in front of the `genai-prices` catalog.
+/// What calls cost: your own [`Plan`]s, in front of the price lists.
 ///
-/// The default is the bundled catalog and no plans. A call that neither covers is unpriced.
+/// The default is the bundled lists and no plans. A call that neither covers is unpriced.
 ///
 /// ```
 /// use tracing_llm::{Plan, Prices, Rates};
@@ -41,8 +66,16 @@ use crate::provider::{canonical_provider, provider_of};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Prices {
-    rules: Plans,
-    catalog: Catalog,
+    plans: Plans,
+    lists: Lists,
+    /// Replaced whenever either of those changes.
+    cards: Arc<Cards>,
+}
+
+/// A cost, and what a plan would have to supply to make it exact.
+pub(crate) struct Quote {
+    pub(crate) cost: Cost,
+    pub(crate) lack: Option<Lack>,
 }
 
 impl Prices {
@@ -63,8 +96,8 @@ impl Prices {
     ///
     /// If the plan is incomplete, names an unknown provider, or clashes with an earlier one.
     pub fn with_plan(mut self, plan: Plan) -> Result<Self, PricesError> {
-        self.rules.add(plan, &self.catalog).map_err(|fault| PricesError::new(fault.cause))?;
-        Ok(self)
+        self.plans.add(plan, &self.lists).map_err(|fault| PricesError::new(fault.cause))?;
+        Ok(Self { cards: Arc::default(), ..self })
     }
 
     /// Replaces the bundled catalog with a `genai-prices` data file of at most 64 MiB.
@@ -76,25 +109,35 @@ impl Prices {
     /// If the file cannot be read or is not such data.
     #[cfg(feature = "catalog")]
     pub fn with_catalog_file(mut self, path: impl AsRef<Path>) -> Result<Self, PricesError> {
-        self.catalog = Catalog::from_file(path.as_ref())?;
-        Ok(self)
+        self.lists.use_catalog_file(path.as_ref())?;
+        Ok(Self { cards: Arc::default(), ..self })
+    }
+
+    /// Uses the lists that `tracing-llm prices update` saved, where they are newer than the bundled
+    /// ones and no catalog file was named. The [builder](crate::Builder) does this itself, unless it
+    /// is told to ignore the environment.
+    #[must_use]
+    pub fn with_downloaded_lists(mut self) -> Self {
+        self.lists.use_downloads();
+        Self { cards: Arc::default(), ..self }
     }
 
     /// How fresh the catalog is: the day the bundled data was last checked, or the day a catalog
     /// file was last written. `None` without the `catalog` feature.
     pub fn catalog_date(&self) -> Option<jiff::civil::Date> {
-        self.catalog.date()
+        self.lists.catalog_date()
     }
 
-    /// Decodes the bundled catalog, so that the first call does not have to.
-    pub(crate) fn warm_up(&self) {
-        self.catalog.warm_up();
+    /// Reads the lists now, so that the first call does not have to. Returns a warning for each
+    /// downloaded list that cannot be used, for which the bundled one stands in.
+    pub fn warm_up(&self) -> Vec<String> {
+        self.lists.warm_up()
     }
 
     /// Who served a call: the user's setting for its host, else whoever is known to run the host.
     pub(crate) fn provider_at(&self, host: &str, port: Option<u16>, path: &str) -> Option<Name> {
         let known = || provider_of(host, port, path).map(Name::from_static);
-        self.rules.provider_for(host, port).cloned().or_else(known)
+        self.plans.provider_for(host, port).cloned().or_else(known)
     }
 
     /// Settles the provider of a record that was made of a span's fields. The span's own claim
@@ -108,47 +151,58 @@ impl Prices {
 
     /// Whether the user allows or forbids asking a host for the usage of its streams.
     pub(crate) fn include_usage(&self, host: &str, port: Option<u16>) -> Option<bool> {
-        self.rules.include_usage(host, port)
+        self.plans.include_usage(host, port)
     }
 
-    /// The cost of a call whose response states none.
-    pub(crate) fn price(
-        &self,
-        record: &Record,
-        url_path: Option<&str>,
-    ) -> Result<(Usd, CostSource), Unpriced> {
+    /// The cost of a call. Any that the record has already is one that was stated.
+    pub(crate) fn quote(&self, record: &Record) -> Quote {
+        let (query, plan) = self.query(record);
+        let mut cost = record.cost();
+        match (cost.source, plan) {
+            _ if !record.may_have_been_billed() => {}
+            (Some(CostSource::Provider), _) | (Some(CostSource::Span), None) => {
+                let is_cut_short =
+                    record.state == State::Unreported && record.outcome != Outcome::Ok;
+                let is_running = record.state == State::Partial || is_cut_short;
+                if is_running && record.source != Source::Replay {
+                    cost.gaps.insert(CostGap::Usage);
+                }
+            }
+            (_, Some((_, terms))) if terms.is_free => {
+                cost = Cost::exact(Usd::ZERO, CostSource::Plan)
+            }
+            _ => {
+                let source = if plan.is_some() { CostSource::Plan } else { CostSource::Catalog };
+                let mut quote = bill::bill(record, &self.card(query, plan), source);
+                refusal::apply(record, &mut quote);
+                return quote;
+            }
+        }
+        Quote { cost, lack: None }
+    }
+
+    /// The call as the lists are asked about it, and the plan that covers it, with its number.
+    fn query<'a>(&'a self, record: &'a Record) -> (Query<'a>, Option<(usize, &'a Terms)>) {
         let host = record.server_address.as_deref();
-        let named = host.and_then(|host| self.rules.provider_for(host, record.server_port));
+        let named = host.and_then(|host| self.plans.provider_for(host, record.server_port));
         let provider = named.or(record.provider.as_ref()).map(Name::as_str);
-        let list_price = || {
-            check_counts(record)?;
-            self.catalog.price(record, provider, url_path, named.is_none())
-        };
-        let planned = match self.rules.terms(record, provider) {
-            None => return Ok((list_price()?, CostSource::Catalog)),
-            Some(Terms::Free) => Usd::ZERO,
-            Some(Terms::Discount(discount)) => discount.apply(list_price()?),
-            Some(Terms::Rates(rates)) => check_counts(record).and_then(|()| rates.cost(record))?,
-        };
-        Ok((planned, CostSource::Plan))
+        let plan = self.plans.terms(record, provider);
+        let (plan_has_tier, plan_has_speed) =
+            plan.map_or((false, false), |(_, terms)| (terms.has_tier, terms.has_speed));
+        (
+            Query {
+                record,
+                provider,
+                is_named_by_user: named.is_some(),
+                plan_has_tier,
+                plan_has_speed,
+            },
+            plan,
+        )
     }
-}
 
-/// Refuses counts from which any rate would give a wrong cost.
-fn check_counts(record: &Record) -> Result<(), Unpriced> {
-    // Transcription and reranking are billed in units other than tokens.
-    let other_units = record.output_tokens.is_none() && !record.details.is_empty();
-    let output_so_far = record.state == State::Partial && record.output_tokens.is_some();
-    // Reasoning above output is let through: some servers report it, and only output is charged.
-    let cached = record.counts().cached();
-    // Some servers open a stream with zeros, and count only at its end.
-    let only_zeros =
-        record.state == State::Partial && record.input_tokens.max(record.output_tokens) == Some(0);
-    if only_zeros || (record.input_tokens.is_none() && !other_units && !output_so_far) {
-        Err(Unpriced::NoUsage)
-    } else if cached > record.input_tokens.unwrap_or(0) {
-        Err(Unpriced::BadCounts)
-    } else {
-        Ok(())
+    fn card(&self, query: Query<'_>, plan: Option<(usize, &Terms)>) -> Arc<Card> {
+        let (number, terms) = plan.unzip();
+        self.cards.get(query.record, number, || resolve::resolve(query, terms, &self.lists))
     }
 }

@@ -1,11 +1,11 @@
 use super::Rates;
 
-/// What you pay one provider or host, where the catalog does not know or is not your price.
+/// What you pay one provider or host, where the price lists do not know or are not your price.
 ///
-/// A plan says whom it covers, may narrow that down, and sets one of [`rates`](Self::rates),
-/// [`discount_percent`](Self::discount_percent) and [`free`](Self::free). The most specific plan
+/// A plan says whom it covers, may narrow that down, and sets [`rates`](Self::rates), a
+/// [discount](Self::discount_percent) or [`free`](Self::free). The most specific plan
 /// wins: a host with its port, then a host, then a provider; among those, one that names a speed
-/// or a service tier; then the closest model.
+/// or a service tier, or the longest input; then the closest model.
 ///
 /// In a file, each plan is a `[[plan]]` table:
 ///
@@ -33,6 +33,8 @@ pub struct Plan {
     pub(super) speed: Option<String>,
     pub(super) rates: Option<Rates>,
     pub(super) discount_percent: Option<f64>,
+    pub(super) above_input_tokens: Option<u64>,
+    pub(super) allowance_spent: Option<bool>,
     pub(super) free: bool,
     pub(super) include_usage: Option<bool>,
 }
@@ -47,6 +49,8 @@ impl Plan {
         speed: None,
         rates: None,
         discount_percent: None,
+        above_input_tokens: None,
+        allowance_spent: None,
         free: false,
         include_usage: None,
     };
@@ -94,12 +98,23 @@ impl Plan {
         Self { speed: Some(speed.into()), ..self }
     }
 
+    /// Narrows the plan to calls with more input than this, for a long-context rate.
+    pub fn above_input_tokens(self, tokens: u64) -> Self {
+        Self { above_input_tokens: Some(tokens), ..self }
+    }
+
+    /// Says whether the free allowance for searches is spent, which no response tells. They then
+    /// cost their list price, or nothing.
+    pub fn allowance_spent(self, is_spent: bool) -> Self {
+        Self { allowance_spent: Some(is_spent), ..self }
+    }
+
     /// Prices calls at your own rates.
     pub fn rates(self, rates: Rates) -> Self {
         Self { rates: Some(rates), ..self }
     }
 
-    /// Takes a percentage, from 0 to 100, off the catalog's price.
+    /// Takes a percentage, from 0 to 100, off the list price.
     pub fn discount_percent(self, percent: f64) -> Self {
         Self { discount_percent: Some(percent), ..self }
     }

@@ -1,181 +1,142 @@
-//! Plans that were checked, and the choice of the one that covers a call.
+//! Our own billing rules and corrections, from `data/rules.toml`, which explains each key.
 
-use super::{
-    Plan,
-    catalog::Catalog,
-    error::Fault,
-    host::Host,
-    pattern::{Fit, Pattern},
-    rates::{Discount, ExactRates},
-};
-use crate::model::{Name, Record};
-use crate::provider::{self, canonical_provider};
+#![cfg_attr(not(feature = "catalog"), expect(dead_code, reason = "most of them amend the lists"))]
 
-#[derive(Clone, Debug, Default)]
-pub(super) struct Plans {
-    terms: Vec<(Cover, Terms)>,
-    providers: ByHost<Name>,
-    include_usage: ByHost<bool>,
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use jiff::{Timestamp, civil::Date, tz::Offset};
+use serde::Deserialize;
+
+use super::Unit;
+
+/// A test reads the file, so it cannot fail to parse.
+pub(super) static RULES: LazyLock<RuleFile> =
+    LazyLock::new(|| toml::from_str(include_str!("data/rules.toml")).unwrap_or_default());
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RuleFile {
+    pub(super) refusals: Refusals,
+    pub(super) rule: Vec<Rule>,
 }
 
-#[derive(Clone, Debug)]
-pub(super) enum Terms {
-    Free,
-    Discount(Discount),
-    Rates(Box<ExactRates>),
+#[derive(Default, Deserialize)]
+pub(super) struct Refusals {
+    pub(super) billed: Vec<String>,
+    pub(super) free: Vec<String>,
+    pub(super) billed_since: Day,
 }
 
-impl Plans {
-    pub(super) fn add(&mut self, plan: Plan, catalog: &Catalog) -> Result<(), Fault> {
-        let terms = checked_terms(&plan)?;
-        let provider = checked_provider(&plan, catalog)?;
-        let has_settings =
-            plan.include_usage.is_some() || plan.host.is_some() && provider.is_some();
-        let channel = match (&plan.host, provider) {
-            (Some(host), provider) => {
-                let cause =
-                    "`host` must be one host, such as \"example.com\" or \"localhost:8080\"";
-                let host = Host::parse(host).ok_or_else(|| Fault::at("host", cause))?;
-                self.providers.set(&host, provider, "provider")?;
-                self.include_usage.set(&host, plan.include_usage, "include_usage")?;
-                Channel::Host(host)
-            }
-            (None, _) if has_settings => {
-                return Err(Fault::at("include_usage", "`include_usage` needs a `host`"));
-            }
-            (None, Some(provider)) => Channel::Provider(provider),
-            (None, None) => return Err(Fault::of_plan("a plan needs a `provider` or a `host`")),
-        };
+/// A day in UTC.
+#[derive(Clone, Copy, Default, Deserialize)]
+pub(super) struct Day(pub(super) Date);
 
-        let is_narrowed =
-            plan.model.is_some() || plan.service_tier.is_some() || plan.speed.is_some();
-        let Some(terms) = terms else {
-            let cause = "the plan sets no price: give it rates, a `discount` or `free = true`";
-            return if has_settings && !is_narrowed { Ok(()) } else { Err(Fault::of_plan(cause)) };
-        };
-        let scope = Cover::new(channel, &plan)?;
-        if self.terms.iter().any(|(earlier, _)| *earlier == scope) {
-            return Err(Fault::of_plan("an earlier plan already prices the same calls"));
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rule {
+    sellers: Vec<String>,
+    #[serde(default)]
+    models: Vec<String>,
+    since: Option<Day>,
+    before: Option<Day>,
+    pub(super) source: String,
+    pub(super) checked: Day,
+    #[serde(default)]
+    pub(super) rates: BTreeMap<Unit, f64>,
+    #[serde(default)]
+    pub(super) fallback_rates: BTreeMap<Unit, f64>,
+    #[serde(default)]
+    pub(super) ranges: BTreeMap<Unit, (f64, f64)>,
+    #[serde(default)]
+    pub(super) factors: BTreeMap<String, Multiple>,
+    #[serde(default)]
+    pub(super) as_text: Vec<Unit>,
+    #[serde(default)]
+    pub(super) after_allowance: Vec<Unit>,
+    #[serde(default)]
+    pub(super) once_per_call: Vec<Unit>,
+    #[serde(default)]
+    pub(super) min_audio_seconds: u64,
+    #[serde(default)]
+    pub(super) input_per_search: u64,
+    #[serde(default)]
+    pub(super) search_results_are_free: bool,
+    #[serde(default)]
+    pub(super) at_makers_price: bool,
+    #[serde(default)]
+    pub(super) prefer_litellm: bool,
+    #[serde(default)]
+    pub(super) free: bool,
+    pub(super) peak: Option<Peak>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(untagged)]
+pub(super) enum Multiple {
+    Exactly(f64),
+    Between(f64, f64),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Peak {
+    pub(super) factor: f64,
+    /// In UTC, each from its first hour up to its second.
+    pub(super) hours: Vec<(i8, i8)>,
+    pub(super) since: Day,
+    pub(super) weekdays_only_since: Day,
+}
+
+impl Day {
+    pub(super) fn start(self) -> Timestamp {
+        Offset::UTC.to_timestamp(self.0.into()).unwrap_or(Timestamp::MIN)
+    }
+}
+
+impl Rule {
+    /// `model` is in lower case.
+    pub(super) fn covers(&self, seller: &str, model: &str, time: Timestamp) -> bool {
+        self.sellers.iter().any(|listed| listed == seller || listed == "*")
+            && (self.models.is_empty() || self.models.iter().any(|pattern| matches(pattern, model)))
+            && self.since.is_none_or(|since| time >= since.start())
+            && self.before.is_none_or(|before| time < before.start())
+    }
+
+    /// Whether it has anything to say about this unit's rate.
+    pub(super) fn sets(&self, unit: Unit) -> bool {
+        self.rates.contains_key(&unit)
+            || self.fallback_rates.contains_key(&unit)
+            || self.ranges.contains_key(&unit)
+            || self.as_text.contains(&unit)
+            || (unit.is_tokens() && (self.free || self.peak.is_some()))
+    }
+}
+
+/// A pattern may have a `*` at either end.
+fn matches(pattern: &str, model: &str) -> bool {
+    let text = pattern.trim_matches('*');
+    match (pattern.starts_with('*'), pattern.ends_with('*')) {
+        (true, true) => model.contains(text),
+        (true, false) => model.ends_with(text),
+        (false, true) => model.starts_with(text),
+        (false, false) => model == text,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_parses_and_every_rule_has_a_known_seller_and_a_source() {
+        let file: RuleFile = toml::from_str(include_str!("data/rules.toml")).unwrap();
+        for rule in file.rule {
+            assert!(
+                rule.sellers
+                    .iter()
+                    .all(|seller| seller == "*" || crate::provider::known(seller) == Some(seller))
+            );
+            assert!(!rule.source.is_empty());
         }
-        self.terms.push((scope, terms));
-        Ok(())
-    }
-
-    pub(super) fn provider_for(&self, host: &str, port: Option<u16>) -> Option<&Name> {
-        self.providers.get(host, port)
-    }
-
-    pub(super) fn include_usage(&self, host: &str, port: Option<u16>) -> Option<bool> {
-        self.include_usage.get(host, port).copied()
-    }
-
-    /// The terms of the most specific plan that covers a call.
-    pub(super) fn terms(&self, record: &Record, provider: Option<&str>) -> Option<&Terms> {
-        self.terms
-            .iter()
-            .filter_map(|(scope, terms)| Some((scope.fit(record, provider)?, terms)))
-            .max_by(|(left, _), (right, _)| left.cmp(right))
-            .map(|(_, terms)| terms)
-    }
-}
-
-fn checked_terms(plan: &Plan) -> Result<Option<Terms>, Fault> {
-    Ok(match (plan.rates, plan.discount_percent, plan.free) {
-        (None, None, false) => None,
-        (Some(rates), None, false) => Some(Terms::Rates(Box::new(ExactRates::new(rates)?))),
-        (None, Some(percent), false) => Some(Terms::Discount(Discount::new(percent)?)),
-        (None, None, true) => Some(Terms::Free),
-        _ => return Err(Fault::of_plan("a plan takes only one of rates, `discount` and `free`")),
-    })
-}
-
-fn checked_provider(plan: &Plan, catalog: &Catalog) -> Result<Option<Name>, Fault> {
-    let Some(given) = &plan.provider else { return Ok(None) };
-    let name = canonical_provider(given);
-    let is_custom = plan.provider_is_custom && !name.is_empty();
-    if is_custom || provider::known(&name).is_some() || catalog.has_provider(&name) {
-        return Ok(Some(name));
-    }
-    let cause = format!(
-        "unknown provider {given:?}: use a name such as openai, anthropic, gcp.gemini, \
-         aws.bedrock or azure.ai.openai, or `custom_provider` for one of your own"
-    );
-    Err(Fault::at("provider", cause))
-}
-
-/// The calls that a plan covers.
-#[derive(Clone, Debug, PartialEq)]
-struct Cover {
-    channel: Channel,
-    model: Pattern,
-    speed: Option<String>,
-    service_tier: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Channel {
-    Host(Host),
-    Provider(Name),
-}
-
-/// How closely a [`Channel`] fits a call, from least to most.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum ChannelFit {
-    Family,
-    Provider,
-    Host { with_port: bool },
-}
-
-impl Cover {
-    fn new(channel: Channel, plan: &Plan) -> Result<Self, Fault> {
-        let model = Pattern::parse(plan.model.as_deref().unwrap_or("*")).ok_or_else(|| {
-            Fault::at("model", "`model` must be a name, with a `*` only at its end")
-        })?;
-        let fold = |text: &Option<String>| text.as_ref().map(|t| t.trim().to_ascii_lowercase());
-        Ok(Self {
-            channel,
-            model,
-            speed: fold(&plan.speed),
-            service_tier: fold(&plan.service_tier),
-        })
-    }
-
-    /// `None` if the call is not covered. A greater value is a more specific plan.
-    fn fit(&self, record: &Record, provider: Option<&str>) -> Option<(ChannelFit, [bool; 2], Fit)> {
-        let channel = match &self.channel {
-            Channel::Host(host) => host
-                .matches(record.server_address.as_deref()?, record.server_port)
-                .then(|| ChannelFit::Host { with_port: host.has_port() })?,
-            Channel::Provider(name) if *name == provider? => ChannelFit::Provider,
-            Channel::Provider(name) if *name == provider::family(provider?)? => ChannelFit::Family,
-            Channel::Provider(_) => return None,
-        };
-        let narrows = |wanted: &Option<String>, seen: &Option<Name>| match wanted {
-            None => Some(false),
-            Some(wanted) => wanted.eq_ignore_ascii_case(seen.as_deref()?).then_some(true),
-        };
-        let speed = narrows(&self.speed, &record.speed)?;
-        let tier = narrows(&self.service_tier, &record.service_tier)?;
-        Some((channel, [speed, tier], self.model.fit(record, provider)?))
-    }
-}
-
-/// A setting that holds for all calls to a host.
-#[derive(Clone, Debug, Default)]
-struct ByHost<T>(Vec<(Host, T)>);
-
-impl<T: PartialEq> ByHost<T> {
-    fn set(&mut self, host: &Host, value: Option<T>, key: &'static str) -> Result<(), Fault> {
-        let Some(value) = value else { return Ok(()) };
-        if self.0.iter().any(|(earlier, held)| earlier == host && *held != value) {
-            return Err(Fault::at(key, format!("an earlier plan gives this host another `{key}`")));
-        }
-        self.0.push((host.clone(), value));
-        Ok(())
-    }
-
-    fn get(&self, host: &str, port: Option<u16>) -> Option<&T> {
-        let matching = self.0.iter().filter(|(held, _)| held.matches(host, port));
-        matching.max_by_key(|(held, _)| held.has_port()).map(|(_, value)| value)
     }
 }

@@ -44,12 +44,23 @@ pub(crate) fn canonical_provider(claim: &str) -> Name {
 }
 
 pub(crate) fn known(claim: &str) -> Option<&'static str> {
-    let all = || PROVIDERS.iter().copied().chain(OTHERS.iter().map(|name| (*name, &[][..])));
     let is_claimed = |name: &str| letters(name).eq(letters(claim));
-    all()
+    with_spellings()
         .find(|(name, _)| *name == claim)
-        .or_else(|| all().find(|(name, or)| is_claimed(name) || or.iter().any(|n| is_claimed(n))))
+        .or_else(|| {
+            with_spellings().find(|(name, or)| is_claimed(name) || or.iter().any(|n| is_claimed(n)))
+        })
         .map(|(name, _)| name)
+}
+
+/// Every provider's name in records.
+#[cfg(feature = "catalog")]
+pub(crate) fn all() -> impl Iterator<Item = &'static str> {
+    with_spellings().map(|(name, _)| name)
+}
+
+fn with_spellings() -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
+    PROVIDERS.iter().copied().chain(OTHERS.iter().map(|name| (*name, &[][..])))
 }
 
 /// Leaves out what spellings differ in: `xAI`, `x-ai` and `x_ai` are one name.

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use crate::{
     account::{Arrival, Books, Breakdown, Dimension, Entry, Filter, Line, Summary},
-    model::Record,
+    model::{Record, VERSION},
     price::Prices,
     provider::canonical_provider,
     store::{DamagedLine, LedgerError, read_ledger},
@@ -140,7 +140,7 @@ impl<'a> Report<'a> {
             });
             let Some(call) = call else { return ControlFlow::Continue(()) };
             books.breakdown().restore_origin(&call.entry, &mut record);
-            (record.cost_usd, record.cost_source) = call.entry.cost().unzip();
+            record.set_cost(call.entry.cost());
             visit(record)
         })?;
         Ok(Reading { summary: books.summary()(), damaged_lines })
@@ -183,7 +183,13 @@ fn price_late(record: &mut Record, prices: &Prices) -> bool {
     if record.cost_usd.is_some() || !record.may_have_been_billed() {
         return false;
     }
-    prices.price(record, None).map(|(cost, source)| record.set_cost(cost, source)).is_ok()
+    let cost = prices.quote(record).cost;
+    if cost.least.is_some() {
+        // Only from version 2 on does a cost without gaps mean an exact one.
+        record.v = VERSION;
+        record.set_cost(cost);
+    }
+    cost.least.is_some()
 }
 
 impl fmt::Debug for Report<'_> {

@@ -47,7 +47,7 @@ use crate::{
 /// | Variable | Sets | If unset |
 /// | --- | --- | --- |
 /// | `TRACING_LLM_LEDGER` | The [ledger](Self::ledger) | Totals stay in memory |
-/// | `TRACING_LLM_PRICES` | A [file of plans](Prices::from_file) | The catalog's prices |
+/// | `TRACING_LLM_PRICES` | A [file of plans](Prices::from_file) | List prices |
 /// | `OTEL_EXPORTER_OTLP_ENDPOINT`, and the other `OTEL_*` | Export | Nothing is exported |
 /// | `OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT` | [Content](Self::content), if `SPAN_ONLY` | No content |
 /// | Those of [`child_env`](crate::child_env) | The parent process's trace, usage id and conversation | None |
@@ -86,7 +86,8 @@ impl Builder {
     /// How long shutdown waits for delivery unless [told](Self::shutdown_deadline): 2 seconds.
     pub const DEFAULT_SHUTDOWN_DEADLINE: Duration = Duration::from_secs(2);
 
-    /// Takes none of the settings above from the environment, as a test would want.
+    /// Takes none of the settings above from the environment, and no downloaded price list, as a
+    /// test would want.
     pub fn ignore_env(self) -> Self {
         Self { reads_env: false, ..self }
     }
@@ -172,6 +173,7 @@ impl Builder {
             (None, Some(path)) => Prices::from_file(path)?,
             (prices, _) => prices.unwrap_or_default(),
         };
+        let prices = if self.reads_env { prices.with_downloaded_lists() } else { prices };
         let ledger =
             self.ledger.or(from_env(env::LEDGER)).map(|path| Ledger::open(&path)).transpose()?;
         let content =
@@ -196,12 +198,21 @@ impl Builder {
         let (metrics, spans) = (None, None);
 
         let sinks = self.on_record.into_iter().chain(metrics).collect();
-        let pipeline = Pipeline::start(Ids::new(instance), prices.clone(), ledger, sinks, monitor)
-            .map_err(|error| Error::new("cannot start a thread").because(error))?;
-        // Without this thread, the first call decodes the catalog.
-        let _ = thread::Builder::new()
-            .name("tracing-llm-prices".to_owned())
-            .spawn(move || prices.warm_up());
+        let pipeline = Pipeline::start(
+            Ids::new(instance),
+            prices.clone(),
+            ledger,
+            sinks,
+            Arc::clone(&monitor),
+        )
+        .map_err(|error| Error::new("cannot start a thread").because(error))?;
+        // Without this thread, the first call decodes the price lists.
+        let _ = thread::Builder::new().name("tracing-llm-prices".to_owned()).spawn(move || {
+            prices
+                .warm_up()
+                .iter()
+                .for_each(|warning| monitor.warn_once(warning, || warning.clone()));
+        });
 
         let inherited = if self.reads_env { child::inherited() } else { Attribution::default() };
         let tree = Arc::new(Tree::new(pipeline, spans, inherited));

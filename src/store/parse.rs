@@ -113,7 +113,7 @@ fn checked(record: Record) -> Option<Line> {
         damaged("its id is empty")
     } else if record.counts().known().any(|count| count > MAX_COUNT) {
         damaged("a count is above a trillion")
-    } else if record.cost_usd > Some(Usd::MAX_PER_CALL) {
+    } else if record.cost_usd.max(record.cost_max_usd) > Some(Usd::MAX_PER_CALL) {
         damaged("its cost is above ten million dollars")
     } else if record.v == 1 && has_unknown_code(&record) {
         damaged(NOT_IN_VERSION_1)
@@ -126,7 +126,7 @@ fn has_unknown_code(record: &Record) -> bool {
     record.state == State::Other
         || record.source == Source::Other
         || record.outcome == Outcome::Other
-        || record.cost_source == Some(CostSource::Other)
+        || matches!(record.cost_source, Some(CostSource::Span | CostSource::Other))
 }
 
 fn checked_note(note: Note) -> Option<Line> {

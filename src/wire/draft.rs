@@ -1,5 +1,5 @@
-use super::{End, Scan, error, formats::Memory, json::Json};
-use crate::model::{Name, Outcome, State, Unreadable, Usage, Usd};
+use super::{End, Scan, error, fees::Fees, formats::Memory, json::Json};
+use crate::model::{Counts, Name, Outcome, State, Unreadable, Usage, Usd};
 
 /// The most choices that are followed. OpenAI allows no more in one request.
 const MAX_CHOICES: usize = 128;
@@ -18,6 +18,11 @@ pub(super) struct Draft {
     pub settled: bool,
     /// Whether the response has said that it is over.
     pub ended: bool,
+    /// Whether the model was seen to write anything.
+    pub has_output: bool,
+    /// Whether no model need have run for there to be output, as when a cache or a guardrail answers.
+    pub may_be_canned: bool,
+    fees: Fees,
     fault: Option<Unreadable>,
     error: Option<&'static str>,
     /// Each choice that was seen, by index, with its finish reason.
@@ -43,10 +48,16 @@ impl Draft {
     }
 
     /// Replaces the counts: every format reports snapshots. One without counts changes nothing.
-    pub(super) fn snapshot(&mut self, usage: Usage, is_final: bool) {
+    pub(super) fn snapshot(&mut self, mut usage: Usage, is_final: bool) {
         if usage.has_tokens() || !(usage.details.is_empty() || self.scan.usage.has_tokens()) {
+            restore_erased(&mut usage, &self.scan.usage);
             (self.scan.usage, self.settled, self.news) = (usage, is_final, true);
         }
+    }
+
+    pub(super) fn fees(&mut self) -> &mut Fees {
+        self.news = true;
+        &mut self.fees
     }
 
     pub(super) fn cost(&mut self, cost: Option<Usd>) {
@@ -111,11 +122,16 @@ impl Draft {
     }
 
     pub(super) fn finish(self, end: End) -> Scan {
-        let Self { mut scan, settled, ended, mut fault, error, choices, .. } = self;
+        let Self { mut scan, mut settled, ended, mut fault, error, choices, fees, .. } = self;
+        let ran_its_course = settled && scan.usage.has_tokens();
+        if settled && self.has_output && !self.may_be_canned {
+            settled = !forget_zeros(&mut scan.usage);
+        }
+        fees.add_to(&mut scan.usage.details);
         scan.finish_reasons = choices.into_iter().filter_map(|(_, reason)| reason).collect();
 
         let counted = scan.usage.has_tokens();
-        let over = end == End::Complete || ended || (settled && counted);
+        let over = end == End::Complete || ended || ran_its_course;
         let error = error.or((end == End::Broken).then_some(error::CONNECTION));
         scan.error_type = error.map(Name::from_static);
         scan.outcome = match error {
@@ -124,7 +140,7 @@ impl Draft {
             None => Outcome::Cancelled,
         };
 
-        let others = scan.other_models.iter().map(|(_, usage)| usage);
+        let others = scan.other_models.iter().map(|other| &other.usage);
         if others.chain([&scan.usage]).any(Usage::is_absurd) {
             fault = Some(Unreadable::BadCount);
         }
@@ -148,6 +164,36 @@ impl Draft {
         }
         scan
     }
+}
+
+/// Counts only grow, so a zero after a count is a placeholder.
+fn restore_erased(newer: &mut Usage, held: &Usage) {
+    let is_erased = |newer: Option<u64>, held: Option<u64>| newer == Some(0) && held > Some(0);
+    if is_erased(newer.input_tokens, held.input_tokens) {
+        newer.input_tokens = held.input_tokens;
+        (newer.cache_read_tokens, newer.cache_write_tokens) =
+            (held.cache_read_tokens, held.cache_write_tokens);
+    }
+    if is_erased(newer.output_tokens, held.output_tokens) {
+        (newer.output_tokens, newer.reasoning_tokens) = (held.output_tokens, held.reasoning_tokens);
+    }
+    if newer.input_tokens == held.input_tokens
+        && newer.counts().cached() == 0
+        && held.counts().cached() > 0
+    {
+        (newer.cache_read_tokens, newer.cache_write_tokens) =
+            (held.cache_read_tokens, held.cache_write_tokens);
+    }
+}
+
+/// A model that wrote something has read and written tokens. Says whether a zero claimed otherwise.
+fn forget_zeros(usage: &mut Usage) -> bool {
+    let zeros = [&mut usage.input_tokens, &mut usage.output_tokens]
+        .map(|count| count.take_if(|count| *count == 0));
+    if usage.is_blank() {
+        usage.set_counts(Counts::default());
+    }
+    zeros != [None, None]
 }
 
 /// Replaces a name with one that is not empty, without allocating if it is the same.

@@ -169,6 +169,7 @@ impl FormatReader {
             draft.fault(fault);
             Json::default()
         });
+        draft.has_output |= output.is_filled();
         if std::mem::take(&mut draft.whole_body) {
             draft.end();
             return None;

@@ -35,6 +35,8 @@ pub enum Format {
     Ollama,
     /// llama.cpp's own `/completion`.
     LlamaCpp,
+    /// Any other billed endpoint, such as rerank, OCR or video. Its usual counts are read.
+    Other,
 }
 
 impl Format {
@@ -48,6 +50,7 @@ impl Format {
             | Self::BedrockInvoke
             | Self::Cohere
             | Self::Ollama => "chat",
+            Self::Other => super::OTHER_OPERATION,
             Self::OpenAiCompletions | Self::LlamaCpp => "text_completion",
             Self::OpenAiEmbeddings | Self::GeminiEmbeddings => "embeddings",
             Self::Gemini | Self::GeminiInteractions | Self::OpenAiAudio | Self::OpenAiImages => {

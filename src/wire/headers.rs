@@ -1,7 +1,16 @@
 use http::{HeaderMap, header};
 
 use super::{Format, formats::Exclusive, json::to_count};
-use crate::model::{Unreadable, Usd};
+use crate::model::{Name, Unreadable, Usd};
+
+/// The headers in which gateways say `HIT` when they answer from their cache.
+const CACHE_STATUS: [&str; 5] = [
+    "cf-aig-cache-status",
+    "helicone-cache",
+    "x-cache-status",
+    "x-openrouter-cache-status",
+    "x-portkey-cache-status",
+];
 
 /// What a response's status and headers say.
 #[derive(Default)]
@@ -16,8 +25,10 @@ pub(super) struct Head {
     pub encoded: bool,
     /// LiteLLM's cost for the call.
     pub cost: Option<Usd>,
-    /// Whether LiteLLM answered from its cache.
+    /// Whether a gateway answered from its cache.
     pub replay: bool,
+    pub tier: Option<Name>,
+    pub speed: Option<Name>,
     /// Bedrock's counts for `InvokeModel`.
     pub counts: Option<Result<Exclusive, Unreadable>>,
 }
@@ -44,7 +55,20 @@ impl Head {
                 let cost = text().parse().ok().and_then(Usd::for_one_call);
                 head.cost = cost.filter(|cost| *cost != Usd::ZERO);
             } else if name.as_str() == "x-litellm-cache-key" {
-                head.replay = !matches!(text(), "" | "None");
+                head.replay |= !matches!(text(), "" | "None");
+            } else if CACHE_STATUS.contains(&name.as_str()) {
+                // Portkey has a `SEMANTIC HIT` too.
+                head.replay |= text()
+                    .rsplit([' ', '_'])
+                    .next()
+                    .is_some_and(|word| word.eq_ignore_ascii_case("hit"));
+            } else if matches!(
+                name.as_str(),
+                "x-amzn-bedrock-service-tier" | "x-gemini-service-tier"
+            ) {
+                head.tier = Name::non_empty(text());
+            } else if name.as_str() == "x-amzn-bedrock-performanceconfig-latency" {
+                head.speed = Name::non_empty(text()).filter(|latency| *latency != "standard");
             }
         }
         if format == Format::BedrockInvoke {

@@ -6,9 +6,11 @@
 //! bytes ─ framing ─ events ─ json ─ formats ─ draft ─ Scan
 //! ```
 
+mod billing;
 mod draft;
 pub(crate) mod error;
 mod events;
+mod fees;
 mod format;
 mod formats;
 mod framing;
@@ -27,6 +29,6 @@ pub use format::Format;
 pub(crate) use formats::read_anthropic_usage;
 pub(crate) use payloads::{Payload, Payloads};
 pub(crate) use request::{RequestFacts, read_request};
-pub(crate) use route::{Route, is_look_alike, route};
+pub(crate) use route::{OTHER_OPERATION, Route, is_look_alike, route};
 pub(crate) use scan::{End, Scan};
 pub(crate) use scanner::Scanner;

@@ -4,6 +4,7 @@ use memchr::memmem;
 
 use super::{
     Format,
+    billing::Billing,
     json::{Json, Keep, Skim, Tape},
 };
 use crate::model::Name;
@@ -36,6 +37,7 @@ pub(crate) struct RequestFacts {
     pub output_type: Option<&'static str>,
     pub encoding_format: Option<Name>,
     pub dimensions: Option<i64>,
+    pub billing: Billing,
 }
 
 pub(crate) fn read_request(format: Format, body: &[u8]) -> RequestFacts {
@@ -49,7 +51,7 @@ pub(crate) fn read_request(format: Format, body: &[u8]) -> RequestFacts {
         Ok(Some(_)) => tape.index(skim.kept()),
         _ => None,
     };
-    request.map(|request| facts(format, request)).unwrap_or_default()
+    request.map(|request| facts(format, body, request)).unwrap_or_default()
 }
 
 fn keep(key: &[u8]) -> Keep {
@@ -57,12 +59,13 @@ fn keep(key: &[u8]) -> Keep {
         b"stop" | b"stop_sequences" | b"stopSequences" | b"embedding_types" => Keep::Members,
         b"reasoning" | b"output_config" | b"thinkingConfig" | b"serviceTier" => Keep::Members,
         b"response_format" | b"text" | b"format" | b"output_format" => Keep::Members,
+        b"tools" | b"toolConfig" | b"performanceConfig" => Keep::Members,
         _ if SETTINGS.iter().any(|settings| settings.as_bytes() == key) => Keep::Members,
         _ => Keep::Nothing,
     }
 }
 
-fn facts(format: Format, request: Json<'_>) -> RequestFacts {
+fn facts(format: Format, body: &[u8], request: Json<'_>) -> RequestFacts {
     let mut facts = RequestFacts::default();
     for (key, value) in request.members().chain(request.any(&SETTINGS).members()) {
         if value.exists() {
@@ -78,6 +81,7 @@ fn facts(format: Format, request: Json<'_>) -> RequestFacts {
         Format::OpenAiAudio if request.get("voice").exists() => facts.output_type = Some("speech"),
         _ => {}
     }
+    facts.billing = Billing::read(format, body, request, facts.max_tokens, facts.choice_count);
     facts
 }
 

@@ -1,4 +1,4 @@
-use crate::model::{Name, Outcome, Record, State, Unreadable, Usage, Usd};
+use crate::model::{Name, OtherModel, Outcome, Record, State, Unreadable, Usage, Usd};
 
 /// Why no more of a body will come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,5 +31,15 @@ pub(crate) struct Scan {
     /// Whether a gateway replayed the response from its cache.
     pub replay: bool,
     /// Work that is billed to further models: summed per model, in order of first appearance.
-    pub other_models: Vec<(Name, Usage)>,
+    pub other_models: Vec<OtherModel>,
+    pub guardrail: Guardrail,
+}
+
+/// How much a response tells of Bedrock's guardrails, which are billed by units of their own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Guardrail {
+    #[default]
+    Unseen,
+    Applied,
+    Counted,
 }

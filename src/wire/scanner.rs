@@ -67,7 +67,9 @@ impl Scanner {
         let is_unread = match self.framing {
             Framing::Object => true,
             // Speech and plain transcripts are not JSON by design.
-            Framing::Undecided | Framing::Foreign if self.format == Format::OpenAiAudio => {
+            Framing::Undecided | Framing::Foreign
+                if matches!(self.format, Format::OpenAiAudio | Format::Other) =>
+            {
                 self.head.promises_json
             }
             Framing::Undecided | Framing::Foreign => !is_stream,
@@ -75,6 +77,7 @@ impl Scanner {
         };
 
         let mut draft = self.events.into_draft();
+        draft.may_be_canned |= self.head.replay;
         if is_unread {
             draft.fault(Unreadable::Malformed);
         }
@@ -109,6 +112,8 @@ fn apply_head(mut scan: Scan, head: &Head, is_stream: bool) -> Scan {
         }
         return scan;
     }
+    scan.facts.service_tier = scan.facts.service_tier.or(head.tier.clone());
+    scan.facts.speed = scan.facts.speed.or(head.speed.clone());
     scan.replay = head.replay;
     if head.replay {
         scan.stated_cost = Some(Usd::ZERO);

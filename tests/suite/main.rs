@@ -2,6 +2,7 @@
 //!
 //! Those that need recorded responses or a server program are ignored here, and run by `.ci/run`.
 
+mod bills;
 mod call;
 mod callbacks;
 mod cli;

@@ -36,9 +36,9 @@ fn refused() {
 #[test]
 fn an_agent_that_repeats_its_calls_adds_nothing() {
     let metered = Metered::start();
-    agent(124).in_scope(|| [61, 63].map(|input| call_chat("", input, 0)));
+    agent(124).in_scope(|| [61, 63].map(|input| call_chat("", input, 1)));
 
-    assert_eq!(metered.counts(), (2, Some(124), Some(0)));
+    assert_eq!(metered.counts(), (2, Some(124), Some(2)));
     assert_eq!(metered.total().coverage, Coverage::Complete);
     let exported = metered.finish();
     let agent = &exported.span("agent").attributes;

@@ -7,7 +7,7 @@ mod nesting;
 use jiff::Timestamp;
 
 use super::*;
-use crate::model::{CostSource, Name, Record, Source, State, Usage, Usd};
+use crate::model::{Cost, CostSource, Name, Record, Source, State, Usage, Usd};
 
 const BY: [Dimension; 3] = [Dimension::UsageId, Dimension::Model, Dimension::Conversation];
 
@@ -21,7 +21,7 @@ fn sighting(id: &str, source: Source, counts: Option<(u64, u64)>) -> Record {
     record.operation = Some("chat".into());
     if let Some((input, output)) = counts {
         record.set_usage(State::Measured, Usage::new(input, output));
-        record.set_cost(Usd::from_cents(input + output), CostSource::Plan);
+        record.set_cost(Cost::exact(Usd::from_cents(input + output), CostSource::Plan));
     }
     record
 }

@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Result<Done> {
         ToolName::Codex => Tool::Codex,
         ToolName::Openhands => Tool::OpenHands,
     };
-    let mut import = Import::new(tool).prices(args.plans.load()?);
+    let mut import = Import::new(tool).prices(args.plans.load_for_use()?);
     if let Some(path) = args.path {
         import = import.path(path);
     }

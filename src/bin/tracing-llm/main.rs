@@ -9,6 +9,7 @@ mod mcp;
 mod missing;
 mod output;
 mod plans;
+mod prices;
 mod query;
 mod report;
 mod spreadsheet;
@@ -44,6 +45,7 @@ enum Command {
     Calls(calls::Args),
     Extract(extract::Args),
     Import(import::Args),
+    Prices(prices::Args),
     Doctor(doctor::Args),
     Mcp(mcp::Args),
 }
@@ -54,6 +56,7 @@ fn main() -> ExitCode {
         Command::Calls(args) => calls::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Import(args) => import::run(args),
+        Command::Prices(args) => prices::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Mcp(args) => mcp::run(args),
     })

@@ -4,6 +4,8 @@ use std::{env, path::PathBuf};
 
 use tracing_llm::{Prices, PricesError};
 
+use crate::output;
+
 pub const VARIABLE: &str = "TRACING_LLM_PRICES";
 
 /// For the commands that price new calls.
@@ -19,9 +21,16 @@ impl Plans {
         self.prices.clone().or_else(|| path_in(VARIABLE))
     }
 
-    /// The plans, if there are any, in front of the catalog.
+    /// The plans, if there are any, in front of the price lists.
     pub fn load(&self) -> Result<Prices, PricesError> {
-        self.path().map_or_else(|| Ok(Prices::default()), Prices::from_file)
+        self.path()
+            .map_or_else(|| Ok(Prices::default()), Prices::from_file)
+            .map(Prices::with_downloaded_lists)
+    }
+
+    /// As [`Plans::load`], with a warning for each downloaded list that is passed over.
+    pub fn load_for_use(&self) -> Result<Prices, PricesError> {
+        self.load().inspect(|prices| prices.warm_up().iter().for_each(output::warn))
     }
 }
 

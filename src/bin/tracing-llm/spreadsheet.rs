@@ -49,6 +49,12 @@ fn cell(value: &Value) -> String {
             let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
             if is_formula { format!("'{text}") } else { text }
         }
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(" "),
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, value)| format!("{key}={}", cell(value)))
+            .collect::<Vec<_>>()
+            .join(" "),
         // Small costs would have an exponent.
         _ if value.is_f64() => value.as_f64().map(|cost| cost.to_string()).unwrap_or_default(),
         _ => value.to_string(),

@@ -20,6 +20,10 @@ pub(super) struct Instruments {
     pub(super) cost: Counter<f64>,
     pub(super) unpriced: Counter<u64>,
     pub(super) uncovered: Counter<u64>,
+    pub(super) unbounded: Counter<u64>,
+    pub(super) gaps: Counter<u64>,
+    pub(super) margin: Counter<f64>,
+    pub(super) resolved_margin: Counter<f64>,
     pub(super) resolved: Counter<u64>,
     pub(super) duplicates: Counter<u64>,
     pub(super) losses: Counter<u64>,
@@ -41,7 +45,9 @@ impl Instruments {
             histogram.with_boundaries(boundaries).build()
         };
         let duration = |name, description| seconds(name, description, buckets(0.01, 2.0, 14));
-        let cost = meter.f64_counter("tracing_llm.cost").with_unit("{USD}");
+        let dollars = |name: &'static str, description: &'static str| {
+            meter.f64_counter(name).with_unit("{USD}").with_description(description).build()
+        };
         Self {
             tokens: ByCount::from_fn(|count| match count {
                 Count::Input => {
@@ -93,7 +99,25 @@ impl Instruments {
                 buckets(0.1, 2.0, 13),
             ),
             calls: counter("tracing_llm.calls", "{call}", "Calls, each once, as first seen"),
-            cost: cost.with_description("Cost of the calls that are priced").build(),
+            cost: dollars("tracing_llm.cost", "The least that the calls can have cost"),
+            margin: dollars(
+                "tracing_llm.cost.margin",
+                "How much more the calls with a bounded gap can have cost",
+            ),
+            resolved_margin: dollars(
+                "tracing_llm.cost.resolved_margin",
+                "Margin that a later sighting took away",
+            ),
+            unbounded: counter(
+                "tracing_llm.unbounded_calls",
+                "{call}",
+                "Calls whose cost has no upper bound",
+            ),
+            gaps: counter(
+                "tracing_llm.cost.gaps",
+                "{call}",
+                "Calls with each gap in their cost, as first seen",
+            ),
             unpriced: counter(
                 "tracing_llm.unpriced_calls",
                 "{call}",
@@ -102,7 +126,7 @@ impl Instruments {
             uncovered: counter(
                 "tracing_llm.uncovered_calls",
                 "{call}",
-                "Calls with no cost or no final usage",
+                "Calls with a gap in their cost, or no final usage",
             ),
             resolved: counter(
                 "tracing_llm.resolved_calls",

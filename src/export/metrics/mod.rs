@@ -17,7 +17,7 @@ use series::{Series, SeriesTable, common_labels};
 
 use crate::{
     model::attribute::*,
-    model::{Code, Count, Detail, Keyed, Outcome, Record, Source, State, Timing, Usage},
+    model::{Code, Count, Detail, Keyed, Outcome, Record, Source, State, Timing, Usage, Usd},
     pipeline::{Increase, Monitor, Sink, Step},
 };
 
@@ -83,11 +83,32 @@ impl Metrics {
         }
     }
 
-    fn count_gaps(&self, series: &Series, increase: &Increase) {
-        let Instruments { unpriced, uncovered, resolved, .. } = &self.instruments;
+    fn count_gaps(&self, series: &Series, record: &Record, increase: &Increase) {
+        let Instruments {
+            unpriced,
+            uncovered,
+            unbounded,
+            resolved,
+            gaps,
+            margin,
+            resolved_margin,
+            ..
+        } = &self.instruments;
+        for gap in record.cost_gaps.iter().filter(|_| increase.is_new_call) {
+            gaps.add(1, &series.labels_with([KeyValue::new("tracing_llm.cost.gap", gap.as_str())]));
+        }
+        let (was, now) = increase.margins;
+        for (counter, change) in
+            [(margin, now.saturating_sub(was)), (resolved_margin, was.saturating_sub(now))]
+        {
+            if change > Usd::ZERO {
+                counter.add(change.to_dollars(), &series.labels);
+            }
+        }
         for (name, trend, opened) in [
             ("unpriced", increase.unpriced, unpriced),
             ("uncovered", increase.uncovered, uncovered),
+            ("unbounded", increase.unbounded, unbounded),
         ] {
             match trend {
                 Ordering::Greater => opened.add(1, &series.labels),
@@ -175,7 +196,7 @@ impl Sink for Metrics {
                 .get_or_init(|| self.instruments.cost.bind(&labels()))
                 .add(cost.to_dollars());
         }
-        self.count_gaps(series, increase);
+        self.count_gaps(series, record, increase);
         self.observe_sizes(series, record, increase);
         if let Some(timing) = timing {
             self.observe_timing(series, record, increase.is_new_call, timing);

@@ -94,8 +94,11 @@ impl Rollout<'_> {
             ("token_count", Some(count)) => return self.count(count, found),
             ("task_started", _) => self.in_copied_turn = self.is_copied(event.turn_id),
             ("thread_settings_applied", _) => {
-                if let Some(tier) = event.thread_settings.and_then(|set| set.service_tier) {
-                    self.service_tier = Some(if tier == "fast" { "priority".into() } else { tier });
+                // It has all the settings, and leaves out those that are not set.
+                if let Some(settings) = event.thread_settings {
+                    self.service_tier = settings
+                        .service_tier
+                        .map(|tier| if tier == "fast" { "priority".into() } else { tier });
                 }
             }
             _ => {}

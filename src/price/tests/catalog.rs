@@ -24,8 +24,12 @@ fn newer() -> Prices {
     Prices::from_file(folder.path().join("prices.toml")).unwrap()
 }
 
-fn listed(record: &Record) -> Result<f64, Unpriced> {
+fn listed(record: &Record) -> Dollars {
     dollars(&Prices::default(), record)
+}
+
+fn lack(record: &Record) -> Option<Lack> {
+    Prices::default().quote(record).lack
 }
 
 #[test]
@@ -45,7 +49,7 @@ fn time_tier_and_speed_choose_the_rate() {
         (Record { service_tier: Some("ON_DEMAND_FLEX".into()), ..m() }, Ok(2.0)),
         (Record { service_tier: Some("batch".into()), ..m() }, Ok(1.5)),
         (Record { speed: Some("fast".into()), ..m() }, Ok(13.0)),
-        (Record { speed: Some("faster".into()), ..m() }, Err(Unpriced::NoRateForSpeed)),
+        (Record { speed: Some("faster".into()), ..m() }, unknown(CostGap::Speed)),
     ] {
         assert_eq!(dollars(&prices, &record), expected, "{record:?}");
     }
@@ -57,11 +61,14 @@ fn a_dearer_tier_never_gets_the_standard_price() {
         |tier: &str, record| listed(&Record { service_tier: Some(tier.into()), ..record });
     for tier in ["priority", "ON_DEMAND_PRIORITY", "fast"] {
         assert_eq!(at_tier(tier, call("openai", "gpt-5")), Ok(2.5 + 20.0));
-        for record in [call("azure.ai.openai", "gpt-5"), call("gcp.gemini", "gemini-2.5-flash")] {
-            assert_eq!(at_tier(tier, record), Err(Unpriced::NoRateForTier), "{tier}");
-        }
+        assert_eq!(at_tier(tier, call("azure.ai.openai", "gpt-5")), Ok(2.5 + 20.0));
+        assert_eq!(at_tier(tier, call("gcp.gemini", "gemini-2.5-flash")), Ok(0.54 + 4.5));
+        assert_eq!(at_tier(tier, call("cohere", "command-r-plus")), at_least(12.5, CostGap::Tier));
     }
-    assert_eq!(at_tier("priority", call("anthropic", "claude-haiku-4-5")), Ok(1.0 + 5.0));
+    assert_eq!(
+        at_tier("priority", call("anthropic", "claude-haiku-4-5")),
+        unknown(CostGap::Prepaid)
+    );
 }
 
 #[test]
@@ -71,14 +78,14 @@ fn searches_are_never_left_out_of_a_price() {
         listed(&using(Usage::new(1_000_000, 0), &searches, call(provider, "claude-haiku-4-5")))
     };
     assert_eq!(searching("anthropic"), Ok(1.0 + 1.0));
-    assert_eq!(searching("gcp.vertex_ai"), Err(Unpriced::NoRate));
+    assert_eq!(searching("aws.bedrock").map_err(|(_, most, _)| most), Err(None));
 }
 
 #[test]
 fn a_stream_that_ends_on_its_opening_zeros_is_not_free() {
     let zeros = using(Usage::new(0, 0), &[], call("anthropic", "claude-haiku-4-5"));
     assert_eq!(listed(&zeros), Ok(0.0));
-    assert_eq!(listed(&Record { state: State::Partial, ..zeros }), Err(Unpriced::NoUsage));
+    assert_eq!(listed(&Record { state: State::Partial, ..zeros }), unknown(CostGap::Usage));
 }
 
 #[test]
@@ -87,10 +94,10 @@ fn gemini_has_its_price_at_the_openai_endpoint_of_vertex() {
 }
 
 #[test]
-fn cached_audio_is_priced_only_when_the_response_says_how_much() {
+fn cached_audio_is_exact_only_when_the_response_says_how_much() {
     let usage = Usage { cache_read_tokens: Some(1_000_000), ..Usage::new(3_000_000, 0) };
     let mut record = using(usage, &[(Detail::InputAudio, 1_000_000)], call("newcomer", "hears"));
-    assert_eq!(dollars(&newer(), &record), Err(Unpriced::BadCounts));
+    assert_eq!(dollars(&newer(), &record), between(2.0 + 4.0, 1.0 + 0.5 + 8.0, CostGap::Counts));
     record.details.set(Detail::CacheReadText, 1_000_000);
     assert_eq!(dollars(&newer(), &record), Ok(1.0 + 0.5 + 8.0));
 }
@@ -98,45 +105,55 @@ fn cached_audio_is_priced_only_when_the_response_says_how_much() {
 #[test]
 fn a_look_alike_is_not_priced() {
     for host in ["api.openai.com.example.net", "api.openai.community", "example.net"] {
-        let price = Prices::default().price(&at(host, 443, call("", "gpt-4o")), Some("/v1"));
-        assert_eq!(price, Err(Unpriced::UnknownHost), "{host}");
+        assert_eq!(lack(&at(host, 443, call("", "gpt-4o"))), Some(Lack::UnknownHost), "{host}");
     }
     let in_path = at("example.net", 443, call("", "gemini-2.5-flash"));
-    assert_eq!(Prices::default().price(&in_path, Some("/x.googleapis.com")).ok(), None);
-    assert_eq!(listed(&call("", "gpt-4o")), Err(Unpriced::UnknownHost));
-    assert_eq!(listed(&call("not-openai", "gpt-4o")), Err(Unpriced::UnknownProvider));
-    assert_eq!(listed(&call("litellm", "openai/gpt-4o")), Err(Unpriced::UnknownProvider));
+    assert_eq!(
+        listed(&Record { url_path: Some("/x.googleapis.com".into()), ..in_path }),
+        unknown(CostGap::Model)
+    );
+    assert_eq!(lack(&call("", "gpt-4o")), Some(Lack::UnknownHost));
+    assert_eq!(lack(&call("not-openai", "gpt-4o")), Some(Lack::UnknownProvider));
+    assert_eq!(lack(&call("litellm", "openai/gpt-4o")), Some(Lack::UnknownProvider));
 }
 
 #[test]
 fn only_a_model_known_to_be_free_costs_zero() {
     assert_eq!(listed(&call("gcp.gemini", "gemma-4-31b-it")), Ok(0.0));
-    assert_eq!(listed(&call("gcp.vertex_ai", "gemma-4-31b-it")), Err(Unpriced::NoRate));
-    assert_eq!(listed(&call("cerebras", "qwen-3-coder-480b")), Err(Unpriced::NoRate));
-    assert_eq!(listed(&call("openai", "whisper-1")), Err(Unpriced::NoRate));
+    assert_eq!(listed(&call("gcp.vertex_ai", "gemma-4-31b-it")), unknown(CostGap::Model));
+    assert_eq!(listed(&call("cerebras", "qwen-3-coder-480b")), unknown(CostGap::Model));
+    assert_eq!(listed(&call("openai", "whisper-1")), unknown(CostGap::Rate));
 }
 
 #[test]
 fn audio_is_priced_by_its_length() {
-    let minute = [(Detail::InputAudioSeconds, 60)];
-    assert_eq!(listed(&using(Usage::default(), &minute, call("openai", "whisper-1"))), Ok(0.006));
+    assert_eq!(listed(&transcript(60, call("openai", "whisper-1"))), Ok(0.006));
 }
 
 #[test]
-fn missing_or_contradictory_counts_are_not_priced() {
+fn missing_or_contradictory_counts_are_not_exact() {
     let no_input = Record { input_tokens: None, ..call("openai", "gpt-4o") };
-    assert_eq!(listed(&no_input), Err(Unpriced::NoUsage));
-    assert_eq!(listed(&Record { state: State::Partial, ..no_input }), Ok(10.0));
-    let usage = Usage { cache_write_tokens: Some(11), ..Usage::new(10, 10) };
-    assert_eq!(listed(&using(usage, &[], call("openai", "gpt-4o"))), Err(Unpriced::BadCounts));
+    assert_eq!(listed(&no_input), at_least(10.0, CostGap::Usage));
+    assert_eq!(
+        listed(&Record { state: State::Partial, ..no_input }),
+        at_least(10.0, CostGap::Usage)
+    );
+    let usage = Usage { cache_write_tokens: Some(2_000_000), ..Usage::new(1_000_000, 0) };
+    assert_eq!(
+        listed(&using(usage, &[], call("openai", "gpt-4o"))),
+        between(5.0, 7.5, CostGap::Counts)
+    );
 }
 
 #[test]
 fn a_long_lived_cache_write_never_gets_the_ordinary_rate() {
     let usage = Usage { cache_write_tokens: Some(1000), ..Usage::new(1000, 0) };
     let hour = |record| listed(&using(usage.clone(), &[(Detail::CacheWrite1h, 1000)], record));
-    assert_eq!(hour(call("aws.bedrock", "claude-sonnet-4-5-20250929")), Ok(0.0066));
-    assert_eq!(hour(call("openai", "gpt-4o")), Err(Unpriced::NoRateForLifetime("cache_write_1h")));
+    assert_eq!(
+        hour(call("aws.bedrock", "claude-sonnet-4-5-20250929")),
+        between(0.006, 0.0066, CostGap::Region)
+    );
+    assert_eq!(hour(call("openai", "gpt-4o")), at_least(0.0025, CostGap::Rate));
 
     let anthropic = Calculator::bundled().find_provider(Some("anthropic"), None).unwrap().unwrap();
     for model in anthropic.models().map(|model| model.id()) {
@@ -150,7 +167,7 @@ fn a_long_lived_cache_write_never_gets_the_ordinary_rate() {
 fn the_model_that_was_asked_for_stands_in_only_when_none_answered() {
     let asked = |record| Record { request_model: Some("gpt-4o".into()), ..record };
     assert_eq!(listed(&asked(call("azure.ai.openai", ""))), Ok(12.5));
-    assert_eq!(listed(&asked(call("azure.ai.openai", "x"))), Err(Unpriced::UnknownModel));
+    assert_eq!(lack(&asked(call("azure.ai.openai", "x"))), Some(Lack::UnknownModel));
 }
 
 #[test]
@@ -161,16 +178,19 @@ fn a_global_bedrock_profile_does_not_get_the_regional_rate() {
     };
     let global = "inference-profile/global.anthropic.claude-sonnet-4-5-20250929-v1:0";
     assert_eq!(listed(&asked(global)), Ok(3.0 + 15.0));
-    assert_eq!(listed(&asked("application-inference-profile/a1b2")), Ok(19.8));
+    assert_eq!(
+        listed(&asked("application-inference-profile/a1b2")),
+        between(18.0, 19.8, CostGap::Region)
+    );
 }
 
 #[test]
 fn a_discount_comes_off_the_list_price() {
     for discount in ["'20%'", "' 20.0 % '", "20"] {
         let prices = load(format!("[[plan]]\nprovider = 'openai'\ndiscount = {discount}")).unwrap();
-        let (cost, source) = prices.price(&call("openai", "gpt-4o"), None).unwrap();
+        let (cost, source) = stored(&prices, &call("openai", "gpt-4o")).unwrap();
         assert_eq!((cost.to_dollars(), source), (10.0, CostSource::Plan));
-        assert_eq!(dollars(&prices, &call("openai", "x")), Err(Unpriced::UnknownModel));
+        assert_eq!(dollars(&prices, &call("openai", "x")), unknown(CostGap::Model));
     }
 }
 
@@ -178,7 +198,7 @@ fn a_discount_comes_off_the_list_price() {
 fn every_provider_of_the_catalog_is_reached_through_its_canonical_name() {
     for id in Calculator::bundled().providers().map(|provider| provider.id()) {
         let name = canonical_provider(id);
-        assert_eq!(listed(&call(&name, "?")), Err(Unpriced::UnknownModel), "{id}");
+        assert_eq!(lack(&call(&name, "?")), Some(Lack::UnknownModel), "{id}");
         let is_route = id.starts_with("huggingface_") || id == "openai-decisions";
         assert!(is_route || crate::provider::known(id).is_some(), "{id}");
     }

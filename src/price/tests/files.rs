@@ -62,24 +62,27 @@ fn an_unreadable_file_is_refused_with_its_cause() {
 #[test]
 fn pasting_the_advice_prices_the_call() {
     let fast = Record { speed: Some("fast".into()), ..call("anthropic", "claude-sonnet-5") };
-    let written = Usage { cache_write_tokens: Some(9), ..Usage::new(1_000_000, 1_000_000) };
     let mut cases = vec![
         (call("acme", "m"), 4.0),
         (at("api.openai.com", 443, call("openai", "a\"b\\c\n\u{1b}[31m\u{7f}é")), 4.0),
         (fast, 4.0),
         (using(Usage::new(0, 0), &[(Detail::WebSearches, 3)], call("venice", "m")), 6.0),
-        (using(written, &[(Detail::CacheWrite12h, 9)], call("openai", "gpt-5")), 4.0),
     ];
     if cfg!(feature = "catalog") {
         cases.push((at("llm.example.com", 443, call("", "gpt-4o")), 2.5 + 10.0));
+        let written =
+            Usage { cache_write_tokens: Some(1_000_000), ..Usage::new(1_000_000, 1_000_000) };
+        cases.push((
+            using(written, &[(Detail::CacheWrite12h, 1_000_000)], call("openai", "gpt-5")),
+            2.0 + 10.0,
+        ));
         let tier = Some("priority".into());
-        cases.push((Record { service_tier: tier, ..call("azure.ai.openai", "gpt-5") }, 4.0));
+        cases.push((Record { service_tier: tier, ..call("cohere", "command-r-plus") }, 4.0));
         cases.push((at("[::1]", 8080, call("", "m")), 0.0));
         cases.push((at("localhost", 11434, call("ollama", "m")), 0.0));
     }
     for (record, expected) in cases {
-        let advice =
-            load(CLEAN).unwrap().price(&record, None).unwrap_err().advice(&record).unwrap();
+        let advice = load(CLEAN).unwrap().quote(&record).lack.unwrap().advice(&record).unwrap();
         assert!(advice.chars().all(|c| c == '\n' || !c.is_control()), "{advice}");
         let pasted = format!("{CLEAN}{}", advice.split_once('\n').unwrap().1);
         let filled = pasted.replace("<dollars per million tokens>", "2").replace("<dollars>", "2");
@@ -91,7 +94,10 @@ fn pasting_the_advice_prices_the_call() {
 #[test]
 fn there_is_no_advice_where_no_plan_would_help() {
     for record in [call("", "m"), using(Usage::default(), &[], call("openai", "gpt-5"))] {
-        assert_eq!(Prices::default().price(&record, None).unwrap_err().advice(&record), None);
+        assert_eq!(
+            Prices::default().quote(&record).lack.and_then(|lack| lack.advice(&record)),
+            None
+        );
     }
 }
 

@@ -1,12 +1,12 @@
 #[cfg(feature = "catalog")]
 mod catalog;
-#[cfg(feature = "catalog")]
-mod corpus;
 mod files;
 mod plans;
+#[cfg(feature = "catalog")]
+mod properties;
 
 use super::*;
-use crate::model::{Code, Detail, Source, Usage};
+use crate::model::{CostGaps, Detail, Source, Usage};
 
 /// A measured call of a million tokens each way, so that its cost is the sum of two rates.
 fn call(provider: &str, model: &str) -> Record {
@@ -28,12 +28,39 @@ fn using(usage: Usage, details: &[(Detail, u64)], mut record: Record) -> Record 
     record
 }
 
+fn transcript(seconds: u64, record: Record) -> Record {
+    let record = using(Usage::default(), &[(Detail::InputAudioSeconds, seconds)], record);
+    Record { state: State::Unreported, operation: Some("generate_content".into()), ..record }
+}
+
 fn load(toml: impl AsRef<[u8]>) -> Result<Prices, PricesError> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, toml).unwrap();
     Prices::from_file(&file)
 }
 
-fn dollars(prices: &Prices, record: &Record) -> Result<f64, Unpriced> {
-    prices.price(record, None).map(|(cost, _)| cost.to_dollars())
+/// An exact cost, or the least, the most and the gaps of one that is not.
+type Dollars = Result<f64, (Option<f64>, Option<f64>, CostGaps)>;
+
+fn dollars(prices: &Prices, record: &Record) -> Dollars {
+    let cost = prices.quote(record).cost;
+    let (least, most) = (cost.least.map(Usd::to_dollars), cost.most.map(Usd::to_dollars));
+    least.filter(|_| cost.gaps.is_empty()).ok_or((least, most, cost.gaps))
+}
+
+fn between(least: f64, most: f64, gap: CostGap) -> Dollars {
+    Err((Some(least), Some(most), gap.into()))
+}
+
+fn at_least(least: f64, gap: CostGap) -> Dollars {
+    Err((Some(least), None, gap.into()))
+}
+
+fn unknown(gap: CostGap) -> Dollars {
+    Err((None, None, gap.into()))
+}
+
+fn stored(prices: &Prices, record: &Record) -> Option<(Usd, CostSource)> {
+    let cost = prices.quote(record).cost;
+    cost.least.zip(cost.source)
 }

@@ -26,8 +26,8 @@ fn every_kind_of_token_is_charged_once_and_exactly() {
         + 50 * 6_000_000
         + 7 * 15_000_000
         + 2 * 10_000_000_000;
-    let price = prices([Plan::provider("venice").rates(rates)]).price(&record, None);
-    assert_eq!(price, Ok((Usd::from_pico(pico), CostSource::Plan)));
+    let price = stored(&prices([Plan::provider("venice").rates(rates)]), &record);
+    assert_eq!(price, Some((Usd::from_pico(pico), CostSource::Plan)));
 }
 
 #[test]
@@ -41,11 +41,11 @@ fn cached_input_costs_the_input_rate_unless_it_has_its_own() {
 fn a_count_without_a_rate_is_not_charged_as_zero() {
     let prices = load("[[plan]]\nprovider = 'venice'\ninput = 2").unwrap();
     let record = call("venice", "m");
-    assert_eq!(dollars(&prices, &record), Err(Unpriced::PlanLacks("output")));
+    assert_eq!(dollars(&prices, &record), at_least(2.0, CostGap::Rate));
     let searched = using(Usage::new(1, 0), &[(Detail::WebSearches, 1)], record.clone());
-    assert_eq!(dollars(&prices, &searched), Err(Unpriced::PlanLacks("per_web_search")));
-    let heard = using(Usage::default(), &[(Detail::InputAudioSeconds, 9)], record.clone());
-    assert_eq!(dollars(&prices, &heard), Err(Unpriced::NoUsage));
+    assert_eq!(dollars(&prices, &searched), at_least(0.000_002, CostGap::Rate));
+    let heard = transcript(9, record.clone());
+    assert_eq!(dollars(&prices, &heard), unknown(CostGap::Rate));
     assert_eq!(dollars(&prices, &Record { output_tokens: None, ..record }), Ok(2.0));
 }
 
@@ -54,14 +54,14 @@ fn absurd_stored_counts_do_not_overflow() {
     let prices = prices([Plan::provider("venice").rates(Rates::per_million(1e7, 1e7))]);
     let most = Some(u64::MAX);
     let record = Record { input_tokens: most, output_tokens: most, ..call("venice", "m") };
-    assert_eq!(dollars(&prices, &record), Err(Unpriced::BadCounts));
+    assert_eq!(dollars(&prices, &record), unknown(CostGap::Counts));
 }
 
 #[test]
 fn free_is_a_true_zero_even_without_counts() {
     let record = using(Usage::default(), &[], at("localhost", 8080, call("", "")));
-    let price = prices([Plan::host("localhost").free()]).price(&record, None);
-    assert_eq!(price, Ok((Usd::ZERO, CostSource::Plan)));
+    let price = stored(&prices([Plan::host("localhost").free()]), &record);
+    assert_eq!(price, Some((Usd::ZERO, CostSource::Plan)));
 }
 
 #[test]
@@ -118,9 +118,9 @@ fn a_host_may_be_typed_as_a_url() {
         ("::1", "[::1]", Some(1)),
     ] {
         let prices = prices([Plan::host(typed).served_by("xAI").include_usage(true)]);
-        assert_eq!(prices.rules.provider_for(host, port).cloned(), Some("x_ai".into()), "{typed}");
+        assert_eq!(prices.plans.provider_for(host, port).cloned(), Some("x_ai".into()), "{typed}");
         assert_eq!(prices.include_usage(host, port), Some(true));
-        assert_eq!(prices.rules.provider_for("example.com", port), None);
+        assert_eq!(prices.plans.provider_for("example.com", port), None);
     }
 }
 
@@ -132,7 +132,7 @@ fn a_port_overrides_its_host_one_setting_at_a_time() {
     ]);
     assert_eq!(prices.include_usage("box", Some(81)), Some(false));
     assert_eq!(prices.include_usage("box", Some(82)), Some(true));
-    assert_eq!(prices.rules.provider_for("box", Some(81)).cloned(), Some("vllm".into()));
+    assert_eq!(prices.plans.provider_for("box", Some(81)).cloned(), Some("vllm".into()));
 }
 
 #[test]

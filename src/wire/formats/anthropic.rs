@@ -6,9 +6,9 @@ use super::{
     close_nothing, keep_usage,
 };
 use crate::{
-    model::Unreadable,
+    model::{Detail, Name, Unreadable},
     wire::{
-        draft::Draft,
+        draft::{Draft, update},
         error,
         json::{Json, Keep},
     },
@@ -18,7 +18,8 @@ pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
 
 pub(super) fn keep(key: &[u8]) -> Keep {
     match key {
-        b"message" | b"delta" | b"content_block" => Keep::Members,
+        b"message" | b"delta" | b"content_block" | b"content" => Keep::Members,
+        b"container" | b"stop_details" | b"from" | b"to" | b"trigger" => Keep::Members,
         _ => keep_usage(key),
     }
 }
@@ -29,14 +30,15 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
             return Ok(event.get("delta").filled(&["text", "thinking", "partial_json", "content"]));
         }
         b"content_block_start" => {
-            return Ok(event.get("content_block").filled(&["text", "thinking", "name"]));
+            let position = event.get("index").integer().unwrap_or(0);
+            return Ok(read_block(draft, event.get("content_block"), position));
         }
         b"message_start" => {
             draft.whole_body = false;
             read_message(draft, event.get("message"), false)?;
         }
         b"message_delta" => {
-            draft.choice(0, event.get("delta").get("stop_reason").name());
+            read_ending(draft, event.get("delta"));
             let usage = event.get("usage");
             draft.memory.had_delta_usage |= usage.get("output_tokens").exists();
             let is_final = draft.memory.had_delta_usage && draft.all_choices_finished();
@@ -57,6 +59,40 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
 
 fn read_message(draft: &mut Draft, message: Json<'_>, is_final: bool) -> Result<(), Unreadable> {
     draft.identify(message.get("id"), message.get("model"));
-    draft.choice(0, message.get("stop_reason").name());
+    for (position, block) in (0..).zip(message.get("content").items()) {
+        draft.has_output |= read_block(draft, block, position).exists();
+    }
+    read_ending(draft, message);
     anthropic_usage::read(draft, message.get("usage"), is_final, Iterations::All)
+}
+
+/// Gives the block's output.
+fn read_block<'a>(draft: &mut Draft, block: Json<'a>, position: i64) -> Json<'a> {
+    let kind = block.get("type").tag();
+    if kind == b"fallback" {
+        let category = refusal_category(block.get("trigger"));
+        draft.memory.anthropic.note_declined(block.get("from").get("model").name(), category);
+        update(&mut draft.scan.facts.response_model, block.get("to").get("model"));
+    } else if kind.ends_with(b"_tool_result") && kind != b"advisor_tool_result" {
+        draft.fees().once(Detail::FurtherPasses, position);
+        if kind.ends_with(b"code_execution_tool_result") {
+            draft.fees().at_least(Detail::Containers, 1);
+        }
+    }
+    block.filled(&["text", "thinking", "name"])
+}
+
+/// Reads what a message and its last delta both have.
+fn read_ending(draft: &mut Draft, ending: Json<'_>) {
+    draft.choice(0, ending.get("stop_reason").name());
+    if ending.get("stop_reason").tag() == b"refusal" {
+        draft.memory.anthropic.refusal = Some(refusal_category(ending.get("stop_details")));
+    }
+    if ending.get("container").get("id").exists() {
+        draft.fees().at_least(Detail::Containers, 1);
+    }
+}
+
+fn refusal_category(details: Json<'_>) -> Name {
+    details.get("category").name().unwrap_or(Name::from_static("none"))
 }

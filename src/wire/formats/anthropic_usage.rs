@@ -2,11 +2,16 @@
 
 use super::{
     cost,
-    counts::{Exclusive, add_detail, is_usage, sum},
+    counts::{Exclusive, add_detail, finer, incidental, is_usage, sum},
+    tool_counts,
 };
 use crate::{
-    model::{Detail, Name, Unreadable, Usage},
-    wire::{Scan, draft::Draft, json::Json},
+    model::{Detail, Name, OtherModel, Unreadable, Usage},
+    wire::{
+        Scan,
+        draft::{Draft, update},
+        json::Json,
+    },
 };
 
 /// The most further models that one response is believed to bill.
@@ -16,10 +21,10 @@ const MAX_OTHER_MODELS: usize = 64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Iterations {
     All,
-    AdvisorOnly,
+    OtherModels,
 }
 
-/// Reads a bare `usage` object from an agent's log, where only an advisor's iterations are added.
+/// Reads a bare `usage` object from an agent's log, where only other models' iterations are added.
 #[cfg(feature = "import")]
 pub(crate) fn read_anthropic_usage(usage_object: &[u8]) -> Scan {
     use super::{Rules, close_nothing};
@@ -28,7 +33,7 @@ pub(crate) fn read_anthropic_usage(usage_object: &[u8]) -> Scan {
     const BARE_USAGE: Rules = Rules {
         keep: |_| Keep::Everything,
         read: |draft, object| {
-            read(draft, object, true, Iterations::AdvisorOnly).map(|()| Json::default())
+            read(draft, object, true, Iterations::OtherModels).map(|()| Json::default())
         },
         close: close_nothing,
     };
@@ -50,95 +55,184 @@ pub(super) fn read(
     if let Some(speed) = object.get("speed").name() {
         draft.scan.facts.speed = Some(speed).filter(|speed| *speed != "standard");
     }
-    cost::read(draft, object);
-
-    let held = &mut draft.memory.anthropic;
-    held.answer.revise(WireCounts::read(object)?);
-    if object.get("iterations").exists() {
-        let mut answer = WireCounts::default();
-        (held.beside, draft.scan.other_models) = Default::default();
-        for iteration in object.get("iterations").items() {
-            let work = WireCounts::read(iteration)?;
-            match iteration.get("type").tag() {
-                b"advisor_message" => {
-                    other_model(&mut draft.scan, iteration.get("model"))?.add(&work.usage());
-                }
-                _ if iterations == Iterations::AdvisorOnly => {}
-                b"message" | b"fallback_message" => answer.add(work),
-                _ => held.beside.add(&work.usage()),
-            }
-        }
-        held.answer.revise(answer);
+    if let Some(region) = object.get("inference_geo").name() {
+        draft.scan.facts.region =
+            Some(region).filter(|region| !matches!(region.as_str(), "global" | "not_available"));
     }
+    cost::read(draft, object);
+    tool_counts::read(draft, object.get("server_tool_use"));
+
+    draft.memory.anthropic.answer.revise(WireCounts::read(object)?);
+    if object.get("iterations").exists() {
+        read_iterations(draft, object.get("iterations"), iterations)?;
+    }
+    let held = &draft.memory.anthropic;
     let mut usage = held.answer.usage();
     usage.add(&held.beside);
+    draft.scan.facts.refusal = held.refusal.clone().filter(|_| usage.output_tokens == Some(0));
+    draft.may_be_canned |= draft.scan.facts.refusal.is_some();
     draft.snapshot(usage, is_final);
     Ok(())
 }
 
-fn other_model<'a>(scan: &'a mut Scan, model: Json<'_>) -> Result<&'a mut Usage, Unreadable> {
-    let (models, model) = (&mut scan.other_models, model.name());
-    let model = model.unwrap_or(Name::from_static("unknown"));
-    let at = models.iter().position(|(held, _)| *held == model).unwrap_or(models.len());
-    if at == models.len() && at < MAX_OTHER_MODELS {
-        models.push((model, Usage::default()));
+/// Each iteration is billed at its own model. Before a fallback, a `message` is one that declined.
+fn read_iterations(
+    draft: &mut Draft,
+    list: Json<'_>,
+    wanted: Iterations,
+) -> Result<(), Unreadable> {
+    let (held, scan) = (&mut draft.memory.anthropic, &mut draft.scan);
+    let fallback =
+        list.items().filter(|entry| entry.get("type").tag() == b"fallback_message").last();
+    update(&mut scan.facts.response_model, fallback.unwrap_or_default().get("model"));
+
+    let (mut answer, mut passes) = (WireCounts::default(), 0_u64);
+    (held.beside, scan.other_models) = Default::default();
+    for iteration in list.items() {
+        let (work, model) = (WireCounts::read(iteration)?, iteration.get("model").name());
+        let kind = iteration.get("type").tag();
+        let is_answer = matches!(kind, b"message" | b"fallback_message");
+        let has_declined = is_answer
+            && fallback.is_some()
+            && model.as_ref().map_or(kind == b"message", |model| {
+                Some(model) != scan.facts.response_model.as_ref()
+            });
+        if has_declined {
+            let (model, category) = held.declined(model);
+            let attempt = other_model(scan, model)?;
+            attempt.usage.add(&work.usage());
+            attempt.refusal = (attempt.usage.output_tokens == Some(0)).then_some(category);
+        } else if kind == b"advisor_message" {
+            other_model(scan, model)?.usage.add(&work.usage());
+        } else if wanted == Iterations::All {
+            passes += 1;
+            if is_answer { answer.add(work) } else { held.beside.add(&work.usage()) }
+        }
     }
-    models.get_mut(at).map(|(_, usage)| usage).ok_or(Unreadable::BadCount)
+    held.answer.replace(answer);
+    held.beside.details.add(Detail::FurtherPasses, passes.saturating_sub(1));
+    Ok(())
 }
 
-/// What the usage objects of one response have said so far.
+fn other_model(scan: &mut Scan, model: Option<Name>) -> Result<&mut OtherModel, Unreadable> {
+    let (others, model) = (&mut scan.other_models, model.unwrap_or(OtherModel::UNNAMED));
+    let at = others.iter().position(|other| other.model == model).unwrap_or(others.len());
+    if at == others.len() && at < MAX_OTHER_MODELS {
+        others.push(OtherModel { model, usage: Usage::default(), refusal: None });
+    }
+    others.get_mut(at).ok_or(Unreadable::BadCount)
+}
+
+/// What one response has said so far that bears on its usage.
 #[derive(Default)]
 pub(super) struct Snapshot {
     answer: WireCounts,
     /// Work of the same model that the top-level counts leave out, such as compaction.
     beside: Usage,
+    /// Each model that handed the request on, with the category of its refusal.
+    declined: Vec<(Option<Name>, Name)>,
+    /// The category, if the last model refused too.
+    pub(super) refusal: Option<Name>,
 }
 
-/// The counts as on the wire, in the order of [`WireCounts::read`].
+impl Snapshot {
+    pub(super) fn note_declined(&mut self, model: Option<Name>, category: Name) {
+        if self.declined.len() < MAX_OTHER_MODELS {
+            self.declined.push((model, category));
+        }
+    }
+
+    /// The model of an attempt that declined, and its category.
+    fn declined(&self, model: Option<Name>) -> (Option<Name>, Name) {
+        let noted = self.declined.iter().find(|(noted, _)| model.is_none() || *noted == model);
+        noted.cloned().unwrap_or((model, Name::from_static("unknown")))
+    }
+}
+
+/// The counts as on the wire.
 #[derive(Clone, Copy, Default)]
-struct WireCounts([Option<u64>; 9]);
+struct WireCounts {
+    /// In the order of [`WireCounts::usage`].
+    counts: [Option<u64>; 7],
+    /// Whether the cache reads came under OpenAI's name, whose input would include them.
+    is_read_doubtful: bool,
+    has_bad_count: bool,
+}
 
 impl WireCounts {
     fn read(object: Json<'_>) -> Result<Self, Unreadable> {
-        let (lifetimes, tools) = (object.get("cache_creation"), object.get("server_tool_use"));
-        Ok(Self([
-            object.get("input_tokens").count()?,
-            object.get("cache_read_input_tokens").count()?,
-            object.get("cache_creation_input_tokens").count()?,
+        let mut noted = Usage::default();
+        let mut finer = |value| finer(&mut noted, value);
+        let usual_read = finer(object.get("cache_read_input_tokens"));
+        let other_read = finer(object.get("cached_tokens"))
+            .filter(|read| *read > 0 && usual_read.unwrap_or(0) == 0);
+        let read = other_read.or(usual_read);
+        let input = object.get("input_tokens");
+        let lifetimes = object.get("cache_creation");
+        let counts = [
+            // Kimi's way to say that all of it was cached.
+            if input.integer() == Some(-1) && read > Some(0) { Some(0) } else { input.count()? },
+            read,
+            finer(object.get("cache_creation_input_tokens")),
             object.get("output_tokens").count()?,
-            object.get("output_tokens_details").get("thinking_tokens").count()?,
-            lifetimes.get("ephemeral_5m_input_tokens").count()?,
-            lifetimes.get("ephemeral_1h_input_tokens").count()?,
-            tools.get("web_search_requests").count()?,
-            tools.get("web_fetch_requests").count()?,
-        ]))
+            incidental(object.get("output_tokens_details").get("thinking_tokens")),
+            finer(lifetimes.get("ephemeral_5m_input_tokens")),
+            finer(lifetimes.get("ephemeral_1h_input_tokens")),
+        ];
+        Ok(Self {
+            counts,
+            is_read_doubtful: other_read.is_some(),
+            has_bad_count: !noted.details.is_empty(),
+        })
     }
 
-    /// Replaces the counts that `newer` has, 0 included.
-    fn revise(&mut self, newer: Self) {
-        self.0.iter_mut().zip(newer.0).for_each(|(held, newer)| *held = newer.or(*held));
+    /// Takes a later event's counts. Its zeros are believed only if their tokens have moved to
+    /// another count: the prompt cannot shrink.
+    fn revise(&mut self, mut newer: Self) {
+        let mut revised = *self;
+        revised.replace(newer);
+        if revised.prompt() < self.prompt() {
+            newer.counts.iter_mut().for_each(|count| _ = count.take_if(|count| *count == 0));
+        }
+        self.replace(newer);
+    }
+
+    /// Replaces the counts that `newer` has.
+    fn replace(&mut self, newer: Self) {
+        self.counts.iter_mut().zip(newer.counts).for_each(|(held, newer)| *held = newer.or(*held));
+        self.is_read_doubtful |= newer.is_read_doubtful;
+        self.has_bad_count |= newer.has_bad_count;
         // A delta may lower the cache writes without splitting them again.
-        if let [_, _, Some(written), _, _, None, None, ..] = newer.0 {
-            let [.., for_5m, for_1h, _, _] = &mut self.0;
+        if let [_, _, Some(written), _, _, None, None] = newer.counts {
+            let [.., for_5m, for_1h] = &mut self.counts;
             *for_1h = for_1h.map(|count| count.min(written));
             *for_5m = for_5m.map(|count| count.min(written - for_1h.unwrap_or(0)));
         }
     }
 
     fn add(&mut self, more: Self) {
-        self.0.iter_mut().zip(more.0).for_each(|(held, more)| *held = sum([*held, more]));
+        self.counts.iter_mut().zip(more.counts).for_each(|(held, more)| *held = sum([*held, more]));
+        self.has_bad_count |= more.has_bad_count;
+    }
+
+    fn prompt(&self) -> Option<u64> {
+        let [input, cache_read, cache_write, ..] = self.counts;
+        sum([input, cache_read, cache_write])
     }
 
     fn usage(self) -> Usage {
-        let [input, cache_read, cache_write, output, thinking, for_5m, for_1h, searches, fetches] =
-            self.0;
+        let [input, cache_read, cache_write, output, thinking, for_5m, for_1h] = self.counts;
         let counts = Exclusive { input, cache_read, cache_write, output };
         let mut usage = Usage { reasoning_tokens: thinking, ..counts.usage() };
 
         add_detail(&mut usage, Detail::CacheWrite5m, for_5m);
         add_detail(&mut usage, Detail::CacheWrite1h, for_1h);
-        add_detail(&mut usage, Detail::WebSearches, searches);
-        add_detail(&mut usage, Detail::WebFetches, fetches);
+        add_detail(
+            &mut usage,
+            Detail::DoubtfulInput,
+            cache_read.filter(|_| self.is_read_doubtful && input >= cache_read),
+        );
+        usage.details.add(Detail::BadCounts, self.has_bad_count.into());
         usage
     }
 }

@@ -1,12 +1,12 @@
 //! Bedrock's `Converse` and `ConverseStream`.
 
 use super::{
-    Output, Rules, close_nothing, cost,
-    counts::{Exclusive, add_detail, is_usage},
-    keep_usage,
+    Output, Rules, bedrock_trace, close_nothing, cost,
+    counts::{Exclusive, add_detail, finer, incidental, is_usage, read_detail, sum},
+    keep_usage, tool_counts,
 };
 use crate::{
-    model::Detail,
+    model::{Detail, Unreadable, Usage},
     wire::{
         draft::Draft,
         error,
@@ -22,7 +22,10 @@ const WRAPPERS: [&str; 4] = ["contentBlockDelta", "contentBlockStart", "messageS
 pub(super) fn keep(key: &[u8]) -> Keep {
     match key {
         b"delta" | b"start" | b"toolUse" | b"reasoningContent" => Keep::Members,
-        b"serviceTier" | b"performanceConfig" => Keep::Members,
+        b"serviceTier" | b"performanceConfig" | b"output" | b"message" | b"content" => {
+            Keep::Members
+        }
+        b"trace" => Keep::Everything,
         _ if WRAPPERS.iter().any(|wrapper| wrapper.as_bytes() == key) => Keep::Members,
         _ => keep_usage(key),
     }
@@ -36,7 +39,23 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     }
     let event = if event.get("usage").exists() { event } else { event.any(&WRAPPERS).or(|| event) };
     if let Some(reason) = event.get("stopReason").name() {
+        if reason == "guardrail_intervened" {
+            draft.may_be_canned = true;
+            bedrock_trace::note_guardrail(draft);
+        }
         draft.choice(0, Some(reason));
+    }
+    bedrock_trace::read(draft, event.get("trace"));
+    for block in
+        event.get("output").get("message").get("content").items().chain([event.get("start")])
+    {
+        let tool = block.get("toolUse");
+        draft.has_output |= block.filled(&["text", "toolUse"]).exists();
+        if tool.get("type").tag() == b"server_tool_use"
+            || tool.get("name").tag() == b"nova_grounding"
+        {
+            draft.fees().once(Detail::UnknownFees, tool.get("toolUseId").tag());
+        }
     }
     draft.tier(event.get("serviceTier").get("type"));
     if let Some(latency) = event.get("performanceConfig").get("latency").name() {
@@ -46,29 +65,37 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     let object = event.get("usage");
     if is_usage(object)? {
         draft.end();
-        let mut usage = Exclusive {
-            input: object.get("inputTokens").count()?,
-            cache_read: object
-                .any(&["cacheReadInputTokens", "cacheReadInputTokenCount"])
-                .count()?,
-            cache_write: object
-                .any(&["cacheWriteInputTokens", "cacheWriteInputTokenCount"])
-                .count()?,
-            output: object.get("outputTokens").count()?,
-        }
-        .usage();
-        for entry in object.get("cacheDetails").items() {
-            let lifetime = match entry.get("ttl").tag() {
-                b"5m" => Detail::CacheWrite5m,
-                b"1h" => Detail::CacheWrite1h,
-                _ => continue,
-            };
-            add_detail(&mut usage, lifetime, entry.get("inputTokens").count()?);
-        }
+        let usage = usage(object)?;
+        tool_counts::read(draft, object.get("serverToolUsage"));
         cost::read(draft, object);
         draft.snapshot(usage, true);
     }
 
     let block = event.any(&["delta", "start"]);
     Ok(block.any(&["toolUse", "reasoningContent"]).or(|| block).filled(&["text", "input", "name"]))
+}
+
+fn usage(object: Json<'_>) -> Result<Usage, Unreadable> {
+    let (input, output) = (object.get("inputTokens").count()?, object.get("outputTokens").count()?);
+    let mut usage = Usage::default();
+    let cache_read =
+        finer(&mut usage, object.any(&["cacheReadInputTokens", "cacheReadInputTokenCount"]));
+    let cache_write =
+        finer(&mut usage, object.any(&["cacheWriteInputTokens", "cacheWriteInputTokenCount"]));
+    usage.set_counts(Exclusive { input, cache_read, cache_write, output }.usage().counts());
+    for entry in object.get("cacheDetails").items() {
+        let lifetime = match entry.get("ttl").tag() {
+            b"5m" => Detail::CacheWrite5m,
+            b"30m" => Detail::CacheWrite30m,
+            b"1h" => Detail::CacheWrite1h,
+            _ => Detail::BadCounts,
+        };
+        read_detail(&mut usage, lifetime, entry.get("inputTokens"));
+    }
+    // A total that leaves out the cache suggests an input that has it already.
+    let cached = sum([cache_read, cache_write]);
+    if input >= cached && incidental(object.get("totalTokens")) == sum([input, output]) {
+        add_detail(&mut usage, Detail::DoubtfulInput, cached);
+    }
+    Ok(usage)
 }

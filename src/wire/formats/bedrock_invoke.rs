@@ -1,7 +1,7 @@
 //! Bedrock's `InvokeModel`: each model's own format, with Bedrock's counts beside it.
 
 use super::{
-    Output, Rules, anthropic, bedrock_converse, close_nothing,
+    Output, Rules, anthropic, bedrock_converse, bedrock_trace, close_nothing,
     counts::{Exclusive, sum},
     openai_chat,
 };
@@ -16,10 +16,14 @@ use crate::{
 pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
 
 const METRICS: &str = "amazon-bedrock-invocationMetrics";
+const TRACE: &str = "amazon-bedrock-trace";
 
 fn keep(key: &[u8]) -> Keep {
     if matches!(key, b"results" | b"outputs" | b"generations") || key == METRICS.as_bytes() {
         return Keep::Members;
+    }
+    if key == TRACE.as_bytes() {
+        return Keep::Everything;
     }
     [anthropic::keep, openai_chat::keep, bedrock_converse::keep]
         .into_iter()
@@ -39,6 +43,13 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         let plain = read_plain(draft, event)?;
         nova.or(|| plain)
     };
+
+    let action = event.get("amazon-bedrock-guardrailAction");
+    if action.exists() {
+        draft.may_be_canned |= action.tag() != b"NONE";
+        bedrock_trace::note_guardrail(draft);
+    }
+    bedrock_trace::read(draft, event.get(TRACE));
 
     let metrics = event.get(METRICS);
     if metrics.exists() {

@@ -1,6 +1,11 @@
 //! Cohere's chat, embed and rerank. Version 2 tags its events by `type`, version 1 by `event_type`.
 
-use super::{Output, Rules, close_nothing, cost, counts::add_details, keep_usage};
+use super::{
+    Output, Rules, close_nothing, cost,
+    counts::{incidental, read_detail},
+    keep_usage,
+    tool_counts::shows_use,
+};
 use crate::{
     model::{Detail, Usage},
     wire::{
@@ -46,10 +51,25 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     let mut usage = Usage {
         input_tokens: billed.get("input_tokens").count()?,
         output_tokens: billed.get("output_tokens").count()?,
-        reasoning_tokens: object.get("tokens").get("reasoning_tokens").count()?,
+        reasoning_tokens: incidental(object.get("tokens").get("reasoning_tokens")),
         ..Usage::default()
     };
-    add_details(&mut usage, billed, &[("search_units", Detail::RerankSearches)])?;
+    for (unit, count) in billed.members().filter(|(_, count)| shows_use(*count)) {
+        let detail = match unit {
+            b"input_tokens" | b"output_tokens" | b"image_tokens" => continue,
+            b"images" if billed.get("image_tokens").exists() => continue,
+            b"images" => Detail::InputImages,
+            b"search_units" => Detail::RerankSearches,
+            b"pages" => Detail::Pages,
+            _ => {
+                usage.details.add(Detail::UnknownFees, incidental(count).unwrap_or(1));
+                continue;
+            }
+        };
+        read_detail(&mut usage, detail, count);
+    }
+    draft.has_output |=
+        result.get("message").get("content").first().or(|| result).filled(&["text"]).exists();
     if let Some(image @ 1..) = billed.get("image_tokens").count()? {
         usage.input_tokens = Some(usage.input_tokens.unwrap_or(0) + image);
         usage.details.set(Detail::InputImage, image);

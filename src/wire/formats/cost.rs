@@ -18,7 +18,13 @@ fn stated(usage: Json<'_>, dialect: Dialect) -> Option<Usd> {
     let cost = usage.get("cost");
     if !cost.exists() {
         let ticks = usage.get("cost_in_usd_ticks").number();
-        let estimate = || usage.get("pydantic_ai_gateway").get("cost_estimate").number();
+        let estimate = || {
+            // DeepInfra's estimate is what it bills.
+            usage
+                .get("estimated_cost")
+                .or(|| usage.get("pydantic_ai_gateway").get("cost_estimate"))
+                .number()
+        };
         return charged(ticks.map(|ticks| ticks / TICKS_PER_DOLLAR).or_else(estimate));
     }
     let dollars = cost.get("total_cost").or(|| cost).number()?;

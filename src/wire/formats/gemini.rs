@@ -2,25 +2,31 @@
 
 use super::{
     Output, Rules, close_on_last_counts, cost,
-    counts::{add_detail, is_usage, sum},
-    keep_usage,
+    counts::{add_detail, doubt_beyond, finer, incidental, is_usage, read_detail, sum},
+    gemini_grounding, keep_usage,
 };
 use crate::{
     model::{Detail, Name, Unreadable, Usage},
     wire::{
+        End,
         draft::Draft,
         json::{Json, Keep},
     },
 };
 
-pub(super) const RULES: Rules = Rules { keep, read, close: close_on_last_counts };
+pub(super) const RULES: Rules = Rules { keep, read, close };
 
 fn keep(key: &[u8]) -> Keep {
     match key {
         b"candidates" | b"content" | b"parts" | b"promptFeedback" => Keep::Members,
         b"functionCall" | b"inlineData" | b"executableCode" => Keep::Members,
-        _ => keep_usage(key),
+        _ => gemini_grounding::keep(key).unwrap_or_else(|| keep_usage(key)),
     }
+}
+
+fn close(draft: &mut Draft, end: End) {
+    gemini_grounding::close(draft);
+    close_on_last_counts(draft, end);
 }
 
 fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
@@ -29,7 +35,9 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     for (position, candidate) in (0..).zip(event.get("candidates").items()) {
         let index = candidate.get("index").integer().unwrap_or(position);
         draft.choice(index, finish_reason(candidate.get("finishReason")));
+        gemini_grounding::read_metadata(draft, candidate.get("groundingMetadata"));
         for part in candidate.get("content").get("parts").items() {
+            gemini_grounding::read_tool_call(draft, part.get("toolCall"));
             output = output
                 .or(|| part.filled(&["text", "functionCall", "inlineData", "executableCode"]));
         }
@@ -41,17 +49,35 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
 
     let metadata = event.get("usageMetadata");
     draft.tier(metadata.get("serviceTier"));
-    match metadata.get("trafficType").tag() {
-        b"ON_DEMAND_PRIORITY" => {
-            draft.scan.facts.service_tier = Some(Name::from_static("priority"))
-        }
-        b"ON_DEMAND_FLEX" => draft.scan.facts.service_tier = Some(Name::from_static("flex")),
-        _ => {}
-    }
+    read_traffic_type(draft, metadata.get("trafficType"));
     cost::read(draft, metadata);
-    let is_final = draft.whole_body || draft.all_choices_finished();
-    draft.snapshot(usage(metadata, &GENERATE_CONTENT)?, is_final);
+    let mut usage = usage(metadata, &GENERATE_CONTENT)?;
+    match metadata.get(GENERATE_CONTENT.answer.0).count()? {
+        Some(answer) => draft.memory.answer_tokens = answer,
+        None if usage.has_tokens() => {
+            let dropped =
+                usage.details.count(Detail::DroppedOutput).max(draft.memory.answer_tokens);
+            usage.details.set(Detail::DroppedOutput, dropped);
+        }
+        None => {}
+    }
+    draft.snapshot(usage, draft.whole_body || draft.all_choices_finished());
     Ok(output)
+}
+
+/// Vertex's name for the service tier.
+pub(super) fn read_traffic_type(draft: &mut Draft, traffic: Json<'_>) {
+    let tier = match (traffic.tag(), traffic.integer()) {
+        (b"" | b"ON_DEMAND" | b"TRAFFIC_TYPE_UNSPECIFIED", None) | (_, Some(0 | 1)) => return,
+        (b"PROVISIONED_THROUGHPUT", _) | (_, Some(2)) => Name::from_static("provisioned"),
+        (_, Some(3)) => Name::from_static("priority"),
+        (_, Some(4)) => Name::from_static("flex"),
+        (_, Some(number)) => Name::format(format_args!("{number}")),
+        (name, None) => {
+            Name::from(&*String::from_utf8_lossy(name.strip_prefix(b"ON_DEMAND_").unwrap_or(name)))
+        }
+    };
+    draft.scan.facts.service_tier = Some(tier.to_lowercase());
 }
 
 /// Vertex writes enums as numbers when a client asks it to.
@@ -97,15 +123,24 @@ pub(super) fn usage(object: Json<'_>, keys: &Keys) -> Result<Usage, Unreadable> 
     let (tool, answer, thoughts) =
         (count(keys.tool.0)?, count(keys.answer.0)?, count(keys.thoughts)?);
     let input = sum([count(keys.prompt.0)?, tool]);
-    let answer_has_thoughts = answer >= thoughts && count(keys.total)? == sum([input, answer]);
+    let total = incidental(object.get(keys.total));
+    let answer_has_thoughts = answer >= thoughts && total == sum([input, answer]);
     let mut usage = Usage {
         input_tokens: input,
-        cache_read_tokens: count(keys.cached.0)?,
         output_tokens: if answer_has_thoughts { answer } else { sum([answer, thoughts]) },
         reasoning_tokens: thoughts,
         ..Usage::default()
     };
+    usage.cache_read_tokens = finer(&mut usage, object.get(keys.cached.0));
     add_detail(&mut usage, InputTool, tool);
+    // Some totals leave out the tools' results.
+    doubt_beyond(&mut usage, total.filter(|total| *total > 0).and(sum([total, tool])));
+    let stated = input.and(sum([input, usage.output_tokens]));
+    add_detail(
+        &mut usage,
+        DroppedOutput,
+        total.zip(stated).map(|(total, stated)| total.saturating_sub(stated)),
+    );
     for (key, details) in [
         (keys.prompt.1, [InputText, InputImage, InputVideo, InputAudio]),
         (keys.tool.1, [InputText, InputImage, InputVideo, InputAudio]),
@@ -113,16 +148,12 @@ pub(super) fn usage(object: Json<'_>, keys: &Keys) -> Result<Usage, Unreadable> 
         (keys.cached.1, [CacheReadText, CacheReadImage, CacheReadVideo, CacheReadAudio]),
         (keys.answer.1, [OutputText, OutputImage, OutputVideo, OutputAudio]),
     ] {
-        add_modalities(&mut usage, object.get(key), details)?;
+        add_modalities(&mut usage, object.get(key), details);
     }
     Ok(usage)
 }
 
-fn add_modalities(
-    usage: &mut Usage,
-    list: Json<'_>,
-    [text, image, video, audio]: [Detail; 4],
-) -> Result<(), Unreadable> {
+fn add_modalities(usage: &mut Usage, list: Json<'_>, [text, image, video, audio]: [Detail; 4]) {
     for entry in list.items() {
         let modality = entry.get("modality");
         // Documents are billed as images.
@@ -133,7 +164,6 @@ fn add_modalities(
             (b"AUDIO" | b"audio", _) | (_, Some(4)) => audio,
             _ => continue,
         };
-        add_detail(usage, detail, entry.any(&["tokenCount", "tokens"]).count()?);
+        read_detail(usage, detail, entry.any(&["tokenCount", "tokens"]));
     }
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use super::{
     Output, Rules, close_nothing, cost,
     gemini::{self, Keys},
-    keep_usage,
+    gemini_grounding, keep_usage,
 };
 use crate::wire::{
     draft::{Draft, update},
@@ -58,6 +58,7 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         || if kind.is_empty() { Json::default() } else { event.get("metadata").get("total_usage") };
     let object = interaction.get("usage").or(|| event.get("usage")).or(running);
     let usage = gemini::usage(object, &KEYS)?;
+    gemini_grounding::read_counts(draft, object.get("grounding_tool_count"));
     if is_final || !usage.is_blank() {
         cost::read(draft, object);
         draft.snapshot(usage, is_final);

@@ -4,11 +4,13 @@ mod anthropic;
 mod anthropic_usage;
 mod bedrock_converse;
 mod bedrock_invoke;
+mod bedrock_trace;
 mod cohere;
 mod cost;
 mod counts;
 mod gemini;
 mod gemini_embeddings;
+mod gemini_grounding;
 mod gemini_interactions;
 mod llama_cpp;
 mod ollama;
@@ -18,6 +20,9 @@ mod openai_embeddings;
 mod openai_images;
 mod openai_responses;
 mod openai_usage;
+mod other;
+mod responses_tools;
+mod tool_counts;
 
 #[cfg(feature = "import")]
 pub(crate) use anthropic_usage::read_anthropic_usage;
@@ -58,6 +63,7 @@ pub(super) fn rules(format: Format) -> &'static Rules {
         Format::Cohere => &cohere::RULES,
         Format::Ollama => &ollama::RULES,
         Format::LlamaCpp => &llama_cpp::RULES,
+        Format::Other => &other::RULES,
     }
 }
 
@@ -73,6 +79,10 @@ pub(super) struct Memory {
     had_usage: bool,
     /// Whether a Chat stream has had a usage object of zeros before its end.
     had_placeholder: bool,
+    /// The last count of Gemini's answer, which a last chunk can leave out.
+    answer_tokens: u64,
+    offered: responses_tools::Offered,
+    sources: gemini_grounding::Sources,
 }
 
 /// The providers whose usage means something that its bytes do not show.

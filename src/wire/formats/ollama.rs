@@ -1,6 +1,6 @@
 //! Ollama's own API: one object, or a line for each token and a last one with the counts.
 
-use super::{Output, Rules, close_nothing, keep_usage};
+use super::{Output, Rules, close_nothing, counts::finer, keep_usage};
 use crate::{
     model::Usage,
     wire::{
@@ -26,11 +26,12 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     } else if draft.whole_body || event.get("done").exists() {
         draft.end();
         draft.choice(0, event.get("done_reason").name());
-        let usage = Usage {
+        let mut usage = Usage {
             input_tokens: event.get("prompt_eval_count").count()?,
             output_tokens: event.get("eval_count").count()?,
             ..Usage::default()
         };
+        usage.cache_read_tokens = finer(&mut usage, event.get("prompt_eval_cached_count"));
         draft.snapshot(usage, true);
     }
     Ok(event.get("message").or(|| event).filled(&["content", "response", "thinking", "tool_calls"]))

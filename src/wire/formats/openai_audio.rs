@@ -3,10 +3,7 @@
 use super::{Output, Rules, close_nothing, cost, counts::add_detail, keep_usage, openai_usage};
 use crate::{
     model::Detail,
-    wire::{
-        draft::Draft,
-        json::{Json, to_count},
-    },
+    wire::{draft::Draft, json::Json},
 };
 
 pub(super) const RULES: Rules = Rules { keep: keep_usage, read, close: close_nothing };
@@ -19,11 +16,10 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     }
 
     let object = event.get("usage");
-    let mut usage = openai_usage::read(object, draft.memory.dialect)?;
-    let seconds = object.any(&["seconds", "prompt_audio_seconds"]);
-    if seconds.exists() {
-        let whole = to_count(seconds.number().map(|seconds| seconds.ceil() as i64))?;
-        add_detail(&mut usage, Detail::InputAudioSeconds, Some(whole));
+    let mut usage = openai_usage::read(draft, object)?;
+    if !usage.has_tokens() && usage.details.is_empty() {
+        // A verbose transcript has the length of its audio.
+        add_detail(&mut usage, Detail::InputAudioSeconds, event.get("duration").seconds()?);
     }
     if kind == b"speech.audio.done" && usage.details.get(Detail::OutputAudio).is_none() {
         let output = usage.output_tokens;

@@ -5,7 +5,7 @@ use super::{
     openai_usage,
 };
 use crate::{
-    model::{Unreadable, Usage},
+    model::{Detail, Unreadable, Usage},
     wire::{
         draft::{Draft, update},
         error,
@@ -21,7 +21,7 @@ pub(super) fn keep(key: &[u8]) -> Keep {
         b"content" | b"tool_calls" | b"function" | b"function_call" | b"audio" | b"images" => {
             Keep::Members
         }
-        b"provider_metadata" | b"google" | b"vertex" => Keep::Members,
+        b"provider_metadata" | b"google" | b"vertex" | b"executed_tools" => Keep::Members,
         _ => keep_usage(key),
     }
 }
@@ -48,9 +48,29 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
             draft.whole_body = false;
         }
         output = output.or(|| output_of(choice));
+        draft.has_output |=
+            choice.get("message").filled(&["content", "reasoning_content", "tool_calls"]).exists();
+        for (position, tool) in
+            (0..).zip(choice.any(&["delta", "message"]).get("executed_tools").items())
+        {
+            draft.fees().once(groq_fee(tool), tool.get("index").integer().unwrap_or(position));
+        }
+    }
+    if event.get("usage_breakdown").exists() {
+        // Groq's compound systems are billed by the models that they ran, in a way not confirmed.
+        draft.fees().once(Detail::UnknownFees, "models");
     }
     read_usage(draft, event)?;
     Ok(output)
+}
+
+fn groq_fee(tool: Json<'_>) -> Detail {
+    match tool.filled(&["name", "type"]).tag() {
+        b"search" | b"browser.search" => Detail::WebSearches,
+        b"visit" | b"browser.open" => Detail::WebFetches,
+        b"python" | b"code_interpreter" => Detail::Containers,
+        _ => Detail::UnknownFees,
+    }
 }
 
 fn output_of(choice: Json<'_>) -> Json<'_> {
@@ -70,7 +90,7 @@ fn read_usage(draft: &mut Draft, event: Json<'_>) -> Result<(), Unreadable> {
         .or(|| event.get("x_groq").get("usage"))
         // Moonshot.
         .or(|| choice.get("usage"));
-    let mut usage = openai_usage::read(object, draft.memory.dialect)?;
+    let mut usage = openai_usage::read(draft, object)?;
     let is_timings = !usage.has_tokens() && !draft.memory.had_usage;
     if is_timings {
         usage = llama_cpp::timings(event.get("timings"))?;

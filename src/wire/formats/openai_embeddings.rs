@@ -8,11 +8,13 @@ pub(super) const RULES: Rules = Rules { keep: keep_usage, read, close: close_not
 fn read<'a>(draft: &mut Draft, body: Json<'a>) -> Output<'a> {
     draft.identify(body.get("id"), body.get("model"));
     let object = body.get("usage");
-    let mut usage = openai_usage::read(object, draft.memory.dialect)?;
+    let mut usage = openai_usage::read(draft, object)?;
     // Voyage gives only the total, which for an embedding is the input.
     usage.input_tokens = usage.input_tokens.or(object.get("total_tokens").count()?);
     // Mistral writes a completion of 0, but an embedding has none.
     (usage.output_tokens, usage.reasoning_tokens) = (None, None);
+    // No text has no tokens.
+    usage.input_tokens.take_if(|input| *input == 0);
     cost::read(draft, object);
     draft.snapshot(usage, true);
     Ok(Json::default())

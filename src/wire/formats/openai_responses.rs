@@ -1,6 +1,6 @@
 //! OpenAI Responses: a response object, or events that carry one.
 
-use super::{Output, Rules, close_nothing, cost, keep_usage, openai_usage};
+use super::{Output, Rules, cost, keep_usage, openai_usage, responses_tools};
 use crate::{
     model::{Name, Unreadable},
     wire::{
@@ -10,12 +10,14 @@ use crate::{
     },
 };
 
-pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
+pub(super) const RULES: Rules =
+    Rules { keep, read, close: |draft, _| responses_tools::close(draft) };
 
 fn keep(key: &[u8]) -> Keep {
     match key {
         b"response" | b"output" | b"item" | b"incomplete_details" => Keep::Members,
-
+        b"tools" | b"action" | b"environment" | b"content" => Keep::Members,
+        b"tool_usage" => Keep::Everything,
         _ => keep_usage(key),
     }
 }
@@ -34,6 +36,10 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         }
         if event.get("response").exists() {
             read_response(draft, event.get("response"), is_terminal)?;
+        }
+        if kind == b"output_item.done" {
+            let position = event.get("output_index").integer().unwrap_or(0);
+            responses_tools::read_item(draft, event.get("item"), position);
         }
         return Ok(match kind {
             b"output_item.added" => event.get("item").filled(&["name"]),
@@ -58,12 +64,21 @@ fn read_response(draft: &mut Draft, response: Json<'_>, is_final: bool) -> Resul
     if !draft.check(response.get("error")) && response.get("status").tag() == b"failed" {
         draft.fail(error::PROVIDER_ERROR);
     }
+    responses_tools::read_offered(draft, response.get("tools"));
     if is_final {
         draft.choice(0, finish_reason(response));
+        for (position, item) in (0..).zip(response.get("output").items()) {
+            responses_tools::read_item(draft, item, position);
+            draft.has_output |= item
+                .filled(&["arguments"])
+                .or(|| item.get("content").first().filled(&["text"]))
+                .exists();
+        }
+        responses_tools::read_usage(draft, response.get("tool_usage"))?;
     }
 
     let object = response.get("usage");
-    let usage = openai_usage::read(object, draft.memory.dialect)?;
+    let usage = openai_usage::read(draft, object)?;
     if usage.has_tokens() && (is_final || !usage.is_blank()) {
         cost::read(draft, object);
         draft.snapshot(usage, is_final);

@@ -2,11 +2,12 @@
 
 use super::{
     Dialect,
-    counts::{add_detail, add_details, is_usage, sum},
+    counts::{add_detail, add_details, doubt_beyond, finer, incidental, is_usage, sum},
+    gemini, tool_counts,
 };
 use crate::{
     model::{Detail, Unreadable, Usage},
-    wire::json::Json,
+    wire::{draft::Draft, json::Json},
 };
 
 const INPUT_MODALITIES: &[(&str, Detail)] = &[
@@ -33,7 +34,7 @@ const LIFETIMES: &[(&str, Detail)] = &[
     ("ephemeral_1h_input_tokens", Detail::CacheWrite1h),
 ];
 
-pub(super) fn read(object: Json<'_>, dialect: Dialect) -> Result<Usage, Unreadable> {
+pub(super) fn read(draft: &mut Draft, object: Json<'_>) -> Result<Usage, Unreadable> {
     if !is_usage(object)? {
         return Ok(Usage::default());
     }
@@ -44,63 +45,86 @@ pub(super) fn read(object: Json<'_>, dialect: Dialect) -> Result<Usage, Unreadab
 
     let mut usage = Usage {
         input_tokens: object.any(&["prompt_tokens", "input_tokens"]).count()?,
-        cache_read_tokens: aliased(&[
-            (input, &["cached_tokens", "cache_read_input_tokens"]),
-            (object, &["cached_tokens", "cache_read_input_tokens"]),
-            (object, &["prompt_cache_hit_tokens", "num_cached_tokens"]),
-        ])?,
-        cache_write_tokens: aliased(&[
-            (
-                input,
-                &["cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens"],
-            ),
-            (object, &["cache_creation_input_tokens"]),
-        ])?,
         output_tokens: object.any(&["completion_tokens", "output_tokens"]).count()?,
-        reasoning_tokens: aliased(&[
+        reasoning_tokens: incidental(aliased(&[
             (output, &["reasoning_tokens"]),
             (object, &["reasoning_tokens"]),
-        ])?,
+        ])),
         ..Usage::default()
     };
-    add_details(&mut usage, input, INPUT_MODALITIES)?;
-    add_details(&mut usage, input.get("cached_tokens_details"), CACHED_MODALITIES)?;
-    add_details(&mut usage, output, OUTPUT_MODALITIES)?;
+    let read = aliased(&[
+        (input, &["cached_tokens", "cache_read_input_tokens"]),
+        (object, &["cached_tokens", "cache_read_input_tokens"]),
+        (object, &["prompt_cache_hit_tokens", "num_cached_tokens"]),
+    ]);
+    let written = aliased(&[
+        (input, &["cache_write_tokens", "cache_creation_input_tokens", "cache_creation_tokens"]),
+        (object, &["cache_creation_input_tokens"]),
+    ]);
+    usage.cache_read_tokens = finer(&mut usage, read);
+    usage.cache_write_tokens = finer(&mut usage, written);
+    add_details(&mut usage, input, INPUT_MODALITIES);
+    add_details(&mut usage, input.get("cached_tokens_details"), CACHED_MODALITIES);
+    add_details(&mut usage, output, OUTPUT_MODALITIES);
     let lifetimes = input.any(&["cache_write_tokens_details", "cache_creation_token_details"]);
-    add_details(&mut usage, lifetimes.or(|| object.get("cache_creation")), LIFETIMES)?;
-    let tools = object.any(&["server_tool_use_details", "server_tool_use"]);
-    let searches = tools
-        .get("web_search_requests")
-        .or(|| object.get("num_search_queries"))
-        .or(|| object.get("tool_calls_details").get("search_web").get("invocation"));
-    add_detail(&mut usage, Detail::WebSearches, searches.count()?);
+    add_details(&mut usage, lifetimes.or(|| object.get("cache_creation")), LIFETIMES);
+    read_beside_tokens(draft, &mut usage, object);
 
-    let reconciled = reconcile(&mut usage, object.get("total_tokens").count()?);
-    if dialect == Dialect::Perplexity {
+    // Whether what Mistral's connectors fetch is billed as input is not confirmed.
+    let fetched = incidental(object.get("connector_tokens"));
+    usage.input_tokens = usage.input_tokens.and(sum([usage.input_tokens, fetched]));
+    add_detail(&mut usage, Detail::DoubtfulInput, fetched);
+
+    let total = incidental(object.get("total_tokens"));
+    let reconciled = reconcile(&mut usage, total);
+    doubt_beyond(&mut usage, total);
+    if draft.memory.dialect == Dialect::Perplexity {
         // Perplexity bills these two beside the completion, and leaves them out of the total too.
-        let citations = object.get("citation_tokens").count()?;
+        let citations = finer(&mut usage, object.get("citation_tokens"));
         add_detail(&mut usage, Detail::OutputCitation, citations);
         if !reconciled {
-            let reasoning = object.get("reasoning_tokens").count()?;
+            let reasoning = finer(&mut usage, object.get("reasoning_tokens"));
             usage.output_tokens = sum([usage.output_tokens, reasoning, citations]);
         }
     }
     Ok(usage)
 }
 
-/// One count that dialects write under several names. Some fill in an unused name with 0.
-fn aliased(places: &[(Json<'_>, &[&str])]) -> Result<Option<u64>, Unreadable> {
-    let mut found = None;
-    for (object, keys) in places {
-        for key in *keys {
-            match object.get(key).count()? {
-                Some(0) => found = Some(0),
-                Some(count) => return Ok(Some(count)),
-                None => {}
+fn read_beside_tokens(draft: &mut Draft, usage: &mut Usage, object: Json<'_>) {
+    for (key, value) in object.members().filter(|(_, value)| value.exists()) {
+        match key {
+            b"server_tool_use"
+            | b"server_tool_use_details"
+            | b"server_side_tool_usage_details"
+            | b"tool_calls_details"
+            | b"connectors" => {
+                tool_counts::read(draft, value);
             }
+            b"num_search_queries" => {
+                draft.fees().at_least(Detail::WebSearches, finer(usage, value).unwrap_or(0))
+            }
+            b"seconds" | b"prompt_audio_seconds" => match value.seconds() {
+                Ok(seconds) => add_detail(usage, Detail::InputAudioSeconds, seconds),
+                Err(_) => usage.details.add(Detail::BadCounts, 1),
+            },
+            b"extra_properties" => {
+                gemini::read_traffic_type(draft, value.get("google").get("traffic_type"))
+            }
+            _ => {}
         }
     }
-    Ok(found)
+}
+
+/// One count that dialects write under several names. Some fill in an unused name with 0.
+fn aliased<'a>(places: &[(Json<'a>, &[&str])]) -> Json<'a> {
+    let mut found = Json::default();
+    for value in places.iter().flat_map(|(object, keys)| keys.iter().map(|key| object.get(key))) {
+        if matches!(value.count(), Ok(Some(1..))) {
+            return value;
+        }
+        found = found.or(|| value);
+    }
+    found
 }
 
 /// Puts back what the total shows to be left out of input and output, and says if there was any.

@@ -124,6 +124,21 @@ impl<'a> Json<'a> {
         str::from_utf8(self.raw()).ok()?.parse().ok().filter(|number: &f64| number.is_finite())
     }
 
+    /// A number, also one in quotes.
+    pub(in crate::wire) fn quantity(self) -> Option<f64> {
+        let quoted = || {
+            str::from_utf8(self.tag()).ok()?.parse().ok().filter(|number: &f64| number.is_finite())
+        };
+        self.number().or_else(quoted)
+    }
+
+    /// A length of time, rounded up.
+    pub(in crate::wire) fn seconds(self) -> Result<Option<u64>, Unreadable> {
+        self.exists()
+            .then(|| to_count(self.quantity().map(|seconds| seconds.ceil() as i64)))
+            .transpose()
+    }
+
     /// A whole number, also one written as `28.0`.
     pub(in crate::wire) fn integer(self) -> Option<i64> {
         let raw = self.raw();

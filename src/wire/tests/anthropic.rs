@@ -24,7 +24,7 @@ fn read_whole(usage: Value) -> Scan {
 }
 
 #[test]
-fn a_delta_replaces_the_fields_that_it_has_even_with_zero() {
+fn a_delta_replaces_the_fields_that_it_has_but_a_zero_erases_nothing() {
     let start = json!({
         "input_tokens": 100, "output_tokens": 1, "cache_read_input_tokens": 5000,
         "cache_creation_input_tokens": 40, "cache_creation": {"ephemeral_1h_input_tokens": 40},
@@ -35,9 +35,15 @@ fn a_delta_replaces_the_fields_that_it_has_even_with_zero() {
         "output_tokens_details": {"thinking_tokens": 3},
         "server_tool_use": {"web_search_requests": 2},
     });
-    let expected = tokens(125, 8).cached(0).written(25).reasoned(3);
+    let expected = tokens(5125, 8).cached(5000).written(25).reasoned(3);
     let expected = expected.detailed(Detail::CacheWrite1h, 25).detailed(Detail::WebSearches, 2);
     assert_eq!(stream(start, delta).read().measured(), expected);
+
+    let moved = json!({"input_tokens": 0, "cache_read_input_tokens": 900, "output_tokens": 8});
+    assert_eq!(
+        stream(json!({"input_tokens": 900}), moved).read().measured(),
+        tokens(900, 8).cached(900)
+    );
 }
 
 #[test]
@@ -55,17 +61,23 @@ fn an_advisor_is_billed_to_its_own_model() {
         work("advisor_message", 600, 30),
     ]);
     for scan in [stream(usage.clone(), usage.clone()).read(), read_whole(usage)] {
-        assert_eq!(scan.other_models, [(Name::from("other-model"), tokens(1100, 50))]);
-        assert_eq!(scan.measured(), tokens(30, 7));
+        assert_eq!(scan.other_models, [other("other-model", tokens(1100, 50))]);
+        assert_eq!(scan.measured(), tokens(30, 7).detailed(Detail::FurtherPasses, 1));
     }
 }
 
 #[test]
 fn iterations_add_up_without_the_top_level() {
     let compacted = iterated(&[work("compaction", 5000, 100), work("message", 30, 7)]);
-    assert_eq!(read_whole(compacted).measured(), tokens(5030, 107));
+    assert_eq!(
+        read_whole(compacted).measured(),
+        tokens(5030, 107).detailed(Detail::FurtherPasses, 1)
+    );
     let fallen_back = iterated(&[work("message", 28, 2), work("fallback_message", 30, 7)]);
-    assert_eq!(read_whole(fallen_back).measured(), tokens(58, 9));
+    assert_eq!(
+        read_whole(fallen_back).measured(),
+        tokens(58, 9).detailed(Detail::FurtherPasses, 1)
+    );
     assert_eq!(read_whole(iterated(&[])).measured(), tokens(30, 7));
 }
 
@@ -76,7 +88,7 @@ fn a_log_adds_only_the_advisor() {
 
     let usage = iterated(&[work("compaction", 5000, 100), work("advisor_message", 500, 20)]);
     let scan = read_anthropic_usage(usage.to_string().as_bytes());
-    assert_eq!(scan.other_models, [(Name::from("other-model"), tokens(500, 20))]);
+    assert_eq!(scan.other_models, [other("other-model", tokens(500, 20))]);
     assert_eq!(scan.measured(), tokens(30, 7));
     assert_eq!(read_anthropic_usage(br#"{"input_tokens":-3}"#).reason(), Unreadable::BadCount);
 }

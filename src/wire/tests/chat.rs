@@ -105,8 +105,12 @@ fn zeros_on_every_chunk_are_not_a_measurement() {
         stream(&[stop(0, counts(7, 2)), closing(counts(0, 0))]).read().measured(),
         tokens(7, 2)
     );
-    // A hit in OpenRouter's response cache.
-    assert_eq!(stream(&[text(Value::Null), stop(0, counts(0, 0))]).read().measured(), tokens(0, 0));
+    let replayed = stream(&[text(Value::Null), stop(0, counts(0, 0))]);
+    assert_eq!(replayed.read().state, State::Unreported);
+    assert_eq!(
+        replayed.head(200, &[("x-openrouter-cache-status", "HIT")]).read().measured(),
+        tokens(0, 0)
+    );
 }
 
 #[test]
@@ -146,12 +150,13 @@ fn what_only_the_total_shows_is_output() {
 }
 
 #[test]
-fn mistral_audio_is_input_tokens_and_not_also_seconds() {
+fn mistral_audio_is_input_tokens_with_its_seconds_beside_them() {
     let usage = json!({
         "prompt_tokens": 11, "completion_tokens": 15, "total_tokens": 401,
         "prompt_audio_seconds": 4, "prompt_tokens_details": {"audio_tokens": 375},
     });
-    let expected = tokens(386, 15).detailed(Detail::InputAudio, 375);
+    let expected =
+        tokens(386, 15).detailed(Detail::InputAudio, 375).detailed(Detail::InputAudioSeconds, 4);
     assert_eq!(with_usage(usage).by("mistral").read().measured(), expected);
 }
 

@@ -97,7 +97,7 @@ fn check(case: &Value) {
     }
     let others = scan.other_models.iter();
     let others: Vec<_> = others
-        .map(|(model, usage)| (model.as_str(), usage.input_tokens, usage.output_tokens))
+        .map(|other| (other.model.as_str(), other.usage.input_tokens, other.usage.output_tokens))
         .collect();
     let plus = catalog["plus"].as_array().into_iter().flatten().map(|plus| {
         let usage = &plus["usage"];
@@ -138,7 +138,12 @@ fn response(case: &Value) -> Response {
 
 /// Every finer count that the case was priced with is among ours, and no other search is.
 fn check_details(usage: &Usage, priced: &Value, has_cost: bool, file: &str) {
-    if priced.is_object() && !has_cost {
+    // The corpus has only the searches that a usage object states.
+    if priced.is_object()
+        && !has_cost
+        && !file.starts_with("gemini")
+        && !file.starts_with("openai-responses")
+    {
         let searches = usage.details.get(Detail::WebSearches);
         assert_eq!(searches, priced["web_searches"].as_u64(), "{file}");
     }

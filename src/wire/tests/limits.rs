@@ -53,10 +53,9 @@ fn nesting_is_read_up_to_128_levels() {
 }
 
 #[test]
-fn a_count_that_cannot_be_true_is_unreadable_in_every_format() {
+fn a_total_that_cannot_be_true_is_unreadable_in_every_format() {
     for (format, template) in [
         (Format::OpenAiChat, r#"{"usage":{"prompt_tokens":N}}"#),
-        (Format::OpenAiChat, r#"{"usage":{"prompt_tokens_details":{"cached_tokens":N}}}"#),
         (Format::OpenAiChat, r#"{"timings":{"predicted_n":N}}"#),
         (Format::OpenAiResponses, r#"{"usage":{"output_tokens":N}}"#),
         (Format::OpenAiEmbeddings, r#"{"usage":{"total_tokens":N}}"#),

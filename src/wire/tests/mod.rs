@@ -24,7 +24,7 @@ use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
 use super::{End, Format, Scan, Scanner};
-use crate::model::{Detail, Name, Outcome, State, Unreadable, Usage, Usd};
+use crate::model::{Detail, OtherModel, Outcome, State, Unreadable, Usage, Usd};
 
 /// A response as a scanner gets it.
 #[derive(Clone)]
@@ -160,6 +160,10 @@ fn frame(headers: &[(&'static str, &str)], payload: &Value) -> Vec<u8> {
 /// Usage as tests spell it: `tokens(100, 20).cached(60)`.
 fn tokens(input: u64, output: u64) -> Usage {
     Usage::new(input, output)
+}
+
+fn other(model: &str, usage: Usage) -> OtherModel {
+    OtherModel { model: model.into(), usage, refusal: None }
 }
 
 fn input_only(input: u64) -> Usage {

@@ -94,7 +94,11 @@ fn fill(value: &mut Value, members: &[(&str, Value)]) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| fill(item, members)),
         Value::Object(object) => {
-            object.values_mut().for_each(|member| fill(member, members));
+            // In these, whatever is unknown may be a fee.
+            let others = object
+                .iter_mut()
+                .filter(|(key, _)| !matches!(key.as_str(), "billed_units" | "server_tool_use"));
+            others.for_each(|(_, member)| fill(member, members));
             for (key, member) in members {
                 object.entry(*key).or_insert(member.clone());
             }

@@ -7,6 +7,10 @@ fn read(format: Format, body: Value) -> RequestFacts {
     read_request(format, format!("\n{body:#}").as_bytes())
 }
 
+fn settings(facts: RequestFacts) -> RequestFacts {
+    RequestFacts { billing: Default::default(), ..facts }
+}
+
 #[test]
 fn settings_are_read_and_the_prompt_is_passed_over() {
     let body = json!({
@@ -33,7 +37,7 @@ fn settings_are_read_and_the_prompt_is_passed_over() {
         output_type: Some("json"),
         ..RequestFacts::default()
     };
-    assert_eq!(read(Format::OpenAiChat, body), expected);
+    assert_eq!(settings(read(Format::OpenAiChat, body)), expected);
 }
 
 #[test]
@@ -89,7 +93,7 @@ fn what_cannot_be_read_is_left_out() {
         ["", "model", "--", r#"{"model":"a""#, r#"{"model":7,"stream":"yes","max_tokens":-1}"#]
     {
         assert_eq!(
-            read_request(Format::OpenAiChat, body.as_bytes()),
+            settings(read_request(Format::OpenAiChat, body.as_bytes())),
             RequestFacts::default(),
             "{body}"
         );

@@ -9,6 +9,78 @@ use serde_json::{Value, json};
 
 use super::{Ran, tool};
 
+/// How a cost departs from the corpus's, which is that of the tokens in `genai-prices`.
+#[derive(Clone, Copy)]
+enum Decided {
+    /// The list price, given the corpus's cost.
+    Exactly(fn(f64) -> f64),
+    /// A range that holds it.
+    Holding(fn(f64) -> f64),
+    /// Only LiteLLM's table or our own rules have a rate for it.
+    NewlyListed,
+}
+use Decided::*;
+
+/// By the start of the file's name.
+const DECIDED: &[(&str, Decided)] = &[
+    // Guardrails: two units each of content, topic and sensitive information, and for the first two
+    // one of grounding. The last two have their trace in `InvokeModel`'s own field.
+    ("bedrock-nova-converse-stream", Exactly(|tokens| tokens + 0.0009)),
+    ("bedrock-titan-converse-stream", Exactly(|tokens| tokens + 0.0009)),
+    ("bedrock-nova-invoke-stream", Exactly(|tokens| tokens + 0.0008)),
+    ("bedrock-titan-invoke-stream", Exactly(|tokens| tokens + 0.0008)),
+    // One search of Google's, once the allowance is spent.
+    ("gemini-interactions-api-google-search-tool", Holding(|tokens| tokens + 0.014)),
+    ("gemini-native-output-with-builtin-tools-stream", Holding(|tokens| tokens + 0.014)),
+    ("gemini-native-output-with-function-and-builtin-tools", Holding(|tokens| tokens + 0.014)),
+    ("vertex-google-tool-combination-omits", Holding(|tokens| tokens + 0.014)),
+    ("gemini-google-model-web-search-tool-stream-cut", Holding(|tokens| tokens + 0.035)),
+    // A container, for the shortest time that is billed.
+    ("openai-responses-thinking-with-code-execution-tool", Holding(|tokens| tokens + 0.03)),
+    ("openai-responses-code-execution-return-image-stream", Holding(|tokens| tokens + 0.03)),
+    ("anthropic-code-execution-files-", Holding(|tokens| tokens + 0.05 / 12.0)),
+    // Five seconds of audio beside 11 and 15 tokens of text; 44 tokens of audio at $40, not $2.50.
+    (
+        "mistral-multimodal-content-blocking-agent-sends-audio",
+        Holding(|_| 0.004 / 12.0 + 11e-7 + 15.0 * 4e-7),
+    ),
+    (
+        "mistral-multimodal-content-streaming-agent-sends-audio",
+        Holding(|_| 0.004 / 12.0 + 11e-7 + 15.0 * 4e-7),
+    ),
+    ("openai-audio-as-binary-content-input", Exactly(|tokens| tokens + 44.0 * 37.5e-6)),
+    // One search of OpenAI's.
+    ("openai-include-raw-annotations-streaming", Exactly(|tokens| tokens + 0.01)),
+    ("openai-responses-model-web-search-tool-", Exactly(|tokens| tokens + 0.01)),
+    // Vertex AI's own price, Bedrock's flex tier, and an alias that moved to Mistral Large 3.
+    ("vertex-google-url-input-documenturl", Exactly(|tokens| tokens * 1.5)),
+    ("bedrock-model-service-tier", Exactly(|tokens| tokens * 0.5)),
+    ("mistral-tool-choice-matrix-required", Holding(|_| 70.0 * 0.5e-6 + 12.0 * 1.5e-6)),
+    // A sum of passes, at $3 and $15 with no long-context step, and the searches.
+    (
+        "anthropic-pause-turn-web-search-streaming-vcr-2",
+        Holding(|_| 404_500.0 * 3e-6 + 943.0 * 15e-6 + 0.1),
+    ),
+    (
+        "anthropic-pause-turn-web-search-streaming-vcr.",
+        Holding(|_| 482_529.0 * 3e-6 + 1310.0 * 15e-6 + 0.05),
+    ),
+    ("anthropic-pause-turn-web-search-vcr", Holding(|_| 494_549.0 * 3e-6 + 1245.0 * 15e-6 + 0.05)),
+    // These report more reasoning than output, and counts that contradict each other are not exact.
+    ("doubleword-prompt-caching-", Holding(|tokens| tokens)),
+    ("bedrock-ai21-j2-completion", NewlyListed),
+    ("bedrock-anthropic-2-completion", NewlyListed),
+    ("bedrock-bedrock-cohere-v3", NewlyListed),
+    ("bedrock-cohere-completion", NewlyListed),
+    ("bedrock-meta-llama2-completion", NewlyListed),
+    ("bedrock-safeguard-chat-routing", NewlyListed),
+    ("cohere-embedding-matrix-image-normalized", NewlyListed),
+    ("crusoe-model-streaming", NewlyListed),
+    ("groq-model-web-search-tool", NewlyListed),
+    ("groq-web-search-tool", NewlyListed),
+    ("snowflake-", NewlyListed),
+];
+
 #[test]
 #[ignore = "needs the recorded responses in ../shared/corpus"]
 fn every_recorded_response_gives_its_state_counts_ids_and_cost() {
@@ -58,13 +130,41 @@ fn differences(case: &Value) -> Vec<String> {
             wrong.push(format!("{file}: {field} is {actual}, expected {}", expect[field]));
         }
     }
-    let cost: Option<f64> = records.iter().map(|record| record["cost_usd"].as_f64()).sum();
-    let expected = expected_cost(case);
-    let agrees = match cost.zip(expected) {
-        Some((cost, expected)) => (cost - expected).abs() <= (expected * 1e-6).max(1e-9),
-        None => cost == expected,
+    let sum = |field: &dyn Fn(&Value) -> &Value| {
+        records.iter().map(|record| field(record).as_f64()).sum::<Option<f64>>()
     };
-    wrong.extend((!agrees).then(|| format!("{file}: cost is {cost:?}, expected {expected:?}")));
+    let least = sum(&|record| &record["cost_usd"]);
+    let most = sum(&|record| {
+        &record[if record["cost_gaps"].is_null() { "cost_usd" } else { "cost_max_usd" }]
+    });
+    let expected = expected_cost(case);
+    let is_near = |cost: f64, expected: f64| (cost - expected).abs() <= (expected * 1e-6).max(1e-9);
+    let is_exactly =
+        |expected| least.is_some_and(|least| is_near(least, expected)) && most == least;
+    let name = file.as_str().unwrap().split_once('/').unwrap().1;
+    let decided =
+        DECIDED.iter().find(|(start, _)| name.starts_with(start)).map(|(_, decided)| *decided);
+    let agrees = match (decided, expected) {
+        (Some(Exactly(list_price)), Some(tokens)) => is_exactly(list_price(tokens)),
+        (Some(Holding(list_price)), Some(tokens)) => {
+            let price = list_price(tokens);
+            least != most
+                && least.unwrap_or(0.0) <= price + 1e-9
+                && most.is_none_or(|most| price <= most + 1e-9)
+        }
+        (Some(NewlyListed), None) => least.is_some(),
+        // The call was cut short, so it may have cost more than its counts so far.
+        (None, Some(tokens)) if first["state"] == "partial" => {
+            least.is_some_and(|least| is_near(least, tokens)) && most.is_none()
+        }
+        (None, Some(tokens)) => is_exactly(tokens),
+        (None, None) => least.is_none(),
+        _ => false,
+    };
+    wrong.extend(
+        (!agrees)
+            .then(|| format!("{file}: cost is {least:?} to {most:?}, and by tokens {expected:?}")),
+    );
     wrong
 }
 

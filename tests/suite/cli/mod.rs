@@ -7,6 +7,7 @@ mod ledgers;
 mod mcp;
 mod output;
 mod page;
+mod prices;
 mod report;
 mod union;
 

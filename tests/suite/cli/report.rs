@@ -50,8 +50,8 @@ fn unknown_is_null_in_json_and_empty_in_csv() {
     assert_eq!(
         lines[1..],
         [
-            "agent,1,0.0000005,1000,,,100,,1,0,0,0,0,0,0,0,complete",
-            "mute,1,,,,,,,0,0,1,0,1,1,0,0,partial"
+            "agent,1,0.0000005,1000,,,100,,1,0,0,0,0,0,0,0,complete,0.0000005,,,,,,,",
+            "mute,1,,,,,,,0,0,1,0,1,1,0,0,partial,,usage=1,,,,,,"
         ]
     );
 }

@@ -54,7 +54,8 @@ fn a_response_becomes_one_priced_record() {
         "state": "measured", "input_tokens": 1210, "cache_read_tokens": 1000,
         "cache_write_tokens": 200, "output_tokens": 50,
         // At $3, $0.30, $3.75 and $15 a million.
-        "cost_usd": 0.00183, "cost_source": "catalog",
+        "cost_usd": 0.00183, "cost_source": "catalog", "uncached_usd": 0.0036,
+        "cost_parts": {"input": 0.00003, "cache_read": 0.0003, "cache_write": 0.00075, "output": 0.00075, "fees": 0.0},
     });
     assert_eq!(record, expected);
 }
@@ -293,4 +294,36 @@ fn usage_on_a_line_of_an_unknown_type_is_pointed_out_and_not_counted() {
     let stray = with(response(2, 7), json!({"type": "preview"}));
     assert_warns(&logs.write("s1.jsonl", &[response(1, 50), stray]).import(), "unknown type");
     assert_eq!(logs.counts(), (1, 1210, 50));
+}
+
+#[test]
+fn a_gateways_estimate_yields_to_the_counts_that_follow_it() {
+    let line = |line| with(line, json!({"requestId": null, "message": {"id": "chatcmpl-1"}}));
+    let estimate = || line(with_usage(early(1, 0), json!({"input_tokens": 41_000})));
+    let logs = Logs::of(ClaudeCode);
+    logs.write("s1.jsonl", &[estimate(), line(response(1, 50))]).import();
+    assert_eq!(logs.counts(), (1, 1210, 50));
+
+    // After the user has spoken, the same id is another response.
+    let logs = Logs::of(ClaudeCode);
+    logs.write("s1.jsonl", &[estimate(), json!({"type": "user"}), line(response(1, 50))]).import();
+    assert_eq!(logs.counts().0, 2);
+}
+
+#[test]
+fn a_clouds_id_gives_its_price_and_a_free_refusal_none() {
+    let cost = |message| {
+        let logs = Logs::of(ClaudeCode);
+        let total = logs
+            .write("s1.jsonl", &[with(response(1, 50), json!({"message": message}))])
+            .import()
+            .total;
+        json!([logs.calls()[0].provider, total.cost_usd, total.cost_max_usd])
+    };
+    // A region costs 1.1 times $0.00183, and Vertex AI's is not in the log.
+    let bedrock = json!({"model": "us.anthropic.claude-sonnet-4-5-20250929-v1:0"});
+    assert_eq!(cost(bedrock), json!(["aws.bedrock", 0.002013, 0.002013]));
+    assert_eq!(cost(json!({"id": "msg_vrtx_1"})), json!(["gcp.vertex_ai", 0.00183, 0.002013]));
+    let refusal = json!({"stop_reason": "refusal", "stop_details": {"category": "cyber"}, "usage": {"output_tokens": 0}});
+    assert_eq!(cost(refusal), json!(["anthropic", 0.0, 0.0]));
 }

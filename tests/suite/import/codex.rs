@@ -244,3 +244,20 @@ fn a_total_that_lacks_a_count_makes_no_second_call() {
     logs.write("a.jsonl", &[meta("a"), with(count(100, 100), hole), count(100, 100)]);
     assert_eq!((logs.import().unreadable_lines, logs.counts()), (1, (1, 100, 10)));
 }
+
+#[test]
+fn settings_without_a_tier_clear_it() {
+    let settings = |settings| {
+        line("event_msg", json!({"type": "thread_settings_applied", "thread_settings": settings}))
+    };
+    let (fast, plain) =
+        (settings(json!({"service_tier": "fast"})), settings(json!({"model": "gpt-5"})));
+    let logs = Logs::of(Codex);
+    logs.write(
+        "a.jsonl",
+        &[meta("a"), turn("gpt-5"), fast, count(1000, 1000), plain, count(2000, 1000)],
+    )
+    .import();
+    let tiers: Vec<_> = logs.calls().into_iter().map(|call| call.service_tier).collect();
+    assert_eq!(tiers, [Some("priority".into()), None]);
+}

@@ -162,3 +162,15 @@ fn no_content_reaches_the_ledger_or_the_output() {
         assert!(![ran.stdout, ran.stderr, folder.read("l")].concat().contains(MARKER));
     }
 }
+
+#[test]
+fn claude_codes_variable_may_list_several_folders() {
+    for list in ["a,b", "a, b,", "a:b"] {
+        let folder = Folder::new();
+        folder.write("a/projects/p/s.jsonl", text(&[response(1, 1)]));
+        folder.write("b/projects/p/t.jsonl", text(&[response(2, 1)]));
+        let imported =
+            run_at_home(&folder, "claude-code", Some(("CLAUDE_CONFIG_DIR", list))).json();
+        assert_eq!(imported["calls"], 2, "{list}");
+    }
+}

@@ -109,3 +109,19 @@ fn a_state_that_is_being_written_is_left_and_another_document_is_refused() {
     let imported = logs.write(STATE, &[json!({"name": "package"})]).import();
     assert!(imported.skipped[0].cause.contains("a field is missing"));
 }
+
+#[test]
+fn every_turn_over_acp_counts_though_all_have_the_sessions_id() {
+    let turns = metrics(&vec![call(&long_id(1), 100); 10], &[0.5; 10]);
+    let acp = [with(state(json!({"acp-managed": turns})), json!({"agent": {"kind": "ACPAgent"}}))];
+    let logs = Logs::of(OpenHands);
+    assert_eq!(logs.write(STATE, &acp).import().added, 10);
+    assert_eq!((logs.import().added, logs.counts(), logs.cost()), (0, (10, 1000, 100), Some(5.0)));
+}
+
+#[test]
+fn a_file_of_a_great_many_empty_entries_is_refused() {
+    let empty = metrics(&vec![json!({}); 200_000], &[]);
+    let imported = Logs::of(OpenHands).write(STATE, &[state(json!({"agent": empty}))]).import();
+    assert_eq!((imported.calls, imported.unreadable_files), (0, 1));
+}

@@ -21,7 +21,8 @@ fn the_version_1_file_opens_whole() {
             "cache_write_tokens": 200,
             "output_tokens": 50 + 80 + 400 + 1 + 4,
             "reasoning_tokens": 128,
-            "cost_usd": 3.875,
+            "cost_usd": 3.875, "cost_max_usd": null, "cost_gaps": {"usage": 3, "model": 1},
+            "cost_parts": null, "uncached_usd": null,
             "measured": 4, "partial": 1, "unreported": 2, "unreadable": 1,
             "unmeasured": 3, "unpriced": 3, "unattributed": 1, "duplicates": 2,
             "lost_records": 3, "damaged_lines": 0,
@@ -66,7 +67,7 @@ fn a_line_leaves_out_what_is_unknown() {
     keys.sort_unstable();
     assert_eq!(
         keys.join(" "),
-        "duration_ms id operation outcome provider server_address server_port source span_id state time trace_id usage_id v"
+        "cost_gaps duration_ms id operation outcome provider server_address server_port source span_id state time trace_id url_path usage_id v"
     );
 }
 

@@ -85,7 +85,8 @@ fn the_dashboard_equals_the_ledger_for_any_range() {
     let (inputs, services, end) = (&inputs.0[..], [&batch, &assistant], boundary());
     let view = |from, to| View { from, to, ..View::last_hour(&stack.prometheus) };
     let whole = view(start, end);
-    assert_eq!(queries(whole, false), [""; 0], "these have no data");
+    // Nothing bounds the unpriced calls.
+    assert_eq!(queries(whole, false), [r#""Spend, at most" A"#], "these have no data");
     assert_agree(whole, &services, inputs);
     assert_charts_and_errors(whole, inputs);
     assert_agree(view(start, middle), &services, &inputs[..earlier]);
@@ -101,6 +102,33 @@ fn the_dashboard_equals_the_ledger_for_any_range() {
     assert_agree(view(start, later), &services, inputs);
     assert_agree(view(middle, later), &services, &inputs[earlier..]);
     assert_eq!(queries(view(end, later), true), [""; 0], "these have data where no call was made");
+}
+
+#[test]
+#[ignore = "needs the servers that tests/servers/build compiles"]
+fn the_dashboard_has_an_upper_bound_whenever_every_call_has() {
+    if agent::played() {
+        return;
+    }
+    let (stack, mut inputs) = (Stack::start(), Inputs::default());
+    let service = Service::new("agent", &stack.collector.otlp, Protocol::Http);
+    for (work, is_bounded, searches) in [
+        (Chat(100), true, 0.0),
+        (Grounded, true, 0.014),
+        (Submit, false, 0.014),
+        (Poll { is_first: true }, true, 0.014),
+    ] {
+        inputs.short_process(&service, "agent", &[work]);
+        inputs.wait_for_delivery(&stack);
+        let most = total(&inputs.0).microdollars.unwrap() as f64 / 1e6 + searches;
+        let shown = View::last_hour(&stack.prometheus).stat("Spend, at most");
+        assert_eq!(shown, is_bounded.then(|| cell(most)), "{work:?}");
+    }
+    let gaps = View::last_hour(&stack.prometheus).table("Gaps in the cost");
+    assert_eq!(
+        gaps.keys().collect::<Vec<_>>(),
+        ["gemini-3-flash-preview allowance", "o3-pro usage"]
+    );
 }
 
 /// Each export repeats every series, so this is also the largest request that a usual agent sends.

@@ -42,6 +42,8 @@ pub enum Work {
     /// The same, cut off after its first counts.
     BrokenStream,
     RateLimited,
+    /// With one search of Google's, which costs from nothing to $0.014.
+    Grounded,
     /// Starts the one background response.
     Submit,
     /// Fetches it, complete. Only the first fetch adds its usage.
@@ -58,6 +60,7 @@ impl Work {
             Self::Embeddings(_) => "text-embedding-3-small",
             Self::Unpriced(_) => "in-house",
             Self::Free(_) => "local",
+            Self::Grounded => "gemini-3-flash-preview",
             Self::Stream | Self::BrokenStream => "claude-sonnet-4-5",
             Self::Submit | Self::Poll { .. } => "o3-pro",
         }
@@ -98,6 +101,16 @@ impl Work {
                 post("https://api.openai.com/v1/embeddings", model),
                 json!({"model": model, "data": [], "usage": {"prompt_tokens": input}}),
             ),
+            Self::Grounded => answer(
+                post(
+                    "https://generativelanguage.googleapis.com/v1beta/models/m:generateContent",
+                    model,
+                ),
+                json!({
+                    "candidates": [{"finishReason": "STOP", "groundingMetadata": {"webSearchQueries": ["tides"]}}],
+                    "usageMetadata": {"promptTokenCount": 1000, "candidatesTokenCount": 100},
+                }),
+            ),
             Self::Stream => stream(usize::MAX).finish(),
             Self::BrokenStream => stream(3).fail("connection"),
             Self::RateLimited => {
@@ -137,6 +150,10 @@ impl Work {
             Self::Embeddings(input) => at_openai(Figures { input, ..call }),
             Self::Unpriced(input) => Figures { unpriced: 1, uncovered: 1, ..chat(input) },
             Self::Free(input) => Figures { microdollars: Some(0), ..chat(input) },
+            // At the list's $0.50 and $3.
+            Self::Grounded => {
+                Figures { input: 1000, output: 100, microdollars: Some(800), uncovered: 1, ..call }
+            }
             Self::Stream => stream(50),
             Self::BrokenStream => Figures { uncovered: 1, ..stream(1) },
             Self::RateLimited => call,

@@ -10,7 +10,8 @@ use tracing_subscriber::{Layer, Registry, layer::SubscriberExt};
 use super::{Exported, Receiver};
 
 /// With only one subscriber alive, `tracing` lets a thread that has none disable a callsite for all.
-static SECOND_SUBSCRIBER: LazyLock<Dispatch> = LazyLock::new(|| Dispatch::new(NoSubscriber::new()));
+pub static SECOND_SUBSCRIBER: LazyLock<Dispatch> =
+    LazyLock::new(|| Dispatch::new(NoSubscriber::new()));
 
 /// The layer as this thread's subscriber, exporting to a receiver of its own.
 pub struct Metered {

@@ -1,7 +1,7 @@
 //! A small vocabulary for the tests: a metered subscriber, an OTLP receiver and loopback servers.
 
 mod exported;
-mod metered;
+pub mod metered;
 pub mod process;
 mod receiver;
 pub mod responses;

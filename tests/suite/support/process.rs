@@ -41,7 +41,8 @@ pub fn isolated(mut command: Command) -> Command {
             command.env_remove(name);
         }
     }
-    command.stdin(Stdio::null());
+    // Price lists that the developer has downloaded would change the costs.
+    command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).stdin(Stdio::null());
     command
 }
 

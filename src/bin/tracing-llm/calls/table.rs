@@ -57,7 +57,7 @@ fn row(record: &Record) -> [String; HEADINGS.len()] {
         // An unknown provider's host is what a plan needs.
         name(record.provider.as_ref().or(record.server_address.as_ref())),
         name(record.model()),
-        figure(record.cost_usd.map(|cost| cost.to_string())),
+        record.display_cost(),
         tokens(record.input_tokens),
         tokens(record.cache_read_tokens),
         tokens(record.cache_write_tokens),

@@ -21,15 +21,18 @@ pub(super) fn check(plans: &Plans) -> Vec<Finding> {
         Some(path) => format!("{} is valid", path.display()),
         None => "none are set, so the catalog's list prices apply".to_owned(),
     };
-    [Finding::ok("plans", loaded)].into_iter().chain(catalog(&prices)).collect()
+    let unusable = prices
+        .warm_up()
+        .into_iter()
+        .map(|why| Finding::note("catalog", why, "Run `tracing-llm prices update`"));
+    [Finding::ok("plans", loaded)].into_iter().chain(unusable).chain(catalog(&prices)).collect()
 }
 
 fn catalog(prices: &Prices) -> Option<Finding> {
     let (date, today) = (prices.catalog_date()?, Offset::UTC.to_datetime(Timestamp::now()).date());
     let days = u64::try_from(today.duration_since(date).as_hours() / 24).unwrap_or(0);
     let age = format!("its prices are of {date}, {} ago", counted(days, "day"));
-    let mend = "New models may be unpriced. Upgrade tracing-llm, or save genai-prices' newest data \
-                and name it at the top of the plans: catalog = \"data.json\"";
+    let mend = "New models may be unpriced. Run `tracing-llm prices update`";
     Some(match days {
         ..=FRESH_DAYS => Finding::ok("catalog", age),
         _ => Finding::note("catalog", age, mend),

@@ -62,8 +62,9 @@ struct Server(Arc<Ledgers>);
 impl Server {
     /// What LLM calls cost in US dollars, and their tokens: in total and by group, the costliest
     /// first (in order of time if grouped first by day or hour). null means unknown, never zero. If
-    /// `coverage` is `partial`, the figures are lower bounds and `caveats` says why; `no_data` means
-    /// that no call matches.
+    /// `coverage` is `partial`, the cost lies between `cost_usd` and `cost_max_usd` (null: no bound),
+    /// and `cost_gaps` and `caveats` say why. `cost_parts` is what it was for. `no_data` means that no
+    /// call matches.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn report(&self, Parameters(asked): Parameters<ReportQuestion>) -> CallToolResult {
         self.answer(move |ledgers| report(ledgers, asked.question, &asked.by)).await

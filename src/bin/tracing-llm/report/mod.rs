@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 use tracing_llm::{Coverage, Dimension, Reading, Summary};
 
 use crate::{
@@ -24,7 +25,7 @@ Examples:
   tracing-llm report ledger.jsonl fork.jsonl --by day,model --since 7d
   tracing-llm report ledger.jsonl --html spend.html";
 
-const CSV_COLUMNS: [&str; 16] = [
+const CSV_COLUMNS: [&str; 24] = [
     "calls",
     "cost_usd",
     "input_tokens",
@@ -41,11 +42,20 @@ const CSV_COLUMNS: [&str; 16] = [
     "unattributed",
     "duplicates",
     "coverage",
+    "cost_max_usd",
+    "cost_gaps",
+    "cost_parts.input",
+    "cost_parts.cache_read",
+    "cost_parts.cache_write",
+    "cost_parts.output",
+    "cost_parts.fees",
+    "uncached_usd",
 ];
 
 /// Total the cost and tokens in ledgers
 ///
-/// `≥` marks a lower bound and `--` an unknown. The exit status is 3 if a line was damaged.
+/// `$1–2` is a range, `≥` marks a lower bound and `--` an unknown.
+/// The exit status is 3 if a line was damaged.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -94,7 +104,10 @@ pub fn run(args: Args) -> Result<Done> {
             writeln!(out, "{}", filters.no_data())
         } else {
             writeln!(out, "{summary}")?;
-            missing::unpriced(&reading.summary).map_or(Ok(()), |names| writeln!(out, "{names}"))
+            let notes = missing::unpriced(&reading.summary)
+                .into_iter()
+                .chain(summary.total.cost_breakdown());
+            notes.into_iter().try_for_each(|note| writeln!(out, "{note}"))
         }
     })?;
     // CSV has no place for these.
@@ -131,7 +144,9 @@ fn write_csv(out: &mut dyn Write, summary: &Summary, by: &[Dimension]) -> io::Re
     let mut sheet = Sheet::new(out, columns.collect());
     for group in &summary.groups {
         let group = serde_json::to_value(group)?;
-        sheet.row(|column| group["key"].get(column).or(group.get(column)))?;
+        sheet.row(|column| {
+            group["key"].get(column).or(column.split('.').try_fold(&group, Value::get))
+        })?;
     }
     sheet.finish()
 }

@@ -14,7 +14,6 @@ const MAX_LABELS: usize = 6;
 struct Column {
     label: String,
     by_series: [Usd; MAX_SERIES + 1],
-    /// Only its calls, cost and coverage.
     totals: Totals,
 }
 
@@ -48,7 +47,7 @@ pub fn render(summary: &Summary, series: &[&Name]) -> Markup {
                     }
                     @if has_others { li { i class={ "c" (MAX_SERIES) } {} span { "others" } } }
                     @if summary.coverage == Coverage::Partial {
-                        li { i.unknown {} span { "an unknown amount more" } }
+                        li { i.unknown {} span { "perhaps more" } }
                     }
                 }
             }
@@ -95,12 +94,10 @@ fn columns(summary: &Summary, periods: &Periods, series: &[&Name]) -> Vec<Column
     for group in &summary.groups {
         let Some(position) = periods.position(group) else { continue };
         let Column { by_series, totals, .. } = &mut columns[position];
-        totals.calls += group.totals.calls;
-        totals.coverage = totals.coverage.max(group.totals.coverage);
+        *totals += &group.totals;
         if let Some(cost) = group.totals.cost_usd {
             let part = &mut by_series[colour(series, group.key.get(Dimension::UsageId))];
             *part = *part + cost;
-            totals.cost_usd = Some(totals.cost_usd.unwrap_or_default() + cost);
         }
     }
     columns

@@ -49,11 +49,12 @@ pub fn render(
                     section { p { (filters.no_data()) } }
                 } @else {
                     (tiles(summary))
+                    (cost_breakdown(summary))
                     (caveats(reading))
                     (breakdowns(summary, by))
                 }
                 footer {
-                    "≥ is a lower bound and " (UNKNOWN) " is unknown. Input includes the cache counts, "
+                    "Two figures are a range, ≥ is a lower bound and " (UNKNOWN) " is unknown. Input includes the cache counts, "
                     "and output includes reasoning. Made by tracing-llm on "
                     (Timestamp::now().strftime("%Y-%m-%d at %H:%M UTC")) "."
                 }
@@ -95,6 +96,11 @@ fn tiles(summary: &Summary) -> Markup {
             (tile("Output tokens", "output", part("reasoning")))
         }
     }
+}
+
+fn cost_breakdown(summary: &Summary) -> Markup {
+    let sentences = summary.total.cost_breakdown();
+    html! { @if !sentences.is_empty() { section { p { (sentences.join(" ")) } } } }
 }
 
 fn caveats(reading: &Reading) -> Markup {

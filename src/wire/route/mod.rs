@@ -1,5 +1,8 @@
 //! Which requests are LLM calls, and in what format they are answered.
 
+mod billed;
+
+pub(crate) use billed::OTHER_OPERATION;
 use percent_encoding::percent_decode_str;
 
 use super::Format;
@@ -37,7 +40,7 @@ const HINTS: [&str; 13] = [
     "vllm",
 ];
 
-/// The route of an LLM call, or `None` for any other request.
+/// The route of an LLM call, or of another request that a provider may bill. Else `None`.
 ///
 /// Paths are matched from their end, since gateways add prefixes. One that an ordinary API could
 /// have too, such as `/messages`, needs a further sign.
@@ -45,7 +48,8 @@ pub(crate) fn route(method: &str, host: &str, port: Option<u16>, path: &str) -> 
     let path = path.split(['?', '#']).next().unwrap_or(path).trim_end_matches('/');
     let url = Endpoint { host, port, path };
     if method.eq_ignore_ascii_case("POST") {
-        url.generation().or_else(|| url.colon_method()).or_else(|| url.bedrock())
+        let call = url.generation().or_else(|| url.colon_method()).or_else(|| url.bedrock());
+        call.or_else(|| url.billed())
     } else if method.eq_ignore_ascii_case("GET") {
         url.stored()
     } else {
@@ -73,6 +77,12 @@ pub(crate) fn is_look_alike(host: &str, path: &str, body: &[u8]) -> bool {
 impl Route {
     fn new(format: Format) -> Self {
         Self { format, operation: format.operation(), fetch: false, stream: false, model: None }
+    }
+
+    /// Whether its path means spend under any method, as that of a collection does not.
+    #[cfg(feature = "reqwest")]
+    pub(crate) fn needs_no_method(&self) -> bool {
+        self.format != Format::Other || matches!(self.operation, "rerank" | "ocr")
     }
 
     fn doing(self, operation: &'static str) -> Self {

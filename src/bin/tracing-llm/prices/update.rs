@@ -1,0 +1,76 @@
+//! Fetches the price lists. The library itself never does.
+
+use std::{fs::File, io::Read, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use tracing_llm::{NewPriceList, PriceList};
+
+use crate::{Done, output};
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Download the price lists to your cache folder
+///
+/// All are checked before any is replaced. The library and this tool then use them in the place of
+/// older ones of their own.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to get genai-prices' data: a URL or a file
+    #[arg(long, value_name = "SOURCE", default_value = PriceList::GenaiPrices.url())]
+    genai_prices: String,
+    /// Where to get LiteLLM's table: a URL or a file
+    #[arg(long, value_name = "SOURCE", default_value = PriceList::LiteLlm.url())]
+    litellm: String,
+    /// Update one list alone
+    #[arg(long, value_name = "LIST", value_parser = ["genai-prices", "litellm"])]
+    only: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<Done> {
+    let sources =
+        [(PriceList::GenaiPrices, &args.genai_prices), (PriceList::LiteLlm, &args.litellm)];
+    let wanted = sources
+        .into_iter()
+        .filter(|(list, _)| args.only.as_ref().is_none_or(|only| only == list.as_str()));
+    let checked = wanted.map(|(list, source)| {
+        let new = get(list, source)
+            .with_context(|| format!("nothing was replaced: cannot get the list of {list}"))?;
+        Ok((list, new))
+    });
+    for (list, new) in checked.collect::<Result<Vec<_>>>()? {
+        let (models, path) = (output::counted(new.models() as u64, "model"), new.save()?);
+        output::print(|out| writeln!(out, "{list}: {models}, saved as {}", path.display()))?;
+    }
+    Ok(Done::Fully)
+}
+
+fn get(list: PriceList, source: &str) -> Result<NewPriceList> {
+    let mut json = Vec::new();
+    if source.starts_with("https://") || source.starts_with("http://") {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        // A mirror's URL may hold a key.
+        runtime.block_on(download(source, &mut json)).map_err(reqwest::Error::without_url)?;
+    } else {
+        let read = File::open(source)
+            .and_then(|file| file.take(PriceList::MAX_BYTES + 1).read_to_end(&mut json));
+        read.with_context(|| format!("cannot read {source}"))?;
+    }
+    ensure!(
+        json.len() as u64 <= PriceList::MAX_BYTES,
+        "it is larger than {} MiB",
+        PriceList::MAX_BYTES >> 20
+    );
+    Ok(list.check(&json)?)
+}
+
+/// Stops once `body` is past the limit.
+async fn download(url: &str, body: &mut Vec<u8>) -> reqwest::Result<()> {
+    let client = reqwest::Client::builder().timeout(TIMEOUT).build()?;
+    let mut response = client.get(url).send().await?.error_for_status()?;
+    while body.len() as u64 <= PriceList::MAX_BYTES
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! All that pricing needs to know of one model at one seller, tier, region and time.
+
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    sync::{Arc, PoisonError, RwLock},
+};
+
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::{Lack, Unit, schedule::Schedule};
+use crate::model::{CostGap, CostGaps, Record};
+
+/// The cache is emptied when it has this many cards.
+const MAX_CARDS: usize = 2048;
+
+/// Rates that change within a day are taken to do so at a quarter of an hour.
+const SLOT_SECONDS: i64 = 15 * 60;
+const DAY_SECONDS: i64 = 24 * 3600;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Card {
+    pub(super) least: Schedule,
+    /// The same as `least`, but for what is not known exactly.
+    pub(super) most: Schedule,
+    /// Why the two differ, or why `most` is no bound.
+    pub(super) gaps: CostGaps,
+    pub(super) is_unbounded: bool,
+    /// What a plan would have to supply.
+    pub(super) lack: Option<Lack>,
+    pub(super) terms: BillingTerms,
+    /// The most input and output that the model takes.
+    pub(super) window: Option<u64>,
+    pub(super) max_output: Option<u64>,
+    /// The lists have a dearer step above this much input, and the plan has none.
+    pub(super) unpriced_above: Option<u64>,
+    pub(super) varies_within_day: bool,
+}
+
+/// How counts become billed units.
+#[derive(Clone, Debug, Default)]
+pub(super) struct BillingTerms {
+    /// Fees that are charged only once a free allowance is spent.
+    pub(super) after_allowance: Vec<Unit>,
+    /// Fees that are charged once, however often a call uses them.
+    pub(super) once_per_call: Vec<Unit>,
+    pub(super) min_audio_seconds: u64,
+    /// Input that each search may be billed as, whether or not the usage shows it.
+    pub(super) input_per_search: u64,
+    /// What a search retrieves is counted as tool input, and not billed.
+    pub(super) search_results_are_free: bool,
+}
+
+/// What is known of a price beside the standard one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Factor {
+    Exactly(f64),
+    Between(f64, f64),
+    AtLeast(f64),
+}
+
+impl Card {
+    pub(super) fn of(schedule: Schedule) -> Self {
+        Self { most: schedule.clone(), least: schedule, ..Self::default() }
+    }
+
+    /// For a model that has no rates. Fees that do not depend on the model may still be added.
+    pub(super) fn lacking(lack: Lack) -> Self {
+        Self {
+            gaps: CostGap::Model.into(),
+            is_unbounded: true,
+            lack: Some(lack),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn both(&mut self) -> [&mut Schedule; 2] {
+        [&mut self.least, &mut self.most]
+    }
+
+    /// Multiplies what the model itself costs. The fees of tools stay as they are.
+    pub(super) fn scale(&mut self, factor: Factor, gap: CostGap) {
+        let (least, most) = match factor {
+            Factor::Exactly(factor) => (factor, Some(factor)),
+            Factor::Between(least, most) => (least, Some(most)),
+            Factor::AtLeast(least) => (least, None),
+        };
+        let is_models = |unit: Unit| unit.is_tokens() || unit.replaces_tokens();
+        self.least.scale(least, is_models);
+        self.most.scale(most.unwrap_or(1.0), is_models);
+        self.is_unbounded |= most.is_none();
+        if most != Some(least) {
+            self.gaps.insert(gap);
+            self.lack = self.lack.or(Lack::of_gap(gap));
+        }
+    }
+}
+
+/// The cards that have been resolved, by a hash of all that they depend on.
+#[derive(Debug, Default)]
+pub(super) struct Cards(RwLock<HashMap<u128, Arc<Card>>>);
+
+impl Cards {
+    /// The card for `record` under the plan with this number. A card holds for a day in UTC, unless
+    /// it says otherwise.
+    pub(super) fn get(
+        &self,
+        record: &Record,
+        plan: Option<usize>,
+        resolve: impl Fn() -> Card,
+    ) -> Arc<Card> {
+        let Record {
+            provider,
+            server_address,
+            server_port,
+            url_path,
+            request_model,
+            response_model,
+            ..
+        } = record;
+        let seller = (provider, server_address, server_port, url_path);
+        let model = (request_model, response_model, record.part.is_some());
+        let key = (plan, seller, model, &record.service_tier, &record.speed, &record.region);
+        let for_period = |seconds: i64| {
+            self.get_or_insert(
+                (key, seconds, record.time.as_second().div_euclid(seconds)),
+                &resolve,
+            )
+        };
+        let daily = for_period(DAY_SECONDS);
+        if daily.varies_within_day { for_period(SLOT_SECONDS) } else { daily }
+    }
+
+    fn get_or_insert(&self, key: impl Hash, resolve: impl Fn() -> Card) -> Arc<Card> {
+        let mut hasher = Xxh3Default::new();
+        key.hash(&mut hasher);
+        let key = hasher.digest128();
+        if let Some(card) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
+            return Arc::clone(card);
+        }
+        let card = Arc::new(resolve());
+        let mut cards = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if cards.len() >= MAX_CARDS {
+            cards.clear();
+        }
+        cards.insert(key, Arc::clone(&card));
+        card
+    }
+}

@@ -1,0 +1,214 @@
+//! Divides a call's counts into billed units, each token under exactly one.
+//!
+//! Where the counts can be read in two ways, each end of the cost's range takes its own reading.
+
+use super::{Rates, Unit, card::BillingTerms};
+use crate::model::{CostGap, CostGaps, Detail, Record};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum End {
+    Least,
+    Most,
+}
+
+/// The kinds of input that can have rates of their own, each with its cached form.
+const MEDIA: [(Detail, Unit, Detail, Unit); 3] = [
+    (Detail::InputAudio, Unit::InputAudio, Detail::CacheReadAudio, Unit::CacheReadAudio),
+    (Detail::InputImage, Unit::InputImage, Detail::CacheReadImage, Unit::CacheReadImage),
+    (Detail::InputVideo, Unit::InputVideo, Detail::CacheReadVideo, Unit::CacheRead),
+];
+
+pub(super) struct Items<'a> {
+    record: &'a Record,
+    rates: &'a Rates,
+    terms: &'a BillingTerms,
+    end: End,
+    pub(super) units: Vec<(Unit, u64)>,
+    /// Why the other end may have other units.
+    pub(super) doubts: CostGaps,
+    /// No reading of the counts is sure to be the dearest.
+    pub(super) is_unbounded: bool,
+}
+
+impl<'a> Items<'a> {
+    pub(super) fn of(
+        record: &'a Record,
+        rates: &'a Rates,
+        terms: &'a BillingTerms,
+        end: End,
+    ) -> Self {
+        let (units, doubts) = (Vec::with_capacity(8), CostGaps::default());
+        let mut items = Self { record, rates, terms, end, units, doubts, is_unbounded: false };
+        items.add_pieces();
+        // A model that is billed by the second, say, may count tokens too, and they cost nothing.
+        let has_other_measure = items
+            .units
+            .iter()
+            .any(|(unit, _)| unit.replaces_tokens() && rates.get(*unit).is_some());
+        if !has_other_measure || rates.get(Unit::Input).is_some() {
+            items.add_input();
+            items.add_output();
+        }
+        items
+    }
+
+    fn add(&mut self, unit: Unit, count: u64) {
+        self.units.extend((count > 0).then_some((unit, count)));
+    }
+
+    fn detail(&self, detail: Detail) -> u64 {
+        self.record.details.count(detail)
+    }
+
+    /// This end's reading of a count that lies between two.
+    fn either(&mut self, least: u64, most: u64, why: CostGap) -> u64 {
+        if least != most {
+            self.doubts.insert(why);
+        }
+        if self.end == End::Least { least } else { most }
+    }
+
+    /// Takes `part` out of `whole`. If it is not all there, the counts contradict each other.
+    fn take(&mut self, whole: &mut u64, part: u64) -> u64 {
+        let taken = part.min(*whole);
+        *whole -= taken;
+        self.either(taken, part, CostGap::Counts)
+    }
+
+    fn add_pieces(&mut self) {
+        for (detail, count) in self.record.details.iter() {
+            let Some(unit) = Unit::of_pieces(detail) else { continue };
+            let count = match unit {
+                _ if self.terms.once_per_call.contains(&unit) => 1,
+                // Such a model is billed by the tokens of its audio.
+                Unit::AudioSecond
+                    if self.rates.get(unit).is_none() && self.record.input_tokens.is_some() =>
+                {
+                    0
+                }
+                Unit::AudioSecond => count.max(self.terms.min_audio_seconds),
+                Unit::Page => count.saturating_sub(self.detail(Detail::AnnotatedPages)),
+                // The response only says that the video was ordered, and one that fails is free.
+                Unit::VideoSecond => self.either(0, count, CostGap::Usage),
+                _ => count,
+            };
+            let is_maybe_free = self.terms.after_allowance.contains(&unit);
+            let count =
+                self.either(if is_maybe_free { 0 } else { count }, count, CostGap::Allowance);
+            self.add(unit, count);
+        }
+        self.add(Unit::Request, self.rates.get(Unit::Request).is_some().into());
+    }
+
+    fn add_input(&mut self) {
+        let (record, cached) = (self.record, self.record.counts().cached());
+        let input = record.input_tokens.unwrap_or(0);
+        let (mut read, mut written) =
+            (record.cache_read_tokens.unwrap_or(0), record.cache_write_tokens.unwrap_or(0));
+        // More cached than input: the input was counted without the cache, or one of them is wrong.
+        let mut plain =
+            input.checked_sub(cached).unwrap_or_else(|| self.either(0, input, CostGap::Counts));
+        plain = self.either(
+            plain.saturating_sub(self.detail(Detail::DoubtfulInput)),
+            plain,
+            CostGap::Counts,
+        );
+
+        let has_cache_split = MEDIA.iter().any(|(_, _, read, _)| self.detail(*read) > 0)
+            || self.detail(Detail::CacheReadText) > 0;
+        for (detail, unit, cached_detail, cached_unit) in MEDIA {
+            let tokens = self.detail(detail);
+            let is_like_text = self.rates.nearest(unit) == self.rates.get(Unit::Input)
+                && self.rates.nearest(cached_unit) == self.rates.nearest(Unit::CacheRead);
+            if tokens == 0
+                || (is_like_text && !(unit.needs_own_rate() && self.rates.get(unit).is_none()))
+            {
+                continue;
+            }
+            if unit == Unit::InputAudio
+                && self.units.iter().any(|(unit, _)| *unit == Unit::AudioSecond)
+            {
+                // It is billed by the second. That its tokens then cost nothing is not confirmed.
+                plain = self.either(plain.saturating_sub(tokens), plain, CostGap::Unverified);
+                continue;
+            }
+            let cached = match has_cache_split {
+                true => self.detail(cached_detail),
+                false => self.either(
+                    tokens.min(read),
+                    tokens.saturating_sub(plain).min(read),
+                    CostGap::Counts,
+                ),
+            };
+            let (uncached, cached) = (
+                self.take(&mut plain, tokens.saturating_sub(cached)),
+                self.take(&mut read, cached),
+            );
+            self.add(unit, uncached);
+            self.add(
+                if self.rates.get(Unit::CacheRead).is_some() { cached_unit } else { unit },
+                cached,
+            );
+        }
+        for (detail, unit) in [
+            (Detail::CacheWrite1h, Unit::CacheWrite1h),
+            (Detail::CacheWrite12h, Unit::CacheWrite12h),
+        ] {
+            let tokens = self.take(&mut written, self.detail(detail));
+            self.add(unit, tokens);
+        }
+        plain = self.with_search_results(plain);
+        if self.detail(Detail::BadCounts) > 0 {
+            // What could not be read may have been the cached share, or tokens on top.
+            self.is_unbounded = true;
+            self.doubts.insert(CostGap::Counts);
+            read += std::mem::take(&mut plain);
+        }
+        self.add(Unit::Input, plain);
+        self.add(Unit::CacheRead, read);
+        self.add(Unit::CacheWrite, written);
+        self.add(Unit::Routing, self.rates.get(Unit::Routing).map_or(0, |_| input));
+    }
+
+    /// What searches retrieve can be counted and not billed, or billed and not counted.
+    fn with_search_results(&mut self, plain: u64) -> u64 {
+        let searches = [Detail::WebSearches, Detail::EnterpriseSearches, Detail::MapsSearches];
+        let has_searched = searches.into_iter().any(|detail| self.detail(detail) > 0);
+        let free = if has_searched && self.terms.search_results_are_free {
+            self.detail(Detail::InputTool)
+        } else {
+            0
+        };
+        let hidden = self.detail(Detail::WebSearches).saturating_mul(self.terms.input_per_search);
+        self.either(plain.saturating_sub(free), plain.saturating_add(hidden), CostGap::Unverified)
+    }
+
+    fn add_output(&mut self) {
+        let (mut output, mut reasoning) =
+            (self.record.output_tokens.unwrap_or(0), self.record.reasoning_tokens.unwrap_or(0));
+        if reasoning > output {
+            // The output was counted without the reasoning, or the reasoning is wrong.
+            output = self.either(output, output.saturating_add(reasoning), CostGap::Counts);
+            reasoning = reasoning.min(output);
+        }
+        let without_doubtful = output.saturating_sub(self.detail(Detail::DoubtfulOutput));
+        output = self.either(
+            without_doubtful,
+            output.saturating_add(self.detail(Detail::DroppedOutput)),
+            CostGap::Counts,
+        );
+        for (unit, tokens) in [
+            (Unit::OutputAudio, self.detail(Detail::OutputAudio)),
+            (Unit::OutputImage, self.detail(Detail::OutputImage)),
+            (Unit::OutputVideo, self.detail(Detail::OutputVideo)),
+            (Unit::Citation, self.detail(Detail::OutputCitation)),
+            (Unit::Reasoning, reasoning),
+        ] {
+            if unit.needs_own_rate() || self.rates.get(unit).is_some() {
+                let tokens = self.take(&mut output, tokens);
+                self.add(unit, tokens);
+            }
+        }
+        self.add(Unit::Output, output);
+    }
+}

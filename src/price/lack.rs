@@ -1,0 +1,150 @@
+//! What keeps a cost from being exact, and what the user can do about it.
+
+use std::fmt::Write;
+
+use super::{Unit, host, pattern};
+use crate::model::{CostGap, Record};
+use crate::provider;
+
+/// Deliberately not TOML: a plan that is pasted but not filled in is refused, never believed.
+const RATE: &str = "<dollars per million tokens>";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(not(feature = "catalog"), expect(dead_code, reason = "most come from the lists"))]
+pub(crate) enum Lack {
+    /// Nothing says who served the call.
+    UnknownHost,
+    /// No list has the provider.
+    UnknownProvider,
+    /// No list has rates for the model under its provider.
+    UnknownModel,
+    /// The crate was built without the lists.
+    #[cfg(not(feature = "catalog"))]
+    NoLists,
+    /// The lists have only another seller's rates for the model, or those of its base.
+    OwnRates,
+    Rate(Unit),
+    Tier,
+    Speed,
+    Region,
+}
+
+impl Lack {
+    pub(super) fn of_gap(gap: CostGap) -> Option<Self> {
+        match gap {
+            CostGap::Rate => Some(Self::OwnRates),
+            CostGap::Tier | CostGap::Prepaid => Some(Self::Tier),
+            CostGap::Speed => Some(Self::Speed),
+            CostGap::Region => Some(Self::Region),
+            _ => None,
+        }
+    }
+
+    /// Whether the model has no rates at all.
+    pub(super) fn is_of_model(self) -> bool {
+        !matches!(self, Self::OwnRates | Self::Rate(_) | Self::Tier | Self::Speed | Self::Region)
+    }
+
+    /// The text of a warning, ending in the plan to append to the file. `None` if no plan can help.
+    pub(crate) fn advice(&self, record: &Record) -> Option<String> {
+        let cause = match self {
+            Self::UnknownHost => "the provider of this host is not known",
+            Self::UnknownProvider => "no price list has this provider",
+            Self::UnknownModel => "no price list has this model",
+            #[cfg(not(feature = "catalog"))]
+            Self::NoLists => "the `catalog` feature is off",
+            Self::OwnRates => "no price list has this seller's own rates for this model",
+            Self::Rate(unit) => &format!("there is no rate for `{unit}`"),
+            Self::Tier => "there is no rate for this service tier",
+            Self::Speed => "there is no rate for this speed",
+            Self::Region => "the rates of its region are not known",
+        };
+        let what =
+            if self.is_of_model() { "a call is unpriced" } else { "a call's cost is not exact" };
+        Some(format!(
+            "{what}: {cause}. Add this to the file that TRACING_LLM_PRICES names{}:\n[[plan]]\n{}\n{}",
+            if matches!(self, Self::Rate(_)) {
+                ", or its last line to the plan that covers the call"
+            } else {
+                ""
+            },
+            channel(record)?,
+            self.terms(record)?,
+        ))
+    }
+
+    fn terms(self, record: &Record) -> Option<String> {
+        let is_local = record.server_address.as_deref().is_some_and(host::is_loopback);
+        let fixed = match self {
+            #[cfg(not(feature = "catalog"))]
+            Self::NoLists if is_local => "free = true",
+            Self::UnknownHost | Self::UnknownProvider if is_local => {
+                "free = true  # if it is a proxy, name who bills instead: provider = \"openai\""
+            }
+            Self::UnknownHost => {
+                "provider = \"openai\"  # or whoever bills for it; or: free = true"
+            }
+            _ => return self.rates(record),
+        };
+        Some(fixed.to_owned())
+    }
+
+    fn rates(self, record: &Record) -> Option<String> {
+        let model = pattern::names(record, record.provider.as_deref()).next();
+        let narrowing = [
+            ("model", model),
+            ("speed", record.speed.as_deref().filter(|_| self == Self::Speed)),
+            ("service_tier", record.service_tier.as_deref().filter(|_| self == Self::Tier)),
+        ];
+        let narrowing = narrowing
+            .into_iter()
+            .filter_map(|(key, name)| Some(format!("{key} = {}", quoted(name?))));
+        let units = match self {
+            Self::Rate(unit) if !matches!(unit, Unit::Input | Unit::Output) => vec![unit],
+            _ => used_units(record),
+        };
+        let rates = units
+            .iter()
+            .map(|unit| format!("{unit} = {}", if unit.is_tokens() { RATE } else { "<dollars>" }));
+        (!units.is_empty()).then(|| narrowing.chain(rates).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+fn used_units(record: &Record) -> Vec<Unit> {
+    let tokens = [
+        (Unit::Input, record.input_tokens.is_some()),
+        (Unit::CacheRead, record.cache_read_tokens > Some(0)),
+        (Unit::CacheWrite, record.cache_write_tokens > Some(0)),
+        (Unit::Output, record.input_tokens.is_some() && record.output_tokens.is_some()),
+    ];
+    let pieces = record.details.iter().filter_map(|(detail, _)| Unit::of_pieces(detail));
+    tokens.into_iter().filter_map(|(unit, is_used)| is_used.then_some(unit)).chain(pieces).collect()
+}
+
+/// The line that says whom a plan covers: the host if one was seen, as it is the most specific.
+fn channel(record: &Record) -> Option<String> {
+    let Some(host) = record.server_address.as_deref().map(host::bare) else {
+        let name = record.provider.as_deref()?;
+        let key = if provider::known(name).is_some() { "provider" } else { "custom_provider" };
+        return Some(format!("{key} = {}", quoted(name)));
+    };
+    let address = match record.server_port {
+        None | Some(80 | 443) => host.to_owned(),
+        Some(port) if host.contains(':') => format!("[{host}]:{port}"),
+        Some(port) => format!("{host}:{port}"),
+    };
+    Some(format!("host = {}", quoted(&address)))
+}
+
+/// A TOML string in printable ASCII, so that a name from a response cannot drive the terminal.
+fn quoted(text: &str) -> String {
+    let mut toml = String::from('"');
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => toml.extend(['\\', character]),
+            ' '..='~' => toml.push(character),
+            _ => _ = write!(toml, "\\U{:08X}", u32::from(character)),
+        }
+    }
+    toml + "\""
+}

@@ -1,0 +1,88 @@
+//! Our compact form of LiteLLM's price table.
+
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use crate::price::{Rates, Unit, schedule::Schedule};
+
+/// The tier under which a model's ordinary rates stand.
+pub(super) const STANDARD: &str = "";
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct LiteLlmTable {
+    pub(super) credit: String,
+    /// The day on which it was converted.
+    pub(super) date: Date,
+    /// Many models share their rates, so each set stands once.
+    pub(super) rates: Vec<RateSet>,
+    /// By seller, then by name in lower case. A name that a region prices starts `region/`.
+    pub(super) models: BTreeMap<String, BTreeMap<String, TableRow>>,
+}
+
+/// The place of a model's rates, then the most input and output that it takes, or 0.
+pub(super) type TableRow = (usize, u64, u64);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct RateSet {
+    /// By tier, then by the length of input above which they apply.
+    #[serde(rename = "t")]
+    pub(super) tiers: BTreeMap<String, BTreeMap<u64, BTreeMap<Unit, f64>>>,
+    /// By speed or region.
+    #[serde(rename = "x", default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) factors: BTreeMap<String, f64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct TableModel<'a> {
+    set: &'a RateSet,
+    pub(super) window: Option<u64>,
+    pub(super) max_output: Option<u64>,
+}
+
+impl LiteLlmTable {
+    pub(super) fn get(&self, seller: &str, name: &str) -> Option<TableModel<'_>> {
+        let (set, window, max_output) = *self.models.get(seller)?.get(name)?;
+        let known = |tokens: u64| (tokens > 0).then_some(tokens);
+        Some(TableModel {
+            set: self.rates.get(set)?,
+            window: known(window),
+            max_output: known(max_output),
+        })
+    }
+
+    /// JSON with an entry a line, so that a newer table can be compared with the last.
+    pub(super) fn to_json(&self) -> String {
+        let json = serde_json::to_string(self).unwrap_or_default();
+        json.replace("],\"", "],\n\"").replace(",{\"t\":", ",\n{\"t\":") + "\n"
+    }
+}
+
+impl TableModel<'_> {
+    pub(super) fn standard(self) -> Schedule {
+        self.in_tier(STANDARD).unwrap_or_default()
+    }
+
+    /// A step lists only some units. The others rise in proportion with the kind of token that they
+    /// are, and fees stay.
+    pub(super) fn in_tier(self, tier: &str) -> Option<Schedule> {
+        let steps = self.set.tiers.get(tier)?;
+        let listed = |rates: &BTreeMap<Unit, f64>| {
+            rates.iter().fold(Rates::default(), |all, (unit, rate)| all.with(*unit, *rate))
+        };
+        let base = Schedule::flat(listed(steps.get(&0)?));
+        let mut schedule = base.clone();
+        for (above, rates) in steps.range(1..) {
+            let mut step = base.clone();
+            step.scale_like(&Schedule::flat(listed(rates)), &base);
+            rates.iter().for_each(|(unit, rate)| step.set(*unit, *rate));
+            schedule.push(*above, *step.base());
+        }
+        Some(schedule)
+    }
+
+    pub(super) fn factor(self, name: &str) -> Option<f64> {
+        self.set.factors.get(name).copied()
+    }
+}

@@ -1,0 +1,32 @@
+//! Stands in for the price lists in a build without them: only plans give prices.
+
+use std::path::Path;
+
+use super::{Lack, PricesError, card::Card, resolve::Query};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Lists {}
+
+impl Lists {
+    pub(super) fn use_catalog_file(&mut self, path: &Path) -> Result<(), PricesError> {
+        Err(PricesError::in_file(path, None, "reading a catalog needs the `catalog` feature"))
+    }
+
+    pub(super) fn use_downloads(&mut self) {}
+
+    pub(super) fn catalog_date(&self) -> Option<jiff::civil::Date> {
+        None
+    }
+
+    pub(super) fn warm_up(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    pub(super) fn has_provider(&self, _id: &str) -> bool {
+        false
+    }
+
+    pub(super) fn card(&self, _query: Query<'_>) -> Card {
+        Card::lacking(Lack::NoLists)
+    }
+}

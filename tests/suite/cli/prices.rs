@@ -1,0 +1,87 @@
+//! `prices show` and `prices update`.
+
+use axum::{Router, routing::get};
+use serde_json::{Map, Value, json};
+
+use super::{Folder, Ran};
+use crate::support::Server;
+
+const SAVED: &str = "cache/tracing-llm/prices";
+
+fn run(folder: &Folder, line: &str) -> Ran {
+    Ran::of(folder.command(line.split_whitespace()).env("XDG_CACHE_HOME", folder.path("cache")))
+}
+
+/// Both lists with so many models, `g0` and on in one and `l0` and on in the other, and a bad page.
+fn lists(models: usize) -> Server {
+    let model = |number| json!({"id": format!("g{number}"), "match": {"equals": format!("g{number}")}, "prices": {"input_mtok": 7, "output_mtok": 70}});
+    let catalog = json!([{"id": "openai", "name": "O", "api_pattern": "https://api\\.openai\\.com", "models": (0..models).map(model).collect::<Vec<_>>()}]);
+    let entry = json!({"litellm_provider": "openai", "mode": "chat", "input_cost_per_token": 9e-6, "output_cost_per_token": 9e-5});
+    let names = (0..models).map(|number| format!("l{number}")).chain(["g0".to_owned()]);
+    let table: Map<_, _> = names.map(|name| (name, entry.clone())).collect();
+    let (catalog, table) = (catalog.to_string(), Value::from(table).to_string());
+    Server::start(
+        Router::new()
+            .route("/catalog", get(async move || catalog))
+            .route("/table", get(async move || table))
+            .route("/page", get(async || "<html>Sign in</html>")),
+    )
+}
+
+fn update(folder: &Folder, server: &Server, table: &str) -> Ran {
+    run(
+        folder,
+        &format!("prices update --genai-prices {0}/catalog --litellm {0}/{table}", server.url),
+    )
+}
+
+#[test]
+fn downloaded_lists_are_used_and_their_disagreement_is_shown() {
+    let (folder, server) = (Folder::new(), lists(3000));
+    run(&folder, "prices show l1").exits(1).warns("prices update");
+    update(&folder, &server, "table").exits(0).prints("genai-prices: 3,000 models");
+
+    run(&folder, "prices show g0").exits(0).prints("litellm says 9");
+    let input = run(&folder, "prices show l1 --json").json()["rates"][0].clone();
+    assert_eq!(
+        (&input["unit"], &input["usd"], &input["source"]),
+        (&json!("input"), &json!(9.0), &json!("litellm"))
+    );
+    folder.write(
+        "reply.json",
+        json!({"model": "l1", "usage": {"prompt_tokens": 1000, "completion_tokens": 100}})
+            .to_string(),
+    );
+    let record =
+        run(&folder, "extract reply.json --url https://api.openai.com/v1/chat/completions").json();
+    assert_eq!(record["cost_usd"], 0.018);
+}
+
+#[test]
+fn one_bad_list_replaces_neither() {
+    let (folder, server) = (Folder::new(), lists(3000));
+    update(&folder, &server, "page").exits(1).warns("nothing was replaced");
+    update(&folder, &server, "absent?key=hunter2").exits(1).warns("404");
+    update(&folder, &lists(3), "table").exits(1).warns("not whole");
+    assert!(!folder.path(SAVED).exists());
+}
+
+#[test]
+fn a_damaged_download_yields_to_the_bundled_list_with_a_warning() {
+    let folder = Folder::new();
+    folder.write(&format!("{SAVED}/litellm.json"), "{\"da");
+    run(&folder, "prices show gpt-6.2-sol --provider openai")
+        .exits(0)
+        .prints("litellm")
+        .warns("litellm.json");
+}
+
+#[test]
+fn a_plans_rates_are_shown_as_its_own() {
+    let folder = Folder::new();
+    folder.write("plans.toml", "[[plan]]\nprovider = 'openai'\ndiscount = 50");
+    let input = run(&folder, "prices show gpt-4o --provider OpenAI --prices plans.toml --json")
+        .json()["rates"][0]
+        .clone();
+    assert_eq!((&input["usd"], &input["source"]), (&json!(1.25), &json!("plan")));
+}
