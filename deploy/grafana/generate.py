@@ -74,6 +74,14 @@ def open_gaps(gap: str, by: str | None = None) -> str:
     return f"clamp_min({count(f'{opened} or -{closed}', by)}, 0)"
 
 
+def spend_at_most(by: str | None = None) -> str:
+    """No data while any call has no bound."""
+    wider = added(select("tracing_llm_cost_margin_total"))
+    narrower = added(select("tracing_llm_cost_resolved_margin_total"))
+    margin = f"clamp_min(({count(wider, by)}) - ({count(narrower, by)}), 0)"
+    return f"(({count(spend(), by)}) + {margin}) and {open_gaps('unbounded', by)} == 0"
+
+
 def coverage(by: str | None = None) -> str:
     return f"clamp_min(1 - {open_gaps('uncovered', by)} / {total(calls(), by)}, 0)"
 
@@ -244,10 +252,11 @@ ROWS = [
     (
         4,
         [
-            stat("Spend", "Cost of the priced calls. A lower bound unless coverage is 100%.", total(spend()), USD),
+            stat("Spend", "The least that the calls can have cost. Exact if coverage is 100%.", total(spend()), USD),
+            stat("Spend, at most", "The most that they can have cost, unless one has no bound.", spend_at_most(), USD),
             stat(
                 "Coverage",
-                "Share of calls that are measured and priced, or cannot have been billed.",
+                "Share of calls that are measured and exactly priced, or cannot have been billed.",
                 coverage(),
                 RATIO,
                 WARN_UNLESS_ALL,
@@ -260,12 +269,11 @@ ROWS = [
             ),
             stat(
                 "Uncovered calls",
-                "Calls that may have been billed and are still unmeasured or unpriced.",
+                "Calls that may have been billed and are still unmeasured or have no exact cost.",
                 open_gaps("uncovered"),
                 thresholds=WARN_IF_ANY,
             ),
             stat("Calls", "Every call once, failed attempts and embeddings included.", total(calls())),
-            stat("Errors", "Calls that ended in an error.", count(calls(FAILED)), thresholds=WARN_IF_ANY),
         ],
     ),
     (
@@ -300,6 +308,16 @@ ROWS = [
                 ("Input", "Input", total(all_input(STEP))),
                 ("Output", "Output", total(tokens("output", STEP))),
             ),
+        ],
+    ),
+    (
+        6,
+        [
+            table(
+                "Gaps in the cost",
+                "Why calls had no exact cost when they were first seen. The page on prices explains each code.",
+                [("Calls", NUMBER, total(added(select("tracing_llm_cost_gaps_total")), "model, tracing_llm_cost_gap"))],
+            )
         ],
     ),
     (7, [breakdown("By usage id", "What the calls were for.", "usage_id")]),
@@ -344,6 +362,7 @@ ROWS = [
                 "How far each call was measured when it was first seen.",
                 [("Calls", NUMBER, total(calls(), "tracing_llm_state"))],
             ),
+            stat("Errors", "Calls that ended in an error.", count(calls(FAILED)), thresholds=WARN_IF_ANY),
             stat(
                 "Duplicates suppressed",
                 "Further sightings of calls that were already counted.",
