@@ -62,7 +62,7 @@ impl Totals {
             None => why.push("the rest lack an input count".to_owned()),
             Some(0) => {}
             Some(unbilled) => {
-                why.push(format!("but {} of those cannot have been billed", digits(unbilled)))
+                why.push(format!("but {} of those had no tokens to bill", digits(unbilled)))
             }
         }
         let unmeasured = format!("not fully measured: {}", why.join(", "));

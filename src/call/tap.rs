@@ -190,6 +190,9 @@ fn amend_by_address(scan: &mut Scan, record: &Record, stream: Option<Format>) {
     if record.operation.as_deref() == Some(OTHER_OPERATION) && scan.outcome != Outcome::Error {
         scan.usage.details.add(Detail::UnknownFees, 1);
     }
+    if record.request_model.as_ref().is_some_and(|arn| arn.contains(":provisioned-model/")) {
+        scan.facts.service_tier = Some(Name::from_static("provisioned"));
+    }
     // `ConverseStream` is reported to count the cache of OpenAI's models in their input as well.
     let is_openai = || record.model().is_some_and(|model| model.contains("openai."));
     let cached = scan.usage.counts().cached();

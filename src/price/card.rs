@@ -54,6 +54,7 @@ pub(super) struct BillingTerms {
 /// What is known of a price beside the standard one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Factor {
+    #[cfg_attr(not(feature = "catalog"), expect(dead_code, reason = "only the lists know one"))]
     Exactly(f64),
     Between(f64, f64),
     AtLeast(f64),

@@ -1,5 +1,5 @@
 use super::{End, Scan, error, fees::Fees, formats::Memory, json::Json};
-use crate::model::{Counts, Name, Outcome, State, Unreadable, Usage, Usd};
+use crate::model::{Counts, Detail, Name, Outcome, State, Unreadable, Usage, Usd};
 
 /// The most choices that are followed. OpenAI allows no more in one request.
 const MAX_CHOICES: usize = 128;
@@ -124,8 +124,8 @@ impl Draft {
     pub(super) fn finish(self, end: End) -> Scan {
         let Self { mut scan, mut settled, ended, mut fault, error, choices, fees, .. } = self;
         let ran_its_course = settled && scan.usage.has_tokens();
-        if settled && self.has_output && !self.may_be_canned {
-            settled = !forget_zeros(&mut scan.usage);
+        if ran_its_course && !self.may_be_canned && (self.has_output || error.is_none()) {
+            settled = keep_possible_counts(&mut scan.usage, self.has_output);
         }
         fees.add_to(&mut scan.usage.details);
         scan.finish_reasons = choices.into_iter().filter_map(|(_, reason)| reason).collect();
@@ -186,14 +186,19 @@ fn restore_erased(newer: &mut Usage, held: &Usage) {
     }
 }
 
-/// A model that wrote something has read and written tokens. Says whether a zero claimed otherwise.
-fn forget_zeros(usage: &mut Usage) -> bool {
-    let zeros = [&mut usage.input_tokens, &mut usage.output_tokens]
-        .map(|count| count.take_if(|count| *count == 0));
+/// A model that answered has read tokens, and one that wrote has written some. Forgets the zeros
+/// that claim otherwise, and says whether the counts are whole.
+fn keep_possible_counts(usage: &mut Usage, has_output: bool) -> bool {
+    let lacks_input = usage.input_tokens.take_if(|input| *input == 0).is_some();
+    let output = usage.output_tokens.unwrap_or(0) + usage.details.count(Detail::DroppedOutput);
+    let lacks_output = has_output && output == 0;
+    if lacks_output {
+        usage.output_tokens = None;
+    }
     if usage.is_blank() {
         usage.set_counts(Counts::default());
     }
-    zeros != [None, None]
+    !lacks_input && !lacks_output
 }
 
 /// Replaces a name with one that is not empty, without allocating if it is the same.

@@ -99,7 +99,7 @@ impl<'a> Found<'a> {
             table: regional.or_else(|| in_table(name)),
             is_regional: regional.is_some(),
             rules: RULES.rule.iter().filter(covers).collect(),
-            is_base_of_fine_tune,
+            is_base_of_fine_tune: is_base_of_fine_tune || asked.contains(":custom-model"),
             time: record.time,
             lists,
             seller,

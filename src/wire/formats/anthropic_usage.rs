@@ -2,7 +2,7 @@
 
 use super::{
     cost,
-    counts::{Exclusive, add_detail, finer, incidental, is_usage, sum},
+    counts::{Exclusive, add_detail, finer, has_other_lifetime, incidental, is_usage, sum},
     tool_counts,
 };
 use crate::{
@@ -21,6 +21,7 @@ const MAX_OTHER_MODELS: usize = 64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Iterations {
     All,
+    #[cfg(feature = "import")]
     OtherModels,
 }
 
@@ -61,6 +62,9 @@ pub(super) fn read(
     }
     cost::read(draft, object);
     tool_counts::read(draft, object.get("server_tool_use"));
+    if has_other_lifetime(object.get("cache_creation")) {
+        draft.fees().once(Detail::UnknownFees, "lifetime");
+    }
 
     draft.memory.anthropic.answer.revise(WireCounts::read(object)?);
     if object.get("iterations").exists() {

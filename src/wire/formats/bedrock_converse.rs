@@ -88,7 +88,10 @@ fn usage(object: Json<'_>) -> Result<Usage, Unreadable> {
             b"5m" => Detail::CacheWrite5m,
             b"30m" => Detail::CacheWrite30m,
             b"1h" => Detail::CacheWrite1h,
-            _ => Detail::BadCounts,
+            _ => {
+                usage.details.add(Detail::UnknownFees, 1);
+                continue;
+            }
         };
         read_detail(&mut usage, lifetime, entry.get("inputTokens"));
     }

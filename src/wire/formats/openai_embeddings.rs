@@ -13,8 +13,6 @@ fn read<'a>(draft: &mut Draft, body: Json<'a>) -> Output<'a> {
     usage.input_tokens = usage.input_tokens.or(object.get("total_tokens").count()?);
     // Mistral writes a completion of 0, but an embedding has none.
     (usage.output_tokens, usage.reasoning_tokens) = (None, None);
-    // No text has no tokens.
-    usage.input_tokens.take_if(|input| *input == 0);
     cost::read(draft, object);
     draft.snapshot(usage, true);
     Ok(Json::default())

@@ -2,7 +2,9 @@
 
 use super::{
     Dialect,
-    counts::{add_detail, add_details, doubt_beyond, finer, incidental, is_usage, sum},
+    counts::{
+        add_detail, add_details, doubt_beyond, finer, has_other_lifetime, incidental, is_usage, sum,
+    },
     gemini, tool_counts,
 };
 use crate::{
@@ -27,7 +29,7 @@ const OUTPUT_MODALITIES: &[(&str, Detail)] = &[
     ("audio_tokens", Detail::OutputAudio),
     ("video_tokens", Detail::OutputVideo),
 ];
-const LIFETIMES: &[(&str, Detail)] = &[
+pub(super) const LIFETIMES: &[(&str, Detail)] = &[
     ("ttl_30m_tokens", Detail::CacheWrite30m),
     ("ttl_12h_tokens", Detail::CacheWrite12h),
     ("ephemeral_5m_input_tokens", Detail::CacheWrite5m),
@@ -67,7 +69,9 @@ pub(super) fn read(draft: &mut Draft, object: Json<'_>) -> Result<Usage, Unreada
     add_details(&mut usage, input.get("cached_tokens_details"), CACHED_MODALITIES);
     add_details(&mut usage, output, OUTPUT_MODALITIES);
     let lifetimes = input.any(&["cache_write_tokens_details", "cache_creation_token_details"]);
-    add_details(&mut usage, lifetimes.or(|| object.get("cache_creation")), LIFETIMES);
+    let lifetimes = lifetimes.or(|| object.get("cache_creation"));
+    add_details(&mut usage, lifetimes, LIFETIMES);
+    usage.details.add(Detail::UnknownFees, has_other_lifetime(lifetimes).into());
     read_beside_tokens(draft, &mut usage, object);
 
     // Whether what Mistral's connectors fetch is billed as input is not confirmed.

@@ -95,9 +95,15 @@ fn fill(value: &mut Value, members: &[(&str, Value)]) {
         Value::Array(items) => items.iter_mut().for_each(|item| fill(item, members)),
         Value::Object(object) => {
             // In these, whatever is unknown may be a fee.
-            let others = object
-                .iter_mut()
-                .filter(|(key, _)| !matches!(key.as_str(), "billed_units" | "server_tool_use"));
+            let others = object.iter_mut().filter(|(key, _)| {
+                !matches!(
+                    key.as_str(),
+                    "billed_units"
+                        | "cache_creation"
+                        | "cache_write_tokens_details"
+                        | "server_tool_use"
+                )
+            });
             others.for_each(|(_, member)| fill(member, members));
             for (key, member) in members {
                 object.entry(*key).or_insert(member.clone());

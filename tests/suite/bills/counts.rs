@@ -10,6 +10,7 @@ fn zeros_beside_real_output_are_unknown_in_every_format() {
     for (url, body) in [
         (CHAT, chat("gpt-5", json!({"usage": {"prompt_tokens": 0, "completion_tokens": 0}}))),
         (RESPONSES, response(json!({"output": [{"content": [{"text": "Hi"}]}], "usage": zeros}))),
+        (RESPONSES, response(json!({"usage": zeros}))),
         (MESSAGES, message(json!({"content": [{"text": "Hi"}], "usage": zeros}))),
         (
             GEMINI,
@@ -40,6 +41,21 @@ fn zeros_beside_real_output_are_unknown_in_every_format() {
         .costs_at_least(0.125, Usage);
     exchange(CHAT, chat("gpt-5", json!({"usage": {"prompt_tokens": 0}})))
         .costs_at_least(0.1, Usage);
+}
+
+#[test]
+fn output_that_was_not_counted_is_unknown() {
+    exchange(CHAT, chat("gpt-5", json!({"usage": {"completion_tokens": null}})))
+        .costs_at_least(0.125, Usage);
+}
+
+#[test]
+fn a_cache_lifetime_that_is_not_known_may_cost_more() {
+    let usage = json!({"cache_creation_input_tokens": 100_000, "cache_creation": {"ephemeral_24h_input_tokens": 100_000}});
+    exchange(MESSAGES, message(json!({"usage": usage}))).costs_at_least(0.45 + 0.375, UnknownFee);
+    let details = json!({"cache_write_tokens": 100_000, "cache_write_tokens_details": {"ttl_24h_tokens": 100_000}});
+    exchange(RESPONSES, response(json!({"usage": {"input_tokens_details": details}})))
+        .costs_at_least(0.225, UnknownFee);
 }
 
 #[test]

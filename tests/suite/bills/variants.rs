@@ -36,6 +36,13 @@ fn an_unknown_or_prepaid_tier_has_no_price_until_a_plan_names_it() {
     warp.costs_at_least(0.0, Tier);
     warp.plans("provider = 'openai'\nservice_tier = 'warp'\ninput = 10\noutput = 100").costs(2.0);
 
+    let arn = "arn:aws:bedrock:us-east-1:1:provisioned-model%2Fa1/invoke";
+    exchange(&NOVA.replace("us.amazon.nova-pro-v1:0/converse", arn), message(json!({}))).has_cost(
+        0.0,
+        None,
+        &[Region, Prepaid],
+    );
+
     let provisioned = exchange(
         VERTEX,
         gemini(json!({}), json!({"usageMetadata": {"trafficType": "PROVISIONED_THROUGHPUT"}})),
