@@ -91,7 +91,8 @@ impl<'a> Report<'a> {
         self
     }
 
-    /// Prices the records that have no cost. Stored costs, and the files, stay as they are.
+    /// Prices the records that have no cost, and those whose range it narrows to an exact cost.
+    /// Exact costs, and the files, stay as they are.
     pub fn prices(mut self, prices: Prices) -> Self {
         self.prices = Some(prices);
         self
@@ -180,16 +181,22 @@ fn each_line(
 }
 
 fn price_late(record: &mut Record, prices: &Prices) -> bool {
-    if record.cost_usd.is_some() || !record.may_have_been_billed() {
+    let stored = record.cost();
+    if (stored.least.is_some() && stored.gaps.is_empty()) || !record.may_have_been_billed() {
         return false;
     }
     let cost = prices.quote(record).cost;
-    if cost.least.is_some() {
+    // What was stored must stay true.
+    let is_in_range =
+        cost.least >= stored.least && stored.most.is_none_or(|most| cost.least <= Some(most));
+    let is_news =
+        cost.least.is_some() && (stored.least.is_none() || (cost.gaps.is_empty() && is_in_range));
+    if is_news {
         // Only from version 2 on does a cost without gaps mean an exact one.
         record.v = VERSION;
         record.set_cost(cost);
     }
-    cost.least.is_some()
+    is_news
 }
 
 impl fmt::Debug for Report<'_> {

@@ -18,7 +18,7 @@ pub struct LedgerArgs {
     /// Ledger files; a call in several counts once [default: the one that TRACING_LLM_LEDGER names]
     #[arg(value_name = "LEDGER")]
     ledgers: Vec<PathBuf>,
-    /// Price unpriced records with these plans (TOML) and the catalog; no file is changed
+    /// Price unpriced records and close gaps with these plans (TOML); no file is changed
     #[arg(long, value_name = "FILE")]
     prices: Option<PathBuf>,
 }
@@ -35,7 +35,8 @@ impl LedgerArgs {
             let unnamed = || BadUsage(format!("name a ledger, or set {LEDGER_VARIABLE}"));
             paths.push(path_in(LEDGER_VARIABLE).ok_or_else(unnamed)?);
         }
-        Ok(Ledgers { paths, prices: self.prices.map(Prices::from_file).transpose()? })
+        let prices = self.prices.map(Prices::from_file).transpose()?;
+        Ok(Ledgers { paths, prices: prices.map(Prices::with_downloaded_lists) })
     }
 }
 

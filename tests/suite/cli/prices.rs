@@ -85,3 +85,27 @@ fn a_plans_rates_are_shown_as_its_own() {
         .clone();
     assert_eq!((&input["usd"], &input["source"]), (&json!(1.25), &json!("plan")));
 }
+
+#[test]
+fn a_later_plan_closes_a_gap_only_inside_the_stored_range() {
+    let folder = Folder::new();
+    let usage = json!({"input_tokens": 1_000_000, "output_tokens": 0});
+    folder.write(
+        "reply.json",
+        json!({"model": "claude-haiku-4-5", "container": {"id": "c"}, "usage": usage}).to_string(),
+    );
+    folder.write(
+        "a.jsonl",
+        run(&folder, "extract reply.json --url https://api.anthropic.com/v1/messages").stdout,
+    );
+    run(&folder, "report a.jsonl")
+        .prints("≥ $1.00")
+        .prints("`per_container`")
+        .prints("Cost by part: input $1.00");
+    run(&folder, "calls a.jsonl --csv").prints(",timed_fee,");
+
+    for (plan, cost) in [("per_container = 0.25", "  $1.25  "), ("free = true", "≥ $1.00")] {
+        folder.write("plans.toml", format!("[[plan]]\nprovider = 'anthropic'\n{plan}"));
+        run(&folder, "report a.jsonl --prices plans.toml").prints(cost);
+    }
+}
