@@ -1,13 +1,32 @@
 //! Finding the next byte that matters. Most gaps are a few bytes long and some are megabytes, so
 //! each search looks nearby before it pays for a call to `memchr`.
 
-use memchr::{memchr2, memchr3};
+use memchr::{memchr, memchr2, memchr3};
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
 
-/// The position of the first `"`, `\` or line feed: of all that can end a string or disturb it.
+/// The position of the first `"` or `\`.
 #[inline(always)]
-pub(super) fn string_stop(bytes: &[u8]) -> Option<usize> {
+pub(super) fn quote_or_escape(bytes: &[u8]) -> Option<usize> {
+    first_of(bytes, *b"\"\\", |rest| memchr2(b'"', b'\\', rest))
+}
+
+/// The same, or of a line end, if that comes first.
+#[inline(always)]
+fn string_stop(bytes: &[u8]) -> Option<usize> {
+    first_of(bytes, *b"\"\\\n\r", |rest| {
+        let found = memchr3(b'"', b'\\', b'\n', rest)?;
+        memchr(b'\r', rest.get(..found)?).or(Some(found))
+    })
+}
+
+/// `far` searches what lies past the first few words.
+#[inline(always)]
+fn first_of<const N: usize>(
+    bytes: &[u8],
+    wanted: [u8; N],
+    far: impl Fn(&[u8]) -> Option<usize>,
+) -> Option<usize> {
     // The lowest set bit is in the first byte of `word` that equals `byte`.
     let matches = |word: u64, byte: u8| {
         let difference = word ^ (ONES * u64::from(byte));
@@ -17,7 +36,7 @@ pub(super) fn string_stop(bytes: &[u8]) -> Option<usize> {
     let mut at = 0;
     while let (..32, Some(word)) = (at, bytes.get(at..)?.first_chunk()) {
         let word = u64::from_le_bytes(*word);
-        let found = matches(word, b'"') | matches(word, b'\\') | matches(word, b'\n');
+        let found = wanted.iter().fold(0, |found, byte| found | matches(word, *byte));
         if found != 0 {
             return Some(at + found.trailing_zeros() as usize / 8);
         }
@@ -25,8 +44,8 @@ pub(super) fn string_stop(bytes: &[u8]) -> Option<usize> {
     }
     let rest = bytes.get(at..)?;
     let found = match rest.len() {
-        ..8 => rest.iter().position(|byte| matches!(byte, b'"' | b'\\' | b'\n')),
-        _ => memchr3(b'"', b'\\', b'\n', rest),
+        ..8 => rest.iter().position(|byte| wanted.contains(byte)),
+        _ => far(rest),
     };
     Some(at + found?)
 }
@@ -40,7 +59,7 @@ pub(super) fn closing_quote(bytes: &[u8]) -> Option<usize> {
         at += string_stop(bytes.get(at..)?)?;
         match bytes.get(at..)? {
             [b'"', ..] => return Some(at),
-            [b'\\', escaped, ..] if *escaped != b'\n' => at += 2,
+            [b'\\', escaped, ..] if !matches!(escaped, b'\n' | b'\r') => at += 2,
             _ => return None,
         }
     }

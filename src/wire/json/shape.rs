@@ -79,12 +79,7 @@ impl Shape {
             if filling == 0 && !matches!(hole, Hole::Text) {
                 return None;
             }
-            let text;
-            (text, rest) = rest.split_at_checked(filling)?;
-            // That ends a line too.
-            if text.contains(&b'\r') {
-                return None;
-            }
+            rest = rest.get(filling..)?;
         }
         // Anthropic pads each event with a varying number of spaces before its last brace.
         search::skip_spaces(rest.strip_prefix(fixed)?).strip_prefix(b"}")

@@ -119,13 +119,12 @@ impl Skim {
         let Some(OpenString { room, escaping }) = self.string.take() else { return bytes };
         let mut at = usize::from(escaping);
         let end = loop {
-            let Some(found) = bytes.get(at..).and_then(search::string_stop) else { break None };
+            let Some(found) = bytes.get(at..).and_then(search::quote_or_escape) else { break None };
             at += found;
-            match bytes.get(at) {
-                Some(b'"') => break Some(at),
-                Some(b'\\') => at += 2,
-                _ => at += 1,
+            if bytes.get(at) == Some(&b'"') {
+                break Some(at);
             }
+            at += 2;
         };
 
         let taken = end.unwrap_or(bytes.len()).min(room);
