@@ -1,7 +1,8 @@
 //! All that is remembered of a call, and the one place that decides which sighting of it wins.
 //!
 //! Each part of an [`Entry`] has a total order, written as the order of its fields, and combining
-//! keeps the better part. That is why the order of arrival cannot matter.
+//! keeps the better part. That is why the order of arrival cannot matter. There is an entry for
+//! every call, so the parts have no padding.
 
 use std::cmp::Reverse;
 
@@ -56,6 +57,7 @@ enum Charge {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed)]
 struct Price {
     state: State,
     on_the_wire: bool,
@@ -70,6 +72,7 @@ struct Price {
 
 /// Whose call it is. Less is better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed)]
 pub(crate) struct Origin {
     imported: bool,
     side: bool,
@@ -334,6 +337,11 @@ fn family(model: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::family;
+
+    #[test]
+    fn a_million_entries_leave_room_for_their_index_in_250_megabytes() {
+        assert!(size_of::<super::Entry>() <= 144);
+    }
 
     #[test]
     fn an_alias_and_its_dated_release_are_one_family() {

@@ -57,6 +57,7 @@ impl Hash for Key {
 
 /// A 64-bit hash of a name, the same in every process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed)]
 pub(crate) struct Label(NonZeroU64);
 
 impl Label {

@@ -1,23 +1,34 @@
-//! Counts and costs in half their usual size, since there is an entry for every call.
+//! Counts and costs in under half their usual size, since there is an entry for every call.
 
 use std::cmp::Ordering;
 
 use crate::model::{ByCount, Cost, CostGaps, CostParts, CostSource, Counts, Usd};
 
-/// A number plus one, so that 0 can stand for unknown.
+/// A number plus one, most significant byte first, so that 0 can stand for unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Maybe(u64);
+struct Maybe<const BYTES: usize>([u8; BYTES]);
 
-impl Maybe {
+/// Holds a trillion, the largest count that is believed.
+type Tokens = Maybe<5>;
+/// Holds the most that a call is believed to cost.
+type Whole = Maybe<8>;
+/// Holds $281. A call with a larger part is totalled as not itemised.
+type Part = Maybe<6>;
+
+impl<const BYTES: usize> Maybe<BYTES> {
+    const MAX: u64 = (u64::MAX >> (64 - 8 * BYTES)) - 1;
+
     fn new(number: Option<u64>) -> Self {
-        Self(number.map_or(0, |number| number.saturating_add(1)))
+        let bytes = number.map_or(0, |number| number.min(Self::MAX) + 1).to_be_bytes();
+        Self(bytes.last_chunk().copied().unwrap_or([0; BYTES]))
     }
 
     fn get(self) -> Option<u64> {
-        self.0.checked_sub(1)
+        let mut bytes = [0; 8];
+        bytes[8 - BYTES..].copy_from_slice(&self.0);
+        u64::from_be_bytes(bytes).checked_sub(1)
     }
 
-    /// No call costs as much as does not fit.
     fn of_cost(cost: Option<Usd>) -> Self {
         Self::new(cost.map(|cost| cost.pico().try_into().unwrap_or(u64::MAX)))
     }
@@ -29,7 +40,7 @@ impl Maybe {
 
 /// The larger total is greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct PackedCounts(ByCount<Maybe>);
+pub(super) struct PackedCounts(ByCount<Tokens>);
 
 impl PackedCounts {
     pub(super) fn new(counts: Counts) -> Self {
@@ -58,21 +69,26 @@ impl PartialOrd for PackedCounts {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed)]
 pub(super) struct PackedCost {
-    least: Maybe,
+    least: Whole,
     gaps: CostGaps,
-    most: Maybe,
+    most: Whole,
     // The fees are what these four leave of the cost.
-    input: Maybe,
-    cache_read: Maybe,
-    cache_write: Maybe,
-    output: Maybe,
-    uncached: Maybe,
+    input: Part,
+    cache_read: Part,
+    cache_write: Part,
+    output: Part,
+    uncached: Part,
 }
 
 impl PackedCost {
     pub(super) fn new(cost: &Cost) -> Self {
-        let part = |part: fn(CostParts) -> Usd| Maybe::of_cost(cost.parts.map(part));
+        let fits = |part: Usd| part.pico() <= Part::MAX.into();
+        let all_fit =
+            |parts: &CostParts| parts.iter().map(|(_, part)| part).chain(cost.uncached).all(fits);
+        let parts = cost.parts.filter(all_fit);
+        let part = |part: fn(CostParts) -> Usd| Maybe::of_cost(parts.map(part));
         Self {
             least: Maybe::of_cost(cost.least),
             gaps: cost.gaps,
@@ -81,7 +97,7 @@ impl PackedCost {
             cache_read: part(|parts| parts.cache_read),
             cache_write: part(|parts| parts.cache_write),
             output: part(|parts| parts.output),
-            uncached: Maybe::of_cost(cost.uncached),
+            uncached: Maybe::of_cost(parts.and(cost.uncached)),
         }
     }
 

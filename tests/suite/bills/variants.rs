@@ -155,3 +155,10 @@ fn the_parts_add_up_and_caching_is_held_against_plain_input() {
     assert_eq!(json!(total.uncached_usd), json!(3.3));
     assert!(total.cost_breakdown()[1].starts_with("Caching saved $2.6"));
 }
+
+#[test]
+fn a_call_too_dear_to_itemise_still_has_its_whole_cost() {
+    let dear = exchange(MESSAGES, message(json!({"usage": {"output_tokens": 100_000_000}})));
+    dear.costs(0.3 + 1500.0);
+    assert_eq!(dear.total().cost_parts, None);
+}
