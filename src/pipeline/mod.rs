@@ -63,6 +63,17 @@ impl Priced {
     fn records(&self) -> impl Iterator<Item = &Record> {
         iter::once(&self.submission.sighting.record).chain(&self.other_models)
     }
+
+    /// The call's one span has the cost of all its models, so it needs all their gaps and bounds.
+    fn widen_range_for_span(&mut self) {
+        let record = &mut self.submission.sighting.record;
+        let mut most = record.cost().upper_bound();
+        for other in &self.other_models {
+            most = most.zip(other.cost().upper_bound()).map(|(sum, more)| sum + more);
+            record.cost_gaps.insert(other.cost_gaps);
+        }
+        record.cost_max_usd = most.filter(|_| !record.cost_gaps.is_empty());
+    }
 }
 
 impl Pipeline {
@@ -201,12 +212,13 @@ impl Pipeline {
     }
 
     /// Shows the sinks what a call added, and releases its span.
-    fn deliver(&self, priced: Priced, increases: Vec<Increase>) {
+    fn deliver(&self, mut priced: Priced, increases: Vec<Increase>) {
         let timings =
             iter::once(Some(&priced.submission.sighting.timing)).chain(iter::repeat(None));
         for ((record, increase), timing) in priced.records().zip(&increases).zip(timings) {
             self.each_sink(|sink| sink.counted(record, increase, timing));
         }
+        priced.widen_range_for_span();
         self.conclude(priced.submission, increases.into_iter().reduce(Increase::add));
     }
 }

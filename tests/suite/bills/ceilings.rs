@@ -87,3 +87,25 @@ fn another_crates_span_gives_its_stated_cost_unless_a_plan_covers_it() {
     span(Some(0.5), 0);
     assert_eq!(metered.total().cost_usd, Some(Usd::ZERO));
 }
+
+#[test]
+fn a_span_has_the_range_of_all_the_models_that_its_call_bills() {
+    let metered = Metered::start();
+    let attempt = |kind, model, output| json!({"type": kind, "model": model, "input_tokens": 100_000, "output_tokens": output});
+    // Nothing says why the first declined, so it cost nothing or $0.50.
+    let iterations = [
+        attempt("message", "claude-opus-4-6", 0),
+        attempt("fallback_message", "claude-sonnet-4-6", 10_000),
+    ];
+    let body = message(json!({"usage": {"iterations": iterations}}));
+    Call::for_request("POST", MESSAGES).unwrap().start().body(body.to_string().as_bytes());
+
+    let exported = metered.finish();
+    let span = &exported.span("chat").attributes;
+    let range = json!([
+        span["gen_ai.usage.cost.amount"],
+        span["tracing_llm.cost.max"],
+        span["tracing_llm.cost.gaps"]
+    ]);
+    assert_eq!(range, json!([0.45, 0.95, ["unverified"]]));
+}
