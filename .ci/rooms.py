@@ -11,7 +11,9 @@ SOURCE = ROOT / "src"
 
 # These work on plain values alone.
 PURE = {"model", "provider", "wire", "account"}
-SIDE_EFFECTS = re.compile(r"\b(Mutex|RwLock|Atomic\w+|Instant|SystemTime|File|thread_local)\b|\b(fs|io|env|thread)::|::now\(")
+SIDE_EFFECTS = re.compile(
+    r"\b(Mutex|RwLock|Atomic\w+|Instant|SystemTime|File|thread_local)\b|\b(fs|io|env|thread)::|::now\("
+)
 
 
 def allowed_imports() -> dict[str, set[str]]:
