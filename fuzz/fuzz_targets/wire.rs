@@ -10,7 +10,7 @@ use libfuzzer_sys::fuzz_target;
 use tracing_llm::{Call, Content, Format, Record, Telemetry};
 use tracing_subscriber::{layer::SubscriberExt, registry};
 
-const FORMATS: [Format; 15] = [
+const FORMATS: [Format; 16] = [
     Format::OpenAiChat,
     Format::OpenAiResponses,
     Format::OpenAiCompletions,
@@ -26,6 +26,7 @@ const FORMATS: [Format; 15] = [
     Format::Cohere,
     Format::Ollama,
     Format::LlamaCpp,
+    Format::Other,
 ];
 
 thread_local!(static RECORDS: RefCell<Vec<Record>> = const { RefCell::new(Vec::new()) });
