@@ -205,12 +205,6 @@ impl Totals {
         Some(self.cache_read_tokens? as f64 / input as f64)
     }
 
-    /// The dollars that caching saved, where we priced it. Writes that are never read make it negative.
-    pub fn cache_savings(&self) -> Option<f64> {
-        let (parts, uncached) = (self.cost_parts?, self.uncached_usd?);
-        Some(uncached.to_dollars() - (parts.cache_read + parts.cache_write).to_dollars())
-    }
-
     fn has_no_bound(&self) -> bool {
         self.cost_max_usd.is_none() && self.coverage == Coverage::Partial
     }

@@ -20,8 +20,8 @@ pub(super) struct Query<'a> {
 pub(super) fn resolve(query: Query<'_>, terms: Option<&Terms>, lists: &Lists) -> Card {
     let listed = lists.card(query);
     let Some(terms) = terms else { return listed };
-    let mut card =
-        if terms.rates.get(Unit::Input).is_some() { own_card(terms, listed) } else { listed };
+    let has_own_rates = terms.rates.get(Unit::Input).is_some();
+    let mut card = if has_own_rates { own_card(terms, listed) } else { listed };
     for schedule in card.both() {
         schedule.scale(terms.share_paid, |_| true);
         terms.rates.iter().for_each(|(unit, rate)| schedule.set(unit, rate));
@@ -35,7 +35,7 @@ pub(super) fn resolve(query: Query<'_>, terms: Option<&Terms>, lists: &Lists) ->
             }
         }
     }
-    if terms.rates.get(Unit::Input).is_some() {
+    if has_own_rates {
         doubt_what_the_plan_leaves_open(&mut card, query);
     } else if card.lack.is_some_and(Lack::is_of_model)
         && terms.rates.iter().any(|(unit, _)| unit.replaces_tokens())

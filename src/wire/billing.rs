@@ -33,8 +33,8 @@ pub(crate) struct Billing {
     region: Option<Name>,
     /// Of the text that is to be spoken.
     characters: u64,
-    /// Whether the pictures are of the size and quality that a list's one price is for.
-    has_plain_pictures: Option<bool>,
+    /// Whether it was seen to ask for the size and quality that a list's one price is for.
+    has_plain_pictures: bool,
     has_guardrail: bool,
     has_enterprise_search: bool,
     /// Anthropic's newer search and fetch tools bring their container with them.
@@ -80,10 +80,8 @@ impl Billing {
                 .name(),
             region: request.get("inference_geo").name(),
             characters: if format == Format::OpenAiAudio { spoken_characters(body) } else { 0 },
-            has_plain_pictures: Some(
-                is_one_of("size", [b"", b"auto", b"1024x1024"])
-                    && is_one_of("quality", [b"", b"auto", b"standard"]),
-            ),
+            has_plain_pictures: is_one_of("size", [b"", b"auto", b"1024x1024"])
+                && is_one_of("quality", [b"", b"auto", b"standard"]),
             has_guardrail: request.get("guardrailConfig").exists(),
             has_enterprise_search: tools()
                 .any(|tool| tool.any(&["enterpriseWebSearch", "enterprise_web_search"]).exists()),
@@ -128,7 +126,7 @@ impl Billing {
         {
             details.add(Detail::UnknownFees, 1);
         }
-        if format == Format::OpenAiImages && self.has_plain_pictures != Some(true) {
+        if format == Format::OpenAiImages && !self.has_plain_pictures {
             let pictures = details.take(Detail::OutputImages);
             details.add(Detail::UnknownFees, pictures);
         }

@@ -2,7 +2,8 @@
 
 use super::{
     cost,
-    counts::{Exclusive, add_detail, finer, has_other_lifetime, incidental, is_usage, sum},
+    counts::{Exclusive, add_detail, finer, incidental, is_usage, sum},
+    openai_usage::has_other_lifetime,
     tool_counts,
 };
 use crate::{

@@ -26,8 +26,7 @@ pub(super) fn note_guardrail(draft: &mut Draft) {
 fn find_units(draft: &mut Draft, value: Json<'_>) {
     let units = value.get("invocationMetrics").get("usage");
     if !units.exists() {
-        let inside = value.items().chain(value.members().map(|(_, member)| member));
-        return inside.for_each(|inner| find_units(draft, inner));
+        return value.values().for_each(|inner| find_units(draft, inner));
     }
     draft.scan.guardrail = Guardrail::Counted;
     for (policy, count) in units.members().filter(|(_, count)| shows_use(*count)) {

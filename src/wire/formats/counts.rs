@@ -1,6 +1,5 @@
 //! Arithmetic on counts that may be missing.
 
-use super::{openai_usage::LIFETIMES, tool_counts::shows_use};
 use crate::{
     model::{Detail, Unreadable, Usage},
     wire::{draft::Draft, json::Json},
@@ -37,12 +36,6 @@ pub(super) fn add_details(usage: &mut Usage, object: Json<'_>, details: &[(&str,
     if object.exists() {
         details.iter().for_each(|(key, detail)| read_detail(usage, *detail, object.get(key)));
     }
-}
-
-/// Whether cache writes are split by a lifetime that is not known, which may cost more.
-pub(super) fn has_other_lifetime(split: Json<'_>) -> bool {
-    let mut used = split.members().filter(|(_, count)| shows_use(*count));
-    used.any(|(key, _)| !LIFETIMES.iter().any(|(known, _)| known.as_bytes() == key))
 }
 
 /// Notes the output that a response's own total has no room for. A total of 0 is a placeholder.

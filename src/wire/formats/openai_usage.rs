@@ -2,9 +2,7 @@
 
 use super::{
     Dialect,
-    counts::{
-        add_detail, add_details, doubt_beyond, finer, has_other_lifetime, incidental, is_usage, sum,
-    },
+    counts::{add_detail, add_details, doubt_beyond, finer, incidental, is_usage, sum},
     gemini, tool_counts,
 };
 use crate::{
@@ -29,7 +27,7 @@ const OUTPUT_MODALITIES: &[(&str, Detail)] = &[
     ("audio_tokens", Detail::OutputAudio),
     ("video_tokens", Detail::OutputVideo),
 ];
-pub(super) const LIFETIMES: &[(&str, Detail)] = &[
+const LIFETIMES: &[(&str, Detail)] = &[
     ("ttl_30m_tokens", Detail::CacheWrite30m),
     ("ttl_12h_tokens", Detail::CacheWrite12h),
     ("ephemeral_5m_input_tokens", Detail::CacheWrite5m),
@@ -117,6 +115,12 @@ fn read_beside_tokens(draft: &mut Draft, usage: &mut Usage, object: Json<'_>) {
             _ => {}
         }
     }
+}
+
+/// Whether cache writes are split by a lifetime that is not known, which may cost more.
+pub(super) fn has_other_lifetime(split: Json<'_>) -> bool {
+    let mut used = split.members().filter(|(_, count)| tool_counts::shows_use(*count));
+    used.any(|(key, _)| !LIFETIMES.iter().any(|(known, _)| known.as_bytes() == key))
 }
 
 /// One count that dialects write under several names. Some fill in an unused name with 0.

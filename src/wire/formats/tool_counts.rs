@@ -1,5 +1,6 @@
 //! The objects in which providers count the uses of their hosted tools.
 
+use super::counts::incidental;
 use crate::{
     model::Detail,
     wire::{draft::Draft, json::Json},
@@ -9,7 +10,7 @@ use crate::{
 pub(super) fn read(draft: &mut Draft, object: Json<'_>) {
     let mut unknown = 0_u64;
     for (tool, value) in object.members().filter(|(_, value)| shows_use(*value)) {
-        let count = value.any(&["invocation", "num_requests"]).or(|| value).count().ok().flatten();
+        let count = incidental(value.any(&["invocation", "num_requests"]).or(|| value));
         let (detail, count) = match (tool, count) {
             (b"tool_calls_requested" | b"tool_calls_executed" | b"mcp_calls" | b"image_gen", _) => {
                 continue;
@@ -36,6 +37,5 @@ pub(super) fn read(draft: &mut Draft, object: Json<'_>) {
 
 /// Whether a value is anything but zeros and names, however deep.
 pub(super) fn shows_use(value: Json<'_>) -> bool {
-    let mut inside = value.items().chain(value.members().map(|(_, member)| member));
-    value.quantity().is_some_and(|number| number != 0.0) || inside.any(shows_use)
+    value.quantity().is_some_and(|number| number != 0.0) || value.values().any(shows_use)
 }

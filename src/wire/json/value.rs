@@ -82,6 +82,11 @@ impl<'a> Json<'a> {
         self.children(b'[')
     }
 
+    /// An array's items, or the values of an object's members.
+    pub(in crate::wire) fn values(self) -> impl Iterator<Item = Self> {
+        self.items().chain(self.members().map(|(_, value)| value))
+    }
+
     pub(in crate::wire) fn first(self) -> Self {
         self.items().next().unwrap_or_default()
     }
