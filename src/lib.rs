@@ -44,6 +44,8 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `catalog` (default) | List prices, from `genai-prices` and LiteLLM's table. Without it, only your own [`Plan`]s and stated costs apply |
+//! | `index` (default) | An index beside a long ledger, on SQLite, so that its history costs neither start-up time nor memory |
+//! | `signal` (default) | `Telemetry::flush_on_signal`, on Unix |
 //! | `otlp` (default) | Export over HTTP, with TLS |
 //! | `grpc` | Export over gRPC |
 //! | `otel` | Only export through OpenTelemetry providers of your own |

@@ -1,11 +1,13 @@
-//! Exact totals under load, and memory over millions of calls.
+//! Exact totals under load, memory over millions of calls, the cost of a history and export's delay.
 //!
 //! ```sh
-//! cargo bench --bench load [totals] [memory]
+//! cargo bench --bench load [totals] [memory] [history] [delay]
 //! ```
 //!
 //! It is a benchmark only so that it is optimised. It fails on a wrong total, never on time.
 
+mod delay;
+mod history;
 mod memory;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/suite/support/mod.rs"]
@@ -14,10 +16,18 @@ mod totals;
 
 fn main() {
     if let Some(case) = support::process::role() {
-        return memory::run_case(&case);
+        return match case.strip_prefix("history ") {
+            Some(case) => history::run_case(case),
+            None => memory::run_case(&case),
+        };
     }
     let named: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
-    for (name, run) in [("totals", totals::run as fn()), ("memory", memory::run)] {
+    for (name, run) in [
+        ("totals", totals::run as fn()),
+        ("memory", memory::run),
+        ("history", history::run),
+        ("delay", delay::run),
+    ] {
         if named.is_empty() || named.iter().any(|named| named == name) {
             run();
         }

@@ -60,7 +60,7 @@ fn call(number: usize, name: usize) {
     call.usage(Usage::new(1200, 80));
 }
 
-fn megabytes(field: &str) -> f64 {
+pub fn megabytes(field: &str) -> f64 {
     let status = fs::read_to_string("/proc/self/status").expect("memory is measured on Linux");
     let kibibytes = status.split_once(field).and_then(|(_, rest)| rest.split_whitespace().next());
     kibibytes.unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6

@@ -47,6 +47,20 @@ impl<T: BorrowMut<Sighting>> Attempts<T> {
         std::mem::replace(&mut self.pending, later.pending)
     }
 
+    /// The same attempts, with `copy` of the last.
+    pub(crate) fn copied<U>(&self, copy: impl FnOnce(&T) -> U) -> Attempts<U> {
+        Attempts {
+            responses: self.responses.clone(),
+            earlier_was_measured: self.earlier_was_measured,
+            pending: self.pending.as_ref().map(copy),
+        }
+    }
+
+    /// Whether the last attempt is still to be recorded.
+    pub(crate) fn has_pending(&self) -> bool {
+        self.pending.is_some()
+    }
+
     pub(super) fn take_pending(&mut self) -> Option<T> {
         self.pending.take()
     }
@@ -119,6 +133,7 @@ impl<T: BorrowMut<Sighting>> Attempts<T> {
 }
 
 /// Enough of a sighting to tell whether another tap read the same response.
+#[derive(Clone)]
 struct Response {
     tapped: bool,
     /// It was tapped, and was refused, lost or given up before it had an id or a count.

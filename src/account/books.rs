@@ -2,34 +2,23 @@
 
 use std::{collections::HashSet, mem};
 
+use serde::{Deserialize, Serialize};
+
 use super::{
-    Breakdown, Change, Entry, Summary,
-    hash::Key,
+    Breakdown, Change, Entry, Increase, Item, Line, Opening, Tally,
+    hash::{Key, KeyMap},
     index::{Counted, Index},
-    summary::Missing,
+    item::Kind,
 };
-use crate::model::{Note, NoteKind, Record};
+use crate::model::{Record, WriterId};
 
-/// How many responses are remembered, at least, when there is no ledger.
-const RECENT_RESPONSES: usize = 65_536;
-
-/// The most sightings that are held then, however few responses they are of.
-const MAX_RECENT_SIGHTINGS: usize = 6 * RECENT_RESPONSES;
-
-/// What a ledger holds.
-#[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "nearly every line is a record")]
-pub(crate) enum Line {
-    Record(Record),
-    Note(Note),
-    /// A line that could not be read, with the cause. It may have been any call.
-    Damaged(String),
-}
+/// Bounded books hold this many sightings for each response, at most.
+const SIGHTINGS_PER_RESPONSE: usize = 6;
 
 /// How a line reached the books.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Arrival {
-    /// This process made it, and will not offer it again.
+    /// This process made it, and will not offer its id again.
     Own,
     /// From a ledger, which may hold it more than once.
     Read,
@@ -40,89 +29,102 @@ pub(crate) enum Arrival {
 }
 
 pub(crate) struct Books {
+    pub(crate) tally: Tally,
+    /// The calls that have begun and not ended, by id. They are in no total.
+    pub(crate) open: KeyMap<Opening>,
     index: Index,
-    /// The index before this one, if memory is bounded. What only that holds is forgotten next.
-    previous: Option<Index>,
-    notes: HashSet<Key>,
-    breakdown: Breakdown,
-    missing: Missing,
-    /// Kept for its buffers.
+    /// If memory is bounded: the index before this one, and how many responses one holds.
+    previous: Option<(Index, usize)>,
+    /// The ids of notes and closings.
+    others: HashSet<Key>,
+    /// What the latest line did. It is kept for its buffers.
     change: Change,
+    /// The call that the latest sighting belongs to.
+    call: Option<Entry>,
 }
 
 impl Books {
     /// Books that remember every sighting.
     pub(crate) fn new(breakdown: Breakdown) -> Self {
         Self {
+            tally: Tally::new(breakdown),
+            open: KeyMap::default(),
             index: Index::default(),
             previous: None,
-            notes: HashSet::new(),
-            breakdown,
-            missing: Missing::default(),
+            others: HashSet::new(),
             change: Change::default(),
+            call: None,
         }
     }
 
-    /// Books that keep their totals, and remember only recent sightings.
-    pub(crate) fn bounded(breakdown: Breakdown) -> Self {
-        Self { previous: Some(Index::default()), ..Self::new(breakdown) }
+    /// Books that keep their totals, and remember only the last so many `responses`, or a few more.
+    pub(crate) fn bounded(breakdown: Breakdown, responses: usize) -> Self {
+        Self { previous: Some((Index::default(), responses)), ..Self::new(breakdown) }
     }
 
     pub(crate) fn enter(&mut self, line: &Line, arrival: Arrival) {
-        self.change.clear();
-        match line {
-            Line::Record(record) => _ = self.enter_record(record, arrival),
-            Line::Note(note) => self.enter_note(note, arrival),
-            Line::Damaged(_) => self.missing.damaged_lines += 1,
+        match Item::of(line) {
+            Some(item) => {
+                self.tally.breakdown.learn_names(line);
+                self.admit(&item, arrival);
+                self.tally.apply(&self.change);
+            }
+            None => self.tally.missing.damaged_lines += 1,
         }
     }
 
-    /// As [`Books::enter`], and gives the call that the record belongs to.
-    pub(crate) fn enter_record(&mut self, record: &Record, arrival: Arrival) -> Entry {
-        let entry = Entry::of(record);
+    /// Finds the item's place among those before it, and leaves the totals alone. What it does to
+    /// them is the [last change](Self::last_change). Says whether there was any news in it.
+    pub(crate) fn admit(&mut self, item: &Item, arrival: Arrival) -> bool {
+        self.change.clear();
+        self.call = None;
+        let mut is_new = || arrival == Arrival::Own || self.others.insert(item.id);
+        match item.kind {
+            Kind::Sighting { response, entry } => {
+                return self.admit_sighting(item.id, response, entry, arrival);
+            }
+            Kind::Opening(opening) => {
+                let has_ended =
+                    self.index.position_of(item.id).is_some() || self.others.contains(&item.id);
+                return !has_ended && self.open.insert(item.id, opening).is_none();
+            }
+            Kind::Closing if is_new() => _ = self.open.remove(&item.id),
+            Kind::Unattributed(origin) if is_new() => self.change.unattributed = Some(origin),
+            Kind::Lost(count) if is_new() => self.change.lost_records = count,
+            _ => return false,
+        }
+        true
+    }
+
+    fn admit_sighting(
+        &mut self,
+        id: Key,
+        response: Option<Key>,
+        entry: Entry,
+        arrival: Arrival,
+    ) -> bool {
         let entry = if arrival == Arrival::PricedLate { entry.priced_late() } else { entry };
-        let response = Key::of_response(record);
+        if !self.open.is_empty() {
+            self.open.remove(&id);
+        }
         self.forget_if_full();
-        let previous = self.previous.as_mut();
-        let previous =
-            previous.filter(|index| response.is_some_and(|key| index.knows_response(key)));
+        let previous = self.previous.as_mut().map(|(index, _)| index).filter(|index| {
+            response.is_some_and(|key| index.knows_response(key))
+                || (arrival != Arrival::Own && index.position_of(id).is_some())
+        });
         let index = previous.unwrap_or(&mut self.index);
-
-        self.change.clear();
-        let call = index.admit(&record.id, response, entry, arrival, &mut self.change);
-        self.breakdown.learn_names(record, &entry);
-        self.breakdown.apply(&self.change);
-        call
-    }
-
-    fn enter_note(&mut self, note: &Note, arrival: Arrival) {
-        if arrival != Arrival::Own && !self.notes.insert(Key::of_id(&note.id)) {
-            return;
-        }
-        match note.note {
-            NoteKind::Unattributed => self.breakdown.add_unattributed(note),
-            NoteKind::Lost => self.lose_records(note.count),
-            NoteKind::Other => self.lose_records(note.count.max(1)),
-        }
+        self.call = Some(index.admit(id, response, entry, arrival, &mut self.change));
+        self.change.terms().next().is_some()
     }
 
     fn forget_if_full(&mut self) {
-        if let Some(previous) = &mut self.previous
-            && (self.index.responses() >= RECENT_RESPONSES
-                || self.index.sightings() + previous.sightings() >= MAX_RECENT_SIGHTINGS)
+        if let Some((previous, responses)) = &mut self.previous
+            && (self.index.responses() >= *responses
+                || self.index.sightings() + previous.sightings()
+                    >= *responses * SIGHTINGS_PER_RESPONSE)
         {
             *previous = mem::take(&mut self.index);
         }
-    }
-
-    /// Lowers coverage for records of which nothing is known.
-    pub(crate) fn lose_records(&mut self, count: u64) {
-        self.missing.lost_records = self.missing.lost_records.saturating_add(count);
-    }
-
-    /// For a reader whose file can be mended, and that therefore keeps this count itself.
-    pub(crate) fn set_damaged_lines(&mut self, lines: u64) {
-        self.missing.damaged_lines = lines;
     }
 
     /// What the latest line did to the set of calls.
@@ -130,24 +132,35 @@ impl Books {
         &self.change
     }
 
-    /// Whether some spend is missing that could belong to any group.
-    pub(crate) fn has_losses(&self) -> bool {
-        self.missing.any()
+    pub(crate) fn count_last_change(&mut self) {
+        self.tally.apply(&self.change);
     }
 
-    pub(crate) fn breakdown(&self) -> &Breakdown {
-        &self.breakdown
+    /// What `record`, which was the latest line, added.
+    pub(crate) fn increase(&self, record: &Record) -> Increase {
+        let first_owner = self.call.filter(|call| !call.has_usage_id(&record.usage_id));
+        let usage_id = first_owner.map(|call| self.tally.breakdown.usage_id(&call));
+        Increase::of(record, &self.change, usage_id.unwrap_or_else(|| record.usage_id.clone()))
     }
 
-    /// Copies the sums, and leaves the sorting for later: the caller may be holding up calls.
-    pub(crate) fn summary(&self) -> impl FnOnce() -> Summary + use<> {
-        let (groups, missing) = (self.breakdown.groups(), self.missing);
-        move || Summary::new(groups, missing)
+    /// The processes that have a call open.
+    pub(crate) fn writers(&self) -> HashSet<WriterId> {
+        self.open.values().filter_map(|opening| opening.writer).collect()
     }
 
     /// The call that the sighting with this id belongs to.
     pub(crate) fn call_with_id(&self, id: &str) -> Option<Counted> {
-        Some(self.index.call_at(self.index.position_of(id)?))
+        Some(self.index.call_at(self.index.position_of(Key::of_id(id))?))
+    }
+
+    pub(crate) fn has_note(&self, id: &str) -> bool {
+        self.others.contains(&Key::of_id(id))
+    }
+
+    /// Whether `record` has the response id of a sighting that is remembered.
+    pub(crate) fn knows_response_of(&self, record: &Record) -> bool {
+        let mut indexes = self.previous.iter().map(|(index, _)| index).chain([&self.index]);
+        Key::of_response(record).is_some_and(|key| indexes.any(|index| index.knows_response(key)))
     }
 }
 
@@ -165,11 +178,8 @@ impl Books {
 
     /// Whether the sighting with this id has a response id, whichever that is.
     pub(crate) fn has_response(&self, id: &str) -> bool {
-        self.index.position_of(id).is_some_and(|position| self.index.has_response(position))
-    }
-
-    pub(crate) fn has_note(&self, id: &str) -> bool {
-        self.notes.contains(&Key::of_id(id))
+        let position = self.index.position_of(Key::of_id(id));
+        position.is_some_and(|position| self.index.has_response(position))
     }
 
     /// The position that the next new sighting gets.

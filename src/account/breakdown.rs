@@ -5,13 +5,17 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::{Timestamp, civil::Date, tz::Offset};
 
 use super::{
-    Change, Dimension, Entry, GroupKey, Totals,
+    Dimension, Entry, GroupKey, Line, Totals,
     entry::Origin,
     hash::{Label, LabelMap, QuickHash},
     sums::Sums,
 };
-use crate::model::{Name, Note, OVERFLOW, Record};
+use crate::model::{Name, NoteKind, OVERFLOW, Record};
 
+/// The live reader sums further usage ids in one group.
+pub(crate) const MAX_USAGE_IDS: usize = 16_384;
+
+#[derive(Clone)]
 pub(crate) struct Breakdown {
     by: Vec<Dimension>,
     filter: Filter,
@@ -36,7 +40,7 @@ pub(crate) struct Filter {
 }
 
 /// A group, before its labels are turned back into names.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Cell {
     usage_id: Option<Label>,
     conversation: Option<Label>,
@@ -59,9 +63,9 @@ impl Breakdown {
         }
     }
 
-    /// All calls, under their first `max_names` usage ids.
-    pub(crate) fn by_usage_id(max_names: usize) -> Self {
-        Self { max_names, ..Self::new(&[Dimension::UsageId], Filter::default()) }
+    /// All calls, under their first [`MAX_USAGE_IDS`] usage ids.
+    pub(crate) fn by_usage_id() -> Self {
+        Self { max_names: MAX_USAGE_IDS, ..Self::new(&[Dimension::UsageId], Filter::default()) }
     }
 
     /// Also keeps what [`Breakdown::restore_origin`] needs.
@@ -70,42 +74,66 @@ impl Breakdown {
         self
     }
 
-    pub(super) fn learn_names(&mut self, record: &Record, entry: &Entry) {
-        self.learn_origin(&entry.origin, &record.usage_id, record.conversation_id.as_ref());
+    pub(super) fn learn_names(&mut self, line: &Line) {
+        match line {
+            Line::Record(record) => self.learn_names_of(record),
+            Line::Note(note) if note.note == NoteKind::Unattributed => {
+                self.learn(Dimension::UsageId, Some(note.usage_id()));
+                self.learn(Dimension::Conversation, note.conversation_id.as_ref());
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn learn_names_of(&mut self, record: &Record) {
+        self.learn(Dimension::UsageId, Some(&record.usage_id));
+        self.learn(Dimension::Conversation, record.conversation_id.as_ref());
         if self.named.iter().any(|named| matches!(named, Dimension::Provider | Dimension::Model)) {
             let service = || (record.provider.clone(), record.model().cloned());
-            self.services.entry(entry.measure.service).or_insert_with(service);
+            self.services.entry(Label::of_service(record)).or_insert_with(service);
         }
     }
 
-    fn learn_origin(&mut self, origin: &Origin, usage_id: &Name, conversation: Option<&Name>) {
-        for (dimension, named) in [
-            (Dimension::UsageId, Some((origin.usage_id, usage_id))),
-            (Dimension::Conversation, origin.conversation.zip(conversation)),
-        ] {
-            if let Some((label, name)) = named
-                && self.names.len() < self.max_names
-                && self.named.contains(&dimension)
-            {
-                self.names.entry(label).or_insert_with(|| name.clone());
-            }
+    pub(crate) fn learn(&mut self, dimension: Dimension, name: Option<&Name>) {
+        if let Some(name) = name
+            && !self.is_full()
+            && self.named.contains(&dimension)
+        {
+            self.names.entry(Label::of(name)).or_insert_with(|| name.clone());
         }
     }
 
-    pub(super) fn apply(&mut self, change: &Change) {
-        for (sign, call) in change.terms() {
-            if let Some(sums) = self.sums(&call.origin, Some(call.measure.service)) {
-                sums.apply(sign, call);
-            }
-        }
+    /// Whether further names go unlearnt.
+    pub(crate) fn is_full(&self) -> bool {
+        self.names.len() >= self.max_names
     }
 
-    pub(super) fn add_unattributed(&mut self, note: &Note) {
-        let origin = Origin::of_note(note);
-        self.learn_origin(&origin, note.usage_id(), note.conversation_id.as_ref());
-        if let Some(sums) = self.sums(&origin, None) {
+    /// Changes the sums of the call's group, unless the filter keeps it out.
+    pub(super) fn update(&mut self, call: &Entry, change: impl FnOnce(&mut Sums)) {
+        self.sums(&call.origin, Some(call.measure.service)).map(change);
+    }
+
+    pub(super) fn add_unattributed(&mut self, origin: &Origin) {
+        if let Some(sums) = self.sums(origin, None) {
             sums.unattributed += 1;
         }
+    }
+
+    /// The groups of a breakdown by usage id. The one past the cap has no name.
+    pub(crate) fn usage_ids(&self) -> impl Iterator<Item = (Option<&Name>, &Sums)> {
+        let name = |cell: &Cell| self.names.get(&cell.usage_id?);
+        self.cells.iter().map(move |(cell, sums)| (name(cell), sums))
+    }
+
+    /// Adds one of another breakdown's [usage ids](Self::usage_ids).
+    pub(crate) fn add_group(&mut self, name: Option<&Name>, sums: &Sums) {
+        self.learn(Dimension::UsageId, name);
+        let usage_id = name.map(|name| Label::of(name)).filter(|id| self.names.contains_key(id));
+        self.cells.entry(Cell { usage_id, ..Cell::default() }).or_default().add(1, sums);
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &Name> {
+        self.names.values()
     }
 
     pub(super) fn groups(&self) -> Vec<(GroupKey, Totals)> {
@@ -133,7 +161,7 @@ impl Breakdown {
     /// `None` if the filter keeps it out. A note has no `service`.
     fn sums(&mut self, origin: &Origin, service: Option<Label>) -> Option<&mut Sums> {
         let mut cell = Cell::new(origin, service, &self.by);
-        if self.names.len() >= self.max_names {
+        if self.is_full() {
             cell.usage_id.take_if(|label| !self.names.contains_key(label));
         }
         self.admits(origin, service).then(|| self.cells.entry(cell).or_default())

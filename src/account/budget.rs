@@ -1,4 +1,4 @@
-use super::{Spending, entry::Origin, hash::Label};
+use super::{Entry, Spend, entry::Origin, hash::Label};
 use crate::model::{Name, Usd};
 
 /// A limit on what finished calls may add up to, restored history and child processes included.
@@ -16,7 +16,7 @@ use crate::model::{Name, Usd};
 #[must_use = "a budget does nothing until a reader checks or watches it"]
 pub struct Budget {
     pub(super) limit: Limit,
-    pub(super) scope: Scope,
+    pub(crate) scope: Scope,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,8 +31,8 @@ impl Limit {
 }
 
 /// The calls that a budget covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Scope {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Scope {
     Overall,
     UsageId(Label),
     Conversation(Label),
@@ -42,6 +42,20 @@ impl Scope {
     pub(super) fn all_of(origin: &Origin) -> impl Iterator<Item = Self> + use<> {
         let conversation = origin.conversation.map(Self::Conversation);
         [Self::Overall, Self::UsageId(origin.usage_id)].into_iter().chain(conversation)
+    }
+
+    pub(crate) fn all_of_call(call: &Entry) -> impl Iterator<Item = Self> + use<> {
+        Self::all_of(&call.origin)
+    }
+
+    /// The same in every process.
+    #[cfg(feature = "index")]
+    pub(crate) fn number(self) -> u64 {
+        match self {
+            Self::Overall => 0,
+            Self::UsageId(label) => label.number(),
+            Self::Conversation(label) => !label.number(),
+        }
     }
 }
 
@@ -79,8 +93,7 @@ impl Budget {
     }
 
     /// `has_losses` says whether records are missing that could be anyone's.
-    pub(crate) fn status(&self, spending: &Spending, has_losses: bool) -> BudgetStatus {
-        let spend = spending.get(self.scope);
+    pub(crate) fn status(&self, spend: Spend, has_losses: bool) -> BudgetStatus {
         let (exceeded, may_be_exceeded) = match self.limit {
             Limit::Cost(limit) => {
                 let limit = limit.pico().try_into().unwrap_or(i128::MAX);
@@ -90,7 +103,7 @@ impl Budget {
         };
         if exceeded {
             BudgetStatus::Exceeded
-        } else if may_be_exceeded || spend.incomplete || has_losses {
+        } else if may_be_exceeded || spend.incomplete > 0 || has_losses {
             BudgetStatus::CannotTell
         } else {
             BudgetStatus::Within

@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
@@ -16,7 +17,7 @@ use super::{
 use crate::model::Usage;
 use crate::model::{Cost, CostGap, CostSource, Count, Counts, Note, Record, Source, State};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub(crate) measure: Measure,
     pub(crate) origin: Origin,
@@ -36,7 +37,7 @@ pub(super) struct Traits {
 }
 
 /// The counts to believe. Greater is better.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Measure {
     pub(crate) state: State,
     on_the_wire: bool,
@@ -48,7 +49,7 @@ pub(crate) struct Measure {
 }
 
 /// The cost to believe. Greater is better.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Charge {
     /// Once the original is known, even unpriced, a replay's cost says nothing about the call.
     Replay(Price),
@@ -56,7 +57,7 @@ enum Charge {
     Original(Price),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[repr(Rust, packed)]
 struct Price {
     state: State,
@@ -71,7 +72,7 @@ struct Price {
 }
 
 /// Whose call it is. Less is better.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[repr(Rust, packed)]
 pub(crate) struct Origin {
     imported: bool,
@@ -144,9 +145,7 @@ impl Entry {
 
     /// Marks a cost that was worked out while reading, which yields to one that was stored.
     pub(super) fn priced_late(mut self) -> Self {
-        let (Charge::Replay(price) | Charge::Unpriced(price) | Charge::Original(price)) =
-            &mut self.charge;
-        price.stored = false;
+        self.price_mut().stored = false;
         self
     }
 
@@ -159,6 +158,14 @@ impl Entry {
             is_request: self.is_request || other.is_request,
             duplicates: self.duplicates.saturating_add(other.duplicates).saturating_add(1),
         }
+    }
+
+    /// As a call that began stands once its process is gone.
+    pub(super) fn interrupted(record: &Record) -> Self {
+        let mut entry = Self::of(record);
+        entry.measure.state = State::Interrupted;
+        entry.price_mut().state = State::Interrupted;
+        entry
     }
 
     pub(super) fn seen_again(self) -> Self {
@@ -184,6 +191,12 @@ impl Entry {
         price
     }
 
+    fn price_mut(&mut self) -> &mut Price {
+        let (Charge::Replay(price) | Charge::Unpriced(price) | Charge::Original(price)) =
+            &mut self.charge;
+        price
+    }
+
     pub(crate) fn has_usage_id(&self, usage_id: &str) -> bool {
         self.origin.usage_id == Label::of(usage_id)
     }
@@ -196,6 +209,11 @@ impl Entry {
     pub(super) fn may_be(&self, other: &Self) -> bool {
         let inputs_agree = self.input().zip(other.input()).is_none_or(|(a, b)| a == b);
         inputs_agree && self.model.agrees(other.model) && !(self.is_request && other.is_request)
+    }
+
+    /// Whether both name a model, and it can be the same.
+    pub(super) fn has_the_model_of(&self, other: &Self) -> bool {
+        self.model.family != 0 && self.model.family == other.model.family
     }
 
     pub(super) fn input(&self) -> Option<u64> {
@@ -297,7 +315,7 @@ pub(crate) fn merge(record: &mut Record, other: Record) {
 }
 
 /// Hashes of a model's name, with 0 for unknown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 struct Model {
     /// The response's own spelling.
     exact: u32,

@@ -6,6 +6,7 @@ use std::{
     num::NonZeroU64,
 };
 
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
 
 use crate::model::Record;
@@ -16,11 +17,11 @@ pub(crate) fn is_unique_response_id(id: &str) -> bool {
 }
 
 /// A 96-bit hash of a call id or a response id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Key([u32; 3]);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Key([u32; 3]);
 
 impl Key {
-    pub(super) fn of_id(id: &str) -> Self {
+    pub(crate) fn of_id(id: &str) -> Self {
         Self::new(id.as_bytes(), 0)
     }
 
@@ -43,6 +44,11 @@ impl Key {
         Self([hash as u32, (hash >> 32) as u32, (hash >> 64) as u32])
     }
 
+    /// Two thirds of it, which is enough to find it by.
+    pub(crate) fn short(self) -> u64 {
+        u64::from(self.0[0]) << 32 | u64::from(self.0[1])
+    }
+
     /// Bits that a hash map does not look at.
     pub(super) fn part(self) -> usize {
         usize::from(self.0[2] as u8)
@@ -51,12 +57,12 @@ impl Key {
 
 impl Hash for Key {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(u64::from(self.0[0]) << 32 | u64::from(self.0[1]));
+        state.write_u64(self.short());
     }
 }
 
 /// A 64-bit hash of a name, the same in every process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[repr(Rust, packed)]
 pub(crate) struct Label(NonZeroU64);
 
@@ -74,12 +80,16 @@ impl Label {
         Self::new(is_named << 63 | xxh3_64_with_seed(model.as_bytes(), provider) >> 1)
     }
 
+    pub(crate) fn number(self) -> u64 {
+        self.0.get()
+    }
+
     fn new(hash: u64) -> Self {
         Self(NonZeroU64::new(hash).unwrap_or(NonZeroU64::MIN))
     }
 }
 
-pub(super) type KeyMap<V> = HashMap<Key, V, QuickHash>;
+pub(crate) type KeyMap<V> = HashMap<Key, V, QuickHash>;
 pub(crate) type LabelMap<V> = HashMap<Label, V, QuickHash>;
 
 /// For keys that are made of hashes already.

@@ -1,7 +1,8 @@
 //! Finds the call that a sighting belongs to: by its own id first, then by its response id.
 
 use super::{
-    Arrival, Entry,
+    Arrival, Entry, Scope,
+    entry::Origin,
     hash::{Key, KeyMap},
     same_response::SameResponse,
 };
@@ -28,17 +29,26 @@ pub(crate) struct Counted {
     pub(crate) entry: Entry,
 }
 
-/// What one sighting did to the set of calls. A call that it improved is removed, and added anew.
+/// What one line did to the set of calls. A call that it improved is removed, and added anew.
 #[derive(Default)]
 pub(crate) struct Change {
     pub(super) removed: Vec<Entry>,
     pub(super) added: Vec<Entry>,
+    /// Whose usage was claimed and not counted.
+    pub(super) unattributed: Option<Origin>,
+    pub(super) lost_records: u64,
 }
 
 impl Change {
     pub(super) fn clear(&mut self) {
         self.removed.clear();
         self.added.clear();
+        (self.unattributed, self.lost_records) = (None, 0);
+    }
+
+    /// The scopes whose spend may have gone up.
+    pub(crate) fn scopes(&self) -> impl Iterator<Item = Scope> {
+        self.added.iter().flat_map(Scope::all_of_call)
     }
 
     /// Each entry, with 1 if it is added to the totals and -1 if it is taken out.
@@ -48,7 +58,7 @@ impl Change {
     }
 
     fn drop_what_cancels_out(&mut self) {
-        let Self { removed, added } = self;
+        let Self { removed, added, .. } = self;
         removed.retain(|entry| {
             let twin = added.iter().position(|added| added == entry);
             twin.map(|twin| added.swap_remove(twin)).is_none()
@@ -60,7 +70,7 @@ impl Index {
     /// Adds a sighting, and gives the call that it belongs to.
     pub(super) fn admit(
         &mut self,
-        id: &str,
+        id: Key,
         response: Option<Key>,
         entry: Entry,
         arrival: Arrival,
@@ -74,7 +84,7 @@ impl Index {
             }
             (Arrival::Own, Some(_)) if entry.is_request => None,
             (Arrival::Own, Some(response)) => Some(response.with(entry.traits())),
-            _ => Some(Key::of_id(id)),
+            _ => Some(id),
         };
         let next = self.entries.len() as Position;
         let position = id.map_or(next, |id| self.by_id.get_or_insert(id, next));
@@ -143,8 +153,8 @@ impl Index {
         matched.unwrap_or(Counted { first: position, entry: self.entries[position as usize] })
     }
 
-    pub(super) fn position_of(&self, id: &str) -> Option<Position> {
-        self.by_id.get(Key::of_id(id))
+    pub(super) fn position_of(&self, id: Key) -> Option<Position> {
+        self.by_id.get(id)
     }
 
     pub(super) fn knows_response(&self, response: Key) -> bool {

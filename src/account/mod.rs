@@ -15,32 +15,40 @@ mod entry;
 mod hash;
 mod increase;
 mod index;
+mod item;
 pub(crate) mod nesting;
 mod packed;
 mod same_response;
 mod spend;
+mod strays;
 mod summary;
 mod sums;
 mod table;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod watches;
 
 pub(crate) use attempts::Attempts;
-pub(crate) use books::{Arrival, Books, Line};
-pub(crate) use breakdown::{Breakdown, Filter};
+pub(crate) use books::{Arrival, Books};
+pub(crate) use breakdown::{Breakdown, Filter, MAX_USAGE_IDS};
+pub(crate) use budget::Scope;
 pub use budget::{Budget, BudgetStatus};
 pub(crate) use entry::Entry;
-pub(crate) use hash::is_unique_response_id;
+pub(crate) use hash::{Key, KeyMap, QuickHash, is_unique_response_id};
 pub(crate) use increase::Increase;
 pub(crate) use index::Change;
-pub(crate) use spend::Spending;
+pub(crate) use item::{Item, Line, Opening};
+pub(crate) use spend::{Spend, Spending};
+pub(crate) use strays::Strays;
+pub(crate) use summary::Missing;
 pub use summary::{Coverage, Dimension, Group, GroupKey, Summary, Totals};
+pub(crate) use sums::Sums;
+pub(crate) use tally::Tally;
 pub(crate) use watches::{WatchId, Watches};
 #[cfg(feature = "import")]
 pub(crate) use {
     entry::merge,
     hash::{Label, LabelMap},
     index::{Counted, Position},
-    sums::Sums,
 };

@@ -103,23 +103,27 @@ pub(crate) fn decide<T: BorrowMut<Sighting>>(mut span: Finished<T>) -> Decision<
 
 impl<T: BorrowMut<Sighting>> Finished<T> {
     fn is_call(&self, own: &Record) -> bool {
-        let has_counts = own.state != State::Unreported;
         match self.role {
             Role::Scope => false,
             Role::Agent | Role::Tool => {
-                has_counts && !self.counted.are_known() && self.child_process == ChildProcess::None
+                own.state != State::Unreported
+                    && !self.counted.are_known()
+                    && self.child_process == ChildProcess::None
             }
-            Role::Inference { .. } => {
-                let says_something = match own.operation.as_deref() {
-                    // By the conventions, a fetch's span has no usage and is no spend.
-                    Some("fetch_response") => own.source.is_wire(),
-                    Some(_) => true,
-                    None => own.model().is_some() || own.response_id.is_some(),
-                };
-                (has_counts || says_something) && !self.attempts.are_wrapped_by(own)
-            }
+            Role::Inference { .. } => tells_of_a_call(own) && !self.attempts.are_wrapped_by(own),
         }
     }
+}
+
+/// Whether an inference span has said enough to be a call.
+pub(crate) fn tells_of_a_call(span: &Record) -> bool {
+    let says_something = match span.operation.as_deref() {
+        // By the conventions, a fetch's span has no usage and is no spend.
+        Some("fetch_response") => span.source.is_wire(),
+        Some(_) => true,
+        None => span.model().is_some() || span.response_id.is_some(),
+    };
+    says_something || span.state != State::Unreported
 }
 
 /// The tokens of some calls.

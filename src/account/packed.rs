@@ -2,10 +2,13 @@
 
 use std::cmp::Ordering;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::{ByCount, Cost, CostGaps, CostParts, CostSource, Counts, Usd};
 
 /// A number plus one, most significant byte first, so that 0 can stand for unknown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "Option<u64>", into = "Option<u64>")]
 struct Maybe<const BYTES: usize>([u8; BYTES]);
 
 /// Holds a trillion, the largest count that is believed.
@@ -38,8 +41,20 @@ impl<const BYTES: usize> Maybe<BYTES> {
     }
 }
 
+impl<const BYTES: usize> From<Option<u64>> for Maybe<BYTES> {
+    fn from(number: Option<u64>) -> Self {
+        Self::new(number)
+    }
+}
+
+impl<const BYTES: usize> From<Maybe<BYTES>> for Option<u64> {
+    fn from(number: Maybe<BYTES>) -> Self {
+        number.get()
+    }
+}
+
 /// The larger total is greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct PackedCounts(ByCount<Tokens>);
 
 impl PackedCounts {
@@ -68,7 +83,7 @@ impl PartialOrd for PackedCounts {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[repr(Rust, packed)]
 pub(super) struct PackedCost {
     least: Whole,

@@ -2,24 +2,25 @@
 
 use std::mem;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     Change, Entry,
     budget::{Limit, Scope},
-    entry::Origin,
     hash::{Label, LabelMap},
 };
-use crate::model::{Note, NoteKind, Usd};
+use crate::model::Usd;
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Spend {
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Spend {
     pub(super) tokens: i128,
     pub(super) pico: i128,
     pub(super) unmeasured: i32,
     /// The most that the calls with a bound can have cost, and how many have none.
     pub(super) most_pico: i128,
     pub(super) unbounded: i32,
-    /// Some usage was claimed but not counted, or earlier calls may have been forgotten.
-    pub(super) incomplete: bool,
+    /// Above 0 if some usage was claimed but not counted, or earlier calls may have been forgotten.
+    pub(super) incomplete: i32,
 }
 
 impl Spend {
@@ -27,6 +28,38 @@ impl Spend {
     pub(super) fn amounts(&self) -> [Limit; 2] {
         let cost = Usd::from_pico(self.pico.try_into().unwrap_or(0));
         [Limit::Cost(cost), Limit::Tokens(self.tokens.max(0).try_into().unwrap_or(u64::MAX))]
+    }
+
+    /// Adds other spend if `sign` is 1, and takes it out if that is -1.
+    pub(crate) fn add(&mut self, sign: i8, other: Self) {
+        self.tokens += i128::from(sign) * other.tokens;
+        self.pico += i128::from(sign) * other.pico;
+        self.most_pico += i128::from(sign) * other.most_pico;
+        for (own, other) in [
+            (&mut self.unmeasured, other.unmeasured),
+            (&mut self.unbounded, other.unbounded),
+            (&mut self.incomplete, other.incomplete),
+        ] {
+            *own = own.saturating_add(other.saturating_mul(sign.into()));
+        }
+    }
+
+    /// Adds those of `calls` that `scope` covers.
+    pub(crate) fn add_calls<'a>(&mut self, scope: Scope, calls: impl Iterator<Item = &'a Entry>) {
+        let covered = calls.filter(|call| Scope::all_of_call(call).any(|its| its == scope));
+        covered.for_each(|call| self.apply(1, call));
+    }
+
+    /// Adds only what they are known to have used: a call in flight leaves nothing in doubt.
+    pub(crate) fn add_in_flight<'a>(
+        &mut self,
+        scope: Scope,
+        calls: impl Iterator<Item = &'a Entry>,
+    ) {
+        let mut all = Self::default();
+        all.add_calls(scope, calls);
+        let Self { tokens, pico, .. } = all;
+        self.add(1, Self { tokens, pico, most_pico: pico, ..Self::default() });
     }
 
     fn apply(&mut self, sign: i8, entry: &Entry) {
@@ -59,16 +92,22 @@ impl Spending {
         for (sign, call) in change.terms() {
             Scope::all_of(&call.origin).for_each(|scope| self.get_mut(scope).apply(sign, call));
         }
-    }
-
-    pub(crate) fn take_note(&mut self, note: &Note) {
-        if note.note == NoteKind::Unattributed {
-            let scopes = Scope::all_of(&Origin::of_note(note));
-            scopes.for_each(|scope| self.get_mut(scope).incomplete = true);
+        for scope in change.unattributed.iter().flat_map(Scope::all_of) {
+            self.get_mut(scope).add(1, Spend { incomplete: 1, ..Spend::default() });
         }
     }
 
-    pub(super) fn get(&self, scope: Scope) -> Spend {
+    /// Of spending that has forgotten nothing.
+    #[cfg(feature = "index")]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Scope, Spend)> {
+        let usage_ids =
+            self.usage_ids.newer.iter().map(|(id, spend)| (Scope::UsageId(*id), *spend));
+        let conversations = self.conversations.newer.iter();
+        let conversations = conversations.map(|(id, spend)| (Scope::Conversation(*id), *spend));
+        usage_ids.chain(conversations).chain([(Scope::Overall, self.overall)])
+    }
+
+    pub(crate) fn get(&self, scope: Scope) -> Spend {
         match scope {
             Scope::Overall => self.overall,
             Scope::UsageId(label) => self.usage_ids.get(label),
@@ -96,7 +135,7 @@ struct Recent {
 
 impl Recent {
     fn get(&self, label: Label) -> Spend {
-        let unseen = Spend { incomplete: self.has_forgotten, ..Spend::default() };
+        let unseen = Spend { incomplete: self.has_forgotten.into(), ..Spend::default() };
         self.newer.get(&label).or_else(|| self.older.get(&label)).copied().unwrap_or(unseen)
     }
 

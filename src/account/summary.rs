@@ -102,6 +102,12 @@ pub struct Totals {
     pub unreported: u64,
     /// Calls whose measurement failed.
     pub unreadable: u64,
+    /// Calls whose process was gone before it had recorded their end.
+    pub interrupted: u64,
+    /// Calls that are still going on. They are in no other figure, and do not lower coverage.
+    pub in_flight: u64,
+    /// What those of them whose spans have their usage already are known to cost.
+    pub in_flight_usd: Option<Usd>,
     /// Calls that may have been billed, and lack final usage or an input count.
     pub unmeasured: u64,
     /// Calls that may have been billed, and lack a cost.
@@ -121,13 +127,13 @@ pub struct Totals {
 
 /// What is missing from the totals without being known to belong to any one group.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Missing {
-    pub(super) lost_records: u64,
-    pub(super) damaged_lines: u64,
+pub(crate) struct Missing {
+    pub(crate) lost_records: u64,
+    pub(crate) damaged_lines: u64,
 }
 
 impl Missing {
-    pub(super) fn any(self) -> bool {
+    pub(crate) fn any(self) -> bool {
         self.lost_records > 0 || self.damaged_lines > 0
     }
 }
@@ -141,7 +147,7 @@ impl Summary {
         let mut total = Totals { lost_records, damaged_lines, ..Totals::default() };
         let mut merged = BTreeMap::<GroupKey, Totals>::new();
         for (key, totals) in groups {
-            if totals.coverage != Coverage::NoData {
+            if totals.coverage != Coverage::NoData || totals.in_flight > 0 {
                 total += &totals;
                 *merged.entry(key).or_default() += &totals;
             }
@@ -229,6 +235,9 @@ impl AddAssign<&Self> for Totals {
         self.partial += other.partial;
         self.unreported += other.unreported;
         self.unreadable += other.unreadable;
+        self.interrupted += other.interrupted;
+        self.in_flight += other.in_flight;
+        self.in_flight_usd = plus(self.in_flight_usd, other.in_flight_usd);
         self.unmeasured += other.unmeasured;
         self.unpriced += other.unpriced;
         self.unattributed += other.unattributed;

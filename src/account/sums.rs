@@ -1,12 +1,12 @@
 //! Totals in a form that calls can also be taken out of, when a better sighting replaces them.
 
-use std::ops::Add;
+use serde::{Deserialize, Serialize};
 
 use super::{Coverage, Entry, Totals};
 use crate::model::{ByCount, Code, CostGap, CostParts, Keyed, State, Usd};
 
 /// A running sum that knows whether anything is under it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Sum {
     value: i128,
     terms: i64,
@@ -20,20 +20,25 @@ impl Sum {
         }
     }
 
+    fn add(&mut self, sign: i8, other: Self) {
+        self.value += i128::from(sign) * other.value;
+        self.terms += i64::from(sign) * other.terms;
+    }
+
     fn known(self) -> Option<u128> {
         (self.terms > 0).then_some(self.value.unsigned_abs())
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Sums {
     tokens: ByCount<Sum>,
     cost: Sum,
     most: Sum,
     unbounded: i64,
     gaps: Keyed<CostGap, i64, { CostGap::ALL.len() }>,
-    /// Those added and those taken out, since an amount has no sign.
-    parts: [CostParts; 2],
+    /// In the order of [`CostParts::iter`].
+    parts: [i128; 5],
     itemised: i64,
     uncached: Sum,
     uncovered: i64,
@@ -41,7 +46,9 @@ pub(crate) struct Sums {
     unmeasured: i64,
     unpriced: i64,
     duplicates: i64,
-    pub(super) unattributed: u64,
+    pub(super) unattributed: i64,
+    in_flight: i64,
+    in_flight_cost: Sum,
 }
 
 impl Sums {
@@ -50,14 +57,15 @@ impl Sums {
         for (count, tokens) in call.counts().entries() {
             self.tokens[count].apply(sign, tokens.map(i128::from));
         }
-        let (cost, pico) =
-            (call.cost(), |cost: Option<Usd>| cost.map(|cost| cost.pico().cast_signed()));
+        let cost = call.cost();
         self.cost.apply(sign, pico(cost.least));
         self.most.apply(sign, pico(cost.upper_bound()));
         self.uncached.apply(sign, pico(cost.uncached));
-        let (sum, sign) = (&mut self.parts[usize::from(sign < 0)], i64::from(sign));
+        let sign = i64::from(sign);
         if let Some(parts) = cost.parts {
-            *sum = sum.zip(parts, Usd::add);
+            for (sum, (_, part)) in self.parts.iter_mut().zip(parts.iter()) {
+                *sum += i128::from(sign) * part.pico().cast_signed();
+            }
             self.itemised += sign;
         }
         if !cost.gaps.is_empty() {
@@ -71,7 +79,37 @@ impl Sums {
         self.duplicates += sign * i64::from(call.duplicates);
     }
 
+    pub(super) fn add_in_flight(&mut self, call: &Entry) {
+        self.in_flight += 1;
+        self.in_flight_cost.apply(1, pico(call.cost().least));
+    }
+
+    /// Adds other sums if `sign` is 1, and takes them out if that is -1.
+    pub(crate) fn add(&mut self, sign: i8, other: &Self) {
+        other.tokens.entries().for_each(|(count, sum)| self.tokens[count].add(sign, sum));
+        self.cost.add(sign, other.cost);
+        self.most.add(sign, other.most);
+        self.uncached.add(sign, other.uncached);
+        self.in_flight_cost.add(sign, other.in_flight_cost);
+        for (sum, part) in self.parts.iter_mut().zip(other.parts) {
+            *sum += i128::from(sign) * part;
+        }
+        let sign = i64::from(sign);
+        other.gaps.entries().for_each(|(gap, calls)| self.gaps[gap] += sign * calls);
+        other.calls.entries().for_each(|(state, calls)| self.calls[state] += sign * calls);
+        self.unbounded += sign * other.unbounded;
+        self.itemised += sign * other.itemised;
+        self.uncovered += sign * other.uncovered;
+        self.unmeasured += sign * other.unmeasured;
+        self.unpriced += sign * other.unpriced;
+        self.duplicates += sign * other.duplicates;
+        self.unattributed += sign * other.unattributed;
+        self.in_flight += sign * other.in_flight;
+    }
+
     pub(crate) fn totals(&self) -> Totals {
+        let [input, cache_read, cache_write, output, fees] =
+            self.parts.map(|part| Usd::from_pico(part.unsigned_abs()));
         let calls = self.calls.map(i64::unsigned_abs);
         let mut totals = Totals {
             calls: calls.values().sum(),
@@ -87,8 +125,13 @@ impl Sums {
                 .filter(|(_, calls)| *calls > 0)
                 .map(|(gap, calls)| (gap, calls.unsigned_abs()))
                 .collect(),
-            cost_parts: (self.itemised > 0)
-                .then(|| self.parts[0].zip(self.parts[1], Usd::saturating_sub)),
+            cost_parts: (self.itemised > 0).then_some(CostParts {
+                input,
+                cache_read,
+                cache_write,
+                output,
+                fees,
+            }),
             uncached_usd: self.uncached.known().map(Usd::from_pico),
             coverage: match calls.values().sum() {
                 _ if self.uncovered > 0 || self.unattributed > 0 => Coverage::Partial,
@@ -101,7 +144,10 @@ impl Sums {
             unreadable: calls[State::Unreadable] + calls[State::Other],
             unmeasured: self.unmeasured.unsigned_abs(),
             unpriced: self.unpriced.unsigned_abs(),
-            unattributed: self.unattributed,
+            interrupted: calls[State::Interrupted],
+            in_flight: self.in_flight.unsigned_abs(),
+            in_flight_usd: self.in_flight_cost.known().map(Usd::from_pico),
+            unattributed: self.unattributed.unsigned_abs(),
             duplicates: self.duplicates.unsigned_abs(),
             ..Totals::default()
         };
@@ -110,4 +156,8 @@ impl Sums {
         );
         totals
     }
+}
+
+fn pico(cost: Option<Usd>) -> Option<i128> {
+    cost.map(|cost| cost.pico().cast_signed())
 }

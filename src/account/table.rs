@@ -52,6 +52,7 @@ impl Totals {
             (self.partial, "ended early"),
             (self.unreported, "came with no usage"),
             (self.unreadable, "could not be read"),
+            (self.interrupted, "cut off by the end of a process"),
         ];
         let refused_too =
             states.iter().map(|(calls, _)| calls).sum::<u64>().checked_sub(self.unmeasured);
@@ -66,6 +67,8 @@ impl Totals {
             }
         }
         let unmeasured = format!("not fully measured: {}", why.join(", "));
+        let so_far = self.in_flight_usd.map(|cost| format!(", with {cost} so far"));
+        let in_flight = format!("in flight and not counted yet{}", so_far.unwrap_or_default());
         // The first two sentences say more of the two most common gaps.
         let gaps = self
             .cost_gaps
@@ -86,6 +89,7 @@ impl Totals {
             (self.lost_records, "record", "lost before reaching the ledger"),
             (self.damaged_lines, "ledger line", "damaged and skipped"),
             (self.duplicates, "duplicate sighting", "not counted again"),
+            (self.in_flight, "call", in_flight.as_str()),
         ])
         .filter(|(count, ..)| *count > 0)
         .map(|(count, noun, what)| format!("{} {what}.", counted(count, noun)))
@@ -126,7 +130,7 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.coverage == Coverage::NoData {
+        if self.coverage == Coverage::NoData && self.total.in_flight == 0 {
             return f.write_str("No data: no calls are recorded.");
         }
         let dimensions = self.groups.first().into_iter().flat_map(|group| group.key.iter());

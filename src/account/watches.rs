@@ -1,9 +1,9 @@
 //! The budgets that someone is waiting on, in order of their limits.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use super::{
-    Budget, Change, Spending,
+    Budget, Spend,
     budget::{Limit, Scope},
 };
 
@@ -15,7 +15,7 @@ pub(crate) struct Watches<T> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WatchId {
-    scope: Scope,
+    pub(crate) scope: Scope,
     limit: Limit,
     number: u64,
 }
@@ -38,17 +38,29 @@ impl<T> Watches<T> {
         self.waiting.remove(&id)
     }
 
-    /// Moves to `due` the waiters whose limits `change` has taken `spending` past.
-    pub(crate) fn take_exceeded(&mut self, change: &Change, spending: &Spending, due: &mut Vec<T>) {
-        if self.waiting.is_empty() {
-            return;
-        }
-        for scope in change.added.iter().flat_map(|call| Scope::all_of(&call.origin)) {
-            for (none, spent) in Limit::ZERO.into_iter().zip(spending.get(scope).amounts()) {
-                let below = |limit| WatchId { scope, limit, number: 0 };
-                let exceeded = self.waiting.extract_if(below(none)..below(spent), |_, _| true);
-                due.extend(exceeded.map(|(_, waiter)| waiter));
-            }
+    pub(crate) fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    pub(crate) fn has(&self, scope: Scope) -> bool {
+        let first = WatchId { scope, limit: Limit::ZERO[0], number: 0 };
+        self.waiting.range(first..).next().is_some_and(|(id, _)| id.scope == scope)
+    }
+
+    /// Whether `spend` is past the limit of any watch on `scope`.
+    pub(crate) fn any_exceeded(&self, scope: Scope, spend: Spend) -> bool {
+        exceeded(scope, spend).any(|ids| self.waiting.range(ids).next().is_some())
+    }
+
+    /// Moves to `due` the waiters on `scope` whose limits `spend` is past.
+    pub(crate) fn take_exceeded(&mut self, scope: Scope, spend: Spend, due: &mut Vec<T>) {
+        for ids in exceeded(scope, spend) {
+            due.extend(self.waiting.extract_if(ids, |_, _| true).map(|(_, waiter)| waiter));
         }
     }
+}
+
+fn exceeded(scope: Scope, spend: Spend) -> impl Iterator<Item = Range<WatchId>> {
+    let below = move |limit| WatchId { scope, limit, number: 0 };
+    Limit::ZERO.into_iter().zip(spend.amounts()).map(move |(none, spent)| below(none)..below(spent))
 }

@@ -161,6 +161,9 @@ impl<'a> CallBuilder<'a> {
             request_body.into_iter().for_each(|body| capture.request(body));
         }
         let node = tree.open_call(parent, span.id(), operation);
+        if source == Source::Request && tree.pipeline.has_ledger() {
+            node.announce(tree, tap.opening(node.time));
+        }
         Call { span, open: Some(calls.open(node, tap)), json: Vec::new() }
     }
 }

@@ -112,6 +112,16 @@ impl Tap {
         gap
     }
 
+    /// The call as its request alone describes it.
+    pub(super) fn opening(&self, started: Timestamp) -> Record {
+        let (mut record, mut scan) = (self.record.clone(), Scan::default());
+        amend(&mut scan, &self.request, &record, self.format, false);
+        record.update_from(&scan.facts);
+        // Only tokens have a ceiling.
+        let limits = self.request.billing.limits.filter(|_| scan.usage.details.is_empty());
+        Record { time: self.time.unwrap_or(started), limits, ..record }
+    }
+
     /// Runs the application's redaction hooks and log layers.
     pub(super) fn finish(
         self: Box<Self>,
@@ -134,12 +144,8 @@ impl Tap {
             Ending::Failed(_) => scanner.finish(End::Broken),
         };
 
-        request.billing.amend(&mut scan, format);
-        amend_by_address(&mut scan, &record, is_stream.then_some(format));
+        amend(&mut scan, &request, &record, format, is_stream);
         let limits = request.billing.limits;
-        if scan.facts.service_tier.is_none() {
-            scan.facts.service_tier = request.service_tier.clone().filter(|tier| *tier != "auto");
-        }
 
         request.stream = request.stream.or(is_stream.then_some(true));
         let attributes = seen.is_exported.then(|| {
@@ -185,8 +191,18 @@ impl Tap {
     }
 }
 
-/// Adds the doubts that come of what was called, which the response does not show.
-fn amend_by_address(scan: &mut Scan, record: &Record, stream: Option<Format>) {
+/// Adds what comes of the request and of its address, which the response does not show.
+fn amend(
+    scan: &mut Scan,
+    request: &RequestFacts,
+    record: &Record,
+    format: Format,
+    is_stream: bool,
+) {
+    request.billing.amend(scan, format);
+    if scan.facts.service_tier.is_none() {
+        scan.facts.service_tier = request.service_tier.clone().filter(|tier| *tier != "auto");
+    }
     if record.operation.as_deref() == Some(OTHER_OPERATION) && scan.outcome != Outcome::Error {
         scan.usage.details.add(Detail::UnknownFees, 1);
     }
@@ -196,7 +212,7 @@ fn amend_by_address(scan: &mut Scan, record: &Record, stream: Option<Format>) {
     // `ConverseStream` is reported to count the cache of OpenAI's models in their input as well.
     let is_openai = || record.model().is_some_and(|model| model.contains("openai."));
     let cached = scan.usage.counts().cached();
-    if stream == Some(Format::BedrockConverse)
+    if (format, is_stream) == (Format::BedrockConverse, true)
         && is_openai()
         && scan.usage.input_tokens >= Some(2 * cached)
     {

@@ -8,7 +8,7 @@ use tracing_subscriber::{
 };
 
 use super::{context::ChildTracer, privacy::is_client_crate};
-use crate::layer::{self, BoxedLayer, is_metered};
+use crate::layer::{self, BoxedLayer, carries_context, is_metered};
 
 pub(super) fn behind<S>(metering: impl Layer<S> + Send + Sync, tracer: ChildTracer) -> BoxedLayer<S>
 where
@@ -43,7 +43,9 @@ impl<S> Filter<S> for Exported {
     }
 
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
-        if is_exported(metadata) { Interest::sometimes() } else { Interest::never() }
+        // The registry keeps a span that any filter is in doubt about, even if each then declines it.
+        let is_wanted = is_exported(metadata) || carries_context(metadata);
+        if is_wanted { Interest::sometimes() } else { Interest::never() }
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {

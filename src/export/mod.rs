@@ -36,7 +36,7 @@ pub(crate) use shutdown::Shutdown;
 pub(crate) use span::BridgedSpans;
 
 use crate::{
-    layer::{self, BoxedLayer},
+    layer::{self, BoxedLayer, InContext},
     model::Error,
     pipeline::{Monitor, Sink},
 };
@@ -57,6 +57,8 @@ pub(crate) struct Export {
     metrics: Option<SdkMeterProvider>,
     remote_parent: Option<SpanContext>,
     finishers: Vec<Finisher>,
+    /// Has our own metrics sent soon after each call.
+    prompter: Option<Box<dyn Sink>>,
 }
 
 impl Export {
@@ -77,6 +79,7 @@ impl Export {
             metrics,
             remote_parent: reads_env.then(context::inherited).flatten(),
             finishers: flush_traces.into_iter().chain(flush_metrics).collect(),
+            prompter: None,
         };
         #[cfg(feature = "otlp")]
         if let Some(otlp) = Otlp::choose(settings.otlp, reads_env)? {
@@ -85,9 +88,10 @@ impl Export {
         Ok(export)
     }
 
-    pub(crate) fn sink(&self, monitor: &Monitor) -> Option<Box<dyn Sink>> {
-        let meter = self.metrics.as_ref()?.meter_with_scope(scope());
-        Some(Box::new(metrics::Metrics::new(&meter, monitor)))
+    pub(crate) fn sinks(&mut self, monitor: &Monitor) -> Vec<Box<dyn Sink>> {
+        let meter = self.metrics.as_ref().map(|metrics| metrics.meter_with_scope(scope()));
+        let metrics = meter.map(|meter| Box::new(metrics::Metrics::new(&meter, monitor)) as _);
+        metrics.into_iter().chain(self.prompter.take()).collect()
     }
 
     /// Puts the bridge, if there is to be one, behind `metering`, which must see a span close first.
@@ -96,7 +100,7 @@ impl Export {
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
         let Some(traces) = &self.traces else {
-            return layer::filtered(metering, layer::OnlyMetered);
+            return layer::filtered(metering, InContext);
         };
         let tracer = context::ChildTracer {
             tracer: traces.tracer_with_scope(scope()),

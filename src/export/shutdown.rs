@@ -52,6 +52,11 @@ impl Shutdown {
         Self { stage: Mutex::new(Stage::Exporting(finishers)), finished: Condvar::new(), deadline }
     }
 
+    /// Whether there is any provider to wait for.
+    pub(crate) fn has_work(&self) -> bool {
+        !matches!(&*lock(&self.stage), Stage::Exporting(finishers) if finishers.is_empty())
+    }
+
     /// The first caller does the work. Others wait for it, unless it is their own thread.
     pub(crate) fn run(&self, patience: Duration, monitor: &Monitor) {
         let (mut stage, this_thread) = (lock(&self.stage), thread::current().id());

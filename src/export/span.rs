@@ -96,10 +96,9 @@ impl ExportedSpan for BridgedSpan<'_> {
         let Some(Handover { was_read, .. }) = replace(outer).filter(|_| has_ended) else { return };
 
         // A provider that has shut down calls no processor either, so one success settles it.
-        if has_processor.load(Ordering::Relaxed) {
-        } else if was_read {
+        if was_read {
             has_processor.store(true, Ordering::Relaxed);
-        } else {
+        } else if !monitor.lose_span_if_late() && !has_processor.load(Ordering::Relaxed) {
             monitor.warn_once("processor", || {
                 "your tracer provider exports spans with their content, without cost, and with usage \
                  that may count twice. Wrap its span processor: \

@@ -17,7 +17,7 @@ use crate::{
     },
     model::{Note, NoteKind, Record, Usd},
     price::{Prices, Quote},
-    store::{self, LedgerError, Writer, read_ledger},
+    store::{LedgerError, Lines, Writer, read_ledgers},
 };
 
 /// Lines are appended, whole and in one write, once there are this many bytes of them.
@@ -25,7 +25,7 @@ const BATCH_BYTES: usize = 64 << 10;
 
 pub(super) struct Intake {
     writer: Writer,
-    unwritten: Vec<u8>,
+    unwritten: Lines,
     /// Holds what the ledger holds, the unwritten lines included.
     books: Books,
     /// Sightings from this position on were added by this import.
@@ -51,16 +51,16 @@ impl Intake {
         let writer = Writer::open(path)?;
         let (mut books, mut has_good_line, mut damaged) =
             (Books::new(Breakdown::new(&[], Filter::default())), false, 0_u64);
-        let _ = read_ledger(
-            path,
+        read_ledgers(
+            &[path.to_owned()],
             |_| {},
-            |_, line| {
+            |_, _, line| {
                 books.enter(&line, Arrival::Read);
                 has_good_line |= !matches!(line, Line::Damaged(_));
                 match line {
-                    Line::Record(record) => visit(&record),
-                    Line::Note(_) => {}
+                    Line::Record(record) if !record.is_opening() => visit(&record),
                     Line::Damaged(_) => damaged += 1,
+                    _ => {}
                 }
                 ControlFlow::Continue(())
             },
@@ -77,7 +77,7 @@ impl Intake {
         }
         Ok(Self {
             writer,
-            unwritten: Vec::new(),
+            unwritten: Lines::default(),
             first_new: books.next_position(),
             books,
             prices,
@@ -115,7 +115,7 @@ impl Intake {
             if let Some((call, has_news)) = self.admit(logged) {
                 *self.calls.entry(call.first).or_default() |= has_news;
             }
-            if self.unwritten.len() >= BATCH_BYTES {
+            if self.unwritten.bytes.len() >= BATCH_BYTES {
                 self.write()?;
             }
         }
@@ -196,9 +196,9 @@ impl Intake {
 
     fn append(&mut self, line: &Line) {
         match line {
-            Line::Record(record) => store::encode(record, &mut self.unwritten),
-            Line::Note(note) => store::encode(note, &mut self.unwritten),
-            Line::Damaged(_) => {}
+            Line::Record(record) => self.unwritten.record(record),
+            Line::Note(note) => self.unwritten.note(note),
+            Line::Closing(_) | Line::Damaged(_) => {}
         }
         self.books.enter(line, Arrival::Read);
     }
@@ -226,10 +226,10 @@ impl Intake {
     }
 
     fn write(&mut self) -> Result<(), LedgerError> {
-        if !self.unwritten.is_empty() {
-            let written = self.writer.append(&self.unwritten);
+        if !self.unwritten.bytes.is_empty() {
+            let written = self.writer.append(&self.unwritten.bytes);
             written.map_err(|error| LedgerError::new(self.writer.path(), error))?;
-            self.unwritten.clear();
+            self.unwritten.bytes.clear();
         }
         Ok(())
     }

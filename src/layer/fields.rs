@@ -123,6 +123,10 @@ impl Fields {
         }
     }
 
+    pub(super) fn has_counts(&self) -> bool {
+        self.cost.is_some() || self.counts.values().any(|count| count.is_some())
+    }
+
     pub(super) fn step_name(&self, role: Role) -> Option<Name> {
         if role == Role::Tool { &self.tool_name } else { &self.attribution.agent_name }.clone()
     }

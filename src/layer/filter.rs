@@ -17,17 +17,28 @@ pub(crate) fn is_metered(metadata: &Metadata<'_>) -> bool {
     !metadata.is_event() && fields.any(|name| name == USAGE_ID || name.starts_with("gen_ai."))
 }
 
-/// Enables the spans that have a `usage_id` or `gen_ai.*` field, at any level, and nothing else.
-pub(crate) struct OnlyMetered;
+/// Their spans are many, and no task of the application's runs in one.
+const TRANSPORT_CRATES: [&str; 6] = ["h2", "hyper", "hyper_util", "rustls", "tokio", "tokio_util"];
 
-impl<S> Filter<S> for OnlyMetered {
+/// Whether a span must exist, whatever the log level. A task that is given a disabled span has no
+/// parent, so its calls would lose their usage id, and count again in their wrapper.
+pub(crate) fn carries_context(metadata: &Metadata<'_>) -> bool {
+    let is_transport =
+        || metadata.target().split("::").next().is_some_and(|it| TRANSPORT_CRATES.contains(&it));
+    (metadata.is_span() && !is_transport()) || is_metered(metadata)
+}
+
+/// Enables the spans that [carry context](carries_context), and no events.
+pub(crate) struct InContext;
+
+impl<S> Filter<S> for InContext {
     fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {
-        is_metered(metadata)
+        metadata.is_span() || is_metered(metadata)
     }
 
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
         // With `always`, a span would inherit the filters' answer to a preceding `enabled!`.
-        if is_metered(metadata) { Interest::sometimes() } else { Interest::never() }
+        if carries_context(metadata) { Interest::sometimes() } else { Interest::never() }
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {

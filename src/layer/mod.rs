@@ -5,7 +5,9 @@ mod attribution;
 mod fields;
 mod filter;
 mod hidden;
+mod in_flight;
 mod node;
+mod opening;
 mod settle;
 mod spans;
 mod tree;
@@ -18,8 +20,8 @@ use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
 
 pub(crate) use attribution::Attribution;
 #[cfg(feature = "otel")]
-pub(crate) use filter::BoxedLayer;
-pub(crate) use filter::{OnlyMetered, filtered, is_metered};
+pub(crate) use filter::{BoxedLayer, carries_context};
+pub(crate) use filter::{InContext, filtered, is_metered};
 pub(crate) use hidden::HiddenScope;
 pub(crate) use node::{Node, Observation};
 pub(crate) use spans::{ExportedSpan, SpanSink};
@@ -53,15 +55,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for MeteringLayer {
         if context.metadata(id).is_some_and(is_foreign)
             && let Some(node) = self.0.nodes.get(id.into_u64())
         {
-            node.record(values);
+            node.record(&self.0, values);
         }
     }
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {
-        if context.metadata(&id).is_some_and(is_metered)
-            && let Some(node) = self.0.nodes.remove(id.into_u64())
-        {
-            node.close(&self.0);
+        if let Some(metadata) = context.metadata(&id).filter(|metadata| is_metered(metadata)) {
+            self.0.close_span(&id, metadata.target() != CALL_TARGET);
         }
     }
 }

@@ -12,11 +12,12 @@ use tracing::span;
 use super::{
     Attribution, ExportedSpan, Tree,
     fields::{self, Fields},
+    opening::Opening,
     settle::Beneath,
 };
 use crate::{
     account::nesting::Role,
-    model::{Ending, Name, Sighting},
+    model::{Ending, Name, Record, Sighting, Source, Timing},
     pipeline::{CallId, Callbacks, PendingVerdict, Step, Submission},
     plumbing::{contained, lock},
 };
@@ -24,7 +25,8 @@ use crate::{
 pub(crate) struct Node {
     pub(crate) id: CallId,
     pub(crate) started: Instant,
-    time: Timestamp,
+    pub(crate) time: Timestamp,
+    this: Weak<Node>,
     span: Option<span::Id>,
     parent: Option<Arc<Node>>,
     /// Whether the parent waits for this node. It does not if it was settled before this one opened.
@@ -39,6 +41,9 @@ pub(super) struct Inner {
     /// What the span will wait for, while one thread is ending it and another may close it.
     verdict: Option<Arc<PendingVerdict>>,
     last_child: Weak<Node>,
+    pub(super) opening: Opening,
+    /// It is among the tree's [noticed](Tree::noticed) nodes.
+    pub(super) is_noticed: bool,
     pub(super) beneath: Beneath,
 }
 
@@ -65,6 +70,23 @@ impl Inner {
         }
     }
 
+    /// What the span would say if it ended now. `None` if it has ended.
+    pub(super) fn as_it_stands(&mut self, node: &Node, tree: &Tree) -> Option<Sighting> {
+        if self.has_ended {
+            return None;
+        }
+        let seen = Observation { time: node.time, duration: Duration::ZERO, is_exported: false };
+        let Some(fields) = self.fields() else {
+            let operation = Some(Name::from_static("chat"));
+            let record =
+                Record { operation, ..Record::new(Name::default(), node.time, Source::Request) };
+            return Some(Sighting::new(record, Timing::default()));
+        };
+        let mut sighting = fields.sighting(Ending::Complete, &seen);
+        tree.pipeline.prices.name_provider(&mut sighting.record);
+        Some(*sighting)
+    }
+
     fn fields(&mut self) -> Option<&mut Fields> {
         if let Subject::Span(fields) = &mut self.subject { Some(fields) } else { None }
     }
@@ -77,15 +99,17 @@ impl Node {
         span: Option<span::Id>,
         subject: Subject,
     ) -> Arc<Self> {
-        let (verdict, last_child, beneath) = Default::default();
+        let (has_ended, verdict, last_child, opening, is_noticed, beneath) = Default::default();
+        let inner = Inner { subject, has_ended, verdict, last_child, opening, is_noticed, beneath };
         Arc::new_cyclic(|node| Self {
             holds_parent: parent.as_ref().is_some_and(|parent| parent.adopt(node)),
             id,
             started: Instant::now(),
             time: Timestamp::now(),
+            this: Weak::clone(node),
             span,
             parent,
-            inner: Mutex::new(Inner { subject, has_ended: false, verdict, last_child, beneath }),
+            inner: Mutex::new(inner),
         })
     }
 
@@ -96,16 +120,34 @@ impl Node {
         inner.beneath.wait_for_child()
     }
 
-    pub(super) fn record(&self, values: &span::Record<'_>) {
+    pub(super) fn record(&self, tree: &Tree, values: &span::Record<'_>) {
         values.record(&mut fields::visitor(|update| {
             if let Some(fields) = lock(&self.inner).fields() {
                 fields.apply(update);
             }
         }));
+        self.review_fields(tree);
+    }
+
+    /// Acts on what the span's fields say so far.
+    pub(super) fn review_fields(&self, tree: &Tree) {
+        let mut inner = lock(&self.inner);
+        if inner.fields().is_some_and(|fields| fields.has_counts()) {
+            self.notice(tree, &mut inner);
+        }
+        drop(inner);
+        self.announce_span(tree);
+    }
+
+    /// Lets the reader find this node until it is settled.
+    pub(super) fn notice(&self, tree: &Tree, inner: &mut Inner) {
+        if !inner.beneath.is_settled() && !mem::replace(&mut inner.is_noticed, true) {
+            tree.noticed.insert(self.id.number, Weak::clone(&self.this));
+        }
     }
 
     /// The names that apply here, from this span outwards.
-    fn attribution(&self, tree: &Tree) -> Attribution {
+    pub(super) fn attribution(&self, tree: &Tree) -> Attribution {
         let mut names = Attribution::default();
         for node in self.lineage() {
             lock(&node.inner)
@@ -195,10 +237,14 @@ impl Node {
             observe(&Observation { time: self.time, duration, is_exported }).map(|mut sighting| {
                 self.identify(tree, &mut sighting, exported.as_deref());
                 report_step(tree, role, step_name.as_ref(), &sighting);
-                Submission { sighting, verdict: verdict.clone() }
+                let (number, verdict) = (self.id.number, verdict.clone());
+                Submission { sighting, number, may_share_id: false, verdict }
             });
         let is_silent = own.is_none();
         self.settle(tree, own, due);
+        if exported.is_some() && !is_exported && !is_silent {
+            tree.pipeline.monitor.lose_span_if_late();
+        }
         if let Some((span, verdict)) = exported.zip(verdict).filter(|_| is_exported && !is_silent) {
             self.end_exported(&*span, role, verdict, duration);
         }
@@ -237,6 +283,16 @@ impl Node {
 
     fn lineage(&self) -> impl Iterator<Item = &Self> {
         iter::successors(Some(self), |node| node.parent.as_deref())
+    }
+
+    pub(super) fn has_parent(&self) -> bool {
+        self.parent.is_some()
+    }
+
+    /// The inference span that this one is an attempt of.
+    pub(super) fn wrapper(&self) -> Option<&Self> {
+        let role = lock(&self.inner).role();
+        role.wrapper(self.waiting_ancestors().map(|node| (node, lock(&node.inner).role())))
     }
 
     /// The nodes that wait for this one, from its parent outwards.

@@ -8,6 +8,7 @@ use crate::{
         Attempts,
         nesting::{self, ChildProcess, Finished, Role, Tokens},
     },
+    model::{Name, Sighting, Source},
     pipeline::{Callbacks, OthersWrites, Submission},
     plumbing::lock,
 };
@@ -22,12 +23,14 @@ pub(super) struct Beneath {
     counted: Tokens,
     /// Present once a child process was started beneath: how the ledger stood at that moment.
     child_process: Option<OthersWrites>,
+    /// Openings that are to be withdrawn once the last attempt, which they stand for, is recorded.
+    openings: Vec<Name>,
 }
 
 impl Default for Beneath {
     fn default() -> Self {
-        let (own, attempts, counted, child_process) = Default::default();
-        Self { unfinished: 1, own, attempts, counted, child_process }
+        let (own, attempts, counted, child_process, openings) = Default::default();
+        Self { unfinished: 1, own, attempts, counted, child_process, openings }
     }
 }
 
@@ -36,6 +39,23 @@ impl Beneath {
     pub(super) fn wait_for_child(&mut self) -> bool {
         self.unfinished += usize::from(self.unfinished > 0);
         self.unfinished > 0
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        self.unfinished == 0
+    }
+
+    /// A copy for nesting to decide on ahead of time. `own` stands in until the span has ended.
+    pub(super) fn preview(&self, role: Role, own: Option<Sighting>) -> Finished<Sighting> {
+        let copy = |submission: &Submission| (*submission.sighting).clone();
+        Finished {
+            role,
+            own: self.own.as_ref().map(copy).or(own),
+            attempts: self.attempts.copied(copy),
+            counted: self.counted,
+            has_wrapper: false,
+            child_process: ChildProcess::None,
+        }
     }
 
     pub(super) fn start_child_process(&mut self, writes: OthersWrites) {
@@ -57,18 +77,27 @@ impl Node {
                 return;
             }
             let beneath = mem::replace(beneath, Beneath { unfinished: 0, ..Beneath::default() });
-            let role = inner.role();
+            let (role, was_opened) = (inner.role(), inner.opening.take());
+            if inner.is_noticed {
+                tree.noticed.remove(node.id.number);
+            }
             drop(inner);
-            counted = node.carry_out(tree, role, beneath, due);
+            counted = node.carry_out(tree, role, beneath, was_opened, due);
         }
     }
 
     /// Returns the tokens that have been counted at or beneath this node.
-    fn carry_out(&self, tree: &Tree, role: Role, beneath: Beneath, due: &mut Callbacks) -> Tokens {
-        let (pipeline, Beneath { own, attempts, mut counted, child_process, .. }) =
+    fn carry_out(
+        &self,
+        tree: &Tree,
+        role: Role,
+        beneath: Beneath,
+        was_opened: bool,
+        due: &mut Callbacks,
+    ) -> Tokens {
+        let (pipeline, Beneath { own, attempts, mut counted, child_process, mut openings, .. }) =
             (&tree.pipeline, beneath);
-        let wrapper =
-            role.wrapper(self.waiting_ancestors().map(|node| (node, lock(&node.inner).role())));
+        let (wrapper, is_silent) = (self.wrapper(), own.is_none());
         let child_process = match child_process {
             None => ChildProcess::None,
             Some(writes) if writes == pipeline.others_writes() => ChildProcess::RecordedNothing,
@@ -78,18 +107,45 @@ impl Node {
         let decision =
             nesting::decide(Finished { role, own, attempts, counted, has_wrapper, child_process });
 
+        // A call's own record has the id of its opening, and closes that.
+        if was_opened && (is_silent || decision.not_a_call.is_some()) {
+            openings.push(self.id.name());
+        }
         if let Some(own) = decision.not_a_call {
             if decision.is_unattributed {
                 pipeline.note_unattributed(&own.sighting.record);
             }
             pipeline.conclude(own, None);
         }
-        let earlier = wrapper
-            .and_then(|node| lock(&node.inner).beneath.attempts.extend(decision.for_wrapper));
-        for call in iter::once(earlier).chain(decision.calls).flatten() {
+        let earlier = wrapper.and_then(|node| {
+            let mut inner = lock(&node.inner);
+            if decision.for_wrapper.has_pending() {
+                inner.beneath.openings.append(&mut openings);
+                node.notice(tree, &mut inner);
+            }
+            inner.beneath.attempts.extend(decision.for_wrapper)
+        });
+        for mut call in iter::once(earlier).chain(decision.calls).flatten() {
             counted = counted.plus(Tokens::of(&call.sighting));
+            openings.extend(self.pair_with_stray(tree, &mut call));
             pipeline.submit(call, due);
         }
+        openings.iter().for_each(|id| pipeline.withdraw_call(id));
         counted
+    }
+
+    /// Gives a span the id of the request that it repeats, if that was made outside it, so that the
+    /// two count as one. Returns the id that the span had.
+    fn pair_with_stray(&self, tree: &Tree, call: &mut Submission) -> Option<Name> {
+        let record = &mut call.sighting.record;
+        if record.source == Source::Span {
+            let id = lock(&tree.strays).claim(call.number, record)?;
+            call.may_share_id = true;
+            return Some(mem::replace(&mut record.id, id));
+        }
+        if call.number == self.id.number && !self.has_parent() && tree.has_open_spans() {
+            call.may_share_id = lock(&tree.strays).offer(call.number, record);
+        }
+        None
     }
 }

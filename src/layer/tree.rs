@@ -2,7 +2,10 @@
 
 use std::{
     ptr,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, Mutex, OnceLock, Weak,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use tracing::{
@@ -19,7 +22,12 @@ use super::{
     Attribution, ExportedSpan, HiddenScope, MeteringLayer, Node, SpanSink, fields::Fields,
     is_metered, node::Subject,
 };
-use crate::{account::nesting::Role, model::Ending, pipeline::Pipeline, plumbing::ShardedMap};
+use crate::{
+    account::{Strays, nesting::Role},
+    model::Ending,
+    pipeline::Pipeline,
+    plumbing::{ShardedMap, lock},
+};
 
 pub(crate) struct Tree {
     pub(crate) pipeline: Arc<Pipeline>,
@@ -29,6 +37,11 @@ pub(crate) struct Tree {
     /// By span id, until the span closes. They are not in the spans' extensions, which other layers
     /// keep locked while they format the application's values, and those may open spans.
     pub(super) nodes: ShardedMap<Arc<Node>>,
+    /// By number, until they are settled: those that hold usage, and calls that have no span.
+    pub(super) noticed: ShardedMap<Weak<Node>>,
+    pub(super) strays: Mutex<Strays>,
+    /// How many spans of other code are among the nodes.
+    open_spans: AtomicUsize,
     dispatch: OnceLock<WeakDispatch>,
 }
 
@@ -37,12 +50,36 @@ impl Tree {
         pipeline: Arc<Pipeline>,
         spans: Option<Box<dyn SpanSink>>,
         inherited: Attribution,
-    ) -> Self {
-        Self { pipeline, spans, inherited, nodes: ShardedMap::default(), dispatch: OnceLock::new() }
+    ) -> Arc<Self> {
+        let (nodes, noticed, strays, open_spans, dispatch) = Default::default();
+        let tree = Arc::new(Self {
+            pipeline,
+            spans,
+            inherited,
+            nodes,
+            noticed,
+            strays,
+            open_spans,
+            dispatch,
+        });
+        tree.pipeline.set_unfinished(Arc::<Self>::downgrade(&tree));
+        tree
     }
 
     pub(super) fn open_span(&self, parent: Option<Arc<Node>>, id: &span::Id, fields: Box<Fields>) {
-        self.open(parent, Some(id.clone()), Subject::Span(fields));
+        self.open_spans.fetch_add(1, Ordering::Relaxed);
+        self.open(parent, Some(id.clone()), Subject::Span(fields)).review_fields(self);
+    }
+
+    pub(super) fn close_span(&self, id: &span::Id, is_foreign: bool) {
+        if let Some(node) = self.nodes.remove(id.into_u64()) {
+            self.open_spans.fetch_sub(is_foreign.into(), Ordering::Relaxed);
+            node.close(self);
+        }
+    }
+
+    pub(super) fn has_open_spans(&self) -> bool {
+        self.open_spans.load(Ordering::Relaxed) > 0
     }
 
     /// Opens the node of a call whose span is `span`, unless a global filter has disabled that.
@@ -63,7 +100,10 @@ impl Tree {
     ) -> Arc<Node> {
         let key = span.as_ref().map(span::Id::into_u64);
         let node = Node::open(self.pipeline.ids.next(), parent, span, subject);
-        key.into_iter().for_each(|key| self.nodes.insert(key, Arc::clone(&node)));
+        match key {
+            Some(key) => self.nodes.insert(key, Arc::clone(&node)),
+            None => node.notice(self, &mut lock(&node.inner)),
+        }
         node
     }
 

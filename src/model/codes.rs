@@ -16,8 +16,13 @@ pub(crate) trait Code: Copy + PartialEq + fmt::Display + 'static {
     /// The variant's place in [`Code::ALL`].
     fn index(self) -> usize;
 
+    /// From its spelling, or in a binary format from its place, which is how it is written there.
     fn deserialize_code<'de, D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_str(Spelling(PhantomData))
+        if deserializer.is_human_readable() {
+            return deserializer.deserialize_str(Spelling(PhantomData));
+        }
+        let place = <u32 as de::Deserialize>::deserialize(deserializer)?;
+        Self::ALL.get(place as usize).copied().ok_or_else(|| de::Error::custom("no such code"))
     }
 }
 
@@ -141,6 +146,10 @@ codes! {
     pub enum State else Other {
         /// A state that this release does not know. Any counts are taken as a lower bound.
         Other = "other",
+        /// The call has begun. Only a ledger's line says so, and a later line takes its place.
+        Open = "open",
+        /// The call began, and its process is gone without having recorded its end.
+        Interrupted = "interrupted",
         /// The measurement failed, for an [`Unreadable`] reason.
         Unreadable = "unreadable",
         /// The provider gave no counts.

@@ -123,12 +123,18 @@ impl fmt::Debug for CostGaps {
 
 impl Serialize for CostGaps {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.iter())
+        match serializer.is_human_readable() {
+            true => serializer.collect_seq(self.iter()),
+            false => self.0.serialize(serializer),
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for CostGaps {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return u16::deserialize(deserializer).map(Self);
+        }
         let mut gaps = Self::default();
         Vec::<CostGap>::deserialize(deserializer)?.into_iter().for_each(|gap| gaps.insert(gap));
         Ok(gaps)

@@ -4,6 +4,8 @@ use std::{
     ops::{Index, IndexMut},
 };
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
 use super::Code;
 
 /// One value for each of the `N` variants of `K`, looked up by the variant.
@@ -47,5 +49,18 @@ impl<K: Code, T, const N: usize> Index<K> for Keyed<K, T, N> {
 impl<K: Code, T, const N: usize> IndexMut<K> for Keyed<K, T, N> {
     fn index_mut(&mut self, key: K) -> &mut T {
         &mut self.0[key.index()]
+    }
+}
+
+impl<K, T: Serialize, const N: usize> Serialize for Keyed<K, T, N> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.as_slice().serialize(serializer)
+    }
+}
+
+impl<'de, K, T: Deserialize<'de>, const N: usize> Deserialize<'de> for Keyed<K, T, N> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let values = Vec::deserialize(deserializer)?.try_into();
+        Ok(Self(values.map_err(|_| D::Error::custom("not one value for each key"))?, PhantomData))
     }
 }

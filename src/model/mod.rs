@@ -16,6 +16,7 @@ mod sighting;
 pub mod text;
 mod usage;
 mod usd;
+mod writer;
 
 pub(crate) use codes::Code;
 pub use codes::{CostSource, Outcome, Source, State, Unreadable};
@@ -35,3 +36,4 @@ pub use record::{Limits, Record};
 pub(crate) use sighting::{Ending, OtherModel, Sighting, Timing};
 pub use usage::{Detail, Details, Usage};
 pub use usd::Usd;
+pub(crate) use writer::WriterId;

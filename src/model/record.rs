@@ -216,6 +216,11 @@ impl Record {
         self.state >= State::Partial || !(refused || not_sent || found_nothing)
     }
 
+    /// Whether it says only that a call began.
+    pub(crate) fn is_opening(&self) -> bool {
+        matches!(self.state, State::Open | State::Interrupted)
+    }
+
     /// Whether this is a kind of call that always uses tokens, as opposed to seconds or pictures.
     pub(crate) fn counts_tokens(&self) -> bool {
         matches!(

@@ -6,7 +6,7 @@ use std::{
     io::{self, Write as _},
     sync::{
         Mutex, OnceLock,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
@@ -29,16 +29,20 @@ const MAX_ADVICE: usize = 256;
 pub struct Health {
     /// Spans that the endpoint took.
     pub exported_spans: u64,
-    /// Spans that were refused, could not be sent, or found the queue full.
+    /// Spans that were refused, could not be sent, found the queue full, or ended too late for shutdown.
     pub lost_spans: u64,
     /// Metric exports that the endpoint took.
     pub metric_exports: u64,
     /// Metric exports that failed. Metrics are cumulative, so the next good one makes up for them.
     pub failed_metric_exports: u64,
-    /// Records that could not be written to the ledger. This process's totals still hold them.
+    /// Records that are not in the ledger, with those that wait for another try. This process's
+    /// totals still hold them.
     pub lost_records: u64,
     /// Calls that a fault in this crate kept from being recorded.
     pub lost_calls: u64,
+    /// Calls that ended too late to be exported: after shutdown, or past its deadline. They still
+    /// reach the reader and the ledger.
+    pub late_calls: u64,
     /// The warnings given, each with its cause and its mend.
     pub warnings: Vec<String>,
 }
@@ -61,6 +65,13 @@ pub(crate) struct Monitor {
     pub(crate) exported_spans: AtomicU64,
     pub(crate) metric_exports: AtomicU64,
     pub(crate) on_loss: OnceLock<LossListener>,
+    /// Our own export has shut down, or the application has dropped its handle.
+    pub(crate) is_closed: AtomicBool,
+    /// The same for our own export of spans alone.
+    pub(crate) takes_no_spans: AtomicBool,
+    late_calls: AtomicU64,
+    /// Spans that were counted as lost while their calls were still being recorded.
+    written_off: AtomicU64,
     losses: Keyed<Loss, AtomicU64, { Loss::ALL.len() }>,
     warnings: Mutex<(HashSet<u64>, Vec<String>)>,
 }
@@ -71,6 +82,46 @@ impl Monitor {
         if let Some(listener) = self.on_loss.get().filter(|_| count > 0) {
             listener(loss, count);
         }
+    }
+
+    /// Counts a span that has ended, if export has too. Says whether it has.
+    pub(crate) fn lose_span_if_late(&self) -> bool {
+        let is_late = self.takes_no_spans.load(Ordering::SeqCst);
+        let take_one = |spans: u64| spans.checked_sub(1);
+        if is_late
+            && self.written_off.fetch_update(Ordering::SeqCst, Ordering::SeqCst, take_one).is_err()
+        {
+            self.lose(Loss::Span, 1);
+        }
+        is_late
+    }
+
+    pub(super) fn notice_late_call(&self) {
+        if self.is_closed.load(Ordering::Relaxed) {
+            self.late_calls.fetch_add(1, Ordering::Relaxed);
+            self.warn_once("late", || {
+                "a call ended after shutdown, so nothing exports it. Dropping the `Telemetry` handle \
+                 shuts down: keep it with `let _telemetry = tracing_llm::init()?`, and not with `let _`"
+                    .to_owned()
+            });
+        }
+    }
+
+    /// Counts calls that shutdown can wait for no longer. The process may exit before they are done.
+    pub(super) fn give_up_on(&self, calls: u64) {
+        if calls == 0 {
+            return;
+        }
+        self.late_calls.fetch_add(calls, Ordering::Relaxed);
+        if self.takes_no_spans.load(Ordering::SeqCst) {
+            self.written_off.fetch_add(calls, Ordering::SeqCst);
+            self.lose(Loss::Span, calls);
+        }
+        self.warn_once("unfinished", || {
+            "shutdown did not wait any longer for calls that other threads were recording. A slow \
+             `on_record` hook or span processor may be holding them up"
+                .to_owned()
+        });
     }
 
     /// Gives the first warning on each of a fixed few topics.
@@ -135,6 +186,7 @@ impl Monitor {
             failed_metric_exports: lost(Loss::MetricExport),
             lost_records: lost(Loss::LedgerRecord),
             lost_calls: lost(Loss::Call),
+            late_calls: self.late_calls.load(Ordering::Relaxed),
             warnings: lock(&self.warnings).1.clone(),
         }
     }

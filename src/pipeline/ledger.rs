@@ -1,256 +1,237 @@
-//! The pipeline's side of the ledger: writing its own lines, and counting everyone else's.
+//! The pipeline's side of the ledger: writing its own lines.
 
 use std::{
     collections::HashMap,
-    io,
+    io::{self, ErrorKind},
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, OnceLock,
+        Mutex, MutexGuard,
         atomic::{AtomicBool, AtomicUsize, Ordering},
     },
-    thread::{self, Thread},
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
-use serde::Serialize;
-
-use super::{Callbacks, Loss, Pipeline, Priced, health};
+use super::{Callbacks, Increase, Loss, Pipeline, Priced, following::Waiting};
 use crate::{
-    account::{Line, is_unique_response_id},
-    model::{Name, Note, Source},
-    plumbing::{contained, lock},
-    store::{self, DamagedLine, Follower, LedgerError, Writer},
+    account::is_unique_response_id,
+    model::{Cost, CostGap, Name, Note, Record, Source, State, WriterId},
+    plumbing::lock,
+    store::{History, LedgerError, Lines, Outbox, Unwritten},
 };
-
-/// How soon a budget's callback hears of another process's spend.
-const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// How many sightings may wait for the ledger to be read, or for their export after that.
-const MAX_WAITING: usize = 16_384;
+const MAX_WAITING: usize = 8192;
 
 /// Locks are taken in the order of the fields, and before that of the totals.
 pub(crate) struct Ledger {
     pub(crate) path: PathBuf,
-    follower: Mutex<Follower>,
-    /// Sightings, by id, that the unread part of the file may show to be duplicates.
-    waiting: Mutex<HashMap<Name, Priced>>,
-    outbox: Mutex<Outbox>,
-    /// Those that are waiting, and those that have been counted and not yet exported.
-    undelivered: AtomicUsize,
-    history_is_read: AtomicBool,
-    stopped: AtomicBool,
-    thread: OnceLock<Thread>,
+    /// `None` for a pipe, which cannot be read back.
+    pub(super) history: Option<Mutex<History>>,
+    /// Sightings, by id, that the ledger may show to be duplicates.
+    pub(super) waiting: Mutex<HashMap<Name, Waiting>>,
+    pub(super) outbox: Mutex<Outbox>,
+    /// Those that are waiting, and those that have been judged and not yet exported.
+    pub(super) undelivered: AtomicUsize,
+    /// Little of the history is unread.
+    pub(super) is_quick: AtomicBool,
 }
 
 /// A value that changes when another process writes to the ledger, and not when this one does.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct OthersWrites(Option<u64>);
 
-struct Outbox {
-    writer: Writer,
-    /// Records lost since the last good write.
-    lost: u64,
-    lines: Vec<u8>,
-}
-
-struct Unwritten {
-    count: u64,
-    error: io::Error,
+/// What became of a call that was written.
+pub(super) enum Written {
+    Counted(Priced, Option<Vec<Increase>>),
+    /// It waits for the ledger to be read. These are copies of its records.
+    Waiting(Vec<Record>),
 }
 
 impl Ledger {
-    pub(crate) fn open(path: &Path) -> Result<Self, LedgerError> {
-        let writer = Writer::open(path)?;
-        let path = writer.path().to_owned();
+    pub(crate) fn open(path: &Path, writer: WriterId) -> Result<Self, LedgerError> {
+        let (outbox, path) = Outbox::open(path, writer)?;
+        let mut history = outbox.is_file().then(|| History::new(path.clone(), writer));
         Ok(Self {
-            follower: Mutex::new(Follower::new(path.clone())),
+            is_quick: history.as_mut().is_some_and(History::is_nearly_read).into(),
+            history: history.map(Mutex::new),
             waiting: Mutex::default(),
-            outbox: Mutex::new(Outbox { writer, lost: 0, lines: Vec::new() }),
+            outbox: Mutex::new(outbox),
             undelivered: AtomicUsize::new(0),
-            history_is_read: AtomicBool::new(false),
-            stopped: AtomicBool::new(false),
-            thread: OnceLock::new(),
             path,
         })
-    }
-
-    pub(super) fn report_loss_with_next_write(&self) {
-        lock(&self.outbox).lost += 1;
-    }
-
-    /// From now on no sighting waits for the file to be read.
-    pub(super) fn stop_following(&self) {
-        self.stopped.store(true, Ordering::SeqCst);
     }
 }
 
 impl Pipeline {
+    pub(crate) fn has_ledger(&self) -> bool {
+        self.ledger.is_some()
+    }
+
     pub(crate) fn others_writes(&self) -> OthersWrites {
-        OthersWrites(
-            self.ledger.as_ref().and_then(|ledger| lock(&ledger.outbox).writer.bytes_of_others()),
-        )
+        OthersWrites(self.ledger.as_ref().and_then(|ledger| lock(&ledger.outbox).bytes_of_others()))
     }
 
-    /// Starts the thread that reads the history and then follows the file.
-    pub(super) fn start_following(self: &Arc<Self>, ledger: &Ledger) -> io::Result<()> {
-        let pipeline = Arc::downgrade(self);
-        let is_following = |pipeline: &Arc<Self>| {
-            pipeline.ledger.as_ref().is_some_and(|ledger| !ledger.stopped.load(Ordering::SeqCst))
-        };
-        let thread =
-            thread::Builder::new().name("tracing-llm-ledger".to_owned()).spawn(move || {
-                while let Some(pipeline) = pipeline.upgrade().filter(is_following) {
-                    contained(|| pipeline.catch_up());
-                    drop(pipeline);
-                    thread::park_timeout(POLL_INTERVAL);
-                }
-            })?;
-        ledger.thread.get_or_init(|| thread.thread().clone());
-        Ok(())
+    /// Records that a call begins, so that it counts even if this process does not live to end it.
+    /// It takes the place of what was opened under the ids that it `replaces`.
+    pub(crate) fn open_call(&self, mut record: Record, replaces: &[Name]) {
+        record.set_usage(State::Open, Default::default());
+        record.set_cost(Cost::default());
+        record.duration_ms = None;
+        let ceiling = self.prices.quote(&record).cost.upper_bound();
+        record.set_cost(Cost { most: ceiling, ..Cost::unknown(CostGap::Usage) });
+        let mut lines = Lines::default();
+        lines.record(&record);
+        replaces.iter().for_each(|id| lines.closing(id));
+        self.write(lines);
     }
 
-    /// Counts what is waiting, and leaves word of any records that were lost.
-    pub(super) fn close_ledger(&self, ledger: &Ledger, due: &mut Callbacks) {
-        if ledger.undelivered.load(Ordering::SeqCst) > 0 {
-            self.read_new_lines(ledger, due);
-        }
-        self.write::<Note>(ledger, []);
+    /// Records that what was opened under this id is no call of its own.
+    pub(crate) fn withdraw_call(&self, id: &Name) {
+        let mut lines = Lines::default();
+        lines.closing(id);
+        self.write(lines);
     }
 
-    /// Writes a call, and hands it back unless it has to wait for the file to be read.
-    pub(super) fn write_call(&self, ledger: &Ledger, priced: Priced) -> Option<Priced> {
-        let record = &priced.submission.sighting.record;
-        let may_be_in_unread_lines = match record.source {
-            Source::Request => false,
-            Source::Fetch | Source::Replay => true,
-            _ => !ledger.history_is_read.load(Ordering::Acquire),
-        };
-        if !may_be_in_unread_lines
-            || !record.response_id.as_deref().is_some_and(is_unique_response_id)
-            || ledger.stopped.load(Ordering::SeqCst)
-        {
-            self.write(ledger, priced.records());
-            return Some(priced);
-        }
-
-        // Held across the write, so that the follower never meets the line before the sighting.
-        let mut waiting = lock(&ledger.waiting);
-        let written = self.append(ledger, priced.records());
-        let turned_away = if ledger.undelivered.load(Ordering::SeqCst) < MAX_WAITING {
-            ledger.undelivered.fetch_add(1, Ordering::SeqCst);
-            waiting.insert(record.id.clone(), priced)
-        } else {
-            Some(priced)
-        };
-        drop(waiting);
-        self.count_unwritten(ledger, written);
-        ledger.thread.get().map(Thread::unpark);
-        if let Some(priced) = turned_away {
-            // The totals will come right, but whether this is new cannot be known in time to export it.
-            let mut due = Callbacks::default();
-            self.count(&priced, &mut due);
-            self.monitor.lose(Loss::MetricExport, 1);
-            self.conclude(priced.submission, None);
-            due.run_elsewhere();
-        }
-        None
+    /// Says whether the history will have the note.
+    pub(super) fn write_note(&self, note: &Note) -> bool {
+        let mut lines = Lines::default();
+        lines.note(note);
+        self.write(lines)
     }
 
-    pub(super) fn write<'a, T: Serialize + 'a>(
-        &self,
-        ledger: &Ledger,
-        items: impl IntoIterator<Item = &'a T>,
-    ) {
-        self.count_unwritten(ledger, self.append(ledger, items));
-    }
-
-    fn append<'a, T: Serialize + 'a>(
-        &self,
-        ledger: &Ledger,
-        items: impl IntoIterator<Item = &'a T>,
-    ) -> Result<(), Unwritten> {
+    fn write(&self, lines: Lines) -> bool {
+        let Some(ledger) = &self.ledger else { return false };
         let mut outbox = lock(&ledger.outbox);
-        let Outbox { writer, lost, lines } = &mut *outbox;
-        lines.clear();
-        if *lost > 0 {
-            store::encode(&self.lost_note(*lost), lines);
+        let sent = outbox.send(lines);
+        let is_in_history = is_in_history(ledger, &sent);
+        self.report_failure(ledger, outbox, sent.err().map(|unwritten| unwritten.error));
+        is_in_history
+    }
+
+    pub(super) fn write_call(
+        &self,
+        ledger: &Ledger,
+        priced: Priced,
+        due: &mut Callbacks,
+    ) -> Written {
+        // A call that may cross a watched budget reads the ledger itself, so that the callback runs
+        // before the application can make the next.
+        let may_cross = |_: &_| {
+            ledger.is_quick.load(Ordering::Acquire)
+                && lock(&self.totals).may_cross(priced.records())
+        };
+        let mut history = ledger.history.as_ref().filter(may_cross).map(lock);
+        let mut lines = Lines::default();
+        priced.records().for_each(|record| lines.record(record));
+
+        let record = &priced.submission.sighting.record;
+        let may_wait = may_be_a_duplicate(record) && !self.poller.is_stopped();
+        // Held across the write, so that the line is never read before the sighting is here.
+        let mut waiting = may_wait.then(|| lock(&ledger.waiting));
+        // Held across the counting, so that both see two sightings of a call in the same order.
+        let mut outbox = lock(&ledger.outbox);
+        let sent = outbox.send(lines);
+        let is_in_history = is_in_history(ledger, &sent);
+        let increases = self.count(&priced, !is_in_history, due);
+
+        let has_room = ledger.undelivered.load(Ordering::SeqCst) < MAX_WAITING;
+        let written = match waiting.as_mut().filter(|_| is_in_history) {
+            Some(waiting) if has_room => {
+                ledger.undelivered.fetch_add(1, Ordering::SeqCst);
+                let copies = priced.records().cloned().collect();
+                waiting.insert(record.id.clone(), Waiting::new(priced, increases));
+                self.poller.wake();
+                Written::Waiting(copies)
+            }
+            // Most fetches are of a known response, so this one is not taken for new.
+            Some(_) if record.source != Source::Span => Written::Counted(priced, None),
+            _ => Written::Counted(priced, Some(increases)),
+        };
+        let lost = outbox.take_lost();
+        drop((outbox, waiting));
+        if let Some(history) = &mut history {
+            self.read(ledger, history, due, |_| Ok(()));
         }
-        let count = items.into_iter().map(|item| store::encode(item, lines)).count() as u64;
-        if lines.is_empty() {
-            return Ok(());
+        drop(history);
+        self.count_lost(ledger, lost, sent.err().map(|unwritten| unwritten.error));
+        written
+    }
+
+    /// Tries again what could not be written. Returns the error that stopped it.
+    pub(super) fn retry_writes(&self, ledger: &Ledger) -> Option<io::Error> {
+        loop {
+            // Calls get their turn between two writes.
+            match lock(&ledger.outbox).retry() {
+                Ok(true) => {}
+                done => return done.err(),
+            }
         }
-        let written = writer.append(lines);
-        *lost = if written.is_ok() { 0 } else { *lost + count };
-        written.map_err(|error| Unwritten { count, error })
+    }
+
+    /// Makes the last attempts at writing, and leaves word of what is lost.
+    pub(super) fn close_outbox(&self, ledger: &Ledger, patience: Duration, due: &mut Callbacks) {
+        let (started, mut error) = (Instant::now(), self.retry_writes(ledger));
+        while error.as_ref().is_some_and(is_only_slow) && started.elapsed() < patience {
+            thread::sleep(Duration::from_millis(1));
+            error = self.retry_writes(ledger);
+        }
+        if error.is_some() && ledger.is_quick.load(Ordering::Acquire) {
+            // This process's totals keep what the ledger will never have.
+            self.ask(due, |_| Ok(()));
+        }
+        let mut outbox = lock(&ledger.outbox);
+        outbox.give_up();
+        self.report_failure(ledger, outbox, error);
+    }
+
+    fn report_failure(
+        &self,
+        ledger: &Ledger,
+        mut outbox: MutexGuard<'_, Outbox>,
+        error: Option<io::Error>,
+    ) {
+        let lost = outbox.take_lost();
+        drop(outbox);
+        self.count_lost(ledger, lost, error);
     }
 
     /// The warning runs the application's log layers, so no lock may be held.
-    fn count_unwritten(&self, ledger: &Ledger, written: Result<(), Unwritten>) {
-        let Err(Unwritten { count, error }) = written else { return };
-        lock(&self.totals).books.lose_records(count);
-        self.monitor.lose(Loss::LedgerRecord, count);
-        self.monitor.warn_once(Loss::LedgerRecord, || {
-            format!(
-                "cannot write to the ledger {}: {error}. Calls carry on, but their records are lost \
-                 until it can be written again",
-                ledger.path.display()
-            )
-        });
-    }
-
-    /// Brings the totals up to the end of the ledger. All that comes of it runs on other threads.
-    pub(super) fn catch_up(&self) {
-        let mut due = Callbacks::default();
-        self.ledger.iter().for_each(|ledger| self.read_new_lines(ledger, &mut due));
-        due.run_elsewhere();
-    }
-
-    /// Counts the lines that others have added, and our own that were waiting for their turn.
-    ///
-    /// Taking them in the order of the file means that, of several processes that fetch one
-    /// response, exactly one exports it.
-    fn read_new_lines(&self, ledger: &Ledger, due: &mut Callbacks) {
-        let mut follower = lock(&ledger.follower);
-        let written: Vec<_> = lock(&ledger.waiting).keys().cloned().collect();
-        let read = follower.read_new(|number, line, arrival| match line {
-            Line::Record(record) if self.ids.is_own(&record.id) => {
-                if record.source != Source::Request {
-                    self.count_waiting(ledger, &record.id, due);
-                }
+    pub(super) fn count_lost(&self, ledger: &Ledger, lost: u64, error: Option<io::Error>) {
+        if lost > 0 && ledger.history.is_none() {
+            lock(&self.totals).books.tally.lose_records(lost);
+        }
+        self.monitor.lose(Loss::LedgerRecord, lost);
+        let path = ledger.path.display();
+        match error {
+            Some(error) if lost > 0 || !is_only_slow(&error) => {
+                self.monitor.warn_once(Loss::LedgerRecord, || {
+                    format!(
+                        "cannot write to the ledger {path}: {error}. Calls carry on. Their records \
+                         are tried again, and totals are `partial` while any is missing"
+                    )
+                });
             }
-            Line::Note(note) if self.ids.is_own(&note.id) => {}
-            Line::Damaged(cause) => {
-                let damage = DamagedLine { path: ledger.path.clone(), line: number, cause };
-                self.warn_of_lower_bound("damaged", &damage);
-            }
-            line => lock(&self.totals).enter(&line, arrival, due),
-        });
-        // Those still waiting never reached the file.
-        written.iter().for_each(|id| self.count_waiting(ledger, id, due));
-        ledger.history_is_read.store(true, Ordering::Release);
-        lock(&self.totals).books.set_damaged_lines(follower.damaged_lines());
-        if let Err(error) = read {
-            self.warn_of_lower_bound("unreadable", &error);
+            None if lost > 0 => self.monitor.warn_once(Loss::LedgerRecord, || {
+                format!("records are missing from the ledger {path}, so its totals are `partial`")
+            }),
+            _ => {}
         }
     }
+}
 
-    fn count_waiting(&self, ledger: &Ledger, id: &Name, due: &mut Callbacks) {
-        let Some(priced) = lock(&ledger.waiting).remove(id) else { return };
-        let increases = self.count(&priced, due);
-        self.errands.add(move |pipeline| {
-            pipeline.deliver(priced, increases);
-            pipeline
-                .ledger
-                .iter()
-                .for_each(|ledger| _ = ledger.undelivered.fetch_sub(1, Ordering::SeqCst));
-        });
-    }
+/// A request that generates is a call of its own, whatever the ledger holds.
+pub(super) fn may_be_a_duplicate(record: &Record) -> bool {
+    record.source != Source::Request
+        && !record.is_opening()
+        && record.response_id.as_deref().is_some_and(is_unique_response_id)
+}
 
-    fn warn_of_lower_bound(&self, topic: &str, cause: &dyn std::fmt::Display) {
-        if let Some(warning) =
-            self.monitor.note_once(topic, || format!("{cause}. Totals are a lower bound"))
-        {
-            self.errands.add(move |_| health::log(&warning));
-        }
-    }
+/// Whether the history will count these lines, from the file or from the queue.
+fn is_in_history(ledger: &Ledger, sent: &Result<(), Unwritten>) -> bool {
+    ledger.history.is_some() && !sent.as_ref().is_err_and(|unwritten| unwritten.is_dropped)
+}
+
+fn is_only_slow(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::WouldBlock
 }

@@ -5,42 +5,49 @@
 
 mod callbacks;
 mod errands;
+mod following;
 mod health;
 mod ids;
 mod ledger;
+mod poller;
 mod progress;
 mod sink;
 mod totals;
 mod verdict;
+mod watching;
 
 use std::{
     io, iter,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock, Weak, atomic::Ordering},
     time::{Duration, Instant},
 };
-
-use jiff::Timestamp;
 
 pub(crate) use callbacks::Callbacks;
 use errands::Errands;
 pub use health::Health;
 pub(crate) use health::{Loss, Monitor};
 pub(crate) use ids::{CallId, Ids};
+use ledger::Written;
 pub(crate) use ledger::{Ledger, OthersWrites};
+use poller::Poller;
 use progress::Progress;
 pub(crate) use sink::{RecordHook, Sink, Step};
 use totals::LiveTotals;
+pub(crate) use totals::Unfinished;
 #[cfg(feature = "otel")]
 pub(crate) use verdict::Verdict;
 pub(crate) use verdict::{PendingVerdict, Submission};
 
 pub(crate) use crate::account::Increase;
 use crate::{
-    account::{Arrival, Line},
+    account::Arrival,
     model::{Cost, CostSource, Name, Note, NoteKind, Record, Source, Usd},
     plumbing::{contained, lock},
     price::{Lack, Prices, Quote},
 };
+
+/// Even with the deadline spent, a call that is ending at that instant is not taken for a stuck one.
+const LAST_CHANCE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Pipeline {
     pub(crate) ids: Ids,
@@ -51,6 +58,8 @@ pub(crate) struct Pipeline {
     totals: Mutex<LiveTotals>,
     sinks: Vec<Box<dyn Sink>>,
     errands: Errands,
+    poller: Poller,
+    unfinished: OnceLock<Weak<dyn Unfinished>>,
 }
 
 /// A sighting that has its cost, and a record for each further model that it bills.
@@ -86,9 +95,13 @@ impl Pipeline {
         monitor: Arc<Monitor>,
     ) -> io::Result<Arc<Self>> {
         let pipeline = Arc::new(Self {
-            totals: Mutex::new(LiveTotals::new(ledger.is_some())),
+            totals: Mutex::new(LiveTotals::new(
+                ledger.as_ref().is_some_and(|it| it.history.is_some()),
+            )),
             progress: Progress::default(),
             errands: Errands::default(),
+            poller: Poller::default(),
+            unfinished: OnceLock::new(),
             ids,
             prices,
             monitor,
@@ -97,7 +110,15 @@ impl Pipeline {
         });
         if let Some(ledger) = &pipeline.ledger {
             pipeline.start_errands()?;
-            pipeline.start_following(ledger)?;
+            pipeline.start_polling()?;
+            if !lock(&ledger.outbox).is_visible() {
+                let warning = format!(
+                    "cannot make a folder beside the ledger {}. Other processes will take this one's \
+                     calls in flight for interrupted, and may not learn of records that it loses",
+                    ledger.path.display()
+                );
+                pipeline.monitor.warn_once("presence", || warning);
+            }
         }
         Ok(pipeline)
     }
@@ -105,16 +126,28 @@ impl Pipeline {
     /// Takes a call. The callbacks of the budgets that it crosses are added to `due`.
     pub(crate) fn submit(&self, submission: Submission, due: &mut Callbacks) {
         let priced = self.price(submission);
-        for record in priced.records() {
-            self.each_sink(|sink| sink.sighted(record));
-        }
-        let priced = match &self.ledger {
-            Some(ledger) => self.write_call(ledger, priced),
-            None => Some(priced),
+        // The ledger and the totals come first, since a hook may be slow.
+        let written = match &self.ledger {
+            Some(ledger) => self.write_call(ledger, priced, due),
+            None => {
+                let increases = self.count(&priced, true, due);
+                Written::Counted(priced, Some(increases))
+            }
         };
-        if let Some(priced) = priced {
-            let increases = self.count(&priced, due);
-            self.deliver(priced, increases);
+        self.monitor.notice_late_call();
+        let show = |record: &Record| self.each_sink(|sink| sink.sighted(record));
+        match written {
+            Written::Waiting(records) => records.iter().for_each(show),
+            Written::Counted(priced, increases) => {
+                priced.records().for_each(show);
+                match increases {
+                    Some(increases) => self.deliver(priced, increases),
+                    None => {
+                        self.monitor.lose(Loss::MetricExport, 1);
+                        self.conclude(priced.submission, None);
+                    }
+                }
+            }
         }
     }
 
@@ -125,46 +158,57 @@ impl Pipeline {
             conversation_id: claimant.conversation_id.clone(),
             ..Note::new(self.ids.next().name(), claimant.time, NoteKind::Unattributed, 1)
         };
-        if let Some(ledger) = &self.ledger {
-            self.write(ledger, [&note]);
+        if !self.write_note(&note) {
+            lock(&self.totals).enter_note(note);
         }
-        lock(&self.totals).enter(&Line::Note(note), Arrival::Own, &mut Callbacks::default());
         self.monitor.lose(Loss::Unattributed, 1);
     }
 
     /// Counts a call that a panic of ours kept from being recorded.
     pub(crate) fn lose_call(&self) {
-        lock(&self.totals).books.lose_records(1);
         self.monitor.lose(Loss::Call, 1);
-        self.ledger.iter().for_each(Ledger::report_loss_with_next_write);
+        if let Some(ledger) = &self.ledger {
+            lock(&ledger.outbox).note_missing(1);
+        }
+        if self.ledger.as_ref().is_none_or(|ledger| ledger.history.is_none()) {
+            lock(&self.totals).books.tally.lose_records(1);
+        }
     }
 
-    /// Waits, for `patience` at most, until the calls that have ended are in the sinks. Returns how
-    /// long that took, less the time for reading the ledger.
+    pub(crate) fn health(&self) -> Health {
+        let mut health = self.monitor.health();
+        health.lost_records +=
+            self.ledger.as_ref().map_or(0, |it| lock(&it.outbox).queued_records());
+        health
+    }
+
+    /// Waits, for `patience` at most, until the calls that have ended are in the ledger and the sinks.
+    /// Returns how long that took, less the time for reading the ledger.
     pub(crate) fn flush(&self, patience: Duration) -> Duration {
         let (mut waited, mut due) = (Duration::ZERO, Callbacks::default());
-        let mut wait = || {
+        let mut timed = |wait: &mut dyn FnMut(Duration)| {
             let started = Instant::now();
-            let unfinished = self.progress.wait(patience.saturating_sub(waited));
+            wait(patience.saturating_sub(waited));
             waited += started.elapsed();
-            unfinished
         };
-        self.ledger.iter().for_each(Ledger::stop_following);
-        let mut unfinished = wait();
+        self.poller.stop();
+        timed(&mut |patience| _ = self.progress.wait(patience));
         if let Some(ledger) = &self.ledger {
-            self.close_ledger(ledger, &mut due);
+            if ledger.undelivered.load(Ordering::SeqCst) > 0 {
+                self.ask(&mut due, |_| Ok(()));
+            }
+            timed(&mut |patience| self.close_outbox(ledger, patience, &mut due));
             self.run_errands();
-            unfinished = wait();
-        }
-        if unfinished > 0 {
-            self.monitor.warn_once("unfinished", || {
-                "shutdown did not wait any longer for calls that other threads were recording. A \
-                 slow `on_record` hook or span processor may be holding them up"
-                    .to_owned()
-            });
+            timed(&mut |patience| _ = self.progress.wait(patience));
+            self.close_history(ledger, &mut due);
         }
         due.run();
         waited
+    }
+
+    /// Gives the calls that other threads are still recording their last chance, and counts the rest.
+    pub(crate) fn count_stragglers(&self, patience: Duration) {
+        self.monitor.give_up_on(self.progress.wait(patience.max(LAST_CHANCE)) as u64);
     }
 
     /// Whether anything will see a record whole, and not just its share of the totals.
@@ -175,10 +219,6 @@ impl Pipeline {
     /// A sink that panics affects neither the call nor the other sinks.
     pub(crate) fn each_sink(&self, show: impl Fn(&dyn Sink)) {
         self.sinks.iter().for_each(|sink| _ = contained(|| show(&**sink)));
-    }
-
-    fn lost_note(&self, count: u64) -> Note {
-        Note::new(self.ids.next().name(), Timestamp::now(), NoteKind::Lost, count)
     }
 
     fn price(&self, mut submission: Submission) -> Priced {
@@ -205,10 +245,12 @@ impl Pipeline {
         self.monitor.advise_once(topic, || why.advice(record));
     }
 
-    /// Adds to the totals, and gives what each record added. It runs none of the application's code.
-    fn count(&self, priced: &Priced, due: &mut Callbacks) -> Vec<Increase> {
+    /// Gives what each record adds to this process's calls, and adds it to the totals if it
+    /// `counts_here`, as opposed to in a history. It runs none of the application's code.
+    fn count(&self, priced: &Priced, counts_here: bool, due: &mut Callbacks) -> Vec<Increase> {
+        let arrival = if priced.submission.may_share_id { Arrival::Read } else { Arrival::Own };
         let mut totals = lock(&self.totals);
-        priced.records().map(|record| totals.enter_own(record, due)).collect()
+        priced.records().map(|record| totals.enter(record, arrival, counts_here, due)).collect()
     }
 
     /// Shows the sinks what a call added, and releases its span.

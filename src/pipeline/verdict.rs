@@ -16,6 +16,10 @@ use crate::{account::Increase, model::Sighting, plumbing::lock};
 pub(crate) struct Submission {
     /// Boxed, since it is large and changes hands many times.
     pub(crate) sighting: Box<Sighting>,
+    /// Its node's place in the order of opening.
+    pub(crate) number: u64,
+    /// Another sighting of the call may come with the same id.
+    pub(crate) may_share_id: bool,
     /// Present if a span may be waiting.
     pub(crate) verdict: Option<Arc<PendingVerdict>>,
 }
@@ -49,7 +53,7 @@ impl PendingVerdict {
 impl Pipeline {
     /// Releases a sighting's span. `increase` is `None` if it was no call of its own.
     pub(crate) fn conclude(&self, submission: Submission, increase: Option<Increase>) {
-        let Submission { sighting, verdict: Some(pending) } = submission else { return };
+        let Submission { sighting, verdict: Some(pending), .. } = submission else { return };
         let verdict = pending.verdict.get_or_init(|| Verdict { sighting, increase });
         let waiters = mem::take(&mut *lock(&pending.waiters));
         for waiter in waiters {

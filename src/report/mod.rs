@@ -1,23 +1,20 @@
 //! Reads ledgers from start to end and totals the union of their calls.
 
-use std::{
-    collections::HashSet,
-    fmt, fs,
-    ops::ControlFlow,
-    path::{Path, PathBuf},
-};
+use std::{collections::HashSet, fmt, fs, ops::ControlFlow, path::PathBuf};
 
 use jiff::Timestamp;
 
 use crate::{
-    account::{Arrival, Books, Breakdown, Dimension, Entry, Filter, Line, Summary},
-    model::{Record, VERSION},
+    account::{Arrival, Books, Breakdown, Dimension, Entry, Filter, Key, Line, Summary},
+    model::{Record, State, VERSION},
     price::Prices,
     provider::canonical_provider,
-    store::{DamagedLine, LedgerError, read_ledger},
+    store::{DamagedLine, LedgerError, bytes_in, read_ledgers},
 };
 
 /// A question about one or more ledgers. Calls that stand in several count once.
+///
+/// A ledger stands for its rotated files too. A path may also be a `.gz` file, or a folder of ledgers.
 ///
 /// ```no_run
 /// use tracing_llm::{Dimension, Report};
@@ -104,6 +101,11 @@ impl<'a> Report<'a> {
         self
     }
 
+    /// About how many bytes one reading of the ledgers goes through.
+    pub fn bytes(&self) -> u64 {
+        bytes_in(&self.paths)
+    }
+
     /// Reads the ledgers.
     ///
     /// # Errors
@@ -112,7 +114,7 @@ impl<'a> Report<'a> {
     /// an error.
     pub fn read(mut self) -> Result<Reading, LedgerError> {
         let (books, damaged_lines) = self.fold(Breakdown::new(&self.by, self.filter.clone()))?;
-        Ok(Reading { summary: books.summary()(), damaged_lines })
+        Ok(Reading { summary: books.tally.summary(), damaged_lines })
     }
 
     /// Reads the ledgers twice, and gives `visit` one record for each call until it breaks: the best
@@ -125,31 +127,41 @@ impl<'a> Report<'a> {
         mut self,
         mut visit: impl FnMut(Record) -> ControlFlow<()>,
     ) -> Result<Reading, LedgerError> {
-        let is_special = |path: &&PathBuf| fs::metadata(path).is_ok_and(|file| !file.is_file());
+        let is_special =
+            |path: &&PathBuf| fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir());
         if let Some(path) = self.paths.iter().find(is_special) {
             return Err(LedgerError::not_a_file(path));
         }
-        let (books, damaged_lines) =
+        let (mut books, damaged_lines) =
             self.fold(Breakdown::new(&self.by, self.filter.clone()).naming_origins())?;
         let mut listed = HashSet::new();
-        each_line(&self.paths, &mut self.progress, |_, _, line| {
+        read_ledgers(&self.paths, &mut self.progress, |_, _, line| {
             let Line::Record(mut record) = line else { return ControlFlow::Continue(()) };
+            if record.is_opening() {
+                let interrupted = books.open.remove(&Key::of_id(&record.id));
+                return match interrupted.filter(|call| books.tally.breakdown.includes(&call.entry))
+                {
+                    Some(_) => visit(Record { state: State::Interrupted, ..record }),
+                    None => ControlFlow::Continue(()),
+                };
+            }
             let call = books.call_with_id(&record.id).filter(|call| {
                 call.entry.measure == Entry::of(&record).measure
-                    && books.breakdown().includes(&call.entry)
+                    && books.tally.breakdown.includes(&call.entry)
                     && listed.insert(call.first)
             });
             let Some(call) = call else { return ControlFlow::Continue(()) };
-            books.breakdown().restore_origin(&call.entry, &mut record);
+            books.tally.breakdown.restore_origin(&call.entry, &mut record);
             record.set_cost(call.entry.cost());
             visit(record)
         })?;
-        Ok(Reading { summary: books.summary()(), damaged_lines })
+        Ok(Reading { summary: books.tally.summary(), damaged_lines })
     }
 
+    /// The books' open calls are the interrupted ones.
     fn fold(&mut self, breakdown: Breakdown) -> Result<(Books, Vec<DamagedLine>), LedgerError> {
         let (mut books, mut damaged) = (Books::new(breakdown), Vec::new());
-        each_line(&self.paths, &mut self.progress, |path, number, mut line| {
+        let alive = read_ledgers(&self.paths, &mut self.progress, |path, number, mut line| {
             let is_priced_late = match (&mut line, &self.prices) {
                 (Line::Record(record), Some(prices)) => price_late(record, prices),
                 _ => false,
@@ -162,27 +174,24 @@ impl<'a> Report<'a> {
             }
             ControlFlow::Continue(())
         })?;
+        books.open.retain(|_, call| {
+            let is_in_flight = call.writer.is_some_and(|writer| alive.contains(&writer));
+            match is_in_flight {
+                true => books.tally.add_in_flight(&call.entry),
+                false => books.tally.add_interrupted(&call.entry),
+            }
+            !is_in_flight
+        });
         Ok((books, damaged))
     }
 }
 
-/// Visits each line with its file and its number, until `visit` breaks.
-fn each_line(
-    paths: &[PathBuf],
-    mut progress: impl FnMut(u64),
-    mut visit: impl FnMut(&Path, u64, Line) -> ControlFlow<()>,
-) -> Result<(), LedgerError> {
-    for path in paths {
-        if read_ledger(path, &mut progress, |number, line| visit(path, number, line))?.is_break() {
-            break;
-        }
-    }
-    Ok(())
-}
-
 fn price_late(record: &mut Record, prices: &Prices) -> bool {
     let stored = record.cost();
-    if (stored.least.is_some() && stored.gaps.is_empty()) || !record.may_have_been_billed() {
+    if (stored.least.is_some() && stored.gaps.is_empty())
+        || record.is_opening()
+        || !record.may_have_been_billed()
+    {
         return false;
     }
     let cost = prices.quote(record).cost;

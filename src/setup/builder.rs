@@ -16,6 +16,7 @@ use super::{
     Telemetry,
     child::{self, SharedFiles},
     env,
+    telemetry::Running,
 };
 #[cfg(feature = "otel")]
 use crate::export::{BridgedSpans, Export, ExportSettings};
@@ -23,7 +24,7 @@ use crate::{
     call::{CallSettings, Calls, CallsLayer},
     content::Content,
     layer::{Attribution, MeteringLayer, Tree},
-    model::{Error, Record},
+    model::{Error, Record, WriterId},
     pipeline::{Ids, Ledger, Monitor, Pipeline, RecordHook, Sink},
     price::Prices,
 };
@@ -93,6 +94,8 @@ impl Builder {
     }
 
     /// Appends each call to this file, and counts the calls that are in it or that others add.
+    ///
+    /// A pipe or `/dev/stdout` is only written to.
     pub fn ledger(self, path: impl Into<PathBuf>) -> Self {
         Self { ledger: Some(path.into()), ..self }
     }
@@ -146,7 +149,7 @@ impl Builder {
         let subscriber = tracing_subscriber::registry().with(layer);
         let installed = subscriber.with(log.with_filter(filter.from_env_lossy())).try_init();
         // It is an error too if only the `log` crate had a logger, which does us no harm.
-        if installed.is_err() && !telemetry.calls.tree.is_in_default_subscriber() {
+        if installed.is_err() && !telemetry.0.calls.tree.is_in_default_subscriber() {
             return Err(Error::new(
                 "a global tracing subscriber is installed already: add the layer from \
                  `tracing_llm::builder().build()` to it instead",
@@ -174,13 +177,13 @@ impl Builder {
             (prices, _) => prices.unwrap_or_default(),
         };
         let prices = if self.reads_env { prices.with_downloaded_lists() } else { prices };
-        let ledger =
-            self.ledger.or(from_env(env::LEDGER)).map(|path| Ledger::open(&path)).transpose()?;
         let content =
             self.content.or_else(|| Content::from_env_value(from_env(env::CONTENT)?.to_str()?));
 
         let instance =
             getrandom::u64().map_err(|error| Error::new("no randomness").because(error))?;
+        let ledger = self.ledger.or(from_env(env::LEDGER));
+        let ledger = ledger.map(|path| Ledger::open(&path, WriterId(instance))).transpose()?;
         let files = SharedFiles {
             ledger: ledger.as_ref().map(|ledger| ledger.path.clone()),
             plans: plans_path.and_then(|path| std::path::absolute(path).ok()),
@@ -188,10 +191,10 @@ impl Builder {
 
         let monitor = Arc::<Monitor>::default();
         #[cfg(feature = "otel")]
-        let export = Export::start(self.export, self.reads_env, instance, &monitor)?;
+        let mut export = Export::start(self.export, self.reads_env, instance, &monitor)?;
         #[cfg(feature = "otel")]
         let (metrics, spans) = (
-            export.sink(&monitor),
+            export.sinks(&monitor),
             Some(Box::new(BridgedSpans::new(content.clone(), Arc::clone(&monitor))) as _),
         );
         #[cfg(not(feature = "otel"))]
@@ -215,7 +218,7 @@ impl Builder {
         });
 
         let inherited = if self.reads_env { child::inherited() } else { Attribution::default() };
-        let tree = Arc::new(Tree::new(pipeline, spans, inherited));
+        let tree = Tree::new(pipeline, spans, inherited);
         let settings = CallSettings {
             content,
             ask_for_usage: self.ask_for_usage,
@@ -226,14 +229,14 @@ impl Builder {
         #[cfg(feature = "otel")]
         let layer = export.layer(layer);
         #[cfg(not(feature = "otel"))]
-        let layer = crate::layer::filtered(layer, crate::layer::OnlyMetered);
-        let telemetry = Telemetry {
+        let layer = crate::layer::filtered(layer, crate::layer::InContext);
+        let telemetry = Telemetry(Arc::new(Running {
             calls,
             #[cfg(feature = "otel")]
             export: export.into_shutdown(self.deadline),
             deadline: self.deadline,
             has_shut_down: false.into(),
-        };
+        }));
         Ok((layer, telemetry))
     }
 }

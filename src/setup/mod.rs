@@ -6,6 +6,8 @@ mod env;
 #[cfg(feature = "otel")]
 mod export;
 mod reader;
+#[cfg(all(feature = "signal", unix))]
+mod signals;
 mod telemetry;
 
 pub use builder::Builder;

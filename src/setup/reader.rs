@@ -10,8 +10,8 @@ use crate::{
 
 /// Answers what has been spent: by this process and, with a ledger, by every process that wrote to it.
 ///
-/// It is cheap to clone. With a ledger, an answer first reads whatever of the file is still unread,
-/// so the first one waits for a long history.
+/// It is cheap to clone. With a ledger, an answer first reads the lines that its index lacks, and
+/// makes the index if there is none. The `_async` methods leave that to another thread.
 #[derive(Clone)]
 pub struct Reader(pub(super) Arc<Pipeline>);
 
@@ -25,24 +25,35 @@ pub struct Watch {
 }
 
 impl Reader {
-    /// The totals of all finished calls, by usage id.
+    /// The totals of all finished calls, by usage id, with the calls in flight beside them.
     pub fn summary(&self) -> Summary {
         self.0.summary()
     }
 
-    /// Whether finished calls are within a budget.
+    /// As [`Reader::summary`], without blocking the thread. It works on any runtime.
+    pub async fn summary_async(&self) -> Summary {
+        self.0.answer(Pipeline::summary).await
+    }
+
+    /// As [`Reader::check`], without blocking the thread. It works on any runtime.
+    pub async fn check_async(&self, budget: &Budget) -> BudgetStatus {
+        let budget = *budget;
+        self.0.answer(move |pipeline| pipeline.check(&budget)).await
+    }
+
+    /// Whether finished calls, and the usage that open spans hold already, are within a budget.
     pub fn check(&self, budget: &Budget) -> BudgetStatus {
         self.0.check(budget)
     }
 
     /// Calls `callback` once, when the budget is known to be exceeded, which may be at once.
     ///
-    /// It runs on the thread that finished the call. For a call that is found in the ledger, it runs
-    /// within a fifth of a second, on a thread of its own. It never runs inside a question to the
+    /// It runs on the thread that finished the call. For a call that is found in the ledger, or whose
+    /// span is still open, it runs within a fifth of a second, on a thread of its own. It never runs inside a question to the
     /// reader. If one callback keeps the next waiting for 50 ms, another thread runs the rest.
     pub fn on_exceeded(&self, budget: Budget, callback: impl FnOnce() + Send + 'static) -> Watch {
         let id = self.0.watch(budget, Box::new(callback));
-        Watch { pipeline: Arc::downgrade(&self.0), budget, id }
+        Watch { pipeline: Arc::downgrade(&self.0), budget, id: Some(id) }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use super::Reader;
@@ -12,7 +12,9 @@ use crate::{call::Calls, pipeline::Health};
 
 /// The application's handle on the layer. Dropping it [shuts down](Self::shutdown).
 #[must_use = "dropping this stops export at once; keep it until the program ends"]
-pub struct Telemetry {
+pub struct Telemetry(pub(super) Arc<Running>);
+
+pub(super) struct Running {
     pub(super) calls: Arc<Calls>,
     #[cfg(feature = "otel")]
     pub(super) export: crate::export::Shutdown,
@@ -23,44 +25,57 @@ pub struct Telemetry {
 impl Telemetry {
     /// The totals and budgets.
     pub fn reader(&self) -> Reader {
-        Reader(Arc::clone(&self.calls.tree.pipeline))
+        Reader(Arc::clone(&self.0.calls.tree.pipeline))
     }
 
     /// What has been delivered, lost and warned of so far.
     pub fn health(&self) -> Health {
-        self.calls.tree.pipeline.monitor.health()
+        self.0.calls.tree.pipeline.health()
     }
 
     /// Records the calls that are still open as cancelled, and delivers what has not been exported.
     ///
-    /// It waits for delivery for at most [one deadline](super::Builder::shutdown_deadline), and warns
-    /// of what was lost. Before that it reads the rest of the ledger, if that may show a call to be a
-    /// duplicate.
+    /// It waits for calls that other threads are ending, and for delivery, for at most
+    /// [one deadline](super::Builder::shutdown_deadline), and counts what it misses. Before that it
+    /// reads the rest of the ledger, if that may show a call to be a duplicate.
     ///
-    /// Call it where destructors will not run, as before [`std::process::exit`], on Ctrl-C or in a
-    /// [budget's callback](Reader::on_exceeded). Later calls still reach the reader and the ledger.
-    /// Calling it again does nothing.
+    /// Call it where destructors will not run, as before [`std::process::exit`], in a signal handler
+    /// of your own or in a [budget's callback](Reader::on_exceeded). Later calls still reach the reader
+    /// and the ledger. Calling it again does nothing.
     pub fn shutdown(&self) -> Health {
-        // Each step can be run by several callers at once, and by a callback that one sets off. So
-        // none of them returns, and perhaps exits, before all is delivered.
-        if !self.has_shut_down.load(Ordering::SeqCst) {
-            let tree = &self.calls.tree;
-            tree.probe_global_filter();
-            self.calls.cancel_all();
-            tree.cancel_open_spans();
-            #[cfg_attr(not(feature = "otel"), expect(unused_variables))]
-            let waited = tree.pipeline.flush(self.deadline / 2);
-            #[cfg(feature = "otel")]
-            self.export.run(self.deadline.saturating_sub(waited), &tree.pipeline.monitor);
-            self.has_shut_down.store(true, Ordering::SeqCst);
-        }
+        self.0.shut_down();
         self.health()
+    }
+}
+
+impl Running {
+    /// Each step can be run by several callers at once, and by a callback that one sets off. So none
+    /// of them returns, and perhaps exits, before all is delivered.
+    pub(super) fn shut_down(&self) {
+        if self.has_shut_down.load(Ordering::SeqCst) {
+            return;
+        }
+        let tree = &self.calls.tree;
+        tree.probe_global_filter();
+        self.calls.cancel_all();
+        tree.cancel_open_spans();
+        #[cfg(feature = "otel")]
+        let for_export = if self.export.has_work() { self.deadline / 2 } else { Duration::ZERO };
+        #[cfg(not(feature = "otel"))]
+        let for_export = Duration::ZERO;
+        let left = self.deadline.saturating_sub(tree.pipeline.flush(self.deadline - for_export));
+        let flushed = Instant::now();
+        #[cfg(feature = "otel")]
+        self.export.run(left, &tree.pipeline.monitor);
+        tree.pipeline.count_stragglers(left.saturating_sub(flushed.elapsed()));
+        self.has_shut_down.store(true, Ordering::SeqCst);
     }
 }
 
 impl Drop for Telemetry {
     fn drop(&mut self) {
-        self.shutdown();
+        self.0.shut_down();
+        self.0.calls.tree.pipeline.monitor.is_closed.store(true, Ordering::SeqCst);
     }
 }
 

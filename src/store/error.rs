@@ -17,6 +17,8 @@ pub struct LedgerError {
 pub(crate) enum Refusal {
     Io(io::Error),
     NotAFile,
+    EmptyFolder,
+    Compressed,
     Newer { version: u64 },
     Summary,
     Reformatted,
@@ -42,12 +44,6 @@ impl LedgerError {
     }
 }
 
-impl Refusal {
-    pub(super) fn is_of_content(&self) -> bool {
-        !matches!(self, Self::Io(_))
-    }
-}
-
 impl From<io::Error> for Refusal {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
@@ -56,20 +52,29 @@ impl From<io::Error> for Refusal {
 
 impl fmt::Display for LedgerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot use the ledger {}: ", self.path.display())?;
-        match &self.cause {
-            Refusal::Io(error) => write!(f, "{error}"),
-            Refusal::NotAFile => f.write_str("it is not a regular file"),
-            Refusal::Newer { version } => write!(
+        write!(f, "cannot use the ledger {}: {}", self.path.display(), self.cause)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::EmptyFolder => f.write_str("it is a folder with no ledger in it"),
+            Self::Compressed => f.write_str(
+                "it is compressed, and gzip is the only kind that is read; unpack it where it is",
+            ),
+            Self::Io(error) => write!(f, "{error}"),
+            Self::NotAFile => f.write_str("it is not a regular file"),
+            Self::Newer { version } => write!(
                 f,
                 "it holds format version {version}, and this release reads up to version {VERSION}; \
                  upgrade tracing-llm"
             ),
-            Refusal::Summary => f.write_str(
+            Self::Summary => f.write_str(
                 "it is a summary, which has totals but no records, so its calls could not be told \
                  from duplicates; use the ledger that it was made from",
             ),
-            Refusal::Reformatted => f.write_str(
+            Self::Reformatted => f.write_str(
                 "it is indented JSON or an array, and a ledger has one record a line; \
                  `jq -c 'if type == \"array\" then .[] else . end'` turns it back",
             ),

@@ -1,196 +1,325 @@
 //! Reads a ledger's history, and then whatever is added to it, through edits and rotations.
+//!
+//! A file is known by its content, so one that is renamed, copied or gzipped is not read again.
 
 use std::{
-    fs::{self, File, Metadata},
-    io::{self, ErrorKind, Read, Seek, SeekFrom},
-    path::PathBuf,
-    sync::Arc,
+    collections::VecDeque,
+    io::{self, ErrorKind},
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use super::{
-    LedgerError, error::Refusal, lines::RawLine, reader::LedgerReader, writer::FileIdentity,
+    LedgerError,
+    bookmark::{Bookmark, Damage},
+    error::Refusal,
+    file::{LedgerFile, Source},
+    layout::{self, ATTEMPTS},
+    reader::{LedgerReader, read_line},
 };
-use crate::{
-    account::{Arrival, Line},
-    model::Name,
-};
+use crate::account::{Arrival, Line};
 
-pub(crate) struct Follower {
+/// While the ledger only grows, its folder is listed this often.
+const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Follower {
     path: PathBuf,
-    open: Option<OpenFile>,
-    /// The damage of the files that stood at the path before.
-    replaced: Vec<Damage>,
-    /// Once the file has been replaced, any line may be one that was read before.
-    arrival: Arrival,
-    /// The latest attempt to read failed, so there may be lines that we lack.
-    is_failing: bool,
+    /// In the order in which their files were first read.
+    pub(super) bookmarks: Vec<Bookmark>,
+    /// The ledger itself, held open so that its last lines can be read wherever it is moved.
+    current: Option<LedgerFile>,
+    unread: VecDeque<Unread>,
+    /// When a survey last found every file where it had been.
+    calm_since: Option<Instant>,
+    /// A rotation got in the way of this round of reading.
+    was_disturbed: bool,
+    /// The files that could not be read in this round.
+    pub(super) failures: Vec<LedgerError>,
+    /// Goes up whenever a bookmark moves.
+    pub(super) moves: u64,
+    pub(super) surveys: u64,
 }
 
-struct OpenFile {
-    identity: FileIdentity,
-    file: Arc<File>,
-    reader: LedgerReader<Arc<File>>,
-    damage: Damage,
-    /// If either of these is no longer where it was read, the file has been written anew in place.
-    last_line: Excerpt,
-    first_damaged_line: Option<Excerpt>,
+struct Unread {
+    file: LedgerFile,
+    bookmark: usize,
+    reader: Option<LedgerReader<Source>>,
 }
 
-/// A file's damaged lines. A later file that repeats its first or last good line is a new version
-/// of it, whose own damage then stands instead. After a rotation, the damage stays.
-#[derive(Default)]
-struct Damage {
-    lines: u64,
-    first_id: Option<Name>,
-    last_id: Option<Name>,
-}
-
-#[derive(Clone, Default)]
-struct Excerpt {
-    offset: u64,
-    bytes: Vec<u8>,
+/// Where a line stands.
+pub(super) struct Position<'a> {
+    pub(super) path: &'a Path,
+    pub(super) line: u64,
+    pub(super) file: u32,
+    pub(super) arrival: Arrival,
 }
 
 impl Follower {
-    pub(crate) fn new(path: PathBuf) -> Self {
-        Self { path, open: None, replaced: Vec::new(), arrival: Arrival::Read, is_failing: false }
-    }
-
-    /// Visits the lines added since the last call, with their numbers. After an error, the next call
-    /// tries again.
-    pub(crate) fn read_new(
-        &mut self,
-        mut visit: impl FnMut(u64, Line, Arrival),
-    ) -> Result<(), LedgerError> {
-        let read = self.try_read_new(&mut visit);
-        self.is_failing = read.is_err();
-        read.map_err(|cause| LedgerError::new(&self.path, cause))
-    }
-
-    /// How many lines cannot be read, as things stand.
-    pub(crate) fn damaged_lines(&self) -> u64 {
-        let files = self.replaced.iter().chain(self.open.as_ref().map(|open| &open.damage));
-        files.map(|damage| damage.lines).sum::<u64>().max(self.is_failing.into())
-    }
-
-    fn try_read_new(&mut self, visit: &mut impl FnMut(u64, Line, Arrival)) -> Result<(), Refusal> {
-        let now = match fs::metadata(&self.path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
-            now => now.ok().filter(Metadata::is_file),
-        };
-        let identity = now.as_ref().map(FileIdentity::of);
-        if self.open.as_ref().is_some_and(|open| Some(open.identity) != identity) {
-            // It may have grown since it was last read. If it is refused, it was before too.
-            let _ = self.read_up_to(u64::MAX, visit);
+    pub(super) fn new(path: PathBuf) -> Self {
+        Self {
+            path,
+            bookmarks: Vec::new(),
+            current: None,
+            unread: VecDeque::new(),
+            calm_since: None,
+            was_disturbed: false,
+            failures: Vec::new(),
+            moves: 0,
+            surveys: 0,
         }
-        let (Some(now), Some(identity)) = (now, identity) else { return Ok(()) };
-        if let Some(open) = &self.open
-            && (open.identity != identity || open.was_rewritten(now.len())?)
-        {
-            self.retire();
-        }
-        if self.open.is_none() {
-            match File::open(&self.path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-                file => self.open = Some(OpenFile::new(file?)?),
+    }
+
+    /// Carries on from where another reader got to.
+    pub(super) fn resume(&mut self, bookmarks: Vec<Bookmark>) {
+        // Damage in a file that has gone can only be known to those who saw it.
+        for mut old in std::mem::replace(&mut self.bookmarks, bookmarks) {
+            let is_known = self.bookmarks.iter().any(|new| new.head == old.head);
+            if old.is_gone && old.damaged_lines() > 0 && !is_known {
+                old.number = self.next_number();
+                self.bookmarks.push(old);
             }
         }
-        self.read_up_to(now.len(), visit)
+        self.unread.clear();
+        self.calm_since = None;
     }
 
-    /// Busy writers could keep us here for ever, so this stops at the `end` that was seen.
-    fn read_up_to(
+    /// Visits the lines that were added since the last call. If `visit` breaks, the next call goes
+    /// on from the following line.
+    pub(super) fn read_new(
         &mut self,
-        end: u64,
-        visit: &mut impl FnMut(u64, Line, Arrival),
-    ) -> Result<(), Refusal> {
-        let Some(OpenFile { reader, damage, last_line, first_damaged_line, .. }) = &mut self.open
-        else {
-            return Ok(());
-        };
-        let mut has_more = true;
-        while has_more && reader.offset() < end {
-            let read = reader.read_line(|raw, line| {
-                last_line.set(raw);
-                match &line {
-                    Line::Record(record) => damage.note_good_line(&record.id, &mut self.replaced),
-                    Line::Note(note) => damage.note_good_line(&note.id, &mut self.replaced),
-                    Line::Damaged(_) => {
-                        damage.lines += 1;
-                        first_damaged_line.get_or_insert_with(|| last_line.clone());
+        mut visit: impl FnMut(Line, Position<'_>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        // What was left unread may have been measured long ago.
+        let mut is_out_of_date = !self.unread.is_empty();
+        for _ in 0..ATTEMPTS {
+            if self.unread.is_empty() {
+                self.survey();
+            }
+            while let Some(mut unread) = self.unread.pop_front() {
+                match self.read(&mut unread, &mut visit) {
+                    Ok(ControlFlow::Continue(())) => {}
+                    Ok(ControlFlow::Break(())) => {
+                        self.unread.push_front(unread);
+                        return ControlFlow::Break(());
                     }
+                    Err(Refusal::Io(error)) if error.kind() == ErrorKind::NotFound => {
+                        self.was_disturbed = true;
+                    }
+                    Err(cause) => self.failures.push(LedgerError::new(&unread.file.path, cause)),
                 }
-                visit(raw.number, line, self.arrival);
-            });
-            // A refusal of one line is behind us for good. Any other comes again until it is mended.
-            damage.lines +=
-                u64::from(read.as_ref().is_err_and(Refusal::is_of_content) && reader.offset() > 0);
-            has_more = read?;
+            }
+            if !(self.was_disturbed || std::mem::take(&mut is_out_of_date)) {
+                break;
+            }
         }
+        ControlFlow::Continue(())
+    }
+
+    /// How many lines cannot be read, as things stand. A file that cannot be read counts as one.
+    pub(super) fn damaged_lines(&self) -> u64 {
+        let unreadable = self.failures.len() as u64 + u64::from(self.was_disturbed);
+        self.bookmarks.iter().map(Bookmark::damaged_lines).sum::<u64>() + unreadable
+    }
+
+    /// How much the last survey found that is still to be read.
+    pub(super) fn unread_bytes(&self) -> u64 {
+        let rest = |unread: &Unread| {
+            let read = self.bookmarks[unread.bookmark].place.offset;
+            unread.file.unpacked_length().saturating_sub(read)
+        };
+        self.unread.iter().map(rest).sum()
+    }
+
+    /// Finds out where each file is now, and which have lines to read.
+    pub(super) fn survey(&mut self) {
+        if std::mem::take(&mut self.was_disturbed) || !self.failures.is_empty() {
+            self.calm_since = None;
+        }
+        self.failures.clear();
+        self.unread.clear();
+        if let Err(error) = self.try_survey() {
+            self.failures.push(LedgerError::new(&self.path, error));
+        }
+    }
+
+    fn try_survey(&mut self) -> io::Result<()> {
+        let current = LedgerFile::held(&self.path, self.current.as_ref())?;
+        let identity = current.as_ref().map(|file| file.stamp.identity);
+        if let Some(old) = self.current.take_if(|old| Some(old.stamp.identity) != identity) {
+            self.finish(old.refreshed()?);
+            return Ok(());
+        }
+        if self.calm_since.is_some_and(|time| time.elapsed() < SURVEY_INTERVAL)
+            && let Some(file) = &current
+            && let Some(bookmark) =
+                self.bookmarks.iter().position(|it| it.is_current && !it.is_gone)
+            && self.bookmarks[bookmark].is_continued_by(file)
+        {
+            self.claim(bookmark, file.clone(), true);
+            return Ok(());
+        }
+
+        let head = current.as_ref().and_then(LedgerFile::head);
+        let mut files = layout::rotated(&self.path)?;
+        files.retain(|file| Some(file.stamp.identity) != identity);
+        files.extend(current.clone());
+        self.current.clone_from(&current);
+
+        let is_calm = self.match_files(files);
+        self.was_disturbed = current.is_some_and(|file| head.is_some() && file.head() != head);
+        self.calm_since = is_calm.then(Instant::now);
+        self.surveys += 1;
         Ok(())
     }
 
-    fn retire(&mut self) {
-        self.arrival = Arrival::Reread;
-        let Some(OpenFile { damage, file, identity, .. }) = self.open.take() else { return };
-        // With no good line to know a new version by, only a file that lives on elsewhere counts.
-        if damage.lines > 0 && (damage.first_id.is_some() || identity.was_moved(&file, &self.path))
-        {
-            self.replaced.push(damage);
+    /// Has the rest of a file read that was the ledger. It may be nowhere to be found after this.
+    fn finish(&mut self, old: LedgerFile) {
+        self.was_disturbed = true;
+        let head = old.head();
+        if head.is_some() && self.bookmarks.iter().all(|bookmark| bookmark.head != head) {
+            self.bookmarks.retain(|bookmark| bookmark.head.is_some());
+            self.bookmarks.push(Bookmark::new(self.next_number(), old.stamp, Arrival::Read));
+        }
+        if let Some(bookmark) = self.bookmarks.iter().position(|it| it.is_continued_by(&old)) {
+            let was_moved = old.is_linked();
+            self.claim(bookmark, old, !was_moved);
+            self.bookmarks[bookmark].was_moved = was_moved;
         }
     }
-}
 
-impl OpenFile {
-    fn new(file: File) -> io::Result<Self> {
-        let file = Arc::new(file);
-        Ok(Self {
-            identity: FileIdentity::of(&file.metadata()?),
-            reader: LedgerReader::new(Arc::clone(&file)),
-            file,
-            damage: Damage::default(),
-            last_line: Excerpt::default(),
-            first_damaged_line: None,
-        })
+    /// Gives each file its bookmark. Says whether nothing but appends has happened.
+    fn match_files(&mut self, files: Vec<LedgerFile>) -> bool {
+        self.bookmarks.retain(|bookmark| bookmark.head.is_some() || bookmark.damage.is_cut);
+        let mut free: Vec<_> = (0..self.bookmarks.len()).collect();
+        let mut take = |is_it: &dyn Fn(&Bookmark) -> bool| {
+            let place = free.iter().position(|bookmark| is_it(&self.bookmarks[*bookmark]))?;
+            Some(free.remove(place))
+        };
+        let mut found: Vec<_> =
+            files.iter().map(|file| take(&|bookmark| bookmark.is_continued_by(file))).collect();
+        let mut is_calm = true;
+        for (file, found) in files.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
+            let head = file.head();
+            is_calm &= head.is_none();
+            *found = take(&|bookmark| {
+                (self.surveys > 0 && bookmark.may_be_appended_to(file))
+                    || (head.is_some() && bookmark.head == head && bookmark.is_start_of(file))
+            });
+        }
+
+        let was_replaced = self.retire(&free, &files);
+        for (file, found) in files.into_iter().zip(found) {
+            let is_current = self.current.as_ref().is_some_and(|it| it.stamp == file.stamp);
+            let bookmark = found.unwrap_or_else(|| {
+                let arrival = if was_replaced { Arrival::Reread } else { Arrival::Read };
+                self.bookmarks.push(Bookmark::new(self.next_number(), file.stamp, arrival));
+                self.bookmarks.len() - 1
+            });
+            self.claim(bookmark, file, is_current);
+        }
+        is_calm && !was_replaced
     }
 
-    fn was_rewritten(&self, length: u64) -> io::Result<bool> {
-        // What was buffered of a file whose start was refused is not to be relied on either.
-        if length < self.reader.offset()
-            || (self.reader.offset() == 0 && (&*self.file).stream_position()? > 0)
-        {
-            return Ok(true);
-        }
-        let grown = Some(&self.last_line).filter(|_| length > self.reader.offset());
-        for excerpt in grown.into_iter().chain(&self.first_damaged_line) {
-            if !excerpt.is_in(&self.file)? {
-                return Ok(true);
+    /// Marks the bookmarks that no file matches. Says whether a new file may repeat their lines.
+    fn retire(&mut self, unmatched: &[usize], files: &[LedgerFile]) -> bool {
+        let mut was_replaced = false;
+        for &bookmark in unmatched {
+            let bookmark = &mut self.bookmarks[bookmark];
+            if !std::mem::replace(&mut bookmark.is_gone, true) {
+                self.moves += 1;
+                // With no good line, a new version could not be known, and the damage would stay.
+                if bookmark.damage.first_id.is_none() && !bookmark.was_moved {
+                    bookmark.damage = Damage::default();
+                }
+                bookmark.damage.is_cut = false;
+                was_replaced |= files.iter().any(|file| file.head() == bookmark.head);
             }
+            was_replaced |= bookmark.is_current;
         }
-        Ok(false)
+        was_replaced
+    }
+
+    fn claim(&mut self, number: usize, file: LedgerFile, is_current: bool) {
+        let bookmark = &mut self.bookmarks[number];
+        if bookmark.stamp != file.stamp && !(self.surveys > 0 && bookmark.may_be_appended_to(&file))
+        {
+            (bookmark.stamp, bookmark.is_read, bookmark.damage.is_cut) = (file.stamp, false, false);
+            self.moves += 1;
+        }
+        (bookmark.is_current, bookmark.is_gone) = (is_current, false);
+        if !bookmark.is_read {
+            self.unread.push_back(Unread { file, bookmark: number, reader: None });
+        }
+    }
+
+    fn read(
+        &mut self,
+        Unread { file, bookmark, reader }: &mut Unread,
+        visit: &mut impl FnMut(Line, Position<'_>) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>, Refusal> {
+        let is_damaged = |old: &&mut Bookmark| old.is_gone && old.damage.lines > 0;
+        let (before, rest) = self.bookmarks.split_at_mut(*bookmark);
+        let Some((bookmark, after)) = rest.split_first_mut() else {
+            return Ok(ControlFlow::Continue(()));
+        };
+        let mut replaced: Vec<_> = before.iter_mut().chain(after).filter(is_damaged).collect();
+        let (number, arrival) = (bookmark.number, bookmark.arrival);
+        let position = |line| Position { path: &file.path, line, file: number, arrival };
+
+        let mut read = || {
+            let reader = match reader {
+                Some(reader) => reader,
+                None => reader.insert(file.read_from(bookmark.place)?),
+            };
+            reader.check_start()?;
+            let mut flow = ControlFlow::Continue(());
+            while flow.is_continue()
+                && let Some(raw) = reader.raw_line()?
+            {
+                bookmark.pass(&raw);
+                let mut take = |line: Line| {
+                    bookmark.note(&line);
+                    replaced.iter_mut().for_each(|old| old.damage.yield_to(&line));
+                    if visit(line, position(raw.number)).is_break() {
+                        flow = ControlFlow::Break(());
+                    }
+                };
+                if let Err(refusal) = read_line(&raw, &mut take) {
+                    take(Line::Damaged(refusal.to_string()));
+                }
+                bookmark.place = reader.place();
+            }
+            bookmark.place = reader.place();
+            // It was truncated while it was being read.
+            let is_short = !file.is_gzipped() && reader.offset() < file.stamp.length;
+            if flow.is_continue() && is_short {
+                return Err(io::Error::from(ErrorKind::NotFound).into());
+            }
+            Ok(flow)
+        };
+        let flow = match read() {
+            Err(Refusal::Io(error)) if file.is_gzipped() && is_bad_data(&error) => {
+                bookmark.damage.is_cut = true;
+                let line = bookmark.place.ended_lines + 1;
+                let _ = visit(Line::Damaged(error.to_string()), position(line));
+                ControlFlow::Continue(())
+            }
+            flow => flow?,
+        };
+        bookmark.is_read = flow.is_continue();
+        Ok(flow)
+    }
+
+    fn next_number(&self) -> u32 {
+        self.bookmarks.iter().map(|bookmark| bookmark.number + 1).max().unwrap_or(0)
     }
 }
 
-impl Damage {
-    fn note_good_line(&mut self, id: &Name, replaced: &mut Vec<Self>) {
-        replaced.retain(|old| ![&old.first_id, &old.last_id].contains(&&Some(id.clone())));
-        self.first_id.get_or_insert_with(|| id.clone());
-        self.last_id = Some(id.clone());
-    }
-}
-
-impl Excerpt {
-    fn set(&mut self, line: &RawLine<'_>) {
-        self.offset = line.offset;
-        line.bytes.clone_into(&mut self.bytes);
-    }
-
-    /// Leaves the file's position as it was.
-    fn is_in(&self, mut file: &File) -> io::Result<bool> {
-        let (position, mut found) = (file.stream_position()?, Vec::with_capacity(self.bytes.len()));
-        file.seek(SeekFrom::Start(self.offset))?;
-        let read = file.take(self.bytes.len() as u64).read_to_end(&mut found);
-        file.seek(SeekFrom::Start(position))?;
-        read.map(|_| found == self.bytes)
-    }
+/// Whether unpacking failed, as opposed to the disk.
+pub(super) fn is_bad_data(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::InvalidInput | ErrorKind::InvalidData | ErrorKind::UnexpectedEof
+    )
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 /// How much of an overlong line is shown.
 const OVERLONG_START: usize = 64 << 10;
@@ -20,6 +20,14 @@ pub(crate) struct LineReader<R> {
     is_skipping: bool,
     ended_lines: u64,
     offset: u64,
+}
+
+/// Where a reader stands between two lines, so that another can carry on from there.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Place {
+    pub(super) offset: u64,
+    pub(super) ended_lines: u64,
+    is_skipping: bool,
 }
 
 pub(crate) struct RawLine<'a> {
@@ -44,6 +52,18 @@ impl<R: BufRead> LineReader<R> {
             ended_lines: 0,
             offset: 0,
         }
+    }
+
+    /// For a source that starts at `place`.
+    pub(super) fn starting_at(self, Place { offset, ended_lines, is_skipping }: Place) -> Self {
+        Self { offset, ended_lines, is_skipping, ..self }
+    }
+
+    /// Before any line that is unfinished.
+    pub(super) fn place(&self) -> Place {
+        let unfinished = if self.is_waiting { self.held.len() as u64 } else { 0 };
+        let Self { offset, ended_lines, is_skipping, .. } = *self;
+        Place { offset: offset - unfinished, ended_lines, is_skipping }
     }
 
     /// The next line that is not blank. `None` at the end of what has been written so far.

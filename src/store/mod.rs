@@ -1,13 +1,28 @@
 //! The ledger: an append-only file of records. `docs/ledger.md` describes the format.
+//!
+//! ```text
+//! Outbox ─ Writer ─▶ ledger, rotated files ─┬─ Follower ─ History ─ index   (a live process)
+//!    └── Presence ─▶ writers' folder ───────┴─ read_ledgers                 (a report, an import)
+//! ```
 
+mod bookmark;
 mod error;
+mod file;
 mod follower;
+mod history;
+mod layout;
 pub(crate) mod lines;
+mod outbox;
 mod parse;
+mod pipe;
+mod presence;
 mod reader;
+mod union;
 mod writer;
 
 pub use error::{DamagedLine, LedgerError};
-pub(crate) use follower::Follower;
-pub(crate) use reader::read_ledger;
-pub(crate) use writer::{Writer, encode};
+pub(crate) use history::{Answers, Event, Fault, History};
+pub(crate) use outbox::{Lines, Outbox, Unwritten};
+pub(crate) use union::{bytes_in, read_ledgers};
+#[cfg(feature = "import")]
+pub(crate) use writer::Writer;

@@ -9,11 +9,11 @@ use super::{
 };
 use crate::account::Line;
 use crate::model::{
-    CostSource, MAX_COUNT, Note, NoteKind, Outcome, Record, Source, State, Usd, VERSION,
+    CostSource, MAX_COUNT, Name, Note, NoteKind, Outcome, Record, Source, State, Usd, VERSION,
 };
 
 /// How every line that we write begins. No string can hold it, since its quotes would be escaped.
-const LINE_START: &[u8] = br#"{"v":"#;
+pub(super) const LINE_START: &[u8] = br#"{"v":"#;
 
 /// Only from version 2 on can codes be added.
 const NOT_IN_VERSION_1: &str = "it has a code that format version 1 lacks";
@@ -71,7 +71,7 @@ fn is_displayed_summary(head: &[u8]) -> bool {
         || has(r#"<meta name="generator" content="tracing-llm"#)
 }
 
-/// `None` for a kind of line that a later release added, and that says that it is no spend.
+/// `None` for a line that says that it is no spend, and means nothing to the totals.
 fn parse_one(bytes: &[u8]) -> Result<Option<Line>, Refusal> {
     let Ok(text) = str::from_utf8(bytes) else { return Ok(damaged("it is not UTF-8")) };
     if !text.starts_with('{') {
@@ -88,6 +88,7 @@ fn parse_one(bytes: &[u8]) -> Result<Option<Line>, Refusal> {
         note: Option<IgnoredAny>,
         state: Option<IgnoredAny>,
         spend: Option<serde_json::Value>,
+        closes: Option<Name>,
         total: Option<IgnoredAny>,
         groups: Option<IgnoredAny>,
     }
@@ -97,8 +98,8 @@ fn parse_one(bytes: &[u8]) -> Result<Option<Line>, Refusal> {
         }
         Outline { v: None, total: Some(_), groups: Some(_), .. } => Err(Refusal::Summary),
         Outline { v: Some(0), .. } => Ok(damaged("there is no format version 0")),
-        Outline { v: Some(2), state: None, note: None, spend, .. } => Ok(match spend {
-            Some(serde_json::Value::Bool(false)) => None,
+        Outline { v: Some(2), state: None, note: None, spend, closes, .. } => Ok(match spend {
+            Some(serde_json::Value::Bool(false)) => closes.map(Line::Closing),
             _ => damaged("it has no `state` and no `note`; if a later release wrote it, upgrade"),
         }),
         Outline { note: Some(_), .. } => {
@@ -124,6 +125,7 @@ fn checked(record: Record) -> Option<Line> {
 
 fn has_unknown_code(record: &Record) -> bool {
     record.state == State::Other
+        || record.is_opening()
         || record.source == Source::Other
         || record.outcome == Outcome::Other
         || matches!(record.cost_source, Some(CostSource::Span | CostSource::Other))

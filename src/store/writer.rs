@@ -1,58 +1,87 @@
 //! Appends to a ledger: one write for each call, with no lock between processes.
 
 use std::{
-    fs::{self, File, Metadata, OpenOptions},
-    io::{self, Read, Seek, SeekFrom, Write},
+    collections::VecDeque,
+    fs::{self, File, OpenOptions},
+    io::{self, ErrorKind, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
-
-use serde::Serialize;
 
 use super::{
     LedgerError,
     error::Refusal,
-    reader::{BUFFER_BYTES, LedgerReader},
+    file::{Head, Stamp},
+    layout::{self, ATTEMPTS},
+    reader::{BUFFER_BYTES, LedgerReader, read_line},
 };
+use crate::model::VERSION;
+
+/// How much of what was written is kept, in case the file is truncated before it is copied.
+const RECENT_BYTES: usize = 1 << 20;
+
+/// If the copy cannot be found, lines of up to this age are taken to be missing from it.
+const RECENT_AGE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Writer {
     path: PathBuf,
-    file: File,
-    identity: FileIdentity,
-    /// The file may end in the middle of a line.
-    may_be_torn: bool,
+    open: OpenFile,
+    /// Lines that a truncation took. They go before the next.
+    to_repeat: Vec<u8>,
+    /// A truncation took more than was kept.
+    pub(super) has_lost_lines: bool,
     bytes_written: u64,
+}
+
+struct OpenFile {
+    file: File,
+    /// As our last look found it.
+    stamp: Stamp,
+    head: Option<Head>,
+    /// It may end in the middle of a line.
+    may_be_torn: bool,
+    recent: VecDeque<Written>,
+    recent_bytes: usize,
+    /// Where the last write that is no longer in `recent` ended.
+    forgotten_end: u64,
+    /// The line that can be written over when the file cannot grow, and where it starts.
+    reserved: Option<(u64, Vec<u8>)>,
+}
+
+struct Written {
+    lines: Vec<u8>,
+    end: u64,
+    time: Instant,
 }
 
 impl Writer {
     /// Creates the file if need be, and refuses one that does not start like a ledger of ours.
     pub(crate) fn open(path: &Path) -> Result<Self, LedgerError> {
         let open = || {
-            // The application may change its directory, and so may a child that inherits the path.
-            let writer = Self::open_unchecked(std::path::absolute(path)?)?;
-            if writer.file.metadata()?.is_file() {
-                let mut start = LedgerReader::new(&writer.file);
-                while start.offset() < BUFFER_BYTES as u64 && start.read_line(|_, _| {})? {}
+            if path.extension().is_some_and(|extension| extension == "gz") {
+                return Err(io::Error::other("a gzipped ledger can only be read").into());
             }
-            Ok::<_, Refusal>(writer)
+            // The application may change its directory, and so may a child that inherits the path.
+            let path = std::path::absolute(path)?;
+            let open = OpenFile::new(&path)?;
+            (&open.file).rewind()?;
+            let mut start = LedgerReader::new((&open.file).take(open.stamp.length));
+            start.check_start()?;
+            while start.offset() < BUFFER_BYTES as u64
+                && let Some(raw) = start.raw_line()?
+            {
+                read_line(&raw, drop)?;
+            }
+            let to_repeat = Vec::new();
+            Ok::<_, Refusal>(Self {
+                path,
+                open,
+                to_repeat,
+                has_lost_lines: false,
+                bytes_written: 0,
+            })
         };
         open().map_err(|cause| LedgerError::new(path, cause))
-    }
-
-    fn open_unchecked(path: PathBuf) -> io::Result<Self> {
-        let mut options = OpenOptions::new();
-        options.read(true).append(true).create(true);
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let mut file = options.open(&path)?;
-        // A pipe cannot seek, and writing to one could wait for another process.
-        file.rewind()?;
-        Ok(Self {
-            path,
-            identity: FileIdentity::of(&file.metadata()?),
-            file,
-            may_be_torn: true,
-            bytes_written: 0,
-        })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -60,23 +89,192 @@ impl Writer {
     }
 
     /// The file's length, less what this writer has added.
-    pub(crate) fn bytes_of_others(&self) -> Option<u64> {
+    pub(super) fn bytes_of_others(&self) -> Option<u64> {
         Some(fs::metadata(&self.path).ok()?.len().wrapping_sub(self.bytes_written))
     }
 
-    /// Appends whole lines, as made by [`encode`].
+    pub(super) fn head(&self) -> Option<Head> {
+        self.open.head
+    }
+
+    /// The file that was last written to, and where in it that write ended.
+    pub(super) fn last_write(&self) -> Option<(Head, u64)> {
+        self.open.head.zip(self.open.recent.back().map(|written| written.end))
+    }
+
+    /// Appends whole lines. With none, it only makes up for a truncation.
     pub(crate) fn append(&mut self, lines: &[u8]) -> io::Result<()> {
-        // An editor or a log rotation leaves our handle on a file that nobody will read again.
-        if !fs::metadata(&self.path).is_ok_and(|now| FileIdentity::of(&now) == self.identity) {
-            *self = Self::open_unchecked(self.path.clone())?;
+        self.follow_rotation()?;
+        if !self.to_repeat.is_empty() {
+            self.write(&repeating(&self.to_repeat))?;
+            self.to_repeat = Vec::new();
         }
+        if lines.is_empty() { Ok(()) } else { self.write(lines) }
+    }
+
+    /// Adds a line that means nothing, and that [`Writer::use_reserve`] can write over.
+    pub(super) fn reserve(&mut self, line: impl FnOnce() -> Vec<u8>) {
+        if self.open.reserved.is_none() && !self.open.recent.is_empty() {
+            let line = line();
+            let end = self.open.write(&line, &self.path, &mut self.bytes_written);
+            self.open.reserved = end.ok().map(|end| (end.saturating_sub(line.len() as u64), line));
+            self.open.stamp.modified = None;
+        }
+    }
+
+    /// Gets one short line into the ledger even if the disk is full.
+    pub(super) fn use_reserve(&mut self, line: &[u8]) {
+        let reserved = self.follow_rotation().ok().and_then(|()| self.open.reserved.take());
+        // An edit may have moved it.
+        let is_there = |(offset, reserve): &(u64, Vec<u8>)| {
+            let (mut file, mut found) = (&self.open.file, vec![0; reserve.len()]);
+            let read =
+                file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_exact(&mut found));
+            read.is_ok() && found == *reserve && line.len() <= reserve.len()
+        };
+        if let Some((offset, reserve)) = reserved.filter(is_there) {
+            let mut padded = line.trim_ascii_end().to_vec();
+            padded.resize(reserve.len() - 1, b' ');
+            let _ = self.open.overwrite(&self.path, offset, &padded);
+        }
+    }
+
+    fn write(&mut self, lines: &[u8]) -> io::Result<()> {
+        for attempt in 0..ATTEMPTS {
+            let lines = if attempt == 0 { lines } else { &repeating(lines) };
+            let end = self.open.write(lines, &self.path, &mut self.bytes_written)?;
+            self.open.remember(lines, end);
+            match self.stamp_now() {
+                Some(stamp) => {
+                    // A truncation just before the write is for the next look to find.
+                    let has_shrunk = stamp.length < self.open.stamp.length + lines.len() as u64;
+                    self.open.stamp =
+                        Stamp { modified: stamp.modified.filter(|_| !has_shrunk), ..stamp };
+                    self.open.head = self.open.head.or_else(|| self.open.read_head());
+                    break;
+                }
+                // It was moved just now, and may have been packed before the write. A line that
+                // stands in both files counts once.
+                None => self.open = OpenFile::new(&self.path)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if the path no longer leads to the open file.
+    fn stamp_now(&self) -> Option<Stamp> {
+        let stamp = fs::metadata(&self.path).ok().map(|metadata| Stamp::of(&metadata));
+        stamp.filter(|stamp| stamp.identity == self.open.stamp.identity)
+    }
+
+    /// An editor or a log rotation leaves our handle on a file that nobody will read again, or
+    /// empties the file under it.
+    fn follow_rotation(&mut self) -> io::Result<()> {
+        let now = self.stamp_now();
+        if now == Some(self.open.stamp) {
+            return Ok(());
+        }
+        if self.open.head.is_some() && self.open.read_head() != self.open.head {
+            self.recover_from_truncation();
+        } else if let Some(now) = now {
+            self.open.stamp = now;
+            return Ok(());
+        }
+        self.open = OpenFile::new(&self.path)?;
+        Ok(())
+    }
+
+    /// `copytruncate` loses whatever was written between the copy and the truncation.
+    fn recover_from_truncation(&mut self) {
+        let OpenFile { recent, head, forgotten_end, .. } = &mut self.open;
+        let files = layout::rotated(&self.path).unwrap_or_default();
+        let copy = files.iter().rev().find(|file| file.head() == *head);
+        let copied = copy.map(|copy| copy.unpacked_length());
+        let is_safe = |written: &Written| match copied {
+            Some(length) => written.end <= length,
+            None => written.time.elapsed() > RECENT_AGE,
+        };
+        self.has_lost_lines |= copied.is_some_and(|length| *forgotten_end > length);
+        self.to_repeat.extend(recent.drain(..).skip_while(is_safe).flat_map(|it| it.lines));
+    }
+}
+
+/// Puts a line of its own before lines that are written again. Files are told apart by their first
+/// lines, so no two may start alike.
+fn repeating(lines: &[u8]) -> Vec<u8> {
+    let number = getrandom::u64().unwrap_or_default();
+    let start = format!("{{\"v\":{VERSION},\"spend\":false,\"repeats\":\"{number:016x}\"}}\n");
+    [start.as_bytes(), lines].concat()
+}
+
+impl OpenFile {
+    fn new(path: &Path) -> io::Result<Self> {
+        let mut options = OpenOptions::new();
+        options.read(true).append(true).create(true);
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let mut file = options.open(path)?;
+        // A pipe cannot seek, and writing to one could wait for another process.
+        file.rewind()?;
+        let mut open = Self {
+            stamp: Stamp::of(&file.metadata()?),
+            file,
+            head: None,
+            may_be_torn: true,
+            recent: VecDeque::new(),
+            recent_bytes: 0,
+            forgotten_end: 0,
+            reserved: None,
+        };
+        open.head = open.read_head();
+        Ok(open)
+    }
+
+    fn read_head(&self) -> Option<Head> {
+        let (mut file, length) = (&self.file, self.file.metadata().ok()?.len());
+        file.rewind().ok().and_then(|()| Head::read(file.take(length)))
+    }
+
+    /// Returns where the lines end.
+    fn write(&mut self, lines: &[u8], path: &Path, bytes_written: &mut u64) -> io::Result<u64> {
         let starts_a_line = self.may_be_torn && self.ends_mid_line()?;
         let bytes = if starts_a_line { &[b"\n", lines].concat() } else { lines };
-        self.may_be_torn = true;
-        self.file.write_all(bytes)?;
-        self.may_be_torn = false;
-        self.bytes_written += bytes.len() as u64;
+        // Only one write is atomic, so a short one is not continued.
+        let written = self.file.write(bytes)?;
+        let end = self.file.stream_position()?;
+        *bytes_written += written as u64;
+        self.may_be_torn = written < bytes.len();
+        if !self.may_be_torn {
+            return Ok(end);
+        }
+        // As spaces, the torn line is harmless to the one that follows it.
+        let torn = bytes[..written].iter().rev().take_while(|byte| **byte != b'\n').count();
+        let _ = self.overwrite(path, end.saturating_sub(torn as u64), &vec![b' '; torn]);
+        Err(io::Error::new(ErrorKind::StorageFull, "No space left for a whole line"))
+    }
+
+    fn overwrite(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        // Our own handle can only append.
+        let mut file = OpenOptions::new().write(true).open(path)?;
+        let now = Stamp::of(&file.metadata()?);
+        if now.identity == self.stamp.identity && now.length >= offset + bytes.len() as u64 {
+            file.seek(SeekFrom::Start(offset))?;
+            file.write_all(bytes)?;
+        }
         Ok(())
+    }
+
+    fn remember(&mut self, lines: &[u8], end: u64) {
+        while self.recent_bytes > RECENT_BYTES
+            && let Some(oldest) = self.recent.pop_front()
+        {
+            self.recent_bytes -= oldest.lines.len();
+            self.forgotten_end = oldest.end;
+        }
+        // After a truncation that has not been noticed yet, the earlier end is the one that counts.
+        let end = self.recent.back().map_or(end, |last| last.end.max(end));
+        self.recent_bytes += lines.len();
+        self.recent.push_back(Written { lines: lines.to_vec(), end, time: Instant::now() });
     }
 
     fn ends_mid_line(&mut self) -> io::Result<bool> {
@@ -84,47 +282,10 @@ impl Writer {
         let mut last = [b'\n'];
         if length > 0 {
             self.file.seek(SeekFrom::Start(length - 1))?;
-            self.file.read_exact(&mut last)?;
+            // It reads nothing if the file has just been truncated.
+            let _ = self.file.read(&mut last)?;
         }
         // If the file is growing, that line's writer is alive and is finishing it.
-        Ok(last != [b'\n'] && self.file.seek(SeekFrom::End(0))? == length)
-    }
-}
-
-/// Adds a record or a note to `lines`.
-pub(crate) fn encode(line: &impl Serialize, lines: &mut Vec<u8>) {
-    // Neither the buffer nor our types can fail.
-    if serde_json::to_writer(&mut *lines, line).is_ok() {
-        lines.push(b'\n');
-    }
-}
-
-/// Tells a file from another that has taken its path.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct FileIdentity(
-    #[cfg(unix)] (u64, u64),
-    #[cfg(not(unix))] Option<std::time::SystemTime>,
-);
-
-impl FileIdentity {
-    #[cfg(unix)]
-    pub(super) fn of(metadata: &Metadata) -> Self {
-        use std::os::unix::fs::MetadataExt;
-        Self((metadata.dev(), metadata.ino()))
-    }
-
-    /// Whether `file`, which has this identity, lives on under another name than `path`.
-    pub(super) fn was_moved(self, file: &File, path: &Path) -> bool {
-        #[cfg(unix)]
-        let has_a_name =
-            file.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) > 0);
-        #[cfg(not(unix))]
-        let has_a_name = file.metadata().is_ok();
-        has_a_name && !fs::metadata(path).is_ok_and(|now| Self::of(&now) == self)
-    }
-
-    #[cfg(not(unix))]
-    pub(super) fn of(metadata: &Metadata) -> Self {
-        Self(metadata.created().ok())
+        Ok(!matches!(last, [b'\n' | b' ']) && self.file.seek(SeekFrom::End(0))? == length)
     }
 }

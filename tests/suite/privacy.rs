@@ -36,7 +36,7 @@ fn nothing_of_a_call_but_its_measurements_is_exported_or_written() {
     assert_eq!(exported.spans.len(), 4);
     assert!(exported.holds("api.openai.com") && !exported.holds(MARKER));
     let written = std::fs::read_to_string(&ledger).unwrap();
-    assert!(written.lines().count() == 4 && !written.contains(MARKER), "{written}");
+    assert!(written.matches("duration_ms").count() == 4 && !written.contains(MARKER), "{written}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::*;
 fn each_watch_comes_due_with_the_call_that_takes_its_scope_past_its_limit() {
     for seed in 0..200 {
         let mut random = Rng::with_seed(seed);
-        let mut books = Books::new(Breakdown::by_usage_id(8));
+        let mut books = Books::new(Breakdown::by_usage_id());
         let (mut spending, mut watches) = (Spending::new(8), Watches::default());
         // A token costs a cent, so both units have the same limits. Scope 2 is all calls.
         let mut waiting = Vec::new();
@@ -33,10 +33,12 @@ fn each_watch_comes_due_with_the_call_that_takes_its_scope_past_its_limit() {
                 ..sighting("", Source::Request, Some((tokens, 0)))
             };
             (spent[scope], spent[2]) = (spent[scope] + tokens, spent[2] + tokens);
-            books.enter_record(&record, Arrival::Own);
+            books.enter(&Line::Record(record), Arrival::Own);
             spending.apply(books.last_change());
             let mut due = Vec::new();
-            watches.take_exceeded(books.last_change(), &spending, &mut due);
+            for scope in books.last_change().scopes() {
+                watches.take_exceeded(scope, spending.get(scope), &mut due);
+            }
             due.sort_unstable();
 
             let exceeded = waiting.extract_if(.., |(_, limit, scope)| spent[*scope] > *limit);

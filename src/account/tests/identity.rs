@@ -172,15 +172,15 @@ fn a_fetch_joins_the_request_that_has_its_counts_in_all_six_orders() {
 
 #[test]
 fn bounded_books_remember_the_latest_responses_and_keep_every_total() {
-    let (mut books, calls) = (Books::bounded(Breakdown::by_usage_id(1)), 200_000);
+    let (mut books, calls) = (Books::bounded(Breakdown::by_usage_id(), 65_536), 200_000);
     let mut see = |source, number| {
         let record = Record { response_id: long_id(number), ..sighting("", source, Some((1, 1))) };
-        books.enter_record(&record, Arrival::Own);
+        books.enter(&Line::Record(record), Arrival::Own);
     };
     (0..calls).for_each(|number| see(Source::Request, number));
     (calls - 65_536..calls).for_each(|number| see(Source::Fetch, number));
     see(Source::Fetch, 0);
 
-    let total = books.summary()().total;
+    let total = books.tally.summary().total;
     assert_eq!((total.calls, total.duplicates), (calls as u64 + 1, 65_536));
 }

@@ -28,6 +28,6 @@ fn sighting(id: &str, source: Source, counts: Option<(u64, u64)>) -> Record {
 
 fn fold<'a>(records: impl IntoIterator<Item = &'a Record>, arrival: Arrival) -> Summary {
     let mut books = Books::new(Breakdown::new(&BY, Filter::default()));
-    records.into_iter().for_each(|record| _ = books.enter_record(record, arrival));
-    books.summary()()
+    records.into_iter().for_each(|record| books.enter(&Line::Record(record.clone()), arrival));
+    books.tally.summary()
 }

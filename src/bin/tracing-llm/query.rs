@@ -1,6 +1,6 @@
 //! Which ledgers to read, and which of their calls: what `report`, `calls` and `mcp` share.
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use indicatif::ProgressBar;
@@ -15,7 +15,7 @@ pub const LEDGER_VARIABLE: &str = "TRACING_LLM_LEDGER";
 
 #[derive(clap::Args)]
 pub struct LedgerArgs {
-    /// Ledger files; a call in several counts once [default: the one that TRACING_LLM_LEDGER names]
+    /// Ledgers, gzipped or not, or folders of them; a call in several counts once [default: the one that TRACING_LLM_LEDGER names]
     #[arg(value_name = "LEDGER")]
     ledgers: Vec<PathBuf>,
     /// Price unpriced records and close gaps with these plans (TOML); no file is changed
@@ -63,8 +63,7 @@ impl Ledgers {
 
     /// A bar for reading them so many times.
     pub fn progress(&self, passes: u64) -> ProgressBar {
-        let sizes = self.paths.iter().filter_map(|path| Some(fs::metadata(path).ok()?.len()));
-        output::progress("Reading", passes * sizes.sum::<u64>())
+        output::progress("Reading", passes * Report::new(&self.paths).bytes())
     }
 }
 

@@ -48,6 +48,9 @@ impl SpanProcessor for CountedQueue {
 
     fn on_end(&self, span: SpanData) {
         let Backlog { capacity, spans, monitor } = &*self.backlog;
+        if monitor.lose_span_if_late() {
+            return;
+        }
         if spans
             .fetch_update(Relaxed, Relaxed, |spans| (spans < *capacity).then_some(spans + 1))
             .is_ok()

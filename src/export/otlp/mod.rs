@@ -9,6 +9,7 @@ mod grpc;
 mod http;
 mod link;
 mod probe;
+mod prompter;
 mod providers;
 mod runtime;
 
@@ -34,7 +35,8 @@ use crate::model::Error;
 pub struct Otlp {
     traces: Option<Destination>,
     metrics: Option<Destination>,
-    metrics_interval: Duration,
+    /// `None` leaves it to the default, which also sends them soon after each call.
+    metrics_interval: Option<Duration>,
 }
 
 codes! {
@@ -49,7 +51,8 @@ codes! {
 }
 
 impl Otlp {
-    /// How often metrics go out unless [told](Self::metrics_interval): every 5 seconds.
+    /// How often metrics go out unless [told](Self::metrics_interval): every 5 seconds, and within a
+    /// second of each call.
     pub const DEFAULT_METRICS_INTERVAL: Duration = Duration::from_secs(5);
 
     /// How long one export may take unless [told](Self::timeout): 10 seconds.
@@ -75,7 +78,6 @@ impl Otlp {
         let (traces, metrics) =
             (env::destination(Signal::Traces)?, env::destination(Signal::Metrics)?);
         let metrics_interval = env::milliseconds("OTEL_METRIC_EXPORT_INTERVAL");
-        let metrics_interval = metrics_interval.unwrap_or(Self::DEFAULT_METRICS_INTERVAL);
         Ok((traces.is_some() || metrics.is_some()).then_some(Self {
             traces,
             metrics,
@@ -93,9 +95,9 @@ impl Otlp {
         self.each(|destination| destination.timeout = timeout)
     }
 
-    /// Sets how often metrics go out.
+    /// Sets how often metrics go out. A call then no longer has them sent sooner.
     pub fn metrics_interval(self, metrics_interval: Duration) -> Self {
-        Self { metrics_interval, ..self }
+        Self { metrics_interval: Some(metrics_interval), ..self }
     }
 
     /// The application's choice, else the environment's. The environment can turn off either.
@@ -117,7 +119,7 @@ impl Otlp {
     fn to(destination: impl Fn(Signal) -> Destination) -> Self {
         let (traces, metrics) =
             (Some(destination(Signal::Traces)), Some(destination(Signal::Metrics)));
-        Self { traces, metrics, metrics_interval: Self::DEFAULT_METRICS_INTERVAL }
+        Self { traces, metrics, metrics_interval: None }
     }
 
     fn each(mut self, change: impl Fn(&mut Destination)) -> Self {

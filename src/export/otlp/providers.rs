@@ -20,6 +20,7 @@ use super::{
     Destination, Otlp,
     counted::{Backlog, CountedMetrics, CountedQueue, CountedSpans},
     link::Link,
+    prompter::{GATHERING, Prompter},
 };
 use crate::{
     export::{
@@ -64,8 +65,14 @@ impl Otlp {
             export.finishers.push(finisher);
         }
         if let (None, Some(destination)) = (&export.metrics, self.metrics) {
-            let (provider, finisher) =
-                metrics(destination, self.metrics_interval, resource, monitor)?;
+            let interval = self.metrics_interval.unwrap_or(Self::DEFAULT_METRICS_INTERVAL);
+            let (provider, finisher) = metrics(destination, interval, resource, monitor)?;
+            if self.metrics_interval.is_none() {
+                let prompter = Prompter::start(provider.clone(), Arc::clone(monitor));
+                let prompter =
+                    prompter.map_err(|error| Error::new("cannot start a thread").because(error))?;
+                export.prompter = Some(Box::new(prompter));
+            }
             export.metrics = Some(provider);
             export.finishers.push(finisher);
         }
@@ -86,8 +93,11 @@ fn traces(
         monitor: Arc::clone(monitor),
     });
     let link = Link::<SpanExporter>::connect(destination, RetryPolicy::default())?;
+    let delay = super::env::milliseconds("OTEL_BSP_SCHEDULE_DELAY").unwrap_or(GATHERING);
+    let config =
+        BatchConfigBuilder::default().with_max_queue_size(capacity).with_scheduled_delay(delay);
     let batches = BatchSpanProcessor::builder(CountedSpans { link, backlog: Arc::clone(&backlog) })
-        .with_batch_config(BatchConfigBuilder::default().with_max_queue_size(capacity).build())
+        .with_batch_config(config.build())
         .build();
     let queue = LlmSpanProcessor::new(CountedQueue { batches, backlog: Arc::clone(&backlog) });
     let provider =
@@ -100,8 +110,12 @@ fn traces(
             format!("{lost} span{} not delivered", if lost == 1 { " was" } else { "s were" })
         })
     };
-    let finished = provider.clone();
-    let deliver = Box::new(move || finished.shutdown_with_timeout(NO_TIMEOUT));
+    let (finished, monitor) = (provider.clone(), Arc::clone(monitor));
+    let deliver = Box::new(move || {
+        monitor.takes_no_spans.store(true, Ordering::SeqCst);
+        monitor.is_closed.store(true, Ordering::SeqCst);
+        finished.shutdown_with_timeout(NO_TIMEOUT)
+    });
     Ok((provider, Finisher { deliver, report: Box::new(report) }))
 }
 
@@ -123,15 +137,16 @@ fn metrics(
         })
         .build();
 
+    let (finished, closing) = (provider.clone(), Arc::clone(monitor));
+    let deliver = Box::new(move || {
+        closing.is_closed.store(true, Ordering::SeqCst);
+        finished.shutdown()
+    });
     let monitor = Arc::clone(monitor);
     let report = move |is_finished: bool| {
         monitor.lose(Loss::MetricExport, (!is_finished).into());
         let is_lost = !is_finished || is_behind.load(Ordering::Relaxed);
         is_lost.then(|| "the last metrics were not delivered".to_owned())
     };
-    let finished = provider.clone();
-    Ok((
-        provider,
-        Finisher { deliver: Box::new(move || finished.shutdown()), report: Box::new(report) },
-    ))
+    Ok((provider, Finisher { deliver, report: Box::new(report) }))
 }

@@ -76,7 +76,10 @@ async fn leaked(
     }
     let exported = metered.finish();
     let ledger = fs::read_to_string(ledger).unwrap();
-    assert_eq!((metered.total().calls, ledger.lines().count() as u64), (requests, requests));
+    assert_eq!(
+        (metered.total().calls, ledger.matches("duration_ms").count() as u64),
+        (requests, requests)
+    );
     (exported, ledger)
 }
 

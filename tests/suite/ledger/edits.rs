@@ -1,7 +1,5 @@
 //! A ledger that is edited, split or replaced.
 
-use std::fs;
-
 use serde_json::json;
 use tracing_llm::{Budget, BudgetStatus, Dimension};
 

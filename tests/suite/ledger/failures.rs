@@ -1,51 +1,56 @@
 //! A ledger that cannot be opened, written or read.
 
-use std::fs;
-
 use tracing_llm::{Coverage, Usd};
 use tracing_subscriber::{Registry, layer::SubscriberExt};
 
 use super::*;
 use crate::support::Metered;
 
-/// Loses two calls between two good ones, and checks that the loss shows everywhere.
-fn lose_two_calls(ledger: &Path, spoil: impl FnOnce(), mend: impl FnOnce(), cause: &str) {
+/// Makes two calls that cannot be written between two that can.
+fn hold_back_two_calls(ledger: &Path, spoil: impl FnOnce(), mend: impl FnOnce(), cause: &str) {
     let metered = Metered::with(|builder| builder.ledger(ledger));
     spend("agent", 1);
+    assert_eq!(metered.total().calls, 1);
     spoil();
     spend("agent", 2);
     spend("agent", 4);
-    mend();
-    spend("agent", 8);
-
     let (live, health) = (metered.total(), metered.telemetry.health());
-    assert_eq!((live.cost_usd, live.coverage), (Some(Usd::from_cents(1500)), Coverage::Partial));
+    assert_eq!((live.cost_usd, live.coverage), (Some(Usd::from_cents(700)), Coverage::Partial));
     assert_eq!((health.lost_records, health.warnings.len()), (2, 1), "{health:?}");
     assert!(health.warnings[0].contains(cause), "{health:?}");
+
+    mend();
+    spend("agent", 8);
     let written = report(ledger).total;
-    assert_eq!((written.display_cost().as_str(), written.lost_records), ("≥ $9.00", 2));
-    assert_eq!(metered.finish().metric("tracing_llm.losses"), 2.0);
+    assert_eq!((written.display_cost().as_str(), written.calls), ("$15.00", 4));
+    assert_eq!((metered.total(), metered.telemetry.health().lost_records), (written, 0));
+    assert_eq!(metered.finish().metric("tracing_llm.losses"), 0.0);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_full_disk_fails_no_call_and_shows_in_coverage() {
+fn a_full_disk_fails_no_call_and_its_records_are_written_later() {
     let (ledger, _folder) = new_ledger();
     let aside = ledger.with_extension("aside");
     let fill = || {
         fs::rename(&ledger, &aside).unwrap();
         std::os::unix::fs::symlink("/dev/full", &ledger).unwrap();
     };
-    lose_two_calls(&ledger, fill, || fs::rename(&aside, &ledger).unwrap(), "No space left");
+    hold_back_two_calls(&ledger, fill, || fs::rename(&aside, &ledger).unwrap(), "No space left");
 }
 
 #[cfg(unix)]
 #[test]
-fn a_file_that_turns_unwritable_fails_no_call_and_shows_in_coverage() {
+fn a_file_that_turns_unwritable_fails_no_call_and_its_records_are_written_later() {
     let (ledger, folder) = new_ledger();
     let aside = folder.path().with_extension("aside");
     let move_away = || fs::rename(&folder, &aside).unwrap();
-    lose_two_calls(&ledger, move_away, || fs::rename(&aside, &folder).unwrap(), "ledger.jsonl");
+    hold_back_two_calls(
+        &ledger,
+        move_away,
+        || fs::rename(&aside, &folder).unwrap(),
+        "ledger.jsonl",
+    );
 }
 
 #[test]
@@ -85,7 +90,7 @@ fn a_damaged_line_lowers_the_live_coverage_and_an_unfinished_one_does_not() {
     append(&ledger, "not a record\n");
     assert_eq!(metered.total().display_cost(), "≥ $1.50");
     metered.telemetry.shutdown();
-    assert!(metered.warnings()[0].contains("line 3 is damaged"), "{:?}", metered.warnings());
+    assert!(metered.warnings()[0].contains("line 5 is damaged"), "{:?}", metered.warnings());
 }
 
 #[test]

@@ -24,6 +24,7 @@ fn the_version_1_file_opens_whole() {
             "cost_usd": 3.875, "cost_max_usd": null, "cost_gaps": {"usage": 3, "model": 1},
             "cost_parts": null, "uncached_usd": null,
             "measured": 4, "partial": 1, "unreported": 2, "unreadable": 1,
+            "interrupted": 0, "in_flight": 0, "in_flight_usd": null,
             "unmeasured": 3, "unpriced": 3, "unattributed": 1, "duplicates": 2,
             "lost_records": 3, "damaged_lines": 0,
             "coverage": "partial",
@@ -62,7 +63,7 @@ fn a_line_leaves_out_what_is_unknown() {
     let _metered = Metered::with(|builder| builder.ledger(&ledger));
     drop(post(CHAT_URL));
 
-    let line: Value = fs::read_to_string(&ledger).unwrap().parse().unwrap();
+    let line: Value = fs::read_to_string(&ledger).unwrap().lines().last().unwrap().parse().unwrap();
     let mut keys: Vec<_> = line.as_object().unwrap().keys().map(String::as_str).collect();
     keys.sort_unstable();
     assert_eq!(

@@ -1,17 +1,11 @@
 //! Many writers, and writers that are stopped or killed.
 
-use std::{
-    collections::HashSet,
-    fs,
-    io::{BufRead, BufReader, Lines},
-    ops::ControlFlow,
-    process::{Child, ChildStderr, Stdio},
-};
+use std::{collections::HashSet, ops::ControlFlow, process::Stdio};
 
 use tracing_llm::Coverage;
 
 use super::*;
-use crate::support::process::{child, role, succeed};
+use crate::support::process::{Running, child, role, succeed};
 
 /// Makes calls, and names each once it has finished.
 fn write(writer: &str, calls: usize) {
@@ -20,27 +14,6 @@ fn write(writer: &str, calls: usize) {
         call_chat(&format!("{writer}-{call}"), 100, 20);
         // In one write, so that a kill cannot cut the name.
         std::io::stderr().write_all(format!("{writer}-{call}\n").as_bytes()).unwrap();
-    }
-}
-
-struct Writer(Child, Lines<BufReader<ChildStderr>>);
-
-impl Writer {
-    fn start(name: &str, ledger: &Path) -> Self {
-        let mut process = child(name)
-            .env(LEDGER, ledger)
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let finished = BufReader::new(process.stderr.take().unwrap()).lines();
-        Self(process, finished)
-    }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
     }
 }
 
@@ -73,7 +46,7 @@ fn eight_processes_append_eighty_thousand_whole_records() {
 
     let text = fs::read_to_string(&ledger).unwrap();
     assert_eq!(
-        text.lines().filter(|line| line.starts_with("{\"v\":2,") && line.ends_with('}')).count(),
+        text.lines().filter(|line| line.contains("measured") && line.ends_with('}')).count(),
         80_000
     );
     let total = report(&ledger).total;
@@ -90,13 +63,9 @@ fn a_stopped_process_stalls_no_other() {
         return write(&writer, if writer == "stopped" { usize::MAX } else { 200 });
     }
     let (ledger, _folder) = new_ledger();
-    let mut stopped = Writer::start("stopped", &ledger);
-    stopped.1.nth(50).unwrap().unwrap();
-    succeed(std::process::Command::new("sh").args([
-        "-c",
-        "kill -STOP $0",
-        &stopped.0.id().to_string(),
-    ]));
+    let mut stopped = Running::start(child("stopped").env(LEDGER, &ledger));
+    stopped.says.nth(50).unwrap().unwrap();
+    stopped.signal("STOP");
 
     succeed(child("other").env(LEDGER, &ledger));
     assert_eq!(response_ids(&ledger).iter().filter(|id| id.starts_with("other")).count(), 200);
@@ -110,10 +79,10 @@ fn after_a_kill_at_any_moment_every_finished_call_is_there() {
     let ((ledger, _folder), mut random) = (new_ledger(), fastrand::Rng::with_seed(9));
     let mut finished = Vec::new();
     for round in 0..12 {
-        let mut writer = Writer::start(&format!("round{round}"), &ledger);
-        finished.extend(writer.1.by_ref().take(random.usize(1..300)).map(Result::unwrap));
-        writer.0.kill().unwrap();
-        finished.extend(writer.1.by_ref().map(Result::unwrap));
+        let mut writer = Running::start(child(&format!("round{round}")).env(LEDGER, &ledger));
+        finished.extend(writer.says.by_ref().take(random.usize(1..300)).map(Result::unwrap));
+        writer.process.kill().unwrap();
+        finished.extend(writer.says.by_ref().map(Result::unwrap));
         // A kill seldom tears a line, so every other round ends as if it had.
         if round % 2 == 0 {
             append(&ledger, &r#"{"v":1,"id":"torn","time":"2026-12-31T"#[..random.usize(1..38)]);

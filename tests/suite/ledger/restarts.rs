@@ -1,5 +1,3 @@
-use std::fs;
-
 use tracing::info_span;
 use tracing_llm::{Coverage, Usd};
 
@@ -33,7 +31,7 @@ fn two_then_a_restart_then_one_is_three() {
         &summary.total,
     ];
     assert_eq!(costs.map(|totals| totals.cost_usd.unwrap()), [200, 100, 300].map(Usd::from_cents));
-    assert_eq!(fs::read_to_string(&ledger).unwrap().lines().count(), 2);
+    assert_eq!(fs::read_to_string(&ledger).unwrap().matches("cost_usd").count(), 2);
     assert_eq!(receiver.exported().metric("tracing_llm.cost"), 1.0, "a restart exports no history");
 }
 

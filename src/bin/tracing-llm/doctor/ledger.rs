@@ -26,9 +26,15 @@ pub(super) fn check(path: Option<&Path>) -> Vec<Finding> {
         let mend = format!("{mend}, or name another file in {LEDGER_VARIABLE}");
         vec![Finding::fault(CHECK, format_args!("{}: {cause}", path.display()), mend)]
     };
+    if ["/dev/stdout", "/dev/stderr"].iter().any(|stream| path == Path::new(stream)) {
+        return vec![write_only(path)];
+    }
     let metadata = match fs::metadata(path) {
         Ok(metadata) if metadata.is_file() => metadata,
-        Ok(_) => return unusable("it is not a regular file".into(), "Move it away"),
+        Ok(metadata) if metadata.is_dir() => {
+            return unusable("it is not a regular file".into(), "Move it away");
+        }
+        Ok(_) => return vec![write_only(path)],
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             return match try_folder_of(path) {
                 Ok(()) => {
@@ -48,6 +54,14 @@ pub(super) fn check(path: Option<&Path>) -> Vec<Finding> {
         return unusable(cause, "Let the application's user read and write it");
     }
     contents(path).into_iter().chain(privacy(path, &metadata)).collect()
+}
+
+fn write_only(path: &Path) -> Finding {
+    Finding::note(
+        CHECK,
+        format_args!("{} is a pipe or a device, so it is only written to", path.display()),
+        "Totals and budgets end with the process. `tracing-llm report` reads whatever collects it",
+    )
 }
 
 /// Only writing tells of every obstacle: permissions, a read-only mount, a full disk.
@@ -77,10 +91,17 @@ fn contents(path: &Path) -> Vec<Finding> {
         )
     }));
     findings.extend((total.lost_records > 0).then(|| {
-        Finding::note(
+        Finding::fault(
             CHECK,
             format_args!("{} never reached it", counted(total.lost_records, "record")),
             "Its totals stay lower bounds. Check that its disk has room",
+        )
+    }));
+    findings.extend((total.interrupted > 0).then(|| {
+        Finding::note(
+            CHECK,
+            format_args!("it has {}", counted(total.interrupted, "interrupted call")),
+            "A process ended in the middle of them. With `flush_on_signal`, their counts so far are kept",
         )
     }));
     findings.extend(missing::unpriced(&reading.summary).map(|unpriced| {

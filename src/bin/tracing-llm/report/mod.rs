@@ -25,7 +25,7 @@ Examples:
   tracing-llm report ledger.jsonl fork.jsonl --by day,model --since 7d
   tracing-llm report ledger.jsonl --html spend.html";
 
-const CSV_COLUMNS: [&str; 24] = [
+const CSV_COLUMNS: [&str; 26] = [
     "calls",
     "cost_usd",
     "input_tokens",
@@ -50,6 +50,8 @@ const CSV_COLUMNS: [&str; 24] = [
     "cost_parts.output",
     "cost_parts.fees",
     "uncached_usd",
+    "interrupted",
+    "in_flight",
 ];
 
 /// Total the cost and tokens in ledgers

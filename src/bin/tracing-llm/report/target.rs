@@ -28,7 +28,8 @@ fn holds_records(path: &Path) -> bool {
     let mut head = Vec::new();
     let is_object =
         |line: &str| line.trim_start_matches('\u{feff}').trim_start().starts_with("{\"");
+    let is_gzipped = path.extension().is_some_and(|extension| extension == "gz");
     path.is_file()
         && File::open(path).and_then(|file| file.take(64 << 10).read_to_end(&mut head)).is_ok()
-        && String::from_utf8_lossy(&head).lines().any(is_object)
+        && (is_gzipped || String::from_utf8_lossy(&head).lines().any(is_object))
 }

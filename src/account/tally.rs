@@ -1,0 +1,49 @@
+//! Sums without the sightings that they came from. Several can be added up to one summary.
+
+use super::{Breakdown, Change, Entry, Summary, summary::Missing};
+
+#[derive(Clone)]
+pub(crate) struct Tally {
+    pub(crate) breakdown: Breakdown,
+    pub(crate) missing: Missing,
+}
+
+impl Tally {
+    pub(crate) fn new(breakdown: Breakdown) -> Self {
+        Self { breakdown, missing: Missing::default() }
+    }
+
+    pub(super) fn apply(&mut self, change: &Change) {
+        for (sign, call) in change.terms() {
+            self.breakdown.update(call, |sums| sums.apply(sign, call));
+        }
+        change.unattributed.iter().for_each(|origin| self.breakdown.add_unattributed(origin));
+        self.lose_records(change.lost_records);
+    }
+
+    /// Counts a call that began, and will never end.
+    pub(crate) fn add_interrupted(&mut self, call: &Entry) {
+        self.breakdown.update(call, |sums| sums.apply(1, call));
+    }
+
+    /// Shows a call that has not ended beside the totals, with whatever cost it is known to have.
+    pub(crate) fn add_in_flight(&mut self, call: &Entry) {
+        self.breakdown.update(call, |sums| sums.add_in_flight(call));
+    }
+
+    /// Lowers coverage for records of which nothing is known.
+    pub(crate) fn lose_records(&mut self, count: u64) {
+        self.missing.lost_records = self.missing.lost_records.saturating_add(count);
+    }
+
+    /// Adds another tally. Both must be by usage id.
+    pub(crate) fn add(&mut self, other: &Self) {
+        other.breakdown.usage_ids().for_each(|(name, sums)| self.breakdown.add_group(name, sums));
+        self.lose_records(other.missing.lost_records);
+        self.missing.damaged_lines += other.missing.damaged_lines;
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        Summary::new(self.breakdown.groups(), self.missing)
+    }
+}

@@ -1,0 +1,118 @@
+//! The thread that keeps up with the ledger and with open spans, and answers async code.
+
+use std::{
+    io, mem,
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, Thread},
+    time::Duration,
+};
+
+use futures_channel::oneshot;
+
+use super::{Callbacks, Ledger, Pipeline};
+use crate::plumbing::{contained, lock};
+
+/// How soon a budget's callback hears of another process's spend, and a failed write is tried again.
+const INTERVAL: Duration = Duration::from_millis(200);
+
+type Question = Box<dyn FnOnce(&Pipeline) + Send>;
+
+#[derive(Default)]
+pub(super) struct Poller {
+    is_started: AtomicBool,
+    /// After shutdown, the thread only answers questions.
+    is_stopped: AtomicBool,
+    thread: OnceLock<Thread>,
+    /// One for each future that is waiting, or was dropped since the last round.
+    questions: Mutex<Vec<Question>>,
+}
+
+impl Poller {
+    pub(super) fn wake(&self) {
+        self.thread.get().map(Thread::unpark);
+    }
+
+    pub(super) fn stop(&self) {
+        self.is_stopped.store(true, Ordering::SeqCst);
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Ordering::SeqCst)
+    }
+}
+
+impl Drop for Poller {
+    fn drop(&mut self) {
+        self.wake();
+    }
+}
+
+impl Pipeline {
+    /// Does nothing the second time.
+    pub(super) fn start_polling(self: &Arc<Self>) -> io::Result<()> {
+        if self.poller.is_started.swap(true, Ordering::SeqCst) {
+            return Ok(());
+        }
+        let pipeline = Arc::downgrade(self);
+        let thread =
+            thread::Builder::new().name("tracing-llm-ledger".to_owned()).spawn(move || {
+                while let Some(is_stopped) = pipeline.upgrade().map(|pipeline| pipeline.take_turn())
+                {
+                    if is_stopped { thread::park() } else { thread::park_timeout(INTERVAL) }
+                }
+            })?;
+        self.poller.thread.get_or_init(|| thread.thread().clone());
+        Ok(())
+    }
+
+    /// Has the thread answer a question that may need the disk.
+    pub(crate) async fn answer<T: Send + 'static>(
+        &self,
+        question: impl Fn(&Self) -> T + Clone + Send + 'static,
+    ) -> T {
+        if self.ledger.as_ref().is_some_and(|ledger| ledger.history.is_some()) {
+            let ((sender, answer), question) = (oneshot::channel(), question.clone());
+            lock(&self.poller.questions).push(Box::new(move |pipeline| {
+                if !sender.is_canceled() {
+                    let _ = sender.send(question(pipeline));
+                }
+            }));
+            self.poller.wake();
+            if let Ok(answer) = answer.await {
+                return answer;
+            }
+        }
+        question(self)
+    }
+
+    /// Says whether polling has stopped.
+    fn take_turn(&self) -> bool {
+        let questions = mem::take(&mut *lock(&self.poller.questions));
+        questions.into_iter().for_each(|question| _ = contained(|| question(self)));
+        let is_stopped = self.poller.is_stopped();
+        if !is_stopped {
+            let mut due = Callbacks::default();
+            contained(|| self.ledger.iter().for_each(|ledger| self.keep_up(ledger, &mut due)));
+            contained(|| self.watch_calls_in_flight(&mut due));
+            due.run_elsewhere();
+        }
+        is_stopped
+    }
+
+    fn keep_up(&self, ledger: &Ledger, due: &mut Callbacks) {
+        self.retry_writes(ledger);
+        let lost = lock(&ledger.outbox).take_lost();
+        if lost > 0 {
+            self.errands.add(move |pipeline| {
+                pipeline.ledger.iter().for_each(|ledger| pipeline.count_lost(ledger, lost, None));
+            });
+        }
+        let Some(mut history) = ledger.history.as_ref().map(lock) else { return };
+        self.read(ledger, &mut history, due, |_| Ok(()));
+        history.sweep(|note| lock(&ledger.outbox).pass_on(note));
+        history.tidy(false);
+    }
+}

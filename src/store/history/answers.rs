@@ -1,0 +1,70 @@
+//! The questions that a history answers once it has been read to its end.
+
+use std::collections::HashSet;
+
+use super::{
+    index::{Fault, Index, Row},
+    overlay::Overlay,
+};
+use crate::{
+    account::{Arrival, Dimension, Entry, Increase, Line, Missing, Opening, Scope, Spend, Tally},
+    model::{Record, WriterId},
+};
+
+pub(crate) struct Answers<'a> {
+    pub(super) overlay: &'a Overlay,
+    pub(super) index: Option<&'a dyn Index>,
+    pub(super) own: WriterId,
+    pub(super) dead: &'a HashSet<WriterId>,
+    pub(crate) missing: Missing,
+}
+
+impl Answers<'_> {
+    pub(crate) fn spend(&self, scope: Scope) -> Result<Spend, Fault> {
+        let mut spend = self.index.map_or(Ok(Spend::default()), |index| index.spend(scope))?;
+        spend.add(1, self.overlay.spending.get(scope));
+        spend.add_calls(scope, self.interrupted());
+        Ok(spend)
+    }
+
+    /// By usage id. This process's own calls in flight are not in it.
+    pub(crate) fn tally(&self) -> Result<Tally, Fault> {
+        let mut tally = Tally { missing: self.missing, ..self.overlay.books.tally.clone() };
+        for (name, sums) in self.index.map_or(Ok(Vec::new()), Index::usage_ids)? {
+            tally.breakdown.add_group(name.as_ref(), &sums);
+        }
+        for opening in self.overlay.books.open.values() {
+            if self.is_interrupted(opening) {
+                tally.add_interrupted(&opening.entry);
+            } else if opening.writer != Some(self.own) {
+                tally.add_in_flight(&opening.entry);
+            }
+        }
+        Ok(tally)
+    }
+
+    /// What one of our records added to the lines before it, if another process put it in the index
+    /// before we had read it.
+    pub(crate) fn increase(&self, record: &Record) -> Result<Option<Increase>, Fault> {
+        let row = Row::of(&Line::Record(record.clone()), 0, Arrival::Read);
+        let Some((row, index)) = row.zip(self.index) else { return Ok(None) };
+        let mut replay = Overlay::new();
+        for (_, earlier) in replay.related(&row, index)? {
+            replay.books.tally.breakdown.learn(Dimension::UsageId, earlier.usage_id.as_ref());
+            replay.books.admit(&earlier.item, earlier.arrival);
+            if earlier.item.id == row.item.id {
+                return Ok(Some(replay.books.increase(record)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn interrupted(&self) -> impl Iterator<Item = &Entry> {
+        let open = self.overlay.books.open.values();
+        open.filter(|opening| self.is_interrupted(opening)).map(|opening| &opening.entry)
+    }
+
+    fn is_interrupted(&self, opening: &Opening) -> bool {
+        opening.writer.is_none_or(|writer| self.dead.contains(&writer))
+    }
+}

@@ -1,0 +1,244 @@
+//! The index as an SQLite file, which any number of processes share.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
+use serde::{Serialize, de::DeserializeOwned};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{
+    index::{Checkpoint, Fault, Index, Locator, Row},
+    overlay::Overlay,
+};
+use crate::{
+    account::{Key, Scope, Spend, Sums},
+    model::Name,
+};
+
+/// Only opening and recovering make a reader wait.
+const READ_PATIENCE: Duration = Duration::from_secs(5);
+
+/// With a write-ahead log, readers and the writer do not wait for each other. A power cut may undo
+/// the last commits, which are then made again.
+const SETTINGS: &str = "
+    PRAGMA synchronous = NORMAL;
+    PRAGMA cache_size = -8192;
+    PRAGMA journal_size_limit = 16777216;";
+
+const SCHEMA: &str = "
+    PRAGMA journal_mode = WAL;
+    CREATE TABLE state (generation INTEGER NOT NULL, checkpoint BLOB NOT NULL);
+    CREATE TABLE rows (number INTEGER PRIMARY KEY, file INTEGER, id INTEGER, response INTEGER, row BLOB);
+    CREATE INDEX by_id ON rows (id);
+    CREATE INDEX by_response ON rows (response) WHERE response IS NOT NULL;
+    CREATE TABLE usage_ids (key INTEGER PRIMARY KEY, value BLOB);
+    CREATE TABLE scopes (key INTEGER PRIMARY KEY, value BLOB);";
+
+pub(super) struct Sqlite {
+    db: Connection,
+    path: PathBuf,
+    /// Every process that uses the index holds a shared lock on this.
+    pub(super) users: File,
+}
+
+impl Sqlite {
+    pub(super) fn create(path: &Path) -> Result<(), Fault> {
+        let db = Connection::open(path)?;
+        db.execute_batch(SCHEMA)?;
+        db.execute("INSERT INTO state VALUES (0, ?)", [encode(0, &Checkpoint::default())?])?;
+        Ok(())
+    }
+
+    pub(super) fn open(path: &Path, users: File) -> Result<Self, Fault> {
+        let db = Connection::open(path)?;
+        db.busy_timeout(READ_PATIENCE)?;
+        db.execute_batch(SETTINGS)?;
+        Ok(Self { db, path: path.to_owned(), users })
+    }
+
+    /// Removes up to `limit` of the rows after `number` that came from one of the first `files`.
+    pub(super) fn take_rows(
+        &self,
+        files: u32,
+        number: i64,
+        limit: usize,
+    ) -> Result<Vec<(i64, Row)>, Fault> {
+        let sql = "SELECT number, id, row FROM rows WHERE number > ? AND file < ? ORDER BY number LIMIT ?";
+        let rows = self.rows(sql, params![number, files, limit as i64])?;
+        let last = rows.last().map_or(number, |(number, _)| *number);
+        self.run(
+            "DELETE FROM rows WHERE number > ? AND number <= ? AND file < ?",
+            params![number, last, files],
+        )?;
+        Ok(rows)
+    }
+
+    fn run(&self, sql: &str, values: impl rusqlite::Params) -> Result<(), Fault> {
+        self.db.prepare_cached(sql)?.execute(values)?;
+        Ok(())
+    }
+
+    fn rows(&self, sql: &str, values: impl rusqlite::Params) -> Result<Vec<(i64, Row)>, Fault> {
+        let mut statement = self.db.prepare_cached(sql)?;
+        let rows = statement.query_and_then(values, |row| {
+            Ok((row.get(0)?, decode(row.get(1)?, &row.get::<_, Vec<u8>>(2)?)?))
+        })?;
+        rows.collect()
+    }
+
+    fn get<T: DeserializeOwned>(&self, table: Table, key: u64) -> Result<Option<T>, Fault> {
+        let mut statement = self.db.prepare_cached(table.select)?;
+        let value: Option<Vec<u8>> =
+            statement.query_row([key.cast_signed()], |row| row.get(0)).optional()?;
+        value.map(|value| decode(key.cast_signed(), &value)).transpose()
+    }
+
+    fn put(&self, table: Table, key: u64, value: &impl Serialize) -> Result<(), Fault> {
+        self.run(table.replace, params![key.cast_signed(), encode(key.cast_signed(), value)?])
+    }
+
+    fn generation(&self) -> Result<u64, Fault> {
+        let mut statement = self.db.prepare_cached("SELECT generation FROM state")?;
+        Ok(statement.query_row([], |row| row.get::<_, i64>(0))?.cast_unsigned())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Table {
+    select: &'static str,
+    replace: &'static str,
+}
+
+const USAGE_IDS: Table = Table {
+    select: "SELECT value FROM usage_ids WHERE key = ?",
+    replace: "REPLACE INTO usage_ids VALUES (?, ?)",
+};
+const SCOPES: Table = Table {
+    select: "SELECT value FROM scopes WHERE key = ?",
+    replace: "REPLACE INTO scopes VALUES (?, ?)",
+};
+
+impl Index for Sqlite {
+    fn begin_reading(&self) -> Result<u64, Fault> {
+        self.end();
+        self.run("BEGIN", [])?;
+        self.generation()
+    }
+
+    fn begin_writing(&self, patience: Duration) -> Result<u64, Fault> {
+        self.end();
+        self.db.busy_timeout(patience)?;
+        let begun = self.run("BEGIN IMMEDIATE", []);
+        self.db.busy_timeout(READ_PATIENCE)?;
+        begun.and_then(|()| self.generation())
+    }
+
+    fn commit(&self, generation: u64, checkpoint: &Checkpoint) -> Result<(), Fault> {
+        let generation = generation.cast_signed();
+        let values = params![generation, encode(generation, checkpoint)?];
+        self.run("UPDATE state SET generation = ?, checkpoint = ?", values)?;
+        self.run("COMMIT", [])
+    }
+
+    fn end(&self) {
+        if !self.db.is_autocommit() {
+            let _ = self.run("ROLLBACK", []);
+        }
+    }
+
+    fn checkpoint(&self) -> Result<Checkpoint, Fault> {
+        let mut statement = self.db.prepare_cached("SELECT generation, checkpoint FROM state")?;
+        let (generation, value): (_, Vec<u8>) = statement.query_row([], |row| row.try_into())?;
+        decode(generation, &value)
+    }
+
+    fn find(&self, locator: Locator) -> Result<Vec<(i64, Row)>, Fault> {
+        let (sql, key) = match locator {
+            Locator::Id(key) => ("SELECT number, id, row FROM rows WHERE id = ?", key),
+            Locator::Response(key) => ("SELECT number, id, row FROM rows WHERE response = ?", key),
+        };
+        self.rows(sql, [key.cast_signed()])
+    }
+
+    fn spend(&self, scope: Scope) -> Result<Spend, Fault> {
+        Ok(self.get(SCOPES, scope.number())?.unwrap_or_default())
+    }
+
+    fn usage_ids(&self) -> Result<Vec<(Option<Name>, Sums)>, Fault> {
+        let mut statement = self.db.prepare_cached("SELECT key, value FROM usage_ids")?;
+        statement
+            .query_and_then([], |row| decode(row.get(0)?, &row.get::<_, Vec<u8>>(1)?))?
+            .collect()
+    }
+
+    fn add_row(&self, row: &Row) -> Result<(), Fault> {
+        let (id, response) = (row.by_id.cast_signed(), row.item.response());
+        let response = response.map(|key| key.short().cast_signed());
+        self.run(
+            "INSERT INTO rows VALUES (NULL, ?, ?, ?, ?)",
+            params![row.file, id, response, encode(id, row)?],
+        )
+    }
+
+    fn add_totals(&self, sign: i8, overlay: &Overlay) -> Result<(), Fault> {
+        for (name, change) in overlay.books.tally.breakdown.usage_ids() {
+            let key = name.map_or(0, |name| Key::of_id(name).short());
+            let (_, mut sums): (Option<Name>, Sums) = self.get(USAGE_IDS, key)?.unwrap_or_default();
+            sums.add(sign, change);
+            self.put(USAGE_IDS, key, &(name, sums))?;
+        }
+        for (scope, change) in overlay.spending.iter() {
+            let mut spend = self.spend(scope)?;
+            spend.add(sign, change);
+            match spend == Spend::default() {
+                true => {
+                    self.run("DELETE FROM scopes WHERE key = ?", [scope.number().cast_signed()])?
+                }
+                false => self.put(SCOPES, scope.number(), &spend)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn condemn(self: Box<Self>) {
+        let _ = fs::write(self.path.with_extension(super::shelf::CONDEMNED), "");
+    }
+}
+
+/// SQLite notices a damaged page but not a damaged value, so each ends in a hash of itself and its key.
+fn encode(key: i64, value: &impl Serialize) -> Result<Vec<u8>, Fault> {
+    let mut bytes =
+        postcard::to_extend(value, Vec::with_capacity(256)).map_err(|_| Fault::Damaged)?;
+    bytes.extend(seal(key, &bytes));
+    Ok(bytes)
+}
+
+fn decode<T: DeserializeOwned>(key: i64, bytes: &[u8]) -> Result<T, Fault> {
+    let sealed = bytes.split_last_chunk().filter(|(value, found)| **found == seal(key, value));
+    sealed.and_then(|(value, _)| postcard::from_bytes(value).ok()).ok_or(Fault::Damaged)
+}
+
+fn seal(key: i64, value: &[u8]) -> [u8; 4] {
+    (xxh3_64_with_seed(value, key.cast_unsigned()) as u32).to_le_bytes()
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(
+                ErrorCode::DatabaseBusy
+                | ErrorCode::DatabaseLocked
+                | ErrorCode::DiskFull
+                | ErrorCode::SystemIoFailure
+                | ErrorCode::ReadOnly
+                | ErrorCode::CannotOpen
+                | ErrorCode::PermissionDenied,
+            ) => Self::Unavailable,
+            _ => Self::Damaged,
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! Gets a process's lines into its ledger, or else makes it known that they are missing.
+
+use std::{
+    collections::VecDeque,
+    io,
+    path::{Path, PathBuf},
+};
+
+use serde::Serialize;
+
+use super::{
+    LedgerError, layout,
+    pipe::Pipe,
+    presence::{Loss, Presence, Writers},
+    writer::Writer,
+};
+use crate::model::{Name, Note, Record, VERSION, WriterId};
+
+/// How much may wait for another try: about 8,000 calls.
+const MAX_QUEUED_BYTES: usize = 8 << 20;
+
+/// So many older writes go first, so the queue shrinks even if no thread is working it off.
+const RETRIES_PER_WRITE: usize = 8;
+
+/// Room for a note of lost records.
+const RESERVED_BYTES: usize = 128;
+
+/// Whole lines, for one write.
+#[derive(Clone, Default)]
+pub(crate) struct Lines {
+    pub(crate) bytes: Vec<u8>,
+    /// How many of them are finished calls or notes.
+    pub(crate) records: u64,
+}
+
+pub(crate) struct Outbox {
+    writer: WriterId,
+    target: Target,
+    /// Each with whether this process's own history has been shown it.
+    queue: VecDeque<(Lines, bool)>,
+    queued_bytes: usize,
+    queued_records: u64,
+    /// Records that are lost for good, and that no note in the ledger tells of yet.
+    dropped: u64,
+    /// How many such notes have been written.
+    notes: u64,
+    /// Records lost for good that the caller has not [been told of](Self::take_lost).
+    untold: u64,
+}
+
+enum Target {
+    File { file: Box<Writer>, writers: Writers, presence: Option<Presence> },
+    Pipe(Pipe),
+}
+
+/// A write failed.
+pub(crate) struct Unwritten {
+    pub(crate) error: io::Error,
+    /// The queue was full, so it will not be tried again.
+    pub(crate) is_dropped: bool,
+}
+
+impl Lines {
+    pub(crate) fn record(&mut self, record: &Record) {
+        self.add(record);
+        self.records += u64::from(!record.is_opening());
+    }
+
+    pub(crate) fn note(&mut self, note: &Note) {
+        self.add(note);
+        self.records += 1;
+    }
+
+    /// Says that what was opened under this id is no call of its own.
+    pub(crate) fn closing(&mut self, id: &Name) {
+        #[derive(Serialize)]
+        struct Closing<'a> {
+            v: u32,
+            spend: bool,
+            closes: &'a Name,
+        }
+        self.add(&Closing { v: VERSION, spend: false, closes: id });
+    }
+
+    fn add(&mut self, line: &impl Serialize) {
+        self.bytes.reserve(1024);
+        // Neither the buffer nor our types can fail.
+        if serde_json::to_writer(&mut self.bytes, line).is_ok() {
+            self.bytes.push(b'\n');
+        }
+    }
+
+    fn of_loss(loss: &Loss) -> Self {
+        let mut lines = Self::default();
+        lines.note(&loss.note());
+        lines
+    }
+}
+
+impl Outbox {
+    /// Also gives the path, in a form that holds in any directory.
+    pub(crate) fn open(path: &Path, writer: WriterId) -> Result<(Self, PathBuf), LedgerError> {
+        let refusal = |error: io::Error| LedgerError::new(path, error);
+        let absolute = std::path::absolute(path).map_err(refusal)?;
+        let target = if layout::is_write_only(&absolute) {
+            Target::Pipe(Pipe::start(absolute.clone()).map_err(refusal)?)
+        } else {
+            let is_new = !path.exists() && layout::rotated(path).is_ok_and(|it| it.is_empty());
+            let (file, writers) = (Box::new(Writer::open(path)?), Writers::of(path));
+            if is_new {
+                writers.start_afresh();
+            }
+            Target::File { file, presence: writers.join(writer).ok(), writers }
+        };
+        let (queue, queued_bytes, queued_records, dropped, notes, untold) = Default::default();
+        let outbox =
+            Self { writer, target, queue, queued_bytes, queued_records, dropped, notes, untold };
+        Ok((outbox, absolute))
+    }
+
+    /// Whether what is written can be read back.
+    pub(crate) fn is_file(&self) -> bool {
+        matches!(self.target, Target::File { .. })
+    }
+
+    /// Whether other processes can tell that this one lives, and see its losses.
+    pub(crate) fn is_visible(&self) -> bool {
+        !matches!(self.target, Target::File { presence: None, .. })
+    }
+
+    /// A value that changes when another process writes to the ledger, and not when this one does.
+    pub(crate) fn bytes_of_others(&self) -> Option<u64> {
+        if let Target::File { file, .. } = &self.target { file.bytes_of_others() } else { None }
+    }
+
+    /// Lines that fail are tried again, if there is room for them in the queue.
+    pub(crate) fn send(&mut self, lines: Lines) -> Result<(), Unwritten> {
+        let older = (0..RETRIES_PER_WRITE).try_for_each(|_| self.send_oldest().map(drop));
+        let sent = older.and_then(|()| self.write(&lines.bytes)).map_err(|error| {
+            let is_dropped = self.queued_bytes + lines.bytes.len() > MAX_QUEUED_BYTES;
+            if is_dropped {
+                self.lose(lines.records);
+            } else {
+                self.queued_bytes += lines.bytes.len();
+                self.queued_records += lines.records;
+                self.queue
+                    .push_back((Lines { bytes: lines.bytes.as_slice().into(), ..lines }, false));
+            }
+            Unwritten { error, is_dropped }
+        });
+        self.update_mark();
+        sent
+    }
+
+    /// Tries one write that has failed, or that a rotation has undone. Says whether more are waiting.
+    pub(crate) fn retry(&mut self) -> io::Result<bool> {
+        if let Target::File { writers, presence, .. } = &mut self.target
+            && presence.as_ref().is_none_or(Presence::is_missing)
+        {
+            *presence = None;
+            *presence = writers.join(self.writer).ok();
+        }
+        let has_more = self.write(&[]).and_then(|()| self.send_oldest());
+        self.update_mark();
+        has_more
+    }
+
+    /// Writes a dead writer's note. If that fails, its mark still stands.
+    pub(crate) fn pass_on(&mut self, note: &Note) {
+        let mut lines = Lines::default();
+        lines.note(note);
+        let _ = self.write(&lines.bytes);
+    }
+
+    /// Has the ledger say that so many records are missing.
+    pub(crate) fn note_missing(&mut self, records: u64) {
+        self.dropped += records;
+        self.update_mark();
+    }
+
+    fn lose(&mut self, records: u64) {
+        self.untold += records;
+        self.note_missing(records);
+    }
+
+    /// Gives up on the queue, and leaves word of the loss in the ledger itself, so that copies have it.
+    pub(crate) fn give_up(&mut self) {
+        let is_stuck = matches!(&self.target, Target::Pipe(pipe) if pipe.is_busy());
+        let records = std::mem::take(&mut self.queued_records) + u64::from(is_stuck);
+        (self.queue, self.queued_bytes) = Default::default();
+        self.lose(records);
+        if let (Some(loss), Target::File { file, .. }) = (self.loss(), &mut self.target) {
+            file.use_reserve(&Lines::of_loss(&loss).bytes);
+        }
+    }
+
+    /// How many more records are lost for good.
+    pub(crate) fn take_lost(&mut self) -> u64 {
+        std::mem::take(&mut self.untold)
+    }
+
+    pub(crate) fn queued_records(&self) -> u64 {
+        self.queued_records
+    }
+
+    /// The lines that have joined the queue since the last call, and a note of all that is unwritten.
+    pub(crate) fn unwritten(&mut self) -> (Vec<u8>, Option<Note>) {
+        let mut bytes = Vec::new();
+        let unshown = self.queue.iter().rev().take_while(|(_, is_shown)| !is_shown).count();
+        for (lines, is_shown) in self.queue.range_mut(self.queue.len() - unshown..) {
+            bytes.extend(&lines.bytes);
+            *is_shown = true;
+        }
+        (bytes, self.loss().map(|loss| loss.note()))
+    }
+
+    /// Writes the oldest lines of the queue, or once that is empty, the note of those that were dropped.
+    fn send_oldest(&mut self) -> io::Result<bool> {
+        if let Some((lines, is_shown)) = self.queue.pop_front() {
+            if let Err(error) = self.write(&lines.bytes) {
+                self.queue.push_front((lines, is_shown));
+                return Err(error);
+            }
+            self.queued_bytes -= lines.bytes.len();
+            self.queued_records -= lines.records;
+        } else if let Some(loss) = self.loss() {
+            self.write(&Lines::of_loss(&loss).bytes)?;
+            (self.dropped, self.notes) = (self.dropped - loss.count, self.notes + 1);
+        }
+        Ok(self.loss().is_some())
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let (written, has_lost_lines) = match &mut self.target {
+            Target::Pipe(pipe) => (pipe.append(bytes), &mut pipe.has_lost_lines),
+            Target::File { file, presence, .. } => {
+                let before = file.last_write();
+                let written = file.append(bytes);
+                if let Some((presence, (head, end))) =
+                    presence.as_mut().zip(file.last_write().filter(|now| Some(*now) != before))
+                {
+                    presence.give_receipt(head, end);
+                }
+                if written.is_ok() {
+                    file.reserve(|| reserved_line(self.writer));
+                }
+                (written, &mut file.has_lost_lines)
+            }
+        };
+        if std::mem::take(has_lost_lines) {
+            self.lose(1);
+        }
+        written
+    }
+
+    /// A line that only opens a call counts too: should the process die, nothing else tells of it.
+    fn loss(&self) -> Option<Loss> {
+        let count = (self.dropped + self.queued_records).max((!self.queue.is_empty()).into());
+        let head = if let Target::File { file, .. } = &self.target { file.head() } else { None };
+        (count > 0).then_some(Loss { writer: self.writer, number: self.notes + 1, count, head })
+    }
+
+    fn update_mark(&mut self) {
+        if let (loss, Target::File { presence: Some(presence), .. }) =
+            (self.loss(), &mut self.target)
+        {
+            presence.mark(loss);
+        }
+    }
+}
+
+fn reserved_line(writer: WriterId) -> Vec<u8> {
+    format!(
+        "{{\"v\":{VERSION},\"spend\":false,\"reserved\":\"{:RESERVED_BYTES$}\"}}\n",
+        writer.to_string()
+    )
+    .into()
+}

@@ -1,0 +1,200 @@
+//! What each writer keeps beside the ledger, for the things that it may be unable to write in it.
+//!
+//! | File | Says |
+//! | --- | --- |
+//! | `<writer>` | By its lock, that the process lives. By its content, where its last line ended |
+//! | `<writer>.mark` | Nothing yet. It is made at start-up, while there is room |
+//! | `<writer>.mark.<note>.<count>.<head>` | That records are not in the ledger. Renaming needs no room |
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{self, Seek, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+
+use super::{file::Head, layout};
+use crate::model::{Name, Note, NoteKind, WriterId};
+
+/// How long a dead writer's receipt is kept. A rotation that was under way has ended by then.
+const RECEIPT_LIFETIME: Duration = Duration::from_secs(120);
+
+/// The writers of one ledger.
+#[derive(Clone)]
+pub(super) struct Writers {
+    folder: PathBuf,
+}
+
+/// This process's own files.
+pub(super) struct Presence {
+    writers: Writers,
+    writer: WriterId,
+    /// The system lets go of its lock however the process ends.
+    file: File,
+    mark: PathBuf,
+    /// What the mark says.
+    loss: Option<Loss>,
+}
+
+/// Records that a writer made, and that the ledger lacks.
+#[derive(Clone, PartialEq)]
+pub(super) struct Loss {
+    pub(super) writer: WriterId,
+    /// Tells the writer's losses apart.
+    pub(super) number: u64,
+    pub(super) count: u64,
+    /// The file that lacks them, unless that was empty.
+    pub(super) head: Option<Head>,
+}
+
+/// A writer's word that a file was at least so long.
+pub(super) struct Receipt {
+    writer: WriterId,
+    head: Head,
+    end: u64,
+}
+
+/// How much of a file a reader has found.
+pub(super) struct Extent {
+    pub(super) head: Head,
+    pub(super) length: u64,
+    pub(super) is_current: bool,
+    pub(super) is_gone: bool,
+}
+
+impl Writers {
+    pub(super) fn of(ledger: &Path) -> Self {
+        Self { folder: layout::hidden_folder(ledger, "writers") }
+    }
+
+    pub(super) fn join(&self, writer: WriterId) -> io::Result<Presence> {
+        fs::create_dir(&self.folder)
+            .or_else(|error| self.folder.is_dir().then_some(()).ok_or(error))?;
+        let file = File::create(self.path(writer, ""))?;
+        // Only a reader that is asking whether we live can hold it, and only for an instant.
+        file.lock()?;
+        let mark = self.path(writer, ".mark");
+        File::create(&mark)?;
+        let mut presence = Presence { writers: self.clone(), writer, file, mark, loss: None };
+        presence.give_receipt(Head(0), 0);
+        Ok(presence)
+    }
+
+    pub(super) fn is_alive(&self, writer: WriterId) -> bool {
+        let file = File::open(self.path(writer, ""));
+        file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    pub(super) fn alive(&self) -> Vec<WriterId> {
+        self.known().filter(|writer| self.is_alive(*writer)).collect()
+    }
+
+    pub(super) fn marks(&self) -> Vec<Loss> {
+        let read = |(writer, suffix): (WriterId, String)| {
+            let mut numbers = suffix.strip_prefix(".mark.")?.split('.').map(|it| it.parse().ok());
+            let (number, count) = (numbers.next()??, numbers.next()??);
+            Some(Loss { writer, number, count, head: numbers.next().flatten().map(Head) })
+        };
+        self.files().filter_map(read).collect()
+    }
+
+    pub(super) fn receipts(&self) -> Vec<Receipt> {
+        let read = |writer| {
+            let bytes = u128::from_be_bytes(fs::read(self.path(writer, "")).ok()?.try_into().ok()?);
+            Some(Receipt { writer, head: Head((bytes >> 64) as u64), end: bytes as u64 })
+        };
+        self.known().filter_map(read).collect()
+    }
+
+    /// Removes the files of dead writers: all that are `unwanted`, and old ones that have no `losses`.
+    pub(super) fn sweep(&self, unwanted: impl Fn(WriterId) -> bool, losses: &[Loss]) {
+        let is_spent = |writer: WriterId| {
+            let written = fs::metadata(self.path(writer, "")).and_then(|file| file.modified());
+            let age = written.ok().map(|time| time.elapsed().unwrap_or_default());
+            age.is_none_or(|age| age > RECEIPT_LIFETIME)
+                && losses.iter().all(|it| it.writer != writer)
+        };
+        for (writer, suffix) in self.files() {
+            if (unwanted(writer) || is_spent(writer)) && !self.is_alive(writer) {
+                let _ = fs::remove_file(self.path(writer, &suffix));
+            }
+        }
+    }
+
+    /// Forgets what was lost from a ledger that has been deleted.
+    pub(super) fn start_afresh(&self) {
+        let marked: Vec<_> = self.marks().iter().map(|mark| mark.writer).collect();
+        self.sweep(|writer| marked.contains(&writer), &[]);
+    }
+
+    fn known(&self) -> impl Iterator<Item = WriterId> {
+        self.files().filter_map(|(writer, suffix)| suffix.is_empty().then_some(writer))
+    }
+
+    /// Each file's writer, and the rest of its name.
+    fn files(&self) -> impl Iterator<Item = (WriterId, String)> + use<> {
+        fs::read_dir(&self.folder).into_iter().flatten().filter_map(|entry| {
+            let mut name = entry.ok()?.file_name().into_string().ok()?;
+            Some((WriterId::of(&name)?, name.split_off(16)))
+        })
+    }
+
+    fn path(&self, writer: WriterId, suffix: &str) -> PathBuf {
+        self.folder.join(format!("{writer}{suffix}"))
+    }
+}
+
+impl Presence {
+    /// Lets readers see that lines are missing if the file turns up shorter, as when it is copied
+    /// before this write and truncated after it.
+    pub(super) fn give_receipt(&mut self, head: Head, end: u64) {
+        let bytes = (u128::from(head.0) << 64 | u128::from(end)).to_be_bytes();
+        let _ = self.file.rewind().and_then(|()| self.file.write_all(&bytes));
+    }
+
+    pub(super) fn mark(&mut self, loss: Option<Loss>) {
+        if loss == self.loss {
+            return;
+        }
+        let details = loss.as_ref().map(|Loss { number, count, head, .. }| {
+            format!(".{number}.{count}.{}", head.map_or("none".into(), |head| head.0.to_string()))
+        });
+        let mark = self.writers.path(self.writer, &format!(".mark{}", details.unwrap_or_default()));
+        if fs::rename(&self.mark, &mark).is_ok() {
+            (self.mark, self.loss) = (mark, loss);
+        }
+    }
+
+    /// Whether someone has deleted the folder.
+    pub(super) fn is_missing(&self) -> bool {
+        !self.mark.exists()
+    }
+}
+
+impl Loss {
+    /// Whoever writes it, it has the same id.
+    pub(super) fn note(&self) -> Note {
+        let id = Name::format(format_args!("{}-lost-{}", self.writer, self.number));
+        Note::new(id, Timestamp::now(), NoteKind::Lost, self.count)
+    }
+
+    /// A loss goes with the file that it was from.
+    pub(super) fn applies_to(&self, files: &[Extent]) -> bool {
+        self.head.is_none_or(|head| files.iter().any(|file| file.head == head))
+    }
+}
+
+impl Receipt {
+    /// The loss, if the file was rotated without the writer's last line.
+    pub(super) fn shortfall(&self, files: &[Extent]) -> Option<Loss> {
+        let mut copies = files.iter().filter(|file| file.head == self.head).peekable();
+        copies.peek()?;
+        // The ledger itself can only be shorter because its owner has edited it.
+        let is_whole =
+            |file: &Extent| file.length >= self.end || (file.is_current && !file.is_gone);
+        let loss = Loss { writer: self.writer, number: 0, count: 1, head: Some(self.head) };
+        (!copies.any(is_whole)).then_some(loss)
+    }
+}

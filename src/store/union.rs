@@ -1,0 +1,177 @@
+//! Reads several ledgers once through, with their rotated files and what their writers left.
+
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    io::{self, ErrorKind},
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    LedgerError,
+    error::Refusal,
+    file::{FileIdentity, Head, LedgerFile, Source},
+    follower::is_bad_data,
+    layout::{self, ATTEMPTS},
+    lines::Place,
+    presence::{Extent, Writers},
+    reader::{BUFFER_BYTES, LedgerReader, read_line},
+};
+use crate::{account::Line, model::WriterId};
+
+/// Gives `visit` each line with its file and its number, until it breaks, and now and then tells
+/// `progress` how many more bytes were read. Returns the writers that were alive meanwhile.
+pub(crate) fn read_ledgers(
+    paths: &[PathBuf],
+    progress: impl FnMut(u64),
+    visit: impl FnMut(&Path, u64, Line) -> ControlFlow<()>,
+) -> Result<HashSet<WriterId>, LedgerError> {
+    let ledgers = expand(paths)?;
+    let named = ledgers.iter().filter_map(|path| LedgerFile::at(path).ok()?);
+    let done = named.map(|file| (file.stamp.identity, file.head())).collect();
+    let mut union = Union { progress, visit, done, extents: Vec::new(), has_stopped: false };
+
+    let writers: Vec<_> = ledgers.iter().map(|ledger| Writers::of(ledger)).collect();
+    // Asked before as well as after: a writer may end its call, and exit, behind the reading.
+    let mut alive: HashSet<_> = writers.iter().flat_map(Writers::alive).collect();
+    let claims: Vec<_> =
+        writers.iter().map(|writers| (writers.marks(), writers.receipts())).collect();
+    for ledger in &ledgers {
+        union.read_ledger(ledger).map_err(|cause| LedgerError::new(ledger, cause))?;
+    }
+    alive.extend(writers.iter().flat_map(Writers::alive));
+    for (ledger, (marks, receipts)) in ledgers.iter().zip(claims) {
+        let shortfalls = receipts.iter().filter_map(|receipt| receipt.shortfall(&union.extents));
+        let losses: Vec<_> =
+            shortfalls.chain(marks).filter(|it| it.applies_to(&union.extents)).collect();
+        losses.iter().for_each(|loss| union.show(ledger, 0, Line::Note(loss.note())));
+    }
+    Ok(alive)
+}
+
+/// About how many bytes [`read_ledgers`] will read.
+pub(crate) fn bytes_in(paths: &[PathBuf]) -> u64 {
+    let files = expand(paths).unwrap_or_default().into_iter().flat_map(|ledger| {
+        layout::rotated(&ledger).into_iter().flatten().chain(LedgerFile::at(&ledger).ok().flatten())
+    });
+    let lengths: HashSet<_> = files.map(|it| (it.stamp.identity, it.unpacked_length())).collect();
+    lengths.iter().map(|(_, length)| length).sum()
+}
+
+/// Puts the ledgers in a folder in its place.
+fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, LedgerError> {
+    let mut ledgers = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            ledgers.push(path.clone());
+            continue;
+        }
+        match layout::ledgers_in(path).map_err(|error| LedgerError::new(path, error))? {
+            found if found.is_empty() => return Err(LedgerError::new(path, Refusal::EmptyFolder)),
+            found => ledgers.extend(found),
+        }
+    }
+    Ok(ledgers)
+}
+
+struct Union<P, V> {
+    progress: P,
+    visit: V,
+    /// The files that were named, and the rotated ones that have been read.
+    done: HashSet<(FileIdentity, Option<Head>)>,
+    extents: Vec<Extent>,
+    has_stopped: bool,
+}
+
+impl<P: FnMut(u64), V: FnMut(&Path, u64, Line) -> ControlFlow<()>> Union<P, V> {
+    fn read_ledger(&mut self, path: &Path) -> Result<(), Refusal> {
+        if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
+            return self.read(path, LedgerReader::new(Box::new(File::open(path)?)), true);
+        }
+        let current = LedgerFile::held(path, None)?;
+        self.done.extend(current.iter().map(|file| (file.stamp.identity, file.head())));
+        let has_rotated = self.read_rotated(path)?;
+        match current {
+            Some(file) => self.read_file(&file, true)?,
+            None if has_rotated => {}
+            None => {
+                return Err(File::open(path).err().unwrap_or(ErrorKind::NotFound.into()).into());
+            }
+        }
+        // It may have been copied and truncated in the meantime.
+        self.read_rotated(path).map(drop)
+    }
+
+    /// Says whether there are any. One that is refused counts as damage: nobody named it.
+    fn read_rotated(&mut self, ledger: &Path) -> Result<bool, Refusal> {
+        for _ in 0..ATTEMPTS {
+            let files = layout::rotated(ledger)?;
+            let mut was_disturbed = false;
+            for file in &files {
+                let key = (file.stamp.identity, file.head());
+                if self.done.contains(&key) {
+                    continue;
+                }
+                match self.read_file(file, false) {
+                    Err(Refusal::Io(error)) if error.kind() == ErrorKind::NotFound => {
+                        was_disturbed = true;
+                        continue;
+                    }
+                    Err(cause) => self.show(&file.path, 1, Line::Damaged(cause.to_string())),
+                    Ok(()) => {}
+                }
+                self.done.insert(key);
+            }
+            if !was_disturbed {
+                return Ok(!files.is_empty());
+            }
+        }
+        Err(io::Error::other("its rotated files keep moving").into())
+    }
+
+    fn read_file(&mut self, file: &LedgerFile, is_named: bool) -> Result<(), Refusal> {
+        self.read(&file.path, file.read_from(Place::default())?, is_named)
+    }
+
+    fn read(
+        &mut self,
+        path: &Path,
+        mut reader: LedgerReader<Source>,
+        is_named: bool,
+    ) -> Result<(), Refusal> {
+        let (mut head, mut told) = (None, 0);
+        reader.check_start()?;
+        while !self.has_stopped {
+            let raw = match reader.raw_line() {
+                Ok(Some(raw)) => raw,
+                Ok(None) => break,
+                Err(error) if is_bad_data(&error) => {
+                    let line = reader.place().ended_lines + 1;
+                    self.show(path, line, Line::Damaged(error.to_string()));
+                    break;
+                }
+                Err(error) => return Err(error.into()),
+            };
+            head.get_or_insert_with(|| Head::of(raw.bytes));
+            match read_line(&raw, |line| self.show(path, raw.number, line)) {
+                Err(cause) if !is_named => {
+                    self.show(path, raw.number, Line::Damaged(cause.to_string()))
+                }
+                read => read?,
+            }
+            if reader.offset() - told >= BUFFER_BYTES as u64 {
+                (self.progress)(reader.offset() - std::mem::replace(&mut told, reader.offset()));
+            }
+        }
+        (self.progress)(reader.offset() - told);
+        let length = reader.place().offset;
+        let is_current = is_named && !layout::looks_rotated(path);
+        self.extents.extend(head.map(|head| Extent { head, length, is_current, is_gone: false }));
+        Ok(())
+    }
+
+    fn show(&mut self, path: &Path, number: u64, line: Line) {
+        self.has_stopped = self.has_stopped || (self.visit)(path, number, line).is_break();
+    }
+}

@@ -1,0 +1,268 @@
+//! The index changes no answer, whatever becomes of it or of the files.
+
+use fastrand::Rng;
+use serde_json::json;
+use tracing_llm::{Budget, BudgetStatus, Coverage, Dimension, Usd};
+
+use super::*;
+use crate::support::{
+    Metered, Receiver,
+    process::{Running, child, init, must_return, role},
+};
+
+/// Enough for an index to be made.
+const MANY: usize = 4500;
+
+/// Lines of every kind, many of them about the same calls as others in this and any other batch.
+fn lines(random: &mut Rng, count: usize) -> String {
+    let line = |_| {
+        let mut line = json!({
+            "v": 2, "id": format!("line-{}", random.u32(..40_000)), "time": format!("2026-01-0{}T00:00:00Z", random.u8(1..4)),
+            "usage_id": random.choice(["agent", "poller", "judge"]), "conversation_id": format!("chat-{}", random.u8(..5)),
+        });
+        let input = random.u64(1..4);
+        let more = match random.u8(..100) {
+            0 => {
+                json!({"id": format!("note-{}", random.u8(..)), "note": "unattributed", "count": 1, "usage_id": "judge", "conversation_id": "chat-0"})
+            }
+            1..4 => {
+                json!({"id": format!("open-{}", random.u32(..)), "state": "open", "cost_gaps": ["usage"], "cost_max_usd": 2})
+            }
+            _ => json!({
+                "source": random.choice(["request", "fetch", "replay", "span", "import"]), "state": "measured",
+                "response_id": random.bool().then(|| long_id(random.usize(..9000))),
+                "input_tokens": input, "cost_usd": input, "cost_source": "plan", "cost_parts": {"input": input},
+            }),
+        };
+        line.as_object_mut().unwrap().extend(more.as_object().cloned().unwrap());
+        format!("{line}\n")
+    };
+    (0..count).map(line).collect()
+}
+
+fn index_folder(ledger: &Path) -> PathBuf {
+    ledger.with_file_name(".ledger.jsonl.index")
+}
+
+fn databases(ledger: &Path) -> Vec<PathBuf> {
+    let files = fs::read_dir(index_folder(ledger)).unwrap().map(|entry| entry.unwrap().path());
+    files.filter(|file| file.extension().is_some_and(|it| it == "sqlite")).collect()
+}
+
+/// A report never uses the index.
+#[track_caller]
+fn assert_agrees(reader: &Reader, files: &[&Path]) {
+    assert_eq!(reader.summary(), Report::new(files).read().unwrap().summary);
+    let one_chat = Report::new(files).only(Dimension::Conversation, "chat-1").read().unwrap();
+    let spent = one_chat.summary.total.cost_usd.unwrap_or_default();
+    let check = |limit| reader.check(&Budget::cost(limit).for_conversation("chat-1"));
+    assert_ne!(check(spent), BudgetStatus::Exceeded);
+    if spent > Usd::ZERO {
+        assert_eq!(
+            check(Usd::from_dollars(spent.to_dollars() - 0.01).unwrap()),
+            BudgetStatus::Exceeded
+        );
+    }
+}
+
+/// A ledger that has an index, which nobody is using.
+fn indexed(random: &mut Rng) -> (PathBuf, TempDir) {
+    let (ledger, folder) = new_ledger();
+    fs::write(&ledger, lines(random, MANY)).unwrap();
+    assert_agrees_and_leave(&ledger);
+    assert_eq!(databases(&ledger).len(), 1);
+    (ledger, folder)
+}
+
+#[track_caller]
+fn assert_agrees_and_leave(ledger: &Path) {
+    assert_agrees(&reader(ledger), &[ledger]);
+    // The reader's threads let go of it a moment after the reader is dropped.
+    for database in index_folder(ledger).is_dir().then(|| databases(ledger)).unwrap_or_default() {
+        drop(fs::File::open(database.with_extension("users")).map(|users| users.lock()));
+    }
+}
+
+#[test]
+fn a_short_ledger_gets_no_index() {
+    let (ledger, _folder) = new_ledger();
+    fs::write(&ledger, lines(&mut Rng::with_seed(0), 100)).unwrap();
+    assert_agrees_and_leave(&ledger);
+    assert!(!index_folder(&ledger).exists());
+}
+
+#[test]
+fn readers_that_share_it_agree_with_a_report_through_appends_and_rotations() {
+    let mut random = Rng::with_seed(1);
+    let (ledger, _folder) = indexed(&mut random);
+    let (index, readers) = (databases(&ledger), [reader(&ledger), reader(&ledger)]);
+    for (round, count) in [10, MANY, 300, MANY].into_iter().enumerate() {
+        append(&ledger, &lines(&mut random, count));
+        let rotated = beside(&ledger, &format!("-2026010{round}"));
+        if round % 2 == 0 {
+            copy_and_truncate(&ledger, &rotated, || {});
+        } else {
+            fs::rename(&ledger, &rotated).unwrap();
+            gzip(&rotated);
+            fs::write(&ledger, lines(&mut random, 5)).unwrap();
+        }
+        assert_agrees(&readers[round / 2], &[&ledger]);
+    }
+    assert_agrees(&readers[0], &[&ledger]);
+    assert_agrees(&reader(&ledger), &[&ledger]);
+    assert_eq!(databases(&ledger), index);
+}
+
+#[test]
+fn a_deleted_file_is_taken_out_of_it_but_still_counts_in_a_process_that_was_running() {
+    let mut random = Rng::with_seed(2);
+    let (ledger, folder) = indexed(&mut random);
+    let (index, archived) = (databases(&ledger), folder.path().join("archived"));
+    let mut rotate = |suffix| {
+        fs::rename(&ledger, beside(&ledger, suffix)).unwrap();
+        fs::write(&ledger, lines(&mut random, MANY)).unwrap();
+        assert_agrees_and_leave(&ledger);
+    };
+    rotate(".2");
+    rotate(".1");
+
+    fs::remove_file(beside(&ledger, ".2")).unwrap();
+    let running = reader(&ledger);
+    assert_agrees(&running, &[&ledger]);
+    assert_eq!(databases(&ledger), index, "it is pruned, and not made anew");
+
+    fs::rename(beside(&ledger, ".1"), &archived).unwrap();
+    assert_agrees(&reader(&ledger), &[&ledger]);
+    assert_agrees(&running, &[&ledger, &archived]);
+    fs::remove_file(&ledger).unwrap();
+    assert_eq!(reader(&ledger).summary().coverage, Coverage::NoData);
+}
+
+#[test]
+fn an_edit_is_noticed_even_if_it_keeps_the_length() {
+    let (ledger, _folder) = indexed(&mut Rng::with_seed(3));
+    let edits: [fn(String) -> String; 3] = [
+        |text| text.replacen(r#""cost_usd":1"#, r#""cost_usd":7"#, 500),
+        |text| text.replacen("measured", "?", 1),
+        |text| text.lines().skip(1).step_by(2).map(|line| format!("{line}\r\n")).collect(),
+    ];
+    for edit in edits {
+        let before = report(&ledger);
+        fs::write(&ledger, edit(fs::read_to_string(&ledger).unwrap())).unwrap();
+        assert_ne!(report(&ledger), before);
+        assert_agrees_and_leave(&ledger);
+    }
+}
+
+#[test]
+fn one_that_is_missing_damaged_or_unwritable_changes_no_answer() {
+    let mut random = Rng::with_seed(4);
+    let (ledger, _folder) = indexed(&mut random);
+    let damages: [fn(&mut Vec<u8>); 5] = [
+        Vec::clear,
+        |bytes| bytes.truncate(bytes.len() / 2),
+        |bytes| bytes.fill(b'x'),
+        |bytes| bytes[40_000..].fill(0),
+        // Inside a value, where SQLite sees nothing wrong.
+        |bytes| {
+            (0..bytes.len() - 5).for_each(|at| {
+                if bytes[at..].starts_with(b"judge") {
+                    bytes[at] = b'f'
+                }
+            })
+        },
+    ];
+    for damage in damages {
+        let database =
+            databases(&ledger).into_iter().find(|it| !it.with_extension("condemned").exists());
+        let mut bytes = fs::read(database.as_ref().unwrap()).unwrap();
+        damage(&mut bytes);
+        fs::write(database.unwrap(), bytes).unwrap();
+        append(&ledger, &lines(&mut random, 200));
+        assert_agrees_and_leave(&ledger);
+    }
+
+    let running = reader(&ledger);
+    assert_agrees(&running, &[&ledger]);
+    fs::remove_dir_all(index_folder(&ledger)).unwrap();
+    fs::write(index_folder(&ledger), "in the way").unwrap();
+    append(&ledger, &lines(&mut random, MANY));
+    assert_agrees(&running, &[&ledger]);
+    assert_agrees(&reader(&ledger), &[&ledger]);
+}
+
+#[test]
+fn processes_that_make_it_at_once_agree_and_export_a_shared_response_once() {
+    if role().is_some() {
+        let telemetry = init();
+        fetch(&long_id(100_000), Some((1000, 100)));
+        return eprintln!("{}", telemetry.reader().summary().total.display_cost());
+    }
+    let ((ledger, _folder), receiver) = (new_ledger(), Receiver::start());
+    fs::write(&ledger, lines(&mut Rng::with_seed(5), 36_000)).unwrap();
+    let start = |()| {
+        Running::start(
+            child("poller")
+                .env(LEDGER, &ledger)
+                .env("OTEL_EXPORTER_OTLP_ENDPOINT", &receiver.server.url),
+        )
+    };
+    let answers = [(); 3].map(start).map(|mut poller| {
+        assert!(poller.finish().success());
+        poller.says.next().unwrap().unwrap()
+    });
+
+    assert_eq!(answers, [(); 3].map(|()| report(&ledger).total.display_cost()));
+    assert_eq!(
+        (databases(&ledger).len(), receiver.exported().metric("tracing_llm.cost")),
+        (1, 0.0035)
+    );
+}
+
+#[test]
+fn a_span_that_repeats_an_indexed_response_is_not_exported_again() {
+    let (ledger, _folder) = new_ledger();
+    {
+        let _earlier = Metered::with(|builder| builder.ledger(&ledger));
+        info_span!("work", usage_id = "first").in_scope(|| call_chat(&long_id(100_000), 1000, 100));
+    }
+    append(&ledger, &lines(&mut Rng::with_seed(6), MANY));
+    assert_agrees_and_leave(&ledger);
+
+    let metered = Metered::with(|builder| builder.ledger(&ledger));
+    let (id, model) = (long_id(100_000), "gpt-4o-2024-08-06");
+    drop(info_span!(
+        "chat",
+        gen_ai.response.id = id,
+        gen_ai.response.model = model,
+        gen_ai.usage.input_tokens = 1000,
+        gen_ai.usage.output_tokens = 100
+    ));
+    metered.telemetry.shutdown();
+    let exported = metered.receiver.exported();
+    assert_eq!(
+        (exported.metric("tracing_llm.calls"), exported.metric("tracing_llm.duplicates")),
+        (0.0, 1.0)
+    );
+    assert_eq!(exported.span("chat").attributes["usage_id"], "first");
+}
+
+#[test]
+fn an_async_answer_leaves_its_thread_free_while_the_history_is_held_up() {
+    must_return(|| {
+        let (ledger, _folder) = indexed(&mut Rng::with_seed(7));
+        let turn = fs::File::open(index_folder(&ledger).join("turn")).unwrap();
+        turn.lock().unwrap();
+        let reader = reader(&ledger);
+        futures::executor::block_on(async {
+            let budget = Budget::tokens(1);
+            let mut answers = std::pin::pin!(futures::future::join(
+                reader.summary_async(),
+                reader.check_async(&budget)
+            ));
+            assert!(futures::poll!(answers.as_mut()).is_pending());
+            drop(turn);
+            assert_eq!(answers.await, (report(&ledger), BudgetStatus::Exceeded));
+        });
+    });
+}
