@@ -39,8 +39,14 @@ pub fn run(args: Args) -> Result<Done> {
     for path in &ledgers.paths {
         let cannot_use = || format!("cannot use the ledger {}", path.display());
         // A pipe could be read only once, and opening one may wait for ever.
-        ensure!(path.is_file() || !path.exists(), "{}: it is not a regular file", cannot_use());
-        File::open(path).with_context(cannot_use)?;
+        ensure!(
+            path.is_file() || path.is_dir() || !path.exists(),
+            "{}: it is not a regular file",
+            cannot_use()
+        );
+        if !path.is_dir() {
+            File::open(path).with_context(cannot_use)?;
+        }
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {

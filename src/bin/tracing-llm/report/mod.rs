@@ -96,7 +96,7 @@ pub fn run(args: Args) -> Result<Done> {
     };
 
     let summary = reading.summary.regroup(&by);
-    let has_no_data = summary.coverage == Coverage::NoData;
+    let has_no_data = summary.coverage == Coverage::NoData && summary.total.in_flight == 0;
     output::print(|out| {
         if args.json {
             output::json_line(out, &summary)
@@ -134,7 +134,7 @@ fn read(ledgers: &Ledgers, filters: &Filters, by: &[Dimension]) -> Result<Readin
 fn read_for_page(ledgers: &Ledgers, filters: &Filters, by: &[Dimension]) -> Result<Reading> {
     let by = [by, &[Dimension::UsageId, Dimension::Day]].concat();
     let daily = read(ledgers, filters, &by)?;
-    let can_read_again = ledgers.paths.iter().all(|path| path.is_file());
+    let can_read_again = ledgers.paths.iter().all(|path| path.is_file() || path.is_dir());
     if can_read_again && page::wants_hours(&daily.summary) {
         return read(ledgers, filters, &[&by[..], &[Dimension::Hour]].concat());
     }
