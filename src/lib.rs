@@ -26,11 +26,12 @@
 //!
 //! A call that is seen in several of these ways still counts once. It is totalled under its *usage
 //! id*: the nearest span's `usage_id` field, else the name of the nearest [agent](agent_span), else
-//! `default`.
+//! `default`. A span's field such as `tag.tenant = "acme"` tags every call beneath it.
 //!
 //! # Where they go
 //!
-//! - The [`Reader`] has the totals, and answers [`Budget`]s.
+//! - The [`Reader`] has the totals, and answers [`Budget`]s. An [enforced](Builder::enforce) one stops calls.
+//! - A [`Run`] has the totals of one request.
 //! - A [ledger](Builder::ledger) keeps them across restarts and processes, for a [`Report`].
 //! - Spans and metrics go to the OTLP endpoint that the environment or the [`Builder`] names.
 //!
@@ -50,6 +51,7 @@
 //! | `grpc` | Export over gRPC |
 //! | `otel` | Only export through OpenTelemetry providers of your own |
 //! | `rig`, `genai`, `async-openai`, `bedrock`, `reqwest`, `reqwest-middleware`, `tower` | That client's adapter |
+//! | `testing` | A helper that asserts the calls and cost of a block in your own tests |
 //! | `import` | Importers for the logs of Claude Code, Codex and OpenHands |
 //! | `cli` | The `tracing-llm` tool |
 
@@ -78,7 +80,9 @@ mod setup;
 mod store;
 mod wire;
 
-pub use account::{Budget, BudgetStatus, Coverage, Dimension, Group, GroupKey, Summary, Totals};
+pub use account::{
+    Balance, Budget, BudgetStatus, Coverage, Dimension, Group, GroupKey, Summary, Totals,
+};
 #[cfg(feature = "async-openai")]
 pub use adapter::async_openai;
 #[cfg(feature = "bedrock")]
@@ -100,15 +104,17 @@ pub use export::LlmSpanProcessor;
 #[cfg(feature = "otlp")]
 pub use export::{ExportFault, Otlp, Probe, Signal};
 pub use model::{
-    CostGap, CostGaps, CostParts, CostSource, Detail, Details, Error, Limits, Name, Outcome,
-    Record, Source, State, Unreadable, Usage, Usd, text,
+    CostGap, CostGaps, CostParts, CostSource, Detail, Details, Error, Hold, Limits, Name, Outcome,
+    Record, Refusal, Source, State, TagKey, Tags, Unreadable, Usage, Usd, is_refusal, text,
 };
 pub use pipeline::Health;
 #[cfg(feature = "catalog")]
 pub use price::{ListedRate, Listing, NewPriceList, PriceList};
 pub use price::{Plan, Prices, PricesError, Rates, Unit};
-pub use report::{Reading, Report};
-pub use setup::{Builder, Reader, Telemetry, Watch, builder, child_env, init};
+pub use report::{Budgets, Reading, Report, Standing};
+#[cfg(feature = "testing")]
+pub use setup::testing;
+pub use setup::{Builder, Reader, Run, Telemetry, Watch, builder, child_env, init};
 pub use store::{DamagedLine, LedgerError};
 pub use wire::Format;
 

@@ -1,11 +1,12 @@
 //! Exact totals under load, memory over millions of calls, the cost of a history and export's delay.
 //!
 //! ```sh
-//! cargo bench --bench load [totals] [memory] [history] [delay]
+//! cargo bench --bench load [totals] [memory] [history] [delay] [budgets]
 //! ```
 //!
 //! It is a benchmark only so that it is optimised. It fails on a wrong total, never on time.
 
+mod budgets;
 mod delay;
 mod history;
 mod memory;
@@ -16,9 +17,10 @@ mod totals;
 
 fn main() {
     if let Some(case) = support::process::role() {
-        return match case.strip_prefix("history ") {
-            Some(case) => history::run_case(case),
-            None => memory::run_case(&case),
+        return match case.split_once(' ') {
+            Some(("history", case)) => history::run_case(case),
+            Some(("budgets", case)) => budgets::run_case(case),
+            _ => memory::run_case(&case),
         };
     }
     let named: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
@@ -27,6 +29,7 @@ fn main() {
         ("memory", memory::run),
         ("history", history::run),
         ("delay", delay::run),
+        ("budgets", budgets::run),
     ] {
         if named.is_empty() || named.iter().any(|named| named == name) {
             run();

@@ -101,6 +101,22 @@ tests:
               summary: agent lost 3 of kind span in the last 15 minutes. Run `tracing-llm doctor` where it runs.
       - { alertname: LlmExportLoss, eval_time: 36m }
 
+  - name: refusals fire while they are new
+    input_series:
+      - series: tracing_llm_refusals_total{service_name="agent", instance="a"}
+        values: _x20 2x40
+      - series: tracing_llm_refusals_total{service_name="agent", instance="b"}
+        values: 5x19 6x40
+    alert_rule_test:
+      - { alertname: LlmCallsRefused, eval_time: 19m }
+      - alertname: LlmCallsRefused
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { service_name: agent, severity: warning }
+            exp_annotations:
+              summary: Budgets refused 3 calls of agent in the last 15 minutes. `tracing-llm budgets` shows which are spent.
+      - { alertname: LlmCallsRefused, eval_time: 36m }
+
   - name: what the collector drops fires for each exporter
     input_series:
       - series: otelcol_exporter_send_failed_spans_total{instance="c", exporter="otlp_http/traces"}

@@ -42,6 +42,17 @@ groups:
         annotations:
           summary: 'Only {{ humanizePercentage $value }} of the last hour''s calls by {{ $labels.service_name }} are measured and priced, so its spend is a lower bound.'
 
+      - alert: LlmCallsRefused
+        expr: |
+          sum by (service_name) (
+            last_over_time(tracing_llm_refusals_total[15m])
+            - (last_over_time(tracing_llm_refusals_total[90d] offset 15m) or 0 * last_over_time(tracing_llm_refusals_total[15m]))
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Budgets refused {{ $value }} calls of {{ $labels.service_name }} in the last 15 minutes. `tracing-llm budgets` shows which are spent.'
+
       - alert: LlmExportLoss
         expr: |
           sum by (service_name, tracing_llm_loss) (

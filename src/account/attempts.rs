@@ -56,12 +56,16 @@ impl<T: BorrowMut<Sighting>> Attempts<T> {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.responses.is_empty()
+    }
+
     /// Whether the last attempt is still to be recorded.
     pub(crate) fn has_pending(&self) -> bool {
         self.pending.is_some()
     }
 
-    pub(super) fn take_pending(&mut self) -> Option<T> {
+    pub(crate) fn take_pending(&mut self) -> Option<T> {
         self.pending.take()
     }
 
@@ -128,6 +132,7 @@ impl<T: BorrowMut<Sighting>> Attempts<T> {
             record.provider.clone_from(&outer.provider);
         }
         record.fill_from(outer);
+        last.bounds = last.bounds.or(wrapper.bounds);
         last.timing.first_chunk = last.timing.first_chunk.or(wrapper.timing.first_chunk);
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, mem};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Breakdown, Change, Entry, Increase, Item, Line, Opening, Tally,
+    Breakdown, Change, Entry, Increase, Item, Line, Opening, Owned, Owner, Tally,
     hash::{Key, KeyMap},
     index::{Counted, Index},
     item::Kind,
@@ -41,12 +41,15 @@ pub(crate) struct Books {
     change: Change,
     /// The call that the latest sighting belongs to.
     call: Option<Entry>,
+    /// Every call may have an owner of its own, so they are kept only if anything asks for them.
+    keeps_owners: bool,
 }
 
 impl Books {
     /// Books that remember every sighting.
     pub(crate) fn new(breakdown: Breakdown) -> Self {
         Self {
+            keeps_owners: breakdown.needs_owners(),
             tally: Tally::new(breakdown),
             open: KeyMap::default(),
             index: Index::default(),
@@ -81,15 +84,19 @@ impl Books {
         let mut is_new = || arrival == Arrival::Own || self.others.insert(item.id);
         match item.kind {
             Kind::Sighting { response, entry } => {
-                return self.admit_sighting(item.id, response, entry, arrival);
+                return self.admit_sighting(item, response, entry, arrival);
             }
-            Kind::Opening(opening) => {
+            Kind::Opening { writer, entry } => {
+                let opening = Opening { writer, call: Owned { entry, owner: item.owner.clone() } };
                 let has_ended =
                     self.index.position_of(item.id).is_some() || self.others.contains(&item.id);
                 return !has_ended && self.open.insert(item.id, opening).is_none();
             }
             Kind::Closing if is_new() => _ = self.open.remove(&item.id),
-            Kind::Unattributed(origin) if is_new() => self.change.unattributed = Some(origin),
+            Kind::Unattributed(origin) if is_new() => {
+                self.change.unattributed = Some(origin);
+                self.change.owners.extend(origin.owner.map(|label| (label, item.owner.clone())));
+            }
             Kind::Lost(count) if is_new() => self.change.lost_records = count,
             _ => return false,
         }
@@ -98,7 +105,7 @@ impl Books {
 
     fn admit_sighting(
         &mut self,
-        id: Key,
+        &Item { id, ref owner, .. }: &Item,
         response: Option<Key>,
         entry: Entry,
         arrival: Arrival,
@@ -114,6 +121,17 @@ impl Books {
         });
         let index = previous.unwrap_or(&mut self.index);
         self.call = Some(index.admit(id, response, entry, arrival, &mut self.change));
+        if let Some(label) = entry.origin.owner.filter(|_| self.keeps_owners) {
+            self.change.owners.push((label, owner.clone()));
+            // Nothing is remembered of a call that cannot be seen again.
+            if arrival != Arrival::Own || response.is_some() {
+                index.owners.entry(label).or_insert_with(|| owner.clone());
+            }
+        }
+        let Change { removed, added, owners, .. } = &mut self.change;
+        let labels = removed.iter().chain(&*added).filter_map(|call| call.origin.owner);
+        let others = labels.filter(|label| Some(*label) != entry.origin.owner);
+        owners.extend(others.filter_map(|label| Some((label, index.owners.get(&label)?.clone()))));
         self.change.terms().next().is_some()
     }
 
@@ -141,6 +159,11 @@ impl Books {
         let first_owner = self.call.filter(|call| !call.has_usage_id(&record.usage_id));
         let usage_id = first_owner.map(|call| self.tally.breakdown.usage_id(&call));
         Increase::of(record, &self.change, usage_id.unwrap_or_else(|| record.usage_id.clone()))
+    }
+
+    /// Of a call in books that remember everything.
+    pub(crate) fn owner_of(&self, call: &Entry) -> &Owner {
+        call.origin.owner.and_then(|label| self.index.owners.get(&label)).unwrap_or(Owner::NONE)
     }
 
     /// The processes that have a call open.

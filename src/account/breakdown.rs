@@ -2,10 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use jiff::{Timestamp, civil::Date, tz::Offset};
+use jiff::{
+    Timestamp, ToSpan,
+    civil::Date,
+    tz::{Offset, TimeZone},
+};
 
 use super::{
-    Dimension, Entry, GroupKey, Line, Totals,
+    Dimension, Entry, GroupKey, Line, Owner, Totals,
     entry::Origin,
     hash::{Label, LabelMap, QuickHash},
     sums::Sums,
@@ -19,6 +23,7 @@ pub(crate) const MAX_USAGE_IDS: usize = 16_384;
 pub(crate) struct Breakdown {
     by: Vec<Dimension>,
     filter: Filter,
+    zone: TimeZone,
     cells: HashMap<Cell, Sums, QuickHash>,
     /// Usage ids and conversations.
     names: LabelMap<Name>,
@@ -46,7 +51,9 @@ struct Cell {
     conversation: Option<Label>,
     service: Option<Label>,
     day: Option<Date>,
-    hour: Option<i8>,
+    hour: Option<(i8, Offset)>,
+    /// A value for each dimension that the owner has, in the order of grouping.
+    of_owner: Box<[Option<Name>]>,
 }
 
 impl Breakdown {
@@ -56,6 +63,7 @@ impl Breakdown {
             by: by.to_vec(),
             named: by.iter().chain(filtered).copied().collect(),
             filter,
+            zone: TimeZone::UTC,
             cells: HashMap::default(),
             names: LabelMap::default(),
             services: LabelMap::default(),
@@ -68,9 +76,18 @@ impl Breakdown {
         Self { max_names: MAX_USAGE_IDS, ..Self::new(&[Dimension::UsageId], Filter::default()) }
     }
 
+    pub(crate) fn in_zone(self, zone: TimeZone) -> Self {
+        Self { zone, ..self }
+    }
+
+    /// Budgets, which go with a capped breakdown, need them too.
+    pub(super) fn needs_owners(&self) -> bool {
+        self.max_names < usize::MAX || self.named.iter().any(|named| named.is_of_owner())
+    }
+
     /// Also keeps what [`Breakdown::restore_origin`] needs.
     pub(crate) fn naming_origins(mut self) -> Self {
-        self.named.extend([Dimension::UsageId, Dimension::Conversation]);
+        self.named.extend([Dimension::UsageId, Dimension::Conversation, Dimension::Agent]);
         self
     }
 
@@ -109,12 +126,12 @@ impl Breakdown {
     }
 
     /// Changes the sums of the call's group, unless the filter keeps it out.
-    pub(super) fn update(&mut self, call: &Entry, change: impl FnOnce(&mut Sums)) {
-        self.sums(&call.origin, Some(call.measure.service)).map(change);
+    pub(super) fn update(&mut self, call: &Entry, owner: &Owner, change: impl FnOnce(&mut Sums)) {
+        self.sums(&call.origin, owner, Some(call.measure.service)).map(change);
     }
 
-    pub(super) fn add_unattributed(&mut self, origin: &Origin) {
-        if let Some(sums) = self.sums(origin, None) {
+    pub(super) fn add_unattributed(&mut self, origin: &Origin, owner: &Owner) {
+        if let Some(sums) = self.sums(origin, owner, None) {
             sums.unattributed += 1;
         }
     }
@@ -142,16 +159,17 @@ impl Breakdown {
     }
 
     /// Whether the filter lets this call in.
-    pub(crate) fn includes(&self, call: &Entry) -> bool {
-        self.admits(&call.origin, Some(call.measure.service))
+    pub(crate) fn includes(&self, call: &Entry, owner: &Owner) -> bool {
+        self.admits(&call.origin, owner, Some(call.measure.service))
     }
 
     pub(crate) fn usage_id(&self, call: &Entry) -> Name {
         self.names.get(&call.origin.usage_id).cloned().unwrap_or(OVERFLOW)
     }
 
-    /// Gives one of a call's records the usage id, conversation and time of the call itself.
-    pub(crate) fn restore_origin(&self, call: &Entry, record: &mut Record) {
+    /// Gives one of a call's records the usage id, conversation, tags and time of the call itself.
+    pub(crate) fn restore_origin(&self, call: &Entry, owner: &Owner, record: &mut Record) {
+        owner.write_to(record);
         record.usage_id = self.usage_id(call);
         record.conversation_id =
             call.origin.conversation.and_then(|id| self.names.get(&id).cloned());
@@ -159,23 +177,31 @@ impl Breakdown {
     }
 
     /// `None` if the filter keeps it out. A note has no `service`.
-    fn sums(&mut self, origin: &Origin, service: Option<Label>) -> Option<&mut Sums> {
-        let mut cell = Cell::new(origin, service, &self.by);
+    fn sums(
+        &mut self,
+        origin: &Origin,
+        owner: &Owner,
+        service: Option<Label>,
+    ) -> Option<&mut Sums> {
+        let mut cell = self.cell(origin, owner, service, &self.by);
         if self.is_full() {
             cell.usage_id.take_if(|label| !self.names.contains_key(label));
         }
-        self.admits(origin, service).then(|| self.cells.entry(cell).or_default())
+        self.admits(origin, owner, service).then(|| self.cells.entry(cell).or_default())
     }
 
-    fn admits(&self, origin: &Origin, service: Option<Label>) -> bool {
+    fn admits(&self, origin: &Origin, owner: &Owner, service: Option<Label>) -> bool {
         let has_one = |(&dimension, wanted): (&Dimension, &Vec<Name>)| match dimension {
             Dimension::Conversation => {
                 wanted.iter().any(|name| origin.conversation == Some(Label::of(name)))
             }
+            _ if dimension.is_of_owner() => {
+                owner.get(&dimension).is_some_and(|it| wanted.contains(it))
+            }
             // A note of unattributed usage names no model, so it may belong to any.
             Dimension::Model | Dimension::Provider if service.is_none() => true,
             _ => self
-                .value(&Cell::new(origin, service, &[dimension]), dimension)
+                .value(&self.cell(origin, owner, service, &[dimension]), dimension)
                 .is_some_and(|value| wanted.contains(&value)),
         };
         self.filter.since.is_none_or(|since| origin.time >= since.as_microsecond())
@@ -193,23 +219,61 @@ impl Breakdown {
             Dimension::Model => service()?.1.clone(),
             Dimension::Day => Some(Name::format(format_args!("{}", cell.day?))),
             Dimension::Hour => {
-                Some(Name::format(format_args!("{}T{:02}:00Z", cell.day?, cell.hour?)))
+                let (day, (hour, offset)) = (cell.day?, cell.hour?);
+                let (sign, minutes) =
+                    (if offset.is_negative() { '-' } else { '+' }, offset.seconds().abs() / 60);
+                Some(match minutes {
+                    0 => Name::format(format_args!("{day}T{hour:02}:00Z")),
+                    _ => Name::format(format_args!(
+                        "{day}T{hour:02}:00{sign}{:02}:{:02}",
+                        minutes / 60,
+                        minutes % 60
+                    )),
+                })
+            }
+            Dimension::Week => Some(Name::format(format_args!("{}", cell.day?.strftime("%G-W%V")))),
+            Dimension::Month => Some(Name::format(format_args!("{}", cell.day?.strftime("%Y-%m")))),
+            Dimension::Agent | Dimension::Service | Dimension::Tag(_) => {
+                let place =
+                    self.by.iter().filter(|by| by.is_of_owner()).position(|by| *by == dimension);
+                cell.of_owner.get(place?)?.clone()
             }
         }
     }
-}
 
-impl Cell {
-    fn new(origin: &Origin, service: Option<Label>, by: &[Dimension]) -> Self {
-        let by = |dimension| by.contains(&dimension);
-        let time = || Some(Offset::UTC.to_datetime(Timestamp::from_microsecond(origin.time).ok()?));
-        let time = (by(Dimension::Day) || by(Dimension::Hour)).then(time).flatten();
-        Self {
-            usage_id: by(Dimension::UsageId).then_some(origin.usage_id),
-            conversation: origin.conversation.filter(|_| by(Dimension::Conversation)),
-            service: service.filter(|_| by(Dimension::Provider) || by(Dimension::Model)),
-            day: time.map(|time| time.date()),
-            hour: time.filter(|_| by(Dimension::Hour)).map(|time| time.hour()),
+    fn cell(
+        &self,
+        origin: &Origin,
+        owner: &Owner,
+        service: Option<Label>,
+        by: &[Dimension],
+    ) -> Cell {
+        let has = |dimension| by.contains(&dimension);
+        let time = Timestamp::from_microsecond(origin.time)
+            .ok()
+            .filter(|_| by.iter().any(|by| by.is_time()));
+        let offset = time.map(|time| self.zone.to_offset(time));
+        let time = time.zip(offset).map(|(time, offset)| offset.to_datetime(time));
+        // The days of a week or a month share a cell, which the first of them stands for.
+        let first_day = |day: Date, by: &Dimension| match by {
+            Dimension::Hour | Dimension::Day => Some(day),
+            Dimension::Week => {
+                Some(day.saturating_sub(day.weekday().to_monday_zero_offset().days()))
+            }
+            Dimension::Month => Some(day.first_of_month()),
+            _ => None,
+        };
+        Cell {
+            usage_id: has(Dimension::UsageId).then_some(origin.usage_id),
+            conversation: origin.conversation.filter(|_| has(Dimension::Conversation)),
+            service: service.filter(|_| has(Dimension::Provider) || has(Dimension::Model)),
+            day: time.and_then(|time| by.iter().filter_map(|by| first_day(time.date(), by)).max()),
+            hour: time.filter(|_| has(Dimension::Hour)).map(|time| time.hour()).zip(offset),
+            of_owner: by
+                .iter()
+                .filter(|by| by.is_of_owner())
+                .map(|by| owner.get(by).cloned())
+                .collect(),
         }
     }
 }

@@ -1,26 +1,35 @@
-use super::{Entry, Spend, entry::Origin, hash::Label};
-use crate::model::{Name, Usd};
+use serde::Serialize;
 
-/// A limit on what finished calls may add up to, restored history and child processes included.
+use super::{
+    Amount, Dimension, Spend,
+    scope::{Condition, Period, Scope},
+};
+use crate::model::Usd;
+
+/// A limit on what calls may add up to, restored history and child processes included.
+///
+/// A [`Reader`](crate::Reader) checks or watches it. It stops calls only if it is
+/// [enforced](crate::Builder::enforce), or is that of a [`Run`](crate::Run).
 ///
 /// ```
 /// use tracing_llm::{Budget, BudgetStatus, Usd};
 /// # let (_layer, telemetry) =
 /// #     tracing_llm::builder().ignore_env().build::<tracing_subscriber::Registry>()?;
 ///
-/// let budget = Budget::cost(Usd::from_cents(500)).for_usage_id("condenser");
+/// let budget = Budget::cost(Usd::from_cents(500)).for_tag("tenant", "acme").per_month();
 /// assert_eq!(telemetry.reader().check(&budget), BudgetStatus::Within);
 /// # Ok::<(), tracing_llm::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use = "a budget does nothing until a reader checks or watches it"]
+#[must_use = "a budget does nothing until it is checked, watched or enforced"]
 pub struct Budget {
     pub(super) limit: Limit,
-    pub(crate) scope: Scope,
+    pub(super) condition: Option<Condition>,
+    pub(super) period: Period,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Limit {
+pub(crate) enum Limit {
     Cost(Usd),
     Tokens(u64),
 }
@@ -28,39 +37,21 @@ pub(super) enum Limit {
 impl Limit {
     /// One in each unit.
     pub(super) const ZERO: [Self; 2] = [Self::Cost(Usd::ZERO), Self::Tokens(0)];
-}
 
-/// The calls that a budget covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Scope {
-    Overall,
-    UsageId(Label),
-    Conversation(Label),
-}
-
-impl Scope {
-    pub(super) fn all_of(origin: &Origin) -> impl Iterator<Item = Self> + use<> {
-        let conversation = origin.conversation.map(Self::Conversation);
-        [Self::Overall, Self::UsageId(origin.usage_id)].into_iter().chain(conversation)
-    }
-
-    pub(crate) fn all_of_call(call: &Entry) -> impl Iterator<Item = Self> + use<> {
-        Self::all_of(&call.origin)
-    }
-
-    /// The same in every process.
-    #[cfg(feature = "index")]
-    pub(crate) fn number(self) -> u64 {
+    /// What `amount` leaves of it, in its own unit. It is negative past the limit.
+    pub(crate) fn left_by(self, amount: Amount) -> i128 {
         match self {
-            Self::Overall => 0,
-            Self::UsageId(label) => label.number(),
-            Self::Conversation(label) => !label.number(),
+            Self::Cost(limit) => {
+                limit.pico().try_into().unwrap_or(i128::MAX).saturating_sub(amount.pico)
+            }
+            Self::Tokens(limit) => i128::from(limit).saturating_sub(amount.tokens.into()),
         }
     }
 }
 
 /// The answer to whether a [`Budget`] holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[must_use]
 pub enum BudgetStatus {
     /// The most that can have been spent is at or below the limit.
@@ -71,47 +62,110 @@ pub enum BudgetStatus {
     CannotTell,
 }
 
+/// How a [`Budget`] stands, in amounts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Balance {
+    /// As [`Reader::check`](crate::Reader::check) gives it.
+    pub status: BudgetStatus,
+    /// The least that finished calls can have cost.
+    pub spent_usd: Usd,
+    /// The most: the same if all is exact, and `None` if anything has no bound.
+    pub spent_max_usd: Option<Usd>,
+    /// The input and output tokens that finished calls are known to have used.
+    pub spent_tokens: u64,
+    /// How many calls are going on.
+    pub in_flight: u64,
+    /// The most that those can cost. `None` if one has no bound.
+    pub in_flight_usd: Option<Usd>,
+    /// What finished calls leave of a limit in dollars. One without final usage is charged its hold.
+    pub remaining_usd: Option<Usd>,
+    /// The same for a limit in tokens.
+    pub remaining_tokens: Option<u64>,
+}
+
+/// The calls in flight in one account.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct InFlight {
+    pub(crate) calls: u64,
+    /// What they are known to have used already.
+    pub(crate) used: Amount,
+    /// The most that they can use.
+    pub(crate) held: Amount,
+}
+
 impl Budget {
     /// Limits the cost of all calls.
     pub fn cost(limit: Usd) -> Self {
-        Self { limit: Limit::Cost(limit), scope: Scope::Overall }
+        Self { limit: Limit::Cost(limit), condition: None, period: Period::AllTime }
     }
 
     /// Limits the input plus output tokens of all calls.
     pub fn tokens(limit: u64) -> Self {
-        Self { limit: Limit::Tokens(limit), scope: Scope::Overall }
+        Self { limit: Limit::Tokens(limit), ..Self::cost(Usd::ZERO) }
     }
 
     /// Applies the limit to one usage id instead.
     pub fn for_usage_id(self, usage_id: &str) -> Self {
-        Self { scope: Scope::UsageId(label(usage_id)), ..self }
+        Self { condition: Condition::new(&Dimension::UsageId, usage_id), ..self }
     }
 
     /// Applies the limit to one conversation instead.
     pub fn for_conversation(self, conversation_id: &str) -> Self {
-        Self { scope: Scope::Conversation(label(conversation_id)), ..self }
+        Self { condition: Condition::new(&Dimension::Conversation, conversation_id), ..self }
+    }
+
+    /// Applies the limit to the calls that have this tag instead. `key` is without `tag.`.
+    pub fn for_tag(self, key: &str, value: &str) -> Self {
+        Self { condition: Condition::new(&Dimension::tag(key), value), ..self }
+    }
+
+    /// Starts afresh each day, in the [builder's zone](crate::Builder::time_zone).
+    pub fn per_day(self) -> Self {
+        Self { period: Period::Day, ..self }
+    }
+
+    /// Starts afresh each month, in the [builder's zone](crate::Builder::time_zone).
+    pub fn per_month(self) -> Self {
+        Self { period: Period::Month, ..self }
+    }
+
+    pub(crate) fn scope(&self) -> Scope {
+        Scope::of(self.condition, self.period)
     }
 
     /// `has_losses` says whether records are missing that could be anyone's.
-    pub(crate) fn status(&self, spend: Spend, has_losses: bool) -> BudgetStatus {
-        let (exceeded, may_be_exceeded) = match self.limit {
-            Limit::Cost(limit) => {
-                let limit = limit.pico().try_into().unwrap_or(i128::MAX);
-                (spend.pico > limit, spend.most_pico > limit || spend.unbounded > 0)
-            }
-            Limit::Tokens(limit) => (spend.tokens > i128::from(limit), spend.unmeasured > 0),
+    pub(crate) fn balance(&self, spend: Spend, in_flight: InFlight, has_losses: bool) -> Balance {
+        let is_whole = spend.incomplete <= 0 && !has_losses;
+        let has_bound = match self.limit {
+            Limit::Cost(_) => spend.unbounded == 0,
+            Limit::Tokens(_) => spend.unmeasured == 0,
         };
-        if exceeded {
+        let is_past = |amount: Amount| self.limit.left_by(amount + in_flight.used) < 0;
+        let status = if is_past(spend.least) {
             BudgetStatus::Exceeded
-        } else if may_be_exceeded || spend.incomplete > 0 || has_losses {
+        } else if is_past(Amount { pico: spend.most_pico, ..spend.charged })
+            || !has_bound
+            || !is_whole
+        {
             BudgetStatus::CannotTell
         } else {
             BudgetStatus::Within
+        };
+        let dollars = |pico: i128| Usd::from_pico(pico.max(0).cast_unsigned());
+        let (left, is_cost) =
+            (self.limit.left_by(spend.charged).max(0), matches!(self.limit, Limit::Cost(_)));
+        Balance {
+            status,
+            spent_usd: dollars(spend.least.pico),
+            spent_max_usd: (spend.unbounded == 0 && is_whole).then(|| dollars(spend.most_pico)),
+            spent_tokens: spend.least.tokens.max(0).cast_unsigned(),
+            in_flight: in_flight.calls,
+            in_flight_usd: Some(in_flight.held.pico)
+                .filter(|pico| *pico < Amount::ALL.pico)
+                .map(dollars),
+            remaining_usd: is_cost.then(|| dollars(left)),
+            remaining_tokens: (!is_cost).then(|| left.try_into().unwrap_or(u64::MAX)),
         }
     }
-}
-
-/// Cut as a record cuts it, so that a long name still matches.
-fn label(name: &str) -> Label {
-    Label::of(&Name::from(name))
 }

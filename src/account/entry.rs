@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
+    Owner,
     hash::Label,
     packed::{PackedCost, PackedCounts},
 };
@@ -18,6 +19,7 @@ use crate::model::Usage;
 use crate::model::{Cost, CostGap, CostSource, Count, Counts, Note, Record, Source, State};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(Rust, packed)]
 pub(crate) struct Entry {
     pub(crate) measure: Measure,
     pub(crate) origin: Origin,
@@ -81,20 +83,32 @@ pub(crate) struct Origin {
     pub(crate) time: i64,
     pub(crate) usage_id: Label,
     pub(crate) conversation: Option<Label>,
+    pub(super) owner: Option<Label>,
 }
 
 impl Origin {
     pub(super) fn of_note(note: &Note) -> Self {
-        Self::new(note.time, note.usage_id(), note.conversation_id.as_deref())
+        Self::new(
+            note.time,
+            note.usage_id(),
+            note.conversation_id.as_deref(),
+            &Owner::of_note(note),
+        )
     }
 
-    fn new(time: jiff::Timestamp, usage_id: &str, conversation: Option<&str>) -> Self {
+    fn new(
+        time: jiff::Timestamp,
+        usage_id: &str,
+        conversation: Option<&str>,
+        owner: &Owner,
+    ) -> Self {
         Self {
             imported: false,
             side: false,
             time: time.as_microsecond(),
             usage_id: Label::of(usage_id),
             conversation: conversation.map(Label::of),
+            owner: owner.label(),
         }
     }
 }
@@ -106,7 +120,12 @@ impl Entry {
         let origin = Origin {
             imported: record.source == Source::Import,
             side: record.side,
-            ..Origin::new(record.time, &record.usage_id, record.conversation_id.as_deref())
+            ..Origin::new(
+                record.time,
+                &record.usage_id,
+                record.conversation_id.as_deref(),
+                &Owner::of(record),
+            )
         };
         let cost = cost_with_every_gap(record);
         let is_exact = cost.least.is_some() && cost.gaps.is_empty();
@@ -310,12 +329,14 @@ pub(crate) fn merge(record: &mut Record, other: Record) {
     }
     if theirs.origin < ours.origin {
         (record.side, record.time) = (other.side, other.time);
+        Owner::of(&other).write_to(record);
         (record.usage_id, record.conversation_id) = (other.usage_id, other.conversation_id);
     }
 }
 
 /// Hashes of a model's name, with 0 for unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[repr(Rust, packed)]
 struct Model {
     /// The response's own spelling.
     exact: u32,
@@ -358,7 +379,7 @@ mod tests {
 
     #[test]
     fn a_million_entries_leave_room_for_their_index_in_250_megabytes() {
-        assert!(size_of::<super::Entry>() <= 144);
+        assert!(size_of::<super::Entry>() <= 150);
     }
 
     #[test]

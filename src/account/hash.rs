@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     hash::{BuildHasher, BuildHasherDefault, Hash, Hasher},
-    num::NonZeroU64,
+    num::{NonZeroU32, NonZeroU64},
 };
 
 use serde::{Deserialize, Serialize};
@@ -16,9 +16,9 @@ pub(crate) fn is_unique_response_id(id: &str) -> bool {
     id.chars().count() >= 20
 }
 
-/// A 96-bit hash of a call id or a response id.
+/// A 96-bit hash of a call id or a response id. It is never zero, so an `Option` takes no more room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Key([u32; 3]);
+pub(crate) struct Key([u32; 2], NonZeroU32);
 
 impl Key {
     pub(crate) fn of_id(id: &str) -> Self {
@@ -34,14 +34,15 @@ impl Key {
     /// A key of its own for each `detail`.
     pub(super) fn with(self, detail: impl Hash) -> Self {
         Self::new(
-            self.0.map(u32::to_le_bytes).as_flattened(),
+            [self.0[0], self.0[1], self.1.get()].map(u32::to_le_bytes).as_flattened(),
             QuickHash::default().hash_one(detail),
         )
     }
 
     fn new(bytes: &[u8], seed: u64) -> Self {
         let hash = xxh3_128_with_seed(bytes, seed);
-        Self([hash as u32, (hash >> 32) as u32, (hash >> 64) as u32])
+        let rest = NonZeroU32::new((hash >> 64) as u32).unwrap_or(NonZeroU32::MIN);
+        Self([hash as u32, (hash >> 32) as u32], rest)
     }
 
     /// Two thirds of it, which is enough to find it by.
@@ -51,7 +52,7 @@ impl Key {
 
     /// Bits that a hash map does not look at.
     pub(super) fn part(self) -> usize {
-        usize::from(self.0[2] as u8)
+        usize::from(self.1.get() as u8)
     }
 }
 
@@ -84,7 +85,7 @@ impl Label {
         self.0.get()
     }
 
-    fn new(hash: u64) -> Self {
+    pub(super) fn new(hash: u64) -> Self {
         Self(NonZeroU64::new(hash).unwrap_or(NonZeroU64::MIN))
     }
 }

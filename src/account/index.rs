@@ -1,9 +1,9 @@
 //! Finds the call that a sighting belongs to: by its own id first, then by its response id.
 
 use super::{
-    Arrival, Entry, Scope,
+    Arrival, Entry, Owner,
     entry::Origin,
-    hash::{Key, KeyMap},
+    hash::{Key, KeyMap, Label, LabelMap},
     same_response::SameResponse,
 };
 
@@ -19,6 +19,7 @@ pub(super) struct Index {
     /// The first sighting of each response. Most have no other.
     by_response: Lookup,
     shared: KeyMap<SameResponse>,
+    pub(super) owners: LabelMap<Owner>,
 }
 
 /// A call, with all its sightings combined.
@@ -37,18 +38,21 @@ pub(crate) struct Change {
     /// Whose usage was claimed and not counted.
     pub(super) unattributed: Option<Origin>,
     pub(super) lost_records: u64,
+    /// Those of the calls above, if the books keep owners.
+    pub(super) owners: Vec<(Label, Owner)>,
 }
 
 impl Change {
     pub(super) fn clear(&mut self) {
         self.removed.clear();
         self.added.clear();
+        self.owners.clear();
         (self.unattributed, self.lost_records) = (None, 0);
     }
 
-    /// The scopes whose spend may have gone up.
-    pub(crate) fn scopes(&self) -> impl Iterator<Item = Scope> {
-        self.added.iter().flat_map(Scope::all_of_call)
+    pub(super) fn owner_of(&self, origin: &Origin) -> &Owner {
+        let known = self.owners.iter().find(|(label, _)| Some(*label) == origin.owner);
+        known.map_or(Owner::NONE, |(_, owner)| owner)
     }
 
     /// Each entry, with 1 if it is added to the totals and -1 if it is taken out.

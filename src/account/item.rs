@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, entry::Origin, hash::Key};
+use super::{Entry, Owned, Owner, entry::Origin, hash::Key};
 use crate::model::{Name, Note, NoteKind, Record, WriterId};
 
 /// What a ledger holds.
@@ -22,24 +22,25 @@ pub(crate) enum Line {
 pub(crate) struct Item {
     pub(crate) id: Key,
     pub(super) kind: Kind,
+    pub(super) owner: Owner,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Kind {
     Sighting { response: Option<Key>, entry: Entry },
-    Opening(Opening),
+    Opening { writer: Option<WriterId>, entry: Entry },
     Closing,
     Unattributed(Origin),
     Lost(u64),
 }
 
 /// A call that has begun, and of whose end nothing is known.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(crate) struct Opening {
     /// The process that may still end it.
     pub(crate) writer: Option<WriterId>,
     /// How it counts if that process never does.
-    pub(crate) entry: Entry,
+    pub(crate) call: Owned,
 }
 
 impl Line {
@@ -73,17 +74,19 @@ impl Item {
             },
             Line::Closing(_) | Line::Damaged(_) => Kind::Closing,
         };
-        Some(Self { id: Key::of_id(line.id()?), kind })
+        let owner =
+            if let Line::Note(note) = line { Owner::of_note(note) } else { Owner::default() };
+        Some(Self { id: Key::of_id(line.id()?), kind, owner })
     }
 
     pub(crate) fn of_record(record: &Record) -> Self {
         let kind = if record.is_opening() {
             let (writer, entry) = (WriterId::of(&record.id), Entry::interrupted(record));
-            Kind::Opening(Opening { writer, entry })
+            Kind::Opening { writer, entry }
         } else {
             Kind::Sighting { response: Key::of_response(record), entry: Entry::of(record) }
         };
-        Self { id: Key::of_id(&record.id), kind }
+        Self { id: Key::of_id(&record.id), kind, owner: Owner::of(record) }
     }
 
     /// Items that share neither this nor their id have no bearing on each other.
@@ -92,6 +95,6 @@ impl Item {
     }
 
     pub(crate) fn is_opening(&self) -> bool {
-        matches!(self.kind, Kind::Opening(_))
+        matches!(self.kind, Kind::Opening { .. })
     }
 }

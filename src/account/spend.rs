@@ -1,152 +1,202 @@
-//! The few sums that budgets need, for every usage id and conversation.
+//! The few sums that budgets need, for every account.
 
-use std::mem;
+use std::{collections::HashMap, ops::Add, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, Entry,
-    budget::{Limit, Scope},
-    hash::{Label, LabelMap},
+    Account, Change, Entry, InFlight, Layout, Limit, Owned, Owner, QuickHash, entry::Origin,
 };
 use crate::model::Usd;
 
+/// So many trillionths of a dollar, and so many tokens.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Spend {
-    pub(super) tokens: i128,
+#[repr(Rust, packed(4))]
+pub(crate) struct Amount {
     pub(super) pico: i128,
-    pub(super) unmeasured: i32,
+    pub(super) tokens: i64,
+}
+
+/// It is packed, since each tenant has three.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[repr(Rust, packed(4))]
+pub(crate) struct Spend {
+    pub(crate) least: Amount,
+    /// What enforced budgets count: the most, or for a call without final usage, its hold.
+    pub(crate) charged: Amount,
     /// The most that the calls with a bound can have cost, and how many have none.
     pub(super) most_pico: i128,
     pub(super) unbounded: i32,
+    /// Calls whose tokens have no bound.
+    pub(super) unmeasured: i32,
     /// Above 0 if some usage was claimed but not counted, or earlier calls may have been forgotten.
     pub(super) incomplete: i32,
 }
 
+impl Amount {
+    /// What a call with no bound holds. It is more than any limit, and a sum of many does not overflow.
+    pub(super) const ALL: Self = Self { pico: 1 << 90, tokens: 1 << 44 };
+
+    fn new(cost: Option<Usd>, tokens: u64) -> Self {
+        Self {
+            pico: cost.unwrap_or_default().pico().cast_signed(),
+            tokens: tokens.min(1 << 44).cast_signed(),
+        }
+    }
+
+    /// The most that a call in flight can use.
+    pub(crate) fn held_by(Owned { entry, owner }: &Owned) -> Self {
+        let least = Spend::of(entry, owner).least;
+        let Some((cost, tokens)) = owner.hold.filter(|_| entry.is_unmeasured()) else {
+            return Self::new(entry.cost().upper_bound(), 0).max(least);
+        };
+        let pico = cost.map_or(Self::ALL.pico, |cost| cost.pico().cast_signed());
+        Self { pico, ..tokens.map_or(Self::ALL, |tokens| Self::new(None, tokens)) }.max(least)
+    }
+
+    pub(crate) fn times(self, sign: i8) -> Self {
+        Self { pico: self.pico * i128::from(sign), tokens: self.tokens.saturating_mul(sign.into()) }
+    }
+
+    fn max(self, other: Self) -> Self {
+        Self { pico: self.pico.max(other.pico), tokens: self.tokens.max(other.tokens) }
+    }
+}
+
+impl Add for Amount {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { pico: self.pico + other.pico, tokens: self.tokens.saturating_add(other.tokens) }
+    }
+}
+
 impl Spend {
+    pub(super) const INCOMPLETE: Self = {
+        let none = Amount { pico: 0, tokens: 0 };
+        Self {
+            least: none,
+            charged: none,
+            most_pico: 0,
+            unbounded: 0,
+            unmeasured: 0,
+            incomplete: 1,
+        }
+    };
+
+    pub(crate) fn of(call: &Entry, owner: &Owner) -> Self {
+        let (cost, is_unmeasured) = (call.cost(), call.is_unmeasured());
+        let least = Amount::new(cost.least, call.counts().total());
+        let most = Amount::new(cost.upper_bound(), 0);
+        let (held, held_tokens) = owner.hold.filter(|_| is_unmeasured).unwrap_or_default();
+        let is_unbounded = !cost.gaps.is_empty() && cost.most.is_none();
+        Self {
+            least,
+            charged: Amount::new(held.or(cost.upper_bound()), held_tokens.unwrap_or(0)).max(least),
+            most_pico: most.pico,
+            unbounded: is_unbounded.into(),
+            unmeasured: (is_unmeasured && (is_unbounded || held_tokens.is_none())).into(),
+            incomplete: 0,
+        }
+    }
+
     /// What is known to be spent, in the units of [`Limit::ZERO`].
     pub(super) fn amounts(&self) -> [Limit; 2] {
-        let cost = Usd::from_pico(self.pico.try_into().unwrap_or(0));
-        [Limit::Cost(cost), Limit::Tokens(self.tokens.max(0).try_into().unwrap_or(u64::MAX))]
+        let Amount { pico, tokens } = self.least;
+        [
+            Limit::Cost(Usd::from_pico(pico.max(0).cast_unsigned())),
+            Limit::Tokens(tokens.max(0).cast_unsigned()),
+        ]
     }
 
     /// Adds other spend if `sign` is 1, and takes it out if that is -1.
     pub(crate) fn add(&mut self, sign: i8, other: Self) {
-        self.tokens += i128::from(sign) * other.tokens;
-        self.pico += i128::from(sign) * other.pico;
-        self.most_pico += i128::from(sign) * other.most_pico;
-        for (own, other) in [
-            (&mut self.unmeasured, other.unmeasured),
-            (&mut self.unbounded, other.unbounded),
-            (&mut self.incomplete, other.incomplete),
-        ] {
-            *own = own.saturating_add(other.saturating_mul(sign.into()));
-        }
+        let count = |own: i32, other: i32| own.saturating_add(other.saturating_mul(sign.into()));
+        *self = Self {
+            least: self.least + other.least.times(sign),
+            charged: self.charged + other.charged.times(sign),
+            most_pico: self.most_pico + i128::from(sign) * other.most_pico,
+            unbounded: count(self.unbounded, other.unbounded),
+            unmeasured: count(self.unmeasured, other.unmeasured),
+            incomplete: count(self.incomplete, other.incomplete),
+        };
     }
 
-    /// Adds those of `calls` that `scope` covers.
-    pub(crate) fn add_calls<'a>(&mut self, scope: Scope, calls: impl Iterator<Item = &'a Entry>) {
-        let covered = calls.filter(|call| Scope::all_of_call(call).any(|its| its == scope));
-        covered.for_each(|call| self.apply(1, call));
-    }
-
-    /// Adds only what they are known to have used: a call in flight leaves nothing in doubt.
-    pub(crate) fn add_in_flight<'a>(
-        &mut self,
-        scope: Scope,
-        calls: impl Iterator<Item = &'a Entry>,
-    ) {
-        let mut all = Self::default();
-        all.add_calls(scope, calls);
-        let Self { tokens, pico, .. } = all;
-        self.add(1, Self { tokens, pico, most_pico: pico, ..Self::default() });
-    }
-
-    fn apply(&mut self, sign: i8, entry: &Entry) {
-        self.tokens += i128::from(sign) * i128::from(entry.counts().total());
-        let (cost, pico) =
-            (entry.cost(), |cost: Option<Usd>| cost.unwrap_or_default().pico().cast_signed());
-        self.pico += i128::from(sign) * pico(cost.least);
-        self.most_pico += i128::from(sign) * pico(cost.upper_bound());
-        let count = |flag: bool| i32::from(sign) * i32::from(flag);
-        self.unmeasured = self.unmeasured.saturating_add(count(entry.is_unmeasured()));
-        self.unbounded =
-            self.unbounded.saturating_add(count(!cost.gaps.is_empty() && cost.most.is_none()));
+    /// Each origin that `change` touches, with its owner, and what is added there.
+    pub(super) fn changes(change: &Change) -> impl Iterator<Item = (&Origin, &Owner, Self)> {
+        let calls = change.terms().map(|(sign, call)| {
+            let (owner, mut spend) = (change.owner_of(&call.origin), Self::default());
+            spend.add(sign, Self::of(call, owner));
+            (&call.origin, owner, spend)
+        });
+        calls.chain(
+            change
+                .unattributed
+                .iter()
+                .map(|origin| (origin, change.owner_of(origin), Self::INCOMPLETE)),
+        )
     }
 }
 
+impl Layout {
+    /// The accounts that `change` touches.
+    pub(crate) fn accounts_in<'a>(&'a self, change: &'a Change) -> impl Iterator<Item = Account> {
+        change
+            .terms()
+            .flat_map(|(_, call)| self.accounts(&call.origin, change.owner_of(&call.origin)))
+    }
+
+    /// Of those `calls` that are in `account`.
+    pub(crate) fn spend<'a>(
+        &self,
+        account: Account,
+        calls: impl IntoIterator<Item = &'a Owned>,
+    ) -> Spend {
+        let mut spend = Spend::default();
+        self.among(account, calls)
+            .for_each(|call| spend.add(1, Spend::of(&call.entry, &call.owner)));
+        spend
+    }
+
+    /// Adds to `sum` those `calls` that are in `account`.
+    pub(crate) fn in_flight<'a>(
+        &self,
+        account: Account,
+        calls: impl IntoIterator<Item = &'a Owned>,
+        sum: InFlight,
+    ) -> InFlight {
+        self.among(account, calls).fold(sum, |sum, call| InFlight {
+            calls: sum.calls + 1,
+            used: sum.used + Spend::of(&call.entry, &call.owner).least,
+            held: sum.held + Amount::held_by(call),
+        })
+    }
+
+    fn among<'a>(
+        &self,
+        account: Account,
+        calls: impl IntoIterator<Item = &'a Owned>,
+    ) -> impl Iterator<Item = &'a Owned> {
+        calls.into_iter().filter(move |call| self.covers(account, &call.entry.origin, &call.owner))
+    }
+}
+
+/// Every account's spend.
 pub(crate) struct Spending {
-    overall: Spend,
-    usage_ids: Recent,
-    conversations: Recent,
+    pub(crate) layout: Arc<Layout>,
+    pub(crate) accounts: HashMap<Account, Spend, QuickHash>,
 }
 
 impl Spending {
-    /// Keeps at least the `capacity` most recently used usage ids, and as many conversations.
-    pub(crate) fn new(capacity: usize) -> Self {
-        let recent = || Recent { capacity, ..Recent::default() };
-        Self { overall: Spend::default(), usage_ids: recent(), conversations: recent() }
+    pub(crate) fn new(layout: Arc<Layout>) -> Self {
+        Self { layout, accounts: HashMap::default() }
     }
 
     pub(crate) fn apply(&mut self, change: &Change) {
-        for (sign, call) in change.terms() {
-            Scope::all_of(&call.origin).for_each(|scope| self.get_mut(scope).apply(sign, call));
+        for (origin, owner, spend) in Spend::changes(change) {
+            for account in self.layout.accounts(origin, owner) {
+                self.accounts.entry(account).or_default().add(1, spend);
+            }
         }
-        for scope in change.unattributed.iter().flat_map(Scope::all_of) {
-            self.get_mut(scope).add(1, Spend { incomplete: 1, ..Spend::default() });
-        }
-    }
-
-    /// Of spending that has forgotten nothing.
-    #[cfg(feature = "index")]
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Scope, Spend)> {
-        let usage_ids =
-            self.usage_ids.newer.iter().map(|(id, spend)| (Scope::UsageId(*id), *spend));
-        let conversations = self.conversations.newer.iter();
-        let conversations = conversations.map(|(id, spend)| (Scope::Conversation(*id), *spend));
-        usage_ids.chain(conversations).chain([(Scope::Overall, self.overall)])
-    }
-
-    pub(crate) fn get(&self, scope: Scope) -> Spend {
-        match scope {
-            Scope::Overall => self.overall,
-            Scope::UsageId(label) => self.usage_ids.get(label),
-            Scope::Conversation(label) => self.conversations.get(label),
-        }
-    }
-
-    fn get_mut(&mut self, scope: Scope) -> &mut Spend {
-        match scope {
-            Scope::Overall => &mut self.overall,
-            Scope::UsageId(label) => self.usage_ids.get_mut(label),
-            Scope::Conversation(label) => self.conversations.get_mut(label),
-        }
-    }
-}
-
-/// Two generations: when the newer is full, whatever is still in the older is forgotten.
-#[derive(Default)]
-struct Recent {
-    newer: LabelMap<Spend>,
-    older: LabelMap<Spend>,
-    capacity: usize,
-    has_forgotten: bool,
-}
-
-impl Recent {
-    fn get(&self, label: Label) -> Spend {
-        let unseen = Spend { incomplete: self.has_forgotten.into(), ..Spend::default() };
-        self.newer.get(&label).or_else(|| self.older.get(&label)).copied().unwrap_or(unseen)
-    }
-
-    fn get_mut(&mut self, label: Label) -> &mut Spend {
-        let spend = self.get(label);
-        if self.newer.len() >= self.capacity && !self.newer.contains_key(&label) {
-            self.older.remove(&label);
-            self.has_forgotten |= self.older.keys().any(|old| !self.newer.contains_key(old));
-            mem::swap(&mut self.newer, &mut self.older);
-            self.newer.clear();
-        }
-        self.newer.entry(label).or_insert(spend)
     }
 }

@@ -4,8 +4,10 @@ use std::{
     ops::{Add, AddAssign},
 };
 
+use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
+use super::Dimension;
 use crate::model::{CostGap, CostParts, Name, Usd};
 
 codes! {
@@ -22,25 +24,6 @@ codes! {
     }
 }
 
-codes! {
-    /// What calls can be grouped by.
-    #[non_exhaustive]
-    pub enum Dimension {
-        /// What the call was for.
-        UsageId = "usage_id",
-        /// The model that answered, else the one that was asked for.
-        Model = "model",
-        /// Who served the call.
-        Provider = "provider",
-        /// The conversation id.
-        Conversation = "conversation_id",
-        /// The day in UTC on which the call started, as `2026-12-31`.
-        Day = "day",
-        /// The hour in which the call started, as `2026-12-31T09:00Z`.
-        Hour = "hour",
-    }
-}
-
 /// Totals, overall and by group. It displays as a table and serializes as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -49,7 +32,7 @@ pub struct Summary {
     pub coverage: Coverage,
     /// All groups together.
     pub total: Totals,
-    /// The costliest first, or in order of time when grouped first by day or hour.
+    /// The costliest first, or in order of time when grouped first by a time.
     pub groups: Vec<Group>,
 }
 
@@ -159,9 +142,13 @@ impl Summary {
                 (totals.coverage, totals.cost_max_usd) = (Coverage::Partial, None);
             }
         }
-        let first = groups.first().and_then(|group| group.key.0.first());
-        if !matches!(first, Some((Dimension::Day | Dimension::Hour, _))) {
-            groups.sort_by_key(|group| Reverse(group.totals.cost_usd));
+        match groups.first().and_then(|group| group.key.iter().next()).map(|(first, _)| first) {
+            // When the clocks go back, the later hour has the name that sorts first.
+            Some(Dimension::Hour) => groups.sort_by_cached_key(|group| {
+                group.key.get(Dimension::Hour).and_then(|hour| hour.parse::<Timestamp>().ok())
+            }),
+            Some(first) if first.is_time() => {}
+            _ => groups.sort_by_key(|group| Reverse(group.totals.cost_usd)),
         }
         Self { coverage: total.coverage, total, groups }
     }
@@ -175,10 +162,7 @@ impl Summary {
     /// The same calls under fewer dimensions. One that this summary lacks comes out as unknown.
     #[must_use]
     pub fn regroup(&self, by: &[Dimension]) -> Self {
-        let groups = self.groups.iter().map(|group| {
-            let key = by.iter().map(|&dimension| (dimension, group.key.get(dimension).cloned()));
-            (GroupKey(key.collect()), group.totals.clone())
-        });
+        let groups = self.groups.iter().map(|group| (group.key.narrowed(by), group.totals.clone()));
         let Totals { lost_records, damaged_lines, .. } = self.total;
         Self::new(groups, Missing { lost_records, damaged_lines })
     }
@@ -188,6 +172,12 @@ impl GroupKey {
     /// The value of one dimension, if it was grouped by and is known.
     pub fn get(&self, dimension: Dimension) -> Option<&Name> {
         self.iter().find(|(held, _)| *held == dimension)?.1
+    }
+
+    /// The same under fewer dimensions. One that it lacks comes out as unknown.
+    #[must_use]
+    pub fn narrowed(&self, by: &[Dimension]) -> Self {
+        Self(by.iter().map(|&dimension| (dimension, self.get(dimension).cloned())).collect())
     }
 
     /// The dimensions and their values, in the order of grouping.

@@ -134,7 +134,7 @@ impl fmt::Display for Summary {
             return f.write_str("No data: no calls are recorded.");
         }
         let dimensions = self.groups.first().into_iter().flat_map(|group| group.key.iter());
-        let heading: Vec<_> = dimensions.map(|(name, _)| name.as_str().replace('_', " ")).collect();
+        let heading: Vec<_> = dimensions.map(|(name, _)| name.heading()).collect();
         let key_columns = heading.len().max(1);
         let row = |mut cells: Vec<String>, figures: [String; 9]| {
             cells.resize(key_columns, String::new());

@@ -1,6 +1,6 @@
 //! Sums without the sightings that they came from. Several can be added up to one summary.
 
-use super::{Breakdown, Change, Entry, Summary, summary::Missing};
+use super::{Breakdown, Change, Owned, Summary, summary::Missing};
 
 #[derive(Clone)]
 pub(crate) struct Tally {
@@ -15,20 +15,24 @@ impl Tally {
 
     pub(super) fn apply(&mut self, change: &Change) {
         for (sign, call) in change.terms() {
-            self.breakdown.update(call, |sums| sums.apply(sign, call));
+            self.breakdown
+                .update(call, change.owner_of(&call.origin), |sums| sums.apply(sign, call));
         }
-        change.unattributed.iter().for_each(|origin| self.breakdown.add_unattributed(origin));
+        change
+            .unattributed
+            .iter()
+            .for_each(|origin| self.breakdown.add_unattributed(origin, change.owner_of(origin)));
         self.lose_records(change.lost_records);
     }
 
     /// Counts a call that began, and will never end.
-    pub(crate) fn add_interrupted(&mut self, call: &Entry) {
-        self.breakdown.update(call, |sums| sums.apply(1, call));
+    pub(crate) fn add_interrupted(&mut self, Owned { entry, owner }: &Owned) {
+        self.breakdown.update(entry, owner, |sums| sums.apply(1, entry));
     }
 
     /// Shows a call that has not ended beside the totals, with whatever cost it is known to have.
-    pub(crate) fn add_in_flight(&mut self, call: &Entry) {
-        self.breakdown.update(call, |sums| sums.add_in_flight(call));
+    pub(crate) fn add_in_flight(&mut self, Owned { entry, owner }: &Owned) {
+        self.breakdown.update(entry, owner, |sums| sums.add_in_flight(entry));
     }
 
     /// Lowers coverage for records of which nothing is known.

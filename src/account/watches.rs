@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use super::{
-    Budget, Spend,
-    budget::{Limit, Scope},
-};
+use super::{Budget, Limit, Scope, Spend};
 
 /// Holds a `T` for each budget until it is exceeded. No step looks at watches that it leaves alone.
 pub(crate) struct Watches<T> {
@@ -29,7 +26,7 @@ impl<T> Default for Watches<T> {
 impl<T> Watches<T> {
     pub(crate) fn add(&mut self, budget: Budget, waiter: T) -> WatchId {
         self.added += 1;
-        let id = WatchId { scope: budget.scope, limit: budget.limit, number: self.added };
+        let id = WatchId { scope: budget.scope(), limit: budget.limit, number: self.added };
         self.waiting.insert(id, waiter);
         id
     }

@@ -6,21 +6,30 @@
 //!     .interceptor(tracing_llm::bedrock::MeterInterceptor::new())
 //!     .build();
 //! ```
+//!
+//! An interceptor cannot wait, so under an enforced budget it refuses a call that others' holds are
+//! in the way of. To let such calls wait, also give the client an HTTP client wrapped in [`waiting`].
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use aws_smithy_runtime_api::{
     box_error::BoxError,
     client::{
+        connector_metadata::ConnectorMetadata,
+        http::{
+            HttpClient, HttpConnector, HttpConnectorFuture, HttpConnectorSettings,
+            SharedHttpClient, SharedHttpConnector,
+        },
         interceptors::{
             Intercept,
             context::{
-                BeforeDeserializationInterceptorContextMut, BeforeTransmitInterceptorContextRef,
+                BeforeDeserializationInterceptorContextMut, BeforeTransmitInterceptorContextMut,
                 Error, FinalizerInterceptorContextRef,
             },
         },
-        orchestrator::OrchestratorError,
-        runtime_components::RuntimeComponents,
+        orchestrator::{HttpRequest, HttpResponse, OrchestratorError},
+        result::ConnectorError,
+        runtime_components::{RuntimeComponents, RuntimeComponentsBuilder},
     },
     http::Headers,
 };
@@ -30,10 +39,15 @@ use aws_smithy_types::{
 };
 use http::{HeaderMap, StatusCode};
 
-use super::{body::MeteredBody, exchange::Exchange, failure};
+use super::{
+    body::MeteredBody,
+    exchange::{Exchange, Unsent},
+    failure,
+};
 use crate::{call::Call, plumbing::lock};
 
-/// Makes a call of each attempt at an inference. It never changes a request, and never fails one.
+/// Makes a call of each attempt at an inference. It never changes a request, and fails one only
+/// for an enforced budget.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct MeterInterceptor;
@@ -45,9 +59,15 @@ impl MeterInterceptor {
     }
 }
 
-/// An attempt that has been sent and has no response yet.
+/// An attempt that has no response yet. The interceptor and a [`waiting`] client share it.
+#[derive(Clone, Debug)]
+struct Attempt(Arc<Mutex<Option<Stage>>>);
+
 #[derive(Debug)]
-struct Attempt(Mutex<Option<Exchange>>);
+enum Stage {
+    Unsent(Unsent),
+    Sent(Exchange),
+}
 
 impl Storable for Attempt {
     type Storer = StoreReplace<Self>;
@@ -55,7 +75,8 @@ impl Storable for Attempt {
 
 impl Attempt {
     fn take(state: &ConfigBag) -> Option<Exchange> {
-        lock(&state.load::<Self>()?.0).take()
+        let stage = lock(&state.load::<Self>()?.0).take();
+        if let Stage::Sent(exchange) = stage? { Some(exchange) } else { None }
     }
 }
 
@@ -64,21 +85,28 @@ impl Intercept for MeterInterceptor {
         "tracing-llm"
     }
 
-    fn read_before_transmit(
+    fn modify_before_transmit(
         &self,
-        context: &BeforeTransmitInterceptorContextRef<'_>,
-        _: &RuntimeComponents,
+        context: &mut BeforeTransmitInterceptorContextMut<'_>,
+        components: &RuntimeComponents,
         state: &mut ConfigBag,
     ) -> Result<(), BoxError> {
-        let request = context.request();
-        let open = || {
-            let builder = Call::for_request(request.method(), request.uri())?;
-            Exchange::of(builder.request_body(request.body().bytes().unwrap_or_default()).start())
-        };
+        let request = context.request_mut();
         // It is open already if the interceptor was added twice.
-        if let Some(exchange) = Attempt::take(state).or_else(open) {
-            state.interceptor_state().store_put(Attempt(Mutex::new(Some(exchange))));
-        }
+        let builder = Call::for_request(request.method(), request.uri())
+            .filter(|_| request.extension::<Attempt>().is_none());
+        let body = request.body().bytes().unwrap_or_default();
+        let Some(unsent) = builder.and_then(|it| Unsent::of(it.request_body(body))) else {
+            return Ok(());
+        };
+        let metadata = components.http_client().and_then(|client| client.connector_metadata());
+        let stage = match metadata.is_some_and(|client| client.name() == WAITING) {
+            true => Stage::Unsent(unsent),
+            false => Stage::Sent(unsent.without_waiting()?),
+        };
+        let attempt = Attempt(Arc::new(Mutex::new(Some(stage))));
+        request.add_extension(attempt.clone());
+        state.interceptor_state().store_put(attempt);
         Ok(())
     }
 
@@ -109,6 +137,67 @@ impl Intercept for MeterInterceptor {
             exchange.fail(error.map_or(failure::CONNECTION, code));
         }
         Ok(())
+    }
+}
+
+/// What a [`waiting`] client calls itself, for the interceptor to know it by.
+const WAITING: &str = "tracing-llm";
+
+/// Wraps the SDK's HTTP client, so that a call can wait for its budgets, and a refused one gets a
+/// response with status 402. It does nothing without the [`MeterInterceptor`].
+pub fn waiting(client: impl HttpClient + 'static) -> SharedHttpClient {
+    SharedHttpClient::new(Waiting(client))
+}
+
+#[derive(Debug)]
+struct Waiting<T>(T);
+
+impl<C: HttpClient> HttpClient for Waiting<C> {
+    fn http_connector(
+        &self,
+        settings: &HttpConnectorSettings,
+        components: &RuntimeComponents,
+    ) -> SharedHttpConnector {
+        SharedHttpConnector::new(Waiting(self.0.http_connector(settings, components)))
+    }
+
+    fn validate_base_client_config(
+        &self,
+        components: &RuntimeComponentsBuilder,
+        state: &ConfigBag,
+    ) -> Result<(), BoxError> {
+        self.0.validate_base_client_config(components, state)
+    }
+
+    fn validate_final_config(
+        &self,
+        components: &RuntimeComponents,
+        state: &ConfigBag,
+    ) -> Result<(), BoxError> {
+        self.0.validate_final_config(components, state)
+    }
+
+    fn connector_metadata(&self) -> Option<ConnectorMetadata> {
+        Some(ConnectorMetadata::new(WAITING, None))
+    }
+}
+
+impl HttpConnector for Waiting<SharedHttpConnector> {
+    fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
+        let (connector, attempt) = (self.0.clone(), request.extension::<Attempt>().cloned());
+        HttpConnectorFuture::new(async move {
+            let stage = attempt.as_ref().and_then(|attempt| lock(&attempt.0).take());
+            if let Some((attempt, Stage::Unsent(unsent))) = attempt.zip(stage) {
+                match unsent.admit().await {
+                    Ok(exchange) => *lock(&attempt.0) = Some(Stage::Sent(exchange)),
+                    Err(refused) => {
+                        let response = HttpResponse::try_from(refused.map(SdkBody::from));
+                        return response.map_err(|error| ConnectorError::user(error.into()));
+                    }
+                }
+            }
+            connector.call(request).await
+        })
     }
 }
 

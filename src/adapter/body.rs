@@ -13,9 +13,10 @@ pin_project! {
     /// A response's body, which is metered as it passes if it is that of an LLM call.
     #[derive(Debug)]
     pub struct MeteredBody<B> {
-        // First, so that a tap inside it is dropped, and settled, before ours.
+        // First, so that a tap inside it is dropped, and settled, before ours. A request that was
+        // refused has none.
         #[pin]
-        body: B,
+        body: Option<B>,
         exchange: Option<Exchange>,
         // The body's trailers or its end, while bytes that were held back go first.
         next: Option<Option<Frame<Bytes>>>,
@@ -27,7 +28,12 @@ impl<B: Body> MeteredBody<B> {
         if let Some(exchange) = exchange.as_mut().filter(|_| body.is_end_stream()) {
             exchange.finish();
         }
-        Self { body, exchange, next: None }
+        Self { body: Some(body), exchange, next: None }
+    }
+
+    #[cfg(feature = "tower")]
+    pub(super) fn of_refusal(text: Bytes) -> Self {
+        Self { body: None, exchange: None, next: Some(Some(Frame::data(text))) }
     }
 }
 
@@ -39,20 +45,21 @@ impl<B: Body<Data = Bytes, Error: 'static>> Body for MeteredBody<B> {
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
-        let mut this = self.project();
-        let Some(exchange) = this.exchange else { return this.body.poll_frame(context) };
+        let this = self.project();
+        let Some(mut body) = this.body.as_pin_mut() else {
+            return Poll::Ready(this.next.take().flatten().map(Ok));
+        };
+        let Some(exchange) = this.exchange else { return body.poll_frame(context) };
         if let Some(next) = this.next.take() {
             return Poll::Ready(next.map(Ok));
         }
         let last = loop {
-            match ready!(this.body.as_mut().poll_frame(context))
-                .map(|frame| frame.map(Frame::into_data))
+            match ready!(body.as_mut().poll_frame(context)).map(|frame| frame.map(Frame::into_data))
             {
                 Some(Ok(Ok(bytes))) => {
                     let Some(bytes) = exchange.pass(bytes) else { continue };
                     // A reader that knows the length need not poll again.
-                    let is_last =
-                        this.body.is_end_stream() || this.body.size_hint().exact() == Some(0);
+                    let is_last = body.is_end_stream() || body.size_hint().exact() == Some(0);
                     if is_last && !exchange.is_hiding() {
                         exchange.finish();
                     }
@@ -72,11 +79,11 @@ impl<B: Body<Data = Bytes, Error: 'static>> Body for MeteredBody<B> {
     }
 
     fn is_end_stream(&self) -> bool {
-        !self.is_hiding() && self.body.is_end_stream()
+        !self.is_hiding() && self.body.as_ref().map_or(self.next.is_none(), B::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        if self.is_hiding() { SizeHint::default() } else { self.body.size_hint() }
+        self.body.as_ref().filter(|_| !self.is_hiding()).map(B::size_hint).unwrap_or_default()
     }
 }
 

@@ -1,12 +1,15 @@
 //! One HTTP request and its response, on their way through a [`Call`].
 
-use bytes::Bytes;
-use http::{HeaderMap, Method, header, response};
+use std::task::{Context, Poll};
 
-use super::{ask, usage_chunk::UsageChunk};
+use bytes::Bytes;
+use http::{HeaderMap, Method, Response, header, response};
+
+use super::{ask, refused, usage_chunk::UsageChunk};
 use crate::{
-    call::{Call, CallBuilder, Url},
+    call::{Applicant, Call, CallBuilder, Url},
     model::Ending,
+    wire::Format,
 };
 
 #[derive(Debug)]
@@ -15,6 +18,17 @@ pub(super) struct Exchange {
     /// Present if we asked for usage that the application did not.
     usage_chunk: Option<UsageChunk>,
 }
+
+/// An exchange whose request may not be sent until its budgets have admitted it.
+#[derive(Debug)]
+pub(super) struct Unsent {
+    applicant: Applicant,
+    format: Format,
+    asks_for_usage: bool,
+}
+
+/// What the application gets in the place of a request that is refused.
+pub(super) type Refused = Box<Response<Bytes>>;
 
 /// The extension of a response that has a tap on it.
 #[derive(Clone, Copy)]
@@ -29,21 +43,51 @@ pub(super) struct Outgoing<'a> {
     pub(super) body: Option<&'a [u8]>,
 }
 
-impl Exchange {
+impl Unsent {
     /// `None` if nothing is metering.
-    pub(super) fn of(call: Call) -> Option<Self> {
-        call.is_open().then_some(Self { call, usage_chunk: None })
+    pub(super) fn of(builder: CallBuilder<'_>) -> Option<Self> {
+        let (format, applicant) = (builder.format(), builder.apply());
+        applicant.call().is_some().then_some(Self { applicant, format, asks_for_usage: false })
     }
 
     /// Opens the call that a request makes, if any, and gives the body to send if that must change.
     pub(super) fn open(request: &Outgoing<'_>) -> Option<(Self, Option<Bytes>)> {
         let body = request.body.unwrap_or_default();
         let builder = CallBuilder::for_url(request.method.as_str(), &request.url, body)?;
-        let builder = builder.request_headers(request.headers);
-        let mut this = Self::of(builder.request_body(body).start())?;
-        let asking = this.call.may_ask_for_usage().then(|| ask::for_usage(request)).flatten();
-        this.usage_chunk = asking.is_some().then(UsageChunk::default);
-        Some((this, asking))
+        let this = Self::of(builder.request_headers(request.headers).request_body(body))?;
+        let asking =
+            this.applicant.call()?.may_ask_for_usage().then(|| ask::for_usage(request)).flatten();
+        Some((Self { asks_for_usage: asking.is_some(), ..this }, asking))
+    }
+
+    pub(super) fn poll_admission(
+        &mut self,
+        context: &mut Context<'_>,
+    ) -> Poll<Result<Exchange, Refused>> {
+        self.applicant.poll(context).map(|admitted| match admitted {
+            Ok(call) => {
+                Ok(Exchange { call, usage_chunk: self.asks_for_usage.then(UsageChunk::default) })
+            }
+            Err(refusal) => Err(Box::new(refused::response(&refusal, self.format))),
+        })
+    }
+
+    #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig"))]
+    pub(super) async fn admit(mut self) -> Result<Exchange, Refused> {
+        std::future::poll_fn(|context| self.poll_admission(context)).await
+    }
+
+    #[cfg(feature = "bedrock")]
+    pub(super) fn without_waiting(self) -> Result<Exchange, crate::model::Refusal> {
+        self.applicant.without_waiting().map(|call| Exchange { call, usage_chunk: None })
+    }
+}
+
+impl Exchange {
+    /// For a call that has been sent already. `None` if nothing is metering.
+    #[cfg(feature = "reqwest")]
+    pub(super) fn of(call: Call) -> Option<Self> {
+        call.is_open().then_some(Self { call, usage_chunk: None })
     }
 
     /// Reads the response's head, and marks it so that no other tap counts it again.

@@ -1,7 +1,7 @@
 //! One public module for each client. Those that see HTTP share an [`Exchange`](exchange::Exchange):
 //!
 //! ```text
-//! request ─ ask ─ client ─ body ─ call ─ usage_chunk ─ application
+//! request ─ ask ─ budgets ─ client ─ body ─ call ─ usage_chunk ─ application
 //! ```
 
 #![cfg_attr(
@@ -29,4 +29,5 @@ mod ask;
 mod body;
 mod exchange;
 mod failure;
+mod refused;
 mod usage_chunk;

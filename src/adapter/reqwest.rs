@@ -13,10 +13,13 @@ use reqwest::{Body, Request, RequestBuilder, Response, ResponseBuilderExt};
 
 use super::{
     body::MeteredBody,
-    exchange::{Exchange, Outgoing, Tapped, restate_length},
+    exchange::{Exchange, Outgoing, Refused, Tapped, Unsent, restate_length},
     failure,
 };
-use crate::call::{CallBuilder, Url};
+use crate::{
+    call::{CallBuilder, Url},
+    model::REFUSAL_MARK,
+};
 
 /// Adds [`send_metered`](Self::send_metered) to reqwest's requests.
 pub trait RequestBuilderExt: sealed::Sealed {
@@ -64,13 +67,17 @@ pub(super) async fn execute<F, E>(
 where
     F: Future<Output = Result<Response, E>>,
 {
-    let opened = Exchange::open(&Outgoing {
+    let opened = Unsent::open(&Outgoing {
         method: request.method(),
         url: parts(request.url()),
         headers: request.headers(),
         body: request.body().and_then(Body::as_bytes),
     });
-    let Some((mut exchange, asking)) = opened else { return send(request).await };
+    let Some((unsent, asking)) = opened else { return send(request).await };
+    let mut exchange = match unsent.admit().await {
+        Ok(exchange) => exchange,
+        Err(refused) => return Ok(stand_in(refused, request.url().clone())),
+    };
     if let Some(body) = asking {
         restate_length(request.headers_mut(), &body);
         *request.body_mut() = Some(body.into());
@@ -85,12 +92,24 @@ where
 }
 
 fn tap(response: Response, mut exchange: Exchange) -> Response {
-    // reqwest keeps the URL outside the head, and takes it back only as this extension.
-    let mut url = http::Response::builder().url(response.url().clone());
+    let url = response.url().clone();
     let (mut head, body) = http::Response::from(response).into_parts();
-    head.extensions.extend(url.extensions_mut().map(std::mem::take).unwrap_or_default());
     exchange.head(&mut head);
-    http::Response::from_parts(head, Body::wrap(MeteredBody::new(body, Some(exchange)))).into()
+    assemble(head, url, Body::wrap(MeteredBody::new(body, Some(exchange))))
+}
+
+fn stand_in(refused: Refused, mut url: reqwest::Url) -> Response {
+    // The URL is all that `error_for_status` keeps of a response.
+    url.set_fragment(Some(REFUSAL_MARK));
+    let (head, body) = refused.into_parts();
+    assemble(head, url, body.into())
+}
+
+fn assemble(mut head: http::response::Parts, url: reqwest::Url, body: Body) -> Response {
+    // reqwest keeps the URL outside the head, and takes it back only as this extension.
+    let mut url = http::Response::builder().url(url);
+    head.extensions.extend(url.extensions_mut().map(std::mem::take).unwrap_or_default());
+    http::Response::from_parts(head, body).into()
 }
 
 fn parts(url: &reqwest::Url) -> Url<'_> {

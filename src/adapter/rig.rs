@@ -20,10 +20,13 @@ use rig_http::http_client::{
 };
 
 use super::{
-    exchange::{Exchange, Outgoing, restate_length},
+    exchange::{Exchange, Outgoing, Unsent, restate_length},
     failure,
 };
-use crate::call::{CallBuilder, Url};
+use crate::{
+    call::{CallBuilder, Url},
+    model::REFUSAL_MARK,
+};
 
 /// Wraps one of rig's transports, for a provider's `with_http` or `connect`.
 pub fn meter(http: impl HttpClientExt + 'static) -> MeteredClient {
@@ -46,8 +49,8 @@ impl HttpClientExt for MeteredClient {
     {
         let (http, mut request) = (self.0.clone(), request.map(Into::into));
         async move {
-            let Some(exchange) = open(&mut request) else { return http.send(request).await };
-            respond(exchange, http.send(request), whole).await
+            let Some(unsent) = open(&mut request) else { return http.send(request).await };
+            respond(unsent, async { http.send(request).await }, whole).await
         }
     }
 
@@ -60,10 +63,10 @@ impl HttpClientExt for MeteredClient {
     {
         let http = self.0.clone();
         async move {
-            let Some(exchange) = open_form(&request) else {
+            let Some(unsent) = open_form(&request) else {
                 return http.send_multipart(request).await;
             };
-            respond(exchange, http.send_multipart(request), whole).await
+            respond(unsent, async { http.send_multipart(request).await }, whole).await
         }
     }
 
@@ -72,18 +75,18 @@ impl HttpClientExt for MeteredClient {
         T: Into<Bytes> + Send,
     {
         let mut request = request.map(Into::into);
-        let Some(exchange) = open(&mut request) else {
+        let Some(unsent) = open(&mut request) else {
             return self.0.send_streaming(request).await;
         };
         let tap = |stream, exchange| {
             Box::pin(TappedStream { stream: Some(stream), exchange }) as BoxedStream
         };
-        respond(exchange, self.0.send_streaming(request), tap).await
+        respond(unsent, async { self.0.send_streaming(request).await }, tap).await
     }
 }
 
-fn open(request: &mut Request<Bytes>) -> Option<Exchange> {
-    let (exchange, asking) = Exchange::open(&Outgoing {
+fn open(request: &mut Request<Bytes>) -> Option<Unsent> {
+    let (unsent, asking) = Unsent::open(&Outgoing {
         method: request.method(),
         url: Url::of(request.uri(), request.uri().authority()),
         headers: request.headers(),
@@ -93,24 +96,33 @@ fn open(request: &mut Request<Bytes>) -> Option<Exchange> {
         restate_length(request.headers_mut(), &body);
         *request.body_mut() = body;
     }
-    Some(exchange)
+    Some(unsent)
 }
 
-fn open_form(request: &Request<MultipartForm>) -> Option<Exchange> {
+fn open_form(request: &Request<MultipartForm>) -> Option<Unsent> {
     let url = Url::of(request.uri(), request.uri().authority());
     let builder = CallBuilder::for_url(request.method().as_str(), &url, b"")?;
     let model = request.body().parts().iter().find(|part| part.name() == "model");
-    Exchange::of(match model.map(|part| part.content()) {
-        Some(PartContent::Text(model)) => builder.model(model).start(),
-        _ => builder.start(),
+    Unsent::of(match model.map(|part| part.content()) {
+        Some(PartContent::Text(model)) => builder.model(model),
+        _ => builder,
     })
 }
 
 async fn respond<In, Out>(
-    mut exchange: Exchange,
+    unsent: Unsent,
     response: impl Future<Output = Result<Response<In>>>,
     tap: impl FnOnce(In, Exchange) -> Out,
 ) -> Result<Response<Out>> {
+    let mut exchange = unsent.admit().await.map_err(|refused| {
+        let (head, body) = refused.into_parts();
+        let body = String::from_utf8_lossy(&body).into_owned();
+        Error::InvalidStatusCodeWithDetails {
+            status: head.status,
+            headers: head.headers.into(),
+            body,
+        }
+    })?;
     let result = exchange.call.run(response).await;
     let (mut head, body) = result.inspect_err(|error| fail(&mut exchange, error))?.into_parts();
     exchange.head(&mut head);
@@ -119,6 +131,11 @@ async fn respond<In, Out>(
 
 fn fail(exchange: &mut Exchange, error: &Error) {
     match error {
+        Error::InvalidStatusCodeWithDetails { headers, .. }
+            if headers.contains_key(REFUSAL_MARK) =>
+        {
+            exchange.call.withdraw();
+        }
         // rig's transports turn every response but a success into this.
         Error::InvalidStatusCodeWithDetails { status, headers, body } => {
             exchange.call.head(*status, headers);

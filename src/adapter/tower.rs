@@ -10,6 +10,7 @@
 //! ```
 //!
 //! Put the layer below retries and decompression, so that it sees each attempt and plain bytes.
+//! The service must be `Clone`, so that a request can wait for a budget. `tower::buffer` makes any so.
 //!
 //! A request's body is read if it is a `Full<Bytes>`, a `String` or, with the `reqwest` feature, a
 //! `reqwest::Body` in memory. With any other, the call is counted all the same, but its span lacks
@@ -17,6 +18,7 @@
 
 use std::{
     any::Any,
+    fmt,
     pin::Pin,
     task::{Context, Poll, Waker, ready},
 };
@@ -31,7 +33,7 @@ use tower_service::Service;
 
 pub use super::body::MeteredBody;
 use super::{
-    exchange::{Exchange, Outgoing, restate_length},
+    exchange::{Exchange, Outgoing, Refused, Unsent, restate_length},
     failure,
 };
 use crate::call::Url;
@@ -62,34 +64,59 @@ pub struct Metered<S>(S);
 
 impl<S, In, Out> Service<Request<In>> for Metered<S>
 where
-    S: Service<Request<In>, Response = Response<Out>, Error: 'static>,
+    S: Service<Request<In>, Response = Response<Out>, Error: 'static> + Clone,
     In: 'static,
     Out: Body<Data = Bytes>,
 {
     type Response = Response<MeteredBody<Out>>;
     type Error = S::Error;
-    type Future = ResponseFuture<S::Future>;
+    type Future = ResponseFuture<S, In>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         self.0.poll_ready(context)
     }
 
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let exchange = open(&mut request);
-        let future = match &exchange {
-            Some(exchange) => exchange.call.in_scope(|| self.0.call(request)),
-            None => self.0.call(request),
-        };
-        ResponseFuture { future, exchange }
+        let mut future =
+            ResponseFuture { future: None, exchange: None, waiting: None, refused: None };
+        if let Some(mut unsent) = open(&mut request) {
+            // If it has to wait, the future's first poll leaves a real waker.
+            match unsent.poll_admission(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(Ok(exchange)) => future.exchange = Some(exchange),
+                Poll::Ready(Err(refused)) => {
+                    return ResponseFuture { refused: Some(refused), ..future };
+                }
+                Poll::Pending => {
+                    // The clone may not be ready, so the request takes the service that is.
+                    let clone = self.0.clone();
+                    let service = std::mem::replace(&mut self.0, clone);
+                    return ResponseFuture {
+                        waiting: Some(Box::new((unsent, service, request))),
+                        ..future
+                    };
+                }
+            }
+        }
+        ResponseFuture {
+            future: Some(in_scope(&future.exchange, || self.0.call(request))),
+            ..future
+        }
     }
 }
 
-fn open<B: 'static>(request: &mut Request<B>) -> Option<Exchange> {
+fn in_scope<T>(exchange: &Option<Exchange>, work: impl FnOnce() -> T) -> T {
+    match exchange {
+        Some(exchange) => exchange.call.in_scope(work),
+        None => work(),
+    }
+}
+
+fn open<B: 'static>(request: &mut Request<B>) -> Option<Unsent> {
     // A request on a connection of its own names the server only in this header.
     let host = request.headers().get(header::HOST).filter(|_| request.uri().host().is_none());
     let host = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let full = contents_of_full(request.body());
-    let (exchange, asking) = Exchange::open(&Outgoing {
+    let (unsent, asking) = Unsent::open(&Outgoing {
         method: request.method(),
         url: Url::of(request.uri(), request.uri().authority().or(host.as_ref())),
         headers: request.headers(),
@@ -99,7 +126,7 @@ fn open<B: 'static>(request: &mut Request<B>) -> Option<Exchange> {
         restate_length(request.headers_mut(), &body);
         replace(request.body_mut(), body);
     }
-    Some(exchange)
+    Some(unsent)
 }
 
 /// `Full` shows its bytes only to whoever polls it, and a clone shares them.
@@ -134,29 +161,47 @@ fn replace(body: &mut dyn Any, json: Bytes) {
 
 pin_project! {
     /// The response of a [`Metered`] service.
-    #[derive(Debug)]
     #[must_use = "dropping this records its call as cancelled"]
-    pub struct ResponseFuture<F> {
+    pub struct ResponseFuture<S, In> where S: Service<Request<In>> {
+        // `None` until the request is sent.
         #[pin]
-        future: F,
+        future: Option<S::Future>,
         exchange: Option<Exchange>,
+        waiting: Option<Box<(Unsent, S, Request<In>)>>,
+        refused: Option<Refused>,
     }
 }
 
-impl<F, B, E> Future for ResponseFuture<F>
+impl<S: Service<Request<In>>, In> fmt::Debug for ResponseFuture<S, In> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").field("exchange", &self.exchange).finish_non_exhaustive()
+    }
+}
+
+impl<S, In, Out> Future for ResponseFuture<S, In>
 where
-    F: Future<Output = Result<Response<B>, E>>,
-    B: Body,
-    E: 'static,
+    S: Service<Request<In>, Response = Response<Out>, Error: 'static>,
+    Out: Body,
 {
-    type Output = Result<Response<MeteredBody<B>>, E>;
+    type Output = Result<Response<MeteredBody<Out>>, S::Error>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let result = ready!(match &this.exchange {
-            Some(exchange) => exchange.call.in_scope(|| this.future.poll(context)),
-            None => this.future.poll(context),
-        });
+        let mut this = self.project();
+        if let Some(waiting) = this.waiting {
+            let admitted = ready!(waiting.0.poll_admission(context));
+            match (admitted, this.waiting.take().map(|waiting| *waiting)) {
+                (Ok(exchange), Some((_, mut service, request))) => {
+                    let exchange = this.exchange.insert(exchange);
+                    this.future.set(Some(exchange.call.in_scope(|| service.call(request))));
+                }
+                (admitted, _) => *this.refused = admitted.err(),
+            }
+        }
+        if let Some(refused) = this.refused.take() {
+            return Poll::Ready(Ok(refused.map(MeteredBody::of_refusal)));
+        }
+        let Some(future) = this.future.as_pin_mut() else { return Poll::Pending };
+        let result = ready!(in_scope(this.exchange, || future.poll(context)));
         let mut exchange = this.exchange.take();
         let response = result.inspect_err(|error| {
             exchange.iter_mut().for_each(|exchange| exchange.fail(failure::code_of_any(error)));

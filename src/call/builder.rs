@@ -5,13 +5,14 @@ use jiff::Timestamp;
 use tracing::{Dispatch, Span, field::Empty};
 
 use super::{
-    Call, CallsLayer, Tap,
+    Applicant, Call, CallsLayer, Tap,
     address::{Address, Url},
     credentials,
 };
 use crate::{
     layer::CALL_TARGET,
-    model::{Name, Record, Source},
+    model::{Name, Record, Refusal, Source},
+    plumbing::contained,
     provider::canonical_provider,
     wire::{self, Format, RequestFacts, Route},
 };
@@ -91,6 +92,11 @@ impl<'a> CallBuilder<'a> {
         self
     }
 
+    #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+    pub(crate) fn format(&self) -> Format {
+        self.route.format
+    }
+
     /// Names the provider, whatever the host.
     pub fn provider(mut self, provider: &str) -> Self {
         self.provider = Some(canonical_provider(provider));
@@ -121,10 +127,35 @@ impl<'a> CallBuilder<'a> {
     }
 
     /// Opens the call's span, beneath the current one.
+    ///
+    /// No budget refuses or delays a call that starts this way. For that, use [`admit`](Self::admit).
     pub fn start(self) -> Call {
+        self.apply().force()
+    }
+
+    /// As [`start`](Self::start), once the [enforced](crate::Builder::enforce) budgets have room for
+    /// the call. Give it the [request's body](Self::request_body), so that it holds no more than it can cost.
+    ///
+    /// # Errors
+    ///
+    /// If a budget refuses it. The call is then recorded, and its request must not be sent.
+    pub async fn admit(self) -> Result<Call, Refusal> {
+        self.apply().admit().await
+    }
+
+    /// As [`admit`](Self::admit), for blocking code.
+    ///
+    /// # Errors
+    ///
+    /// The same.
+    pub fn admit_blocking(self) -> Result<Call, Refusal> {
+        self.apply().admit_blocking()
+    }
+
+    pub(crate) fn apply(self) -> Applicant {
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
         let Some(CallsLayer(calls)) = dispatch.downcast_ref() else {
-            return Call { span: Span::none(), open: None, json: Vec::new() };
+            return Applicant::new(Call::unmetered(), None);
         };
         let Self { route, address, provider, model, request_body, request_headers, secrets, time } =
             self;
@@ -161,10 +192,10 @@ impl<'a> CallBuilder<'a> {
             request_body.into_iter().for_each(|body| capture.request(body));
         }
         let node = tree.open_call(parent, span.id(), operation);
-        if source == Source::Request && tree.pipeline.has_ledger() {
-            node.announce(tree, tap.opening(node.time));
-        }
-        Call { span, open: Some(calls.open(node, tap)), json: Vec::new() }
+        let is_opened = source == Source::Request && tree.opens_calls();
+        let claim =
+            is_opened.then(|| contained(|| node.claim(tree, tap.opening(node.time)))?).flatten();
+        Applicant::new(Call { span, open: Some(calls.open(node, tap)), json: Vec::new() }, claim)
     }
 }
 

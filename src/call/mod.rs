@@ -3,6 +3,7 @@
 #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
 mod adapted;
 mod address;
+mod admission;
 mod attributes;
 mod builder;
 mod credentials;
@@ -19,6 +20,7 @@ use tracing::Span;
 
 #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
 pub(crate) use address::Url;
+pub(crate) use admission::Applicant;
 pub use builder::CallBuilder;
 use open::OpenCall;
 pub(crate) use open::{CallSettings, Calls, CallsLayer};
@@ -143,6 +145,10 @@ impl Call {
     /// `"timeout"`; `"not_sent"` says that the request never left, so was not billed.
     pub fn fail(mut self, error_type: &'static str) {
         self.end(Ending::Failed(error_type));
+    }
+
+    fn unmetered() -> Self {
+        Self { span: Span::none(), open: None, json: Vec::new() }
     }
 
     pub(crate) fn end(&mut self, ending: Ending) {

@@ -5,14 +5,15 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use tracing::Subscriber;
 use tracing_subscriber::Layer;
 
 use super::Tap;
 use crate::{
     content::Content,
-    layer::{Node, Tree},
-    model::{Ending, Record},
+    layer::{Node, OpenRequest, Tree},
+    model::{Ending, Record, Sighting, Source},
     plumbing::{ShardedMap, contained, lock},
 };
 
@@ -51,6 +52,7 @@ impl Calls {
 
     pub(super) fn open(self: &Arc<Self>, node: Arc<Node>, tap: Box<Tap>) -> Arc<OpenCall> {
         let call = Arc::new(OpenCall { calls: Arc::clone(self), node, tap: Mutex::new(Some(tap)) });
+        call.node.request.get_or_init(|| Arc::<OpenCall>::downgrade(&call));
         self.open.insert(call.node.id.number, Arc::downgrade(&call));
         call
     }
@@ -106,5 +108,12 @@ impl OpenCall {
             Some(sighting)
         });
         self.calls.open.remove(self.node.id.number);
+    }
+}
+
+impl OpenRequest for OpenCall {
+    fn as_requested(&self, started: Timestamp) -> Option<Sighting> {
+        let is_billable = |tap: &Tap| tap.record.source == Source::Request && !tap.is_waiting;
+        self.with_tap(|tap| is_billable(tap).then(|| tap.opening(started)))?
     }
 }

@@ -10,8 +10,8 @@ use crate::{
     content::{Api, Capture, Content},
     layer::Observation,
     model::{
-        Cost, CostSource, Detail, Ending, Name, Outcome, Record, Sighting, Source, State, Timing,
-        Unreadable, Usage, Value,
+        Cost, CostSource, Detail, Ending, Limits, NOT_SENT, Name, Outcome, Record, Sighting,
+        Source, State, Timing, Unreadable, Usage, Value,
     },
     provider::accepts_include_usage,
     wire::{End, Format, OTHER_OPERATION, RequestFacts, Scan, Scanner, error::CONNECTION},
@@ -24,7 +24,10 @@ pub(super) struct Tap {
     pub(super) request: RequestFacts,
     time: Option<Timestamp>,
     scanner: Scanner,
+    body_bytes: u64,
     has_body: bool,
+    /// Its request is being held back until a budget has room.
+    pub(super) is_waiting: bool,
     /// Our own reading failed.
     gave_up: bool,
     pub(super) capture: Option<Box<Capture>>,
@@ -46,7 +49,9 @@ impl Tap {
             format,
             request,
             time,
+            body_bytes: 0,
             has_body: false,
+            is_waiting: false,
             gave_up: false,
             capture: None,
             first_chunk: None,
@@ -75,6 +80,7 @@ impl Tap {
 
     pub(super) fn feed(&mut self, bytes: &[u8]) -> usize {
         self.has_body |= !bytes.is_empty();
+        self.body_bytes += bytes.len() as u64;
         if let Some(capture) = &mut self.capture {
             capture.feed(bytes);
         }
@@ -83,6 +89,7 @@ impl Tap {
 
     pub(super) fn event(&mut self, json: &[u8]) -> usize {
         self.has_body = true;
+        self.body_bytes += json.len() as u64;
         if let Some(capture) = &mut self.capture {
             capture.event(json);
         }
@@ -113,13 +120,22 @@ impl Tap {
     }
 
     /// The call as its request alone describes it.
-    pub(super) fn opening(&self, started: Timestamp) -> Record {
+    pub(super) fn opening(&self, started: Timestamp) -> Sighting {
         let (mut record, mut scan) = (self.record.clone(), Scan::default());
         amend(&mut scan, &self.request, &record, self.format, false);
         record.update_from(&scan.facts);
         // Only tokens have a ceiling.
         let limits = self.request.billing.limits.filter(|_| scan.usage.details.is_empty());
-        Record { time: self.time.unwrap_or(started), limits, ..record }
+        let record = Record { time: self.time.unwrap_or(started), limits, ..record };
+        Sighting { bounds: self.bounds(None), ..Sighting::new(record, Timing::default()) }
+    }
+
+    /// The most tokens that one pass can use, if so many bytes of output are all that there was.
+    fn bounds(&self, output_bytes: Option<u64>) -> Option<Limits> {
+        let asked = self.request.billing.per_pass;
+        // No token is shorter than a byte.
+        let output_tokens = asked.output_tokens.into_iter().chain(output_bytes).min();
+        self.format.is_billed_by_tokens().then_some(Limits { output_tokens, ..asked })
     }
 
     /// Runs the application's redaction hooks and log layers.
@@ -129,6 +145,11 @@ impl Tap {
         ending: Ending,
         seen: &Observation,
     ) -> Box<Sighting> {
+        // A whole response that never came may have been generated all the same.
+        let is_error = self.record.http_status >= Some(400);
+        let bounds = self.bounds((is_error || self.scanner.is_stream()).then_some(self.body_bytes));
+        let is_unsent = self.is_waiting && ending == Ending::Cancelled;
+        let ending = if is_unsent { Ending::Failed(NOT_SENT) } else { ending };
         let Self { mut record, mut request, format, scanner, capture, .. } = *self;
         let is_stream = scanner.is_stream();
         let saw_response = self.has_body || record.http_status.is_some();
@@ -187,7 +208,7 @@ impl Tap {
 
         let first_chunk = self.first_chunk.filter(|_| is_stream);
         let sighting = Sighting::new(record, Timing { duration: seen.duration, first_chunk });
-        Box::new(Sighting { other_models: scan.other_models, attributes, ..sighting })
+        Box::new(Sighting { other_models: scan.other_models, bounds, attributes, ..sighting })
     }
 }
 

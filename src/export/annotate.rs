@@ -4,7 +4,9 @@ use opentelemetry::{Array, KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
 use crate::{
-    model::{self, Count, FIELDS, Name, Outcome, Record, Sighting, Usage, attribute::*},
+    model::{
+        self, Count, FIELDS, Name, Outcome, Record, Sighting, TAG_PREFIX, Usage, attribute::*,
+    },
     pipeline::{Increase, Verdict},
 };
 
@@ -75,6 +77,13 @@ impl<'a> Attributes<'a> {
     }
 
     fn record(&mut self, record: &Record, is_counted: bool) {
+        for (key, value) in record.tags.iter() {
+            let (key, value) = ([TAG_PREFIX, key].concat(), Value::from(value.to_string()));
+            match self.earlier(&key) {
+                Some(earlier) => *earlier = value,
+                None => self.list.push(KeyValue::new(key, value)),
+            }
+        }
         for (key, get) in FIELDS.iter().filter_map(|field| field.attribute) {
             // Our own attributes say how a call was counted, and a wrapper was not.
             if let Some(value) = get(record).filter(|_| is_counted || !key.starts_with(OWN_PREFIX))

@@ -37,7 +37,7 @@ pub(crate) use span::BridgedSpans;
 
 use crate::{
     layer::{self, BoxedLayer, InContext},
-    model::Error,
+    model::{Error, Name},
     pipeline::{Monitor, Sink},
 };
 
@@ -46,6 +46,8 @@ use crate::{
 pub(crate) struct ExportSettings {
     pub(crate) tracer_provider: Option<SdkTracerProvider>,
     pub(crate) meter_provider: Option<SdkMeterProvider>,
+    /// The keys of the tags that are labels of metrics.
+    pub(crate) metric_tags: Vec<Name>,
     #[cfg(feature = "otlp")]
     pub(crate) otlp: Option<Otlp>,
     #[cfg(feature = "otlp")]
@@ -88,9 +90,10 @@ impl Export {
         Ok(export)
     }
 
-    pub(crate) fn sinks(&mut self, monitor: &Monitor) -> Vec<Box<dyn Sink>> {
+    pub(crate) fn sinks(&mut self, tags: Vec<Name>, monitor: &Monitor) -> Vec<Box<dyn Sink>> {
         let meter = self.metrics.as_ref().map(|metrics| metrics.meter_with_scope(scope()));
-        let metrics = meter.map(|meter| Box::new(metrics::Metrics::new(&meter, monitor)) as _);
+        let metrics =
+            meter.map(|meter| Box::new(metrics::Metrics::new(&meter, tags, monitor)) as _);
         metrics.into_iter().chain(self.prompter.take()).collect()
     }
 

@@ -38,7 +38,10 @@ pub use imported::{Imported, OwnTotal, Skipped};
 use intake::Intake;
 pub use tool::Tool;
 
-use crate::{model::Name, price::Prices};
+use crate::{
+    model::{Name, Tags},
+    price::Prices,
+};
 
 /// An import of one tool's logs.
 #[must_use = "nothing is imported until `run`"]
@@ -46,6 +49,8 @@ pub struct Import<'a> {
     tool: Tool,
     path: Option<PathBuf>,
     usage_id: Option<Name>,
+    tags: Tags,
+    has_cut_tags: bool,
     prices: Prices,
     progress: Box<dyn FnMut(u64, u64) + Send + 'a>,
 }
@@ -54,7 +59,15 @@ impl<'a> Import<'a> {
     /// Asks for the logs in the tool's usual folders, at the catalog's prices.
     pub fn new(tool: Tool) -> Self {
         let progress = Box::new(|_, _| {});
-        Self { tool, path: None, usage_id: None, prices: Prices::default(), progress }
+        Self {
+            tool,
+            path: None,
+            usage_id: None,
+            tags: Tags::default(),
+            has_cut_tags: false,
+            prices: Prices::default(),
+            progress,
+        }
     }
 
     /// Reads this file, or the logs anywhere under this folder, instead.
@@ -67,6 +80,13 @@ impl<'a> Import<'a> {
     /// The default is the tool's name. Calls that the ledger has already stay where they are.
     pub fn usage_id(mut self, prefix: &str) -> Self {
         self.usage_id = Name::non_empty(prefix.trim().trim_end_matches('/'));
+        self
+    }
+
+    /// Tags the calls. `key` is without `tag.`. Calls that the ledger has already keep their tags.
+    pub fn tag(mut self, key: &str, value: &str) -> Self {
+        self.has_cut_tags |=
+            !self.tags.set(key, Name::non_empty(value)) || value.len() > Name::MAX_LEN;
         self
     }
 
@@ -94,6 +114,12 @@ impl<'a> Import<'a> {
     pub fn run(mut self, ledger: impl AsRef<Path>) -> Result<Imported, ImportError> {
         let (tool, ledger) = (self.tool, ledger.as_ref());
         let mut result = Imported::new(tool, tool.places(self.path.as_deref())?);
+        if self.has_cut_tags {
+            result.warn(format!(
+                "there are more than {} tags, or one is too long and is cut",
+                Tags::MAX
+            ));
+        }
         let logs = files::find(&mut result, ledger);
 
         let mut families = codex::Families::default();
@@ -111,6 +137,7 @@ impl<'a> Import<'a> {
                 Tool::OpenHands => openhands::read(log, &mut found),
             };
             found.failure = outcome.err().map(|error| error.to_string());
+            found.calls.iter_mut().for_each(|call| call.record.tags.clone_from(&self.tags));
             found
         };
         workers::read_in_order(&logs, read, &mut self.progress, |log, found| {

@@ -1,4 +1,9 @@
-use crate::model::{DEFAULT_USAGE_ID, Name, Record};
+use std::sync::Arc;
+
+use crate::{
+    model::{DEFAULT_USAGE_ID, Name, Record, Tags},
+    pipeline::RunBooks,
+};
 
 /// Whose calls those beneath a span are. The nearest span that gives a name decides it.
 #[derive(Clone, Default)]
@@ -6,6 +11,11 @@ pub(crate) struct Attribution {
     pub(crate) usage_id: Option<Name>,
     pub(crate) agent_name: Option<Name>,
     pub(crate) conversation_id: Option<Name>,
+    pub(crate) service: Option<Name>,
+    pub(crate) tags: Tags,
+    /// A tag was left out, or was cut.
+    pub(crate) has_cut_tags: bool,
+    pub(crate) runs: Vec<Arc<RunBooks>>,
 }
 
 impl Attribution {
@@ -14,15 +24,34 @@ impl Attribution {
             (&mut self.usage_id, &outer.usage_id),
             (&mut self.agent_name, &outer.agent_name),
             (&mut self.conversation_id, &outer.conversation_id),
+            (&mut self.service, &outer.service),
         ] {
             if own.is_none() {
                 own.clone_from(outer);
             }
         }
+        self.has_cut_tags |= !self.tags.inherit(&outer.tags) || outer.has_cut_tags;
+        self.add_runs(&outer.runs);
     }
 
-    pub(super) fn write_to(self, record: &mut Record) {
-        record.usage_id = self.usage_id.or(self.agent_name).unwrap_or(DEFAULT_USAGE_ID);
-        record.conversation_id = self.conversation_id;
+    pub(super) fn add_runs(&mut self, runs: &[Arc<RunBooks>]) {
+        for run in runs {
+            if !self.is_beneath(run) {
+                self.runs.push(Arc::clone(run));
+            }
+        }
+    }
+
+    pub(crate) fn is_beneath(&self, run: &RunBooks) -> bool {
+        self.runs.iter().any(|own| own.number == run.number)
+    }
+
+    /// Returns the runs.
+    pub(super) fn write_to(self, record: &mut Record) -> Vec<Arc<RunBooks>> {
+        record.usage_id =
+            self.usage_id.or_else(|| self.agent_name.clone()).unwrap_or(DEFAULT_USAGE_ID);
+        (record.conversation_id, record.tags) = (self.conversation_id, self.tags);
+        (record.agent, record.service) = (self.agent_name, self.service);
+        self.runs
     }
 }

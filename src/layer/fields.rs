@@ -19,7 +19,8 @@ use crate::{
     account::nesting::Role,
     model::{
         ByCount, Code, Cost, CostSource, Count, Detail, Details, Ending, FIELDS, Name, Outcome,
-        Record, Sighting, Source, State, Timing, Unreadable, Usage, Usd, VERSION, attribute::*,
+        Record, Sighting, Source, State, TAG_PREFIX, Timing, Unreadable, Usage, Usd, VERSION,
+        attribute::*,
     },
 };
 
@@ -47,6 +48,8 @@ pub(super) enum Update {
     AgentName(Option<Name>),
     ConversationId(Option<Name>),
     ToolName(Option<Name>),
+    /// The key, the value, and whether that is whole.
+    Tag(&'static str, (Option<Name>, bool)),
     Claim(fn(&mut Record, Option<Name>), Option<Name>),
     Failed(bool),
     FirstChunk(Option<f64>),
@@ -59,7 +62,7 @@ pub(super) enum Update {
 
 impl Update {
     /// `None` for a field that means nothing to us.
-    fn of(name: &str, value: Recorded<'_>) -> Option<Self> {
+    fn of(name: &'static str, value: Recorded<'_>) -> Option<Self> {
         let detail = |detail| Self::Detail(detail, value.count().and_then(Result::ok).unwrap_or(0));
         Some(match renamed(name).unwrap_or(name) {
             USAGE_ID => Self::UsageId(value.name()),
@@ -72,6 +75,9 @@ impl Update {
             COST_CURRENCY => Self::CostIsForeign(!value.is("USD")),
             "otel.status_code" => Self::Failed(value.is("error")),
             "gen_ai.usage.tool_use_prompt_tokens" => detail(Detail::InputTool),
+            _ if name.len() > TAG_PREFIX.len() && name.starts_with(TAG_PREFIX) => {
+                Self::Tag(&name[TAG_PREFIX.len()..], value.whole_name())
+            }
             name if name.starts_with(USAGE_PREFIX) => {
                 match Count::ALL.iter().find(|count| count.attribute().on_call == name) {
                     Some(count) => Self::Count(*count, value.count()),
@@ -102,6 +108,10 @@ impl Fields {
             Update::AgentName(name) => self.attribution.agent_name = name,
             Update::ConversationId(name) => self.attribution.conversation_id = name,
             Update::ToolName(name) => self.tool_name = name,
+            Update::Tag(key, (value, is_whole)) => {
+                self.attribution.has_cut_tags |=
+                    !self.attribution.tags.set(key, value) || !is_whole;
+            }
             Update::Claim(set, text) => set(&mut self.claims, text),
             Update::Failed(failed) => self.failed = failed,
             Update::FirstChunk(seconds) => self.first_chunk = seconds,

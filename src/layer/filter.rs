@@ -7,14 +7,17 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
-use crate::model::attribute::USAGE_ID;
+use crate::model::{TAG_PREFIX, attribute::USAGE_ID};
 
 pub(crate) type BoxedLayer<S> = Box<dyn Layer<S> + Send + Sync>;
 
 #[inline]
 pub(crate) fn is_metered(metadata: &Metadata<'_>) -> bool {
     let mut fields = metadata.fields().iter().map(|field| field.name());
-    !metadata.is_event() && fields.any(|name| name == USAGE_ID || name.starts_with("gen_ai."))
+    !metadata.is_event()
+        && fields.any(|name| {
+            name == USAGE_ID || name.starts_with("gen_ai.") || name.starts_with(TAG_PREFIX)
+        })
 }
 
 /// Their spans are many, and no task of the application's runs in one.

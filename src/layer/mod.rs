@@ -2,6 +2,7 @@
 //! pipeline the sightings that nesting shows to be calls.
 
 mod attribution;
+mod entered;
 mod fields;
 mod filter;
 mod hidden;
@@ -19,11 +20,13 @@ use tracing::{Dispatch, Subscriber, span};
 use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
 
 pub(crate) use attribution::Attribution;
+pub(crate) use entered::RUN_TARGET;
 #[cfg(feature = "otel")]
 pub(crate) use filter::{BoxedLayer, carries_context};
 pub(crate) use filter::{InContext, filtered, is_metered};
 pub(crate) use hidden::HiddenScope;
 pub(crate) use node::{Node, Observation};
+pub(crate) use opening::OpenRequest;
 pub(crate) use spans::{ExportedSpan, SpanSink};
 pub(crate) use tree::Tree;
 
@@ -31,6 +34,18 @@ pub(crate) use tree::Tree;
 pub(crate) const CALL_TARGET: &str = "tracing_llm::call";
 
 pub(crate) struct MeteringLayer(pub(crate) Arc<Tree>);
+
+impl MeteringLayer {
+    /// The span's node, if it is that of a run.
+    fn run_of<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        id: &span::Id,
+        context: &Context<'_, S>,
+    ) -> Option<Arc<Node>> {
+        let is_run = self.0.has_runs() && context.metadata(id)?.target() == RUN_TARGET;
+        is_run.then(|| self.0.nodes.get(id.into_u64()))?
+    }
+}
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for MeteringLayer {
     fn on_register_dispatch(&self, dispatch: &Dispatch) {
@@ -57,6 +72,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for MeteringLayer {
         {
             node.record(&self.0, values);
         }
+    }
+
+    fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
+        self.run_of(id, &context).iter().for_each(entered::enter);
+    }
+
+    fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
+        self.run_of(id, &context).iter().for_each(entered::exit);
     }
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {

@@ -2,7 +2,7 @@
 
 use std::{
     iter, mem,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Mutex, OnceLock, Weak},
     time::{Duration, Instant, SystemTime},
 };
 
@@ -12,13 +12,13 @@ use tracing::span;
 use super::{
     Attribution, ExportedSpan, Tree,
     fields::{self, Fields},
-    opening::Opening,
+    opening::{OpenRequest, Opening},
     settle::Beneath,
 };
 use crate::{
     account::nesting::Role,
-    model::{Ending, Name, Record, Sighting, Source, Timing},
-    pipeline::{CallId, Callbacks, PendingVerdict, Step, Submission},
+    model::{Ending, Name, Sighting, TagKey, Tags},
+    pipeline::{CallId, Callbacks, Loss, PendingVerdict, RunBooks, Step, Submission},
     plumbing::{contained, lock},
 };
 
@@ -31,6 +31,12 @@ pub(crate) struct Node {
     parent: Option<Arc<Node>>,
     /// Whether the parent waits for this node. It does not if it was settled before this one opened.
     holds_parent: bool,
+    /// Present for a call that has a request.
+    pub(crate) request: OnceLock<Weak<dyn OpenRequest>>,
+    /// The run that starts at this node, or that has adopted it.
+    pub(super) run: OnceLock<Arc<RunBooks>>,
+    /// The node of a run that was [entered](super::entered) when this opened, and is not above it.
+    joined: OnceLock<Arc<Node>>,
     pub(super) inner: Mutex<Inner>,
 }
 
@@ -77,14 +83,15 @@ impl Inner {
         }
         let seen = Observation { time: node.time, duration: Duration::ZERO, is_exported: false };
         let Some(fields) = self.fields() else {
-            let operation = Some(Name::from_static("chat"));
-            let record =
-                Record { operation, ..Record::new(Name::default(), node.time, Source::Request) };
-            return Some(Sighting::new(record, Timing::default()));
+            return node.request.get()?.upgrade()?.as_requested(node.time);
         };
         let mut sighting = fields.sighting(Ending::Complete, &seen);
         tree.pipeline.prices.name_provider(&mut sighting.record);
         Some(*sighting)
+    }
+
+    fn is_innermost_call(&self) -> bool {
+        matches!(self.role(), Role::Inference { .. }) && !self.beneath.has_attempts()
     }
 
     fn fields(&mut self) -> Option<&mut Fields> {
@@ -109,6 +116,9 @@ impl Node {
             this: Weak::clone(node),
             span,
             parent,
+            request: OnceLock::new(),
+            run: OnceLock::new(),
+            joined: OnceLock::new(),
             inner: Mutex::new(inner),
         })
     }
@@ -149,11 +159,12 @@ impl Node {
     /// The names that apply here, from this span outwards.
     pub(super) fn attribution(&self, tree: &Tree) -> Attribution {
         let mut names = Attribution::default();
-        for node in self.lineage() {
+        for node in self.context() {
             lock(&node.inner)
                 .fields()
                 .into_iter()
                 .for_each(|fields| names.inherit(&fields.attribution));
+            names.add_runs(node.run.get().map(std::slice::from_ref).unwrap_or_default());
         }
         names.inherit(&tree.inherited);
         names
@@ -162,7 +173,9 @@ impl Node {
     pub(super) fn start_child_process(&self, tree: &Tree) -> Attribution {
         let writes = tree.pipeline.others_writes();
         self.lineage().for_each(|node| lock(&node.inner).beneath.start_child_process(writes));
-        self.attribution(tree)
+        let names = self.attribution(tree);
+        names.runs.iter().for_each(|run| run.miss_calls());
+        names
     }
 
     /// Ends the span that a client opened beneath this call, and keeps open past its response.
@@ -235,10 +248,10 @@ impl Node {
         let is_exported = exported.as_ref().is_some_and(|span| span.is_recording());
         let own =
             observe(&Observation { time: self.time, duration, is_exported }).map(|mut sighting| {
-                self.identify(tree, &mut sighting, exported.as_deref());
+                let runs = self.identify(tree, &mut sighting, exported.as_deref());
                 report_step(tree, role, step_name.as_ref(), &sighting);
                 let (number, verdict) = (self.id.number, verdict.clone());
-                Submission { sighting, number, may_share_id: false, verdict }
+                Submission { sighting, number, may_share_id: false, runs, verdict }
             });
         let is_silent = own.is_none();
         self.settle(tree, own, due);
@@ -256,13 +269,18 @@ impl Node {
         tree: &Tree,
         sighting: &mut Sighting,
         exported: Option<&(dyn ExportedSpan + '_)>,
-    ) {
+    ) -> Vec<Arc<RunBooks>> {
         let record = &mut sighting.record;
         record.id = self.id.name();
-        self.attribution(tree).write_to(record);
+        let names = self.attribution(tree);
+        // Once for each call, and not again for the spans around it.
+        if names.has_cut_tags && lock(&self.inner).is_innermost_call() {
+            warn_of_cut_tags(tree);
+        }
         if tree.pipeline.hands_out_records() {
             (record.trace_id, record.span_id) = exported.and_then(|span| span.ids()).unzip();
         }
+        names.write_to(record)
     }
 
     fn exported<'a>(&self, tree: &'a Tree) -> Option<Box<dyn ExportedSpan + 'a>> {
@@ -281,8 +299,24 @@ impl Node {
         span.end(matches!(role, Role::Inference { .. }), verdict, end);
     }
 
+    pub(super) fn join(&self, run: Arc<Self>) {
+        if !self.context().any(|node| node.id.number == run.id.number) {
+            self.joined.get_or_init(|| run);
+        }
+    }
+
+    /// The nodes whose names and runs apply here, the nearest first.
+    fn context(&self) -> impl Iterator<Item = &Self> {
+        let joined = self.lineage().filter_map(|node| node.joined.get());
+        self.lineage().chain(joined.flat_map(|run| run.lineage()))
+    }
+
     fn lineage(&self) -> impl Iterator<Item = &Self> {
         iter::successors(Some(self), |node| node.parent.as_deref())
+    }
+
+    pub(crate) fn is_beneath(&self, run: &RunBooks) -> bool {
+        self.context().any(|node| node.run.get().is_some_and(|own| own.number == run.number))
     }
 
     pub(super) fn has_parent(&self) -> bool {
@@ -299,6 +333,19 @@ impl Node {
     pub(super) fn waiting_ancestors(&self) -> impl Iterator<Item = &Self> {
         self.lineage().map_while(|node| node.parent.as_deref().filter(|_| node.holds_parent))
     }
+}
+
+fn warn_of_cut_tags(tree: &Tree) {
+    tree.pipeline.monitor.lose(Loss::Tag, 1);
+    tree.pipeline.monitor.warn_once(Loss::Tag, || {
+        format!(
+            "a call has more than {} tags, or one that is too long. It is counted with the outermost \
+             tags, their keys cut at {} bytes and their values at {}",
+            Tags::MAX,
+            TagKey::MAX_LEN,
+            Name::MAX_LEN
+        )
+    });
 }
 
 fn report_step(tree: &Tree, role: Role, name: Option<&Name>, sighting: &Sighting) {

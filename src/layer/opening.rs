@@ -1,13 +1,22 @@
-//! Tells the ledger that a call has begun, once however many spans describe it.
+//! Tells the ledger and the budgets that a call has begun, once however many spans describe it.
 
 use std::{iter, mem};
+
+use jiff::Timestamp;
 
 use super::{Node, Tree};
 use crate::{
     account::nesting::{Role, tells_of_a_call},
-    model::{Record, Source},
+    model::{Sighting, Source},
+    pipeline::Claim,
     plumbing::lock,
 };
+
+/// A call that has a tap.
+pub(crate) trait OpenRequest: Send + Sync {
+    /// As its request alone describes it. `None` unless it is on its way and may be billed.
+    fn as_requested(&self, started: Timestamp) -> Option<Sighting>;
+}
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Opening {
@@ -31,15 +40,16 @@ impl Opening {
 impl Node {
     /// Opens the call that this span's fields tell of, as soon as they do.
     pub(super) fn announce_span(&self, tree: &Tree) {
-        if !tree.pipeline.has_ledger() {
+        if !tree.pipeline.opens_calls(false) {
             return;
         }
         let mut inner = lock(&self.inner);
         match (inner.role(), inner.opening) {
             (Role::Inference { .. }, Opening::NotYet) => {
-                let record = inner.as_it_stands(self, tree).map(|sighting| sighting.record);
+                let span = inner.as_it_stands(self, tree).filter(|it| tells_of_a_call(&it.record));
                 drop(inner);
-                record.filter(tells_of_a_call).into_iter().for_each(|it| self.announce(tree, it));
+                let claim = span.and_then(|span| self.claim(tree, span));
+                claim.into_iter().for_each(|claim| tree.pipeline.open_call(claim));
             }
             (Role::Agent | Role::Tool, Opening::OfSpan) => {
                 inner.opening = Opening::Over;
@@ -50,24 +60,32 @@ impl Node {
         }
     }
 
-    /// Opens this node's call in the place of its wrapper's, unless that knows more.
-    pub(crate) fn announce(&self, tree: &Tree, mut record: Record) {
+    /// Makes this node's call ready to be opened in the place of its wrapper's, unless that knows more.
+    pub(crate) fn claim(
+        &self,
+        tree: &Tree,
+        Sighting { mut record, bounds, .. }: Sighting,
+    ) -> Option<Claim> {
         let own = if record.source == Source::Span { Opening::OfSpan } else { Opening::OfRequest };
         let wrappers = || iter::successors(self.wrapper(), |node| node.wrapper());
         let is_covered = own == Opening::OfSpan
             && wrappers().any(|node| lock(&node.inner).opening == Opening::OfRequest);
         let mut inner = lock(&self.inner);
         if inner.opening != Opening::NotYet {
-            return;
+            return None;
         }
         inner.opening = if is_covered { Opening::Over } else { own };
         drop(inner);
-        if !is_covered {
-            let replaced = wrappers().filter(|node| lock(&node.inner).opening.take());
-            let replaced: Vec<_> = replaced.map(|node| node.id.name()).collect();
-            record.id = self.id.name();
-            self.attribution(tree).write_to(&mut record);
-            tree.pipeline.open_call(record, &replaced);
+        if is_covered {
+            return None;
         }
+        let replaced = wrappers().filter(|node| lock(&node.inner).opening.take());
+        let replaced = replaced.map(|node| node.id.name()).collect();
+        let runs = self.attribution(tree).write_to(&mut record);
+        let claim = tree.pipeline.claim(self.id, (record, bounds), &runs, replaced);
+        if claim.is_under_a_budget() {
+            wrappers().for_each(|wrapper| wrapper.release_last_attempt(tree));
+        }
+        Some(claim)
     }
 }

@@ -41,6 +41,10 @@ impl Beneath {
         self.unfinished > 0
     }
 
+    pub(super) fn has_attempts(&self) -> bool {
+        !self.attempts.is_empty()
+    }
+
     pub(super) fn is_settled(&self) -> bool {
         self.unfinished == 0
     }
@@ -86,6 +90,22 @@ impl Node {
         }
     }
 
+    /// Records the last attempt now, as a further one is about to begin. Its hold would else keep
+    /// that one waiting.
+    pub(super) fn release_last_attempt(&self, tree: &Tree) {
+        let (at_work, mut due) = (tree.pipeline.progress.begin(), Callbacks::default());
+        let mut inner = lock(&self.inner);
+        let beneath = &mut inner.beneath;
+        let Some(last) = beneath.attempts.take_pending() else { return };
+        beneath.counted = beneath.counted.plus(Tokens::of(&last.sighting));
+        let openings = mem::take(&mut beneath.openings);
+        drop(inner);
+        tree.pipeline.submit(last, &mut due);
+        openings.iter().for_each(|id| tree.pipeline.withdraw_call(id));
+        drop(at_work);
+        due.run();
+    }
+
     /// Returns the tokens that have been counted at or beneath this node.
     fn carry_out(
         &self,
@@ -113,7 +133,7 @@ impl Node {
         }
         if let Some(own) = decision.not_a_call {
             if decision.is_unattributed {
-                pipeline.note_unattributed(&own.sighting.record);
+                pipeline.note_unattributed(&own);
             }
             pipeline.conclude(own, None);
         }

@@ -4,7 +4,7 @@ use std::{
     ptr,
     sync::{
         Arc, Mutex, OnceLock, Weak,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
 };
 
@@ -19,15 +19,17 @@ use tracing_subscriber::{
 };
 
 use super::{
-    Attribution, ExportedSpan, HiddenScope, MeteringLayer, Node, SpanSink, fields::Fields,
+    Attribution, ExportedSpan, HiddenScope, MeteringLayer, Node, SpanSink, entered, fields::Fields,
     is_metered, node::Subject,
 };
 use crate::{
     account::{Strays, nesting::Role},
     model::Ending,
-    pipeline::Pipeline,
+    pipeline::{Pipeline, RunBooks},
     plumbing::{ShardedMap, lock},
 };
+
+type Adoption = fn(&Node) -> Option<Arc<RunBooks>>;
 
 pub(crate) struct Tree {
     pub(crate) pipeline: Arc<Pipeline>,
@@ -42,6 +44,10 @@ pub(crate) struct Tree {
     pub(super) strays: Mutex<Strays>,
     /// How many spans of other code are among the nodes.
     open_spans: AtomicUsize,
+    /// Set once a run has been started. Until then no call need look for one.
+    has_runs: AtomicBool,
+    /// Finds a run for a node that opens, though it is not beneath that run's span.
+    pub(crate) adoption: OnceLock<Adoption>,
     dispatch: OnceLock<WeakDispatch>,
 }
 
@@ -51,7 +57,7 @@ impl Tree {
         spans: Option<Box<dyn SpanSink>>,
         inherited: Attribution,
     ) -> Arc<Self> {
-        let (nodes, noticed, strays, open_spans, dispatch) = Default::default();
+        let (nodes, noticed, strays, open_spans, has_runs, adoption, dispatch) = Default::default();
         let tree = Arc::new(Self {
             pipeline,
             spans,
@@ -60,6 +66,8 @@ impl Tree {
             noticed,
             strays,
             open_spans,
+            has_runs,
+            adoption,
             dispatch,
         });
         tree.pipeline.set_unfinished(Arc::<Self>::downgrade(&tree));
@@ -76,6 +84,22 @@ impl Tree {
             self.open_spans.fetch_sub(is_foreign.into(), Ordering::Relaxed);
             node.close(self);
         }
+    }
+
+    /// Puts all that is beneath `span` in `run`. Says whether the layer has seen that span.
+    pub(crate) fn start_run(&self, span: Option<span::Id>, run: &Arc<RunBooks>) -> bool {
+        self.has_runs.store(true, Ordering::Relaxed);
+        let node = span.and_then(|span| self.nodes.get(span.into_u64()));
+        node.is_some_and(|node| node.run.set(Arc::clone(run)).is_ok())
+    }
+
+    /// Whether anything needs to know that a call begins.
+    pub(crate) fn opens_calls(&self) -> bool {
+        self.pipeline.opens_calls(self.has_runs())
+    }
+
+    pub(super) fn has_runs(&self) -> bool {
+        self.has_runs.load(Ordering::Relaxed)
     }
 
     pub(super) fn has_open_spans(&self) -> bool {
@@ -100,6 +124,15 @@ impl Tree {
     ) -> Arc<Node> {
         let key = span.as_ref().map(span::Id::into_u64);
         let node = Node::open(self.pipeline.ids.next(), parent, span, subject);
+        if let Some(run) = self.has_runs().then(entered::innermost).flatten() {
+            node.join(run);
+        }
+        if let Some(adopt) = self.adoption.get()
+            && matches!(lock(&node.inner).role(), Role::Inference { .. })
+            && let Some(run) = adopt(&node)
+        {
+            node.run.get_or_init(|| run);
+        }
         match key {
             Some(key) => self.nodes.insert(key, Arc::clone(&node)),
             None => node.notice(self, &mut lock(&node.inner)),

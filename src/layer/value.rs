@@ -30,6 +30,23 @@ impl Recorded<'_> {
         }
     }
 
+    /// As [`Recorded::name`], with whether that is all of it.
+    pub(super) fn whole_name(self) -> (Option<Name>, bool) {
+        let length = match self {
+            Self::Integer(_) => 0,
+            Self::Text(text) => text.len(),
+            Self::Formatted(value) => {
+                let text = format!("{value:?}");
+                let bare = unwrapped(unwrapped(&text, "Some(", ")"), "\"", "\"");
+                return (
+                    Name::non_empty(bare).filter(|_| text != "None"),
+                    bare.len() <= Name::MAX_LEN,
+                );
+            }
+        };
+        (self.name(), length <= Name::MAX_LEN)
+    }
+
     pub(super) fn is(self, word: &str) -> bool {
         self.name().is_some_and(|text| text.eq_ignore_ascii_case(word))
     }

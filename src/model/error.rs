@@ -12,12 +12,17 @@ pub struct Error {
 pub(crate) enum Setting {
     Ledger,
     Prices,
+    Budgets,
     Other,
 }
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { setting: Setting::Other, message: message.into(), source: None }
+    }
+
+    pub(crate) fn in_budgets(message: String) -> Self {
+        Self { setting: Setting::Budgets, ..Self::new(message) }
     }
 
     /// For a `source` whose own message says it all.
@@ -38,6 +43,11 @@ impl Error {
     /// Whether the file of plans was refused.
     pub fn is_prices(&self) -> bool {
         self.setting == Setting::Prices
+    }
+
+    /// Whether the file of budgets was refused.
+    pub fn is_budgets(&self) -> bool {
+        self.setting == Setting::Budgets
     }
 }
 

@@ -100,6 +100,12 @@ pub(crate) const FIELDS: &[Field] = &[
     field!(shared region REGION),
     field!(shared refusal REFUSAL),
     field!(stored limits),
+    field!(stored tags),
+    field!(stored service),
+    field!(stored agent),
+    field!(shared request_id),
+    field!(shared project),
+    field!(stored hold),
 ];
 
 impl Record {

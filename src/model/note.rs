@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{DEFAULT_USAGE_ID, Name, VERSION};
+use super::{DEFAULT_USAGE_ID, Name, Record, Tags, VERSION};
 
 codes! {
     pub(crate) enum NoteKind else Other {
@@ -26,11 +26,30 @@ pub(crate) struct Note {
     pub(crate) usage_id: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) conversation_id: Option<Name>,
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub(crate) tags: Tags,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) service: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) agent: Option<Name>,
 }
 
 impl Note {
     pub(crate) fn new(id: Name, time: Timestamp, note: NoteKind, count: u64) -> Self {
-        Self { v: VERSION, id, time, note, count, usage_id: None, conversation_id: None }
+        let (usage_id, conversation_id, tags, service, agent) = Default::default();
+        Self { v: VERSION, id, time, note, count, usage_id, conversation_id, tags, service, agent }
+    }
+
+    /// Of usage that `claimant` says was spent, and that no call accounts for.
+    pub(crate) fn unattributed(id: Name, claimant: &Record) -> Self {
+        Self {
+            usage_id: Some(claimant.usage_id.clone()),
+            conversation_id: claimant.conversation_id.clone(),
+            tags: claimant.tags.clone(),
+            service: claimant.service.clone(),
+            agent: claimant.agent.clone(),
+            ..Self::new(id, claimant.time, NoteKind::Unattributed, 1)
+        }
     }
 
     pub(crate) fn usage_id(&self) -> &Name {

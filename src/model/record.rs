@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cost, CostGaps, CostParts, CostSource, Details, Name, OtherModel, Outcome, Source, State,
+    Cost, CostGaps, CostParts, CostSource, Details, Name, OtherModel, Outcome, Source, State, Tags,
     Unreadable, Usage, Usd, display_range,
 };
 
@@ -19,6 +19,9 @@ pub(crate) const DEFAULT_USAGE_ID: Name = Name::from_static("default");
 
 /// The `error_type` of a request that never left this process, so cannot have been billed.
 pub(crate) const NOT_SENT: &str = "not_sent";
+
+/// The `error_type` of a request that an enforced budget kept from being sent.
+pub(crate) const REFUSED: &str = "budget_refused";
 
 /// One sighting of one call, as it stands on a line of the ledger.
 ///
@@ -48,6 +51,15 @@ pub struct Record {
     /// The nearest span's `gen_ai.conversation.id`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conversation_id: Option<Name>,
+    /// From the `tag.*` fields of the spans above it.
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub tags: Tags,
+    /// The service that made it, as OpenTelemetry's `service.name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<Name>,
+    /// The nearest span's `gen_ai.agent.name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Name>,
     /// The OpenTelemetry trace, in hexadecimal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<Name>,
@@ -78,6 +90,12 @@ pub struct Record {
     /// The id in the response's body.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response_id: Option<Name>,
+    /// The provider's id for the request, from the response's headers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<Name>,
+    /// The provider's project or workspace, from the response's headers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<Name>,
     /// Numbers the work that a response bills to further models, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<u32>,
@@ -131,6 +149,9 @@ pub struct Record {
     /// For a call without final usage: how much its request allowed, if that has a bound.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<Limits>,
+    /// For a call without final usage: what it is charged under enforced budgets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Hold>,
     /// The least that the call can have cost, unless it is unpriced. With no gaps, it is exact.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<Usd>,
@@ -166,6 +187,18 @@ pub struct Limits {
     pub choices: Option<u64>,
 }
 
+/// What a call takes up of a budget until its usage is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Hold {
+    /// Of a budget in dollars. `None` if nothing bounds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usd: Option<Usd>,
+    /// Of a budget in tokens. `None` if nothing bounds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+}
+
 has_counts!(Record);
 
 impl Record {
@@ -184,6 +217,7 @@ impl Record {
             response_model: Some(work.model),
             refusal: work.refusal,
             limits: None,
+            hold: None,
             ..self.clone()
         };
         // A stated cost covers the whole response, and stands on its first record.

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{Name, Record, Usage, Value};
+use super::{Limits, Name, Record, Usage, Value};
 
 /// One look at one call, before it is priced. A call can have several: its response on the wire, a
 /// client's span, a later fetch.
@@ -10,6 +10,8 @@ pub(crate) struct Sighting {
     /// Work that the response bills to further models.
     pub(crate) other_models: Vec<OtherModel>,
     pub(crate) timing: Timing,
+    /// The tokens that it can have used, if a tap saw a request that is billed by them.
+    pub(crate) bounds: Option<Limits>,
     /// What a tap adds to its span beyond the record. `None` if no tap made the sighting.
     #[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
     pub(crate) attributes: Option<Vec<(&'static str, Value)>>,
@@ -37,7 +39,7 @@ pub(crate) struct Timing {
 impl Sighting {
     pub(crate) fn new(mut record: Record, timing: Timing) -> Self {
         record.duration_ms = timing.duration.as_millis().try_into().ok();
-        Self { record, other_models: Vec::new(), timing, attributes: None }
+        Self { record, other_models: Vec::new(), timing, bounds: None, attributes: None }
     }
 }
 

@@ -63,14 +63,17 @@ impl Pipeline {
         mut question: impl FnMut(&Answers<'_>) -> Result<T, Fault>,
     ) -> T {
         let written: Vec<_> = lock(&ledger.waiting).keys().cloned().collect();
-        let is_watched = lock(&self.totals).watching.begin_reading();
+        let mut totals = lock(&self.totals);
+        let is_watched = totals.is_watching();
+        totals.watching.begin_reading();
+        drop(totals);
         let unwritten = lock(&ledger.outbox).unwritten();
-        let mut scopes = Vec::new();
+        let mut accounts = Vec::new();
         let listen = |event: Event<'_>| self.hear(ledger, event, is_watched);
         let (answer, spends, damaged_lines) = history.ask(unwritten, listen, |answers| {
             judge_skipped(ledger, &written, answers)?;
-            scopes.extend(lock(&self.totals).watching.take_unsure());
-            let spends = scopes.iter().map(|scope| Ok((*scope, answers.spend(*scope)?)));
+            accounts.extend(lock(&self.totals).watching.take_unsure());
+            let spends = accounts.iter().map(|account| Ok((*account, answers.spend(*account)?)));
             let spends = spends.collect::<Result<Vec<_>, Fault>>()?;
             Ok((question(answers)?, spends, answers.missing.damaged_lines))
         });
@@ -103,7 +106,7 @@ impl Pipeline {
         match event {
             Event::Line(line, books) => {
                 if is_watched {
-                    lock(&self.totals).watching.doubt(books.last_change().scopes());
+                    lock(&self.totals).watching.doubt(self.layout.accounts_in(books.last_change()));
                 }
                 if let Line::Record(record) = line
                     && self.ids.is_own(&record.id)

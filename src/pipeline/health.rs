@@ -43,6 +43,10 @@ pub struct Health {
     /// Calls that ended too late to be exported: after shutdown, or past its deadline. They still
     /// reach the reader and the ledger.
     pub late_calls: u64,
+    /// Calls that had more tags than are kept, or one that was cut.
+    pub cut_tags: u64,
+    /// Calls that an enforced budget kept from being sent.
+    pub refused_calls: u64,
     /// The warnings given, each with its cause and its mend.
     pub warnings: Vec<String>,
 }
@@ -54,6 +58,7 @@ codes! {
         LedgerRecord = "ledger_record",
         Call = "call",
         Unattributed = "unattributed",
+        Tag = "tag",
     }
 }
 
@@ -64,6 +69,7 @@ type LossListener = Box<dyn Fn(Loss, u64) + Send + Sync>;
 pub(crate) struct Monitor {
     pub(crate) exported_spans: AtomicU64,
     pub(crate) metric_exports: AtomicU64,
+    pub(crate) refused_calls: AtomicU64,
     pub(crate) on_loss: OnceLock<LossListener>,
     /// Our own export has shut down, or the application has dropped its handle.
     pub(crate) is_closed: AtomicBool,
@@ -187,6 +193,8 @@ impl Monitor {
             lost_records: lost(Loss::LedgerRecord),
             lost_calls: lost(Loss::Call),
             late_calls: self.late_calls.load(Ordering::Relaxed),
+            cut_tags: lost(Loss::Tag),
+            refused_calls: self.refused_calls.load(Ordering::Relaxed),
             warnings: lock(&self.warnings).1.clone(),
         }
     }

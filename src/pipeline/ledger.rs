@@ -5,7 +5,7 @@ use std::{
     io::{self, ErrorKind},
     path::{Path, PathBuf},
     sync::{
-        Mutex, MutexGuard,
+        Arc, Mutex, MutexGuard,
         atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     thread,
@@ -14,8 +14,8 @@ use std::{
 
 use super::{Callbacks, Increase, Loss, Pipeline, Priced, following::Waiting};
 use crate::{
-    account::is_unique_response_id,
-    model::{Cost, CostGap, Name, Note, Record, Source, State, WriterId},
+    account::{Layout, is_unique_response_id},
+    model::{Name, Note, Record, Source, WriterId},
     plumbing::lock,
     store::{History, LedgerError, Lines, Outbox, Unwritten},
 };
@@ -49,9 +49,14 @@ pub(super) enum Written {
 }
 
 impl Ledger {
-    pub(crate) fn open(path: &Path, writer: WriterId) -> Result<Self, LedgerError> {
+    pub(crate) fn open(
+        path: &Path,
+        writer: WriterId,
+        layout: &Arc<Layout>,
+    ) -> Result<Self, LedgerError> {
         let (outbox, path) = Outbox::open(path, writer)?;
-        let mut history = outbox.is_file().then(|| History::new(path.clone(), writer));
+        let mut history =
+            outbox.is_file().then(|| History::new(path.clone(), writer, Arc::clone(layout)));
         Ok(Self {
             is_quick: history.as_mut().is_some_and(History::is_nearly_read).into(),
             history: history.map(Mutex::new),
@@ -64,33 +69,8 @@ impl Ledger {
 }
 
 impl Pipeline {
-    pub(crate) fn has_ledger(&self) -> bool {
-        self.ledger.is_some()
-    }
-
     pub(crate) fn others_writes(&self) -> OthersWrites {
         OthersWrites(self.ledger.as_ref().and_then(|ledger| lock(&ledger.outbox).bytes_of_others()))
-    }
-
-    /// Records that a call begins, so that it counts even if this process does not live to end it.
-    /// It takes the place of what was opened under the ids that it `replaces`.
-    pub(crate) fn open_call(&self, mut record: Record, replaces: &[Name]) {
-        record.set_usage(State::Open, Default::default());
-        record.set_cost(Cost::default());
-        record.duration_ms = None;
-        let ceiling = self.prices.quote(&record).cost.upper_bound();
-        record.set_cost(Cost { most: ceiling, ..Cost::unknown(CostGap::Usage) });
-        let mut lines = Lines::default();
-        lines.record(&record);
-        replaces.iter().for_each(|id| lines.closing(id));
-        self.write(lines);
-    }
-
-    /// Records that what was opened under this id is no call of its own.
-    pub(crate) fn withdraw_call(&self, id: &Name) {
-        let mut lines = Lines::default();
-        lines.closing(id);
-        self.write(lines);
     }
 
     /// Says whether the history will have the note.
@@ -100,7 +80,7 @@ impl Pipeline {
         self.write(lines)
     }
 
-    fn write(&self, lines: Lines) -> bool {
+    pub(super) fn write(&self, lines: Lines) -> bool {
         let Some(ledger) = &self.ledger else { return false };
         let mut outbox = lock(&ledger.outbox);
         let sent = outbox.send(lines);
@@ -112,7 +92,7 @@ impl Pipeline {
     pub(super) fn write_call(
         &self,
         ledger: &Ledger,
-        priced: Priced,
+        mut priced: Priced,
         due: &mut Callbacks,
     ) -> Written {
         // A call that may cross a watched budget reads the ledger itself, so that the callback runs
@@ -125,15 +105,16 @@ impl Pipeline {
         let mut lines = Lines::default();
         priced.records().for_each(|record| lines.record(record));
 
-        let record = &priced.submission.sighting.record;
-        let may_wait = may_be_a_duplicate(record) && !self.poller.is_stopped();
+        let may_wait =
+            may_be_a_duplicate(&priced.submission.sighting.record) && !self.poller.is_stopped();
         // Held across the write, so that the line is never read before the sighting is here.
         let mut waiting = may_wait.then(|| lock(&ledger.waiting));
         // Held across the counting, so that both see two sightings of a call in the same order.
         let mut outbox = lock(&ledger.outbox);
         let sent = outbox.send(lines);
         let is_in_history = is_in_history(ledger, &sent);
-        let increases = self.count(&priced, !is_in_history, due);
+        let increases = self.count(&mut priced, !is_in_history, due);
+        let (released, record) = (priced.released.take(), &priced.submission.sighting.record);
 
         let has_room = ledger.undelivered.load(Ordering::SeqCst) < MAX_WAITING;
         let written = match waiting.as_mut().filter(|_| is_in_history) {
@@ -155,6 +136,7 @@ impl Pipeline {
         }
         drop(history);
         self.count_lost(ledger, lost, sent.err().map(|unwritten| unwritten.error));
+        released.into_iter().for_each(|alias| self.after_release(alias));
         written
     }
 

@@ -3,14 +3,18 @@
 //! Sinks, callbacks and warnings are the application's code. None of them runs while a lock of ours
 //! is held, on the thread that follows the ledger, or on a thread that only asks for totals.
 
+mod admission;
 mod callbacks;
 mod errands;
 mod following;
 mod health;
+mod holds;
 mod ids;
 mod ledger;
 mod poller;
 mod progress;
+mod questions;
+mod run;
 mod sink;
 mod totals;
 mod verdict;
@@ -22,6 +26,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub(crate) use admission::{Claim, Enforcement};
 pub(crate) use callbacks::Callbacks;
 use errands::Errands;
 pub use health::Health;
@@ -31,17 +36,18 @@ use ledger::Written;
 pub(crate) use ledger::{Ledger, OthersWrites};
 use poller::Poller;
 use progress::Progress;
+pub(crate) use questions::{Unfinished, Which};
+pub(crate) use run::RunBooks;
 pub(crate) use sink::{RecordHook, Sink, Step};
 use totals::LiveTotals;
-pub(crate) use totals::Unfinished;
 #[cfg(feature = "otel")]
 pub(crate) use verdict::Verdict;
 pub(crate) use verdict::{PendingVerdict, Submission};
 
 pub(crate) use crate::account::Increase;
 use crate::{
-    account::Arrival,
-    model::{Cost, CostSource, Name, Note, NoteKind, Record, Source, Usd},
+    account::{Arrival, Layout},
+    model::{Cost, CostSource, Name, Note, Record, Source, State, Usd},
     plumbing::{contained, lock},
     price::{Lack, Prices, Quote},
 };
@@ -54,6 +60,8 @@ pub(crate) struct Pipeline {
     pub(crate) prices: Prices,
     pub(crate) monitor: Arc<Monitor>,
     pub(crate) progress: Progress,
+    layout: Arc<Layout>,
+    enforcement: Enforcement,
     ledger: Option<Ledger>,
     totals: Mutex<LiveTotals>,
     sinks: Vec<Box<dyn Sink>>,
@@ -66,6 +74,8 @@ pub(crate) struct Pipeline {
 struct Priced {
     submission: Submission,
     other_models: Vec<Record>,
+    /// Present once it has let go of a hold, with the alias that it was open under.
+    released: Option<Option<Name>>,
 }
 
 impl Priced {
@@ -90,12 +100,14 @@ impl Pipeline {
     pub(crate) fn start(
         ids: Ids,
         prices: Prices,
+        (layout, enforcement): (Arc<Layout>, Enforcement),
         ledger: Option<Ledger>,
         sinks: Vec<Box<dyn Sink>>,
         monitor: Arc<Monitor>,
     ) -> io::Result<Arc<Self>> {
         let pipeline = Arc::new(Self {
             totals: Mutex::new(LiveTotals::new(
+                &layout,
                 ledger.as_ref().is_some_and(|it| it.history.is_some()),
             )),
             progress: Progress::default(),
@@ -105,6 +117,8 @@ impl Pipeline {
             ids,
             prices,
             monitor,
+            layout,
+            enforcement,
             ledger,
             sinks,
         });
@@ -125,12 +139,13 @@ impl Pipeline {
 
     /// Takes a call. The callbacks of the budgets that it crosses are added to `due`.
     pub(crate) fn submit(&self, submission: Submission, due: &mut Callbacks) {
-        let priced = self.price(submission);
+        let mut priced = self.price(submission);
         // The ledger and the totals come first, since a hook may be slow.
         let written = match &self.ledger {
             Some(ledger) => self.write_call(ledger, priced, due),
             None => {
-                let increases = self.count(&priced, true, due);
+                let increases = self.count(&mut priced, true, due);
+                priced.released.take().into_iter().for_each(|alias| self.after_release(alias));
                 Written::Counted(priced, Some(increases))
             }
         };
@@ -152,12 +167,9 @@ impl Pipeline {
     }
 
     /// Lowers coverage for usage that `claimant` says was spent, and that no call accounts for.
-    pub(crate) fn note_unattributed(&self, claimant: &Record) {
-        let note = Note {
-            usage_id: Some(claimant.usage_id.clone()),
-            conversation_id: claimant.conversation_id.clone(),
-            ..Note::new(self.ids.next().name(), claimant.time, NoteKind::Unattributed, 1)
-        };
+    pub(crate) fn note_unattributed(&self, claimant: &Submission) {
+        let note = Note::unattributed(self.ids.next().name(), &claimant.sighting.record);
+        claimant.runs.iter().for_each(|run| run.enter_note(&note));
         if !self.write_note(&note) {
             lock(&self.totals).enter_note(note);
         }
@@ -236,7 +248,12 @@ impl Pipeline {
             record.set_cost(cost);
             lack.iter().for_each(|lack| self.explain(lack, record));
         }
-        Priced { submission, other_models }
+        let is_open_ended =
+            sighting.record.state != State::Measured && sighting.record.may_have_been_billed();
+        if let Some(bounds) = sighting.bounds.filter(|_| is_open_ended) {
+            sighting.record.hold = Some(self.prices.hold(&sighting.record, Some(bounds)).0);
+        }
+        Priced { submission, other_models, released: None }
     }
 
     fn explain(&self, why: &Lack, record: &Record) {
@@ -247,10 +264,18 @@ impl Pipeline {
 
     /// Gives what each record adds to this process's calls, and adds it to the totals if it
     /// `counts_here`, as opposed to in a history. It runs none of the application's code.
-    fn count(&self, priced: &Priced, counts_here: bool, due: &mut Callbacks) -> Vec<Increase> {
+    fn count(&self, priced: &mut Priced, counts_here: bool, due: &mut Callbacks) -> Vec<Increase> {
         let arrival = if priced.submission.may_share_id { Arrival::Read } else { Arrival::Own };
         let mut totals = lock(&self.totals);
-        priced.records().map(|record| totals.enter(record, arrival, counts_here, due)).collect()
+        let enter = |record| {
+            let increase = totals.enter(record, arrival, counts_here, due);
+            priced.submission.runs.iter().for_each(|run| run.enter(record, arrival, &increase));
+            increase
+        };
+        let increases = priced.records().map(enter).collect();
+        // Under the same lock, so that the call is never missing from both the holds and the spend.
+        priced.released = totals.holds.release(&priced.submission.sighting.record.id);
+        increases
     }
 
     /// Shows the sinks what a call added, and releases its span.

@@ -1,11 +1,13 @@
-//! The thread that keeps up with the ledger and with open spans, and answers async code.
+//! The thread that keeps up with the ledger and with open spans, and serves async code.
 
 use std::{
+    collections::BTreeMap,
     io, mem,
     sync::{
         Arc, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
+    task::Waker,
     thread::{self, Thread},
     time::Duration,
 };
@@ -18,6 +20,9 @@ use crate::plumbing::{contained, lock};
 /// How soon a budget's callback hears of another process's spend, and a failed write is tried again.
 const INTERVAL: Duration = Duration::from_millis(200);
 
+/// How soon a call that waits for a budget tries again, unless one of our own ends first.
+const WAITING_INTERVAL: Duration = Duration::from_millis(20);
+
 type Question = Box<dyn FnOnce(&Pipeline) + Send>;
 
 #[derive(Default)]
@@ -28,11 +33,21 @@ pub(super) struct Poller {
     thread: OnceLock<Thread>,
     /// One for each future that is waiting, or was dropped since the last round.
     questions: Mutex<Vec<Question>>,
+    /// The calls that wait for a budget, oldest first.
+    waiting: Mutex<BTreeMap<u64, Waker>>,
+    /// The thread is taking its turns at the shorter interval.
+    is_hurrying: AtomicBool,
 }
 
 impl Poller {
     pub(super) fn wake(&self) {
         self.thread.get().map(Thread::unpark);
+    }
+
+    /// Says whether there were any. It runs the application's wakers, so no lock may be held.
+    pub(super) fn wake_waiting_calls(&self) -> bool {
+        let waiting = mem::take(&mut *lock(&self.waiting));
+        waiting.into_values().map(|waker| contained(|| waker.wake())).count() > 0
     }
 
     pub(super) fn stop(&self) {
@@ -59,9 +74,8 @@ impl Pipeline {
         let pipeline = Arc::downgrade(self);
         let thread =
             thread::Builder::new().name("tracing-llm-ledger".to_owned()).spawn(move || {
-                while let Some(is_stopped) = pipeline.upgrade().map(|pipeline| pipeline.take_turn())
-                {
-                    if is_stopped { thread::park() } else { thread::park_timeout(INTERVAL) }
+                while let Some(pause) = pipeline.upgrade().map(|pipeline| pipeline.take_turn()) {
+                    pause.map_or_else(thread::park, thread::park_timeout);
                 }
             })?;
         self.poller.thread.get_or_init(|| thread.thread().clone());
@@ -88,8 +102,20 @@ impl Pipeline {
         question(self)
     }
 
-    /// Says whether polling has stopped.
-    fn take_turn(&self) -> bool {
+    /// Has a call that waits for a budget try again soon.
+    pub(super) fn wake_later(self: &Arc<Self>, call: u64, waker: &Waker) {
+        let waker = waker.clone();
+        let earlier = lock(&self.poller.waiting).insert(call, waker);
+        if self.start_polling().is_err() {
+            self.poller.wake_waiting_calls();
+        } else if !self.poller.is_hurrying.swap(true, Ordering::SeqCst) {
+            self.poller.wake();
+        }
+        drop(earlier);
+    }
+
+    /// Returns how long to pause, or `None` for as long as nothing happens.
+    fn take_turn(&self) -> Option<Duration> {
         let questions = mem::take(&mut *lock(&self.poller.questions));
         questions.into_iter().for_each(|question| _ = contained(|| question(self)));
         let is_stopped = self.poller.is_stopped();
@@ -99,7 +125,14 @@ impl Pipeline {
             contained(|| self.watch_calls_in_flight(&mut due));
             due.run_elsewhere();
         }
-        is_stopped
+        if !self.poller.wake_waiting_calls() {
+            self.poller.is_hurrying.store(false, Ordering::SeqCst);
+            // A call may have begun to wait just now, and seen no need to wake us.
+            if lock(&self.poller.waiting).is_empty() {
+                return (!is_stopped).then_some(INTERVAL);
+            }
+        }
+        Some(WAITING_INTERVAL)
     }
 
     fn keep_up(&self, ledger: &Ledger, due: &mut Callbacks) {

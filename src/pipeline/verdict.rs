@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use super::Pipeline;
+use super::{Pipeline, RunBooks};
 use crate::{account::Increase, model::Sighting, plumbing::lock};
 
 /// A sighting on its way to the totals.
@@ -20,6 +20,8 @@ pub(crate) struct Submission {
     pub(crate) number: u64,
     /// Another sighting of the call may come with the same id.
     pub(crate) may_share_id: bool,
+    /// The runs that it is beneath.
+    pub(crate) runs: Vec<Arc<RunBooks>>,
     /// Present if a span may be waiting.
     pub(crate) verdict: Option<Arc<PendingVerdict>>,
 }

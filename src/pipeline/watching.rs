@@ -3,18 +3,20 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Callbacks, callbacks::Callback};
-use crate::account::{Budget, Entry, Scope, Spend, WatchId, Watches};
+use crate::account::{Account, Budget, Scope, Spend, WatchId, Watches};
 
+/// Only the accounts of today are watched.
 #[derive(Default)]
 pub(super) struct Watching {
     watches: Watches<Callback>,
-    /// For each scope that is watched.
-    estimates: HashMap<Scope, Estimate>,
-    /// The scopes that the history is to be asked about next.
-    unsure: HashSet<Scope>,
+    today: i32,
+    /// For each account that is watched.
+    estimates: HashMap<Account, Estimate>,
+    /// Those that the history is to be asked about next.
+    unsure: HashSet<Account>,
 }
 
-/// A scope's spend in the history.
+/// An account's spend in the history.
 #[derive(Clone, Copy, Default)]
 struct Estimate {
     /// As of the last reading.
@@ -26,10 +28,11 @@ struct Estimate {
 }
 
 impl Watching {
-    pub(super) fn add(&mut self, budget: Budget, callback: Callback) -> WatchId {
-        self.estimates.entry(budget.scope).or_default();
-        self.unsure.insert(budget.scope);
-        self.watches.add(budget, callback)
+    pub(super) fn add(&mut self, budget: Budget, callback: Callback) -> (WatchId, Account) {
+        let account = budget.scope().on(self.today);
+        self.estimates.entry(account).or_default();
+        self.unsure.insert(account);
+        (self.watches.add(budget, callback), account)
     }
 
     pub(super) fn remove(&mut self, id: WatchId) -> Option<Callback> {
@@ -42,57 +45,64 @@ impl Watching {
         self.watches.is_empty()
     }
 
-    /// What the history held at the last reading. `None` if the scope is not watched.
-    pub(super) fn known(&self, scope: Scope) -> Option<Spend> {
-        Some(self.estimates.get(&scope)?.known)
+    /// Moves the watches on to the accounts of a new day.
+    pub(super) fn set_day(&mut self, today: i32) {
+        if std::mem::replace(&mut self.today, today) != today {
+            let over = self.estimates.extract_if(|account, _| account.scope.on(today) != *account);
+            let next: Vec<_> = over.map(|(account, _)| account.scope.on(today)).collect();
+            self.estimates.extend(next.iter().map(|account| (*account, Estimate::default())));
+            self.unsure.extend(next);
+        }
     }
 
-    /// Whether a watch on `scope` may come due, if `more` is added to all that the history may hold.
-    pub(super) fn may_cross(&self, scope: Scope, mut more: Spend) -> bool {
-        let Some(Estimate { known, being_read, unread }) = self.estimates.get(&scope) else {
+    /// What the history held at the last reading. `None` if the account is not watched.
+    pub(super) fn known(&self, account: Account) -> Option<Spend> {
+        Some(self.estimates.get(&account)?.known)
+    }
+
+    /// Whether a watch may come due, if `more` is added to all that the history may hold.
+    pub(super) fn may_cross(&self, account: Account, more: impl FnOnce() -> Spend) -> bool {
+        let Some(Estimate { known, being_read, unread }) = self.estimates.get(&account) else {
             return false;
         };
-        [known, being_read, unread].into_iter().for_each(|spend| more.add(1, *spend));
-        self.watches.any_exceeded(scope, more)
+        let mut spend = more();
+        [known, being_read, unread].into_iter().for_each(|part| spend.add(1, *part));
+        self.watches.any_exceeded(account.scope, spend)
     }
 
     /// Takes one of our own calls that has gone to the history.
-    pub(super) fn expect(&mut self, call: &Entry) {
-        for scope in Scope::all_of_call(call) {
-            if let Some(estimate) = self.estimates.get_mut(&scope) {
-                estimate.unread.add_calls(scope, [call].into_iter());
-                self.unsure.insert(scope);
-            }
+    pub(super) fn expect(&mut self, account: Account, spend: Spend) {
+        if let Some(estimate) = self.estimates.get_mut(&account) {
+            estimate.unread.add(1, spend);
+            self.unsure.insert(account);
         }
     }
 
-    /// Says whether anything is watched.
-    pub(super) fn begin_reading(&mut self) -> bool {
-        for scope in &self.unsure {
-            if let Some(estimate) = self.estimates.get_mut(scope) {
+    pub(super) fn begin_reading(&mut self) {
+        for account in &self.unsure {
+            if let Some(estimate) = self.estimates.get_mut(account) {
                 estimate.being_read.add(1, std::mem::take(&mut estimate.unread));
             }
         }
-        !self.is_empty()
     }
 
-    pub(super) fn doubt(&mut self, scopes: impl Iterator<Item = Scope>) {
-        self.unsure.extend(scopes.filter(|scope| self.estimates.contains_key(scope)));
+    pub(super) fn doubt(&mut self, accounts: impl Iterator<Item = Account>) {
+        self.unsure.extend(accounts.filter(|account| self.estimates.contains_key(account)));
     }
 
     pub(super) fn doubt_all(&mut self) {
         self.unsure.extend(self.estimates.keys());
     }
 
-    pub(super) fn take_unsure(&mut self) -> HashSet<Scope> {
+    pub(super) fn take_unsure(&mut self) -> HashSet<Account> {
         std::mem::take(&mut self.unsure)
     }
 
     /// Takes the history's answer.
-    pub(super) fn learn(&mut self, scope: Scope, known: Spend) {
-        if let Some(estimate) = self.estimates.get_mut(&scope) {
+    pub(super) fn learn(&mut self, account: Account, known: Spend) {
+        if let Some(estimate) = self.estimates.get_mut(&account) {
             *estimate = Estimate { known, being_read: Spend::default(), ..*estimate };
-            self.unsure.extend((estimate.unread != Spend::default()).then_some(scope));
+            self.unsure.extend((estimate.unread != Spend::default()).then_some(account));
         }
     }
 
@@ -104,8 +114,8 @@ impl Watching {
 
     fn forget_if_unwatched(&mut self, scope: Scope) {
         if !self.watches.has(scope) {
-            self.estimates.remove(&scope);
-            self.unsure.remove(&scope);
+            self.estimates.remove(&scope.on(self.today));
+            self.unsure.remove(&scope.on(self.today));
         }
     }
 }

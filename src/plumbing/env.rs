@@ -7,7 +7,6 @@ pub(crate) fn path(variable: &str) -> Option<PathBuf> {
 }
 
 /// Without the white space that files of variables tend to leave around a value.
-#[cfg(feature = "otel")]
 pub(crate) fn text(variable: &str) -> Option<String> {
     let value = env::var_os(variable)?.to_string_lossy().trim().to_owned();
     (!value.is_empty()).then_some(value)

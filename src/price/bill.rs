@@ -6,10 +6,14 @@ use super::{
     items::{End, Items},
 };
 use crate::model::{
-    Code, Cost, CostGap, CostGaps, CostParts, CostSource, Detail, Limits, Record, State, Usd,
+    Code, Cost, CostGap, CostGaps, CostParts, CostSource, Detail, Hold, Limits, Record, State, Usd,
 };
 
 const MILLION: u128 = 1_000_000;
+
+/// For a hold, where neither the request nor the lists give a bound. Few models go further.
+const ASSUMED_WINDOW: u64 = 2_000_000;
+const ASSUMED_OUTPUT: u64 = 400_000;
 
 /// One end of the range.
 #[derive(Default)]
@@ -170,6 +174,18 @@ fn ceiling(record: &Record, card: &Card, limits: Limits) -> Option<Usd> {
     let on_top = millionths(Unit::Routing, input, rates.get(Unit::Routing))
         + millionths(Unit::Request, 1, rates.get(Unit::Request));
     Some(round(dearest(Unit::Input, input)? + dearest(Unit::Output, output)? + on_top))
+}
+
+/// As the ceiling, but with a bound wherever there are rates.
+pub(super) fn hold(record: &Record, card: &Card, mut limits: Limits) -> Hold {
+    let window = card.window.filter(|_| !record.is_embedding());
+    limits.input_tokens = limits.input_tokens.or(window.is_none().then_some(ASSUMED_WINDOW));
+    let output = *limits.output_tokens.get_or_insert(card.max_output.unwrap_or(ASSUMED_OUTPUT));
+    let output =
+        if record.is_embedding() { 0 } else { output.saturating_mul(limits.choices.unwrap_or(1)) };
+    let input = limits.input_tokens.into_iter().chain(window).min().unwrap_or_default();
+    let usd = ceiling(record, card, limits).filter(|usd| *usd <= Usd::MAX_PER_CALL);
+    Hold { usd, tokens: Some(input.saturating_add(output)) }
 }
 
 fn millionths(unit: Unit, count: u64, rate: Option<f64>) -> Usd {

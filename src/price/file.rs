@@ -28,7 +28,7 @@ pub(super) fn load(path: &Path) -> Result<Prices, PricesError> {
 }
 
 /// The text of a file, without the byte order mark that some editors write.
-pub(super) fn read(path: &Path, max_mib: u64) -> io::Result<String> {
+pub(crate) fn read(path: &Path, max_mib: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
     if File::open(path)?.take((max_mib << 20) + 1).read_to_end(&mut bytes)? as u64 > max_mib << 20 {
         return Err(io::Error::other(format!("the file is larger than {max_mib} MiB")));

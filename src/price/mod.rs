@@ -35,6 +35,7 @@ use std::{path::Path, sync::Arc};
 
 use card::{Card, Cards};
 pub use error::PricesError;
+pub(crate) use file::read as read_text;
 pub(crate) use lack::Lack;
 use lists::Lists;
 #[cfg(feature = "catalog")]
@@ -46,7 +47,7 @@ use resolve::Query;
 pub use unit::Unit;
 
 use crate::{
-    model::{Cost, CostGap, CostSource, Name, Outcome, Record, Source, State, Usd},
+    model::{Cost, CostGap, CostSource, Hold, Limits, Name, Outcome, Record, Source, State, Usd},
     provider::{canonical_provider, provider_of},
 };
 
@@ -179,6 +180,18 @@ impl Prices {
             }
         }
         Quote { cost, lack: None }
+    }
+
+    /// What a call takes up of a budget, if its tokens keep within `bounds`. One that is not billed by
+    /// the token has none. Also says what is lacking if the call cannot be priced at all.
+    pub(crate) fn hold(&self, record: &Record, bounds: Option<Limits>) -> (Hold, Option<Lack>) {
+        let (query, plan) = self.query(record);
+        let card = self.card(query, plan);
+        let hold = bounds.map(|bounds| bill::hold(record, &card, bounds)).unwrap_or_default();
+        match plan {
+            Some((_, terms)) if terms.is_free => (Hold { usd: Some(Usd::ZERO), ..hold }, None),
+            _ => (hold, card.lack.filter(|lack| lack.is_of_model())),
+        }
     }
 
     /// The call as the lists are asked about it, and the plan that covers it, with its number.

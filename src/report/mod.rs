@@ -1,12 +1,20 @@
 //! Reads ledgers from start to end and totals the union of their calls.
 
-use std::{collections::HashSet, fmt, fs, ops::ControlFlow, path::PathBuf};
+mod budgets;
 
-use jiff::Timestamp;
+use std::{
+    collections::{BTreeSet, HashSet},
+    fmt, fs,
+    ops::ControlFlow,
+    path::PathBuf,
+};
+
+pub use budgets::{Budgets, Standing};
+use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
     account::{Arrival, Books, Breakdown, Dimension, Entry, Filter, Key, Line, Summary},
-    model::{Record, State, VERSION},
+    model::{Name, Record, State, VERSION},
     price::Prices,
     provider::canonical_provider,
     store::{DamagedLine, LedgerError, bytes_in, read_ledgers},
@@ -28,6 +36,7 @@ pub struct Report<'a> {
     paths: Vec<PathBuf>,
     by: Vec<Dimension>,
     filter: Filter,
+    zone: TimeZone,
     prices: Option<Prices>,
     progress: Box<dyn FnMut(u64) + Send + 'a>,
 }
@@ -40,11 +49,16 @@ pub struct Reading {
     pub summary: Summary,
     /// The first [`Reading::MAX_DAMAGED_LINES`] lines that were skipped. The summary counts them all.
     pub damaged_lines: Vec<DamagedLine>,
+    /// The first [`Reading::MAX_TAG_KEYS`] keys of tags in the ledgers, whatever the filter.
+    pub tag_keys: BTreeSet<Name>,
 }
 
 impl Reading {
     /// How many damaged lines are listed.
     pub const MAX_DAMAGED_LINES: usize = 100;
+
+    /// How many keys of tags are listed.
+    pub const MAX_TAG_KEYS: usize = 64;
 }
 
 impl<'a> Report<'a> {
@@ -54,6 +68,7 @@ impl<'a> Report<'a> {
             paths: ledgers.into_iter().map(Into::into).collect(),
             by: vec![Dimension::UsageId],
             filter: Filter::default(),
+            zone: TimeZone::UTC,
             prices: None,
             progress: Box::new(|_| {}),
         }
@@ -64,6 +79,11 @@ impl<'a> Report<'a> {
         let mut seen = HashSet::new();
         self.by = dimensions.into_iter().filter(|dimension| seen.insert(*dimension)).collect();
         self
+    }
+
+    /// Cuts hours, days, weeks and months in this zone, and not in UTC.
+    pub fn time_zone(self, zone: TimeZone) -> Self {
+        Self { zone, ..self }
     }
 
     /// Keeps the calls that started at or after `time`.
@@ -113,8 +133,7 @@ impl<'a> Report<'a> {
     /// If one is missing or unreadable, is of a newer version, or is a summary. A damaged line is not
     /// an error.
     pub fn read(mut self) -> Result<Reading, LedgerError> {
-        let (books, damaged_lines) = self.fold(Breakdown::new(&self.by, self.filter.clone()))?;
-        Ok(Reading { summary: books.tally.summary(), damaged_lines })
+        self.fold(Breakdown::new(&self.by, self.filter.clone())).map(|(_, reading)| reading)
     }
 
     /// Reads the ledgers twice, and gives `visit` one record for each call until it breaks: the best
@@ -132,14 +151,15 @@ impl<'a> Report<'a> {
         if let Some(path) = self.paths.iter().find(is_special) {
             return Err(LedgerError::not_a_file(path));
         }
-        let (mut books, damaged_lines) =
+        let (mut books, reading) =
             self.fold(Breakdown::new(&self.by, self.filter.clone()).naming_origins())?;
         let mut listed = HashSet::new();
         read_ledgers(&self.paths, &mut self.progress, |_, _, line| {
             let Line::Record(mut record) = line else { return ControlFlow::Continue(()) };
             if record.is_opening() {
                 let interrupted = books.open.remove(&Key::of_id(&record.id));
-                return match interrupted.filter(|call| books.tally.breakdown.includes(&call.entry))
+                return match interrupted
+                    .filter(|it| books.tally.breakdown.includes(&it.call.entry, &it.call.owner))
                 {
                     Some(_) => visit(Record { state: State::Interrupted, ..record }),
                     None => ControlFlow::Continue(()),
@@ -147,26 +167,35 @@ impl<'a> Report<'a> {
             }
             let call = books.call_with_id(&record.id).filter(|call| {
                 call.entry.measure == Entry::of(&record).measure
-                    && books.tally.breakdown.includes(&call.entry)
+                    && books.tally.breakdown.includes(&call.entry, books.owner_of(&call.entry))
                     && listed.insert(call.first)
             });
             let Some(call) = call else { return ControlFlow::Continue(()) };
-            books.tally.breakdown.restore_origin(&call.entry, &mut record);
+            books.tally.breakdown.restore_origin(
+                &call.entry,
+                books.owner_of(&call.entry),
+                &mut record,
+            );
             record.set_cost(call.entry.cost());
             visit(record)
         })?;
-        Ok(Reading { summary: books.tally.summary(), damaged_lines })
+        Ok(reading)
     }
 
     /// The books' open calls are the interrupted ones.
-    fn fold(&mut self, breakdown: Breakdown) -> Result<(Books, Vec<DamagedLine>), LedgerError> {
-        let (mut books, mut damaged) = (Books::new(breakdown), Vec::new());
+    fn fold(&mut self, breakdown: Breakdown) -> Result<(Books, Reading), LedgerError> {
+        let mut books = Books::new(breakdown.in_zone(self.zone.clone()));
+        let (mut damaged, mut tag_keys) = (Vec::new(), BTreeSet::new());
         let alive = read_ledgers(&self.paths, &mut self.progress, |path, number, mut line| {
             let is_priced_late = match (&mut line, &self.prices) {
                 (Line::Record(record), Some(prices)) => price_late(record, prices),
                 _ => false,
             };
             books.enter(&line, if is_priced_late { Arrival::PricedLate } else { Arrival::Read });
+            if let Line::Record(record) = &line {
+                let room = Reading::MAX_TAG_KEYS - tag_keys.len();
+                tag_keys.extend(record.tags.iter().take(room).map(|(key, _)| key.clone()));
+            }
             if let Line::Damaged(cause) = line
                 && damaged.len() < Reading::MAX_DAMAGED_LINES
             {
@@ -174,15 +203,16 @@ impl<'a> Report<'a> {
             }
             ControlFlow::Continue(())
         })?;
-        books.open.retain(|_, call| {
-            let is_in_flight = call.writer.is_some_and(|writer| alive.contains(&writer));
+        books.open.retain(|_, open| {
+            let is_in_flight = open.writer.is_some_and(|writer| alive.contains(&writer));
             match is_in_flight {
-                true => books.tally.add_in_flight(&call.entry),
-                false => books.tally.add_interrupted(&call.entry),
+                true => books.tally.add_in_flight(&open.call),
+                false => books.tally.add_interrupted(&open.call),
             }
             !is_in_flight
         });
-        Ok((books, damaged))
+        let reading = Reading { summary: books.tally.summary(), damaged_lines: damaged, tag_keys };
+        Ok((books, reading))
     }
 }
 

@@ -15,6 +15,7 @@ use tracing_subscriber::{
 use super::{
     Telemetry,
     child::{self, SharedFiles},
+    enforce::BudgetSettings,
     env,
     telemetry::Running,
 };
@@ -24,9 +25,10 @@ use crate::{
     call::{CallSettings, Calls, CallsLayer},
     content::Content,
     layer::{Attribution, MeteringLayer, Tree},
-    model::{Error, Record, WriterId},
+    model::{Error, Name, Record, WriterId},
     pipeline::{Ids, Ledger, Monitor, Pipeline, RecordHook, Sink},
     price::Prices,
+    report::Budgets,
 };
 
 /// Sets up the layer.
@@ -49,6 +51,8 @@ use crate::{
 /// | --- | --- | --- |
 /// | `TRACING_LLM_LEDGER` | The [ledger](Self::ledger) | Totals stay in memory |
 /// | `TRACING_LLM_PRICES` | A [file of plans](Prices::from_file) | List prices |
+/// | `TRACING_LLM_BUDGETS` | A [file of budgets](Budgets) to enforce | Only those set in code |
+/// | `TRACING_LLM_TAGS` | The outermost tags, as `key=value,key=value` | None |
 /// | `OTEL_EXPORTER_OTLP_ENDPOINT`, and the other `OTEL_*` | Export | Nothing is exported |
 /// | `OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT` | [Content](Self::content), if `SPAN_ONLY` | No content |
 /// | Those of [`child_env`](crate::child_env) | The parent process's trace, usage id and conversation | None |
@@ -62,6 +66,7 @@ pub struct Builder {
     ask_for_usage: bool,
     time_chunks: bool,
     deadline: Duration,
+    pub(super) budgets: BudgetSettings,
     #[cfg(feature = "otel")]
     pub(super) export: ExportSettings,
 }
@@ -77,6 +82,7 @@ impl Default for Builder {
             ask_for_usage: true,
             time_chunks: false,
             deadline: Self::DEFAULT_SHUTDOWN_DEADLINE,
+            budgets: BudgetSettings::default(),
             #[cfg(feature = "otel")]
             export: ExportSettings::default(),
         }
@@ -118,7 +124,7 @@ impl Builder {
     }
 
     /// Whether adapters add `stream_options.include_usage` to a stream that lacks it, where its host
-    /// is known to accept that. They do by default, and it is the only change ever made to traffic.
+    /// is known to accept that. They do by default, and but for refusals it is the only change made to traffic.
     pub fn ask_for_usage(self, ask: bool) -> Self {
         Self { ask_for_usage: ask, ..self }
     }
@@ -165,8 +171,8 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// If the ledger cannot be opened, the file of plans is wrong, or an export setting is.
-    pub fn build<S>(self) -> Result<(impl Layer<S> + Send + Sync + use<S>, Telemetry), Error>
+    /// If the ledger cannot be opened, or the file of plans, a budget, a tag or an export setting is wrong.
+    pub fn build<S>(mut self) -> Result<(impl Layer<S> + Send + Sync + use<S>, Telemetry), Error>
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
@@ -177,24 +183,39 @@ impl Builder {
             (prices, _) => prices.unwrap_or_default(),
         };
         let prices = if self.reads_env { prices.with_downloaded_lists() } else { prices };
+        let budgets_path = from_env(env::BUDGETS).filter(|_| self.budgets.file.is_none());
+        if let Some(path) = &budgets_path {
+            self.budgets.file = Some(Budgets::from_file(path)?);
+        }
+        let budgets = self.budgets.settle()?;
+        let mut inherited =
+            if self.reads_env { child::inherited()? } else { Attribution::default() };
+        let service = self.reads_env.then(env::service_name).flatten();
+        #[cfg(feature = "otlp")]
+        let service = service.or_else(|| self.export.service_name.clone());
+        inherited.service = service.as_deref().and_then(Name::non_empty);
         let content =
             self.content.or_else(|| Content::from_env_value(from_env(env::CONTENT)?.to_str()?));
 
         let instance =
             getrandom::u64().map_err(|error| Error::new("no randomness").because(error))?;
         let ledger = self.ledger.or(from_env(env::LEDGER));
-        let ledger = ledger.map(|path| Ledger::open(&path, WriterId(instance))).transpose()?;
+        let ledger =
+            ledger.map(|path| Ledger::open(&path, WriterId(instance), &budgets.0)).transpose()?;
         let files = SharedFiles {
             ledger: ledger.as_ref().map(|ledger| ledger.path.clone()),
             plans: plans_path.and_then(|path| std::path::absolute(path).ok()),
+            budgets: budgets_path.and_then(|path| std::path::absolute(path).ok()),
         };
 
         let monitor = Arc::<Monitor>::default();
         #[cfg(feature = "otel")]
+        let metric_tags = super::export::metric_tags(&self.export.metric_tags, self.reads_env);
+        #[cfg(feature = "otel")]
         let mut export = Export::start(self.export, self.reads_env, instance, &monitor)?;
         #[cfg(feature = "otel")]
         let (metrics, spans) = (
-            export.sinks(&monitor),
+            export.sinks(metric_tags, &monitor),
             Some(Box::new(BridgedSpans::new(content.clone(), Arc::clone(&monitor))) as _),
         );
         #[cfg(not(feature = "otel"))]
@@ -204,6 +225,7 @@ impl Builder {
         let pipeline = Pipeline::start(
             Ids::new(instance),
             prices.clone(),
+            budgets,
             ledger,
             sinks,
             Arc::clone(&monitor),
@@ -217,7 +239,6 @@ impl Builder {
                 .for_each(|warning| monitor.warn_once(warning, || warning.clone()));
         });
 
-        let inherited = if self.reads_env { child::inherited() } else { Attribution::default() };
         let tree = Tree::new(pipeline, spans, inherited);
         let settings = CallSettings {
             content,

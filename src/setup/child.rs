@@ -2,26 +2,29 @@
 
 use std::{ffi::OsString, path::PathBuf};
 
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use tracing::{Dispatch, Subscriber};
 use tracing_subscriber::Layer;
 
 use super::env;
 use crate::{
     layer::{Attribution, MeteringLayer},
-    model::Name,
+    model::{Error, Name, TAG_PREFIX, Tags},
 };
 
 /// The files to hand down. It is a layer only so that [`child_env`] can find it in the subscriber.
 pub(super) struct SharedFiles {
     pub(super) ledger: Option<PathBuf>,
     pub(super) plans: Option<PathBuf>,
+    pub(super) budgets: Option<PathBuf>,
 }
 
 impl<S: Subscriber> Layer<S> for SharedFiles {}
 
 /// The variables that put a child process's calls beneath the current span.
 ///
-/// They hold the trace context, the usage id, the conversation id, the ledger and the file of plans.
+/// They hold the trace context, the usage id, the conversation id, the tags, the ledger and the files
+/// of plans and budgets.
 /// A child that uses this crate reads them at start-up. Without the layer, the list is empty.
 ///
 /// ```no_run
@@ -30,7 +33,7 @@ impl<S: Subscriber> Layer<S> for SharedFiles {}
 /// ```
 pub fn child_env() -> Vec<(&'static str, OsString)> {
     let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
-    let (Some(MeteringLayer(tree)), Some(SharedFiles { ledger, plans })) =
+    let (Some(MeteringLayer(tree)), Some(SharedFiles { ledger, plans, budgets })) =
         (dispatch.downcast_ref(), dispatch.downcast_ref())
     else {
         return Vec::new();
@@ -42,20 +45,44 @@ pub fn child_env() -> Vec<(&'static str, OsString)> {
         (env::USAGE_ID, text(names.usage_id)),
         (env::AGENT_NAME, text(names.agent_name)),
         (env::CONVERSATION_ID, text(names.conversation_id)),
+        (env::TAGS, spell(&names.tags).into()),
     ];
     variables.extend(ledger.as_ref().map(|path| (env::LEDGER, path.into())));
     variables.extend(plans.as_ref().map(|path| (env::PRICES, path.into())));
+    variables.extend(budgets.as_ref().map(|path| (env::BUDGETS, path.into())));
     #[cfg(feature = "otel")]
     variables
         .extend(crate::export::child_env().into_iter().map(|(name, value)| (name, value.into())));
     variables
 }
 
-pub(super) fn inherited() -> Attribution {
+pub(super) fn inherited() -> Result<Attribution, Error> {
     let name = |variable| Name::non_empty(&env::path(variable)?.to_string_lossy());
-    Attribution {
+    let mut names = Attribution {
         usage_id: name(env::USAGE_ID),
         agent_name: name(env::AGENT_NAME),
         conversation_id: name(env::CONVERSATION_ID),
+        ..Attribution::default()
+    };
+    for tag in
+        env::text(env::TAGS).unwrap_or_default().split(',').filter(|tag| !tag.trim().is_empty())
+    {
+        let parts = tag.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+        let refusal =
+            || Error::new(format!("{} has {tag:?}, where it takes key=value,key=value", env::TAGS));
+        let [key, value] = <[_; 2]>::from(parts.ok_or_else(refusal)?)
+            .map(|it| percent_decode_str(it.trim()).decode_utf8_lossy());
+        let key = key.strip_prefix(TAG_PREFIX).unwrap_or(&key);
+        names.has_cut_tags |=
+            !names.tags.set(key, Name::non_empty(&value)) || value.len() > Name::MAX_LEN;
     }
+    Ok(names)
+}
+
+fn spell(tags: &Tags) -> String {
+    const SPECIAL: &AsciiSet = &CONTROLS.add(b' ').add(b',').add(b'=').add(b'%');
+    let spell = |(key, value): (&Name, &Name)| {
+        format!("{}={}", utf8_percent_encode(key, SPECIAL), utf8_percent_encode(value, SPECIAL))
+    };
+    tags.iter().map(spell).collect::<Vec<_>>().join(",")
 }

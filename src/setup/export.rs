@@ -1,8 +1,11 @@
 //! The builder's methods for export.
 
+use std::collections::BTreeSet;
+
 use opentelemetry_sdk::{metrics::SdkMeterProvider, trace::SdkTracerProvider};
 
-use super::Builder;
+use super::{Builder, env};
+use crate::model::{Name, TAG_PREFIX};
 
 impl Builder {
     /// Exports spans through your own provider, whose span processor must be wrapped in an
@@ -24,6 +27,13 @@ impl Builder {
         self
     }
 
+    /// Makes the tags with these keys labels of metrics. Each combination of values is a set of labels,
+    /// and only 500 sets are kept apart, so name a plan or a feature and not a tenant.
+    pub fn metric_tags<'a>(mut self, keys: impl IntoIterator<Item = &'a str>) -> Self {
+        self.export.metric_tags = keys.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// Exports to this endpoint, each signal that has no provider of your own.
     #[cfg(feature = "otlp")]
     pub fn otlp(mut self, otlp: crate::export::Otlp) -> Self {
@@ -31,10 +41,18 @@ impl Builder {
         self
     }
 
-    /// Names the service in what is exported, unless `OTEL_SERVICE_NAME` does.
+    /// Names the service in records and in what is exported, unless `OTEL_SERVICE_NAME` does.
     #[cfg(feature = "otlp")]
     pub fn service_name(mut self, name: impl Into<String>) -> Self {
         self.export.service_name = Some(name.into());
         self
     }
+}
+
+/// The keys that were named in code and in the environment, each once.
+pub(super) fn metric_tags(named: &[Name], reads_env: bool) -> Vec<Name> {
+    let listed = env::text("TRACING_LLM_METRIC_TAGS").filter(|_| reads_env).unwrap_or_default();
+    let keys = named.iter().map(Name::as_str).chain(listed.split(',')).map(str::trim);
+    let keys = keys.filter_map(|key| Name::non_empty(key.strip_prefix(TAG_PREFIX).unwrap_or(key)));
+    Vec::from_iter(BTreeSet::from_iter(keys))
 }

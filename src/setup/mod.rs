@@ -2,17 +2,22 @@
 
 mod builder;
 mod child;
+mod enforce;
 mod env;
 #[cfg(feature = "otel")]
 mod export;
 mod reader;
+mod run;
 #[cfg(all(feature = "signal", unix))]
 mod signals;
 mod telemetry;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use builder::Builder;
 pub use child::child_env;
 pub use reader::{Reader, Watch};
+pub use run::Run;
 pub use telemetry::Telemetry;
 
 use crate::model::Error;

@@ -3,9 +3,11 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use jiff::Timestamp;
+
 use crate::{
-    account::{Budget, BudgetStatus, Summary, WatchId},
-    pipeline::Pipeline,
+    account::{Balance, Budget, BudgetStatus, Summary, WatchId},
+    pipeline::{Pipeline, Which},
 };
 
 /// Answers what has been spent: by this process and, with a ledger, by every process that wrote to it.
@@ -38,12 +40,44 @@ impl Reader {
     /// As [`Reader::check`], without blocking the thread. It works on any runtime.
     pub async fn check_async(&self, budget: &Budget) -> BudgetStatus {
         let budget = *budget;
-        self.0.answer(move |pipeline| pipeline.check(&budget)).await
+        self.0
+            .answer(move |pipeline| {
+                pipeline.balance(&budget, Timestamp::now(), Which::WithUsage).status
+            })
+            .await
     }
 
     /// Whether finished calls, and the usage that open spans hold already, are within a budget.
     pub fn check(&self, budget: &Budget) -> BudgetStatus {
-        self.0.check(budget)
+        self.0.balance(budget, Timestamp::now(), Which::WithUsage).status
+    }
+
+    /// What is spent, in flight and left of a budget. One for a day or a month is of the current one.
+    ///
+    /// ```
+    /// use tracing_llm::{Budget, Usd};
+    /// # let (_layer, telemetry) =
+    /// #     tracing_llm::builder().ignore_env().build::<tracing_subscriber::Registry>()?;
+    ///
+    /// let cap = Usd::from_cents(5000);
+    /// let balance = telemetry.reader().balance(&Budget::cost(cap).for_tag("tenant", "acme").per_month());
+    /// assert_eq!(balance.remaining_usd, Some(cap));
+    /// # Ok::<(), tracing_llm::Error>(())
+    /// ```
+    pub fn balance(&self, budget: &Budget) -> Balance {
+        self.balance_at(budget, Timestamp::now())
+    }
+
+    /// As [`Reader::balance`], for the day or the month that `time` is in. Without a ledger, only the
+    /// latest in which the budget had a call is known.
+    pub fn balance_at(&self, budget: &Budget, time: Timestamp) -> Balance {
+        self.0.balance(budget, time, Which::All)
+    }
+
+    /// As [`Reader::balance`], without blocking the thread. It works on any runtime.
+    pub async fn balance_async(&self, budget: &Budget) -> Balance {
+        let budget = *budget;
+        self.0.answer(move |pipeline| pipeline.balance(&budget, Timestamp::now(), Which::All)).await
     }
 
     /// Calls `callback` once, when the budget is known to be exceeded, which may be at once.

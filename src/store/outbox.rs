@@ -133,6 +133,12 @@ impl Outbox {
         if let Target::File { file, .. } = &self.target { file.bytes_of_others() } else { None }
     }
 
+    /// The same as of our last write. `None` if lines are missing, so that nothing can be concluded.
+    pub(crate) fn others_at_last_write(&self) -> Option<u64> {
+        let Target::File { file, .. } = &self.target else { return None };
+        self.loss().is_none().then(|| file.others_at_last_write())
+    }
+
     /// Lines that fail are tried again, if there is room for them in the queue.
     pub(crate) fn send(&mut self, lines: Lines) -> Result<(), Unwritten> {
         let older = (0..RETRIES_PER_WRITE).try_for_each(|_| self.send_oldest().map(drop));

@@ -93,6 +93,12 @@ impl Writer {
         Some(fs::metadata(&self.path).ok()?.len().wrapping_sub(self.bytes_written))
     }
 
+    /// As [`Writer::bytes_of_others`], just after the last write, and different for each file.
+    pub(super) fn others_at_last_write(&self) -> u64 {
+        self.open.stamp.length.wrapping_sub(self.bytes_written)
+            ^ self.open.head.map_or(0, |head| head.0)
+    }
+
     pub(super) fn head(&self) -> Option<Head> {
         self.open.head
     }

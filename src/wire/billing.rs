@@ -29,6 +29,8 @@ static REFERENCE: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
 pub(crate) struct Billing {
     /// `None` if nothing bounds the call.
     pub limits: Option<Limits>,
+    /// What bounds one pass of the model, as far as the request says.
+    pub per_pass: Limits,
     speed: Option<Name>,
     region: Option<Name>,
     /// Of the text that is to be spoken.
@@ -57,8 +59,6 @@ impl Billing {
             tools().chain(request.get("toolConfig").get("tools").items()).any(is_hosted_tool)
                 || request.members().any(|(key, value)| value.exists() && is_hosted(key));
         let has_prompt = request.any(&["messages", "input", "contents", "prompt"]).exists();
-        let is_by_tokens =
-            !matches!(format, Format::OpenAiAudio | Format::OpenAiImages | Format::Other);
         let is_self_contained = || {
             !request.get("prompt").is_object()
                 && REFERENCE.as_ref().is_some_and(|keys| !keys.is_match(body))
@@ -67,13 +67,17 @@ impl Billing {
             number.and_then(|number| u64::try_from(number).ok()).filter(|number| *number > 0)
         };
         let is_one_of = |key, usual: [&[u8]; 3]| usual.contains(&request.get(key).tag());
+        let per_pass = Limits {
+            // No token is shorter than a byte.
+            input_tokens: (has_prompt && !has_hosted_tools && is_self_contained())
+                .then_some(body.len() as u64 + OVERHEAD_TOKENS),
+            output_tokens: positive(max_tokens),
+            choices: positive(choices).filter(|choices| *choices > 1),
+        };
         Self {
-            limits: (has_prompt && is_by_tokens && !has_hosted_tools).then(|| Limits {
-                // No token is shorter than a byte.
-                input_tokens: is_self_contained().then_some(body.len() as u64 + OVERHEAD_TOKENS),
-                output_tokens: positive(max_tokens),
-                choices: positive(choices).filter(|choices| *choices > 1),
-            }),
+            limits: (has_prompt && format.is_billed_by_tokens() && !has_hosted_tools)
+                .then_some(per_pass),
+            per_pass,
             speed: request
                 .get("speed")
                 .or(|| request.get("performanceConfig").get("latency"))

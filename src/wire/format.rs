@@ -40,6 +40,11 @@ pub enum Format {
 }
 
 impl Format {
+    /// Whether tokens are all that its calls are billed by, hosted tools apart.
+    pub(crate) fn is_billed_by_tokens(self) -> bool {
+        !matches!(self, Self::OpenAiAudio | Self::OpenAiImages | Self::Other)
+    }
+
     /// The usual `gen_ai.operation.name`. A route may know better.
     pub(crate) fn operation(self) -> &'static str {
         match self {

@@ -12,6 +12,11 @@ const CACHE_STATUS: [&str; 5] = [
     "x-portkey-cache-status",
 ];
 
+const REQUEST_ID: [&str; 3] = ["x-request-id", "request-id", "x-amzn-requestid"];
+
+/// Whose bill the call is on, within an organisation.
+const PROJECT: [&str; 2] = ["openai-project", "anthropic-workspace-id"];
+
 /// What a response's status and headers say.
 #[derive(Default)]
 pub(super) struct Head {
@@ -29,6 +34,8 @@ pub(super) struct Head {
     pub replay: bool,
     pub tier: Option<Name>,
     pub speed: Option<Name>,
+    pub request_id: Option<Name>,
+    pub project: Option<Name>,
     /// Bedrock's counts for `InvokeModel`.
     pub counts: Option<Result<Exclusive, Unreadable>>,
 }
@@ -54,6 +61,13 @@ impl Head {
                 // LiteLLM also says 0 for a model whose price it does not know.
                 let cost = text().parse().ok().and_then(Usd::for_one_call);
                 head.cost = cost.filter(|cost| *cost != Usd::ZERO);
+            } else if REQUEST_ID.contains(&name.as_str()) {
+                // A gateway in front of the provider may add an id of its own, in the first of these.
+                if head.request_id.is_none() || name != REQUEST_ID[0] {
+                    head.request_id = Name::non_empty(text());
+                }
+            } else if PROJECT.contains(&name.as_str()) {
+                head.project = Name::non_empty(text());
             } else if name.as_str() == "x-litellm-cache-key" {
                 head.replay |= !matches!(text(), "" | "None");
             } else if CACHE_STATUS.contains(&name.as_str()) {

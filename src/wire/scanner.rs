@@ -87,7 +87,9 @@ impl Scanner {
             _ => {}
         }
         (formats::rules(self.format).close)(&mut draft, end);
-        apply_head(draft.finish(end), &self.head, is_stream)
+        let mut scan = apply_head(draft.finish(end), &self.head, is_stream);
+        (scan.facts.request_id, scan.facts.project) = (self.head.request_id, self.head.project);
+        scan
     }
 
     /// The bytes of all its buffers.

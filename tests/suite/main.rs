@@ -3,6 +3,7 @@
 //! Those that need recorded responses or a server program are ignored here, and run by `.ci/run`.
 
 mod bills;
+mod budgets;
 mod call;
 mod callbacks;
 mod cli;
@@ -18,10 +19,13 @@ mod ledger;
 mod nesting;
 mod privacy;
 mod reentry;
+mod runs;
 mod samples;
 mod shutdown;
 mod spans;
 mod stack;
 mod subscribers;
 mod support;
+mod tags;
 mod telemetry_page;
+mod testing;

@@ -7,7 +7,8 @@ fn each_watch_comes_due_with_the_call_that_takes_its_scope_past_its_limit() {
     for seed in 0..200 {
         let mut random = Rng::with_seed(seed);
         let mut books = Books::new(Breakdown::by_usage_id());
-        let (mut spending, mut watches) = (Spending::new(8), Watches::default());
+        let (mut spending, mut watches) =
+            (RecentSpending::new(Default::default()), Watches::default());
         // A token costs a cent, so both units have the same limits. Scope 2 is all calls.
         let mut waiting = Vec::new();
         for number in 0..30 {
@@ -36,8 +37,8 @@ fn each_watch_comes_due_with_the_call_that_takes_its_scope_past_its_limit() {
             books.enter(&Line::Record(record), Arrival::Own);
             spending.apply(books.last_change());
             let mut due = Vec::new();
-            for scope in books.last_change().scopes() {
-                watches.take_exceeded(scope, spending.get(scope), &mut due);
+            for account in Layout::default().accounts_in(books.last_change()) {
+                watches.take_exceeded(account.scope, spending.get(account), &mut due);
             }
             due.sort_unstable();
 

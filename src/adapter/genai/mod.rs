@@ -57,7 +57,7 @@ impl MeteredClient {
         options: Option<&ChatOptions>,
     ) -> Result<ChatResponse> {
         let (target, model) = self.resolve(model.into()).await?;
-        let call = request::chat(&target, &request, options, false);
+        let call = request::chat(&target, &request, options, false).await?;
         if !call.is_open() {
             return self.client.exec_chat(model, request, options).await;
         }
@@ -78,7 +78,7 @@ impl MeteredClient {
         options: Option<&ChatOptions>,
     ) -> Result<ChatStreamResponse> {
         let (target, model) = self.resolve(model.into()).await?;
-        let mut call = request::chat(&target, &request, options, true);
+        let mut call = request::chat(&target, &request, options, true).await?;
         if !call.is_open() {
             return self.client.exec_chat_stream(model, request, options).await;
         }
@@ -111,7 +111,7 @@ impl MeteredClient {
         options: Option<&EmbedOptions>,
     ) -> Result<EmbedResponse> {
         let (target, model) = self.resolve(model.into()).await?;
-        let call = request::embed(&target, options);
+        let call = request::embed(&target, options).await?;
         if !call.is_open() {
             return self.client.exec_embed(model, request, options).await;
         }

@@ -1,26 +1,28 @@
 //! Opens a call from what genai is given, since it does not show the request that it makes.
 
 use genai::{
-    Headers, ServiceTarget,
+    Error, Headers, Result, ServiceTarget,
     adapter::AdapterKind,
     chat::{ChatMessage, ChatOptions, ChatRequest, ChatRole, ToolCall},
     embed::EmbedOptions,
     resolver::AuthData,
+    webc,
 };
 use http::HeaderMap;
 use serde_json::{Value, json};
 
 use crate::{
+    adapter::refused,
     call::{Call, CallBuilder},
     wire::Format,
 };
 
-pub(super) fn chat(
+pub(super) async fn chat(
     target: &ServiceTarget,
     request: &ChatRequest,
     options: Option<&ChatOptions>,
     stream: bool,
-) -> Call {
+) -> Result<Call> {
     let settings = json!({
         "stream": stream,
         "previous_response_id": request.previous_response_id,
@@ -33,15 +35,15 @@ pub(super) fn chat(
     let extra = options.and_then(|options| options.extra_headers.as_ref());
     let (settings, headers) = (settings.to_string(), header_map(target, extra));
     let builder = Call::builder(chat_format(target)).request_headers(&headers);
-    let mut call = start(builder.request_body(settings.as_bytes()), target);
+    let mut call = start(builder.request_body(settings.as_bytes()), target).await?;
     call.with_capture(|capture| {
         target.auth.single_key_value().into_iter().for_each(|key| capture.secret(&key));
         capture.chat_request(json!({"messages": messages(request)}).to_string().as_bytes());
     });
-    call
+    Ok(call)
 }
 
-pub(super) fn embed(target: &ServiceTarget, options: Option<&EmbedOptions>) -> Call {
+pub(super) async fn embed(target: &ServiceTarget, options: Option<&EmbedOptions>) -> Result<Call> {
     let format = match chat_format(target) {
         Format::Gemini | Format::GeminiInteractions => Format::GeminiEmbeddings,
         own @ (Format::Cohere | Format::Ollama) => own,
@@ -49,14 +51,22 @@ pub(super) fn embed(target: &ServiceTarget, options: Option<&EmbedOptions>) -> C
     };
     let settings = json!({"dimensions": options.and_then(EmbedOptions::dimensions)}).to_string();
     start(Call::builder(format).operation("embeddings").request_body(settings.as_bytes()), target)
+        .await
 }
 
-fn start(builder: CallBuilder<'_>, target: &ServiceTarget) -> Call {
+async fn start(builder: CallBuilder<'_>, target: &ServiceTarget) -> Result<Call> {
     let url = match &target.auth {
         AuthData::RequestOverride { url, .. } => url,
         _ => target.endpoint.base_url(),
     };
-    builder.url(url).model(target.model.model_name.namespace_and_name().1).start()
+    let builder = builder.url(url).model(target.model.model_name.namespace_and_name().1);
+    let format = builder.format();
+    builder.admit().await.map_err(|refusal| {
+        let (head, body) = refused::response(&refusal, format).into_parts();
+        let (headers, body) = (head.headers.into(), String::from_utf8_lossy(&body).into_owned());
+        let webc_error = webc::Error::ResponseFailedStatus { status: head.status, headers, body };
+        Error::WebModelCall { model_iden: target.model.clone(), webc_error }
+    })
 }
 
 /// Should this be wrong for an adapter that genai adds, genai's own counts stand in.

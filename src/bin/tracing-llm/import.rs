@@ -15,7 +15,7 @@ use tracing_llm::{
 use crate::{
     Done,
     exit::BadUsage,
-    output,
+    filters, output,
     plans::{self, Plans},
 };
 
@@ -42,6 +42,9 @@ pub struct Args {
     /// The main agent's usage id; a sub-agent gets PREFIX/KIND [default: the tool's name]
     #[arg(long, value_name = "PREFIX")]
     usage_id: Option<String>,
+    /// A tag for the calls that are added. Repeat it for more
+    #[arg(long, value_name = "KEY=VALUE", value_parser = filters::tag)]
+    tag: Vec<(String, String)>,
     #[command(flatten)]
     plans: Plans,
     /// Print the result as JSON
@@ -72,6 +75,7 @@ pub fn run(args: Args) -> Result<Done> {
     if let Some(prefix) = &args.usage_id {
         import = import.usage_id(prefix);
     }
+    import = args.tag.iter().fold(import, |import, (key, value)| import.tag(key, value));
     let bar = output::progress("Importing", 0);
     let progress = move |read, total| {
         bar.set_length(total);

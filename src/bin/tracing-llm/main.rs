@@ -1,9 +1,11 @@
 //! The command-line tool. `docs/cli.md` is its manual.
 
+mod budgets;
 mod calls;
 mod doctor;
 mod exit;
 mod extract;
+mod filters;
 mod import;
 mod mcp;
 mod missing;
@@ -43,6 +45,7 @@ struct Cli {
 enum Command {
     Report(report::Args),
     Calls(calls::Args),
+    Budgets(budgets::Args),
     Extract(extract::Args),
     Import(import::Args),
     Prices(prices::Args),
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
     exit::code(match Cli::parse().command {
         Command::Report(args) => report::run(args),
         Command::Calls(args) => calls::run(args),
+        Command::Budgets(args) => budgets::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Import(args) => import::run(args),
         Command::Prices(args) => prices::run(args),

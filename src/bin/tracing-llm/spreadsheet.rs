@@ -12,13 +12,14 @@ use crate::output::printable;
 /// Picks columns out of JSON objects, so that a column means what the field of its name means.
 pub struct Sheet<'a> {
     writer: csv::Writer<&'a mut dyn Write>,
-    columns: Vec<&'static str>,
+    columns: Vec<String>,
     has_headings: bool,
 }
 
 impl<'a> Sheet<'a> {
     /// Writes nothing yet, so that a command that fails prints no headings.
-    pub fn new(out: &'a mut dyn Write, columns: Vec<&'static str>) -> Self {
+    pub fn new(out: &'a mut dyn Write, columns: impl IntoIterator<Item = impl ToString>) -> Self {
+        let columns = columns.into_iter().map(|column| column.to_string()).collect();
         Self { writer: csv::Writer::from_writer(out), columns, has_headings: false }
     }
 
@@ -37,28 +38,31 @@ impl<'a> Sheet<'a> {
         if mem::replace(&mut self.has_headings, true) {
             return Ok(());
         }
-        self.writer.write_record(&self.columns).map_err(io_error)
+        self.writer.write_record(self.columns.iter().map(|column| text(column))).map_err(io_error)
     }
 }
 
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(name) => {
-            let text = printable(name);
-            let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
-            if is_formula { format!("'{text}") } else { text }
-        }
+        Value::String(name) => text(name),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(" "),
-        Value::Object(members) => members
-            .iter()
-            .map(|(key, value)| format!("{key}={}", cell(value)))
-            .collect::<Vec<_>>()
-            .join(" "),
+        Value::Object(members) => {
+            let member = |(key, value): (&String, &Value)| {
+                format!("{key}={}", value.as_str().map_or_else(|| cell(value), str::to_owned))
+            };
+            text(&members.iter().map(member).collect::<Vec<_>>().join(" "))
+        }
         // Small costs would have an exponent.
         _ if value.is_f64() => value.as_f64().map(|cost| cost.to_string()).unwrap_or_default(),
         _ => value.to_string(),
     }
+}
+
+fn text(name: &str) -> String {
+    let text = printable(name);
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula { format!("'{text}") } else { text }
 }
 
 /// The crate's own conversion hides the kind, by which a closed pipe is known.

@@ -1,59 +1,106 @@
-//! Times as people type them. One without an offset is in UTC, as the days of a report are.
+//! Times as people type them. One without an offset is in the report's zone, as its days are.
 
 use jiff::{
-    Span, Timestamp,
+    Span, Timestamp, ToSpan,
     civil::{Date, DateTime},
     tz::TimeZone,
 };
 
-const EXPECTED: &str = "expected a date (2026-12-31), a time (2026-12-31T09:30:00+01:00), \
-                        a span back from now (90m, 24h, 7d, 2w, 1mo), `today` or `yesterday`";
+const EXPECTED: &str = "expected a date (2026-12-31), a month (2026-12), a time \
+                        (2026-12-31T09:30:00+01:00), a span back from now (90m, 24h, 7d, 2w, 1mo), \
+                        `today` or `yesterday`";
 
-enum Typed {
-    Day(Date),
+/// What was typed. It becomes an instant once the zone is known.
+#[derive(Clone)]
+pub struct Typed(Kind);
+
+#[derive(Clone)]
+enum Kind {
+    /// The first day, and the length.
+    Days(Date, Span),
+    DaysAgo(i32),
+    Local(DateTime),
     Instant(Timestamp),
+    Ago(Span),
 }
 
-/// The instant, or the start of the day.
+pub fn parse(text: &str) -> Result<Typed, &'static str> {
+    let typed = kind(&text.trim().to_ascii_lowercase()).map(Typed).ok_or(EXPECTED)?;
+    typed.start(&TimeZone::UTC, Timestamp::now()).map(|_| typed).ok_or(EXPECTED)
+}
+
+/// The instant, or the start of the day in UTC.
 pub fn start(text: &str) -> Result<Timestamp, &'static str> {
-    match parse(text, Timestamp::now()).ok_or(EXPECTED)? {
-        Typed::Day(day) => in_utc(day.into()).ok_or(EXPECTED),
-        Typed::Instant(instant) => Ok(instant),
+    parse(text)?.start(&TimeZone::UTC, Timestamp::now()).ok_or(EXPECTED)
+}
+
+pub fn zone(name: &str) -> Result<TimeZone, &'static str> {
+    TimeZone::get(name.trim()).map_err(|_| "expected a time zone such as Europe/Berlin or UTC")
+}
+
+pub fn name_of(zone: &TimeZone) -> &str {
+    zone.iana_name().unwrap_or("UTC")
+}
+
+/// A time as the zone's clocks show it.
+pub fn show(time: Timestamp, zone: &TimeZone) -> String {
+    match *zone == TimeZone::UTC {
+        true => format!("{time:.0}"),
+        false => format!("{:.0}", time.display_with_offset(zone.to_offset(time))),
     }
 }
 
-/// The instant, or the end of the day.
-pub fn end(text: &str) -> Result<Timestamp, &'static str> {
-    match parse(text, Timestamp::now()).ok_or(EXPECTED)? {
-        Typed::Day(day) => {
-            Ok(day.tomorrow().ok().and_then(|next| in_utc(next.into())).unwrap_or(Timestamp::MAX))
-        }
-        Typed::Instant(instant) => Ok(instant),
+impl Typed {
+    /// The instant, or the start of the day or the month.
+    pub fn start(&self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+        Some(self.bounds(zone, now)?.0)
+    }
+
+    /// The instant, or the end of the day or the month.
+    pub fn end(&self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+        Some(self.bounds(zone, now)?.1)
+    }
+
+    fn bounds(&self, zone: &TimeZone, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
+        let (now, at) = (now.to_zoned_datetime(zone.clone()), |time| zone.to_timestamp(time).ok());
+        let days = |first: Date, length| {
+            let end = first.checked_add(length).ok().and_then(|next| at(next.into()));
+            Some((at(first.into())?, end.unwrap_or(Timestamp::MAX)))
+        };
+        let instant = match self.0 {
+            Kind::Days(first, length) => return days(first, length),
+            Kind::DaysAgo(count) => {
+                return days(now.date().checked_sub(count.days()).ok()?, 1.day());
+            }
+            Kind::Local(time) => at(time)?,
+            Kind::Instant(instant) => instant,
+            Kind::Ago(span) => now.checked_sub(span).ok()?.timestamp(),
+        };
+        Some((instant, instant))
     }
 }
 
-fn parse(text: &str, now: Timestamp) -> Option<Typed> {
-    let (text, now) = (text.trim().to_ascii_lowercase(), now.to_zoned_datetime(TimeZone::UTC));
-    match text.as_str() {
-        "now" => return Some(Typed::Instant(now.timestamp())),
-        "today" => return Some(Typed::Day(now.date())),
-        "yesterday" => return now.date().yesterday().ok().map(Typed::Day),
+fn kind(text: &str) -> Option<Kind> {
+    match text {
+        "now" => return Some(Kind::Ago(Span::new())),
+        "today" => return Some(Kind::DaysAgo(0)),
+        "yesterday" => return Some(Kind::DaysAgo(1)),
         _ => {}
     }
     if let Ok(instant) = text.parse() {
-        Some(Typed::Instant(instant))
+        Some(Kind::Instant(instant))
     } else if let Ok(span) = text.parse::<Span>() {
-        Some(Typed::Instant(now.checked_sub(span.abs()).ok()?.timestamp()))
+        Some(Kind::Ago(span.abs()))
     } else if text.contains('[') {
-        // A named zone without its offset would be taken for UTC.
+        // A named zone without its offset would be taken for the report's.
         None
     } else if text.contains(['t', ' ']) {
-        in_utc(text.parse().ok()?).map(Typed::Instant)
+        text.parse().ok().map(Kind::Local)
+    } else if let Ok(first) = format!("{text}-01").parse::<Date>()
+        && text.len() == "2026-12".len()
+    {
+        Some(Kind::Days(first, 1.month()))
     } else {
-        text.parse().ok().map(Typed::Day)
+        text.parse().ok().map(|day| Kind::Days(day, 1.day()))
     }
-}
-
-fn in_utc(time: DateTime) -> Option<Timestamp> {
-    TimeZone::UTC.to_timestamp(time).ok()
 }

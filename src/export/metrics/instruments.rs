@@ -26,6 +26,7 @@ pub(super) struct Instruments {
     pub(super) resolved_margin: Counter<f64>,
     pub(super) resolved: Counter<u64>,
     pub(super) duplicates: Counter<u64>,
+    pub(super) refusals: Counter<u64>,
     pub(super) losses: Counter<u64>,
 }
 
@@ -137,6 +138,11 @@ impl Instruments {
                 "tracing_llm.duplicates",
                 "{sighting}",
                 "Sightings that were not counted again",
+            ),
+            refusals: counter(
+                "tracing_llm.refusals",
+                "{call}",
+                "Calls that a budget kept from being sent",
             ),
             losses: counter("tracing_llm.losses", "{loss}", "What the layer itself lost"),
         }

@@ -17,7 +17,10 @@ use series::{Series, SeriesTable, common_labels};
 
 use crate::{
     model::attribute::*,
-    model::{Code, Count, Detail, Keyed, Outcome, Record, Source, State, Timing, Usage, Usd},
+    model::{
+        Code, Count, Detail, Keyed, Name, Outcome, REFUSED, Record, Source, State, Timing, Usage,
+        Usd,
+    },
     pipeline::{Increase, Monitor, Sink, Step},
 };
 
@@ -38,7 +41,7 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
-    pub(super) fn new(meter: &Meter, monitor: &Monitor) -> Self {
+    pub(super) fn new(meter: &Meter, tags: Vec<Name>, monitor: &Monitor) -> Self {
         let instruments = Instruments::new(meter);
         let losses = instruments.losses.clone();
         monitor.on_loss.get_or_init(|| {
@@ -46,7 +49,7 @@ impl Metrics {
                 losses.add(count, &[KeyValue::new("tracing_llm.loss", loss.as_str())])
             })
         });
-        Self { instruments, series: SeriesTable::new() }
+        Self { instruments, series: SeriesTable::new(tags) }
     }
 
     fn count_tokens(&self, series: &Series, usage: &Usage, is_embedding: bool) {
@@ -80,6 +83,9 @@ impl Metrics {
             series.good_calls.get_or_init(|| self.instruments.calls.bind(&labels())).add(1);
         } else {
             self.instruments.calls.add(1, &labels());
+        }
+        if record.error_type.as_deref() == Some(REFUSED) {
+            self.instruments.refusals.add(1, &series.labels);
         }
     }
 

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::ByModality;
 use crate::{
     model::attribute::*,
-    model::{ByCount, Code, CostSource, Keyed, Name, OVERFLOW, Record},
+    model::{ByCount, Code, CostSource, Keyed, Name, OVERFLOW, Record, TAG_PREFIX},
 };
 
 /// Further sets of labels are folded into one. Each export repeats them all, at up to 7 kB for a
@@ -48,14 +48,17 @@ pub(super) struct SeriesTable {
     /// By the hash of their labels.
     known: RwLock<HashMap<u64, Arc<Series>>>,
     overflow: Arc<Series>,
+    /// The keys of the tags that are labels.
+    tags: Vec<Name>,
 }
 
 impl SeriesTable {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(tags: Vec<Name>) -> Self {
         let folded = [USAGE_ID, REQUEST_MODEL, RESPONSE_MODEL];
         let labels = folded.map(|key| KeyValue::new(key, OVERFLOW.to_string())).into();
         Self {
             known: RwLock::default(),
+            tags,
             overflow: Arc::new(Series { labels, ..Series::default() }),
         }
     }
@@ -69,6 +72,10 @@ impl SeriesTable {
                 xxh3_64_with_seed(name.as_deref().unwrap_or_default().as_bytes(), seed)
             },
         );
+        let tags = || self.tags.iter().map(|key| (key, record.tags.get(key)));
+        let key = tags().fold(key, |seed, (_, value)| {
+            xxh3_64_with_seed(value.map(Name::as_str).unwrap_or_default().as_bytes(), seed)
+        });
         let existing = |known: &HashMap<u64, Arc<Series>>| {
             known.get(&key).or((known.len() >= MAX_LABEL_SETS).then_some(&self.overflow)).cloned()
         };
@@ -77,6 +84,9 @@ impl SeriesTable {
         }
         let mut labels = common_labels(record);
         labels.push(KeyValue::new(USAGE_ID, usage_id.to_string()));
+        labels.extend(tags().filter_map(|(key, value)| {
+            Some(KeyValue::new([TAG_PREFIX, key].concat(), value?.to_string()))
+        }));
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
         existing(&known).unwrap_or_else(|| {
             Arc::clone(known.entry(key).or_insert(Arc::new(Series { labels, ..Series::default() })))

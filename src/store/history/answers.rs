@@ -7,7 +7,10 @@ use super::{
     overlay::Overlay,
 };
 use crate::{
-    account::{Arrival, Dimension, Entry, Increase, Line, Missing, Opening, Scope, Spend, Tally},
+    account::{
+        Account, Arrival, Dimension, InFlight, Increase, Line, Missing, Opening, Owned, Spend,
+        Tally,
+    },
     model::{Record, WriterId},
 };
 
@@ -20,11 +23,17 @@ pub(crate) struct Answers<'a> {
 }
 
 impl Answers<'_> {
-    pub(crate) fn spend(&self, scope: Scope) -> Result<Spend, Fault> {
-        let mut spend = self.index.map_or(Ok(Spend::default()), |index| index.spend(scope))?;
-        spend.add(1, self.overlay.spending.get(scope));
-        spend.add_calls(scope, self.interrupted());
+    pub(crate) fn spend(&self, account: Account) -> Result<Spend, Fault> {
+        let spending = &self.overlay.spending;
+        let mut spend = self.index.map_or(Ok(Spend::default()), |index| index.spend(account))?;
+        spend.add(1, spending.accounts.get(&account).copied().unwrap_or_default());
+        spend.add(1, spending.layout.spend(account, self.interrupted()));
         Ok(spend)
+    }
+
+    /// In other processes.
+    pub(crate) fn in_flight(&self, account: Account) -> InFlight {
+        self.overlay.spending.layout.in_flight(account, self.of_others(), InFlight::default())
     }
 
     /// By usage id. This process's own calls in flight are not in it.
@@ -33,13 +42,8 @@ impl Answers<'_> {
         for (name, sums) in self.index.map_or(Ok(Vec::new()), Index::usage_ids)? {
             tally.breakdown.add_group(name.as_ref(), &sums);
         }
-        for opening in self.overlay.books.open.values() {
-            if self.is_interrupted(opening) {
-                tally.add_interrupted(&opening.entry);
-            } else if opening.writer != Some(self.own) {
-                tally.add_in_flight(&opening.entry);
-            }
-        }
+        self.interrupted().for_each(|call| tally.add_interrupted(call));
+        self.of_others().for_each(|call| tally.add_in_flight(call));
         Ok(tally)
     }
 
@@ -48,7 +52,7 @@ impl Answers<'_> {
     pub(crate) fn increase(&self, record: &Record) -> Result<Option<Increase>, Fault> {
         let row = Row::of(&Line::Record(record.clone()), 0, Arrival::Read);
         let Some((row, index)) = row.zip(self.index) else { return Ok(None) };
-        let mut replay = Overlay::new();
+        let mut replay = Overlay::new(&self.overlay.spending.layout);
         for (_, earlier) in replay.related(&row, index)? {
             replay.books.tally.breakdown.learn(Dimension::UsageId, earlier.usage_id.as_ref());
             replay.books.admit(&earlier.item, earlier.arrival);
@@ -59,9 +63,14 @@ impl Answers<'_> {
         Ok(None)
     }
 
-    fn interrupted(&self) -> impl Iterator<Item = &Entry> {
+    fn interrupted(&self) -> impl Iterator<Item = &Owned> {
         let open = self.overlay.books.open.values();
-        open.filter(|opening| self.is_interrupted(opening)).map(|opening| &opening.entry)
+        open.filter(|opening| self.is_interrupted(opening)).map(|opening| &opening.call)
+    }
+
+    fn of_others(&self) -> impl Iterator<Item = &Owned> {
+        let open = self.overlay.books.open.values().filter(|it| it.writer != Some(self.own));
+        open.filter(|opening| !self.is_interrupted(opening)).map(|opening| &opening.call)
     }
 
     fn is_interrupted(&self, opening: &Opening) -> bool {

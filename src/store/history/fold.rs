@@ -3,6 +3,7 @@
 use std::{
     mem,
     path::PathBuf,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -12,7 +13,7 @@ use super::{
     shelf,
 };
 use crate::{
-    account::{Arrival, Dimension, KeyMap},
+    account::{Arrival, Dimension, KeyMap, Layout},
     model::Name,
     store::follower::Follower,
 };
@@ -23,8 +24,12 @@ const MAX_FAULTS: u8 = 3;
 /// How long a full disk, or a writer that does not let go, is left alone.
 const PAUSE: Duration = Duration::from_secs(30);
 
+/// How far back the opening of a call that has ended is looked for.
+const RECENT_ROWS: usize = 64;
+
 pub(super) struct Fold {
     ledger: PathBuf,
+    layout: Arc<Layout>,
     pub(super) index: Option<Box<dyn Index>>,
     /// The state of the index that the overlay lies on.
     generation: Option<u64>,
@@ -45,12 +50,13 @@ pub(super) struct Fold {
 }
 
 impl Fold {
-    pub(super) fn new(ledger: PathBuf) -> Self {
+    pub(super) fn new(ledger: PathBuf, layout: Arc<Layout>) -> Self {
         Self {
             ledger,
             index: None,
             generation: Some(0),
-            overlay: Overlay::new(),
+            overlay: Overlay::new(&layout),
+            layout,
             is_stale: false,
             journal: Some(Vec::new()),
             openings: 0,
@@ -66,7 +72,7 @@ impl Fold {
     /// case the follower is moved there too.
     pub(super) fn begin(&mut self, follower: &mut Follower) -> Result<bool, Fault> {
         if !mem::replace(&mut self.has_looked, true) {
-            self.index = shelf::open(&self.ledger, false).unwrap_or_default();
+            self.index = shelf::open(&self.ledger, &self.layout, false).unwrap_or_default();
         }
         let generation = self.index.as_ref().map_or(Ok(0), |index| index.begin_reading())?;
         let has_moved = self.generation != Some(generation);
@@ -103,7 +109,7 @@ impl Fold {
 
     /// Makes the overlay that of the journal alone.
     fn refold<'a>(&mut self, usage_ids: impl Iterator<Item = &'a Name>) -> Result<(), Fault> {
-        self.overlay = Overlay::new();
+        self.overlay = Overlay::new(&self.layout);
         let breakdown = &mut self.overlay.books.tally.breakdown;
         usage_ids.for_each(|name| breakdown.learn(Dimension::UsageId, Some(name)));
         for (place, row) in self.journal.iter().flatten().enumerate() {
@@ -121,7 +127,14 @@ impl Fold {
     pub(super) fn enter(&mut self, row: Row) -> Result<(), Fault> {
         let arrival = if self.take_extra(&row) { Arrival::Reread } else { row.arrival };
         let entered = self.overlay.enter(&row, arrival, self.index.as_deref());
-        self.journal.iter_mut().for_each(|journal| journal.push(row.clone()));
+        if let Some(journal) = &mut self.journal {
+            // Most openings are soon closed, and then need not take up a batch's room.
+            let mut recent = (self.openings..journal.len()).rev().take(RECENT_ROWS);
+            let is_closed =
+                |at: &usize| journal[*at].item.id == row.item.id && journal[*at].item.is_opening();
+            recent.find(is_closed).map(|at| journal.remove(at));
+            journal.push(row);
+        }
         entered.map(drop)
     }
 
@@ -153,7 +166,7 @@ impl Fold {
     /// Moves what has been read into the index. [`Fold::begin`] must follow.
     pub(super) fn save(&mut self, follower: &Follower, patience: Duration) -> Result<(), Fault> {
         if self.index.is_none() {
-            self.index = shelf::open(&self.ledger, true).unwrap_or_default();
+            self.index = shelf::open(&self.ledger, &self.layout, true).unwrap_or_default();
         }
         if self.index.is_none() {
             self.journal = None;

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::overlay::Overlay;
 use crate::{
-    account::{Arrival, Item, Line, Scope, Spend, Sums},
+    account::{Account, Arrival, Item, Line, Spend, Sums},
     model::Name,
     store::bookmark::Bookmark,
 };
@@ -61,7 +61,7 @@ pub(super) trait Index: Send {
     fn checkpoint(&self) -> Result<Checkpoint, Fault>;
     /// Each row with its number, which rises in the order of reading.
     fn find(&self, locator: Locator) -> Result<Vec<(i64, Row)>, Fault>;
-    fn spend(&self, scope: Scope) -> Result<Spend, Fault>;
+    fn spend(&self, account: Account) -> Result<Spend, Fault>;
     fn usage_ids(&self) -> Result<Vec<(Option<Name>, Sums)>, Fault>;
 
     fn add_row(&self, row: &Row) -> Result<(), Fault>;

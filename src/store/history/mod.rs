@@ -18,9 +18,14 @@ mod sqlite;
 
 #[cfg(not(feature = "index"))]
 mod shelf {
-    use super::index::{Fault, Index};
+    use std::path::Path;
 
-    pub(super) fn open(_: &std::path::Path, _: bool) -> Result<Option<Box<dyn Index>>, Fault> {
+    use super::{
+        Layout,
+        index::{Fault, Index},
+    };
+
+    pub(super) fn open(_: &Path, _: &Layout, _: bool) -> Result<Option<Box<dyn Index>>, Fault> {
         Ok(None)
     }
 }
@@ -29,6 +34,7 @@ use std::{
     collections::HashSet,
     ops::ControlFlow,
     path::PathBuf,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -45,7 +51,7 @@ use super::{
     presence::{Extent, Loss, Writers},
 };
 use crate::{
-    account::{Arrival, Books, Line, Missing},
+    account::{Arrival, Books, Layout, Line, Missing},
     model::{Note, WriterId},
 };
 
@@ -96,12 +102,12 @@ pub(crate) enum Event<'a> {
 }
 
 impl History {
-    pub(crate) fn new(ledger: PathBuf, own: WriterId) -> Self {
+    pub(crate) fn new(ledger: PathBuf, own: WriterId, layout: Arc<Layout>) -> Self {
         Self {
             own,
             writers: Writers::of(&ledger),
             follower: Follower::new(ledger.clone()),
-            fold: Fold::new(ledger),
+            fold: Fold::new(ledger, layout),
             dead: HashSet::new(),
             marks: Vec::new(),
             shortfalls: Vec::new(),

@@ -1,9 +1,9 @@
 //! The totals of some lines, as a difference from those of the index beneath them.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use super::index::{Fault, Index, Locator, Row};
-use crate::account::{Arrival, Books, Breakdown, Dimension, QuickHash, Spending};
+use crate::account::{Arrival, Books, Breakdown, Dimension, Layout, QuickHash, Spending};
 
 pub(super) struct Overlay {
     pub(super) books: Books,
@@ -13,10 +13,10 @@ pub(super) struct Overlay {
 }
 
 impl Overlay {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(layout: &Arc<Layout>) -> Self {
         Self {
             books: Books::new(Breakdown::by_usage_id()),
-            spending: Spending::new(usize::MAX),
+            spending: Spending::new(Arc::clone(layout)),
             recalled: HashSet::default(),
         }
     }

@@ -2,11 +2,13 @@
 //!
 //! A process that is running goes on counting a file that has been deleted, and one that starts must
 //! not. So an index is only pruned while nobody uses it, and until then there can be a second.
+//! Processes whose budgets need other accounts, as in another time zone, have one of their own.
 
 use std::{
     fs::{self, DirBuilder, File},
     io,
     path::{Path, PathBuf},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -18,7 +20,7 @@ use super::{
     sqlite::Sqlite,
 };
 use crate::{
-    account::{Arrival, Coverage, MAX_USAGE_IDS},
+    account::{Arrival, Coverage, Layout, MAX_USAGE_IDS},
     store::{follower::Follower, layout},
 };
 
@@ -41,21 +43,34 @@ pub(super) const CONDEMNED: &str = "condemned";
 /// Processes choose one at a time, and one of them may be pruning.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// An index with other accounts is left for so long, in case its processes start again.
+const SHELF_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
+
 /// `None` if there is none, unless it `may_create` one.
-pub(super) fn open(ledger: &Path, may_create: bool) -> Result<Option<Box<dyn Index>>, Fault> {
+pub(super) fn open(
+    ledger: &Path,
+    accounts: &Arc<Layout>,
+    may_create: bool,
+) -> Result<Option<Box<dyn Index>>, Fault> {
     let folder = layout::hidden_folder(ledger, "index");
     if !may_create && !folder.exists() {
         return Ok(None);
     }
     let _turn = wait_for_turn(&folder).map_err(|_| Fault::Unavailable)?;
-    let mut chosen = None;
+    let (mut chosen, prefix) = (None, format!("{FORMAT}{:016x}-", accounts.fingerprint()));
     for path in databases(&folder) {
         let Ok(users) = File::create(path.with_extension(USERS)) else { continue };
         let is_unused = users.try_lock().is_ok();
-        let is_ours =
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(FORMAT));
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_ours = name.starts_with(&prefix);
+        let age = fs::metadata(&path).ok().and_then(|file| file.modified().ok()?.elapsed().ok());
+        if !is_ours && name.starts_with(FORMAT) && age.is_some_and(|age| age < SHELF_LIFE) {
+            continue;
+        }
         if chosen.is_none() && is_ours && !path.with_extension(CONDEMNED).exists() {
-            match Sqlite::open(&path, users).and_then(|index| fit(index, ledger, is_unused)) {
+            match Sqlite::open(&path, users)
+                .and_then(|index| fit(index, ledger, accounts, is_unused))
+            {
                 Ok(Some(index)) => {
                     chosen = Some(index);
                     continue;
@@ -69,7 +84,7 @@ pub(super) fn open(ledger: &Path, may_create: bool) -> Result<Option<Box<dyn Ind
         }
     }
     if chosen.is_none() && may_create {
-        chosen = Some(create(&folder)?);
+        chosen = Some(create(&folder, &prefix)?);
     }
     let Some(index) = chosen else { return Ok(None) };
     index
@@ -108,10 +123,10 @@ fn databases(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-fn create(folder: &Path) -> Result<Sqlite, Fault> {
+fn create(folder: &Path, prefix: &str) -> Result<Sqlite, Fault> {
     // A name is never used twice, as processes may still have a deleted index open under it.
     let number = getrandom::u64().map_err(|_| Fault::Unavailable)?;
-    let path = folder.join(format!("{FORMAT}{number:016x}.{DATABASE}"));
+    let path = folder.join(format!("{prefix}{number:016x}.{DATABASE}"));
     let users = File::create(path.with_extension(USERS)).map_err(|_| Fault::Unavailable);
     let index =
         users.and_then(|users| Sqlite::create(&path).and_then(|()| Sqlite::open(&path, users)));
@@ -125,7 +140,12 @@ fn remove(database: &Path) {
 }
 
 /// `None` if the index holds lines that the files no longer have, and cannot be rid of them.
-fn fit(index: Sqlite, ledger: &Path, is_unused: bool) -> Result<Option<Sqlite>, Fault> {
+fn fit(
+    index: Sqlite,
+    ledger: &Path,
+    accounts: &Arc<Layout>,
+    is_unused: bool,
+) -> Result<Option<Sqlite>, Fault> {
     index.begin_reading()?;
     let checkpoint = index.checkpoint()?;
     index.end();
@@ -147,16 +167,21 @@ fn fit(index: Sqlite, ledger: &Path, is_unused: bool) -> Result<Option<Sqlite>, 
         && gone.iter().all(|bookmark| bookmark.arrival == Arrival::Read)
         && checkpoint.usage_ids.len() < MAX_USAGE_IDS;
     if can_prune {
-        prune(&index, checkpoint, last_gone + 1).inspect_err(|_| index.end())?;
+        prune(&index, accounts, checkpoint, last_gone + 1).inspect_err(|_| index.end())?;
     }
     Ok(can_prune.then_some(index))
 }
 
 /// Takes out the first `files`: for each row, just what it would add to all the others.
-fn prune(index: &Sqlite, mut checkpoint: Checkpoint, files: u32) -> Result<(), Fault> {
+fn prune(
+    index: &Sqlite,
+    accounts: &Arc<Layout>,
+    mut checkpoint: Checkpoint,
+    files: u32,
+) -> Result<(), Fault> {
     let (generation, mut after) = (index.begin_writing(Duration::ZERO)?, 0);
     while let rows @ [.., (last, _)] = index.take_rows(files, after, BATCH_ROWS)?.as_slice() {
-        let mut overlay = Overlay::new();
+        let mut overlay = Overlay::new(accounts);
         for (_, row) in rows {
             overlay.enter(row, row.arrival, Some(index))?;
         }

@@ -15,7 +15,7 @@ use super::{
     overlay::Overlay,
 };
 use crate::{
-    account::{Key, Scope, Spend, Sums},
+    account::{Account, Key, Spend, Sums},
     model::Name,
 };
 
@@ -36,7 +36,7 @@ const SCHEMA: &str = "
     CREATE INDEX by_id ON rows (id);
     CREATE INDEX by_response ON rows (response) WHERE response IS NOT NULL;
     CREATE TABLE usage_ids (key INTEGER PRIMARY KEY, value BLOB);
-    CREATE TABLE scopes (key INTEGER PRIMARY KEY, value BLOB);";
+    CREATE TABLE accounts (scope INTEGER, date INTEGER, value BLOB, PRIMARY KEY (scope, date)) WITHOUT ROWID;";
 
 pub(super) struct Sqlite {
     db: Connection,
@@ -90,15 +90,16 @@ impl Sqlite {
         rows.collect()
     }
 
-    fn get<T: DeserializeOwned>(&self, table: Table, key: u64) -> Result<Option<T>, Fault> {
-        let mut statement = self.db.prepare_cached(table.select)?;
+    /// The value that `sql` selects, which was sealed with `key`.
+    fn get<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        values: impl rusqlite::Params,
+        key: i64,
+    ) -> Result<Option<T>, Fault> {
         let value: Option<Vec<u8>> =
-            statement.query_row([key.cast_signed()], |row| row.get(0)).optional()?;
-        value.map(|value| decode(key.cast_signed(), &value)).transpose()
-    }
-
-    fn put(&self, table: Table, key: u64, value: &impl Serialize) -> Result<(), Fault> {
-        self.run(table.replace, params![key.cast_signed(), encode(key.cast_signed(), value)?])
+            self.db.prepare_cached(sql)?.query_row(values, |row| row.get(0)).optional()?;
+        value.map(|value| decode(key, &value)).transpose()
     }
 
     fn generation(&self) -> Result<u64, Fault> {
@@ -106,21 +107,6 @@ impl Sqlite {
         Ok(statement.query_row([], |row| row.get::<_, i64>(0))?.cast_unsigned())
     }
 }
-
-#[derive(Clone, Copy)]
-struct Table {
-    select: &'static str,
-    replace: &'static str,
-}
-
-const USAGE_IDS: Table = Table {
-    select: "SELECT value FROM usage_ids WHERE key = ?",
-    replace: "REPLACE INTO usage_ids VALUES (?, ?)",
-};
-const SCOPES: Table = Table {
-    select: "SELECT value FROM scopes WHERE key = ?",
-    replace: "REPLACE INTO scopes VALUES (?, ?)",
-};
 
 impl Index for Sqlite {
     fn begin_reading(&self) -> Result<u64, Fault> {
@@ -164,8 +150,11 @@ impl Index for Sqlite {
         self.rows(sql, [key.cast_signed()])
     }
 
-    fn spend(&self, scope: Scope) -> Result<Spend, Fault> {
-        Ok(self.get(SCOPES, scope.number())?.unwrap_or_default())
+    fn spend(&self, account: Account) -> Result<Spend, Fault> {
+        let key @ [scope, date] = key_of(account);
+        Ok(self
+            .get("SELECT value FROM accounts WHERE scope = ? AND date = ?", key, scope ^ date)?
+            .unwrap_or_default())
     }
 
     fn usage_ids(&self) -> Result<Vec<(Option<Name>, Sums)>, Fault> {
@@ -186,19 +175,28 @@ impl Index for Sqlite {
 
     fn add_totals(&self, sign: i8, overlay: &Overlay) -> Result<(), Fault> {
         for (name, change) in overlay.books.tally.breakdown.usage_ids() {
-            let key = name.map_or(0, |name| Key::of_id(name).short());
-            let (_, mut sums): (Option<Name>, Sums) = self.get(USAGE_IDS, key)?.unwrap_or_default();
+            let key = name.map_or(0, |name| Key::of_id(name).short().cast_signed());
+            let held = self.get("SELECT value FROM usage_ids WHERE key = ?", [key], key)?;
+            let (_, mut sums): (Option<Name>, Sums) = held.unwrap_or_default();
             sums.add(sign, change);
-            self.put(USAGE_IDS, key, &(name, sums))?;
+            self.run(
+                "REPLACE INTO usage_ids VALUES (?, ?)",
+                params![key, encode(key, &(name, sums))?],
+            )?;
         }
-        for (scope, change) in overlay.spending.iter() {
-            let mut spend = self.spend(scope)?;
+        // In the order of the table, each of its pages is visited once.
+        let mut changes = Vec::from_iter(&overlay.spending.accounts);
+        changes.sort_unstable_by_key(|(account, _)| key_of(**account));
+        for (&account, &change) in changes {
+            let (mut spend, key @ [scope, date]) = (self.spend(account)?, key_of(account));
             spend.add(sign, change);
-            match spend == Spend::default() {
-                true => {
-                    self.run("DELETE FROM scopes WHERE key = ?", [scope.number().cast_signed()])?
-                }
-                false => self.put(SCOPES, scope.number(), &spend)?,
+            if spend == Spend::default() {
+                self.run("DELETE FROM accounts WHERE scope = ? AND date = ?", key)?;
+            } else {
+                self.run(
+                    "REPLACE INTO accounts VALUES (?, ?, ?)",
+                    params![scope, date, encode(scope ^ date, &spend)?],
+                )?;
             }
         }
         Ok(())
@@ -207,6 +205,10 @@ impl Index for Sqlite {
     fn condemn(self: Box<Self>) {
         let _ = fs::write(self.path.with_extension(super::shelf::CONDEMNED), "");
     }
+}
+
+fn key_of(account: Account) -> [i64; 2] {
+    [account.scope.hash.cast_signed(), account.date.into()]
 }
 
 /// SQLite notices a damaged page but not a damaged value, so each ends in a hash of itself and its key.

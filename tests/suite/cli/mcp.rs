@@ -126,3 +126,28 @@ async fn a_bad_question_or_ledger_is_explained_and_the_server_carries_on() {
 fn it_ends_with_its_input() {
     assert_eq!(Folder::new().write("a", "").run("mcp a").exits(0).stdout, "");
 }
+
+#[tokio::test]
+async fn tags_can_be_found_grouped_by_and_filtered_on() {
+    let call = |id, cost, tags| record(id, "agent", cost, json!({"tags": tags}));
+    let calls = [
+        call(1, 1.0, json!({"tenant": "acme", "plan": "free"})),
+        call(2, 2.0, json!({"tenant": "globex"})),
+    ];
+    let agent = Agent::on(&calls.concat()).await;
+    let answer = agent
+        .ask(
+            "report",
+            json!({"by": ["tag.tenant", "month"], "tags": {"plan": "free"}, "tz": "Asia/Tokyo"}),
+        )
+        .await;
+    assert_eq!(
+        (&answer["tag_keys"], &answer["time_zone"]),
+        (&json!(["plan", "tenant"]), &json!("Asia/Tokyo"))
+    );
+    assert_eq!(
+        (&answer["groups"][0]["key"], &answer["matching"]),
+        (&json!({"tag.tenant": "acme", "month": "2026-12"}), &json!(1))
+    );
+    assert!(agent.refusal("calls", json!({"tz": "Tokyo"})).await.starts_with("`tz`"));
+}

@@ -1,6 +1,9 @@
 //! The binary, run as its users run it.
 
+mod budgets;
+mod compare;
 mod corpus;
+mod cuts;
 mod doctor;
 mod extract;
 mod ledgers;

@@ -8,7 +8,7 @@ use rig_agent::{
 use rig_core::message::ToolName;
 use serde_json::json;
 use tracing::{Instrument, info_span};
-use tracing_llm::{Coverage, Outcome, State};
+use tracing_llm::{Budget, Coverage, Outcome, Run, State, Usd};
 
 use super::{
     counts,
@@ -170,6 +170,38 @@ async fn a_turn_without_usage_makes_the_total_partial() {
 
         assert_eq!(metered.counts(), (3, Some(400), Some(40)), "{way}");
         assert_eq!((metered.total().unreported, metered.total().coverage), (1, Coverage::Partial));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_looping_agent_is_stopped_by_its_runs_budget() {
+    each_way(async |way, _| {
+        if !way.has_adapter {
+            return;
+        }
+        // A turn costs $0.003, so the fourth takes the run past a cent.
+        let provider = Provider::start([Reply::new(1000, 100).calling("clock", "{}")]);
+        let run = Run::with_budget(Budget::cost(Usd::from_cents(1)));
+        let agent = agent(way, &provider, "main", clock());
+        let looping = agent.prompt("What time is it?").max_turns(1000);
+        // rig takes its parent span here, before the future is put in the run.
+        let error: anyhow::Error = match way.mode {
+            Mode::Whole => looping.into_future().instrument(run.span()).await.unwrap_err().into(),
+            _ => looping
+                .stream()
+                .try_collect::<Vec<_>>()
+                .instrument(run.span())
+                .await
+                .unwrap_err()
+                .into(),
+        };
+        assert!(tracing_llm::is_refusal(&*error), "{way}: {error:?}");
+        assert_eq!(
+            (provider.count().0, run.summary().total.display_cost().as_str()),
+            (4, "$0.012"),
+            "{way}"
+        );
     })
     .await;
 }

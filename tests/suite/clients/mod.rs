@@ -10,8 +10,9 @@ mod genai;
 mod llama;
 mod passing;
 mod privacy;
+mod refusals;
 #[path = "../../../examples/scripted/mod.rs"]
-mod scripted;
+pub mod scripted;
 mod taps;
 mod truth;
 mod unadapted;

@@ -174,3 +174,20 @@ fn claude_codes_variable_may_list_several_folders() {
         assert_eq!(imported["calls"], 2, "{list}");
     }
 }
+
+#[test]
+fn tags_go_on_the_calls_that_are_added_and_a_second_import_does_not_change_them() {
+    let folder = Folder::new();
+    folder.write("rollout-a.jsonl", rollout());
+    for team in ["search", "other"] {
+        folder
+            .run(&format!(
+                "import codex rollout-a.jsonl --ledger {LEDGER} --tag team={team} --tag env=ci"
+            ))
+            .exits(0);
+    }
+    assert_eq!(
+        folder.run(&format!("calls {LEDGER} --json")).json()["tags"],
+        json!({"team": "search", "env": "ci"})
+    );
+}

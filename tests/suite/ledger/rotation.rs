@@ -121,7 +121,7 @@ fn lines_that_are_put_back_do_not_hide_the_truncation_from_another_writer() {
     let (ledger, folder) = new_ledger();
     let [first, second] = [(); 2].map(|()| Metered::with(|builder| builder.ledger(&ledger)));
     // No thread of theirs looks at the file from here on.
-    [&first, &second].map(|writer| writer.telemetry.shutdown());
+    [&first, &second].iter().for_each(|writer| drop(writer.telemetry.shutdown()));
     let spend_as = |writer: &Metered, dollars| {
         tracing::dispatcher::with_default(&writer.dispatch, || spend("agent", dollars));
     };
@@ -143,7 +143,7 @@ fn the_tool_reads_folders_and_gzipped_files() {
     for (dollars, name) in [(1, "a.jsonl"), (2, "a.jsonl.1"), (4, "eu/spend.log"), (8, "b.jsonl")] {
         run(&folder.path(format!("all/{name}")), dollars);
     }
-    ["all/a.jsonl.1", "all/b.jsonl"].map(|name| gzip(&folder.path(name)));
+    ["all/a.jsonl.1", "all/b.jsonl"].iter().for_each(|name| gzip(&folder.path(name)));
 
     for (paths, dollars, calls) in
         [("all", 15.0, 4), ("all/b.jsonl.gz", 8.0, 1), ("all/a.jsonl", 3.0, 2)]

@@ -136,7 +136,10 @@ impl Drop for Running {
 pub fn pause(word: &str) {
     eprintln!("{word}");
     // A parent that waits for another word then fails, and does not hang.
-    thread::spawn(|| (thread::sleep(Duration::from_secs(120)), std::process::exit(1)));
+    thread::spawn(|| {
+        thread::sleep(Duration::from_secs(120));
+        std::process::exit(1)
+    });
     std::io::stdin().read_line(&mut String::new()).unwrap();
 }
 

@@ -11,8 +11,10 @@ use anyhow::Result;
 use tracing_llm::{Coverage, Reading, Record};
 
 use crate::{
-    Done, missing, output,
-    query::{self, Filters, LedgerArgs},
+    Done,
+    filters::{FilterArgs, Filters},
+    missing, output,
+    query::{self, LedgerArgs},
     spreadsheet::Sheet,
 };
 use table::CallTable;
@@ -38,20 +40,20 @@ pub struct Args {
     #[arg(long, conflicts_with = "json")]
     csv: bool,
     #[command(flatten)]
-    filters: Filters,
+    filters: FilterArgs,
 }
 
 pub fn run(args: Args) -> Result<Done> {
-    let ledgers = args.ledgers.load()?;
+    let (filters, ledgers) = (args.filters.resolve()?, args.ledgers.load()?);
     let bar = ledgers.progress(2);
-    let report = ledgers.report(&args.filters)?.by(missing::SERVICE);
+    let report = ledgers.report(&filters).by(missing::SERVICE);
     let report = report.on_progress(|bytes| bar.inc(bytes));
 
     let (mut out, mut written) = (io::BufWriter::new(io::stdout().lock()), Ok(()));
     let mut list = match (args.json, args.csv) {
         (true, _) => List::Json(&mut out),
-        (_, true) => List::Csv(Box::new(Sheet::new(&mut out, Record::field_names().collect()))),
-        _ => List::Table(CallTable::new(&mut out)),
+        (_, true) => List::Csv(Box::new(Sheet::new(&mut out, Record::field_names()))),
+        _ => List::Table(CallTable::new(&mut out, filters.zone.clone())),
     };
     let mut shares_terminal = io::stdout().is_terminal();
     let reading = report.read_calls(|record| {
@@ -67,7 +69,7 @@ pub fn run(args: Args) -> Result<Done> {
     drop(out);
     output::print(|out| {
         written?;
-        if args.json || args.csv { Ok(()) } else { write_total(out, &reading, &args.filters) }
+        if args.json || args.csv { Ok(()) } else { write_total(out, &reading, &filters) }
     })?;
     Ok(query::conclude(&reading))
 }

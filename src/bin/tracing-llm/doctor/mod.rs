@@ -1,5 +1,6 @@
 //! Checks the set-up that an application would find in this environment.
 
+mod budgets;
 mod export;
 mod ledger;
 mod prices;
@@ -38,6 +39,9 @@ pub struct Args {
     ledger: Option<PathBuf>,
     #[command(flatten)]
     plans: Plans,
+    /// The budgets (TOML) [default: the file that TRACING_LLM_BUDGETS names]
+    #[arg(long, value_name = "FILE")]
+    budgets: Option<PathBuf>,
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
@@ -87,7 +91,10 @@ impl Finding {
 
 pub fn run(args: Args) -> Result<Done> {
     let mut findings = export::check();
-    findings.extend(ledger::check(args.ledger.or_else(|| path_in(LEDGER_VARIABLE)).as_deref()));
+    let ledger = args.ledger.or_else(|| path_in(LEDGER_VARIABLE));
+    findings.extend(ledger::check(ledger.as_deref()));
+    let budgets = args.budgets.or_else(|| path_in(crate::budgets::VARIABLE));
+    findings.extend(budgets.map(|path| budgets::check(&path, ledger.as_deref())));
     findings.extend(prices::check(&args.plans));
 
     let faults = findings.iter().filter(|finding| finding.status == Status::Fault).count() as u64;

@@ -14,10 +14,11 @@ use rmcp::{
     tool, tool_handler, tool_router,
 };
 use serde_json::Value;
+use tracing_llm::Dimension;
 
 use crate::{
-    Done, missing,
-    query::{self, By, LedgerArgs, Ledgers},
+    Done, filters, missing,
+    query::{LedgerArgs, Ledgers},
 };
 use question::{Question, ReportQuestion};
 
@@ -67,7 +68,7 @@ struct Server(Arc<Ledgers>);
 #[tool_router]
 impl Server {
     /// What LLM calls cost in US dollars, and their tokens: in total and by group, the costliest
-    /// first (in order of time if grouped first by day or hour). null means unknown, never zero. If
+    /// first (in order of time if grouped first by a time). null means unknown, never zero. If
     /// `coverage` is `partial`, the cost lies between `cost_usd` and `cost_max_usd` (null: no bound),
     /// and `cost_gaps` and `caveats` say why. `cost_parts` is what it was for. `no_data` means that no
     /// call matches.
@@ -104,18 +105,18 @@ impl Server {
 )]
 impl ServerHandler for Server {}
 
-fn report(ledgers: &Ledgers, question: Question, by: &[By]) -> Result<Value> {
+fn report(ledgers: &Ledgers, question: Question, by: &[Dimension]) -> Result<Value> {
     let (filters, mut page) = question.parse()?;
-    let by = query::dimensions(by);
-    let reading = ledgers.report(&filters)?.by([&by[..], &missing::SERVICE].concat()).read()?;
+    let by = filters::distinct(by);
+    let reading = ledgers.report(&filters).by([&by[..], &missing::SERVICE].concat()).read()?;
     let groups = reading.summary.regroup(&by).groups;
     let _ = groups.iter().try_for_each(|group| page.offer(group));
-    Ok(page.answer("groups", groups.len() as u64, &reading))
+    Ok(page.answer("groups", groups.len() as u64, &reading, &filters))
 }
 
 fn calls(ledgers: &Ledgers, question: Question) -> Result<Value> {
     let (filters, mut page) = question.parse()?;
     let reading =
-        ledgers.report(&filters)?.by(missing::SERVICE).read_calls(|call| page.offer(&call))?;
-    Ok(page.answer("calls", reading.summary.total.calls, &reading))
+        ledgers.report(&filters).by(missing::SERVICE).read_calls(|call| page.offer(&call))?;
+    Ok(page.answer("calls", reading.summary.total.calls, &reading, &filters))
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tracing_llm::Reading;
 
-use crate::missing;
+use crate::{filters::Filters, missing};
 
 const DEFAULT_LIMIT: usize = 50;
 const MAX_ITEM_BYTES: usize = 32 << 10;
@@ -43,7 +43,7 @@ impl Page {
     }
 
     /// Puts the items under `name`. The total and the coverage are of all `matching` items.
-    pub fn answer(self, name: &str, matching: u64, reading: &Reading) -> Value {
+    pub fn answer(self, name: &str, matching: u64, reading: &Reading, filters: &Filters) -> Value {
         let mut caveats = missing::sentences(&reading.summary);
         caveats
             .extend(reading.damaged_lines.iter().take(MAX_DAMAGED_LINES).map(ToString::to_string));
@@ -52,6 +52,8 @@ impl Page {
             "coverage": reading.summary.coverage,
             "total": reading.summary.total,
             "caveats": caveats,
+            "time_zone": filters.zone_name(),
+            "tag_keys": reading.tag_keys,
             name: self.items,
             "matching": matching,
             "truncated": end < matching,

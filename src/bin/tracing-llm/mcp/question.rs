@@ -3,29 +3,32 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow, bail};
-use jiff::Timestamp;
 use rmcp::schemars::{self, JsonSchema};
 use serde::{Deserialize, de::IgnoredAny};
 
+use tracing_llm::Dimension;
+
 use super::page::Page;
 use crate::{
-    query::{By, Filters},
+    filters::{FilterArgs, Filters},
     time,
 };
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReportQuestion {
-    /// What to group by; usage_id if left out. Days and hours are in UTC.
+    /// What to group by: any of usage_id (the default), model, provider, conversation, agent, service,
+    /// hour, day, week, month, and a tag such as tag.tenant. Each answer lists the `tag_keys` in use.
     #[serde(default = "by_usage_id")]
-    pub by: Vec<By>,
+    #[schemars(with = "Vec<String>")]
+    pub by: Vec<Dimension>,
     #[serde(flatten)]
     pub question: Question,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Question {
-    /// Only calls that started at or after this: a date (2026-12-01, in UTC), an RFC 3339 time, or a
-    /// span back from now (90m, 24h, 7d).
+    /// Only calls that started at or after this: a date (2026-12-01), a month (2026-12), an RFC 3339
+    /// time, or a span back from now (90m, 24h, 7d).
     since: Option<String>,
     /// Only calls that started before this, in the same forms. A date includes the whole of that day.
     until: Option<String>,
@@ -38,6 +41,11 @@ pub struct Question {
     /// Only calls in the conversation with this id.
     #[serde(alias = "conversation_id")]
     conversation: Option<String>,
+    /// Only calls that have all these tags, as {"tenant": "acme"}.
+    #[serde(default)]
+    tags: BTreeMap<String, String>,
+    /// The zone of days, and of times without an offset, such as Europe/Berlin; UTC if left out.
+    tz: Option<String>,
     /// How many items to skip. An answer that was cut gives the `next_offset` to put here.
     #[serde(default)]
     offset: u64,
@@ -54,23 +62,23 @@ impl Question {
         if let Some(name) = self.unknown.keys().next() {
             bail!("there is no argument `{name:.64}`");
         }
-        let time = |name,
-                    text: Option<String>,
-                    parse: fn(&str) -> Result<Timestamp, &'static str>| {
-            text.map(|text| parse(&text).map_err(|cause| anyhow!("`{name}`: {cause}"))).transpose()
-        };
-        let filters = Filters {
-            since: time("since", self.since, time::start)?,
-            until: time("until", self.until, time::end)?,
+        let named = |name: &'static str| move |cause| anyhow!("`{name}`: {cause}");
+        let tag =
+            |(key, value)| crate::filters::tag(&format!("{key}={value}")).map_err(named("tags"));
+        let filters = FilterArgs {
+            since: self.since.as_deref().map(time::parse).transpose().map_err(named("since"))?,
+            until: self.until.as_deref().map(time::parse).transpose().map_err(named("until"))?,
+            tz: self.tz.as_deref().map(time::zone).transpose().map_err(named("tz"))?,
+            tag: self.tags.into_iter().map(tag).collect::<Result<_>>()?,
             usage_id: Vec::from_iter(self.usage_id),
             model: Vec::from_iter(self.model),
             provider: Vec::from_iter(self.provider),
             conversation: Vec::from_iter(self.conversation),
         };
-        Ok((filters, Page::new(self.offset, self.limit)))
+        Ok((filters.resolve()?, Page::new(self.offset, self.limit)))
     }
 }
 
-fn by_usage_id() -> Vec<By> {
-    vec![By::UsageId]
+fn by_usage_id() -> Vec<Dimension> {
+    vec![Dimension::UsageId]
 }

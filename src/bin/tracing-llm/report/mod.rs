@@ -1,28 +1,36 @@
 //! The summary of some ledgers: as a table, JSON, CSV or a page.
 
+mod compare;
 mod page;
 mod target;
 
 use std::{
     fs,
     io::{self, Write},
-    path::PathBuf,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 use serde_json::Value;
-use tracing_llm::{Coverage, Dimension, Reading, Summary};
+use tracing_llm::{Coverage, Dimension, Reading, Summary, text::counted};
 
 use crate::{
-    Done, missing, output,
-    query::{self, By, Filters, LedgerArgs, Ledgers},
+    Done,
+    filters::{self, FilterArgs, Filters},
+    missing, output,
+    query::{self, LedgerArgs, Ledgers},
     spreadsheet::Sheet,
 };
+use compare::Comparison;
 
 const EXAMPLES: &str = "\
 Examples:
   tracing-llm report ledger.jsonl
   tracing-llm report ledger.jsonl fork.jsonl --by day,model --since 7d
+  tracing-llm report ledger.jsonl --by tag.tenant --since 2026-12 --top 10
+  tracing-llm report ledger.jsonl --compare --since 7d
   tracing-llm report ledger.jsonl --html spend.html";
 
 const CSV_COLUMNS: [&str; 26] = [
@@ -63,9 +71,17 @@ const CSV_COLUMNS: [&str; 26] = [
 pub struct Args {
     #[command(flatten)]
     ledgers: LedgerArgs,
-    /// What to group by, separated by commas; days and hours are in UTC
-    #[arg(long, value_delimiter = ',', default_value = "usage-id", ignore_case = true)]
-    by: Vec<By>,
+    /// What to group by, separated by commas: usage-id, model, provider, conversation, agent, service,
+    /// hour, day, week, month or tag.KEY [default: usage-id]
+    #[arg(long, value_delimiter = ',')]
+    by: Vec<Dimension>,
+    /// List only the N costliest groups. The total is still of all
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+    /// Set the range beside the one before it, and name the groups that explain the change [default
+    /// range: the last 7 days]
+    #[arg(long)]
+    compare: bool,
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
@@ -76,39 +92,66 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
-    filters: Filters,
+    filters: FilterArgs,
+}
+
+/// A summary, with the zone that its times are in if it has any.
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_zone: Option<&'a str>,
 }
 
 pub fn run(args: Args) -> Result<Done> {
-    let (ledgers, filters) = (args.ledgers.load()?, &args.filters);
-    let by = query::dimensions(&args.by);
-    // Read finer than asked, and regroup for each use.
-    let finer = [&by[..], &missing::SERVICE].concat();
-    let reading = match &args.html {
-        None => read(&ledgers, filters, &finer)?,
-        Some(path) => {
-            target::refuse_ledger(path, &ledgers.paths)?;
-            let reading = read_for_page(&ledgers, filters, &finer)?;
-            let page = page::render(&reading, &by, &ledgers.paths, filters);
-            fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
-            reading
+    let (filters, ledgers) = (args.filters.resolve()?, args.ledgers.load()?);
+    let (asked, top) = (filters::distinct(&args.by), args.top.map(NonZeroUsize::get));
+    let by = if asked.is_empty() { vec![Dimension::UsageId] } else { asked.clone() };
+    if let Some(page) = &args.html {
+        target::refuse_ledger(page, &ledgers.paths)?;
+    }
+    if args.compare {
+        let comparison = compare::compare(&ledgers, &filters, &asked, top)?;
+        if let Some(path) = &args.html {
+            write_page(path, &ledgers, &comparison.filters, &by, Some(&comparison))?;
         }
-    };
+        output::print(|out| match (args.json, args.csv) {
+            (true, _) => output::json_line(out, &comparison),
+            (_, true) => comparison.write_csv(out),
+            _ => comparison.write_table(out),
+        })?;
+        return Ok(query::conclude(&comparison.reading));
+    }
 
-    let summary = reading.summary.regroup(&by);
+    // Read finer than asked, and regroup for each use.
+    let reading = match &args.html {
+        None => ledgers.read(&filters, &[&by[..], &missing::SERVICE].concat())?,
+        Some(path) => write_page(path, &ledgers, &filters, &by, None)?,
+    };
+    let mut summary = reading.summary.regroup(&by);
+    let unlisted = top.map_or(0, |top| keep_costliest(&mut summary, top));
     let has_no_data = summary.coverage == Coverage::NoData && summary.total.in_flight == 0;
+    let has_times = by.iter().any(|by| by.is_time()) || filters.zone_name() != "UTC";
+    let time_zone = has_times.then(|| filters.zone_name());
+    let notes = [
+        time_zone.map(|zone| format!("Times are in {zone}.")),
+        (unlisted > 0)
+            .then(|| format!("Not listed, but in the total: {}.", counted(unlisted, "more group"))),
+    ];
     output::print(|out| {
         if args.json {
-            output::json_line(out, &summary)
+            output::json_line(out, &Json { summary: &summary, time_zone })
         } else if args.csv {
-            write_csv(out, &summary, &by)
+            write_csv(out, &summary, &by, time_zone)
         } else if has_no_data {
             writeln!(out, "{}", filters.no_data())
         } else {
             writeln!(out, "{summary}")?;
             let notes = missing::unpriced(&reading.summary)
                 .into_iter()
-                .chain(summary.total.cost_breakdown());
+                .chain(summary.total.cost_breakdown())
+                .chain(notes.into_iter().flatten());
             notes.into_iter().try_for_each(|note| writeln!(out, "{note}"))
         }
     })?;
@@ -121,31 +164,55 @@ pub fn run(args: Args) -> Result<Done> {
     Ok(query::conclude(&reading))
 }
 
-fn read(ledgers: &Ledgers, filters: &Filters, by: &[Dimension]) -> Result<Reading> {
-    let bar = ledgers.progress(1);
-    Ok(ledgers
-        .report(filters)?
-        .by(by.iter().copied())
-        .on_progress(|bytes| bar.inc(bytes))
-        .read()?)
+/// They stay in their order. Returns how many were left out.
+fn keep_costliest(summary: &mut Summary, top: usize) -> u64 {
+    let groups = std::mem::take(&mut summary.groups).into_iter().enumerate();
+    let mut groups: Vec<_> = groups.collect();
+    groups.sort_by_key(|(_, group)| std::cmp::Reverse(group.totals.cost_usd));
+    let unlisted = groups.split_off(top.min(groups.len())).len();
+    groups.sort_by_key(|(place, _)| *place);
+    summary.groups = groups.into_iter().map(|(_, group)| group).collect();
+    unlisted as u64
 }
 
-/// By day, and again by hour if that shows a short history: a long one has too many hours to hold.
-fn read_for_page(ledgers: &Ledgers, filters: &Filters, by: &[Dimension]) -> Result<Reading> {
-    let by = [by, &[Dimension::UsageId, Dimension::Day]].concat();
-    let daily = read(ledgers, filters, &by)?;
-    let can_read_again = ledgers.paths.iter().all(|path| path.is_file() || path.is_dir());
-    if can_read_again && page::wants_hours(&daily.summary) {
-        return read(ledgers, filters, &[&by[..], &[Dimension::Hour]].concat());
+/// Returns a reading that is grouped by `by` and by model, among other things.
+fn write_page(
+    path: &Path,
+    ledgers: &Ledgers,
+    filters: &Filters,
+    by: &[Dimension],
+    comparison: Option<&Comparison>,
+) -> Result<Reading> {
+    let finer = [by, &missing::SERVICE, &[Dimension::UsageId, Dimension::Day]].concat();
+    let mut reading = ledgers.read(filters, &finer)?;
+    let mut owners = None;
+    if ledgers.can_be_read_again() {
+        // By hour only if the history is short: a long one has too many to hold.
+        if page::wants_hours(&reading.summary) {
+            reading = ledgers.read(filters, &[&finer[..], &[Dimension::Hour]].concat())?;
+        }
+        let tags = reading.tag_keys.iter().map(|key| Dimension::tag(key));
+        owners = Some(
+            ledgers.read(filters, &Vec::from_iter(tags.chain([Dimension::Conversation])))?.summary,
+        );
     }
-    Ok(daily)
+    let contents = page::Contents { reading: &reading, by, owners: owners.as_ref(), comparison };
+    fs::write(path, page::render(&contents, &ledgers.paths, filters))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(reading)
 }
 
-fn write_csv(out: &mut dyn Write, summary: &Summary, by: &[Dimension]) -> io::Result<()> {
-    let columns = by.iter().map(|dimension| dimension.as_str()).chain(CSV_COLUMNS);
-    let mut sheet = Sheet::new(out, columns.collect());
+fn write_csv(
+    out: &mut dyn Write,
+    summary: &Summary,
+    by: &[Dimension],
+    zone: Option<&str>,
+) -> io::Result<()> {
+    let figures = CSV_COLUMNS.into_iter().chain(zone.map(|_| "time_zone")).map(str::to_owned);
+    let mut sheet = Sheet::new(out, by.iter().map(ToString::to_string).chain(figures));
     for group in &summary.groups {
-        let group = serde_json::to_value(group)?;
+        let mut group = serde_json::to_value(group)?;
+        group["time_zone"] = zone.into();
         sheet.row(|column| {
             group["key"].get(column).or(column.split('.').try_fold(&group, Value::get))
         })?;

@@ -1,6 +1,6 @@
 //! The clients that leave JSON to the application.
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail};
 use bytes::Bytes;
 use eventsource_stream::{Event, Eventsource};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
@@ -97,7 +97,9 @@ async fn send(way: &Way, url: &str) -> Result<BoxStream<'static, Result<Bytes>>>
                 .header("content-length", body.len())
                 .body(body.into())?;
             let response = MeterLayer::new().layer(client).oneshot(request).await?;
-            ensure!(response.status().is_success(), response.status());
+            if let Some(status) = Some(response.status()).filter(|status| !status.is_success()) {
+                bail!("{status}: {:?}", response.into_body().collect().await?.to_bytes());
+            }
             return Ok(response.into_body().into_data_stream().err_into().boxed());
         }
     };

@@ -1,10 +1,10 @@
-//! Spend over time, as columns stacked by usage id.
+//! Spend over time, as columns stacked by usage id, and the cache hit rate beneath it.
 
 use maud::{Markup, html};
 use tracing_llm::{Coverage, Dimension, Name, Summary, Totals, Usd};
 
 use super::periods::Periods;
-use crate::output::{counted, digits, printable};
+use crate::output::{UNKNOWN, counted, digits, printable};
 
 /// As many as the style sheet has colours. The other usage ids share one more.
 const MAX_SERIES: usize = 5;
@@ -69,6 +69,30 @@ pub fn render(summary: &Summary, series: &[&Name]) -> Markup {
             }
             (figures(&columns, periods.unit))
         }
+        (hit_rates(&columns, periods.unit))
+    }
+}
+
+/// Nothing, if no call says how much of its input a cache held.
+fn hit_rates(columns: &[Column], unit: &str) -> Markup {
+    let label_every = columns.len().div_ceil(MAX_LABELS);
+    html! {
+        @if columns.iter().any(|column| column.totals.cache_hit_rate().is_some()) {
+            section {
+                h2 { "Cache hit rate by " (unit) }
+                div.chart.low role="img" aria-label="A chart of the hit rates in the figures above" {
+                    @for percent in [50, 100] { div.tick style={ "bottom:" (percent) "%" } { span { (percent) "%" } } }
+                    @for (position, column) in columns.iter().enumerate() {
+                        div.column title={ (column.label) ": " (column.hit_rate()) } {
+                            @if let Some(rate) = column.totals.cache_hit_rate() {
+                                i.plain style=(format!("height:{:.1}%", 100.0 * rate.min(1.0))) {}
+                            }
+                            @if position % label_every == 0 { span { (column.label) } }
+                        }
+                    }
+                }
+            }
+        }
     }
 }
 
@@ -77,10 +101,11 @@ fn figures(columns: &[Column], unit: &str) -> Markup {
         details {
             summary { "Figures" }
             table.narrow {
-                tr { th.name { (unit) } th { "calls" } th { "cost" } }
-                @for Column { label, totals, .. } in columns {
+                tr { th.name { (unit) } th { "calls" } th { "cost" } th { "cache hit" } }
+                @for column in columns {
+                    @let Column { label, totals, .. } = column;
                     @if totals.coverage != Coverage::NoData {
-                        tr { td.name { (label) } td { (digits(totals.calls)) } td { (totals.display_cost()) } }
+                        tr { td.name { (label) } td { (digits(totals.calls)) } td { (totals.display_cost()) } td { (column.hit_rate()) } }
                     }
                 }
             }
@@ -119,6 +144,12 @@ fn ticks(highest: Usd) -> Vec<Usd> {
 }
 
 impl Column {
+    fn hit_rate(&self) -> String {
+        self.totals
+            .cache_hit_rate()
+            .map_or_else(|| UNKNOWN.to_owned(), |rate| format!("{:.1}%", 100.0 * rate))
+    }
+
     fn describe(&self) -> String {
         let Self { label, totals, .. } = self;
         match totals.coverage {

@@ -1,6 +1,8 @@
 //! One page that needs no script and no network.
 
 mod chart;
+mod comparison;
+mod parts;
 mod periods;
 mod table;
 
@@ -13,20 +15,25 @@ use tracing_llm::{Coverage, Dimension, Reading, Summary};
 pub use periods::wants_hours;
 
 use crate::{
+    filters::Filters,
     missing,
     output::{UNKNOWN, counted, printable},
-    query::Filters,
+    report::compare::Comparison,
 };
 
 const MAX_LISTED: usize = 5;
 
-/// The reading is grouped by at least `by`, usage id, model, provider and day.
-pub fn render(
-    reading: &Reading,
-    by: &[Dimension],
-    ledgers: &[PathBuf],
-    filters: &Filters,
-) -> String {
+pub struct Contents<'a> {
+    /// Grouped by at least `by`, usage id, model, provider and day.
+    pub reading: &'a Reading,
+    pub by: &'a [Dimension],
+    /// The same calls by tags and conversation.
+    pub owners: Option<&'a Summary>,
+    pub comparison: Option<&'a Comparison>,
+}
+
+pub fn render(contents: &Contents<'_>, ledgers: &[PathBuf], filters: &Filters) -> String {
+    let Contents { reading, by, owners, comparison } = *contents;
     let summary = &reading.summary;
     let page = html! {
         (DOCTYPE)
@@ -47,11 +54,14 @@ pub fn render(
                 }
                 @if summary.coverage == Coverage::NoData {
                     section { p { (filters.no_data()) } }
+                    @if let Some(comparison) = comparison { (comparison::render(comparison)) }
                 } @else {
                     (tiles(summary))
-                    (cost_breakdown(summary))
                     (caveats(reading))
+                    @if let Some(comparison) = comparison { (comparison::render(comparison)) }
+                    (parts::render(&summary.total))
                     (breakdowns(summary, by))
+                    @if let Some(owners) = owners { (table::costliest(owners)) }
                 }
                 footer {
                     "Two figures are a range, ≥ is a lower bound and " (UNKNOWN) " is unknown. Input includes the cache counts, "
@@ -66,9 +76,10 @@ pub fn render(
 
 /// A page gets passed around, so it names files without their folders.
 fn scope(summary: &Summary, ledgers: &[PathBuf], filters: &Filters) -> Vec<String> {
+    let zone = filters.zone_name();
     let days = periods::extent(summary).map(|(first, last)| match first == last {
-        true => format!("{first} (UTC)"),
-        false => format!("{first} to {last} (UTC)"),
+        true => format!("{first} ({zone})"),
+        false => format!("{first} to {last} ({zone})"),
     });
     let files = match ledgers.len() {
         ..=MAX_LISTED => ledgers.iter().map(|path| file_name(path)).collect::<Vec<_>>().join(", "),
@@ -96,11 +107,6 @@ fn tiles(summary: &Summary) -> Markup {
             (tile("Output tokens", "output", part("reasoning")))
         }
     }
-}
-
-fn cost_breakdown(summary: &Summary) -> Markup {
-    let sentences = summary.total.cost_breakdown();
-    html! { @if !sentences.is_empty() { section { p { (sentences.join(" ")) } } } }
 }
 
 fn caveats(reading: &Reading) -> Markup {

@@ -4,20 +4,33 @@ use maud::{Markup, html};
 use tracing_llm::{Coverage, Dimension, Group, Name, Summary, Usd};
 
 use super::chart;
-use crate::{
-    output::{UNKNOWN, counted, printable},
-    query::heading,
-};
+use crate::output::{UNKNOWN, counted, printable};
 
 const OPEN_ROWS: usize = 12;
 /// Beyond this a browser labours.
 const MAX_ROWS: usize = 5_000;
+const COSTLIEST_ROWS: usize = 50;
 
 /// Bars take the colours of `series`, if there are any.
 pub fn render(summary: &Summary, series: &[&Name]) -> Markup {
+    titled("By ", summary, series, MAX_ROWS)
+}
+
+/// The costliest values of each dimension that any call has one for.
+pub fn costliest(summary: &Summary) -> Markup {
+    let dimensions = summary.groups.first().into_iter().flat_map(|group| group.key.iter());
+    let tables = dimensions.map(|(by, _)| {
+        let mut summary = summary.regroup(&[by]);
+        summary.groups.retain(|group| group.key.get(by).is_some());
+        summary
+    });
+    html! { @for table in tables.filter(|it| !it.groups.is_empty()) { (titled("Costliest by ", &table, &[], COSTLIEST_ROWS)) } }
+}
+
+fn titled(title: &str, summary: &Summary, series: &[&Name], max_rows: usize) -> Markup {
     let groups = &summary.groups;
     let keys = groups.first().into_iter().flat_map(|group| group.key.iter());
-    let keys: Vec<_> = keys.map(|(dimension, _)| heading(dimension)).collect();
+    let keys: Vec<_> = keys.map(|(dimension, _)| printable(&dimension.heading())).collect();
     let highest = groups.iter().filter_map(|group| group.totals.cost_usd).max().unwrap_or_default();
     let table = |groups: &[Group]| {
         html! {
@@ -31,11 +44,15 @@ pub fn render(summary: &Summary, series: &[&Name]) -> Markup {
             } }
         }
     };
-    let (listed, unlisted) = groups.split_at(groups.len().min(MAX_ROWS));
-    let (open, folded) = listed.split_at(listed.len().min(OPEN_ROWS));
+    let (listed, unlisted) = groups.split_at(groups.len().min(max_rows));
+    let (open, folded) = listed.split_at(listed.len().min(if max_rows < MAX_ROWS {
+        OPEN_ROWS / 2
+    } else {
+        OPEN_ROWS
+    }));
     html! {
         section {
-            h2 { "By " (keys.join(" and ")) }
+            h2 { (title) (keys.join(" and ")) }
             (table(open))
             @if !folded.is_empty() {
                 details {

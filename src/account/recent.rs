@@ -1,0 +1,139 @@
+//! Spend in bounded memory: of the scopes that were used last, in their latest day and month.
+
+use std::{collections::HashMap, mem, sync::Arc};
+
+use super::{
+    Account, Change, Layout, MAX_USAGE_IDS, QuickHash, Spend,
+    scope::{CONVERSATION, Period, Scope, USAGE_ID},
+};
+
+/// How many values of a tag are remembered, at least, or of anything that a budget is enforced on.
+/// It is what a hash map holds just before it doubles.
+const MANY: usize = 114_688;
+
+/// A Bloom filter of this many bits takes one new scope in 6,000 for a forgotten one after a million
+/// have been forgotten.
+const FORGOTTEN_BITS: usize = 1 << 25;
+
+pub(crate) struct RecentSpending {
+    layout: Arc<Layout>,
+    /// By shape, so that a tag with a value for each request does not push out the tenants.
+    shapes: HashMap<u64, Generations, QuickHash>,
+    /// Empty until a scope is forgotten.
+    forgotten: Vec<u64>,
+}
+
+/// When the newer is full, whatever is still in the older is forgotten.
+#[derive(Default)]
+struct Generations {
+    newer: HashMap<u64, Periods, QuickHash>,
+    older: HashMap<u64, Periods, QuickHash>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Periods {
+    /// The latest day with a call.
+    day: i32,
+    /// In the order of [`Period`].
+    spends: [Spend; 3],
+}
+
+impl RecentSpending {
+    pub(crate) fn new(layout: Arc<Layout>) -> Self {
+        Self { layout, shapes: HashMap::default(), forgotten: Vec::new() }
+    }
+
+    pub(crate) fn apply(&mut self, change: &Change) {
+        let Self { layout, shapes, forgotten } = self;
+        for (origin, owner, spend) in Spend::changes(change) {
+            let day = layout.day_of(origin);
+            for scope in layout.scopes(origin, owner) {
+                let is_few =
+                    matches!(scope.shape, USAGE_ID | CONVERSATION) && !layout.enforces(scope.shape);
+                let capacity = if is_few { MAX_USAGE_IDS } else { MANY };
+                shapes
+                    .entry(scope.shape)
+                    .or_default()
+                    .get_mut(scope.hash, capacity, forgotten)
+                    .add(day, spend);
+            }
+        }
+    }
+
+    /// A period before the scope's latest is not known.
+    pub(crate) fn get(&self, Account { scope, date }: Account) -> Spend {
+        let held = self.shapes.get(&scope.shape);
+        let held =
+            held.and_then(|it| it.newer.get(&scope.hash).or_else(|| it.older.get(&scope.hash)));
+        match held {
+            Some(periods) if scope.on(periods.day).date == date => {
+                periods.spends[scope.period as usize]
+            }
+            Some(periods) if scope.on(periods.day).date < date => Spend::default(),
+            None if !is_forgotten(&self.forgotten, scope.hash) => Spend::default(),
+            _ => Spend::INCOMPLETE,
+        }
+    }
+
+    /// Whether calls of this scope may have been forgotten.
+    pub(crate) fn has_forgotten(&self, scope: Scope) -> bool {
+        is_forgotten(&self.forgotten, scope.hash)
+    }
+}
+
+impl Generations {
+    fn get_mut(&mut self, hash: u64, capacity: usize, forgotten: &mut Vec<u64>) -> &mut Periods {
+        let Self { newer, older } = self;
+        if !newer.contains_key(&hash) {
+            let unseen = || Periods { day: i32::MIN, ..Periods::default() };
+            let periods = older.remove(&hash).unwrap_or_else(unseen);
+            if newer.len() >= capacity {
+                mem::swap(newer, older);
+                newer.drain().for_each(|(hash, _)| forget(forgotten, hash));
+            }
+            let is_back = periods.day == i32::MIN && is_forgotten(forgotten, hash);
+            newer.insert(
+                hash,
+                if is_back {
+                    Periods { spends: [Spend::INCOMPLETE; 3], ..periods }
+                } else {
+                    periods
+                },
+            );
+        }
+        newer.entry(hash).or_default()
+    }
+}
+
+impl Periods {
+    fn add(&mut self, day: i32, spend: Spend) {
+        let latest = if self.day == i32::MIN { day } else { self.day };
+        for period in [Period::AllTime, Period::Month, Period::Day] {
+            let (scope, sum) =
+                (Scope { period, ..Scope::default() }, &mut self.spends[period as usize]);
+            let (its, held) = (scope.on(day).date, scope.on(latest).date);
+            if its > held {
+                *sum = spend;
+            } else if its == held {
+                sum.add(1, spend);
+            }
+        }
+        self.day = latest.max(day);
+    }
+}
+
+fn bits(hash: u64) -> [(usize, u64); 4] {
+    [0, 1, 2, 3].map(|number| {
+        let bit = hash.wrapping_add(number * (hash >> 32 | 1)) as usize % FORGOTTEN_BITS;
+        (bit / 64, 1 << (bit % 64))
+    })
+}
+
+fn forget(forgotten: &mut Vec<u64>, hash: u64) {
+    forgotten.resize(FORGOTTEN_BITS / 64, 0);
+    bits(hash).into_iter().for_each(|(word, bit)| forgotten[word] |= bit);
+}
+
+fn is_forgotten(forgotten: &[u64], hash: u64) -> bool {
+    !forgotten.is_empty() && bits(hash).into_iter().all(|(word, bit)| forgotten[word] & bit != 0)
+}

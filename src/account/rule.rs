@@ -1,0 +1,102 @@
+//! A budget that is enforced.
+
+use jiff::tz::TimeZone;
+
+use super::{
+    Budget, Dimension, Layout, Limit,
+    scope::{Condition, Period, Scope, number_of},
+};
+use crate::model::{Name, Record, text::digits};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    pub(crate) limit: Limit,
+    pub(crate) period: Period,
+    /// A call is under it if it meets them all.
+    pub(crate) conditions: Vec<Condition>,
+    /// Each of its values has an allowance of its own.
+    pub(crate) each: Option<Dimension>,
+}
+
+impl Rule {
+    pub(crate) fn new(budget: Budget, each: Option<Dimension>) -> Self {
+        let Budget { limit, condition, period } = budget;
+        Self { limit, period, conditions: Vec::from_iter(condition), each }
+    }
+
+    /// Whether a budget can be about this dimension.
+    pub(crate) fn can_use(dimension: &Dimension) -> bool {
+        number_of(dimension).is_some()
+    }
+
+    /// The accounts that `rules` need.
+    pub(crate) fn layout(rules: &[Self], zone: TimeZone) -> Layout {
+        let shape = |rule: &Self| {
+            let conditions = rule.conditions.iter().map(|condition| condition.dimension);
+            sorted(conditions.chain(rule.each.as_ref().and_then(number_of)).collect())
+        };
+        Layout { zone, shapes: sorted(rules.iter().map(shape).collect()) }
+    }
+
+    /// The allowance that a call draws on. `None` if it is not under this rule.
+    pub(crate) fn scope_of(&self, call: &Record) -> Option<Scope> {
+        let (mut met, mut has_each) = (0, self.each.is_none());
+        let conditions = self.facts_of(call).map(|(dimension, _, condition)| {
+            met += usize::from(self.conditions.contains(&condition));
+            has_each |= self.each == Some(dimension);
+            condition
+        });
+        let scope = Scope::of(conditions, self.period);
+        (met == self.conditions.len() && has_each).then_some(scope)
+    }
+
+    /// The allowance that `call` draws on, for people.
+    pub(crate) fn describe(&self, call: &Record) -> String {
+        self.describe_for(self.facts_of(call).map(|(dimension, value, _)| (dimension, value)))
+    }
+
+    /// Such as `$50.00 a month for tag.plan=free, tag.tenant=acme`.
+    pub(crate) fn describe_for<'a>(
+        &self,
+        facts: impl Iterator<Item = (Dimension, &'a Name)>,
+    ) -> String {
+        let limit = match self.limit {
+            Limit::Cost(limit) => limit.to_string(),
+            Limit::Tokens(limit) => format!("{} tokens", digits(limit)),
+        };
+        let period = match self.period {
+            Period::AllTime => "",
+            Period::Month => " a month",
+            Period::Day => " a day",
+        };
+        let facts: Vec<_> =
+            facts.map(|(dimension, value)| format!("{dimension}={value}")).collect();
+        format!(
+            "{limit}{period}{}{}",
+            if facts.is_empty() { "" } else { " for " },
+            facts.join(", ")
+        )
+    }
+
+    /// What the call has that this rule asks for.
+    fn facts_of<'a>(
+        &self,
+        call: &'a Record,
+    ) -> impl Iterator<Item = (Dimension, &'a Name, Condition)> {
+        let conversation = call.conversation_id.as_ref().map(|id| (Dimension::Conversation, id));
+        let tags = call.tags.iter().map(|(key, value)| (Dimension::tag(key), value));
+        let facts =
+            [(Dimension::UsageId, &call.usage_id)].into_iter().chain(conversation).chain(tags);
+        facts.filter_map(|(dimension, value)| {
+            let condition = Condition::new(&dimension, value)?;
+            let is_asked = self.each == Some(dimension) || self.conditions.contains(&condition);
+            is_asked.then_some((dimension, value, condition))
+        })
+    }
+}
+
+fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort_unstable();
+    items.dedup();
+    items
+}

@@ -1,0 +1,170 @@
+//! The sets of calls whose spend is kept up to date for budgets, each named by a hash.
+
+use jiff::{Timestamp, tz::TimeZone};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::{Dimension, Owner, entry::Origin, hash::Label};
+use crate::model::Name;
+
+/// That one dimension has one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Condition {
+    pub(super) dimension: u64,
+    hash: u64,
+}
+
+/// The calls that meet some conditions, within each day, each month or all time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Scope {
+    /// The sum of the conditions' hashes, and that of their dimensions. Both are 0 for all calls.
+    pub(crate) hash: u64,
+    pub(super) shape: u64,
+    pub(crate) period: Period,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Period {
+    #[default]
+    AllTime,
+    Month,
+    Day,
+}
+
+/// A scope in one of its periods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Account {
+    pub(crate) scope: Scope,
+    /// As `20261231` for a day, `20261200` for a month and `0` for all time.
+    pub(crate) date: i32,
+}
+
+/// Which accounts are kept: those of all calls, of each usage id, conversation and tag, and of each
+/// combination that an enforced budget needs.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    pub(crate) zone: TimeZone,
+    /// Each is the dimensions of a budget's conditions.
+    pub(super) shapes: Vec<Vec<u64>>,
+}
+
+pub(super) const USAGE_ID: u64 = 1;
+pub(super) const CONVERSATION: u64 = 2;
+
+/// `None` for one that no budget can be about.
+pub(super) fn number_of(dimension: &Dimension) -> Option<u64> {
+    match dimension {
+        Dimension::UsageId => Some(USAGE_ID),
+        Dimension::Conversation => Some(CONVERSATION),
+        Dimension::Tag(key) => Some(xxh3_64(key.as_str().as_bytes())),
+        _ => None,
+    }
+}
+
+impl Condition {
+    /// The value is cut as a record cuts it, so that a long one still matches.
+    pub(crate) fn new(dimension: &Dimension, value: &str) -> Option<Self> {
+        Some(Self::of(number_of(dimension)?, Label::of(&Name::from(value))))
+    }
+
+    fn of(dimension: u64, value: Label) -> Self {
+        Self { dimension, hash: xxh3_64_with_seed(&value.number().to_le_bytes(), dimension) }
+    }
+
+    fn all_of<'a>(origin: &Origin, owner: &'a Owner) -> impl Iterator<Item = Self> + use<'a> {
+        let conversation = origin.conversation.map(|id| Self::of(CONVERSATION, id));
+        let tags = owner
+            .tags
+            .iter()
+            .map(|(key, value)| Self::of(xxh3_64(key.as_bytes()), Label::of(value)));
+        [Self::of(USAGE_ID, origin.usage_id)].into_iter().chain(conversation).chain(tags)
+    }
+}
+
+impl Scope {
+    pub(super) fn of(conditions: impl IntoIterator<Item = Condition>, period: Period) -> Self {
+        conditions.into_iter().fold(Self { period, ..Self::default() }, |scope, condition| Self {
+            hash: scope.hash.wrapping_add(condition.hash),
+            shape: scope.shape.wrapping_add(condition.dimension),
+            period,
+        })
+    }
+
+    /// Its account for a day that is written as [`Layout::day`] gives it.
+    pub(crate) fn on(self, day: i32) -> Account {
+        let date = match self.period {
+            Period::AllTime => 0,
+            Period::Month => day / 100 * 100,
+            Period::Day => day,
+        };
+        Account { scope: self, date }
+    }
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self { zone: TimeZone::UTC, shapes: Vec::new() }
+    }
+}
+
+impl Layout {
+    /// As `20261231`.
+    pub(crate) fn day(&self, time: Timestamp) -> i32 {
+        let date = self.zone.to_datetime(time).date();
+        i32::from(date.year()) * 10_000 + i32::from(date.month()) * 100 + i32::from(date.day())
+    }
+
+    pub(super) fn day_of(&self, origin: &Origin) -> i32 {
+        self.day(Timestamp::from_microsecond(origin.time).unwrap_or(Timestamp::UNIX_EPOCH))
+    }
+
+    /// The scopes that a call is in, for all time.
+    pub(super) fn scopes<'a>(
+        &'a self,
+        origin: &'a Origin,
+        owner: &'a Owner,
+    ) -> impl Iterator<Item = Scope> {
+        let scope =
+            |conditions: &[Condition]| Scope::of(conditions.iter().copied(), Period::AllTime);
+        let combined =
+            self.shapes.iter().filter(|shape| shape.len() > 1).filter_map(move |shape| {
+                let met: Vec<_> = Condition::all_of(origin, owner)
+                    .filter(|it| shape.contains(&it.dimension))
+                    .collect();
+                (met.len() == shape.len()).then(|| scope(&met))
+            });
+        let single = Condition::all_of(origin, owner).map(move |condition| scope(&[condition]));
+        [Scope::default()].into_iter().chain(single).chain(combined)
+    }
+
+    /// All the accounts that a call is in.
+    pub(crate) fn accounts<'a>(
+        &'a self,
+        origin: &'a Origin,
+        owner: &'a Owner,
+    ) -> impl Iterator<Item = Account> {
+        let day = self.day_of(origin);
+        let periods = [Period::AllTime, Period::Month, Period::Day];
+        self.scopes(origin, owner)
+            .flat_map(move |scope| periods.map(|period| Scope { period, ..scope }.on(day)))
+    }
+
+    pub(crate) fn covers(&self, account: Account, origin: &Origin, owner: &Owner) -> bool {
+        (account.date == 0 || account.scope.on(self.day_of(origin)) == account)
+            && self.scopes(origin, owner).any(|scope| scope.hash == account.scope.hash)
+    }
+
+    /// Whether an enforced budget is about scopes of this shape.
+    pub(super) fn enforces(&self, shape: u64) -> bool {
+        self.shapes
+            .iter()
+            .any(|it| it.iter().fold(0_u64, |sum, part| sum.wrapping_add(*part)) == shape)
+    }
+
+    /// The same for two layouts that keep the same accounts.
+    #[cfg(feature = "index")]
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let zone = self.zone.iana_name().map_or_else(|| format!("{:?}", self.zone), str::to_owned);
+        let combined: Vec<_> = self.shapes.iter().filter(|shape| shape.len() > 1).collect();
+        xxh3_64(format!("{zone} {combined:?}").as_bytes())
+    }
+}

@@ -1,0 +1,247 @@
+//! Sets a range beside the one before it, and says what changed.
+
+mod drivers;
+mod ranges;
+mod split;
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+use tracing_llm::{Coverage, Dimension, Group, GroupKey, Reading, Totals, Usd, text::Table};
+
+use crate::{
+    exit::BadUsage,
+    filters::Filters,
+    output::{UNKNOWN, digits},
+    query::Ledgers,
+    spreadsheet::Sheet,
+    time,
+};
+use split::Split;
+
+const DEFAULT_ROWS: usize = 10;
+
+pub const HEADINGS: [&str; 9] = [
+    "group",
+    "calls",
+    "before",
+    "now",
+    "change",
+    "more calls",
+    "larger calls",
+    "cache hits",
+    "price",
+];
+
+#[derive(Serialize)]
+pub struct Comparison {
+    coverage: Coverage,
+    pub time_zone: String,
+    previous: Range,
+    current: Range,
+    change_usd: f64,
+    /// They add up to the change.
+    pub rows: Vec<Row>,
+    #[serde(skip)]
+    pub filters: Filters,
+    #[serde(skip)]
+    pub reading: Reading,
+}
+
+#[derive(Serialize)]
+struct Range {
+    since: String,
+    until: String,
+    total: Totals,
+}
+
+/// Some calls, in the two ranges.
+#[derive(Clone, Default)]
+struct Pair {
+    previous: Totals,
+    current: Totals,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    /// `None` for all that no other row has.
+    key: Option<GroupKey>,
+    previous: Totals,
+    current: Totals,
+    change_usd: f64,
+    #[serde(flatten)]
+    split: Split,
+}
+
+impl Pair {
+    fn add(&mut self, other: &Self) {
+        self.previous += &other.previous;
+        self.current += &other.current;
+    }
+
+    fn costs(&self) -> [f64; 2] {
+        [&self.previous, &self.current]
+            .map(|totals| totals.cost_usd.unwrap_or_default().to_dollars())
+    }
+
+    fn change(&self) -> f64 {
+        let [previous, current] = self.costs();
+        current - previous
+    }
+}
+
+/// With no dimensions, it looks in all of them for the groups that explain the most.
+pub fn compare(
+    ledgers: &Ledgers,
+    filters: &Filters,
+    by: &[Dimension],
+    top: Option<usize>,
+) -> Result<Comparison> {
+    if let Some(time) = by.iter().find(|by| by.is_time()) {
+        return Err(BadUsage(format!(
+            "--compare cannot group by {time}: no {time} is in both ranges"
+        ))
+        .into());
+    }
+    if !ledgers.can_be_read_again() {
+        return Err(BadUsage(
+            "--compare reads the ledgers more than once, so none may be a pipe".into(),
+        )
+        .into());
+    }
+    let [start, middle, end] = ranges::of(filters, Timestamp::now())?;
+    let (earlier, later) = (filters.between(start, middle), filters.between(middle, end));
+    let searched = match by {
+        [] => drivers::dimensions(&ledgers.read(&later, &[])?),
+        _ => by.to_vec(),
+    };
+    let (previous, current) =
+        (ledgers.read(&earlier, &searched)?, ledgers.read(&later, &searched)?);
+
+    let mut cells = std::collections::BTreeMap::<&GroupKey, Pair>::new();
+    for Group { key, totals, .. } in &previous.summary.groups {
+        cells.entry(key).or_default().previous += totals;
+    }
+    for Group { key, totals, .. } in &current.summary.groups {
+        cells.entry(key).or_default().current += totals;
+    }
+    let (cells, top) = (cells.into_iter().collect(), top.unwrap_or(DEFAULT_ROWS));
+    let rows =
+        if by.is_empty() { drivers::search(cells, top) } else { drivers::largest(cells, top) };
+
+    let range = |since, until, reading: &Reading| Range {
+        since: time::show(since, &filters.zone),
+        until: time::show(until, &filters.zone),
+        total: reading.summary.total.clone(),
+    };
+    let all =
+        Pair { previous: previous.summary.total.clone(), current: current.summary.total.clone() };
+    Ok(Comparison {
+        coverage: previous.summary.coverage.max(current.summary.coverage),
+        time_zone: filters.zone_name().to_owned(),
+        previous: range(start, middle, &previous),
+        current: range(middle, end, &current),
+        change_usd: rounded(all.change()),
+        rows: rows.into_iter().map(|(key, pair)| Row::new(key, pair)).collect(),
+        filters: later,
+        reading: current,
+    })
+}
+
+impl Row {
+    fn new(key: Option<GroupKey>, pair: Pair) -> Self {
+        let (change_usd, split) = (rounded(pair.change()), Split::of(&pair));
+        Self { key, previous: pair.previous, current: pair.current, change_usd, split }
+    }
+
+    /// One for each of [`HEADINGS`].
+    pub fn cells(&self) -> [String; 9] {
+        let name = |(by, value): (Dimension, Option<&tracing_llm::Name>)| {
+            format!("{} {}", by.heading(), value.map_or(UNKNOWN, |value| value))
+        };
+        let name = self.key.as_ref().map(|key| key.iter().map(name).collect::<Vec<_>>().join(", "));
+        let Split { calls_usd, size_usd, cache_usd, price_usd } = self.split;
+        let cost = |totals: &Totals| {
+            if totals.calls == 0 { "none".to_owned() } else { totals.display_cost() }
+        };
+        let is_unknown =
+            [&self.previous, &self.current].iter().any(|it| it.calls > 0 && it.cost_usd.is_none());
+        let change = |dollars| if is_unknown { UNKNOWN.to_owned() } else { signed(dollars) };
+        [
+            name.unwrap_or_else(|| "everything else".to_owned()),
+            format!("{} → {}", digits(self.previous.calls), digits(self.current.calls)),
+            cost(&self.previous),
+            cost(&self.current),
+            change(self.change_usd),
+            change(calls_usd),
+            change(size_usd),
+            change(cache_usd),
+            change(price_usd),
+        ]
+    }
+}
+
+impl Comparison {
+    /// The two ranges, the change, and what limits it.
+    pub fn sentences(&self) -> Vec<String> {
+        let range = |word, Range { since, until, total }: &Range| {
+            let cost = if total.coverage == Coverage::NoData {
+                "no data".to_owned()
+            } else {
+                total.display_cost()
+            };
+            format!("{word}: {cost}, from {since} to {until}.")
+        };
+        let before = self.previous.total.cost_usd.unwrap_or_default().to_dollars();
+        let share = (before > 0.0).then(|| format!(" ({:+.0}%)", 100.0 * self.change_usd / before));
+        let change = format!(
+            "Change: {}{}, in {}.",
+            signed(self.change_usd),
+            share.unwrap_or_default(),
+            self.time_zone
+        );
+        let doubt =
+            "Coverage is partial, so changes are between the least that each range can have cost.";
+        let sentences = [range("Before", &self.previous), range("Now", &self.current)].into_iter();
+        let sentences = sentences.chain((self.coverage != Coverage::NoData).then_some(change));
+        sentences.chain((self.coverage == Coverage::Partial).then(|| doubt.to_owned())).collect()
+    }
+
+    pub fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.sentences().iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
+        if self.rows.is_empty() {
+            return Ok(());
+        }
+        let mut table = Table::with_figures(1..HEADINGS.len());
+        table.row(HEADINGS);
+        table.rule();
+        self.rows.iter().for_each(|row| table.row(row.cells()));
+        write!(out, "\n{}", table.take())
+    }
+
+    pub fn write_csv(&self, out: &mut dyn Write) -> io::Result<()> {
+        let columns = "key previous.calls current.calls previous.cost_usd current.cost_usd change_usd \
+                       calls_usd size_usd cache_usd price_usd previous.coverage current.coverage";
+        let mut sheet = Sheet::new(out, columns.split(' '));
+        for row in &self.rows {
+            let row = serde_json::to_value(row)?;
+            sheet.row(|column| column.split('.').try_fold(&row, Value::get))?;
+        }
+        sheet.finish()
+    }
+}
+
+/// To the ninth decimal, beyond which sums of floats are noise.
+fn rounded(dollars: f64) -> f64 {
+    (dollars * 1e9).round() / 1e9 + 0.0
+}
+
+fn signed(dollars: f64) -> String {
+    match Usd::from_dollars(dollars.abs()).filter(|amount| *amount > Usd::ZERO) {
+        Some(amount) => format!("{}{amount}", if dollars < 0.0 { '-' } else { '+' }),
+        None => "0".to_owned(),
+    }
+}

@@ -1,0 +1,91 @@
+//! Divides a change in cost by its causes, changing one at a time.
+
+use serde::Serialize;
+use tracing_llm::{Totals, Usd};
+
+use super::{Pair, rounded};
+
+/// Where costs are not itemised, a hit rate that moved by this much is taken to explain the rest.
+const MARKED_SHIFT: f64 = 0.05;
+
+/// The parts add up to the change.
+#[derive(Clone, Copy, Default, Serialize)]
+pub(super) struct Split {
+    /// More or fewer calls, at what one cost before.
+    pub(super) calls_usd: f64,
+    /// More or fewer tokens in each, at what a token cost before.
+    pub(super) size_usd: f64,
+    /// A smaller or larger share of the input's full price saved by caching.
+    pub(super) cache_usd: f64,
+    /// The rest: other rates, other models and fees.
+    pub(super) price_usd: f64,
+}
+
+/// The cost of some calls by side, if all of it is itemised.
+struct Sides {
+    input: f64,
+    /// What the input would have cost with no cache.
+    plain_input: f64,
+    output: f64,
+}
+
+impl Split {
+    pub(super) fn of(pair: &Pair) -> Self {
+        let (Pair { previous: before, current: now }, [cost_before, cost_now]) =
+            (pair, pair.costs());
+        // Calls that had no cost, such as refused ones, say nothing of what one costs.
+        let calls = |totals: &Totals| (totals.measured + totals.partial) as f64;
+        if calls(before) == 0.0 || calls(now) == 0.0 {
+            return Self { calls_usd: rounded(pair.change()), ..Self::default() };
+        }
+        let as_many = cost_before * calls(now) / calls(before);
+        let growth = |tokens: fn(&Totals) -> u64| match tokens(before) {
+            0 => calls(now) / calls(before),
+            earlier => tokens(now) as f64 / earlier as f64,
+        };
+        let (as_large, cache) = match Sides::of(before).zip(Sides::of(now)) {
+            Some((was, is)) => {
+                let fees = (cost_before - was.input - was.output) * calls(now) / calls(before);
+                let input = was.input * growth(|totals| totals.input_tokens.unwrap_or(0));
+                let output = was.output * growth(|totals| totals.output_tokens.unwrap_or(0));
+                let paid_share =
+                    if was.plain_input > 0.0 { was.input / was.plain_input } else { 1.0 };
+                (input + output + fees, is.input - is.plain_input * paid_share)
+            }
+            None => {
+                let all = |totals: &Totals| {
+                    totals
+                        .input_tokens
+                        .unwrap_or(0)
+                        .saturating_add(totals.output_tokens.unwrap_or(0))
+                };
+                let as_large = cost_before * growth(all);
+                let lost_hits =
+                    before.cache_hit_rate().unwrap_or(0.0) - now.cache_hit_rate().unwrap_or(0.0);
+                let is_cache =
+                    lost_hits.abs() >= MARKED_SHIFT && lost_hits * (cost_now - as_large) > 0.0;
+                (as_large, if is_cache { cost_now - as_large } else { 0.0 })
+            }
+        };
+        Self {
+            calls_usd: rounded(as_many - cost_before),
+            size_usd: rounded(as_large - as_many),
+            cache_usd: rounded(cache),
+            price_usd: rounded(cost_now - as_large - cache),
+        }
+    }
+}
+
+impl Sides {
+    fn of(totals: &Totals) -> Option<Self> {
+        let parts = totals.cost_parts?;
+        let is_whole = totals.cost_usd == Some(parts.iter().map(|(_, part)| part).sum::<Usd>());
+        let cached = parts.cache_read + parts.cache_write;
+        let uncached = totals.uncached_usd.or((cached == Usd::ZERO).then_some(Usd::ZERO))?;
+        is_whole.then(|| Self {
+            input: (parts.input + cached).to_dollars(),
+            plain_input: (parts.input + uncached).to_dollars(),
+            output: parts.output.to_dollars(),
+        })
+    }
+}

@@ -1,0 +1,35 @@
+//! What the cost was for, as one bar.
+
+use maud::{Markup, html};
+use tracing_llm::{Totals, Usd};
+
+pub fn render(total: &Totals) -> Markup {
+    let Some((parts, cost)) = total.cost_parts.zip(total.cost_usd.filter(|cost| *cost > Usd::ZERO))
+    else {
+        return html! {};
+    };
+    let itemised: Usd = parts.iter().map(|(_, part)| part).sum();
+    let rest =
+        Usd::from_dollars(cost.to_dollars() - itemised.to_dollars()).filter(|_| cost > itemised);
+    let all = parts.iter().chain(rest.map(|rest| ("not itemised", rest))).enumerate();
+    let paid: Vec<_> = all.filter(|(_, (_, part))| *part > Usd::ZERO).collect();
+    html! {
+        section {
+            div.heading {
+                h2 { "Cost by part" }
+                ul.legend {
+                    @for (number, (name, part)) in &paid {
+                        li { i class={ "c" (number) } {} span { (name.replace('_', " ")) " " (part) } }
+                    }
+                }
+            }
+            div.parts role="img" aria-label="The parts in the legend, to scale" {
+                @for (number, (_, part)) in &paid {
+                    i class={ "c" (number) } style=(format!("width:{:.2}%", 100.0 * part.to_dollars() / cost.to_dollars())) {}
+                }
+            }
+            // The first sentence is what the bar shows.
+            @for sentence in total.cost_breakdown().iter().skip(1) { p.none { (sentence) } }
+        }
+    }
+}

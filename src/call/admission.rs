@@ -1,0 +1,125 @@
+//! A call between its description and its request: enforced budgets may hold it back there.
+
+use std::{
+    fmt,
+    sync::{Arc, atomic::Ordering},
+    task::{Context, Poll, Wake, Waker, ready},
+    thread::{self, Thread},
+};
+
+use super::Call;
+use crate::{
+    model::{Ending, REFUSED, Refusal},
+    pipeline::Claim,
+    plumbing::contained,
+};
+
+/// A call whose request must not be sent yet. Dropping it records one that was never sent.
+pub(crate) struct Applicant {
+    call: Option<Call>,
+    /// `None` if no budget has a say.
+    claim: Option<Box<Claim>>,
+}
+
+impl Applicant {
+    pub(super) fn new(call: Call, claim: Option<Claim>) -> Self {
+        let mut applicant = Self { call: Some(call), claim: claim.map(Box::new) };
+        if applicant.claim.as_ref().is_some_and(|claim| claim.is_under_a_budget()) {
+            applicant.set_waiting(true);
+        } else {
+            applicant.open_unasked();
+        }
+        applicant
+    }
+
+    /// Lets the call go ahead, whatever its budgets say. It still holds its share of them.
+    pub(crate) fn force(mut self) -> Call {
+        self.set_waiting(false);
+        self.open_unasked();
+        self.take_call()
+    }
+
+    pub(crate) async fn admit(mut self) -> Result<Call, Refusal> {
+        std::future::poll_fn(|context| self.poll(context)).await
+    }
+
+    pub(super) fn admit_blocking(mut self) -> Result<Call, Refusal> {
+        struct Unpark(Thread);
+
+        impl Wake for Unpark {
+            fn wake(self: Arc<Self>) {
+                self.0.unpark();
+            }
+        }
+
+        let waker = Waker::from(Arc::new(Unpark(thread::current())));
+        loop {
+            match self.poll(&mut Context::from_waker(&waker)) {
+                Poll::Ready(admitted) => return admitted,
+                Poll::Pending => thread::park(),
+            }
+        }
+    }
+
+    /// A refused call has been recorded by the time that this says so.
+    pub(crate) fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Call, Refusal>> {
+        let open = self.call.as_ref().and_then(|call| call.open.clone());
+        let Some((open, claim)) = open.zip(self.claim.as_mut()) else {
+            return Poll::Ready(Ok(self.take_call()));
+        };
+        if open.with_tap(|_| ()).is_none() {
+            return Poll::Ready(Err(Refusal::shut_down()));
+        }
+        // A fault of ours must not stop the call.
+        let pipeline = &open.calls.tree.pipeline;
+        let answer = contained(|| pipeline.poll_admission(claim, context));
+        let answer = ready!(answer.unwrap_or(Poll::Ready(Ok(()))));
+        self.set_waiting(false);
+        let mut call = self.take_call();
+        if let Err(refusal) = &answer {
+            pipeline.monitor.refused_calls.fetch_add(1, Ordering::Relaxed);
+            pipeline
+                .monitor
+                .warn_once("refusal", || format!("{refusal}\nFurther refusals are only counted"));
+            call.with_tap(|tap| tap.record.http_status = Some(402));
+            call.end(Ending::Failed(REFUSED));
+        }
+        Poll::Ready(answer.map(|()| call))
+    }
+
+    /// Refuses a call that would have to wait.
+    #[cfg(feature = "bedrock")]
+    pub(crate) fn without_waiting(mut self) -> Result<Call, Refusal> {
+        self.claim.iter_mut().for_each(|claim| claim.refuse_to_wait());
+        self.admit_blocking()
+    }
+
+    /// The call, for what must be settled before its request is sent.
+    #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+    pub(crate) fn call(&self) -> Option<&Call> {
+        self.call.as_ref().filter(|call| call.is_open())
+    }
+
+    fn open_unasked(&mut self) {
+        let open = self.call.as_ref().and_then(|call| call.open.as_ref());
+        if let Some((open, claim)) = open.zip(self.claim.take()) {
+            contained(|| open.calls.tree.pipeline.open_call(*claim));
+        }
+    }
+
+    fn set_waiting(&mut self, is_waiting: bool) {
+        if let Some(call) = self.call.as_mut().filter(|_| self.claim.is_some()) {
+            call.with_tap(|tap| tap.is_waiting = is_waiting);
+        }
+    }
+
+    fn take_call(&mut self) -> Call {
+        self.call.take().unwrap_or_else(Call::unmetered)
+    }
+}
+
+impl fmt::Debug for Applicant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Applicant").field("call", &self.call).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,77 @@
+use std::{error::Error, fmt, iter, time::Duration};
+
+/// The header of the response that stands in for a refused request, and the code in its body.
+pub(crate) const REFUSAL_MARK: &str = "x-tracing-llm-refused";
+
+/// An enforced [`Budget`](crate::Budget) kept a call from being sent. The message names the budget.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    budget: String,
+    cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Cause {
+    Spent,
+    /// With how long the call waited.
+    Held(Duration),
+    /// With the plan to add.
+    Unpriced(String),
+    ShutDown,
+}
+
+/// Whether an error, or one that caused it, is an enforced budget's refusal.
+///
+/// It knows the errors of every client that has an adapter, and [`Refusal`] itself. A plain HTTP
+/// client gets a response with status 402 and the header `x-tracing-llm-refused`; reqwest's
+/// `error_for_status` makes that an error which this knows.
+pub fn is_refusal(error: &(dyn Error + 'static)) -> bool {
+    // Clients keep a response's body as text, each in a place of its own.
+    iter::successors(Some(error), |error| (*error).source())
+        .any(|error| error.is::<Refusal>() || format!("{error} {error:?}").contains(REFUSAL_MARK))
+}
+
+impl Refusal {
+    /// The budget, such as `$50.00 a month for tag.tenant=acme`.
+    pub fn budget(&self) -> &str {
+        &self.budget
+    }
+
+    /// Whether only other calls in flight were in the way, so that a later try may succeed.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self.cause, Cause::Held(_))
+    }
+
+    pub(crate) fn spent(budget: String) -> Self {
+        Self { budget, cause: Cause::Spent }
+    }
+
+    pub(crate) fn held(budget: String, waited: Duration) -> Self {
+        Self { budget, cause: Cause::Held(waited) }
+    }
+
+    pub(crate) fn unpriced(budget: String, advice: String) -> Self {
+        Self { budget, cause: Cause::Unpriced(advice) }
+    }
+
+    pub(crate) fn shut_down() -> Self {
+        Self { budget: String::new(), cause: Cause::ShutDown }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let budget = &self.budget;
+        f.write_str("the call was not sent: ")?;
+        match &self.cause {
+            Cause::Spent => write!(f, "the budget of {budget} is spent"),
+            Cause::Held(waited) => {
+                write!(f, "calls in flight held the rest of the budget of {budget} for {waited:?}")
+            }
+            Cause::Unpriced(advice) => write!(f, "under the budget of {budget}, {advice}"),
+            Cause::ShutDown => f.write_str("metering was shut down while it waited for a budget"),
+        }
+    }
+}
+
+impl Error for Refusal {}

@@ -1,0 +1,150 @@
+//! What the reader asks.
+//!
+//! An answer has up to three parts: the ledger's history, the calls that are in no history, and
+//! the calls in flight. They are asked in that order, so a call that ends meanwhile never counts twice.
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, Weak, atomic::Ordering},
+};
+
+use jiff::Timestamp;
+
+use super::{Callbacks, Pipeline, RunBooks, callbacks::Callback};
+use crate::{
+    account::{Balance, Budget, InFlight, Owned, Summary, Tally, WatchId},
+    model::{Record, Sighting},
+    plumbing::lock,
+};
+
+/// Whatever knows of the calls that have begun, and have not been submitted.
+pub(crate) trait Unfinished: Send + Sync {
+    /// Each as it would be submitted now.
+    fn calls(&self, which: Which<'_>) -> Vec<Sighting>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Which<'a> {
+    All,
+    /// Those of which some usage is known. Finding them is quick.
+    WithUsage,
+    Beneath(&'a RunBooks),
+}
+
+impl Pipeline {
+    pub(crate) fn set_unfinished(&self, unfinished: Weak<dyn Unfinished>) {
+        self.unfinished.get_or_init(|| unfinished);
+    }
+
+    pub(crate) fn summary(&self) -> Summary {
+        let mut due = Callbacks::default();
+        let history = self.ask(&mut due, |answers| answers.tally());
+        due.run_elsewhere();
+        let own = lock(&self.totals).books.tally.clone();
+        let tally = match history {
+            Some(mut history) => {
+                history.add(&own);
+                history
+            }
+            None => own,
+        };
+        self.with_calls_in_flight(tally, Which::All)
+    }
+
+    pub(super) fn with_calls_in_flight(&self, mut tally: Tally, which: Which<'_>) -> Summary {
+        for call in self.calls_in_flight(which) {
+            tally.breakdown.learn_names_of(&call);
+            tally.add_in_flight(&Owned::of(&call));
+        }
+        tally.summary()
+    }
+
+    /// In the period that `time` is in. Of our own calls in flight, it has only these.
+    pub(crate) fn balance(&self, budget: &Budget, time: Timestamp, which: Which<'_>) -> Balance {
+        let (mut due, account) = (Callbacks::default(), budget.scope().on(self.layout.day(time)));
+        let history = self.ask(&mut due, |answers| {
+            Ok((answers.spend(account)?, answers.in_flight(account), answers.missing.any()))
+        });
+        due.run_elsewhere();
+        let (mut spend, in_flight, mut has_losses) = history.unwrap_or_default();
+        let totals = lock(&self.totals);
+        spend.add(1, totals.spending.get(account));
+        has_losses |= totals.books.tally.missing.any();
+        drop(totals);
+        let in_flight = self.layout.in_flight(account, &self.owned_in_flight(which), in_flight);
+        budget.balance(spend, in_flight, has_losses)
+    }
+
+    /// If the budget is exceeded already, the callback runs at once, unless a long history is unread.
+    pub(crate) fn watch(self: &Arc<Self>, budget: Budget, callback: Callback) -> WatchId {
+        let ledger = self.ledger.as_ref().filter(|ledger| ledger.is_quick.load(Ordering::Acquire));
+        let mut history = ledger.and_then(|ledger| Some((ledger, lock(ledger.history.as_ref()?))));
+        let (mut others, mut due) = (Callbacks::default(), Callbacks::default());
+        let today = budget.scope().on(self.layout.day(Timestamp::now()));
+        let known = history.as_mut().map(|(ledger, history)| {
+            (today, self.read(ledger, history, &mut others, |answers| answers.spend(today)))
+        });
+        let mut totals = lock(&self.totals);
+        totals.turn_to_today();
+        let (id, account) = totals.watching.add(budget, callback);
+        totals.learn(Vec::from_iter(known), &mut due);
+        totals.watch(account, &mut due);
+        drop((totals, history));
+        // Without the thread, a call that is in flight is seen only when it ends.
+        let _ = self.start_polling();
+        others.run_elsewhere();
+        due.run();
+        id
+    }
+
+    pub(crate) fn unwatch(&self, id: WatchId) {
+        // Dropping a callback runs the application's code, so the lock goes first.
+        let callback = lock(&self.totals).watching.remove(id);
+        drop(callback);
+    }
+
+    /// Finds the budgets that are crossed by usage which open spans hold.
+    pub(super) fn watch_calls_in_flight(&self, due: &mut Callbacks) {
+        if !lock(&self.totals).is_watching() {
+            return;
+        }
+        let calls = self.owned_in_flight(Which::WithUsage);
+        let accounts =
+            calls.iter().flat_map(|call| self.layout.accounts(&call.entry.origin, &call.owner));
+        let totals = lock(&self.totals);
+        let spends = HashSet::<_>::from_iter(accounts)
+            .into_iter()
+            .filter_map(|it| Some((it, totals.watched_spend(it)?)));
+        let spends: Vec<_> = spends.collect();
+        drop(totals);
+        // Again, for those that are still in flight now that the totals have been taken.
+        let calls =
+            if spends.is_empty() { Vec::new() } else { self.owned_in_flight(Which::WithUsage) };
+        for (account, mut spend) in spends {
+            spend.least =
+                spend.least + self.layout.in_flight(account, &calls, InFlight::default()).used;
+            lock(&self.totals).watching.take_exceeded(account.scope, spend, due);
+        }
+    }
+
+    pub(super) fn owned_in_flight(&self, which: Which<'_>) -> Vec<Owned> {
+        self.calls_in_flight(which).iter().map(Owned::of).collect()
+    }
+
+    fn calls_in_flight(&self, which: Which<'_>) -> Vec<Record> {
+        let unfinished = self.unfinished.get().and_then(Weak::upgrade);
+        let mut calls = unfinished.map(|it| it.calls(which)).unwrap_or_default();
+        if !calls.is_empty() {
+            let totals = lock(&self.totals);
+            calls.retain(|call| !totals.books.knows_response_of(&call.record));
+        }
+        let priced = |Sighting { mut record, bounds, .. }| {
+            if record.counts().known().next().is_some() {
+                record.set_cost(self.prices.quote(&record).cost);
+            }
+            record.hold = Some(self.prices.hold(&record, bounds).0);
+            record
+        };
+        calls.into_iter().map(priced).collect()
+    }
+}

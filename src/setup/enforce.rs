@@ -1,0 +1,87 @@
+//! The builder's methods for budgets.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::tz::TimeZone;
+
+use super::Builder;
+use crate::{
+    account::{Budget, Dimension, Layout, Rule},
+    model::Error,
+    pipeline::Enforcement,
+    report::Budgets,
+};
+
+/// What the application has asked for.
+#[derive(Default)]
+pub(super) struct BudgetSettings {
+    pub(super) file: Option<Budgets>,
+    rules: Vec<Rule>,
+    zone: Option<TimeZone>,
+    wait: Option<Duration>,
+}
+
+impl Builder {
+    /// How long a call waits for others' holds unless [told](Self::budget_wait): 60 seconds.
+    pub const DEFAULT_BUDGET_WAIT: Duration = Duration::from_secs(60);
+
+    /// Refuses calls once `budget` is spent, so that it is passed by one call at most.
+    ///
+    /// It applies to every adapter, and to a call that is [admitted](crate::CallBuilder::admit) by
+    /// hand. With a ledger it holds across processes and restarts.
+    pub fn enforce(mut self, budget: Budget) -> Self {
+        self.budgets.rules.push(Rule::new(budget, None));
+        self
+    }
+
+    /// As [`enforce`](Self::enforce), with an allowance for each value of a tag, for each usage id or
+    /// for each conversation. A call that has no such value is not under it.
+    ///
+    /// ```
+    /// use tracing_llm::{Budget, Dimension, Usd};
+    ///
+    /// let free_plan = Budget::cost(Usd::from_cents(5000)).per_month().for_tag("plan", "free");
+    /// let builder = tracing_llm::builder().enforce_each(Dimension::tag("tenant"), free_plan);
+    /// ```
+    pub fn enforce_each(mut self, dimension: Dimension, budget: Budget) -> Self {
+        self.budgets.rules.push(Rule::new(budget, Some(dimension)));
+        self
+    }
+
+    /// Enforces the budgets of a file too, in the place of the one that `TRACING_LLM_BUDGETS` names.
+    /// Its zone and its wait, if it has them, come before the builder's.
+    pub fn budgets(mut self, budgets: Budgets) -> Self {
+        self.budgets.file = Some(budgets);
+        self
+    }
+
+    /// Sets where budgets' days and months begin. It is UTC by default.
+    pub fn time_zone(mut self, zone: TimeZone) -> Self {
+        self.budgets.zone = Some(zone);
+        self
+    }
+
+    /// Sets how long a call waits, if only the holds of calls in flight are in its way, before it is refused.
+    pub fn budget_wait(mut self, wait: Duration) -> Self {
+        self.budgets.wait = Some(wait);
+        self
+    }
+}
+
+impl BudgetSettings {
+    pub(super) fn settle(mut self) -> Result<(Arc<Layout>, Enforcement), Error> {
+        if let Some(each) =
+            self.rules.iter().filter_map(|rule| rule.each).find(|each| !Rule::can_use(each))
+        {
+            let cause = format!(
+                "a budget can be for each tag, usage id or conversation, and not for each {each}"
+            );
+            return Err(Error::in_budgets(cause));
+        }
+        let file = self.file.unwrap_or_default();
+        self.rules.extend(file.rules.into_iter().map(|(rule, _)| rule));
+        let layout = Rule::layout(&self.rules, file.zone.or(self.zone).unwrap_or(TimeZone::UTC));
+        let patience = file.wait.or(self.wait).unwrap_or(Builder::DEFAULT_BUDGET_WAIT);
+        Ok((Arc::new(layout), Enforcement { rules: self.rules, patience }))
+    }
+}

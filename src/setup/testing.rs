@@ -1,0 +1,176 @@
+//! Asserts the calls and the cost of a piece of async code, in your own tests.
+//!
+//! ```
+//! use tracing_llm::{Call, Format, Usage, Usd, testing};
+//! # #[tokio::main]
+//! # async fn main() {
+//! # let ask = || async {
+//! #     Call::builder(Format::OpenAiChat).provider("openai").model("gpt-4o").start().usage(Usage::new(100, 20))
+//! # };
+//!
+//! let measured = testing::measure(async { tokio::spawn(ask()).await }).await;
+//! measured.assert_calls(1).assert_cost_below(Usd::from_cents(1));
+//! # }
+//! ```
+//!
+//! Tests in one process do not see each other's calls, on either tokio runtime. A call belongs to the
+//! block whose span it is beneath, or else to the block that is being measured on its runtime.
+
+use std::{
+    sync::{Arc, Mutex, OnceLock},
+    thread,
+};
+
+use tokio::runtime::{Handle, Id};
+use tracing::{Dispatch, Instrument, dispatcher};
+use tracing_subscriber::{Registry, layer::SubscriberExt};
+
+use super::{Builder, Run, Telemetry};
+use crate::{
+    account::{Coverage, Summary},
+    layer::{MeteringLayer, Node},
+    model::Usd,
+    pipeline::RunBooks,
+    plumbing::lock,
+};
+
+/// The blocks that are being measured, each with its runtime.
+static BLOCKS: Mutex<Vec<(Option<Id>, Arc<RunBooks>)>> = Mutex::new(Vec::new());
+
+/// Never dropped, so that it never shuts down. `None` if the process had a subscriber already.
+static INSTALLED: OnceLock<Option<Telemetry>> = OnceLock::new();
+
+/// A block's result, and the calls that it made.
+#[derive(Debug)]
+#[must_use = "nothing is asserted until you do"]
+#[non_exhaustive]
+pub struct Measured<T> {
+    /// What the block returned.
+    pub output: T,
+    /// Its calls.
+    pub summary: Summary,
+}
+
+/// Installs the global subscriber from this builder, as for your own prices. Only the first call of
+/// this or of [`measure`] in a process does so: let each test begin with the same one.
+///
+/// # Panics
+///
+/// If the builder's settings are wrong.
+pub fn install(builder: impl FnOnce() -> Builder) {
+    INSTALLED.get_or_init(|| {
+        let (layer, telemetry) =
+            builder().build::<Registry>().unwrap_or_else(|error| panic!("{error}"));
+        let installed = dispatcher::set_global_default(Dispatch::new(
+            tracing_subscriber::registry().with(layer),
+        ));
+        installed.ok().map(|()| telemetry)
+    });
+}
+
+/// Runs `block`, and gives the calls that it made: in spawned tasks too, with a span or without.
+///
+/// If there is no global subscriber, it installs one that ignores the environment.
+///
+/// # Panics
+///
+/// If the global subscriber lacks this crate's layer, or this thread has another.
+pub async fn measure<T>(block: impl Future<Output = T>) -> Measured<T> {
+    install(|| super::builder().ignore_env());
+    let tree = || {
+        dispatcher::get_default(|it| it.downcast_ref().map(|MeteringLayer(tree)| Arc::clone(tree)))
+    };
+    // Spawned tasks have the subscriber that a new thread has.
+    let global = thread::spawn(tree).join().ok().flatten();
+    let Some(tree) =
+        tree().zip(global).and_then(|(own, global)| Arc::ptr_eq(&own, &global).then_some(own))
+    else {
+        panic!("calls can only be measured under a global subscriber that has tracing-llm's layer");
+    };
+    tree.adoption.get_or_init(|| adopt);
+
+    let run = Run::start();
+    let _listed = run.books.as_ref().map(|(_, books)| Listed::new(books));
+    let output = block.instrument(run.span()).await;
+    Measured { output, summary: run.summary() }
+}
+
+impl<T> Measured<T> {
+    /// # Panics
+    ///
+    /// Unless the block made exactly so many calls, and they have all ended.
+    #[track_caller]
+    pub fn assert_calls(&self, calls: u64) -> &Self {
+        self.assert_settled();
+        assert!(
+            self.summary.total.calls == calls,
+            "expected {calls} calls, and got:\n{}",
+            self.summary
+        );
+        self
+    }
+
+    /// # Panics
+    ///
+    /// Unless the block made a call, and the most that its calls can have cost is below `limit`. A
+    /// cost that is unknown is not below anything.
+    #[track_caller]
+    pub fn assert_cost_below(&self, limit: Usd) -> &Self {
+        self.assert_settled();
+        let summary = &self.summary;
+        assert!(summary.coverage != Coverage::NoData, "no call was seen. Is the client metered?");
+        let is_below = summary.total.cost_max_usd.is_some_and(|most| most < limit);
+        assert!(is_below, "expected a cost below {limit}, and got:\n{summary}");
+        self
+    }
+
+    #[track_caller]
+    fn assert_settled(&self) {
+        let total = &self.summary.total;
+        assert!(
+            total.in_flight == 0,
+            "the block ended with calls still in flight:\n{}",
+            self.summary
+        );
+        assert!(
+            total.lost_records == 0,
+            "calls that may be this block's could not be tied to it: they were made in a child process, \
+             or with no span on a thread outside its runtime. Give such a thread `Span::current()`"
+        );
+    }
+}
+
+/// Keeps a block in [`BLOCKS`], however it ends.
+struct Listed(u64);
+
+impl Listed {
+    fn new(books: &Arc<RunBooks>) -> Self {
+        lock(&BLOCKS).push((runtime(), Arc::clone(books)));
+        Self(books.number)
+    }
+}
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        lock(&BLOCKS).retain(|(_, books)| books.number != self.0);
+    }
+}
+
+fn runtime() -> Option<Id> {
+    Handle::try_current().ok().map(|handle| handle.id())
+}
+
+/// Finds the block of a call that is beneath none. In doubt, no block may pass for whole.
+fn adopt(call: &Node) -> Option<Arc<RunBooks>> {
+    let (blocks, runtime) = (lock(&BLOCKS).clone(), runtime());
+    if blocks.iter().any(|(_, books)| call.is_beneath(books)) {
+        return None;
+    }
+    let candidates = blocks.into_iter().filter(|(own, _)| runtime.is_none() || *own == runtime);
+    let mut candidates: Vec<_> = candidates.map(|(_, books)| books).collect();
+    if runtime.is_some() && candidates.len() == 1 {
+        return candidates.pop();
+    }
+    candidates.iter().for_each(|books| books.miss_calls());
+    None
+}
