@@ -158,7 +158,10 @@ impl Books {
     pub(crate) fn increase(&self, record: &Record) -> Increase {
         let first_owner = self.call.filter(|call| !call.has_usage_id(&record.usage_id));
         let usage_id = first_owner.map(|call| self.tally.breakdown.usage_id(&call));
-        Increase::of(record, &self.change, usage_id.unwrap_or_else(|| record.usage_id.clone()))
+        let usage_id = usage_id.unwrap_or_else(|| record.usage_id.clone());
+        let changed = self.call.filter(|_| !self.change.removed.is_empty());
+        let tags = changed.map_or(&record.tags, |call| &self.change.owner_of(&call.origin).tags);
+        Increase::of(record, &self.change, usage_id, tags.clone())
     }
 
     /// Of a call in books that remember everything.

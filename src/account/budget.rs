@@ -92,6 +92,8 @@ pub(crate) struct InFlight {
     pub(crate) used: Amount,
     /// The most that they can use.
     pub(crate) held: Amount,
+    /// One is known only from a span, which does not say how large it is.
+    pub(super) has_unknown: bool,
 }
 
 impl Budget {
@@ -162,7 +164,7 @@ impl Budget {
             spent_tokens: spend.least.tokens.max(0).cast_unsigned(),
             in_flight: in_flight.calls,
             in_flight_usd: Some(in_flight.held.pico)
-                .filter(|pico| *pico < Amount::ALL.pico)
+                .filter(|pico| *pico < Amount::ALL.pico && !in_flight.has_unknown)
                 .map(dollars),
             remaining_usd: is_cost.then(|| dollars(left)),
             remaining_tokens: (!is_cost).then(|| left.try_into().unwrap_or(u64::MAX)),

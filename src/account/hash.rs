@@ -49,11 +49,6 @@ impl Key {
     pub(crate) fn short(self) -> u64 {
         u64::from(self.0[0]) << 32 | u64::from(self.0[1])
     }
-
-    /// Bits that a hash map does not look at.
-    pub(super) fn part(self) -> usize {
-        usize::from(self.1.get() as u8)
-    }
 }
 
 impl Hash for Key {

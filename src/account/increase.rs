@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{Change, Entry};
-use crate::model::{Cost, CostSource, Counts, Name, Record, Usage, Usd};
+use crate::model::{Cost, CostSource, Counts, Name, Record, Tags, Usage, Usd};
 
 #[derive(Clone)]
 #[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
@@ -11,8 +11,9 @@ pub(crate) struct Increase {
     pub(crate) is_new_call: bool,
     /// No earlier sighting had counts, so `usage` is the call's whole usage.
     pub(crate) has_first_counts: bool,
-    /// The call's own usage id, which a later sighting does not change.
+    /// The call's own usage id and tags, which a later sighting does not change.
     pub(crate) usage_id: Name,
+    pub(crate) tags: Tags,
     pub(crate) usage: Usage,
     pub(crate) cost: Option<(Usd, CostSource)>,
     /// The number of unpriced calls, beside what it was before.
@@ -59,7 +60,7 @@ impl Side {
 
 impl Increase {
     /// What `record` added, given the `change` that it made. Nothing goes down: counters cannot.
-    pub(crate) fn of(record: &Record, change: &Change, usage_id: Name) -> Self {
+    pub(crate) fn of(record: &Record, change: &Change, usage_id: Name, tags: Tags) -> Self {
         let before = Side::of(&change.removed);
         let met_only_imports = before.calls == 0 && !change.removed.is_empty();
         let after =
@@ -82,6 +83,7 @@ impl Increase {
             is_new_call: after.calls > before.calls,
             has_first_counts,
             usage_id,
+            tags,
             usage,
             cost,
             unpriced: after.unpriced.cmp(&before.unpriced),

@@ -4,6 +4,7 @@ use super::{
     Arrival, Entry, Owner,
     entry::Origin,
     hash::{Key, KeyMap, Label, LabelMap},
+    keys::Keys,
     same_response::SameResponse,
 };
 
@@ -14,10 +15,9 @@ pub(crate) type Position = u32;
 pub(super) struct Index {
     /// By position.
     entries: Vec<Entry>,
-    responses: Vec<Option<Key>>,
-    by_id: Lookup,
-    /// The first sighting of each response. Most have no other.
-    by_response: Lookup,
+    ids: Keys,
+    /// A response is claimed by its only sighting. With a second, it moves to `shared`.
+    responses: Keys,
     shared: KeyMap<SameResponse>,
     pub(super) owners: LabelMap<Owner>,
 }
@@ -91,9 +91,11 @@ impl Index {
             _ => Some(id),
         };
         let next = self.entries.len() as Position;
-        let position = id.map_or(next, |id| self.by_id.get_or_insert(id, next));
+        let position = id.and_then(|id| self.ids.find(id)).unwrap_or(next);
         if position == next {
             self.entries.push(entry);
+            self.ids.push(id);
+            self.ids.claim(position);
             self.responses.push(response);
             self.join(position, change);
         } else {
@@ -114,8 +116,8 @@ impl Index {
     ) {
         let at = position as usize;
         let (known, combined) = (self.entries[at], self.entries[at].combine(line));
-        let response = response.max(self.responses[at]);
-        let is_copy = response == self.responses[at] && combined.says_the_same_as(&known);
+        let response = response.max(self.responses.at(position));
+        let is_copy = response == self.responses.at(position) && combined.says_the_same_as(&known);
         if is_copy && arrival == Arrival::Reread {
             return;
         }
@@ -123,46 +125,52 @@ impl Index {
             return shared.add_copy(&mut self.entries, position, change);
         }
         self.leave(position, change);
-        (self.entries[at], self.responses[at]) = (combined, response);
+        self.entries[at] = combined;
+        self.responses.replace(position, response);
         self.join(position, change);
     }
 
     fn join(&mut self, position: Position, change: &mut Change) {
         let entry = self.entries[position as usize];
-        let Some(response) = self.responses[position as usize] else {
+        let Some(response) = self.responses.at(position) else {
             return change.added.push(entry);
         };
-        let first = self.by_response.get_or_insert(response, position);
-        if first == position && !self.shared.contains_key(&response) {
-            return change.added.push(entry);
+        if let Some(first) = self.responses.find(response) {
+            self.responses.release(first);
+            self.shared.insert(response, SameResponse::of(first));
         }
-        let shared = self.shared.entry(response).or_insert_with(|| SameResponse::of(first));
-        shared.add(&mut self.entries, position, change);
+        match self.shared.get_mut(&response) {
+            Some(shared) => shared.add(&mut self.entries, position, change),
+            None => {
+                self.responses.claim(position);
+                change.added.push(entry);
+            }
+        }
     }
 
     fn leave(&mut self, position: Position, change: &mut Change) {
-        if let Some(response) = self.responses[position as usize] {
+        if let Some(response) = self.responses.at(position) {
             if let Some(shared) = self.shared.get_mut(&response) {
                 return shared.remove(&mut self.entries, position, change);
             }
-            self.by_response.remove(response);
+            self.responses.release(position);
         }
         change.removed.push(self.entries[position as usize]);
     }
 
     /// The call that the sighting at `position` belongs to.
     pub(super) fn call_at(&self, position: Position) -> Counted {
-        let shared = self.responses[position as usize].and_then(|key| self.shared.get(&key));
+        let shared = self.responses.at(position).and_then(|key| self.shared.get(&key));
         let matched = shared.and_then(|shared| shared.call_of(&self.entries, position));
         matched.unwrap_or(Counted { first: position, entry: self.entries[position as usize] })
     }
 
     pub(super) fn position_of(&self, id: Key) -> Option<Position> {
-        self.by_id.get(id)
+        self.ids.find(id)
     }
 
     pub(super) fn knows_response(&self, response: Key) -> bool {
-        self.by_response.get(response).is_some()
+        self.responses.find(response).is_some() || self.shared.contains_key(&response)
     }
 
     pub(super) fn sightings(&self) -> usize {
@@ -170,7 +178,7 @@ impl Index {
     }
 
     pub(super) fn responses(&self) -> usize {
-        self.by_response.len
+        self.responses.claims() + self.shared.len()
     }
 }
 
@@ -180,41 +188,12 @@ impl Index {
     pub(super) fn call_for(&self, response: Key, entry: &Entry) -> Option<Counted> {
         match self.shared.get(&response) {
             Some(shared) => shared.call_for(&self.entries, entry),
-            None => Some(self.call_at(self.by_response.get(response)?))
+            None => Some(self.call_at(self.responses.find(response)?))
                 .filter(|call| call.entry.may_be(entry)),
         }
     }
 
     pub(super) fn has_response(&self, position: Position) -> bool {
-        self.responses[position as usize].is_some()
-    }
-}
-
-/// A map in many small parts, so that growing one never holds a call up for long.
-struct Lookup {
-    parts: Box<[KeyMap<Position>; 256]>,
-    len: usize,
-}
-
-impl Default for Lookup {
-    fn default() -> Self {
-        Self { parts: Box::new(std::array::from_fn(|_| KeyMap::default())), len: 0 }
-    }
-}
-
-impl Lookup {
-    fn get(&self, key: Key) -> Option<Position> {
-        self.parts[key.part()].get(&key).copied()
-    }
-
-    fn get_or_insert(&mut self, key: Key, position: Position) -> Position {
-        *self.parts[key.part()].entry(key).or_insert_with(|| {
-            self.len += 1;
-            position
-        })
-    }
-
-    fn remove(&mut self, key: Key) {
-        self.len -= usize::from(self.parts[key.part()].remove(&key).is_some());
+        self.responses.at(position).is_some()
     }
 }

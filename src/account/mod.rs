@@ -17,6 +17,7 @@ mod hash;
 mod increase;
 mod index;
 mod item;
+mod keys;
 pub(crate) mod nesting;
 mod owner;
 mod packed;

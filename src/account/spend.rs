@@ -169,6 +169,8 @@ impl Layout {
             calls: sum.calls + 1,
             used: sum.used + Spend::of(&call.entry, &call.owner).least,
             held: sum.held + Amount::held_by(call),
+            has_unknown: sum.has_unknown
+                || (call.entry.is_unmeasured() && call.owner.hold.is_none()),
         })
     }
 

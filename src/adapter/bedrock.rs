@@ -186,7 +186,8 @@ impl HttpConnector for Waiting<SharedHttpConnector> {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let (connector, attempt) = (self.0.clone(), request.extension::<Attempt>().cloned());
         HttpConnectorFuture::new(async move {
-            let stage = attempt.as_ref().and_then(|attempt| lock(&attempt.0).take());
+            let is_unsent = |stage: &mut Stage| matches!(stage, Stage::Unsent(_));
+            let stage = attempt.as_ref().and_then(|attempt| lock(&attempt.0).take_if(is_unsent));
             if let Some((attempt, Stage::Unsent(unsent))) = attempt.zip(stage) {
                 match unsent.admit().await {
                     Ok(exchange) => *lock(&attempt.0) = Some(Stage::Sent(exchange)),

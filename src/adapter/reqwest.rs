@@ -9,11 +9,12 @@
 //! # }
 //! ```
 
+use bytes::Bytes;
 use reqwest::{Body, Request, RequestBuilder, Response, ResponseBuilderExt};
 
 use super::{
     body::MeteredBody,
-    exchange::{Exchange, Outgoing, Refused, Tapped, Unsent, restate_length},
+    exchange::{Exchange, Outgoing, Tapped, Unsent, restate_length},
     failure,
 };
 use crate::{
@@ -76,7 +77,7 @@ where
     let Some((unsent, asking)) = opened else { return send(request).await };
     let mut exchange = match unsent.admit().await {
         Ok(exchange) => exchange,
-        Err(refused) => return Ok(stand_in(refused, request.url().clone())),
+        Err(refused) => return Ok(stand_in(*refused, request.url().clone())),
     };
     if let Some(body) = asking {
         restate_length(request.headers_mut(), &body);
@@ -98,7 +99,7 @@ fn tap(response: Response, mut exchange: Exchange) -> Response {
     assemble(head, url, Body::wrap(MeteredBody::new(body, Some(exchange))))
 }
 
-fn stand_in(refused: Refused, mut url: reqwest::Url) -> Response {
+fn stand_in(refused: http::Response<Bytes>, mut url: reqwest::Url) -> Response {
     // The URL is all that `error_for_status` keeps of a response.
     url.set_fragment(Some(REFUSAL_MARK));
     let (head, body) = refused.into_parts();

@@ -117,11 +117,7 @@ async fn respond<In, Out>(
     let mut exchange = unsent.admit().await.map_err(|refused| {
         let (head, body) = refused.into_parts();
         let body = String::from_utf8_lossy(&body).into_owned();
-        Error::InvalidStatusCodeWithDetails {
-            status: head.status,
-            headers: head.headers.into(),
-            body,
-        }
+        Error::InvalidStatusCodeWithDetails { status: head.status, headers: head.headers, body }
     })?;
     let result = exchange.call.run(response).await;
     let (mut head, body) = result.inspect_err(|error| fail(&mut exchange, error))?.into_parts();

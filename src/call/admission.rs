@@ -90,7 +90,7 @@ impl Applicant {
     /// Refuses a call that would have to wait.
     #[cfg(feature = "bedrock")]
     pub(crate) fn without_waiting(mut self) -> Result<Call, Refusal> {
-        self.claim.iter_mut().for_each(|claim| claim.refuse_to_wait());
+        self.claim.iter_mut().for_each(|claim| claim.patience = std::time::Duration::ZERO);
         self.admit_blocking()
     }
 
@@ -103,7 +103,7 @@ impl Applicant {
     fn open_unasked(&mut self) {
         let open = self.call.as_ref().and_then(|call| call.open.as_ref());
         if let Some((open, claim)) = open.zip(self.claim.take()) {
-            contained(|| open.calls.tree.pipeline.open_call(*claim));
+            contained(|| open.calls.tree.pipeline.open_call(&claim));
         }
     }
 

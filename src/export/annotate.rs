@@ -5,7 +5,7 @@ use opentelemetry_sdk::trace::SpanData;
 
 use crate::{
     model::{
-        self, Count, FIELDS, Name, Outcome, Record, Sighting, TAG_PREFIX, Usage, attribute::*,
+        self, Count, FIELDS, Name, Outcome, Record, Sighting, TAG_PREFIX, Tags, Usage, attribute::*,
     },
     pipeline::{Increase, Verdict},
 };
@@ -27,6 +27,7 @@ pub(super) fn annotate(span: &mut SpanData, is_inference: bool, verdict: &Verdic
 
     attributes
         .text(USAGE_ID, Some(increase.as_ref().map_or(&record.usage_id, |new| &new.usage_id)));
+    attributes.tags(increase.as_ref().map_or(&record.tags, |new| &new.tags));
     attributes.record(record, increase.is_some());
     attributes.set(FIRST_CHUNK, timing.first_chunk.map(|time| time.as_secs_f64()));
     of_tap.iter().flatten().for_each(|(key, value)| attributes.value(key, value));
@@ -76,14 +77,17 @@ impl<'a> Attributes<'a> {
         }
     }
 
-    fn record(&mut self, record: &Record, is_counted: bool) {
-        for (key, value) in record.tags.iter() {
+    fn tags(&mut self, tags: &Tags) {
+        for (key, value) in tags.iter() {
             let (key, value) = ([TAG_PREFIX, key].concat(), Value::from(value.to_string()));
             match self.earlier(&key) {
                 Some(earlier) => *earlier = value,
                 None => self.list.push(KeyValue::new(key, value)),
             }
         }
+    }
+
+    fn record(&mut self, record: &Record, is_counted: bool) {
         for (key, get) in FIELDS.iter().filter_map(|field| field.attribute) {
             // Our own attributes say how a call was counted, and a wrapper was not.
             if let Some(value) = get(record).filter(|_| is_counted || !key.starts_with(OWN_PREFIX))

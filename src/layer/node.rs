@@ -219,6 +219,7 @@ impl Node {
         let (at_work, mut due) = (tree.pipeline.progress.begin(), Callbacks::default());
         if contained(|| self.try_end(tree, observe, &mut due)).is_none() {
             tree.pipeline.lose_call();
+            contained(|| tree.pipeline.withdraw_call(&self.id.name()));
         }
         drop(at_work);
         // Last, so that a callback which shuts down and exits leaves nothing half done.

@@ -40,7 +40,7 @@ impl Opening {
 impl Node {
     /// Opens the call that this span's fields tell of, as soon as they do.
     pub(super) fn announce_span(&self, tree: &Tree) {
-        if !tree.pipeline.opens_calls(false) {
+        if !tree.pipeline.opens_calls() {
             return;
         }
         let mut inner = lock(&self.inner);
@@ -49,7 +49,7 @@ impl Node {
                 let span = inner.as_it_stands(self, tree).filter(|it| tells_of_a_call(&it.record));
                 drop(inner);
                 let claim = span.and_then(|span| self.claim(tree, span));
-                claim.into_iter().for_each(|claim| tree.pipeline.open_call(claim));
+                claim.into_iter().for_each(|claim| tree.pipeline.open_call(&claim));
             }
             (Role::Agent | Role::Tool, Opening::OfSpan) => {
                 inner.opening = Opening::Over;
@@ -79,10 +79,11 @@ impl Node {
         if is_covered {
             return None;
         }
+        // Theirs go first, as the call must not wait for a hold that is its own.
         let replaced = wrappers().filter(|node| lock(&node.inner).opening.take());
-        let replaced = replaced.map(|node| node.id.name()).collect();
+        replaced.for_each(|node| tree.pipeline.withdraw_call(&node.id.name()));
         let runs = self.attribution(tree).write_to(&mut record);
-        let claim = tree.pipeline.claim(self.id, (record, bounds), &runs, replaced);
+        let claim = tree.pipeline.claim(self.id, record, bounds, &runs);
         if claim.is_under_a_budget() {
             wrappers().for_each(|wrapper| wrapper.release_last_attempt(tree));
         }

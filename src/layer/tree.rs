@@ -95,7 +95,7 @@ impl Tree {
 
     /// Whether anything needs to know that a call begins.
     pub(crate) fn opens_calls(&self) -> bool {
-        self.pipeline.opens_calls(self.has_runs())
+        self.pipeline.opens_calls() || self.has_runs()
     }
 
     pub(super) fn has_runs(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The pipeline's side of the ledger: reading it, and acting on what that shows.
 
-use std::sync::atomic::Ordering;
+use std::sync::{MutexGuard, atomic::Ordering};
 
 use super::{Callbacks, Increase, Ledger, Pipeline, Priced, health, ledger::may_be_a_duplicate};
 use crate::{
@@ -44,6 +44,23 @@ impl Waiting {
 }
 
 impl Pipeline {
+    pub(super) fn has_history(&self) -> bool {
+        self.ledger.as_ref().is_some_and(|ledger| ledger.history.is_some())
+    }
+
+    /// `None` if there is no history, or so much of it is unread that our own thread must read it.
+    pub(super) fn history_if_quick(&self) -> Option<(&Ledger, MutexGuard<'_, History>)> {
+        let ledger =
+            self.ledger.as_ref().filter(|ledger| ledger.is_quick.load(Ordering::Acquire))?;
+        let mut history = lock(ledger.history.as_ref()?);
+        if history.is_nearly_read() {
+            return Some((ledger, history));
+        }
+        ledger.is_quick.store(false, Ordering::Release);
+        self.poller.wake();
+        None
+    }
+
     /// Reads to the end of the ledger, and asks its history. `None` if there is none.
     pub(super) fn ask<T>(
         &self,

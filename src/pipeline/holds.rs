@@ -17,8 +17,6 @@ pub(super) struct Holds {
     /// With the number of calls that hold each.
     sums: HashMap<Purse, (Amount, usize), QuickHash>,
     followed: HashMap<Account, Followed, QuickHash>,
-    /// How often `followed` has been cleared.
-    era: u64,
 }
 
 /// An account of all calls, or of those in the run with this number.
@@ -44,17 +42,17 @@ pub(super) struct Reading {
     pub(super) charged: Amount,
     /// By other processes' calls in flight.
     pub(super) held: Amount,
-    pub(super) start: Start,
+    /// [`Followed::own`] before it was read.
+    pub(super) own_before: Amount,
     /// While the ledger still gives this, no other process has written to it since.
     pub(super) others_writes: Option<u64>,
     pub(super) time: Instant,
 }
 
-/// How an account's own calls stood before the history was read.
-#[derive(Clone, Copy)]
-pub(super) struct Start {
-    era: u64,
-    own: Amount,
+/// A hold that has been let go of.
+pub(super) struct Released {
+    /// As [`Held::alias`]. The call's own record does not close that.
+    pub(super) alias: Option<Name>,
 }
 
 impl Holds {
@@ -72,8 +70,8 @@ impl Holds {
         self.calls.insert(id, Held { purses, amount, alias });
     }
 
-    /// `None` if the call held nothing. Else its alias, if it has one.
-    pub(super) fn release(&mut self, id: &Name) -> Option<Option<Name>> {
+    /// `None` if the call held nothing.
+    pub(super) fn release(&mut self, id: &Name) -> Option<Released> {
         let Held { purses, amount, alias } =
             (!self.calls.is_empty()).then(|| self.calls.remove(id))??;
         for purse in purses {
@@ -82,7 +80,7 @@ impl Holds {
                 _ => _ = self.sums.remove(&purse),
             }
         }
-        Some(alias)
+        Some(Released { alias })
     }
 
     pub(super) fn held(&self, purse: Purse) -> Amount {
@@ -100,23 +98,16 @@ impl Holds {
         }
     }
 
-    /// To be called before the history is read for these accounts.
-    pub(super) fn follow(&mut self, accounts: &[Account]) -> Vec<Start> {
+    /// To be called, with the history locked, before it is read for these accounts.
+    pub(super) fn follow(&mut self, accounts: &[Account]) -> Vec<Amount> {
         if self.followed.len() >= MAX_FOLLOWED {
             self.followed.clear();
-            self.era += 1;
         }
-        let start = |account: &Account| Start {
-            era: self.era,
-            own: self.followed.entry(*account).or_default().own,
-        };
-        accounts.iter().map(start).collect()
+        accounts.iter().map(|account| self.followed.entry(*account).or_default().own).collect()
     }
 
     pub(super) fn learn(&mut self, account: Account, reading: Reading) {
-        if let Some(followed) =
-            self.followed.get_mut(&account).filter(|_| reading.start.era == self.era)
-        {
+        if let Some(followed) = self.followed.get_mut(&account) {
             followed.reading = Some(reading);
         }
     }
@@ -124,6 +115,6 @@ impl Holds {
     /// With what our own calls have been charged since it began, some of which it may have already.
     pub(super) fn reading(&self, account: Account) -> Option<(Reading, Amount)> {
         let Followed { own, reading } = self.followed.get(&account)?;
-        reading.map(|reading| (reading, *own + reading.start.own.times(-1)))
+        reading.map(|reading| (reading, *own + reading.own_before.times(-1)))
     }
 }

@@ -15,7 +15,7 @@ use std::{
 use super::{Callbacks, Increase, Loss, Pipeline, Priced, following::Waiting};
 use crate::{
     account::{Layout, is_unique_response_id},
-    model::{Name, Note, Record, Source, WriterId},
+    model::{Name, Record, Source, WriterId},
     plumbing::lock,
     store::{History, LedgerError, Lines, Outbox, Unwritten},
 };
@@ -73,15 +73,11 @@ impl Pipeline {
         OthersWrites(self.ledger.as_ref().and_then(|ledger| lock(&ledger.outbox).bytes_of_others()))
     }
 
-    /// Says whether the history will have the note.
-    pub(super) fn write_note(&self, note: &Note) -> bool {
-        let mut lines = Lines::default();
-        lines.note(note);
-        self.write(lines)
-    }
-
-    pub(super) fn write(&self, lines: Lines) -> bool {
+    /// Says whether a history will have the lines.
+    pub(super) fn write(&self, add: impl FnOnce(&mut Lines)) -> bool {
         let Some(ledger) = &self.ledger else { return false };
+        let mut lines = Lines::default();
+        add(&mut lines);
         let mut outbox = lock(&ledger.outbox);
         let sent = outbox.send(lines);
         let is_in_history = is_in_history(ledger, &sent);
@@ -136,7 +132,7 @@ impl Pipeline {
         }
         drop(history);
         self.count_lost(ledger, lost, sent.err().map(|unwritten| unwritten.error));
-        released.into_iter().for_each(|alias| self.after_release(alias));
+        self.after_release(released);
         written
     }
 

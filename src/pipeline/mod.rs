@@ -5,6 +5,7 @@
 
 mod admission;
 mod callbacks;
+mod claim;
 mod errands;
 mod following;
 mod health;
@@ -26,11 +27,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use admission::{Claim, Enforcement};
 pub(crate) use callbacks::Callbacks;
+pub(crate) use claim::{Claim, Enforcement};
 use errands::Errands;
 pub use health::Health;
 pub(crate) use health::{Loss, Monitor};
+use holds::Released;
 pub(crate) use ids::{CallId, Ids};
 use ledger::Written;
 pub(crate) use ledger::{Ledger, OthersWrites};
@@ -74,8 +76,8 @@ pub(crate) struct Pipeline {
 struct Priced {
     submission: Submission,
     other_models: Vec<Record>,
-    /// Present once it has let go of a hold, with the alias that it was open under.
-    released: Option<Option<Name>>,
+    /// Present once it has been counted, if it held part of a budget.
+    released: Option<Released>,
 }
 
 impl Priced {
@@ -145,7 +147,7 @@ impl Pipeline {
             Some(ledger) => self.write_call(ledger, priced, due),
             None => {
                 let increases = self.count(&mut priced, true, due);
-                priced.released.take().into_iter().for_each(|alias| self.after_release(alias));
+                self.after_release(priced.released.take());
                 Written::Counted(priced, Some(increases))
             }
         };
@@ -170,7 +172,7 @@ impl Pipeline {
     pub(crate) fn note_unattributed(&self, claimant: &Submission) {
         let note = Note::unattributed(self.ids.next().name(), &claimant.sighting.record);
         claimant.runs.iter().for_each(|run| run.enter_note(&note));
-        if !self.write_note(&note) {
+        if !self.write(|lines| lines.note(&note)) {
             lock(&self.totals).enter_note(note);
         }
         self.monitor.lose(Loss::Unattributed, 1);
@@ -182,7 +184,7 @@ impl Pipeline {
         if let Some(ledger) = &self.ledger {
             lock(&ledger.outbox).note_missing(1);
         }
-        if self.ledger.as_ref().is_none_or(|ledger| ledger.history.is_none()) {
+        if !self.has_history() {
             lock(&self.totals).books.tally.lose_records(1);
         }
     }

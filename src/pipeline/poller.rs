@@ -28,7 +28,7 @@ type Question = Box<dyn FnOnce(&Pipeline) + Send>;
 #[derive(Default)]
 pub(super) struct Poller {
     is_started: AtomicBool,
-    /// After shutdown, the thread only answers questions.
+    /// After shutdown, the thread only serves async code.
     is_stopped: AtomicBool,
     thread: OnceLock<Thread>,
     /// One for each future that is waiting, or was dropped since the last round.
@@ -47,7 +47,10 @@ impl Poller {
     /// Says whether there were any. It runs the application's wakers, so no lock may be held.
     pub(super) fn wake_waiting_calls(&self) -> bool {
         let waiting = mem::take(&mut *lock(&self.waiting));
-        waiting.into_values().map(|waker| contained(|| waker.wake())).count() > 0
+        for waker in waiting.values() {
+            contained(|| waker.wake_by_ref());
+        }
+        !waiting.is_empty()
     }
 
     pub(super) fn stop(&self) {
@@ -87,7 +90,7 @@ impl Pipeline {
         &self,
         question: impl Fn(&Self) -> T + Clone + Send + 'static,
     ) -> T {
-        if self.ledger.as_ref().is_some_and(|ledger| ledger.history.is_some()) {
+        if self.has_history() {
             let ((sender, answer), question) = (oneshot::channel(), question.clone());
             lock(&self.poller.questions).push(Box::new(move |pipeline| {
                 if !sender.is_canceled() {
@@ -119,9 +122,12 @@ impl Pipeline {
         let questions = mem::take(&mut *lock(&self.poller.questions));
         questions.into_iter().for_each(|question| _ = contained(|| question(self)));
         let is_stopped = self.poller.is_stopped();
-        if !is_stopped {
+        // Even after shutdown, a call may be waiting for the history to be read.
+        if !is_stopped || !lock(&self.poller.waiting).is_empty() {
             let mut due = Callbacks::default();
             contained(|| self.ledger.iter().for_each(|ledger| self.keep_up(ledger, &mut due)));
+            // Whatever became of that, no call may wait for it any longer.
+            self.ledger.iter().for_each(|ledger| ledger.is_quick.store(true, Ordering::Release));
             contained(|| self.watch_calls_in_flight(&mut due));
             due.run_elsewhere();
         }

@@ -5,7 +5,7 @@
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Weak, atomic::Ordering},
+    sync::{Arc, Weak},
 };
 
 use jiff::Timestamp;
@@ -77,8 +77,7 @@ impl Pipeline {
 
     /// If the budget is exceeded already, the callback runs at once, unless a long history is unread.
     pub(crate) fn watch(self: &Arc<Self>, budget: Budget, callback: Callback) -> WatchId {
-        let ledger = self.ledger.as_ref().filter(|ledger| ledger.is_quick.load(Ordering::Acquire));
-        let mut history = ledger.and_then(|ledger| Some((ledger, lock(ledger.history.as_ref()?))));
+        let mut history = self.history_if_quick();
         let (mut others, mut due) = (Callbacks::default(), Callbacks::default());
         let today = budget.scope().on(self.layout.day(Timestamp::now()));
         let known = history.as_mut().map(|(ledger, history)| {

@@ -84,6 +84,7 @@ impl Writer {
         open().map_err(|cause| LedgerError::new(path, cause))
     }
 
+    #[cfg(feature = "import")]
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }

@@ -111,7 +111,8 @@ fn a_span_that_repeats_a_request_from_a_bare_spawn_is_the_same_call() {
 
 #[test]
 fn with_any_real_doubt_a_span_and_a_stray_request_are_two_calls() {
-    let cases: [(&str, fn(&Metered)); 6] = [
+    type Steps = fn(&Metered);
+    let cases: [(&str, Steps); 6] = [
         ("other counts", |metered| {
             let span = client_span("gpt-4o");
             stray_request(metered, "");

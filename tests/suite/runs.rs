@@ -48,10 +48,9 @@ fn a_runs_budget_is_its_own_and_outlives_the_handle() {
     let _metered = Metered::start();
     let admitted = |span: Span| {
         let call = || Call::for_request("POST", CHAT_URL).unwrap().model("gpt-4o").admit_blocking();
-        let calls = (0..100).map_while(|_| {
-            Some(span.in_scope(call).ok()?.body(chat("", 1000, 100).to_string().as_bytes()))
-        });
-        calls.count()
+        let answer = chat("", 1000, 100).to_string();
+        let calls = (0..100).map_while(|_| span.in_scope(call).ok());
+        calls.map(|call| call.body(answer.as_bytes())).count()
     };
     let cents = |cents| Budget::cost(Usd::from_cents(cents));
     let outer = Run::with_budget(cents(2));

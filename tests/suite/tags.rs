@@ -89,7 +89,7 @@ fn too_many_tags_or_too_long_a_value_is_counted_and_the_call_keeps_its_outer_tag
 fn a_call_keeps_the_tags_of_its_request_whoever_fetches_it() {
     let folder = tempfile::tempdir().unwrap();
     let ledger = folder.path().join("ledger.jsonl");
-    let metered = Metered::with(|builder| builder.ledger(&ledger));
+    let metered = Metered::with(|builder| builder.ledger(&ledger).metric_tags(["tenant"]));
     info_span!("ask", tag.tenant = "acme")
         .in_scope(|| post(RESPONSES_URL).body(&response(&long_id(1), None)));
     info_span!("poll", tag.tenant = "poller").in_scope(|| fetch(&long_id(1), Some((1000, 100))));
@@ -112,6 +112,10 @@ fn a_call_keeps_the_tags_of_its_request_whoever_fetches_it() {
         std::ops::ControlFlow::Continue(())
     });
     assert_eq!(listed.unwrap().summary.total.calls, 1);
+    assert_eq!(
+        metered.finish().points("tracing_llm.cost").next().unwrap().labels["tag.tenant"],
+        "acme"
+    );
 }
 
 #[test]

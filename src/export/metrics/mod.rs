@@ -188,7 +188,7 @@ impl Metrics {
 
 impl Sink for Metrics {
     fn counted(&self, record: &Record, increase: &Increase, timing: Option<&Timing>) {
-        let series = &*self.series.get(&increase.usage_id, record);
+        let series = &*self.series.get(increase, record);
         if increase.is_new_call {
             self.count_call(series, record);
         } else {

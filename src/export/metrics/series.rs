@@ -15,6 +15,7 @@ use super::ByModality;
 use crate::{
     model::attribute::*,
     model::{ByCount, Code, CostSource, Keyed, Name, OVERFLOW, Record, TAG_PREFIX},
+    pipeline::Increase,
 };
 
 /// Further sets of labels are folded into one. Each export repeats them all, at up to 7 kB for a
@@ -63,7 +64,8 @@ impl SeriesTable {
         }
     }
 
-    pub(super) fn get(&self, usage_id: &Name, record: &Record) -> Arc<Series> {
+    pub(super) fn get(&self, increase: &Increase, record: &Record) -> Arc<Series> {
+        let usage_id = &increase.usage_id;
         // The hash of each name is seeded with that of the names before.
         let port = record.server_port.map_or(0, u64::from);
         let key = names(record).iter().fold(
@@ -72,7 +74,7 @@ impl SeriesTable {
                 xxh3_64_with_seed(name.as_deref().unwrap_or_default().as_bytes(), seed)
             },
         );
-        let tags = || self.tags.iter().map(|key| (key, record.tags.get(key)));
+        let tags = || self.tags.iter().map(|key| (key, increase.tags.get(key)));
         let key = tags().fold(key, |seed, (_, value)| {
             xxh3_64_with_seed(value.map(Name::as_str).unwrap_or_default().as_bytes(), seed)
         });

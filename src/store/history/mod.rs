@@ -68,8 +68,8 @@ const BATCH_PATIENCE: Duration = Duration::from_secs(10);
 /// process to start can then tell whether it has been edited.
 const IDLE: Duration = Duration::from_secs(2);
 
-/// About what can be read in a few milliseconds.
-const QUICK_BYTES: u64 = 1 << 20;
+/// About what can be read in a few dozen milliseconds.
+const QUICK_BYTES: u64 = 4 << 20;
 
 pub(crate) struct History {
     own: WriterId,

@@ -8,7 +8,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use tracing_llm::{BudgetStatus, Builder, Dimension, Format, is_refusal};
 
 use super::*;
-use crate::support::Metered;
+use crate::support::{Metered, process::must_return};
 
 /// Without a ledger and with one.
 fn both(configure: impl Fn(Builder) -> Builder, test: impl Fn(&Metered)) {
@@ -148,6 +148,40 @@ fn a_call_inside_another_does_not_wait_for_its_own_hold() {
             assert_eq!((metered.total().calls, metered.total().in_flight), (1, 0));
         },
     );
+}
+
+#[test]
+fn a_hold_is_let_go_when_the_call_inside_it_is_under_no_budget() {
+    let budget = Budget::cost(dollars(0.001)).for_usage_id("default");
+    both(
+        |builder| builder.enforce(budget).budget_wait(Duration::ZERO),
+        |_| {
+            let outer = request().admit_blocking().unwrap();
+            outer.in_scope(|| {
+                info_span!("inner", usage_id = "other").in_scope(|| answer(request().start()))
+            });
+            answer(outer);
+            assert_eq!(exhaust(request).0, 1);
+        },
+    );
+}
+
+#[test]
+fn a_call_waits_for_a_long_history_even_after_shutdown_and_is_judged_by_it() {
+    must_return(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let (ledger, padding) = (folder.path().join("ledger.jsonl"), "x".repeat(100_000));
+        let line = |id| {
+            format!(
+                "{}\n",
+                json!({"v": 2, "id": format!("{id}"), "time": "2026-01-01T00:00:00Z", "state": "measured", "input_tokens": 1, "cost_usd": 0.001, "padding": padding})
+            )
+        };
+        let metered = Metered::with(|builder| builder.enforce(five_cents()).ledger(&ledger));
+        metered.telemetry.shutdown();
+        std::fs::write(&ledger, (0..48).map(line).collect::<String>()).unwrap();
+        assert_eq!(exhaust(request).0, 1);
+    });
 }
 
 #[test]

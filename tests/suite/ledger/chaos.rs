@@ -69,7 +69,8 @@ impl Provider {
 fn round(seed: u64) -> (u64, Usd, [Totals; 3]) {
     let (mut random, (ledger, _folder)) = (Rng::with_seed(seed), new_ledger());
     let (provider, listener) = (Provider::default(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let (has_kills, room) = (seed % 3 != 0, (seed % 4 == 1).then(|| random.usize(16..128)));
+    let (has_kills, room) =
+        (!seed.is_multiple_of(3), (seed % 4 == 1).then(|| random.usize(16..128)));
     let mut command = child(&listener.local_addr().unwrap().to_string());
     command.env(LEDGER, &ledger);
     let mut command = room.map(|room| with_room_for(room, &command)).unwrap_or(command);

@@ -78,8 +78,10 @@ fn indexed(random: &mut Rng) -> (PathBuf, TempDir) {
 fn assert_agrees_and_leave(ledger: &Path) {
     assert_agrees(&reader(ledger), &[ledger]);
     // The reader's threads let go of it a moment after the reader is dropped.
-    for database in index_folder(ledger).is_dir().then(|| databases(ledger)).unwrap_or_default() {
-        drop(fs::File::open(database.with_extension("users")).map(|users| users.lock()));
+    if index_folder(ledger).is_dir() {
+        for database in databases(ledger) {
+            drop(fs::File::open(database.with_extension("users")).map(|users| users.lock()));
+        }
     }
 }
 

@@ -26,14 +26,14 @@ const DEFAULT_ROWS: usize = 10;
 
 pub const HEADINGS: [&str; 9] = [
     "group",
-    "calls",
-    "before",
-    "now",
     "change",
     "more calls",
     "larger calls",
     "cache hits",
     "price",
+    "before",
+    "now",
+    "calls",
 ];
 
 #[derive(Serialize)]
@@ -169,17 +169,27 @@ impl Row {
         };
         let is_unknown =
             [&self.previous, &self.current].iter().any(|it| it.calls > 0 && it.cost_usd.is_none());
-        let change = |dollars| if is_unknown { UNKNOWN.to_owned() } else { signed(dollars) };
+        // Beside whole dollars, less than a cent is clutter.
+        let step = if self.previous.cost_usd.max(self.current.cost_usd) > Some(Usd::from_cents(100))
+        {
+            0.01
+        } else {
+            1e-9
+        };
+        let change = |dollars: f64| match is_unknown {
+            true => UNKNOWN.to_owned(),
+            false => signed(rounded((dollars / step).round() * step)),
+        };
         [
             name.unwrap_or_else(|| "everything else".to_owned()),
-            format!("{} → {}", digits(self.previous.calls), digits(self.current.calls)),
-            cost(&self.previous),
-            cost(&self.current),
             change(self.change_usd),
             change(calls_usd),
             change(size_usd),
             change(cache_usd),
             change(price_usd),
+            cost(&self.previous),
+            cost(&self.current),
+            format!("{} → {}", digits(self.previous.calls), digits(self.current.calls)),
         ]
     }
 }
@@ -193,16 +203,14 @@ impl Comparison {
             } else {
                 total.display_cost()
             };
-            format!("{word}: {cost}, from {since} to {until}.")
+            let [since, until] = [since, until].map(|time| {
+                time.chars().take("2026-12-31T09:30".len()).collect::<String>().replace('T', " ")
+            });
+            format!("{word}: {cost}, from {since} to {until} ({}).", self.time_zone)
         };
         let before = self.previous.total.cost_usd.unwrap_or_default().to_dollars();
         let share = (before > 0.0).then(|| format!(" ({:+.0}%)", 100.0 * self.change_usd / before));
-        let change = format!(
-            "Change: {}{}, in {}.",
-            signed(self.change_usd),
-            share.unwrap_or_default(),
-            self.time_zone
-        );
+        let change = format!("Change: {}{}.", signed(self.change_usd), share.unwrap_or_default());
         let doubt =
             "Coverage is partial, so changes are between the least that each range can have cost.";
         let sentences = [range("Before", &self.previous), range("Now", &self.current)].into_iter();

@@ -19,13 +19,13 @@ pub fn render(total: &Totals) -> Markup {
                 h2 { "Cost by part" }
                 ul.legend {
                     @for (number, (name, part)) in &paid {
-                        li { i class={ "c" (number) } {} span { (name.replace('_', " ")) " " (part) } }
+                        li { i class={ "p" (number) } {} span { (name.replace('_', " ")) " " (part) } }
                     }
                 }
             }
             div.parts role="img" aria-label="The parts in the legend, to scale" {
                 @for (number, (_, part)) in &paid {
-                    i class={ "c" (number) } style=(format!("width:{:.2}%", 100.0 * part.to_dollars() / cost.to_dollars())) {}
+                    i class={ "p" (number) } style=(format!("width:{:.2}%", 100.0 * part.to_dollars() / cost.to_dollars())) {}
                 }
             }
             // The first sentence is what the bar shows.

@@ -1,0 +1,52 @@
+//! A key for each sighting, and the way back from a key to its sighting.
+
+use hashbrown::HashTable;
+
+use super::{Position, hash::Key};
+
+/// The table holds only positions, so its empty slots, up to half of it, cost little.
+#[derive(Default)]
+pub(super) struct Keys {
+    by_position: Vec<Option<Key>>,
+    claims: HashTable<Position>,
+}
+
+impl Keys {
+    pub(super) fn push(&mut self, key: Option<Key>) {
+        self.by_position.push(key);
+    }
+
+    pub(super) fn at(&self, position: Position) -> Option<Key> {
+        self.by_position[position as usize]
+    }
+
+    /// The sighting must have no claim on its old key.
+    pub(super) fn replace(&mut self, position: Position, key: Option<Key>) {
+        self.by_position[position as usize] = key;
+    }
+
+    /// The sighting that has claimed `key`.
+    pub(super) fn find(&self, key: Key) -> Option<Position> {
+        self.claims.find(key.short(), |&position| self.at(position) == Some(key)).copied()
+    }
+
+    /// Lets the sighting be found by its key, which no other may have claimed.
+    pub(super) fn claim(&mut self, position: Position) {
+        let hash = |&position: &Position| self.by_position[position as usize].map_or(0, Key::short);
+        if self.at(position).is_some() {
+            self.claims.insert_unique(hash(&position), position, hash);
+        }
+    }
+
+    pub(super) fn release(&mut self, position: Position) {
+        if let Some(key) = self.at(position)
+            && let Ok(claim) = self.claims.find_entry(key.short(), |&other| other == position)
+        {
+            claim.remove();
+        }
+    }
+
+    pub(super) fn claims(&self) -> usize {
+        self.claims.len()
+    }
+}
