@@ -2,7 +2,7 @@
 
 use hashbrown::HashTable;
 
-use super::{Position, hash::Key};
+use super::{hash::Key, index::Position};
 
 /// The table holds only positions, so its empty slots, up to half of it, cost little.
 #[derive(Default)]

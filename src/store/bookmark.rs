@@ -50,9 +50,11 @@ pub(super) struct Bookmark {
 /// damage then stands instead.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Damage {
-    pub(super) lines: u64,
+    lines: u64,
     /// It is gzipped, and breaks off.
     pub(super) is_cut: bool,
+    /// The lines count again if the file comes back, as when an edit is undone.
+    pub(super) is_replaced: bool,
     pub(super) first_id: Option<Name>,
     last_id: Option<Name>,
 }
@@ -134,7 +136,8 @@ impl Bookmark {
     }
 
     pub(super) fn damaged_lines(&self) -> u64 {
-        self.damage.lines + u64::from(self.damage.is_cut)
+        let Damage { lines, is_cut, is_replaced, .. } = self.damage;
+        if is_replaced { 0 } else { lines + u64::from(is_cut) }
     }
 
     fn has_the_same_damage(&self, file: &LedgerFile) -> bool {
@@ -143,13 +146,12 @@ impl Bookmark {
 }
 
 impl Damage {
-    pub(super) fn yield_to(&mut self, later: &Line) {
-        if [&self.first_id, &self.last_id]
-            .iter()
-            .any(|id| id.is_some() && id.as_ref() == later.id())
-        {
-            self.lines = 0;
-        }
+    pub(super) fn yield_to(&mut self, later: Option<&Name>) {
+        self.is_replaced |= later.is_some_and(|id| self.ids().any(|own| own == id));
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = &Name> {
+        self.first_id.iter().chain(&self.last_id)
     }
 }
 

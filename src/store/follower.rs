@@ -12,7 +12,7 @@ use std::{
 
 use super::{
     LedgerError,
-    bookmark::{Bookmark, Damage},
+    bookmark::Bookmark,
     error::Refusal,
     file::{LedgerFile, Source},
     layout::{self, ATTEMPTS},
@@ -229,9 +229,8 @@ impl Follower {
             if !std::mem::replace(&mut bookmark.is_gone, true) {
                 self.moves += 1;
                 // With no good line, a new version could not be known, and the damage would stay.
-                if bookmark.damage.first_id.is_none() && !bookmark.was_moved {
-                    bookmark.damage = Damage::default();
-                }
+                bookmark.damage.is_replaced =
+                    bookmark.damage.first_id.is_none() && !bookmark.was_moved;
                 bookmark.damage.is_cut = false;
                 was_replaced |= files.iter().any(|file| file.head() == bookmark.head);
             }
@@ -241,16 +240,30 @@ impl Follower {
     }
 
     fn claim(&mut self, number: usize, file: LedgerFile, is_current: bool) {
+        if self.bookmarks[number].is_gone {
+            self.bring_back(number);
+        }
         let bookmark = &mut self.bookmarks[number];
         if bookmark.stamp != file.stamp && !(self.surveys > 0 && bookmark.may_be_appended_to(&file))
         {
             (bookmark.stamp, bookmark.is_read, bookmark.damage.is_cut) = (file.stamp, false, false);
             self.moves += 1;
         }
-        (bookmark.is_current, bookmark.is_gone) = (is_current, false);
+        bookmark.is_current = is_current;
         if !bookmark.is_read {
             self.unread.push_back(Unread { file, bookmark: number, reader: None });
         }
+    }
+
+    /// A file that was gone is not read again, so its damage takes the place of its other versions' here.
+    fn bring_back(&mut self, number: usize) {
+        let damage = self.bookmarks[number].damage.clone();
+        for other in self.bookmarks.iter_mut().filter(|other| other.is_gone) {
+            damage.ids().for_each(|id| other.damage.yield_to(Some(id)));
+        }
+        let bookmark = &mut self.bookmarks[number];
+        (bookmark.is_gone, bookmark.damage.is_replaced) = (false, false);
+        self.moves += 1;
     }
 
     fn read(
@@ -258,7 +271,7 @@ impl Follower {
         Unread { file, bookmark, reader }: &mut Unread,
         visit: &mut impl FnMut(Line, Position<'_>) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>, Refusal> {
-        let is_damaged = |old: &&mut Bookmark| old.is_gone && old.damage.lines > 0;
+        let is_damaged = |old: &&mut Bookmark| old.is_gone && old.damaged_lines() > 0;
         let (before, rest) = self.bookmarks.split_at_mut(*bookmark);
         let Some((bookmark, after)) = rest.split_first_mut() else {
             return Ok(ControlFlow::Continue(()));
@@ -280,7 +293,7 @@ impl Follower {
                 bookmark.pass(&raw);
                 let mut take = |line: Line| {
                     bookmark.note(&line);
-                    replaced.iter_mut().for_each(|old| old.damage.yield_to(&line));
+                    replaced.iter_mut().for_each(|old| old.damage.yield_to(line.id()));
                     if visit(line, position(raw.number)).is_break() {
                         flow = ControlFlow::Break(());
                     }

@@ -53,6 +53,23 @@ fn damage_counts_once_however_often_the_file_is_saved_and_goes_when_it_is_repair
 }
 
 #[test]
+fn damage_is_that_of_the_present_version_when_an_earlier_one_comes_back() {
+    // A save in place leaves the file empty for a moment.
+    let only_damage = [("damage\n".to_owned(), 1), (String::new(), 0)];
+    let repaired = [(line("a") + "damage\n", 1), (line("a") + &line("b"), 0)];
+    for save in [save_beside, save_in_place] {
+        for versions in [&only_damage, &repaired] {
+            let (ledger, _folder) = new_ledger();
+            let reader = reader(&ledger);
+            for (text, damaged_lines) in versions.iter().cycle().take(5) {
+                save(&ledger, text);
+                assert_eq!(reader.summary().total.damaged_lines, *damaged_lines, "{text}");
+            }
+        }
+    }
+}
+
+#[test]
 fn the_damage_of_a_file_that_was_rotated_away_stays() {
     for before in [line("a"), String::new()] {
         let (ledger, _folder) = new_ledger();
