@@ -42,7 +42,6 @@ pub(super) struct Checkpoint {
 
 /// The index could not be used.
 #[derive(Debug, PartialEq, Eq)]
-#[cfg_attr(not(feature = "index"), expect(dead_code, reason = "there is no index to fail"))]
 pub(crate) enum Fault {
     /// Another process is writing to it, or its disk is full or failing.
     Unavailable,
