@@ -111,7 +111,14 @@ fn check(case: &Value) {
     if case["status"] == 200 {
         let without_head = Response { head: None, ..response.clone() };
         if response.format != Format::BedrockInvoke {
-            assert_eq!(without_head.scan(End::Complete), scan, "{file} without its head");
+            let mut headless = without_head.scan(End::Complete);
+            let header = |names: &[&str]| {
+                names.iter().find_map(|name| case["headers"][name].as_str()).map(Name::from)
+            };
+            let facts = &mut headless.said.facts;
+            facts.request_id = header(&["request-id", "x-amzn-requestid", "x-request-id"]);
+            facts.project = header(&["openai-project", "anthropic-workspace-id"]);
+            assert_eq!(headless, scan, "{file} without its head");
         }
         if scan.said.state == State::Measured {
             assert_eq!(response.scan(End::Dropped), scan, "{file} dropped at its end");
