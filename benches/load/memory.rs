@@ -50,7 +50,7 @@ pub fn run_case(case: &str) {
     );
     assert_eq!(telemetry.reader().summary().total.calls, last as u64);
     // Not zero, because the span queue's length at the two moments differs.
-    assert!(bytes_a_call < if case == "ledger" { 250.0 } else { 3.0 });
+    assert!(if case == "ledger" { late < 100.0 } else { bytes_a_call < 3.0 });
 }
 
 fn call(number: usize, name: usize) {
