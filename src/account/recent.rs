@@ -108,10 +108,8 @@ impl Generations {
 impl Periods {
     fn add(&mut self, day: i32, spend: Spend) {
         let latest = if self.day == i32::MIN { day } else { self.day };
-        for period in [Period::AllTime, Period::Month, Period::Day] {
-            let (scope, sum) =
-                (Scope { period, ..Scope::default() }, &mut self.spends[period as usize]);
-            let (its, held) = (scope.on(day).date, scope.on(latest).date);
+        for (period, sum) in Period::ALL.into_iter().zip(&mut self.spends) {
+            let (its, held) = (period.date(day), period.date(latest));
             if its > held {
                 *sum = spend;
             } else if its == held {

@@ -80,6 +80,19 @@ impl Condition {
     }
 }
 
+impl Period {
+    pub(super) const ALL: [Self; 3] = [Self::AllTime, Self::Month, Self::Day];
+
+    /// The [date](Account::date) of the period that `day` is in.
+    pub(super) fn date(self, day: i32) -> i32 {
+        match self {
+            Self::AllTime => 0,
+            Self::Month => day / 100 * 100,
+            Self::Day => day,
+        }
+    }
+}
+
 impl Scope {
     pub(super) fn of(conditions: impl IntoIterator<Item = Condition>, period: Period) -> Self {
         conditions.into_iter().fold(Self { period, ..Self::default() }, |scope, condition| Self {
@@ -91,12 +104,7 @@ impl Scope {
 
     /// Its account for a day that is written as [`Layout::day`] gives it.
     pub(crate) fn on(self, day: i32) -> Account {
-        let date = match self.period {
-            Period::AllTime => 0,
-            Period::Month => day / 100 * 100,
-            Period::Day => day,
-        };
-        Account { scope: self, date }
+        Account { scope: self, date: self.period.date(day) }
     }
 }
 
@@ -143,9 +151,8 @@ impl Layout {
         owner: &'a Owner,
     ) -> impl Iterator<Item = Account> {
         let day = self.day_of(origin);
-        let periods = [Period::AllTime, Period::Month, Period::Day];
         self.scopes(origin, owner)
-            .flat_map(move |scope| periods.map(|period| Scope { period, ..scope }.on(day)))
+            .flat_map(move |scope| Period::ALL.map(|period| Scope { period, ..scope }.on(day)))
     }
 
     pub(crate) fn covers(&self, account: Account, origin: &Origin, owner: &Owner) -> bool {

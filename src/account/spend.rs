@@ -40,7 +40,7 @@ impl Amount {
     fn new(cost: Option<Usd>, tokens: u64) -> Self {
         Self {
             pico: cost.unwrap_or_default().pico().cast_signed(),
-            tokens: tokens.min(1 << 44).cast_signed(),
+            tokens: tokens.min(Self::ALL.tokens.cast_unsigned()).cast_signed(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Which ledgers to read: what `report`, `calls`, `budgets` and `mcp` share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
@@ -33,6 +33,11 @@ pub fn named_or_default(mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, BadUsag
     Ok(paths)
 }
 
+/// Or a device: anything that can be read only once.
+pub fn is_pipe(path: &Path) -> bool {
+    path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
+}
+
 impl LedgerArgs {
     pub fn load(self) -> Result<Ledgers> {
         let paths = named_or_default(self.ledgers)?;
@@ -61,7 +66,7 @@ impl Ledgers {
 
     /// Whether none is a pipe.
     pub fn can_be_read_again(&self) -> bool {
-        self.paths.iter().all(|path| path.is_file() || path.is_dir() || !path.exists())
+        !self.paths.iter().any(|path| is_pipe(path))
     }
 
     /// A bar for reading them so many times.

@@ -18,7 +18,7 @@ use tracing_llm::Dimension;
 
 use crate::{
     Done, filters, missing,
-    query::{LedgerArgs, Ledgers},
+    query::{LedgerArgs, Ledgers, is_pipe},
 };
 use question::{Question, ReportQuestion};
 
@@ -40,11 +40,7 @@ pub fn run(args: Args) -> Result<Done> {
     for path in &ledgers.paths {
         let cannot_use = || format!("cannot use the ledger {}", path.display());
         // A pipe could be read only once, and opening one may wait for ever.
-        ensure!(
-            path.is_file() || path.is_dir() || !path.exists(),
-            "{}: it is not a regular file",
-            cannot_use()
-        );
+        ensure!(!is_pipe(path), "{}: it is not a regular file", cannot_use());
         if !path.is_dir() {
             File::open(path).with_context(cannot_use)?;
         }
