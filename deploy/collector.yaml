@@ -23,14 +23,19 @@ exporters:
     sending_queue: &queue
       storage: file_storage
       queue_size: 100000 # requests: over five days of one process's metrics
-    retry_on_failure: &retry
+    retry_on_failure:
       initial_interval: 1s
       max_interval: 10s
-      max_elapsed_time: 0s # never give up
+      # Jaeger answers a span that it can never store as it answers an outage. Retried for ever,
+      # ten such requests would stop all traces.
+      max_elapsed_time: ${env:TRACES_RETRY_FOR:-15m}
   otlp_http/metrics:
     endpoint: ${env:METRICS_URL:-http://prometheus:9090/api/v1/otlp}
     sending_queue: *queue
-    retry_on_failure: *retry
+    retry_on_failure:
+      initial_interval: 1s
+      max_interval: 10s
+      max_elapsed_time: 0s # never give up: a short process has only the one sample
 
 extensions:
   file_storage:
@@ -49,12 +54,12 @@ service:
       processors: [memory_limiter]
       exporters: [otlp_http/metrics]
   telemetry:
-    # The collector's own counters feed the LlmCollectorLoss alert.
+    # The collector's own counters feed the LlmCollector alerts.
     metrics:
       level: basic
       readers:
         - periodic:
-            interval: 30000
+            interval: ${env:COLLECTOR_OWN_METRICS_MS:-30000}
             exporter:
               otlp:
                 protocol: http/protobuf

@@ -46,11 +46,16 @@
 //! | --- | --- |
 //! | `catalog` (default) | List prices, from `genai-prices` and LiteLLM's table. Without it, only your own [`Plan`]s and stated costs apply |
 //! | `index` (default) | An index beside a long ledger, on SQLite, so that its history costs neither start-up time nor memory |
+//! | `toml` (default) | Files of plans and of budgets |
+//! | `gzip` (default) | Reading a ledger's rotated `.gz` files |
+//! | `time-zones` (default) | A copy of the time zones, for systems that have none |
+//! | `log` (default) | For the log of [`init`]: colours, the `log` crate's records, and filters on spans in `RUST_LOG` |
 //! | `signal` (default) | `Telemetry::flush_on_signal`, on Unix |
 //! | `otlp` (default) | Export over HTTP, with TLS |
 //! | `grpc` | Export over gRPC |
 //! | `otel` | Only export through OpenTelemetry providers of your own |
 //! | `rig`, `genai`, `async-openai`, `bedrock`, `reqwest`, `reqwest-middleware`, `tower` | That client's adapter |
+//! | `reqwest-012`, `reqwest-middleware-04`, `reqwest-eventsource` | The adapters for reqwest 0.12 and the crates on top of it |
 //! | `testing` | A helper that asserts the calls and cost of a block in your own tests |
 //! | `import` | Importers for the logs of Claude Code, Codex and OpenHands |
 //! | `cli` | The `tracing-llm` tool |
@@ -62,7 +67,7 @@
 mod model;
 
 mod account;
-#[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+#[cfg(feature = "_adapter")]
 mod adapter;
 mod call;
 mod content;
@@ -91,8 +96,14 @@ pub use adapter::bedrock;
 pub use adapter::genai;
 #[cfg(feature = "reqwest")]
 pub use adapter::reqwest;
+#[cfg(feature = "reqwest-012")]
+pub use adapter::reqwest_012;
+#[cfg(feature = "reqwest-eventsource")]
+pub use adapter::reqwest_eventsource;
 #[cfg(feature = "reqwest-middleware")]
 pub use adapter::reqwest_middleware;
+#[cfg(feature = "reqwest-middleware-04")]
+pub use adapter::reqwest_middleware_04;
 #[cfg(feature = "rig")]
 pub use adapter::rig;
 #[cfg(feature = "tower")]
@@ -100,7 +111,7 @@ pub use adapter::tower;
 pub use call::{Call, CallBuilder, MeteredBytes, MeteredChunks, agent_span, tool_span};
 pub use content::Content;
 #[cfg(feature = "otel")]
-pub use export::LlmSpanProcessor;
+pub use export::{Backend, LlmSpanProcessor};
 #[cfg(feature = "otlp")]
 pub use export::{ExportFault, Otlp, Probe, Signal};
 pub use model::{

@@ -11,8 +11,9 @@ Json = dict[str, object]
 
 # Queries
 
-SERVICE = 'service_name=~"$service"'
-SCOPE = SERVICE + ', usage_id=~"$usage_id"'
+# Between backticks, PromQL takes quotes and backslashes as they are.
+SERVICE = "service_name=~`${service:regex}`"
+SCOPE = SERVICE + ", usage_id=~`${usage_id:regex}`"
 
 
 def select(metric: str, *matchers: str) -> str:
@@ -99,7 +100,21 @@ def percentile(rank: float, histograms: Iterable[str]) -> str:
 # Panels
 
 PROMETHEUS = {"type": "prometheus", "uid": "${datasource}"}
-USD, NUMBER, RATIO, SECONDS = "currencyUSD", "locale", "percentunit", "s"
+
+
+def instead(low: float, high: float, text: str) -> Json:
+    return {"type": "range", "options": {"from": low, "to": high, "result": {"text": text}}}
+
+
+# How figures are written. Rounding never makes a little look like none, or nearly all like all.
+USD: Json = {"unit": "currency:financial:$", "decimals": 4, "mappings": [instead(1e-12, 0.00005, "<$0.0001")]}
+RATIO: Json = {
+    "unit": "percentunit",
+    "decimals": 2,
+    "mappings": [instead(1e-12, 0.00005, "<0.01%"), instead(0.99995, 1 - 1e-12, ">99.99%")],
+}
+NUMBER: Json = {"unit": "locale"}
+SECONDS: Json = {"unit": "s"}
 
 
 def target(ref: str, expr: str, **rest: object) -> Json:
@@ -140,7 +155,7 @@ WARN_IF_ANY = colours("text", (1, "orange"))
 WARN_UNLESS_ALL = colours("text", (0, "orange"), (1, "green"))
 
 
-def stat(title: str, description: str, expr: str, unit: str = NUMBER, thresholds: Json = PLAIN) -> Json:
+def stat(title: str, description: str, expr: str, unit: Json = NUMBER, thresholds: Json = PLAIN) -> Json:
     options: Json = {
         "reduceOptions": {"calcs": ["lastNotNull"]},
         "colorMode": "value",
@@ -152,27 +167,25 @@ def stat(title: str, description: str, expr: str, unit: str = NUMBER, thresholds
         "showPercentChange": False,
         "percentChangeColorMode": "standard",
     }
-    defaults: Json = {"unit": unit, "noValue": "No data", "thresholds": thresholds}
-    if unit == RATIO:
-        defaults["decimals"] = 2
+    defaults: Json = {**unit, "noValue": "No data", "thresholds": thresholds}
     return panel("stat", title, description, [target("A", expr)], options, defaults)
 
 
-def bars(title: str, description: str, unit: str, *series: tuple[str, str, str]) -> Json:
+def bars(title: str, description: str, unit: Json, *series: tuple[str, str, str]) -> Json:
     targets = [target(ref, expr, legendFormat=legend, instant=False, range=True) for ref, legend, expr in series]
     options: Json = {
         "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
     custom = {"drawStyle": "bars", "barAlignment": -1, "fillOpacity": 80, "stacking": {"mode": "normal"}}
-    defaults: Json = {"unit": unit, "min": 0, "color": {"mode": "palette-classic"}, "custom": custom}
+    defaults: Json = {**unit, "min": 0, "color": {"mode": "palette-classic"}, "custom": custom}
     return panel("timeseries", title, description, targets, options, defaults, interval="10s", maxDataPoints=100)
 
 
 def table(
-    title: str, description: str, columns: list[tuple[str, str, str]], link: tuple[str, str] | None = None
+    title: str, description: str, by: str, columns: list[tuple[str, Json, str]], link: tuple[str, str] | None = None
 ) -> Json:
-    """Columns are (heading, unit, query); rows are joined on the queries' labels."""
+    """Columns are (heading, unit, query); rows are joined on the labels in `by`."""
     targets: list[Json] = []
     overrides: list[Json] = []
 
@@ -186,7 +199,7 @@ def table(
 
     for heading, unit, expr in columns:
         targets.append(target(heading, expr, format="table"))
-        override(heading, unit=unit)
+        override(heading, **unit)
     if link:
         field, url = link
         override(field, links=[{"title": "Traces in Jaeger", "url": url, "targetBlank": True}])
@@ -194,9 +207,12 @@ def table(
     # Grafana names a lone query's column "Value", and others "Value #<refId>".
     headings = {f"Value #{heading}": heading for heading, _, _ in columns}
     headings["Value"] = columns[0][0]
+    # Without this, a first query that has no rows puts its column ahead of the names.
+    order = {name: index for index, name in enumerate([*by.split(", "), *headings])}
+    arrangement = {"excludeByName": {"Time": True}, "renameByName": headings, "indexByName": order}
     transformations = [
         {"id": "merge", "options": {}},
-        {"id": "organize", "options": {"excludeByName": {"Time": True}, "renameByName": headings}},
+        {"id": "organize", "options": arrangement},
     ]
     options: Json = {"frameIndex": 0, "showHeader": True, "sortBy": [{"displayName": columns[0][0], "desc": True}]}
     return panel(
@@ -219,10 +235,8 @@ def traces(**tags: str) -> str:
 
     url = "${jaeger:raw}/search?service=" + field("service_name")
     url += "&lookback=custom&start=${__from}000&end=${__to}000"
-    if tags:
-        pairs = "%2C".join(f"%22{key}%22%3A%22{field(name)}%22" for key, name in tags.items())
-        url += f"&tags=%7B{pairs}%7D"
-    return url
+    # Unlike `tags`, which is JSON, `tag` takes any text.
+    return url + "".join(f"&tag={key}%3A{field(name)}" for key, name in tags.items())
 
 
 def breakdown(title: str, description: str, by: str, link: tuple[str, str] | None = None) -> Json:
@@ -236,12 +250,12 @@ def breakdown(title: str, description: str, by: str, link: tuple[str, str] | Non
         ("Output", NUMBER, total(tokens("output"), by)),
         ("Reasoning", NUMBER, total(tokens("reasoning_output"), by)),
     ]
-    return table(title, description, columns, link)
+    return table(title, description, by, columns, link)
 
 
 def percentiles(title: str, description: str, *histograms: str) -> Json:
     columns = [(f"p{rank}", SECONDS, percentile(rank / 100, histograms)) for rank in (50, 95)]
-    return table(title, f"{description} Estimated from buckets, the last of which ends at 81.92 s.", columns)
+    return table(title, f"{description} Estimated from buckets, the last of which ends at 81.92 s.", "model", columns)
 
 
 FAILED = 'tracing_llm_outcome="error"'
@@ -316,6 +330,7 @@ ROWS = [
             table(
                 "Gaps in the cost",
                 "Why calls had no exact cost when they were first seen. The page on prices explains each code.",
+                "model, tracing_llm_cost_gap",
                 [("Calls", NUMBER, total(added(select("tracing_llm_cost_gaps_total")), "model, tracing_llm_cost_gap"))],
             )
         ],
@@ -343,12 +358,14 @@ ROWS = [
             table(
                 "Traces",
                 "A usage id links to its traces.",
+                "service_name, usage_id",
                 [("Calls", NUMBER, total(calls(), "service_name, usage_id"))],
                 ("usage_id", traces(usage_id="usage_id")),
             ),
             table(
                 "Errors by type",
                 "An error type links to its traces.",
+                "service_name, error_type",
                 [("Calls", NUMBER, total(calls(FAILED), "service_name, error_type"))],
                 ("error_type", traces(**{"error.type": "error_type"})),
             ),
@@ -360,6 +377,7 @@ ROWS = [
             table(
                 "Calls by state",
                 "How far each call was measured when it was first seen.",
+                "tracing_llm_state",
                 [("Calls", NUMBER, total(calls(), "tracing_llm_state"))],
             ),
             stat("Errors", "Calls that ended in an error.", count(calls(FAILED)), thresholds=WARN_IF_ANY),
@@ -413,6 +431,8 @@ def label_filter(name: str, label: str, query: str) -> Json:
         multi=True,
         includeAll=True,
         allValue=".*",
+        # A name with a backtick could not stand in a query. It counts under All.
+        regex="/^[^`]*$/",
     )
 
 

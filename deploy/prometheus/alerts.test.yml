@@ -135,3 +135,19 @@ tests:
             exp_annotations:
               summary: The collector dropped 12 items at otlp_http/metrics in the last 15 minutes. Its log says why.
       - { alertname: LlmCollectorLoss, eval_time: 36m }
+
+  - name: a queue that stays filled fires, and one that drains does not
+    input_series:
+      - series: otelcol_exporter_queue_size{instance="c", exporter="otlp_http/traces"}
+        values: 0x9 10+5x20 0x10
+      - series: otelcol_exporter_queue_size{instance="c", exporter="otlp_http/metrics"}
+        values: 0x9 500x3 0x30
+    alert_rule_test:
+      - { alertname: LlmCollectorQueueStuck, eval_time: 14m }
+      - alertname: LlmCollectorQueueStuck
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { exporter: otlp_http/traces, severity: warning }
+            exp_annotations:
+              summary: 40 requests wait at the collector's otlp_http/traces, whose queue has not drained for 5 minutes. Its log says why.
+      - { alertname: LlmCollectorQueueStuck, eval_time: 32m }

@@ -82,3 +82,12 @@ groups:
           severity: warning
         annotations:
           summary: 'The collector dropped {{ $value }} items at {{ $labels.exporter }} in the last 15 minutes. Its log says why.'
+
+      # A healthy queue is empty most of the time, so this fires long before it has no room.
+      - alert: LlmCollectorQueueStuck
+        expr: max by (exporter) (otelcol_exporter_queue_size) >= 10
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} requests wait at the collector''s {{ $labels.exporter }}, whose queue has not drained for 5 minutes. Its log says why.'

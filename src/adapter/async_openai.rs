@@ -20,7 +20,7 @@ use async_openai::{
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{failure, reqwest::execute};
+use super::{failure, reqwest::any::execute};
 
 /// What async-openai does by default, metered: it sends through `http`, and retries three times.
 /// Each attempt is a call.

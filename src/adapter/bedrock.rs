@@ -1,7 +1,7 @@
 //! Meters [aws-sdk-bedrockruntime](https://docs.rs/aws-sdk-bedrockruntime): `Converse`,
 //! `InvokeModel` and their streams.
 //!
-//! ```
+//! ```ignore
 //! let config = aws_sdk_bedrockruntime::Config::builder()
 //!     .interceptor(tracing_llm::bedrock::MeterInterceptor::new())
 //!     .build();

@@ -72,7 +72,6 @@ impl Unsent {
         })
     }
 
-    #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig"))]
     pub(super) async fn admit(mut self) -> Result<Exchange, Refused> {
         std::future::poll_fn(|context| self.poll_admission(context)).await
     }
@@ -85,7 +84,6 @@ impl Unsent {
 
 impl Exchange {
     /// For a call that has been sent already. `None` if nothing is metering.
-    #[cfg(feature = "reqwest")]
     pub(super) fn of(call: Call) -> Option<Self> {
         call.is_open().then_some(Self { call, usage_chunk: None })
     }

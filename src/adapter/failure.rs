@@ -18,6 +18,10 @@ pub(super) fn code(error: &(dyn Error + 'static)) -> &'static str {
 }
 
 fn never_left(error: &(dyn Error + 'static)) -> bool {
+    #[cfg(feature = "reqwest-012")]
+    if error.downcast_ref().is_some_and(reqwest_012::Error::is_builder) {
+        return true;
+    }
     #[cfg(feature = "reqwest")]
     if error.downcast_ref().is_some_and(reqwest::Error::is_builder) {
         return true;
@@ -32,6 +36,10 @@ fn is_timeout(error: &(dyn Error + 'static)) -> bool {
     if error.downcast_ref().is_some_and(reqwest::Error::is_timeout) {
         return true;
     }
+    #[cfg(feature = "reqwest-012")]
+    if error.downcast_ref().is_some_and(reqwest_012::Error::is_timeout) {
+        return true;
+    }
     has_kind(error, io::ErrorKind::TimedOut)
         || error.is::<tokio::time::error::Elapsed>()
         || error.is::<tower::timeout::error::Elapsed>()
@@ -42,10 +50,13 @@ fn has_kind(error: &(dyn Error + 'static), kind: io::ErrorKind) -> bool {
 }
 
 /// For the error of a service or a body, which need not implement [`Error`].
-#[cfg(any(feature = "bedrock", feature = "reqwest", feature = "tower"))]
 pub(super) fn code_of_any(error: &dyn std::any::Any) -> &'static str {
     #[cfg(feature = "reqwest")]
     if let Some(error) = error.downcast_ref::<reqwest::Error>() {
+        return code(error);
+    }
+    #[cfg(feature = "reqwest-012")]
+    if let Some(error) = error.downcast_ref::<reqwest_012::Error>() {
         return code(error);
     }
     if let Some(error) = error.downcast_ref::<Box<dyn Error + Send + Sync>>() {

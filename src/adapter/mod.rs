@@ -4,10 +4,7 @@
 //! request ─ ask ─ budgets ─ client ─ body ─ call ─ usage_chunk ─ application
 //! ```
 
-#![cfg_attr(
-    not(any(feature = "reqwest", feature = "rig", feature = "tower")),
-    allow(dead_code, reason = "Bedrock's requests are signed, so never asked for usage")
-)]
+#![allow(dead_code, reason = "each adapter uses only a part of what they share")]
 
 #[cfg(feature = "async-openai")]
 pub mod async_openai;
@@ -17,15 +14,20 @@ pub mod bedrock;
 pub mod genai;
 #[cfg(feature = "reqwest")]
 pub mod reqwest;
+#[cfg(feature = "reqwest-012")]
+pub mod reqwest_012;
+#[cfg(feature = "reqwest-eventsource")]
+pub mod reqwest_eventsource;
 #[cfg(feature = "reqwest-middleware")]
 pub mod reqwest_middleware;
+#[cfg(feature = "reqwest-middleware-04")]
+pub mod reqwest_middleware_04;
 #[cfg(feature = "rig")]
 pub mod rig;
 #[cfg(feature = "tower")]
 pub mod tower;
 
 mod ask;
-#[cfg(any(feature = "bedrock", feature = "reqwest", feature = "tower"))]
 mod body;
 mod exchange;
 mod failure;

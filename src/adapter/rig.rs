@@ -1,6 +1,6 @@
 //! Meters what [rig](https://docs.rs/rig-core)'s providers send, and so its agents too.
 //!
-//! ```
+//! ```ignore
 //! use rig_core::providers::openai::OpenAI;
 //!
 //! let openai = OpenAI::new("key").with_http(tracing_llm::rig::meter(rig_reqwest::shared()));

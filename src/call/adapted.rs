@@ -29,7 +29,7 @@ impl Call {
 
     /// Ends the call with no record, since another tap has its response.
     pub(crate) fn withdraw(&mut self) {
-        self.open.take().into_iter().for_each(|open| open.end(None, |_| {}));
+        self.open.take().into_iter().for_each(|open| open.end(None, tracing::Span::none()));
         self.span = tracing::Span::none();
     }
 }

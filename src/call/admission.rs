@@ -95,7 +95,7 @@ impl Applicant {
     }
 
     /// The call, for what must be settled before its request is sent.
-    #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+    #[cfg(feature = "_adapter")]
     pub(crate) fn call(&self) -> Option<&Call> {
         self.call.as_ref().filter(|call| call.is_open())
     }

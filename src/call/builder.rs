@@ -2,7 +2,7 @@ use std::fmt;
 
 use http::HeaderMap;
 use jiff::Timestamp;
-use tracing::{Dispatch, Span, field::Empty};
+use tracing::Dispatch;
 
 use super::{
     Applicant, Call, CallsLayer, Tap,
@@ -10,7 +10,7 @@ use super::{
     credentials,
 };
 use crate::{
-    layer::CALL_TARGET,
+    layer::open_call_span,
     model::{Name, Record, Refusal, Source},
     plumbing::contained,
     provider::canonical_provider,
@@ -52,7 +52,7 @@ impl<'a> CallBuilder<'a> {
     }
 
     /// For a response, which does not know its method. No path is a call under two.
-    #[cfg(feature = "reqwest")]
+    #[cfg(feature = "_adapter")]
     pub(crate) fn for_response(url: &Url<'_>) -> Option<Self> {
         let by_method = |method: &&str| {
             Self::for_url(method, url, b"").filter(|builder| builder.route.needs_no_method())
@@ -92,7 +92,7 @@ impl<'a> CallBuilder<'a> {
         self
     }
 
-    #[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+    #[cfg(feature = "_adapter")]
     pub(crate) fn format(&self) -> Format {
         self.route.format
     }
@@ -179,7 +179,7 @@ impl<'a> CallBuilder<'a> {
             ..Record::new(Name::default(), Timestamp::UNIX_EPOCH, source)
         };
 
-        let span = open_span(operation, &record);
+        let span = open_call_span(operation, &record);
         if span.is_disabled() {
             tree.warn_of_global_filter();
         }
@@ -197,31 +197,6 @@ impl<'a> CallBuilder<'a> {
             is_opened.then(|| contained(|| node.claim(tree, tap.opening(node.time)))?).flatten();
         Applicant::new(Call { span, open: Some(calls.open(node, tap)), json: Vec::new() }, claim)
     }
-}
-
-/// With the attributes that samplers may need.
-fn open_span(operation: &str, record: &Record) -> Span {
-    let name = match &record.request_model {
-        Some(model) if record.source == Source::Request => [operation, model].join(" "),
-        _ => operation.to_owned(),
-    };
-    tracing::info_span!(
-        target: CALL_TARGET,
-        "llm_call",
-        otel.name = name.as_str(),
-        otel.kind = "client",
-        gen_ai.operation.name = operation,
-        gen_ai.provider.name = record.provider.as_deref(),
-        gen_ai.request.model = record.request_model.as_deref(),
-        server.address = record.server_address.as_deref(),
-        server.port = record.server_port.map(i64::from),
-        gen_ai.usage.input_tokens = Empty,
-        gen_ai.usage.cache_read.input_tokens = Empty,
-        gen_ai.usage.cache_write.input_tokens = Empty,
-        gen_ai.usage.output_tokens = Empty,
-        gen_ai.usage.reasoning.output_tokens = Empty,
-        "error.type" = Empty,
-    )
 }
 
 impl fmt::Debug for CallBuilder<'_> {

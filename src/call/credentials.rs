@@ -1,5 +1,6 @@
 //! Finds a request's credentials, so that captured content can have them masked.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderValue, header};
 
 use super::address::Url;
@@ -49,7 +50,7 @@ pub(super) fn in_headers(headers: &HeaderMap) -> impl Iterator<Item = String> {
 fn basic_password(value: &str) -> Option<String> {
     let (_, encoded) =
         value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
-    let pair = String::from_utf8(aws_smithy_types::base64::decode(encoded.trim()).ok()?).ok()?;
+    let pair = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
     let (user, password) = pair.split_once(':')?;
     Some(if password.is_empty() { user } else { password }.to_owned())
 }

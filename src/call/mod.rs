@@ -1,6 +1,6 @@
 //! Wrapping a call: the span, and the tap that every client adapter shares.
 
-#[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+#[cfg(feature = "_adapter")]
 mod adapted;
 mod address;
 mod admission;
@@ -18,7 +18,7 @@ use http::{HeaderMap, StatusCode};
 use serde::Serialize;
 use tracing::Span;
 
-#[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+#[cfg(feature = "_adapter")]
 pub(crate) use address::Url;
 pub(crate) use admission::Applicant;
 pub use builder::CallBuilder;
@@ -30,7 +30,7 @@ use tap::Tap;
 
 use crate::{
     layer::HiddenScope,
-    model::{Ending, Name, Record, Usage},
+    model::{Ending, Name, Usage},
     plumbing::contained,
     wire::Format,
 };
@@ -152,10 +152,10 @@ impl Call {
     }
 
     pub(crate) fn end(&mut self, ending: Ending) {
+        let span = std::mem::replace(&mut self.span, Span::none());
         if let Some(open) = self.open.take() {
-            open.end(Some(ending), |record| describe(&self.span, record));
+            open.end(Some(ending), span);
         }
-        self.span = Span::none();
     }
 
     /// As [`Call::feed`], and finishes the call at the response's last event: clients do not read
@@ -187,20 +187,6 @@ impl Call {
         }
         self.take_output(|tap| tap.event(&self.json))
     }
-}
-
-/// Shows the result to the subscriber's other layers. Export has a fuller account of its own.
-fn describe(span: &Span, record: &Record) {
-    let count = |count: Option<u64>| count.map(u64::cast_signed);
-    tracing::record_all!(
-        span,
-        gen_ai.usage.input_tokens = count(record.input_tokens),
-        gen_ai.usage.cache_read.input_tokens = count(record.cache_read_tokens),
-        gen_ai.usage.cache_write.input_tokens = count(record.cache_write_tokens),
-        gen_ai.usage.output_tokens = count(record.output_tokens),
-        gen_ai.usage.reasoning.output_tokens = count(record.reasoning_tokens),
-        "error.type" = record.error_type.as_deref(),
-    );
 }
 
 impl Drop for Call {

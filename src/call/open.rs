@@ -6,14 +6,14 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tracing::Subscriber;
+use tracing::{Span, Subscriber};
 use tracing_subscriber::Layer;
 
 use super::Tap;
 use crate::{
     content::Content,
     layer::{Node, OpenRequest, Tree},
-    model::{Ending, Record, Sighting, Source},
+    model::{Ending, Sighting, Source},
     plumbing::{ShardedMap, contained, lock},
 };
 
@@ -62,7 +62,7 @@ impl Calls {
         let open = self.open.values();
         open.iter()
             .filter_map(Weak::upgrade)
-            .for_each(|call| call.end(Some(Ending::Cancelled), |_| {}));
+            .for_each(|call| call.end(Some(Ending::Cancelled), Span::none()));
     }
 }
 
@@ -99,13 +99,11 @@ impl OpenCall {
         is_over
     }
 
-    /// Ends the call, once, and shows `inspect` its record. With no `ending` it leaves no record.
-    pub(super) fn end(&self, ending: Option<Ending>, inspect: impl FnOnce(&Record)) {
-        self.node.end(&self.calls.tree, |seen| {
+    /// Ends the call, once, and puts its result on `span`. With no `ending` it leaves no record.
+    pub(super) fn end(&self, ending: Option<Ending>, span: Span) {
+        self.node.end(&self.calls.tree, span, |seen| {
             let tap = lock(&self.tap).take();
-            let sighting = tap?.finish(&self.calls, ending?, seen);
-            contained(|| inspect(&sighting.record));
-            Some(sighting)
+            Some(tap?.finish(&self.calls, ending?, seen))
         });
         self.calls.open.remove(self.node.id.number);
     }

@@ -172,6 +172,10 @@ impl Tap {
         let attributes = seen.is_exported.then(|| {
             let is_openai = saw_response && record.provider.as_deref() == Some("openai");
             let response = attributes::of_response(&mut scan, is_openai.then_some(format));
+            // They are the user's text, so they are content.
+            let stops = request.stop_sequences.iter();
+            request.stop_sequences =
+                stops.filter_map(|stop| Some(capture.as_ref()?.scrub(stop).into())).collect();
             let known = attributes::of_request(request).into_iter().chain(response);
             let content = capture.into_iter().flat_map(|capture| capture.finish());
             let content = content.map(|(key, json)| (key, Value::Text(json)));

@@ -79,6 +79,11 @@ impl Capture {
         self.api.read(&mut self.output, Payload::Event(json.to_vec()));
     }
 
+    /// Masks and redacts a text of the request's. Runs the user's hooks.
+    pub(crate) fn scrub(&self, text: &str) -> String {
+        Scrubber { hooks: &self.policy.hooks, secrets: &self.secrets }.text(text)
+    }
+
     /// The attributes that have anything in them, as JSON. Runs the user's hooks.
     pub(crate) fn finish(mut self) -> Vec<(&'static str, String)> {
         self.payloads.finish().for_each(|object| self.api.read(&mut self.output, object));

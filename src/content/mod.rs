@@ -3,8 +3,12 @@
 mod anthropic;
 mod capture;
 mod chat;
+mod clients;
+mod fields;
 mod fit;
 mod json;
+#[cfg(feature = "otel")]
+mod keys;
 mod known;
 mod parts;
 mod responses;
@@ -16,6 +20,12 @@ mod transcript;
 use std::{fmt, sync::Arc};
 
 pub(crate) use capture::{Api, Capture};
+#[cfg(feature = "otel")]
+pub(crate) use clients::is_client_crate;
+pub(crate) use clients::{crate_of, is_llm_client};
+pub(crate) use fields::is_content_key;
+#[cfg(feature = "otel")]
+pub(crate) use fields::split_namespace;
 use known::KnownSecrets;
 
 type Hook = dyn Fn(&str) -> String + Send + Sync;
@@ -72,6 +82,13 @@ impl Content {
     pub(crate) fn from_env_value(value: &str) -> Option<Self> {
         let is = |name: &str| value.trim().eq_ignore_ascii_case(name);
         (is("span_only") || is("span_and_event")).then(Self::new)
+    }
+
+    /// Keeps each attribute within what may be exported, where a later cut would break its JSON.
+    #[cfg(feature = "otel")]
+    pub(crate) fn within(self, limit: usize) -> Self {
+        let bytes = self.max_bytes.min(limit);
+        self.max_bytes(bytes)
     }
 
     /// Masks, redacts and caps an attribute that another crate wrote.

@@ -3,52 +3,23 @@
 use std::{
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, LazyLock},
+    sync::Arc,
 };
 
-use regex_automata::{meta::Regex, util::syntax};
 use serde_json::Value;
 
 use super::Hook;
+#[cfg(feature = "otel")]
+use super::keys::find_keys;
 
 const MASK: &str = "[masked]";
 const FAILED: &str = "[redaction failed]";
 
-/// In each format, the one group is what gets masked.
-const KEY_FORMATS: &[&str] = &[
-    // OpenAI, Anthropic, OpenRouter, DeepSeek, xAI, Perplexity, Cerebras, Together, NVIDIA
-    r"((?:sk|xai|pplx|csk|nvapi|glpat)-[\w-]{16,})",
-    // Groq, Hugging Face, Fireworks, Replicate, GitHub, Stripe
-    r"((?:gsk|hf|fw|r8|gh[opsur])_[[:alnum:]]{20,})",
-    r"((?:tgp_v1|github_pat|[sr]k_(?:live|test))_[\w-]{16,})",
-    // Google
-    r"(AIza[\w-]{30,})",
-    r"(ya29\.[\w.-]{20,})",
-    // AWS and Bedrock
-    r"((?:AKIA|ASIA)[A-Z0-9]{16})",
-    r"((?:ABSK|bedrock-api-key-)[\w+/=]{20,})",
-    r#"(?i:aws_?secret_?access_?key)[\\"' ]*[=:][\\"' ]*([\w+/]{40})"#,
-    // Slack, JSON web tokens, authorization headers
-    r"(xox[abeprs]-[\w-]{10,})",
-    r"(eyJ[\w-]{8,}\.[\w-]{8,}(?:\.[\w-]*)?)",
-    r"(?i:bearer) +([\w.~+/=-]{20,})",
-    r"(?i:authorization: *basic) +([\w+/=]{8,})",
-];
-
-const PRIVATE_KEY: &str =
-    r"(-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----|$))";
-
-/// Where a key can start: not inside a word such as `task-`, but after `_` or an escape.
-const START: &str = r"(?:\b|_|\\[nrt]|\\u[[:xdigit:]]{4}|%[[:xdigit:]]{2})";
-
-static KEYS: LazyLock<Regex> = LazyLock::new(|| {
-    let formats = KEY_FORMATS.iter().map(|format| format!("{START}{format}"));
-    let patterns: Vec<_> = formats.chain([PRIVATE_KEY.to_owned()]).collect();
-    Regex::builder()
-        .syntax(syntax::Config::new().unicode(false).utf8(false))
-        .build_many(&patterns)
-        .expect("the patterns are constant and tested")
-});
+/// Only export takes content, so a build without it has no patterns, and hides all.
+#[cfg(not(feature = "otel"))]
+fn find_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
+    std::iter::once(0..text.len())
+}
 
 /// The words that give messages their shape, which no hook or credential may change.
 #[rustfmt::skip]
@@ -100,7 +71,7 @@ impl Scrubber<'_> {
     }
 
     fn mask(&self, text: &str) -> String {
-        let keys = KEYS.captures_iter(text).filter_map(|found| Some(found.get_group(1)?.range()));
+        let keys = find_keys(text);
         let secrets = self.secrets.iter().flat_map(|secret| {
             let whole = text.match_indices(secret.as_str());
             whole.map(|(start, found)| start..start + found.len()).chain(broken_off(text, secret))

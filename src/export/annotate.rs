@@ -3,6 +3,7 @@
 use opentelemetry::{Array, KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
+use super::Backend;
 use crate::{
     model::{
         self, Count, FIELDS, Name, Outcome, Record, Sighting, TAG_PREFIX, Tags, Usage, attribute::*,
@@ -11,18 +12,31 @@ use crate::{
 };
 
 const OWN_PREFIX: &str = "tracing_llm.";
+const AGGREGATED_PREFIX: &str = "gen_ai.aggregated_usage.";
 const DUPLICATE: &str = "tracing_llm.duplicate";
 
-pub(super) fn annotate(span: &mut SpanData, is_inference: bool, verdict: &Verdict) {
+pub(super) fn annotate(
+    span: &mut SpanData,
+    is_inference: bool,
+    backend: Backend,
+    verdict: &Verdict,
+) {
     let (Sighting { record, timing, attributes: of_tap, .. }, increase) =
         (&*verdict.sighting, &verdict.increase);
+    if of_tap.is_some() {
+        // A call's fields were written for bridges that have no processor of ours.
+        span.attributes.retain(|KeyValue { key, .. }| {
+            !key.as_str().starts_with(OWN_PREFIX) && !key.as_str().starts_with(AGGREGATED_PREFIX)
+        });
+    }
     let mut attributes = Attributes::new(&mut span.attributes);
     match increase {
-        Some(increase) => attributes.increase(increase),
+        Some(increase) => attributes.increase(increase, backend),
         None => attributes.usage(&record.usage(), |name| name.aggregated),
     }
+    attributes.text(AGENT_NAME, record.agent.as_ref());
     if !is_inference && increase.is_none() {
-        return;
+        return attributes.text(CONVERSATION_ID, record.conversation_id.as_ref());
     }
 
     attributes
@@ -51,7 +65,7 @@ impl<'a> Attributes<'a> {
         Self { earlier: list.len(), list }
     }
 
-    fn increase(&mut self, increase: &Increase) {
+    fn increase(&mut self, increase: &Increase, backend: Backend) {
         self.usage(&increase.usage, |name| name.on_call);
         if let Some((cost, source)) = increase.cost {
             self.list.extend([
@@ -61,6 +75,10 @@ impl<'a> Attributes<'a> {
             ]);
         }
         self.set(DUPLICATE, (!increase.is_new_call).then_some(true));
+        backend.repeat(increase, |attribute| match self.earlier(attribute.key.as_str()) {
+            Some(earlier) => *earlier = attribute.value,
+            None => self.list.push(attribute),
+        });
     }
 
     fn usage(&mut self, usage: &Usage, spelling: fn(UsageName) -> &'static str) {

@@ -1,16 +1,34 @@
-//! The layer that makes OpenTelemetry spans of `tracing`'s.
+//! The layer that makes OpenTelemetry spans of `tracing`'s, unless the application has its own.
+
+use std::sync::Arc;
 
 use tracing::{Level, Metadata, Subscriber, level_filters::LevelFilter, subscriber::Interest};
+use tracing_opentelemetry::OpenTelemetryLayer;
 use tracing_subscriber::{
     Layer,
     layer::{Context, Filter},
     registry::LookupSpan,
 };
 
-use super::{context::ChildTracer, privacy::is_client_crate};
-use crate::layer::{self, BoxedLayer, carries_context, is_metered};
+use super::{
+    BridgedSpans,
+    context::ChildTracer,
+    standby::{FilterGuard, Standby, UnlessOtherBridge},
+};
+use crate::{
+    content::is_client_crate,
+    layer::{self, BoxedLayer, Tree, allows_filters, carries_context, is_metered},
+};
 
-pub(super) fn behind<S>(metering: impl Layer<S> + Send + Sync, tracer: ChildTracer) -> BoxedLayer<S>
+pub(super) type Bridge<S> = OpenTelemetryLayer<S, ChildTracer>;
+
+/// Puts a bridge behind `metering`, which must see a span close first.
+pub(super) fn behind<S>(
+    metering: impl Layer<S> + Send + Sync,
+    tracer: ChildTracer,
+    tree: Arc<Tree>,
+    spans: &BridgedSpans,
+) -> BoxedLayer<S>
 where
     S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
 {
@@ -19,8 +37,16 @@ where
         .with_location(false)
         .with_threads(false)
         .with_tracked_inactivity(false);
-    // One filter for both: each filtered layer looks every span up at each step of its life.
-    layer::filtered(metering.and_then(bridge), Exported)
+    if tree.other_bridge.known() == Some(false) {
+        // One filter for both: each filtered layer looks every span up at each step of its life.
+        layer::filtered(metering.and_then(bridge), Exported)
+    } else if allows_filters::<S>() {
+        let guard = FilterGuard(Arc::clone(&tree));
+        let bridge = guard.and_then(bridge.with_filter(UnlessOtherBridge(tree)));
+        layer::filtered(metering.and_then(bridge), Exported)
+    } else {
+        metering.and_then(Standby { bridge, tree, spans: spans.clone() }).boxed()
+    }
 }
 
 /// Metered spans at any level, and the application's spans and events from `INFO` up.

@@ -46,6 +46,7 @@ pub(super) fn inherited() -> Option<SpanContext> {
 }
 
 /// Puts root spans beneath the parent process's span, if there is one.
+#[derive(Clone)]
 pub(super) struct ChildTracer {
     pub(super) tracer: SdkTracer,
     pub(super) remote_parent: Option<SpanContext>,

@@ -4,9 +4,10 @@
 //! until they end, so the layer ends each metered span itself and the span processor rewrites it.
 
 mod annotate;
+mod backend;
 mod bridge;
+mod cap;
 mod context;
-mod keys;
 mod metrics;
 #[cfg(feature = "otlp")]
 mod otlp;
@@ -15,6 +16,8 @@ mod processor;
 mod repair;
 mod shutdown;
 mod span;
+mod standby;
+mod watched;
 
 use std::{sync::Arc, time::Duration};
 
@@ -27,25 +30,32 @@ use opentelemetry_sdk::{metrics::SdkMeterProvider, trace::SdkTracerProvider};
 use tracing::Subscriber;
 use tracing_subscriber::{Layer, registry::LookupSpan};
 
+pub use backend::Backend;
+pub(crate) use cap::max_value_bytes;
 pub(crate) use context::child_env;
 #[cfg(feature = "otlp")]
 pub use otlp::{ExportFault, Otlp, Probe, Signal};
 pub use processor::LlmSpanProcessor;
 use shutdown::Finisher;
 pub(crate) use shutdown::Shutdown;
-pub(crate) use span::BridgedSpans;
+use span::BridgedSpans;
 
 use crate::{
-    layer::{self, BoxedLayer, InContext},
+    content::Content,
+    layer::{self, BoxedLayer, InContext, SpanSink, Tree},
     model::{Error, Name},
     pipeline::{Monitor, Sink},
 };
+
+/// That of version 0.1.0 of the GenAI conventions.
+const SCHEMA_URL: &str = "https://opentelemetry.io/schemas/semconv-genai-dev/0.1.0-dev";
 
 /// What the application has asked for.
 #[derive(Default)]
 pub(crate) struct ExportSettings {
     pub(crate) tracer_provider: Option<SdkTracerProvider>,
     pub(crate) meter_provider: Option<SdkMeterProvider>,
+    pub(crate) backend: Option<Backend>,
     /// The keys of the tags that are labels of metrics.
     pub(crate) metric_tags: Vec<Name>,
     #[cfg(feature = "otlp")]
@@ -55,18 +65,24 @@ pub(crate) struct ExportSettings {
 }
 
 pub(crate) struct Export {
+    #[cfg_attr(
+        not(feature = "otlp"),
+        expect(dead_code, reason = "only our own exporters read it")
+    )]
+    backend: Backend,
+    spans: BridgedSpans,
     traces: Option<SdkTracerProvider>,
     metrics: Option<SdkMeterProvider>,
     remote_parent: Option<SpanContext>,
     finishers: Vec<Finisher>,
-    /// Has our own metrics sent soon after each call.
-    prompter: Option<Box<dyn Sink>>,
+    pub(crate) sinks: Vec<Box<dyn Sink>>,
 }
 
 impl Export {
-    #[cfg_attr(not(feature = "otlp"), expect(unused_variables, unused_mut))]
+    #[cfg_attr(not(feature = "otlp"), expect(unused_variables))]
     pub(crate) fn start(
         settings: ExportSettings,
+        content: Option<Content>,
         reads_env: bool,
         instance: u64,
         monitor: &Arc<Monitor>,
@@ -76,40 +92,49 @@ impl Export {
             traces.clone().map(|traces| Finisher::flush("tracer", move || traces.force_flush()));
         let flush_metrics =
             metrics.clone().map(|metrics| Finisher::flush("meter", move || metrics.force_flush()));
+        let backend = settings.backend.unwrap_or_default();
         let mut export = Self {
+            backend,
+            spans: BridgedSpans::new(content, backend, Arc::clone(monitor)),
             traces,
             metrics,
             remote_parent: reads_env.then(context::inherited).flatten(),
             finishers: flush_traces.into_iter().chain(flush_metrics).collect(),
-            prompter: None,
+            sinks: Vec::new(),
         };
         #[cfg(feature = "otlp")]
         if let Some(otlp) = Otlp::choose(settings.otlp, reads_env)? {
             otlp.start(&mut export, otlp::resource(settings.service_name, instance), monitor)?;
         }
+        if let Some(meter) = export.metrics.as_ref().map(|it| it.meter_with_scope(scope())) {
+            let metrics = metrics::Metrics::new(&meter, backend, settings.metric_tags, monitor);
+            export.sinks.insert(0, Box::new(metrics));
+        }
         Ok(export)
     }
 
-    pub(crate) fn sinks(&mut self, tags: Vec<Name>, monitor: &Monitor) -> Vec<Box<dyn Sink>> {
-        let meter = self.metrics.as_ref().map(|metrics| metrics.meter_with_scope(scope()));
-        let metrics =
-            meter.map(|meter| Box::new(metrics::Metrics::new(&meter, tags, monitor)) as _);
-        metrics.into_iter().chain(self.prompter.take()).collect()
+    pub(crate) fn spans(&self) -> Box<dyn SpanSink> {
+        Box::new(self.spans.clone())
     }
 
-    /// Puts the bridge, if there is to be one, behind `metering`, which must see a span close first.
-    pub(crate) fn layer<S>(&self, metering: impl Layer<S> + Send + Sync) -> BoxedLayer<S>
+    /// Adds the bridge, if there is to be one.
+    pub(crate) fn layer<S>(
+        &self,
+        metering: impl Layer<S> + Send + Sync,
+        tree: Arc<Tree>,
+    ) -> BoxedLayer<S>
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
-        let Some(traces) = &self.traces else {
+        let Some(traces) = self.traces.as_ref().filter(|_| tree.other_bridge.known() != Some(true))
+        else {
             return layer::filtered(metering, InContext);
         };
         let tracer = context::ChildTracer {
             tracer: traces.tracer_with_scope(scope()),
             remote_parent: self.remote_parent.clone(),
         };
-        bridge::behind(metering, tracer)
+        bridge::behind(metering, tracer, tree, &self.spans)
     }
 
     pub(crate) fn into_shutdown(self, deadline: Duration) -> Shutdown {
@@ -120,5 +145,6 @@ impl Export {
 fn scope() -> InstrumentationScope {
     InstrumentationScope::builder(env!("CARGO_PKG_NAME"))
         .with_version(env!("CARGO_PKG_VERSION"))
+        .with_schema_url(SCHEMA_URL)
         .build()
 }

@@ -3,25 +3,11 @@
 use opentelemetry::{KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
-use super::{
-    keys::{is_content_key, is_plain, split_namespace},
-    span::Annotation,
-};
+use super::{repair::is_plain, span::Annotation};
 use crate::{
-    content::Content,
+    content::{Content, is_client_crate, is_content_key, split_namespace},
     model::attribute::{ERROR_TYPE, HTTP_STATUS, error_code},
 };
-
-/// Whether a target is in an LLM client, or in the HTTP stack beneath one. They log whole bodies.
-pub(super) fn is_client_crate(target: &str) -> bool {
-    let is_in = |family: &str| {
-        let rest = target.strip_prefix(family).map(str::as_bytes);
-        matches!(rest, Some([] | [b':' | b'_', ..]))
-    };
-    ["rig", "genai", "async_openai", "aws", "reqwest", "hyper", "h2", "rustls", "eventsource"]
-        .into_iter()
-        .any(is_in)
-}
 
 pub(super) fn scrub(span: &mut SpanData, annotation: Option<&Annotation>) {
     let policy = annotation.and_then(|annotation| annotation.content.as_ref());
@@ -104,10 +90,13 @@ mod tests {
 
     #[test]
     fn a_crate_whose_name_only_starts_like_a_clients_is_the_applications() {
-        assert!(
-            is_client_crate("rig_agent::agent::telemetry")
-                && is_client_crate("async_openai::client")
-        );
-        assert!(!is_client_crate("rigging::main") && !is_client_crate("async_agent"));
+        for target in
+            ["rig", "rig_agent::agent", "async_openai::client", "aws_smithy_runtime::client"]
+        {
+            assert!(is_client_crate(target), "{target}");
+        }
+        for target in ["rigging", "rig_demo", "genai_bot::main", "aws_agent", "hyper_chat::turn"] {
+            assert!(!is_client_crate(target), "{target}");
+        }
     }
 }

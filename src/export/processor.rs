@@ -8,14 +8,19 @@ use opentelemetry_sdk::{
 };
 
 use super::{
-    annotate::annotate, keys::is_content_key, privacy, repair::repair, span::annotation_of,
+    annotate::annotate,
+    cap::{self, cap},
+    privacy,
+    repair::repair,
+    span::annotation_of,
+    watched::Watched,
 };
-use crate::model::attribute::USAGE_PREFIX;
+use crate::{content::is_content_key, model::attribute::USAGE_PREFIX};
 
 /// Wraps a span processor of your own, so that what it exports is right and private.
 ///
 /// Spans reach it with integer counts under current names, each key once, cost added, duplicates'
-/// usage taken off and content removed. A processor that is merely added beside this one gets none
+/// usage taken off, content removed and long values cut. A processor that is merely added beside this one gets none
 /// of that.
 ///
 /// ```
@@ -29,50 +34,59 @@ use crate::model::attribute::USAGE_PREFIX;
 /// }
 /// ```
 #[derive(Debug)]
-pub struct LlmSpanProcessor<P>(Arc<P>);
+pub struct LlmSpanProcessor<P> {
+    inner: Arc<P>,
+    max_value_bytes: usize,
+}
 
 impl<P> LlmSpanProcessor<P> {
     /// Wraps `processor`.
     pub fn new(processor: P) -> Self {
-        Self(Arc::new(processor))
+        Self { inner: Arc::new(processor), max_value_bytes: cap::max_value_bytes() }
     }
 }
 
 impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
     fn on_start(&self, span: &mut Span, context: &Context) {
-        self.0.on_start(span, context);
+        self.inner.on_start(span, context);
     }
 
     fn on_end(&self, mut span: SpanData) {
-        let annotation = annotation_of(span.span_context.span_id());
+        let (id, max_value_bytes) = (span.span_context.span_id(), self.max_value_bytes);
+        let annotation = annotation_of(id);
         if annotation.is_none() && has_nothing_to_change(&span) {
-            return self.0.on_end(span);
+            return self.inner.on_end(cap(span, max_value_bytes));
         }
+        let this = Self { inner: Arc::clone(&self.inner), max_value_bytes };
         if annotation.is_some() {
             // Only the verdict says what this span adds to the totals.
             span.attributes.retain(|attribute| !attribute.key.as_str().starts_with(USAGE_PREFIX));
+        } else if let Some(watched) = Watched::find(id) {
+            return watched.set_aside(span, move |span| this.on_end(span));
         }
         privacy::scrub(&mut span, annotation.as_ref());
         repair(&mut span.attributes);
-        let Some(annotation) = annotation else { return self.0.on_end(span) };
-        let (processor, is_inference) = (Arc::clone(&self.0), annotation.is_inference);
+        let Some(annotation) = annotation else {
+            return self.inner.on_end(cap(span, max_value_bytes));
+        };
+        let (is_inference, backend) = (annotation.is_inference, annotation.backend);
         annotation.verdict.then(move |verdict| {
-            annotate(&mut span, is_inference, verdict);
-            processor.on_end(span);
+            annotate(&mut span, is_inference, backend, verdict);
+            this.inner.on_end(cap(span, max_value_bytes));
         });
     }
 
     fn force_flush(&self) -> OTelSdkResult {
-        self.0.force_flush()
+        self.inner.force_flush()
     }
 
     fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
-        self.0.shutdown_with_timeout(timeout)
+        self.inner.shutdown_with_timeout(timeout)
     }
 
     fn set_resource(&mut self, resource: &Resource) {
         // Called while the provider is built, before any span can hold the processor.
-        if let Some(processor) = Arc::get_mut(&mut self.0) {
+        if let Some(processor) = Arc::get_mut(&mut self.inner) {
             processor.set_resource(resource);
         }
     }

@@ -2,8 +2,22 @@
 
 use opentelemetry::{Array, KeyValue, StringValue, Value};
 
-use super::keys::is_plain;
-use crate::model::attribute::{FINISH_REASONS, HTTP_STATUS, SERVER_PORT, USAGE_PREFIX, renamed};
+use crate::model::attribute::*;
+
+/// The names that nearly every call has. They hold no content and need no repair.
+pub(super) fn is_plain(key: &str) -> bool {
+    matches!(
+        key,
+        OPERATION
+            | PROVIDER
+            | REQUEST_MODEL
+            | RESPONSE_MODEL
+            | RESPONSE_ID
+            | SERVER_ADDRESS
+            | USAGE_ID
+            | "target"
+    )
+}
 
 pub(super) fn repair(attributes: &mut Vec<KeyValue>) {
     if !attributes.iter().any(|attribute| attribute.key.as_str().starts_with("gen_ai.")) {

@@ -13,13 +13,16 @@ use opentelemetry::{
     Context,
     trace::{SpanId, TraceContextExt},
 };
+use opentelemetry_sdk::trace::SpanData;
 use tracing::{Dispatch, span};
 
+use super::{Backend, watched::Watched};
 use crate::{
     content::Content,
     layer::{ExportedSpan, SpanSink},
     model::Name,
     pipeline::{Monitor, PendingVerdict},
+    plumbing::ShardedMap,
 };
 
 thread_local! {
@@ -38,41 +41,76 @@ struct Handover {
 pub(super) struct Annotation {
     pub(super) is_inference: bool,
     pub(super) content: Option<Content>,
+    pub(super) backend: Backend,
     pub(super) verdict: Arc<PendingVerdict>,
 }
 
 /// Reaches the spans of any `tracing-opentelemetry` layer in the subscriber, ours or the application's.
-pub(crate) struct BridgedSpans {
+#[derive(Clone)]
+pub(crate) struct BridgedSpans(Arc<Shared>);
+
+struct Shared {
     content: Option<Content>,
+    backend: Backend,
     monitor: Arc<Monitor>,
     /// Our span processor has been seen at work.
     has_processor: AtomicBool,
+    /// By `tracing`'s id.
+    watched: ShardedMap<Arc<Watched>>,
 }
 
-struct BridgedSpan<'a> {
+struct BridgedSpan {
     context: Context,
-    sink: &'a BridgedSpans,
+    watched: Option<Arc<Watched>>,
+    shared: Arc<Shared>,
 }
 
 impl BridgedSpans {
-    pub(crate) fn new(content: Option<Content>, monitor: Arc<Monitor>) -> Self {
-        Self { content, monitor, has_processor: AtomicBool::new(false) }
+    pub(super) fn new(content: Option<Content>, backend: Backend, monitor: Arc<Monitor>) -> Self {
+        let (has_processor, watched) = Default::default();
+        Self(Arc::new(Shared { content, backend, monitor, has_processor, watched }))
+    }
+
+    /// Makes a span known that cannot be found through the subscriber.
+    pub(super) fn remember(&self, id: &span::Id, context: Context) {
+        self.0.watched.insert(id.into_u64(), Watched::start(context));
     }
 }
 
 impl SpanSink for BridgedSpans {
-    fn find(&self, id: &span::Id, dispatch: &Dispatch) -> Option<Box<dyn ExportedSpan + '_>> {
-        let context = tracing_opentelemetry::get_otel_context(id, dispatch)?;
-        Some(Box::new(BridgedSpan { context, sink: self }))
+    fn find(&self, id: &span::Id, dispatch: &Dispatch) -> Option<Box<dyn ExportedSpan>> {
+        let watched = self.0.watched.get(id.into_u64());
+        let context = watched.as_ref().map(|watched| watched.context.clone());
+        let context = context.or_else(|| tracing_opentelemetry::get_otel_context(id, dispatch))?;
+        Some(Box::new(BridgedSpan { context, watched, shared: Arc::clone(&self.0) }))
+    }
+
+    fn watch(&self, id: &span::Id, dispatch: &Dispatch) {
+        if self.0.watched.get(id.into_u64()).is_none()
+            && let Some(context) = tracing_opentelemetry::get_otel_context(id, dispatch)
+        {
+            self.remember(id, context);
+        }
+    }
+
+    fn release(&self, id: &span::Id) {
+        let watched = self.0.watched.remove(id.into_u64());
+        if let Some((span, process)) = watched.and_then(|watched| watched.stop()) {
+            self.0.monitor.run_span_processor(|| process(span));
+        }
+    }
+
+    fn is_processed(&self) -> bool {
+        self.0.has_processor.load(Ordering::Relaxed)
     }
 
     /// Any metered span may hold content, which is kept only if it is known to be wanted.
     fn wants_scopes(&self) -> bool {
-        self.content.is_some()
+        self.0.content.is_some()
     }
 }
 
-impl ExportedSpan for BridgedSpan<'_> {
+impl ExportedSpan for BridgedSpan {
     fn ids(&self) -> Option<(Name, Name)> {
         let span = self.context.span();
         let ids = Some(span.span_context()).filter(|ids| ids.is_valid())?;
@@ -81,18 +119,24 @@ impl ExportedSpan for BridgedSpan<'_> {
 
     fn is_recording(&self) -> bool {
         self.context.span().is_recording()
+            || self.watched.as_ref().is_some_and(|it| it.is_set_aside())
     }
 
     fn end(&self, is_inference: bool, verdict: Arc<PendingVerdict>, time: SystemTime) {
-        let (span, BridgedSpans { content, monitor, has_processor }) =
-            (self.context.span(), self.sink);
-        let annotation = Annotation { is_inference, content: content.clone(), verdict };
+        let (span, Shared { content, backend, monitor, has_processor, .. }) =
+            (self.context.span(), &*self.shared);
+        let annotation =
+            Annotation { is_inference, content: content.clone(), backend: *backend, verdict };
+        let end = || match self.watched.as_ref().and_then(|watched| watched.stop()) {
+            Some((ended, process)) => process(SpanData { end_time: time, ..ended }),
+            None => span.end_with_timestamp(time),
+        };
         let handover =
             Handover { span: span.span_context().span_id(), annotation, was_read: false };
         let replace =
             |handover| HANDOVER.try_with(|current| current.replace(handover)).ok().flatten();
         let outer = replace(Some(handover));
-        let has_ended = monitor.run_span_processor(|| span.end_with_timestamp(time)).is_some();
+        let has_ended = monitor.run_span_processor(end).is_some();
         let Some(Handover { was_read, .. }) = replace(outer).filter(|_| has_ended) else { return };
 
         // A provider that has shut down calls no processor either, so one success settles it.
@@ -100,8 +144,8 @@ impl ExportedSpan for BridgedSpan<'_> {
             has_processor.store(true, Ordering::Relaxed);
         } else if !monitor.lose_span_if_late() && !has_processor.load(Ordering::Relaxed) {
             monitor.warn_once("processor", || {
-                "your tracer provider exports spans with their content, without cost, and with usage \
-                 that may count twice. Wrap its span processor: \
+                "your tracer provider exports other crates' spans with their content, without cost, and \
+                 with usage that may count twice. Wrap its span processor: \
                  `.with_span_processor(tracing_llm::LlmSpanProcessor::new(processor))`"
                     .to_owned()
             });

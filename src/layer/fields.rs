@@ -40,6 +40,7 @@ pub(super) struct Fields {
     cost_is_foreign: bool,
     /// It has a field for usage or for an operation, with or without a value.
     declares_call: bool,
+    pub(super) declares_usage: bool,
 }
 
 /// One value, formatted. Formatting runs the application's code, so it is done before any lock is taken.
@@ -95,9 +96,10 @@ impl Update {
 
 impl Fields {
     pub(super) fn of(attributes: &span::Attributes<'_>) -> Box<Self> {
-        let mut names = attributes.metadata().fields().iter().map(|field| field.name());
-        let declares_call = names.any(|name| name.starts_with(USAGE_PREFIX) || name == OPERATION);
-        let mut fields = Box::new(Self { declares_call, ..Self::default() });
+        let names = || attributes.metadata().fields().iter().map(|field| field.name());
+        let declares_usage = names().any(|name| name.starts_with(USAGE_PREFIX));
+        let declares_call = declares_usage || names().any(|name| name == OPERATION);
+        let mut fields = Box::new(Self { declares_call, declares_usage, ..Self::default() });
         attributes.record(&mut visitor(|update| fields.apply(update)));
         fields
     }

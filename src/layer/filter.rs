@@ -57,11 +57,12 @@ pub(crate) fn filtered<S>(
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
-    // `tracing_subscriber::fmt().finish()` panics when it is given a filtered layer, and only its
-    // name says so. It always has a global filter, so ours is not needed to keep other spans off.
-    if std::any::type_name::<S>().contains("tracing_subscriber::fmt::Subscriber") {
-        layer.boxed()
-    } else {
-        layer.with_filter(filter).boxed()
-    }
+    // One that allows none has a global filter, so ours is not needed to keep other spans off.
+    if allows_filters::<S>() { layer.with_filter(filter).boxed() } else { layer.boxed() }
+}
+
+/// `tracing_subscriber::fmt().finish()` panics when it is given a filtered layer, and only its name
+/// says so.
+pub(crate) fn allows_filters<S>() -> bool {
+    !std::any::type_name::<S>().contains("tracing_subscriber::fmt::Subscriber")
 }

@@ -2,13 +2,16 @@
 //! pipeline the sightings that nesting shows to be calls.
 
 mod attribution;
+mod call_span;
 mod entered;
 mod fields;
 mod filter;
+mod finish;
 mod hidden;
 mod in_flight;
 mod node;
 mod opening;
+mod probe;
 mod settle;
 mod spans;
 mod tree;
@@ -16,13 +19,14 @@ mod value;
 
 use std::sync::Arc;
 
-use tracing::{Dispatch, Subscriber, span};
+use tracing::{Dispatch, Metadata, Subscriber, span};
 use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
 
 pub(crate) use attribution::Attribution;
+pub(crate) use call_span::{CALL_TARGET, open_call_span};
 pub(crate) use entered::RUN_TARGET;
 #[cfg(feature = "otel")]
-pub(crate) use filter::{BoxedLayer, carries_context};
+pub(crate) use filter::{BoxedLayer, allows_filters, carries_context};
 pub(crate) use filter::{InContext, filtered, is_metered};
 pub(crate) use hidden::HiddenScope;
 pub(crate) use node::{Node, Observation};
@@ -30,8 +34,10 @@ pub(crate) use opening::OpenRequest;
 pub(crate) use spans::{ExportedSpan, SpanSink};
 pub(crate) use tree::Tree;
 
-/// The target of the spans that [`Call`](crate::Call) opens, and makes the nodes of itself.
-pub(crate) const CALL_TARGET: &str = "tracing_llm::call";
+/// Whether a span is metered from its fields.
+fn is_foreign(metadata: &Metadata<'_>) -> bool {
+    is_metered(metadata) && metadata.target() != CALL_TARGET
+}
 
 pub(crate) struct MeteringLayer(pub(crate) Arc<Tree>);
 
@@ -58,15 +64,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for MeteringLayer {
         id: &span::Id,
         context: Context<'_, S>,
     ) {
-        let metadata = attributes.metadata();
-        if is_metered(metadata) && metadata.target() != CALL_TARGET {
+        if is_foreign(attributes.metadata()) {
             let parent = self.0.nearest(context.span(id).and_then(|span| span.parent()));
             self.0.open_span(parent, id, fields::Fields::of(attributes));
         }
     }
 
     fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
-        let is_foreign = |metadata: &_| is_metered(metadata) && metadata.target() != CALL_TARGET;
         if context.metadata(id).is_some_and(is_foreign)
             && let Some(node) = self.0.nodes.get(id.into_u64())
         {
@@ -76,6 +80,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for MeteringLayer {
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
         self.run_of(id, &context).iter().for_each(entered::enter);
+        if self.0.other_bridge.known() != Some(false)
+            && context.metadata(id).is_some_and(is_foreign)
+        {
+            self.0.watch(id);
+        }
     }
 
     fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {

@@ -7,11 +7,12 @@ use std::{
 };
 
 use jiff::Timestamp;
-use tracing::span;
+use tracing::{Span, span};
 
 use super::{
     Attribution, ExportedSpan, Tree,
     fields::{self, Fields},
+    finish::Finish,
     opening::{OpenRequest, Opening},
     settle::Beneath,
 };
@@ -142,10 +143,12 @@ impl Node {
     /// Acts on what the span's fields say so far.
     pub(super) fn review_fields(&self, tree: &Tree) {
         let mut inner = lock(&self.inner);
-        if inner.fields().is_some_and(|fields| fields.has_counts()) {
+        let has_counts = inner.fields().is_some_and(|fields| fields.has_counts());
+        if has_counts {
             self.notice(tree, &mut inner);
         }
         drop(inner);
+        self.span.iter().filter(|_| has_counts).for_each(|span| tree.watch(span));
         self.announce_span(tree);
     }
 
@@ -195,14 +198,15 @@ impl Node {
         if let Some(verdict) = verdict
             && let Some(span) = self.exported(tree).filter(|span| span.is_recording())
         {
-            self.end_exported(&*span, role, verdict, self.started.elapsed());
+            let is_inference = matches!(role, Role::Inference { .. });
+            span.end(is_inference, verdict, self.time_after(self.started.elapsed()));
         }
     }
 
     /// Ends a span that other code made. A call's node is left to its tap.
     pub(super) fn end_span(&self, tree: &Tree, ending: Ending) {
         if lock(&self.inner).fields().is_some() {
-            self.end(tree, |seen| {
+            self.end(tree, Span::none(), |seen| {
                 let mut sighting = lock(&self.inner).fields()?.sighting(ending, seen);
                 tree.pipeline.prices.name_provider(&mut sighting.record);
                 Some(sighting)
@@ -211,13 +215,15 @@ impl Node {
     }
 
     /// Ends the node, if nothing else has. `observe` gives what it saw, or `None` to say nothing.
+    /// `span` is a call's own, which gets the result in its fields.
     pub(crate) fn end(
         &self,
         tree: &Tree,
+        span: Span,
         observe: impl FnOnce(&Observation) -> Option<Box<Sighting>>,
     ) {
         let (at_work, mut due) = (tree.pipeline.progress.begin(), Callbacks::default());
-        if contained(|| self.try_end(tree, observe, &mut due)).is_none() {
+        if contained(|| self.try_end(tree, span, observe, &mut due)).is_none() {
             tree.pipeline.lose_call();
             contained(|| tree.pipeline.withdraw_call(&self.id.name()));
         }
@@ -229,6 +235,7 @@ impl Node {
     fn try_end(
         &self,
         tree: &Tree,
+        span: Span,
         observe: impl FnOnce(&Observation) -> Option<Box<Sighting>>,
         due: &mut Callbacks,
     ) {
@@ -242,9 +249,14 @@ impl Node {
             return self.settle(tree, None, due);
         }
         let step_name = inner.fields().and_then(|fields| fields.step_name(role));
-        let verdict = tree.spans.as_ref().map(|_| Arc::clone(inner.verdict.insert(Arc::default())));
+        let verdict = (tree.spans.is_some() || !span.is_disabled())
+            .then(|| Arc::clone(inner.verdict.insert(Arc::default())));
         drop(inner);
 
+        if !span.is_disabled() && tree.has_other_bridge() {
+            // That bridge starts a span when it is first entered, and ends it when it was last left.
+            span.in_scope(|| {});
+        }
         let (exported, duration) = (self.exported(tree), self.started.elapsed());
         let is_exported = exported.as_ref().is_some_and(|span| span.is_recording());
         let own =
@@ -255,12 +267,17 @@ impl Node {
                 Submission { sighting, number, may_share_id: false, runs, verdict }
             });
         let is_silent = own.is_none();
+        let wrapper = self.wrapper().filter(|_| !span.is_disabled());
+        let attempt = own.as_ref().zip(wrapper).map(|(own, _)| own.sighting.record.clone());
+        let leaves_counts = wrapper.is_some_and(|wrapper| wrapper.exports_its_own_counts(tree));
         self.settle(tree, own, due);
         if exported.is_some() && !is_exported && !is_silent {
             tree.pipeline.monitor.lose_span_if_late();
         }
-        if let Some((span, verdict)) = exported.zip(verdict).filter(|_| is_exported && !is_silent) {
-            self.end_exported(&*span, role, verdict, duration);
+        if let Some(verdict) = verdict.filter(|_| !is_silent) {
+            let (exported, time) = (exported.filter(|_| is_exported), self.time_after(duration));
+            let is_inference = matches!(role, Role::Inference { .. });
+            Finish { span, exported, is_inference, time, leaves_counts }.run(&verdict, attempt);
         }
         lock(&self.inner).verdict = None;
     }
@@ -269,7 +286,7 @@ impl Node {
         &self,
         tree: &Tree,
         sighting: &mut Sighting,
-        exported: Option<&(dyn ExportedSpan + '_)>,
+        exported: Option<&dyn ExportedSpan>,
     ) -> Vec<Arc<RunBooks>> {
         let record = &mut sighting.record;
         record.id = self.id.name();
@@ -284,20 +301,20 @@ impl Node {
         names.write_to(record)
     }
 
-    fn exported<'a>(&self, tree: &'a Tree) -> Option<Box<dyn ExportedSpan + 'a>> {
+    fn exported(&self, tree: &Tree) -> Option<Box<dyn ExportedSpan>> {
         tree.exported(self.span.as_ref()?)
     }
 
-    fn end_exported(
-        &self,
-        span: &dyn ExportedSpan,
-        role: Role,
-        verdict: Arc<PendingVerdict>,
-        duration: Duration,
-    ) {
-        let end = SystemTime::try_from(self.time)
-            .map_or_else(|_| SystemTime::now(), |time| time + duration);
-        span.end(matches!(role, Role::Inference { .. }), verdict, end);
+    fn time_after(&self, duration: Duration) -> SystemTime {
+        SystemTime::try_from(self.time).map_or_else(|_| SystemTime::now(), |time| time + duration)
+    }
+
+    /// Whether this span has fields for counts, and a bridge will export them as they are.
+    fn exports_its_own_counts(&self, tree: &Tree) -> bool {
+        let has_fields = lock(&self.inner).fields().is_some_and(|fields| fields.declares_usage);
+        has_fields
+            && tree.has_other_bridge()
+            && !tree.spans.as_ref().is_some_and(|spans| spans.is_processed())
     }
 
     pub(super) fn join(&self, run: Arc<Self>) {

@@ -9,13 +9,22 @@ use crate::{model::Name, pipeline::PendingVerdict};
 /// Both traits run the application's samplers and span processors.
 pub(crate) trait SpanSink: Send + Sync {
     /// `None` if this span is not being turned into one for export.
-    fn find(&self, id: &span::Id, dispatch: &Dispatch) -> Option<Box<dyn ExportedSpan + '_>>;
+    fn find(&self, id: &span::Id, dispatch: &Dispatch) -> Option<Box<dyn ExportedSpan>>;
+
+    /// Keeps a span from leaving until it is [released](Self::release), even if a bridge that stands
+    /// before our layer ends it.
+    fn watch(&self, id: &span::Id, dispatch: &Dispatch);
+
+    fn release(&self, id: &span::Id);
+
+    /// Whether what is exported is known to pass through our span processor.
+    fn is_processed(&self) -> bool;
 
     /// Whether a span that only names things is to be ended here too.
     fn wants_scopes(&self) -> bool;
 }
 
-pub(crate) trait ExportedSpan {
+pub(crate) trait ExportedSpan: Send {
     /// The trace id and the span id.
     fn ids(&self) -> Option<(Name, Name)>;
 

@@ -20,7 +20,7 @@ use tracing_subscriber::{
 
 use super::{
     Attribution, ExportedSpan, HiddenScope, MeteringLayer, Node, SpanSink, entered, fields::Fields,
-    is_metered, node::Subject,
+    is_metered, node::Subject, probe::OtherBridge,
 };
 use crate::{
     account::{Strays, nesting::Role},
@@ -48,6 +48,7 @@ pub(crate) struct Tree {
     has_runs: AtomicBool,
     /// Finds a run for a node that opens, though it is not beneath that run's span.
     pub(crate) adoption: OnceLock<Adoption>,
+    pub(crate) other_bridge: OtherBridge,
     dispatch: OnceLock<WeakDispatch>,
 }
 
@@ -68,6 +69,7 @@ impl Tree {
             open_spans,
             has_runs,
             adoption,
+            other_bridge: OtherBridge::default(),
             dispatch,
         });
         tree.pipeline.set_unfinished(Arc::<Self>::downgrade(&tree));
@@ -83,6 +85,20 @@ impl Tree {
         if let Some(node) = self.nodes.remove(id.into_u64()) {
             self.open_spans.fetch_sub(is_foreign.into(), Ordering::Relaxed);
             node.close(self);
+        }
+        self.spans.iter().for_each(|spans| spans.release(id));
+    }
+
+    pub(crate) fn has_other_bridge(&self) -> bool {
+        self.other_bridge.exists(|| self.dispatch())
+    }
+
+    /// The application's bridge may stand before this layer, and end the span before we see it close.
+    pub(super) fn watch(&self, span: &span::Id) {
+        if let Some(spans) = self.spans.as_ref().filter(|_| self.has_other_bridge())
+            && let Some(dispatch) = self.dispatch()
+        {
+            self.pipeline.monitor.run_span_processor(|| spans.watch(span, &dispatch));
         }
     }
 
@@ -164,7 +180,7 @@ impl Tree {
         node.map_or_else(|| self.inherited.clone(), |node| node.start_child_process(self))
     }
 
-    pub(super) fn exported(&self, span: &span::Id) -> Option<Box<dyn ExportedSpan + '_>> {
+    pub(super) fn exported(&self, span: &span::Id) -> Option<Box<dyn ExportedSpan>> {
         let (spans, dispatch) = (self.spans.as_ref()?, self.dispatch()?);
         self.pipeline.monitor.run_span_processor(|| spans.find(span, &dispatch))?
     }
@@ -179,7 +195,7 @@ impl Tree {
     }
 
     /// The subscriber that holds the layer.
-    fn dispatch(&self) -> Option<Dispatch> {
+    pub(crate) fn dispatch(&self) -> Option<Dispatch> {
         // A subscriber in a `Box` or an `Arc` does not tell its layers.
         if self.dispatch.get().is_none() && self.is_in_default_subscriber() {
             dispatcher::get_default(|dispatch| self.set_dispatch(dispatch));

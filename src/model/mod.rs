@@ -33,7 +33,7 @@ pub use name::Name;
 pub(crate) use note::{Note, NoteKind};
 pub(crate) use record::{DEFAULT_USAGE_ID, NOT_SENT, OVERFLOW, REFUSED, VERSION};
 pub use record::{Hold, Limits, Record};
-#[cfg(any(feature = "bedrock", feature = "reqwest", feature = "rig", feature = "tower"))]
+#[cfg(feature = "_adapter")]
 pub(crate) use refusal::REFUSAL_MARK;
 pub use refusal::{Refusal, is_refusal};
 pub(crate) use sighting::{Ending, OtherModel, Sighting, Timing};

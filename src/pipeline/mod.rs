@@ -42,9 +42,7 @@ pub(crate) use questions::{Unfinished, Which};
 pub(crate) use run::RunBooks;
 pub(crate) use sink::{RecordHook, Sink, Step};
 use totals::LiveTotals;
-#[cfg(feature = "otel")]
-pub(crate) use verdict::Verdict;
-pub(crate) use verdict::{PendingVerdict, Submission};
+pub(crate) use verdict::{PendingVerdict, Submission, Verdict};
 
 pub(crate) use crate::account::Increase;
 use crate::{
@@ -141,6 +139,7 @@ impl Pipeline {
 
     /// Takes a call. The callbacks of the budgets that it crosses are added to `due`.
     pub(crate) fn submit(&self, submission: Submission, due: &mut Callbacks) {
+        submission.verdict.iter().for_each(|it| it.is_submitted.store(true, Ordering::Relaxed));
         let mut priced = self.price(submission);
         // The ledger and the totals come first, since a hook may be slow.
         let written = match &self.ledger {

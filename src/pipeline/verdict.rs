@@ -6,7 +6,10 @@
 use std::{
     borrow::{Borrow, BorrowMut},
     mem,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use super::{Pipeline, RunBooks};
@@ -26,7 +29,6 @@ pub(crate) struct Submission {
     pub(crate) verdict: Option<Arc<PendingVerdict>>,
 }
 
-#[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
 pub(crate) struct Verdict {
     pub(crate) sighting: Box<Sighting>,
     /// `None` if the sighting was no call of its own.
@@ -37,12 +39,21 @@ pub(crate) struct Verdict {
 pub(crate) struct PendingVerdict {
     verdict: OnceLock<Verdict>,
     waiters: Mutex<Vec<Waiter>>,
+    pub(super) is_submitted: AtomicBool,
 }
 
 type Waiter = Box<dyn FnOnce(&Verdict) + Send>;
 
-#[cfg(feature = "otel")]
 impl PendingVerdict {
+    /// Whether it waits for no span any more.
+    pub(crate) fn is_due(&self) -> bool {
+        self.is_given() || self.is_submitted.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn is_given(&self) -> bool {
+        self.verdict.get().is_some()
+    }
+
     /// Runs `waiter` as soon as there is a verdict, which is usually at once.
     pub(crate) fn then(&self, waiter: impl FnOnce(&Verdict) + Send + 'static) {
         let mut waiters = lock(&self.waiters);

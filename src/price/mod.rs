@@ -12,6 +12,7 @@
 mod bill;
 mod card;
 mod error;
+#[cfg(feature = "toml")]
 mod file;
 mod host;
 mod items;
@@ -24,6 +25,7 @@ mod plans;
 mod rates;
 mod refusal;
 mod resolve;
+#[cfg(feature = "catalog")]
 mod rules;
 mod schedule;
 #[cfg(test)]
@@ -31,10 +33,13 @@ mod tests;
 mod tier;
 mod unit;
 
-use std::{path::Path, sync::Arc};
+#[cfg(feature = "toml")]
+use std::path::Path;
+use std::sync::Arc;
 
 use card::{Card, Cards};
 pub use error::PricesError;
+#[cfg(feature = "toml")]
 pub(crate) use file::read as read_text;
 pub(crate) use lack::Lack;
 use lists::Lists;
@@ -87,6 +92,7 @@ impl Prices {
     /// # Errors
     ///
     /// If the file or its catalog cannot be read, or holds an unknown key or a wrong plan.
+    #[cfg(feature = "toml")]
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, PricesError> {
         file::load(path.as_ref())
     }

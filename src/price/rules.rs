@@ -1,7 +1,5 @@
 //! Our own billing rules and corrections, from `data/rules.toml`, which explains each key.
 
-#![cfg_attr(not(feature = "catalog"), expect(dead_code, reason = "most of them amend the lists"))]
-
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use jiff::{Timestamp, civil::Date, tz::Offset};
@@ -16,15 +14,7 @@ pub(super) static RULES: LazyLock<RuleFile> =
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RuleFile {
-    pub(super) refusals: Refusals,
     pub(super) rule: Vec<Rule>,
-}
-
-#[derive(Default, Deserialize)]
-pub(super) struct Refusals {
-    pub(super) billed: Vec<String>,
-    pub(super) free: Vec<String>,
-    pub(super) billed_since: Day,
 }
 
 /// A day in UTC.

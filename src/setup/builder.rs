@@ -1,34 +1,27 @@
-use std::{
-    fmt,
-    io::{self, IsTerminal},
-    path::PathBuf,
-    sync::Arc,
-    thread,
-    time::Duration,
-};
+use std::{fmt, path::PathBuf, sync::Arc, thread, time::Duration};
 
-use tracing::{Subscriber, level_filters::LevelFilter};
+use tracing::Subscriber;
 use tracing_subscriber::{
-    EnvFilter, Layer, layer::SubscriberExt, registry::LookupSpan, util::SubscriberInitExt,
+    Layer, layer::SubscriberExt, registry::LookupSpan, util::SubscriberInitExt,
 };
 
 use super::{
     Telemetry,
     child::{self, SharedFiles},
     enforce::BudgetSettings,
-    env,
+    env, files, log,
     telemetry::Running,
 };
 #[cfg(feature = "otel")]
-use crate::export::{BridgedSpans, Export, ExportSettings};
+use crate::export::{Export, ExportSettings, max_value_bytes};
 use crate::{
     call::{CallSettings, Calls, CallsLayer},
     content::Content,
     layer::{Attribution, MeteringLayer, Tree},
     model::{Error, Name, Record, WriterId},
     pipeline::{Ids, Ledger, Monitor, Pipeline, RecordHook, Sink},
+    plumbing::unique_number,
     price::Prices,
-    report::Budgets,
 };
 
 /// Sets up the layer.
@@ -65,6 +58,8 @@ pub struct Builder {
     on_record: Option<Box<dyn Sink>>,
     ask_for_usage: bool,
     time_chunks: bool,
+    /// Whether the subscriber has a bridge of the application's, if that is known.
+    has_bridge: Option<bool>,
     deadline: Duration,
     pub(super) budgets: BudgetSettings,
     #[cfg(feature = "otel")]
@@ -81,6 +76,7 @@ impl Default for Builder {
             on_record: None,
             ask_for_usage: true,
             time_chunks: false,
+            has_bridge: None,
             deadline: Self::DEFAULT_SHUTDOWN_DEADLINE,
             budgets: BudgetSettings::default(),
             #[cfg(feature = "otel")]
@@ -135,6 +131,14 @@ impl Builder {
         Self { time_chunks: true, ..self }
     }
 
+    /// Leaves spans to your own `tracing-opentelemetry` layer, of any version.
+    ///
+    /// One that is in the subscriber from the start is found without this. Call it if you add yours
+    /// later, as through a `reload` handle.
+    pub fn own_bridge(self) -> Self {
+        Self { has_bridge: Some(true), ..self }
+    }
+
     /// Sets how long [shutdown](Telemetry::shutdown) waits for delivery.
     pub fn shutdown_deadline(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
@@ -142,18 +146,15 @@ impl Builder {
 
     /// Installs a global subscriber with the layer, and with log output on standard error.
     ///
-    /// `RUST_LOG` filters the log alone, at `info` by default.
+    /// `RUST_LOG` filters the log alone, at `info` by default. What an LLM client logs may quote a
+    /// reply, so it is withheld unless `RUST_LOG` names that crate.
     ///
     /// # Errors
     ///
     /// As [`Builder::build`], and if there is a global subscriber already.
     pub fn init(self) -> Result<Telemetry, Error> {
-        let (layer, telemetry) = self.build()?;
-        let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
-        let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
-        let log = if io::stderr().is_terminal() { log } else { log.with_ansi(false) };
-        let subscriber = tracing_subscriber::registry().with(layer);
-        let installed = subscriber.with(log.with_filter(filter.from_env_lossy())).try_init();
+        let (layer, telemetry) = Self { has_bridge: Some(false), ..self }.build()?;
+        let installed = tracing_subscriber::registry().with(layer).with(log::layer()).try_init();
         // It is an error too if only the `log` crate had a logger, which does us no harm.
         if installed.is_err() && !telemetry.0.calls.tree.is_in_default_subscriber() {
             return Err(Error::new(
@@ -179,13 +180,13 @@ impl Builder {
         let from_env = |variable| env::path(variable).filter(|_| self.reads_env);
         let plans_path = from_env(env::PRICES);
         let prices = match (self.prices, &plans_path) {
-            (None, Some(path)) => Prices::from_file(path)?,
+            (None, Some(path)) => files::plans(path)?,
             (prices, _) => prices.unwrap_or_default(),
         };
         let prices = if self.reads_env { prices.with_downloaded_lists() } else { prices };
         let budgets_path = from_env(env::BUDGETS).filter(|_| self.budgets.file.is_none());
         if let Some(path) = &budgets_path {
-            self.budgets.file = Some(Budgets::from_file(path)?);
+            self.budgets.file = Some(files::budgets(path)?);
         }
         let budgets = self.budgets.settle()?;
         let mut inherited =
@@ -196,13 +197,14 @@ impl Builder {
         inherited.service = service.as_deref().and_then(Name::non_empty);
         let content =
             self.content.or_else(|| Content::from_env_value(from_env(env::CONTENT)?.to_str()?));
+        #[cfg(feature = "otel")]
+        let content = content.map(|content| content.within(max_value_bytes()));
 
-        let instance =
-            getrandom::u64().map_err(|error| Error::new("no randomness").because(error))?;
+        let instance = unique_number();
         let ledger = self.ledger.or(from_env(env::LEDGER));
         let ledger =
             ledger.map(|path| Ledger::open(&path, WriterId(instance), &budgets.0)).transpose()?;
-        let files = SharedFiles {
+        let shared = SharedFiles {
             ledger: ledger.as_ref().map(|ledger| ledger.path.clone()),
             plans: plans_path.and_then(|path| std::path::absolute(path).ok()),
             budgets: budgets_path.and_then(|path| std::path::absolute(path).ok()),
@@ -210,14 +212,12 @@ impl Builder {
 
         let monitor = Arc::<Monitor>::default();
         #[cfg(feature = "otel")]
-        let metric_tags = super::export::metric_tags(&self.export.metric_tags, self.reads_env);
+        let settings = super::export::settle(self.export, self.reads_env)?;
         #[cfg(feature = "otel")]
-        let mut export = Export::start(self.export, self.reads_env, instance, &monitor)?;
+        let mut export =
+            Export::start(settings, content.clone(), self.reads_env, instance, &monitor)?;
         #[cfg(feature = "otel")]
-        let (metrics, spans) = (
-            export.sinks(metric_tags, &monitor),
-            Some(Box::new(BridgedSpans::new(content.clone(), Arc::clone(&monitor))) as _),
-        );
+        let (metrics, spans) = (std::mem::take(&mut export.sinks), Some(export.spans()));
         #[cfg(not(feature = "otel"))]
         let (metrics, spans) = (None, None);
 
@@ -240,15 +240,16 @@ impl Builder {
         });
 
         let tree = Tree::new(pipeline, spans, inherited);
+        self.has_bridge.into_iter().for_each(|exists| tree.other_bridge.assume(exists));
         let settings = CallSettings {
             content,
             ask_for_usage: self.ask_for_usage,
             time_chunks: self.time_chunks,
         };
         let calls = Arc::new(Calls::new(Arc::clone(&tree), settings));
-        let layer = MeteringLayer(tree).and_then(CallsLayer(Arc::clone(&calls))).and_then(files);
+        let layer = MeteringLayer(tree).and_then(CallsLayer(Arc::clone(&calls))).and_then(shared);
         #[cfg(feature = "otel")]
-        let layer = export.layer(layer);
+        let layer = export.layer(layer, Arc::clone(&calls.tree));
         #[cfg(not(feature = "otel"))]
         let layer = crate::layer::filtered(layer, crate::layer::InContext);
         let telemetry = Telemetry(Arc::new(Running {

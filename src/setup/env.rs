@@ -9,6 +9,8 @@ pub(super) const TAGS: &str = "TRACING_LLM_TAGS";
 pub(super) const USAGE_ID: &str = "TRACING_LLM_USAGE_ID";
 pub(super) const AGENT_NAME: &str = "TRACING_LLM_AGENT_NAME";
 pub(super) const CONVERSATION_ID: &str = "TRACING_LLM_CONVERSATION_ID";
+#[cfg(feature = "otel")]
+pub(super) const BACKEND: &str = "TRACING_LLM_BACKEND";
 pub(super) const CONTENT: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
 
 /// As OpenTelemetry's variables name it.

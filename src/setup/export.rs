@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use opentelemetry_sdk::{metrics::SdkMeterProvider, trace::SdkTracerProvider};
 
 use super::{Builder, env};
-use crate::model::{Name, TAG_PREFIX};
+use crate::{
+    export::{Backend, ExportSettings},
+    model::{Code, Error, Name, TAG_PREFIX},
+};
 
 impl Builder {
     /// Exports spans through your own provider, whose span processor must be wrapped in an
     /// [`LlmSpanProcessor`](crate::LlmSpanProcessor). Shutdown flushes it and leaves it running.
     ///
-    /// The layer then does the work of `tracing_opentelemetry`'s, so do not add that as well. To keep
-    /// yours instead, leave this method out and add yours after this crate's layer.
+    /// The layer then does the work of `tracing_opentelemetry`'s, unless your subscriber has that too.
     pub fn tracer_provider(mut self, provider: &SdkTracerProvider) -> Self {
         self.export.tracer_provider = Some(provider.clone());
         self
@@ -24,6 +26,12 @@ impl Builder {
     /// `service.instance.id`.
     pub fn meter_provider(mut self, provider: &SdkMeterProvider) -> Self {
         self.export.meter_provider = Some(provider.clone());
+        self
+    }
+
+    /// Names where spans and metrics end up, in the place of `TRACING_LLM_BACKEND`.
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.export.backend = Some(backend);
         self
     }
 
@@ -49,8 +57,24 @@ impl Builder {
     }
 }
 
+/// Adds what our own variables say.
+pub(super) fn settle(
+    mut settings: ExportSettings,
+    reads_env: bool,
+) -> Result<ExportSettings, Error> {
+    let named = env::text(env::BACKEND).filter(|_| reads_env && settings.backend.is_none());
+    if let Some(name) = named {
+        let backend = Backend::from_code(&name.to_lowercase().replace(['_', ' '], "-"));
+        settings.backend = Some(backend.ok_or_else(|| {
+            let known: Vec<_> = Backend::ALL.iter().map(|backend| backend.as_str()).collect();
+            Error::new(format!("{} is {name:?}: use one of {}", env::BACKEND, known.join(", ")))
+        })?);
+    }
+    Ok(ExportSettings { metric_tags: metric_tags(&settings.metric_tags, reads_env), ..settings })
+}
+
 /// The keys that were named in code and in the environment, each once.
-pub(super) fn metric_tags(named: &[Name], reads_env: bool) -> Vec<Name> {
+fn metric_tags(named: &[Name], reads_env: bool) -> Vec<Name> {
     let listed = env::text("TRACING_LLM_METRIC_TAGS").filter(|_| reads_env).unwrap_or_default();
     let keys = named.iter().map(Name::as_str).chain(listed.split(',')).map(str::trim);
     let keys = keys.filter_map(|key| Name::non_empty(key.strip_prefix(TAG_PREFIX).unwrap_or(key)));

@@ -6,6 +6,8 @@ mod enforce;
 mod env;
 #[cfg(feature = "otel")]
 mod export;
+mod files;
+mod log;
 mod reader;
 mod run;
 #[cfg(all(feature = "signal", unix))]

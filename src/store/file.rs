@@ -8,7 +8,6 @@ use std::{
     time::SystemTime,
 };
 
-use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -116,7 +115,7 @@ impl LedgerFile {
             return Ok(Box::new(file.take(length)));
         }
         file.rewind()?;
-        let mut unpacked = MultiGzDecoder::new(file);
+        let mut unpacked = unpack(file)?;
         io::copy(&mut unpacked.by_ref().take(offset), &mut io::sink())?;
         Ok(Box::new(unpacked.take(length)))
     }
@@ -147,6 +146,16 @@ impl LedgerFile {
             false => Err(ErrorKind::NotFound.into()),
         }
     }
+}
+
+#[cfg(feature = "gzip")]
+fn unpack(file: Arc<File>) -> io::Result<Source> {
+    Ok(Box::new(flate2::read::MultiGzDecoder::new(file)))
+}
+
+#[cfg(not(feature = "gzip"))]
+fn unpack(_: Arc<File>) -> io::Result<Source> {
+    Err(io::Error::other("it is gzipped, and tracing-llm was built without its `gzip` feature"))
 }
 
 impl Head {

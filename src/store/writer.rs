@@ -209,7 +209,7 @@ impl Writer {
 /// Puts a line of its own before lines that are written again. Files are told apart by their first
 /// lines, so no two may start alike.
 fn repeating(lines: &[u8]) -> Vec<u8> {
-    let number = getrandom::u64().unwrap_or_default();
+    let number = crate::plumbing::unique_number();
     let start = format!("{{\"v\":{VERSION},\"spend\":false,\"repeats\":\"{number:016x}\"}}\n");
     [start.as_bytes(), lines].concat()
 }

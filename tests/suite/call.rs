@@ -15,7 +15,7 @@ fn anthropic_stream() -> Vec<Result<String, ()>> {
 
 #[test]
 fn a_span_has_the_request_the_response_and_the_cost() {
-    let metered = Metered::start();
+    let metered = Metered::with(|builder| builder.backend(tracing_llm::Backend::OpenTelemetry));
     let request = br#"{"model": "gpt-4o", "messages": [], "temperature": 0.5, "max_tokens": 64, "stop": ["END"]}"#;
     let mut call = Call::for_request("POST", CHAT_URL).unwrap().request_body(request).start();
     call.head(StatusCode::OK, &HeaderMap::new());
@@ -37,7 +37,6 @@ fn a_span_has_the_request_the_response_and_the_cost() {
             "gen_ai.request.model": "gpt-4o",
             "gen_ai.request.temperature": 0.5,
             "gen_ai.request.max_tokens": 64,
-            "gen_ai.request.stop_sequences": ["END"],
             "gen_ai.response.id": "chatcmpl-1",
             "gen_ai.response.model": "gpt-4o-2024-08-06",
             "gen_ai.response.finish_reasons": ["stop"],

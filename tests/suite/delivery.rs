@@ -16,7 +16,6 @@ use crate::support::{
 const IN_A_HURRY: &str = "in a hurry";
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 
-/// The tests' build has `opentelemetry-otlp`'s `reqwest-client` on, as another crate might.
 fn program() -> Result<(), Box<dyn Error>> {
     let _telemetry =
         if role().as_deref() == Some(IN_A_HURRY) { tracing_llm::init()? } else { init() };

@@ -2,7 +2,9 @@
 //!
 //! Those that need recorded responses or a server program are ignored here, and run by `.ci/run`.
 
+mod backends;
 mod bills;
+mod bridges;
 mod budgets;
 mod call;
 mod callbacks;
@@ -18,6 +20,7 @@ mod label_cap;
 mod ledger;
 mod nesting;
 mod privacy;
+mod receivers;
 mod reentry;
 mod runs;
 mod samples;

@@ -21,7 +21,7 @@ fn counts_may_be_signed_unsigned_or_text() {
 
 #[test]
 fn older_spellings_are_read_and_not_written() {
-    let metered = Metered::start();
+    let metered = Metered::with(|builder| builder.backend(tracing_llm::Backend::OpenTelemetry));
     drop(info_span!(
         "old",
         gen_ai.system = "anthropic",

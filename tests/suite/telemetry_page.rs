@@ -20,7 +20,7 @@ fn assert_on_page(names: impl IntoIterator<Item = String>) {
 
 /// The code of a file, or of the files in a folder, less their tests.
 fn source(path: impl AsRef<Path>) -> String {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    let path = crate::support::repository().join(path);
     if path.is_dir() {
         return path.read_dir().unwrap().map(|entry| source(entry.unwrap().path())).collect();
     }
@@ -59,6 +59,8 @@ fn the_page_names_every_attribute_and_metric_in_the_source() {
         current,
         &source("src/call/attributes.rs"),
         &source("src/export/annotate.rs"),
+        &source("src/export/backend.rs"),
+        &source("src/export/cap.rs"),
         &source("src/export/metrics"),
     ]
     .concat();
@@ -75,7 +77,9 @@ fn the_page_names_every_code_variable_and_health_count() {
     let errors = source("src/wire/error.rs");
     assert_on_page(quoted(&errors, "    (\"").chain(quoted(&errors, "= \"")).map(String::from));
     for file in ["src/setup/env.rs", "src/pipeline/health.rs"] {
-        assert_on_page(quoted(&source(file), "= \"").map(String::from));
+        assert_on_page(
+            quoted(&source(file), "= \"").filter(|name| *name != "otel").map(String::from),
+        );
     }
     let health = serde_json::to_value(Health::default()).unwrap();
     assert_on_page(health.as_object().unwrap().keys().cloned());

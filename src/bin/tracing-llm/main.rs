@@ -35,7 +35,7 @@ Exit status:
 
 /// Counts every LLM call exactly once, and says what it cost
 #[derive(Parser)]
-#[command(name = "tracing-llm", version, after_help = AFTER_HELP)]
+#[command(name = "tracing-llm", bin_name = "tracing-llm", version, after_help = AFTER_HELP)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

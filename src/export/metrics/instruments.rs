@@ -11,11 +11,13 @@ pub(super) struct Instruments {
     pub(super) embeddings_size: Histogram<u64>,
     pub(super) inference_duration: Histogram<f64>,
     pub(super) embeddings_duration: Histogram<f64>,
-    pub(super) fetch_duration: Histogram<f64>,
+    pub(super) operation_duration: Histogram<f64>,
     pub(super) first_chunk: Histogram<f64>,
     pub(super) chunk_gap: Histogram<f64>,
     pub(super) tool_duration: Histogram<f64>,
     pub(super) agent_duration: Histogram<f64>,
+    pub(super) token_usage: Histogram<u64>,
+    pub(super) usage_cost: Histogram<f64>,
     pub(super) calls: Counter<u64>,
     pub(super) cost: Counter<f64>,
     pub(super) unpriced: Counter<u64>,
@@ -81,9 +83,9 @@ impl Instruments {
                 "gen_ai.client.embeddings.duration",
                 "Length of an embeddings call",
             ),
-            fetch_duration: duration(
+            operation_duration: duration(
                 "gen_ai.client.operation.duration",
-                "Length of a stored response's fetch",
+                "Length of any request",
             ),
             first_chunk: duration(
                 "gen_ai.client.inference.time_to_first_chunk",
@@ -99,6 +101,14 @@ impl Instruments {
                 "Length of an agent's run",
                 buckets(0.1, 2.0, 13),
             ),
+            token_usage: size(
+                "gen_ai.client.token.usage",
+                "Tokens, as older conventions have them",
+            ),
+            usage_cost: (meter.f64_histogram("gen_ai.usage.cost").with_unit("USD"))
+                .with_description("The least that a call can have cost")
+                .with_boundaries(buckets(0.0001, 10.0, 6))
+                .build(),
             calls: counter("tracing_llm.calls", "{call}", "Calls, each once, as first seen"),
             cost: dollars("tracing_llm.cost", "The least that the calls can have cost"),
             margin: dollars(

@@ -3,24 +3,22 @@
 mod instruments;
 mod series;
 
-use std::{cmp::Ordering, sync::OnceLock, time::Duration};
+use std::{cmp::Ordering, time::Duration};
 
 use opentelemetry::{
     KeyValue,
-    metrics::{BoundHistogram, Histogram, Meter},
+    metrics::{Histogram, Meter},
 };
 
 use instruments::Instruments;
 #[cfg(feature = "otlp")]
 pub(super) use series::MAX_LABEL_SETS;
-use series::{Series, SeriesTable, common_labels};
+use series::{Labels, SeriesTable, common_labels};
 
+use super::Backend;
 use crate::{
     model::attribute::*,
-    model::{
-        Code, Count, Detail, Keyed, Name, Outcome, REFUSED, Record, Source, State, Timing, Usage,
-        Usd,
-    },
+    model::{Code, Count, Detail, Keyed, Name, REFUSED, Record, Source, Timing, Usage, Usd},
     pipeline::{Increase, Monitor, Sink, Step},
 };
 
@@ -33,15 +31,19 @@ codes! {
     }
 }
 
+/// Their dashboards were built for the conventions before version 0.1.0.
+const READ_OLDER_METRICS: &[Backend] = &[Backend::GrafanaCloud, Backend::Logfire];
+
 type ByModality<T> = Keyed<Modality, T, { Modality::ALL.len() }>;
 
 pub(super) struct Metrics {
     instruments: Instruments,
+    backend: Backend,
     series: SeriesTable,
 }
 
 impl Metrics {
-    pub(super) fn new(meter: &Meter, tags: Vec<Name>, monitor: &Monitor) -> Self {
+    pub(super) fn new(meter: &Meter, backend: Backend, tags: Vec<Name>, monitor: &Monitor) -> Self {
         let instruments = Instruments::new(meter);
         let losses = instruments.losses.clone();
         monitor.on_loss.get_or_init(|| {
@@ -49,47 +51,39 @@ impl Metrics {
                 losses.add(count, &[KeyValue::new("tracing_llm.loss", loss.as_str())])
             })
         });
-        Self { instruments, series: SeriesTable::new(tags) }
+        Self { instruments, backend, series: SeriesTable::new(tags) }
     }
 
-    fn count_tokens(&self, series: &Series, usage: &Usage, is_embedding: bool) {
+    fn count_tokens(&self, series: &mut Labels, usage: &Usage, is_embedding: bool) {
         for (kind, total) in usage.counts().entries() {
             // The conventions keep embeddings' input out of the counters.
             let Some(total) = total.filter(|_| !(is_embedding && kind == Count::Input)) else {
                 continue;
             };
             for (modality, count) in split(kind, total, usage).entries() {
-                let bind = || {
-                    let label = KeyValue::new("gen_ai.token.modality", modality.as_str());
-                    self.instruments.tokens[kind]
-                        .bind(&series.labels_with((kind != Count::Reasoning).then_some(label)))
-                };
+                let label = KeyValue::new("gen_ai.token.modality", modality.as_str());
                 if count > 0 {
-                    series.tokens[kind][modality].get_or_init(bind).add(count);
+                    series.with((kind != Count::Reasoning).then_some(label), |labels| {
+                        self.instruments.tokens[kind].add(count, labels);
+                    });
                 }
             }
         }
     }
 
-    fn count_call(&self, series: &Series, record: &Record) {
-        let labels = || {
-            let how = [
-                KeyValue::new(STATE, record.state.as_str()),
-                KeyValue::new(OUTCOME, record.outcome.as_str()),
-            ];
-            series.labels_with(how.into_iter().chain(error_label(record)))
-        };
-        if (record.state, record.outcome) == (State::Measured, Outcome::Ok) {
-            series.good_calls.get_or_init(|| self.instruments.calls.bind(&labels())).add(1);
-        } else {
-            self.instruments.calls.add(1, &labels());
-        }
+    fn count_call(&self, series: &mut Labels, record: &Record) {
+        let how = [
+            KeyValue::new(STATE, record.state.as_str()),
+            KeyValue::new(OUTCOME, record.outcome.as_str()),
+        ];
+        let how = how.into_iter().chain(error_label(record));
+        series.with(how, |labels| self.instruments.calls.add(1, labels));
         if record.error_type.as_deref() == Some(REFUSED) {
-            self.instruments.refusals.add(1, &series.labels);
+            self.instruments.refusals.add(1, series.alone());
         }
     }
 
-    fn count_gaps(&self, series: &Series, record: &Record, increase: &Increase) {
+    fn count_gaps(&self, series: &mut Labels, record: &Record, increase: &Increase) {
         let Instruments {
             unpriced,
             uncovered,
@@ -101,14 +95,16 @@ impl Metrics {
             ..
         } = &self.instruments;
         for gap in record.cost_gaps.iter().filter(|_| increase.is_new_call) {
-            gaps.add(1, &series.labels_with([KeyValue::new("tracing_llm.cost.gap", gap.as_str())]));
+            series.with([KeyValue::new("tracing_llm.cost.gap", gap.as_str())], |all| {
+                gaps.add(1, all)
+            });
         }
         let (was, now) = increase.margins;
         for (counter, change) in
             [(margin, now.saturating_sub(was)), (resolved_margin, was.saturating_sub(now))]
         {
             if change > Usd::ZERO {
-                counter.add(change.to_dollars(), &series.labels);
+                counter.add(change.to_dollars(), series.alone());
             }
         }
         for (name, trend, opened) in [
@@ -117,93 +113,82 @@ impl Metrics {
             ("unbounded", increase.unbounded, unbounded),
         ] {
             match trend {
-                Ordering::Greater => opened.add(1, &series.labels),
-                Ordering::Less => {
-                    resolved.add(1, &series.labels_with([KeyValue::new("tracing_llm.gap", name)]))
-                }
+                Ordering::Greater => opened.add(1, series.alone()),
+                Ordering::Less => series
+                    .with([KeyValue::new("tracing_llm.gap", name)], |all| resolved.add(1, all)),
                 Ordering::Equal => {}
             }
         }
     }
 
-    fn observe_sizes(&self, series: &Series, record: &Record, increase: &Increase) {
+    fn observe_sizes(&self, series: &mut Labels, record: &Record, increase: &Increase) {
         let (instruments, usage) = (&self.instruments, &increase.usage);
         if record.is_embedding() {
             // This histogram's sum is the total, so it takes every increase.
-            observe(
-                &instruments.embeddings_size,
-                &series.embeddings_size,
-                series,
-                record,
-                usage.input_tokens,
-            );
+            observe(&instruments.embeddings_size, series, record, usage.input_tokens);
         } else if increase.has_first_counts {
-            observe(
-                &instruments.input_size,
-                &series.input_size,
-                series,
-                record,
-                usage.input_tokens,
-            );
-            observe(
-                &instruments.output_size,
-                &series.output_size,
-                series,
-                record,
-                usage.output_tokens,
-            );
+            observe(&instruments.input_size, series, record, usage.input_tokens);
+            observe(&instruments.output_size, series, record, usage.output_tokens);
         }
     }
 
-    fn observe_timing(&self, series: &Series, record: &Record, is_new_call: bool, timing: &Timing) {
+    fn observe_timing(
+        &self,
+        series: &mut Labels,
+        record: &Record,
+        is_new_call: bool,
+        timing: &Timing,
+    ) {
         let instruments = &self.instruments;
         let seconds = Some(timing.duration.as_secs_f64());
         if record.source == Source::Fetch {
-            observe(&instruments.fetch_duration, &series.fetch_duration, series, record, seconds);
-        } else if is_new_call && record.is_embedding() {
-            observe(
-                &instruments.embeddings_duration,
-                &series.embeddings_duration,
-                series,
-                record,
-                seconds,
-            );
+            return observe(&instruments.operation_duration, series, record, seconds);
+        }
+        if is_new_call && self.backend.is_among(READ_OLDER_METRICS) {
+            observe(&instruments.operation_duration, series, record, seconds);
+        }
+        if is_new_call && record.is_embedding() {
+            observe(&instruments.embeddings_duration, series, record, seconds);
         } else if is_new_call {
-            observe(
-                &instruments.inference_duration,
-                &series.inference_duration,
-                series,
-                record,
-                seconds,
-            );
+            observe(&instruments.inference_duration, series, record, seconds);
             if let Some(wait) = timing.first_chunk {
-                series
-                    .first_chunk
-                    .get_or_init(|| instruments.first_chunk.bind(&series.labels))
-                    .record(wait.as_secs_f64());
+                instruments.first_chunk.record(wait.as_secs_f64(), series.alone());
             }
+        }
+    }
+
+    /// These take every increase, since their sums are what back ends show as totals.
+    fn observe_older_metrics(&self, series: &mut Labels, Increase { usage, cost, .. }: &Increase) {
+        for (kind, tokens) in [("input", usage.input_tokens), ("output", usage.output_tokens)] {
+            if let Some(tokens) = tokens.filter(|_| self.backend.is_among(READ_OLDER_METRICS)) {
+                series.with([KeyValue::new("gen_ai.token.type", kind)], |labels| {
+                    self.instruments.token_usage.record(tokens, labels);
+                });
+            }
+        }
+        if let Some((cost, _)) = cost.filter(|_| self.backend.is_among(&[Backend::GrafanaCloud])) {
+            self.instruments.usage_cost.record(cost.to_dollars(), series.alone());
         }
     }
 }
 
 impl Sink for Metrics {
     fn counted(&self, record: &Record, increase: &Increase, timing: Option<&Timing>) {
-        let series = &*self.series.get(increase, record);
+        let series = &mut self.series.labels(increase, record);
         if increase.is_new_call {
             self.count_call(series, record);
         } else {
-            self.instruments.duplicates.add(1, &series.labels);
+            self.instruments.duplicates.add(1, series.alone());
         }
         self.count_tokens(series, &increase.usage, record.is_embedding());
         if let Some((cost, source)) = increase.cost {
-            let labels =
-                || series.labels_with([KeyValue::new("tracing_llm.cost.source", source.as_str())]);
-            series.cost[source]
-                .get_or_init(|| self.instruments.cost.bind(&labels()))
-                .add(cost.to_dollars());
+            series.with([KeyValue::new("tracing_llm.cost.source", source.as_str())], |labels| {
+                self.instruments.cost.add(cost.to_dollars(), labels);
+            });
         }
         self.count_gaps(series, record, increase);
         self.observe_sizes(series, record, increase);
+        self.observe_older_metrics(series, increase);
         if let Some(timing) = timing {
             self.observe_timing(series, record, increase.is_new_call, timing);
         }
@@ -253,19 +238,9 @@ fn split(count: Count, total: u64, usage: &Usage) -> ByModality<u64> {
     parts
 }
 
-fn observe<T>(
-    histogram: &Histogram<T>,
-    without_error: &OnceLock<BoundHistogram<T>>,
-    series: &Series,
-    record: &Record,
-    value: Option<T>,
-) {
-    match (value, error_label(record)) {
-        (None, _) => {}
-        (Some(value), None) => {
-            without_error.get_or_init(|| histogram.bind(&series.labels)).record(value)
-        }
-        (Some(value), error) => histogram.record(value, &series.labels_with(error)),
+fn observe<T>(histogram: &Histogram<T>, series: &mut Labels, record: &Record, value: Option<T>) {
+    if let Some(value) = value {
+        series.with(error_label(record), |labels| histogram.record(value, labels));
     }
 }
 

@@ -1,54 +1,48 @@
-//! The sets of labels in use, each with its instruments bound to it.
+//! The sets of labels in use.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock, PoisonError, RwLock},
+    sync::{Arc, PoisonError, RwLock},
 };
 
-use opentelemetry::{
-    KeyValue,
-    metrics::{BoundCounter, BoundHistogram},
-};
+use opentelemetry::KeyValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::ByModality;
 use crate::{
     model::attribute::*,
-    model::{ByCount, Code, CostSource, Keyed, Name, OVERFLOW, Record, TAG_PREFIX},
+    model::{Name, OVERFLOW, Record, TAG_PREFIX},
     pipeline::Increase,
 };
 
-/// Further sets of labels are folded into one. Each export repeats them all, at up to 7 kB for a
-/// usual set, and gRPC receivers take 4 MiB by default.
+/// Further sets of labels are folded into one. Each export repeats them all, at up to 10 kB a set.
 pub(in crate::export) const MAX_LABEL_SETS: usize = 500;
 
-/// An instrument is bound when it is first used with these labels.
-#[derive(Default)]
-pub(super) struct Series {
-    pub(super) labels: Vec<KeyValue>,
-    pub(super) tokens: ByCount<ByModality<OnceLock<BoundCounter<u64>>>>,
-    pub(super) input_size: OnceLock<BoundHistogram<u64>>,
-    pub(super) output_size: OnceLock<BoundHistogram<u64>>,
-    pub(super) embeddings_size: OnceLock<BoundHistogram<u64>>,
-    pub(super) inference_duration: OnceLock<BoundHistogram<f64>>,
-    pub(super) embeddings_duration: OnceLock<BoundHistogram<f64>>,
-    pub(super) fetch_duration: OnceLock<BoundHistogram<f64>>,
-    pub(super) first_chunk: OnceLock<BoundHistogram<f64>>,
-    /// Measured and `ok`.
-    pub(super) good_calls: OnceLock<BoundCounter<u64>>,
-    pub(super) cost: Keyed<CostSource, OnceLock<BoundCounter<f64>>, { CostSource::ALL.len() }>,
-}
+/// A copy of one set, to which a measurement can add its own.
+pub(super) struct Labels(Vec<KeyValue>);
 
-impl Series {
-    pub(super) fn labels_with(&self, more: impl IntoIterator<Item = KeyValue>) -> Vec<KeyValue> {
-        self.labels.iter().cloned().chain(more).collect()
+impl Labels {
+    pub(super) fn with(
+        &mut self,
+        more: impl IntoIterator<Item = KeyValue>,
+        measure: impl FnOnce(&[KeyValue]),
+    ) {
+        let own = self.0.len();
+        self.0.extend(more);
+        measure(&self.0);
+        self.0.truncate(own);
+    }
+
+    pub(super) fn alone(&self) -> &[KeyValue] {
+        &self.0
     }
 }
 
+type Series = Arc<[KeyValue]>;
+
 pub(super) struct SeriesTable {
     /// By the hash of their labels.
-    known: RwLock<HashMap<u64, Arc<Series>>>,
-    overflow: Arc<Series>,
+    known: RwLock<HashMap<u64, Series>>,
+    overflow: Series,
     /// The keys of the tags that are labels.
     tags: Vec<Name>,
 }
@@ -57,14 +51,17 @@ impl SeriesTable {
     pub(super) fn new(tags: Vec<Name>) -> Self {
         let folded = [USAGE_ID, REQUEST_MODEL, RESPONSE_MODEL];
         let labels = folded.map(|key| KeyValue::new(key, OVERFLOW.to_string())).into();
-        Self {
-            known: RwLock::default(),
-            tags,
-            overflow: Arc::new(Series { labels, ..Series::default() }),
-        }
+        Self { known: RwLock::default(), tags, overflow: labels }
     }
 
-    pub(super) fn get(&self, increase: &Increase, record: &Record) -> Arc<Series> {
+    pub(super) fn labels(&self, increase: &Increase, record: &Record) -> Labels {
+        let series = self.get(increase, record);
+        let mut labels = Vec::with_capacity(series.len() + 3);
+        labels.extend_from_slice(&series);
+        Labels(labels)
+    }
+
+    fn get(&self, increase: &Increase, record: &Record) -> Series {
         let usage_id = &increase.usage_id;
         // The hash of each name is seeded with that of the names before.
         let port = record.server_port.map_or(0, u64::from);
@@ -78,29 +75,26 @@ impl SeriesTable {
         let key = tags().fold(key, |seed, (_, value)| {
             xxh3_64_with_seed(value.map(Name::as_str).unwrap_or_default().as_bytes(), seed)
         });
-        let existing = |known: &HashMap<u64, Arc<Series>>| {
+        let existing = |known: &HashMap<u64, Series>| {
             known.get(&key).or((known.len() >= MAX_LABEL_SETS).then_some(&self.overflow)).cloned()
         };
         if let Some(series) = existing(&self.known.read().unwrap_or_else(PoisonError::into_inner)) {
             return series;
         }
         let mut labels = common_labels(record);
-        labels.push(KeyValue::new(USAGE_ID, usage_id.to_string()));
+        labels.push(KeyValue::new(USAGE_ID, shared(usage_id)));
         labels.extend(tags().filter_map(|(key, value)| {
-            Some(KeyValue::new([TAG_PREFIX, key].concat(), value?.to_string()))
+            Some(KeyValue::new([TAG_PREFIX, key].concat(), shared(value?)))
         }));
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
-        existing(&known).unwrap_or_else(|| {
-            Arc::clone(known.entry(key).or_insert(Arc::new(Series { labels, ..Series::default() })))
-        })
+        existing(&known).unwrap_or_else(|| Arc::clone(known.entry(key).or_insert(labels.into())))
     }
 }
 
 /// The labels that the conventions give every call.
 pub(super) fn common_labels(record: &Record) -> Vec<KeyValue> {
     let names = names(record).into_iter();
-    let names =
-        names.filter_map(|(key, name)| Some(KeyValue::new(key, name.as_ref()?.to_string())));
+    let names = names.filter_map(|(key, name)| Some(KeyValue::new(key, shared(name.as_ref()?))));
     names
         .chain(record.server_port.map(|port| KeyValue::new(SERVER_PORT, i64::from(port))))
         .collect()
@@ -114,4 +108,9 @@ fn names(record: &Record) -> [(&'static str, &Option<Name>); 5] {
         (RESPONSE_MODEL, &record.response_model),
         (SERVER_ADDRESS, &record.server_address),
     ]
+}
+
+/// A label's value that is copied without an allocation.
+fn shared(name: &Name) -> Arc<str> {
+    name.as_str().into()
 }

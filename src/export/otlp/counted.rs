@@ -18,7 +18,12 @@ use opentelemetry_sdk::{
     trace::{BatchSpanProcessor, Span, SpanData, SpanExporter, SpanProcessor},
 };
 
-use super::{Destination, fault::Failure, link::Link};
+use super::{
+    Destination,
+    fault::{Failure, Rejection},
+    link::Link,
+    request::Request,
+};
 use crate::pipeline::{Loss, Monitor};
 
 /// The spans that are queued or on their way.
@@ -81,34 +86,37 @@ impl SpanProcessor for CountedQueue {
 
 #[derive(Debug)]
 pub(super) struct CountedSpans {
-    pub(super) link: Link<opentelemetry_otlp::SpanExporter>,
+    pub(super) link: Link,
+    pub(super) resource: Resource,
     pub(super) backlog: Arc<Backlog>,
 }
 
 impl SpanExporter for CountedSpans {
     /// Never fails: the SDK would log an error for each batch, where we warn once.
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let count = batch.len() as u64;
-        let sent = self.link.send(self.link.exporter.export(batch));
-        let (count, monitor) = (self.backlog.take(count), &self.backlog.monitor);
-        let lost = match &sent {
-            Ok(()) => 0,
-            Err(Failure::Rejected(rejected)) => count.min(*rejected),
-            Err(_) => count,
-        };
-        monitor.exported_spans.fetch_add(count - lost, Relaxed);
-        monitor.lose(Loss::Span, lost);
-        sent.unwrap_or_else(|failure| warn_of(&failure, &self.link.destination, monitor));
+        for (request, count) in Request::of_spans(batch, &self.resource) {
+            let sent = self.link.send(&request);
+            let (count, monitor) = (self.backlog.take(count), &self.backlog.monitor);
+            let lost = match sent.as_ref().map_err(|rejection| &rejection.failure) {
+                Ok(()) => 0,
+                Err(Failure::Rejected(rejected)) => count.min(*rejected),
+                Err(_) => count,
+            };
+            monitor.exported_spans.fetch_add(count - lost, Relaxed);
+            monitor.lose(Loss::Span, lost);
+            sent.unwrap_or_else(|rejection| warn_of(&rejection, &self.link.destination, monitor));
+        }
         Ok(())
     }
 
     fn set_resource(&mut self, resource: &Resource) {
-        self.link.exporter.set_resource(resource);
+        self.resource = resource.clone();
     }
 }
 
 pub(super) struct CountedMetrics {
-    pub(super) link: Link<opentelemetry_otlp::MetricExporter>,
+    pub(super) link: Link,
+    pub(super) temporality: Temporality,
     pub(super) monitor: Arc<Monitor>,
     /// The latest export failed, where one might have succeeded.
     pub(super) is_behind: Arc<AtomicBool>,
@@ -117,15 +125,19 @@ pub(super) struct CountedMetrics {
 impl PushMetricExporter for CountedMetrics {
     async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
         let started = Instant::now();
-        let sent = self.link.send(self.link.exporter.export(metrics));
+        let sent = Request::of_metrics(metrics)
+            .iter()
+            .map(|it| self.link.send(it))
+            .fold(Ok(()), Result::and);
         // Prometheus keeps one sample a millisecond, and the export at shutdown can follow at once.
         thread::sleep(Duration::from_millis(1).saturating_sub(started.elapsed()));
-        self.is_behind.store(!matches!(sent, Ok(()) | Err(Failure::NotFound)), Relaxed);
+        let might_succeed = |it: &Rejection| !matches!(it.failure, Failure::Unsupported(_));
+        self.is_behind.store(sent.as_ref().is_err_and(might_succeed), Relaxed);
         match sent {
             Ok(()) => drop(self.monitor.metric_exports.fetch_add(1, Relaxed)),
-            Err(failure) => {
+            Err(rejection) => {
                 self.monitor.lose(Loss::MetricExport, 1);
-                warn_of(&failure, &self.link.destination, &self.monitor);
+                warn_of(&rejection, &self.link.destination, &self.monitor);
             }
         }
         Ok(())
@@ -140,15 +152,16 @@ impl PushMetricExporter for CountedMetrics {
     }
 
     fn temporality(&self) -> Temporality {
-        self.link.exporter.temporality()
+        self.temporality
     }
 }
 
 /// Once for each kind of failure: a dead collector fails both signals in the same way.
-fn warn_of(failure: &Failure, destination: &Destination, monitor: &Monitor) {
-    let signal = (*failure == Failure::NotFound).then_some(destination.signal);
+fn warn_of(rejection: &Rejection, destination: &Destination, monitor: &Monitor) {
+    let failure = &rejection.failure;
+    let signal = matches!(failure, Failure::Unsupported(_)).then_some(destination.signal);
     let topic = (std::mem::discriminant(failure), signal);
-    monitor.warn_once(topic, || destination.error(failure.explain(destination)).to_string());
+    monitor.warn_once(topic, || destination.error(rejection.explain(destination)).to_string());
 }
 
 impl fmt::Debug for Backlog {

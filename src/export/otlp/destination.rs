@@ -2,7 +2,7 @@ use std::{fmt, time::Duration};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
-use super::{Otlp, Signal};
+use super::{Otlp, Signal, env};
 use crate::{export::privacy::without_secrets, model::Error};
 
 /// Where one signal goes. It displays without credentials.
@@ -13,6 +13,7 @@ pub(super) struct Destination {
     pub(super) protocol: Protocol,
     pub(super) timeout: Duration,
     pub(super) headers: Vec<(String, String)>,
+    pub(super) is_gzipped: bool,
     /// In PEM, to be trusted instead of the system's.
     pub(super) authorities: Option<Vec<u8>>,
     /// A client's certificate and its key, in PEM.
@@ -35,6 +36,7 @@ impl Destination {
             protocol,
             timeout,
             headers: Vec::new(),
+            is_gzipped: false,
             authorities: None,
             identity: None,
         }
@@ -47,6 +49,25 @@ impl Destination {
         }
         let (path, query) = base.split_at(base.find('?').unwrap_or(base.len()));
         Self::at(format!("{}/v1/{signal}{query}", path.trim_end_matches('/')), signal, protocol)
+    }
+
+    /// With what the environment says, which applies to an endpoint that was named in code too.
+    pub(super) fn with_variables(mut self) -> Self {
+        let is_unset = |(name, _): &(String, String)| {
+            !self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name))
+        };
+        let more: Vec<_> = env::headers(self.signal).into_iter().filter(is_unset).collect();
+        self.headers.extend(more);
+        Self { is_gzipped: env::is_gzipped(self.signal), ..self }
+    }
+
+    /// A receiver may quote the key that it refuses.
+    pub(super) fn without_credentials(&self, text: &str) -> String {
+        let url = without_secrets(&self.url);
+        let in_url = self.url.split(['/', ':', '@', '?', '&', '=']).filter(|it| !url.contains(it));
+        let in_headers = self.headers.iter().filter_map(|(_, value)| value.split(' ').next_back());
+        let secrets = in_headers.chain(in_url).filter(|secret| secret.len() >= 4);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[masked]"))
     }
 
     pub(super) fn uses_tls(&self) -> Result<bool, Error> {

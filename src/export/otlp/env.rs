@@ -1,6 +1,9 @@
-//! The `OTEL_*` variables that the exporter ignores, or would follow to a default we do not want.
+//! The `OTEL_*` variables of the exporter.
 
 use std::{fs, time::Duration};
+
+use opentelemetry_sdk::metrics::Temporality;
+use percent_encoding::percent_decode_str;
 
 use super::{Destination, Protocol, Signal};
 use crate::{model::Error, plumbing::env::text};
@@ -18,12 +21,7 @@ pub(super) fn milliseconds(variable: &str) -> Option<Duration> {
 
 /// `None` if the signal is off or has no endpoint. There is no default endpoint.
 pub(super) fn destination(signal: Signal) -> Result<Option<Destination>, Error> {
-    let own =
-        |setting: &str| format!("OTEL_EXPORTER_OTLP_{}_{setting}", signal.as_str().to_uppercase());
-    let variable = |setting: &str| match own(setting) {
-        own if text(&own).is_some() => own,
-        _ => format!("OTEL_EXPORTER_OTLP_{setting}"),
-    };
+    let variable = |setting| variable(signal, setting);
     let endpoint = variable("ENDPOINT");
     let Some(mut url) = text(&endpoint).filter(|_| is_on(signal)) else { return Ok(None) };
     let protocol = protocol(&variable("PROTOCOL"))?;
@@ -34,7 +32,7 @@ pub(super) fn destination(signal: Signal) -> Result<Option<Destination>, Error> 
         );
     }
 
-    let mut destination = match endpoint == own("ENDPOINT") {
+    let mut destination = match endpoint != "OTEL_EXPORTER_OTLP_ENDPOINT" {
         true => Destination::at(url, signal, protocol),
         false => Destination::beneath(&url, signal, protocol),
     };
@@ -51,6 +49,34 @@ pub(super) fn destination(signal: Signal) -> Result<Option<Destination>, Error> 
             }
         };
     Ok(Some(destination))
+}
+
+pub(super) fn headers(signal: Signal) -> Vec<(String, String)> {
+    let list = text(&variable(signal, "HEADERS")).unwrap_or_default();
+    let decoded = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
+    let pairs = list.split(',').filter_map(|pair| pair.split_once('='));
+    pairs.map(|(name, value)| (decoded(name), decoded(value))).collect()
+}
+
+pub(super) fn is_gzipped(signal: Signal) -> bool {
+    text(&variable(signal, "COMPRESSION")).is_some_and(|name| name.eq_ignore_ascii_case("gzip"))
+}
+
+pub(super) fn temporality() -> Option<Temporality> {
+    match text("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE")?.to_lowercase().as_str() {
+        "cumulative" => Some(Temporality::Cumulative),
+        "delta" => Some(Temporality::Delta),
+        "lowmemory" => Some(Temporality::LowMemory),
+        _ => None,
+    }
+}
+
+/// The name of the signal's own variable if that is set, else that of the general one.
+fn variable(signal: Signal, setting: &str) -> String {
+    match format!("OTEL_EXPORTER_OTLP_{}_{setting}", signal.as_str().to_uppercase()) {
+        own if text(&own).is_some() => own,
+        _ => format!("OTEL_EXPORTER_OTLP_{setting}"),
+    }
 }
 
 fn protocol(variable: &str) -> Result<Protocol, Error> {

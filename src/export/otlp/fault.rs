@@ -1,6 +1,6 @@
 //! Why an export failed, and what mends it.
 
-use std::fmt;
+use std::{error::Error, fmt, iter, time::Duration};
 
 use super::{Destination, Protocol, Signal};
 
@@ -32,14 +32,69 @@ pub(super) enum Failure {
     OtherProtocol,
     WebPage,
     Unauthorized(&'static str),
-    NotFound,
+    /// It has no place for this signal, as this status says.
+    Unsupported(&'static str),
     TooMuch(&'static str),
     Status(u16),
     /// A gRPC status, by name.
+    #[cfg(feature = "grpc")]
     Code(String),
     /// It took the request, and said that it had dropped some of the data.
     Rejected(u64),
     Other(String),
+}
+
+const NOT_ALLOWED: &str = "405 Method Not Allowed";
+
+/// A request that was not taken, or not whole.
+#[derive(Clone, Debug)]
+pub(super) struct Rejection {
+    pub(super) failure: Failure,
+    /// In the receiver's own words, if it has any.
+    pub(super) explanation: String,
+    pub(super) retry: Retry,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Retry {
+    Never,
+    Soon,
+    After(Duration),
+}
+
+impl From<Failure> for Rejection {
+    fn from(failure: Failure) -> Self {
+        Self { failure, explanation: String::new(), retry: Retry::Never }
+    }
+}
+
+impl Rejection {
+    pub(super) fn of_transport(error: &dyn Error) -> Self {
+        // The error itself would show the URL.
+        let causes = iter::successors(error.source(), |cause| (*cause).source());
+        let causes: Vec<_> = causes.map(ToString::to_string).collect();
+        Self { retry: Retry::Soon, ..Failure::of_message(&causes.join(": ")).into() }
+    }
+
+    /// From what a receiver says that it dropped of a request that it took.
+    pub(super) fn unless_none(rejected: Option<(i64, String)>) -> Result<(), Self> {
+        let Some((count @ 1.., explanation)) = rejected else { return Ok(()) };
+        Err(Self { explanation, ..Failure::Rejected(count.unsigned_abs()).into() })
+    }
+
+    pub(super) fn explain(&self, destination: &Destination) -> ExportFault {
+        let mut fault = self.failure.explain(destination);
+        let words = one_line(&destination.without_credentials(&self.explanation));
+        if !words.is_empty() {
+            fault.cause = format!("{} (it said: {words})", fault.cause);
+        }
+        fault
+    }
+}
+
+fn one_line(text: &str) -> String {
+    let words = text.split(|it: char| it.is_control() || it == ' ').filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join(" ").chars().take(300).collect()
 }
 
 impl Failure {
@@ -47,24 +102,22 @@ impl Failure {
         match status {
             401 => Self::Unauthorized("401 Unauthorized"),
             403 => Self::Unauthorized("403 Forbidden"),
-            404 => Self::NotFound,
-            405 => Self::WebPage,
+            404 => Self::Unsupported("404 Not Found"),
+            405 => Self::Unsupported(NOT_ALLOWED),
             413 => Self::TooMuch("413 Content Too Large"),
             415 | 505 => Self::OtherProtocol,
             status => Self::Status(status),
         }
     }
 
-    /// The transports' errors reach us as text, or as types that are private to them.
-    pub(super) fn of_message(message: &str) -> Self {
+    /// The types of the transports' errors are private to them.
+    fn of_message(message: &str) -> Self {
         let lowercase = message.to_lowercase();
         let has = |words: &[&str]| words.iter().any(|word| lowercase.contains(word));
         match () {
             () if has(&["connection refused", "actively refused"]) => Self::Refused,
             () if has(&["dns error"]) => Self::UnknownHost,
-            () if has(&["timed out", "timeout expired", "code: deadlineexceeded"]) => {
-                Self::TimedOut
-            }
+            () if has(&["timed out", "timeout expired"]) => Self::TimedOut,
             () if has(&["alert: certificate", "alert: badcertificate", "alert: unknownca"]) => {
                 Self::ClientCertificate
             }
@@ -74,10 +127,6 @@ impl Failure {
             }
             () if has(&["certificate"]) => Self::Untrusted,
             () if has(&["corrupt message", "invalidcontenttype", "handshake eof"]) => Self::NotTls,
-            () if has(&["code: unauthenticated"]) => Self::Unauthorized("Unauthenticated"),
-            () if has(&["code: permissiondenied"]) => Self::Unauthorized("PermissionDenied"),
-            () if has(&["code: resourceexhausted"]) => Self::TooMuch("ResourceExhausted"),
-            () if has(&["code: unimplemented"]) => Self::NotFound,
             () if has(&[
                 "invalid http",
                 "unexpected message",
@@ -91,19 +140,14 @@ impl Failure {
             {
                 Self::OtherProtocol
             }
-            () => match message.split_once("gRPC code: ") {
-                // With no cause after it, the code is the server's and not the transport's.
-                Some((_, code)) if !code.contains(':') => Self::Code(code.to_owned()),
-                _ => Self::Other(message.chars().filter(|c| !c.is_control()).take(200).collect()),
-            },
+            () => Self::Other(one_line(message)),
         }
     }
 
-    pub(super) fn explain(&self, destination: &Destination) -> ExportFault {
+    fn explain(&self, destination: &Destination) -> ExportFault {
         const PORTS: &str = "OTLP is usually on port 4318 over HTTP, and on 4317 over gRPC \
                              (OTEL_EXPORTER_OTLP_PROTOCOL=grpc)";
         let is_http = destination.protocol == Protocol::Http;
-        let not_found = if is_http { "404 Not Found" } else { "Unimplemented" };
         let (cause, mend) = match self {
             Self::Refused => (
                 "the connection was refused, so nothing listens on that port".to_owned(),
@@ -156,19 +200,20 @@ impl Failure {
                 format!("the answer was {status}"),
                 "Set the backend's key in OTEL_EXPORTER_OTLP_HEADERS, as in `authorization=Bearer%20KEY`".to_owned(),
             ),
-            Self::NotFound if destination.signal == Signal::Metrics => (
-                format!("the answer was {not_found}: it takes no metrics, as is usual for Jaeger"),
+            Self::Unsupported(status) if destination.signal == Signal::Metrics => (
+                format!("the answer was {status}: it takes no metrics, as is usual for Jaeger and other stores of traces"),
                 "Traces are sent all the same. For metrics and the dashboard, export to a collector; \
                  or set OTEL_METRICS_EXPORTER=none"
                     .to_owned(),
             ),
             // A port for HTTP answers 404, which gRPC reads as this.
-            Self::NotFound if !is_http => (
-                format!("the answer was {not_found}, so the port takes no traces over gRPC"),
+            Self::Unsupported(status) if !is_http => (
+                format!("the answer was {status}, so the port takes no traces over gRPC"),
                 format!("Check the port: {PORTS}"),
             ),
-            Self::NotFound => (
-                format!("the answer was {not_found}"),
+            Self::Unsupported(NOT_ALLOWED) => return Self::WebPage.explain(destination),
+            Self::Unsupported(status) => (
+                format!("the answer was {status}"),
                 "Check the port and the path: /v1/traces is added to OTEL_EXPORTER_OTLP_ENDPOINT, while \
                  OTEL_EXPORTER_OTLP_TRACES_ENDPOINT is used as it is"
                     .to_owned(),
@@ -184,11 +229,12 @@ impl Failure {
                 "Set the endpoint to the receiver's final address".to_owned(),
             ),
             Self::Status(status) => (format!("the answer had the status {status}"), "See the receiver's log".to_owned()),
+            #[cfg(feature = "grpc")]
             Self::Code(code) => (format!("the answer was {code}"), "See the receiver's log".to_owned()),
             Self::Rejected(count) => (format!("it rejected {count} items"), "See the receiver's log".to_owned()),
             Self::Other(message) => (message.clone(), format!("Check the endpoint: {PORTS}")),
         };
-        ExportFault { cause, mend, is_unsupported: *self == Self::NotFound }
+        ExportFault { cause, mend, is_unsupported: matches!(self, Self::Unsupported(_)) }
     }
 }
 

@@ -1,43 +1,50 @@
-//! The exporter's HTTP client.
-//!
-//! The exporter's own choice depends on features that any crate in the build can turn on, and one of
-//! them panics on the export threads. It also keeps the cause of a failure to itself.
+//! OTLP over HTTP.
 
 use std::{
-    error::Error as _,
-    fmt,
-    sync::{Arc, Mutex, OnceLock},
+    io::Write,
+    sync::{Mutex, OnceLock},
+    time::Duration,
 };
 
-use bytes::Bytes;
-use http::{HeaderMap, Request, Response, header::CONTENT_TYPE};
-use opentelemetry_http::{HttpClient, HttpError};
+use flate2::{Compression, write::GzEncoder};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
 use reqwest::{Certificate, Identity};
 
-use super::{Destination, fault::Failure};
+use super::{
+    Destination,
+    fault::{Failure, Rejection, Retry},
+    request::Request,
+};
 use crate::{model::Error, plumbing::lock};
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
-
-/// How the latest request failed, if it did.
-pub(super) type LastFailure = Arc<Mutex<Option<Failure>>>;
+const PROTOBUF: &str = "application/x-protobuf";
 
 pub(super) struct Client {
     /// Built on the export thread: it loads certificates.
     builder: Mutex<Option<reqwest::ClientBuilder>>,
-    client: OnceLock<Result<reqwest::Client, Failure>>,
+    client: OnceLock<Result<reqwest::Client, Rejection>>,
+    url: String,
     headers: HeaderMap,
-    last_failure: LastFailure,
+    is_gzipped: bool,
+}
+
+/// The part of `google.rpc.Status` that explains an error.
+#[derive(Message)]
+struct Status {
+    #[prost(string, tag = "2")]
+    message: String,
 }
 
 impl Client {
-    pub(super) fn new(destination: &Destination, last_failure: LastFailure) -> Result<Self, Error> {
+    pub(super) fn new(destination: &Destination) -> Result<Self, Error> {
         let bad_pem = |_| destination.error("a certificate or a key is not in PEM format");
         let mut builder = reqwest::Client::builder()
             .tls_backend_rustls()
-            .timeout(destination.timeout)
+            .user_agent(super::USER_AGENT)
             // A redirect could take a key in a header to another host.
             .redirect(reqwest::redirect::Policy::none());
         if !destination.uses_tls()? {
@@ -51,22 +58,32 @@ impl Client {
                 Identity::from_pem(&[certificate, &b"\n"[..], key].concat()).map_err(bad_pem)?,
             );
         }
-        let headers = destination.header_map()?;
+        let mut headers = destination.header_map()?;
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(PROTOBUF));
+        if destination.is_gzipped {
+            headers.insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        }
         Ok(Self {
             builder: Mutex::new(Some(builder)),
             client: OnceLock::new(),
+            url: destination.url.clone(),
             headers,
-            last_failure,
+            is_gzipped: destination.is_gzipped,
         })
     }
 
-    async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, Failure> {
-        let build =
-            || lock(&self.builder).take().unwrap_or_default().build().map_err(transport_failure);
-        let client = self.client.get_or_init(build).as_ref().map_err(Failure::clone)?;
-        request.headers_mut().extend(self.headers.clone());
-        let request = request.try_into().map_err(transport_failure)?;
-        let mut answer = client.execute(request).await.map_err(transport_failure)?;
+    pub(super) async fn send(&self, request: &Request) -> Result<(), Rejection> {
+        let failed = |error: reqwest::Error| Rejection::of_transport(&error);
+        let build = || lock(&self.builder).take().unwrap_or_default().build().map_err(failed);
+        let client = self.client.get_or_init(build).as_ref().map_err(Rejection::clone)?;
+        let mut body = request.encode();
+        if self.is_gzipped {
+            let mut packer = GzEncoder::new(Vec::new(), Compression::fast());
+            let packed = packer.write_all(&body).and_then(|()| packer.finish());
+            body = packed.map_err(|error| Failure::Other(error.to_string()))?;
+        }
+        let request = client.post(&self.url).headers(self.headers.clone()).body(body);
+        let mut answer = request.send().await.map_err(failed)?;
 
         let mut body = Vec::new();
         // The status has settled whether the data arrived, whatever becomes of the body.
@@ -75,57 +92,44 @@ impl Client {
         {
             body.extend_from_slice(&chunk);
         }
-        let mut response = Response::new(body.into());
-        *response.status_mut() = answer.status();
-        *response.headers_mut() = std::mem::take(answer.headers_mut());
-        Ok(response)
+        judge(answer.status(), answer.headers(), &body)
     }
 }
 
-#[async_trait::async_trait]
-impl HttpClient for Client {
-    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let response = self.send(request).await;
-        *lock(&self.last_failure) =
-            response.as_ref().map_or_else(|failure| Some(failure.clone()), failure_in);
-        response.map_err(|_| "the request failed".into())
-    }
-}
-
-fn failure_in(response: &Response<Bytes>) -> Option<Failure> {
-    let is_page = |kind: &http::HeaderValue| kind.as_bytes().starts_with(b"text/html");
-    match response.status().as_u16() {
-        200..300 if response.headers().get(CONTENT_TYPE).is_some_and(is_page) => {
-            Some(Failure::WebPage)
-        }
+fn judge(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Result<(), Rejection> {
+    let is_of = |kind: &str| {
+        headers
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|it| it.as_bytes().starts_with(kind.as_bytes()))
+    };
+    let failure = match status.as_u16() {
+        200..300 if is_of("text/html") => Failure::WebPage,
         200..300 => {
             // The answer to metrics has the same layout.
             let partial =
-                ExportTraceServiceResponse::decode(response.body().clone()).ok()?.partial_success?;
-            u64::try_from(partial.rejected_spans)
-                .ok()
-                .filter(|count| *count > 0)
-                .map(Failure::Rejected)
+                ExportTraceServiceResponse::decode(body).ok().and_then(|it| it.partial_success);
+            return Rejection::unless_none(partial.map(|it| (it.rejected_spans, it.error_message)));
         }
-        400 if memchr::memmem::find(response.body(), b"HTTPS").is_some() => {
-            Some(Failure::OtherProtocol)
-        }
-        status => Some(Failure::of_status(status)),
-    }
+        400 if memchr::memmem::find(body, b"HTTPS").is_some() => Failure::OtherProtocol,
+        status => Failure::of_status(status),
+    };
+    let explanation = match () {
+        () if is_of(PROTOBUF) => Status::decode(body).unwrap_or_default().message,
+        () if is_of("text/html") => String::new(),
+        () => String::from_utf8_lossy(body).into_owned(),
+    };
+    let retry = match status.as_u16() {
+        429 | 502..=504 => pause(headers).map_or(Retry::Soon, Retry::After),
+        _ => Retry::Never,
+    };
+    Err(Rejection { failure, explanation, retry })
 }
 
-fn transport_failure(error: reqwest::Error) -> Failure {
-    if error.is_timeout() {
-        return Failure::TimedOut;
-    }
-    let causes: Vec<_> = std::iter::successors(error.source(), |cause| (*cause).source())
-        .map(ToString::to_string)
-        .collect();
-    Failure::of_message(&causes.join(": "))
-}
-
-impl fmt::Debug for Client {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").finish_non_exhaustive()
-    }
+/// `Retry-After` has seconds or a date.
+fn pause(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
+    text.parse().ok().map(Duration::from_secs).or_else(|| {
+        let time = DateTimeParser::new().parse_timestamp(text).ok()?;
+        time.duration_since(Timestamp::now()).try_into().ok()
+    })
 }

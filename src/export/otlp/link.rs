@@ -1,90 +1,99 @@
-//! An OTLP exporter over either protocol, whose failures have causes.
+//! Sends requests to one destination, over either protocol, and tries again as OTLP asks.
+//!
+//! `opentelemetry-otlp` keeps a receiver's answer to itself, and drops a batch when told to wait.
 
-use std::{fmt, sync::Arc};
-
-use opentelemetry_otlp::{
-    MetricExporter, RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig,
+use std::{
+    fmt,
+    sync::Mutex,
+    thread,
+    time::{Duration, Instant},
 };
-use opentelemetry_sdk::error::OTelSdkResult;
 
 use super::{
     Destination, Protocol,
-    fault::Failure,
-    http::{Client, LastFailure},
+    fault::{Failure, Rejection, Retry},
+    http,
+    request::Request,
     runtime::Runtime,
 };
 use crate::{model::Error, plumbing::lock};
 
-pub(super) struct Link<E> {
-    pub(super) exporter: E,
+/// The waits before each further try, when the receiver names none.
+const BACKOFF: [Duration; 3] =
+    [Duration::from_millis(100), Duration::from_millis(200), Duration::from_millis(400)];
+
+/// How long one request is kept for a receiver that asks us to wait, and the longest single wait.
+const MAX_PAUSE: Duration = Duration::from_secs(300);
+
+pub(super) struct Link {
     pub(super) destination: Destination,
+    transport: Transport,
     runtime: Runtime,
-    /// Only the HTTP client sets it.
-    last_failure: LastFailure,
+    /// The receiver wants no request before this.
+    not_before: Mutex<Instant>,
 }
 
-/// The two exporters' builders have the same methods, but no trait for starting or ending with them.
-macro_rules! connect {
-    ($exporter:ty) => {
-        impl Link<$exporter> {
-            pub(super) fn connect(
-                destination: Destination,
-                retries: RetryPolicy,
-            ) -> Result<Self, Error> {
-                let (url, timeout) = (destination.url.as_str(), destination.timeout);
-                let (runtime, last_failure) =
-                    (Runtime::start(&destination)?, LastFailure::default());
-                let exporter = match destination.protocol {
-                    Protocol::Http => {
-                        let client = Client::new(&destination, Arc::clone(&last_failure))?;
-                        let builder = <$exporter>::builder().with_http().with_http_client(client);
-                        let builder =
-                            builder.with_protocol(opentelemetry_otlp::Protocol::HttpBinary);
-                        let builder = builder
-                            .with_retry_policy(retries)
-                            .with_endpoint(url)
-                            .with_timeout(timeout);
-                        builder.build()
-                    }
-                    #[cfg(feature = "grpc")]
-                    Protocol::Grpc => {
-                        use opentelemetry_otlp::WithTonicConfig;
+enum Transport {
+    Http(Box<http::Client>),
+    #[cfg(feature = "grpc")]
+    Grpc(super::grpc::Client),
+}
 
-                        let builder = super::grpc::configure(
-                            <$exporter>::builder().with_tonic(),
-                            &destination,
-                        )?;
-                        let builder = builder
-                            .with_retry_policy(retries)
-                            .with_endpoint(url)
-                            .with_timeout(timeout);
-                        let _entered = runtime.handle.enter();
-                        builder.build()
+impl Link {
+    pub(super) fn connect(destination: Destination) -> Result<Self, Error> {
+        let (runtime, destination) = (Runtime::start(&destination)?, destination.with_variables());
+        let transport = match destination.protocol {
+            Protocol::Http => Transport::Http(Box::new(http::Client::new(&destination)?)),
+            #[cfg(feature = "grpc")]
+            Protocol::Grpc => {
+                let _entered = runtime.handle.enter();
+                Transport::Grpc(super::grpc::Client::new(&destination)?)
+            }
+        };
+        Ok(Self { destination, transport, runtime, not_before: Mutex::new(Instant::now()) })
+    }
+
+    /// It blocks, so it belongs on a thread that has no runtime. A wait that the receiver asks for
+    /// does not count towards the timeout.
+    pub(super) fn send(&self, request: &Request) -> Result<(), Rejection> {
+        let (mut backoff, mut time_left, started) =
+            (BACKOFF.into_iter(), self.destination.timeout, Instant::now());
+        loop {
+            let not_before = *lock(&self.not_before);
+            thread::sleep(not_before.saturating_duration_since(Instant::now()));
+            let tried = Instant::now();
+            let Err(rejection) = self.send_once(request, time_left) else { return Ok(()) };
+            match rejection.retry {
+                Retry::After(pause) if pause >= BACKOFF[0] => {
+                    *lock(&self.not_before) = Instant::now() + pause.min(MAX_PAUSE);
+                    if started.elapsed() > MAX_PAUSE {
+                        return Err(rejection);
                     }
-                };
-                let exporter =
-                    exporter.map_err(|error| destination.cannot_export().because(error))?;
-                Ok(Self { exporter, destination, runtime, last_failure })
+                }
+                Retry::After(_) | Retry::Soon => {
+                    let Some(wait) = backoff.next() else { return Err(rejection) };
+                    time_left = time_left.saturating_sub(tried.elapsed() + wait);
+                    if time_left < wait {
+                        return Err(rejection);
+                    }
+                    thread::sleep(wait);
+                }
+                Retry::Never => return Err(rejection),
             }
         }
-    };
-}
+    }
 
-connect!(SpanExporter);
-connect!(MetricExporter);
-
-impl<E> Link<E> {
-    /// Runs one export of this link's. It blocks, so it belongs on a thread that has no runtime.
-    pub(super) fn send(&self, export: impl Future<Output = OTelSdkResult>) -> Result<(), Failure> {
-        let result = self.runtime.run(export, self.destination.timeout);
-        // If time ran out during a retry, the attempt before it has the cause.
-        let failure = lock(&self.last_failure).take();
-        let Some(result) = result else { return Err(failure.unwrap_or(Failure::TimedOut)) };
-        failure.map_or_else(|| result.map_err(|error| Failure::of_message(&error.to_string())), Err)
+    pub(super) fn send_once(&self, request: &Request, timeout: Duration) -> Result<(), Rejection> {
+        let sent = match &self.transport {
+            Transport::Http(client) => self.runtime.run(client.send(request), timeout),
+            #[cfg(feature = "grpc")]
+            Transport::Grpc(client) => self.runtime.run(client.send(request), timeout),
+        };
+        sent.unwrap_or(Err(Failure::TimedOut.into()))
     }
 }
 
-impl<E> fmt::Debug for Link<E> {
+impl fmt::Debug for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.destination.fmt(f)
     }

@@ -11,6 +11,7 @@ mod link;
 mod probe;
 mod prompter;
 mod providers;
+mod request;
 mod runtime;
 
 use std::time::Duration;
@@ -21,6 +22,8 @@ pub use probe::Probe;
 pub(super) use providers::resource;
 
 use crate::model::Error;
+
+const USER_AGENT: &str = concat!("tracing-llm/", env!("CARGO_PKG_VERSION"));
 
 /// Where spans and metrics are sent.
 ///
@@ -90,7 +93,7 @@ impl Otlp {
         self.each(|destination| destination.headers.push((name.to_owned(), value.to_owned())))
     }
 
-    /// Sets how long one export may take, retries included.
+    /// Sets how long one export may take, with its retries but without waits that the receiver asks for.
     pub fn timeout(self, timeout: Duration) -> Self {
         self.each(|destination| destination.timeout = timeout)
     }

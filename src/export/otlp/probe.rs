@@ -1,16 +1,14 @@
-//! Tries an endpoint once, through the same exporters as real data.
+//! Tries an endpoint once, through the same transport as real data.
 
 use std::{thread, time::SystemTime};
 
 use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceState};
-use opentelemetry_otlp::{MetricExporter, RetryPolicy, SpanExporter};
 use opentelemetry_sdk::{
     Resource,
-    metrics::{data::ResourceMetrics, exporter::PushMetricExporter as _},
-    trace::{IdGenerator, RandomIdGenerator, SpanData, SpanExporter as _},
+    trace::{IdGenerator, RandomIdGenerator, SpanData},
 };
 
-use super::{Destination, ExportFault, Otlp, Signal, link::Link};
+use super::{Destination, ExportFault, Otlp, Signal, link::Link, request::Request};
 use crate::model::Error;
 
 /// What came of [probing](Otlp::probe) one signal's endpoint.
@@ -46,22 +44,16 @@ impl Otlp {
 }
 
 fn probe(destination: &Destination) -> Result<Probe, Error> {
-    let sent = match destination.signal {
+    let request = match destination.signal {
         Signal::Traces => {
-            let mut link =
-                Link::<SpanExporter>::connect(destination.clone(), RetryPolicy::disabled())?;
-            link.exporter.set_resource(
-                &Resource::builder_empty().with_service_name("tracing-llm-probe").build(),
-            );
-            link.send(link.exporter.export(vec![span()]))
+            let resource = Resource::builder_empty().with_service_name("tracing-llm-probe").build();
+            Request::of_spans(vec![span()], &resource).pop().map(|(request, _)| request)
         }
-        Signal::Metrics => {
-            let link =
-                Link::<MetricExporter>::connect(destination.clone(), RetryPolicy::disabled())?;
-            link.send(link.exporter.export(&ResourceMetrics::default()))
-        }
+        Signal::Metrics => Some(Request::Metrics(Default::default())),
     };
-    let fault = sent.err().map(|failure| failure.explain(destination));
+    let link = Link::connect(destination.clone())?;
+    let rejection = request.and_then(|it| link.send_once(&it, destination.timeout).err());
+    let fault = rejection.map(|rejection| rejection.explain(&link.destination));
     Ok(Probe { signal: destination.signal, endpoint: destination.to_string(), fault })
 }
 

@@ -9,10 +9,9 @@ use std::{
 };
 
 use opentelemetry::{Key, KeyValue};
-use opentelemetry_otlp::{MetricExporter, RetryPolicy, SpanExporter};
 use opentelemetry_sdk::{
     Resource,
-    metrics::{Instrument, PeriodicReader, SdkMeterProvider, Stream},
+    metrics::{Instrument, PeriodicReader, SdkMeterProvider, Stream, Temporality},
     trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider},
 };
 
@@ -24,7 +23,8 @@ use super::{
 };
 use crate::{
     export::{
-        Export, LlmSpanProcessor, context::INSTANCE_ID, metrics::MAX_LABEL_SETS, shutdown::Finisher,
+        Backend, Export, LlmSpanProcessor, context::INSTANCE_ID, metrics::MAX_LABEL_SETS,
+        shutdown::Finisher,
     },
     model::Error,
     pipeline::{Loss, Monitor},
@@ -66,12 +66,13 @@ impl Otlp {
         }
         if let (None, Some(destination)) = (&export.metrics, self.metrics) {
             let interval = self.metrics_interval.unwrap_or(Self::DEFAULT_METRICS_INTERVAL);
-            let (provider, finisher) = metrics(destination, interval, resource, monitor)?;
+            let (provider, finisher) =
+                metrics(destination, interval, export.backend, resource, monitor)?;
             if self.metrics_interval.is_none() {
                 let prompter = Prompter::start(provider.clone(), Arc::clone(monitor));
                 let prompter =
                     prompter.map_err(|error| Error::new("cannot start a thread").because(error))?;
-                export.prompter = Some(Box::new(prompter));
+                export.sinks.push(Box::new(prompter));
             }
             export.metrics = Some(provider);
             export.finishers.push(finisher);
@@ -92,13 +93,17 @@ fn traces(
         spans: 0.into(),
         monitor: Arc::clone(monitor),
     });
-    let link = Link::<SpanExporter>::connect(destination, RetryPolicy::default())?;
+    let link = Link::connect(destination)?;
     let delay = super::env::milliseconds("OTEL_BSP_SCHEDULE_DELAY").unwrap_or(GATHERING);
     let config =
         BatchConfigBuilder::default().with_max_queue_size(capacity).with_scheduled_delay(delay);
-    let batches = BatchSpanProcessor::builder(CountedSpans { link, backlog: Arc::clone(&backlog) })
-        .with_batch_config(config.build())
-        .build();
+    let batches = BatchSpanProcessor::builder(CountedSpans {
+        link,
+        resource: resource.clone(),
+        backlog: Arc::clone(&backlog),
+    })
+    .with_batch_config(config.build())
+    .build();
     let queue = LlmSpanProcessor::new(CountedQueue { batches, backlog: Arc::clone(&backlog) });
     let provider =
         SdkTracerProvider::builder().with_resource(resource).with_span_processor(queue).build();
@@ -122,13 +127,21 @@ fn traces(
 fn metrics(
     destination: Destination,
     interval: Duration,
+    backend: Backend,
     resource: Resource,
     monitor: &Arc<Monitor>,
 ) -> Result<(SdkMeterProvider, Finisher), Error> {
-    let link = Link::<MetricExporter>::connect(destination, RetryPolicy::default())?;
+    let link = Link::connect(destination)?;
+    let usual =
+        if backend == Backend::Datadog { Temporality::Delta } else { Temporality::Cumulative };
+    let temporality = super::env::temporality().unwrap_or(usual);
     let is_behind = Arc::new(AtomicBool::new(false));
-    let exporter =
-        CountedMetrics { link, monitor: Arc::clone(monitor), is_behind: Arc::clone(&is_behind) };
+    let exporter = CountedMetrics {
+        link,
+        temporality,
+        monitor: Arc::clone(monitor),
+        is_behind: Arc::clone(&is_behind),
+    };
     let provider = SdkMeterProvider::builder()
         .with_resource(resource)
         .with_reader(PeriodicReader::builder(exporter).with_interval(interval).build())

@@ -24,7 +24,7 @@ impl Runtime {
         Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
     }
 
-    /// `None` if it took too long. The exporter's own timeout starts only once it has connected.
+    /// `None` if it took too long.
     pub(super) fn run<F: Future>(&self, export: F, timeout: Duration) -> Option<F::Output> {
         self.handle.block_on(async { tokio::time::timeout(timeout, export).await.ok() })
     }

@@ -125,7 +125,7 @@ fn databases(folder: &Path) -> Vec<PathBuf> {
 
 fn create(folder: &Path, prefix: &str) -> Result<Sqlite, Fault> {
     // A name is never used twice, as processes may still have a deleted index open under it.
-    let number = getrandom::u64().map_err(|_| Fault::Unavailable)?;
+    let number = crate::plumbing::unique_number();
     let path = folder.join(format!("{prefix}{number:016x}.{DATABASE}"));
     let users = File::create(path.with_extension(USERS)).map_err(|_| Fault::Unavailable);
     let index =

@@ -1,7 +1,6 @@
 use std::borrow::Cow;
 
-use aws_smithy_eventstream::frame::read_message_from;
-use aws_smithy_types::{base64, event_stream::Message};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 
 use crate::{
@@ -55,20 +54,19 @@ impl Frames {
     }
 
     fn read(&self, frame: &[u8], events: &mut Events) {
-        let Ok(message) = read_message_from(frame) else {
+        let Some(message) = Message::of(frame) else {
             return events.draft().fault(Unreadable::Malformed);
         };
-        if matches!(header(&message, ":message-type"), Some("exception" | "error")) {
-            let kind = header(&message, ":exception-type").or(header(&message, ":error-code"));
-            events.draft().fail(error::classify_word(kind.unwrap_or_default().as_bytes()));
-        } else if self.wrapped && header(&message, ":event-type") == Some("chunk") {
-            let wrapper = serde_json::from_slice::<Wrapper<'_>>(message.payload()).ok();
-            match wrapper.and_then(|wrapper| base64::decode(wrapper.bytes).ok()) {
+        if matches!(message.kind, b"exception" | b"error") {
+            events.draft().fail(error::classify_word(message.error));
+        } else if self.wrapped && message.event == b"chunk" {
+            let wrapper = serde_json::from_slice::<Wrapper<'_>>(message.payload).ok();
+            match wrapper.and_then(|wrapper| BASE64_STANDARD.decode(&*wrapper.bytes).ok()) {
                 Some(event) => events.whole_payload(&event),
                 None => events.draft().fault(Unreadable::Malformed),
             }
         } else {
-            events.whole_payload(message.payload());
+            events.whole_payload(message.payload);
         }
     }
 
@@ -86,7 +84,53 @@ fn frame_length(frame: &[u8]) -> Result<Option<usize>, Unreadable> {
     }
 }
 
-fn header<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
-    let header = message.headers().iter().find(|header| header.name().as_str() == name)?;
-    Some(header.value().as_string().ok()?.as_str())
+/// One frame, with the headers that matter. One that it lacks is empty.
+#[derive(Default)]
+struct Message<'a> {
+    kind: &'a [u8],
+    event: &'a [u8],
+    error: &'a [u8],
+    payload: &'a [u8],
+}
+
+impl<'a> Message<'a> {
+    /// `None` if the frame is damaged.
+    fn of(frame: &'a [u8]) -> Option<Self> {
+        let (prelude, rest) = checked(frame)?.split_at_checked(12)?;
+        let headers_length = u32::from_be_bytes(*checked(prelude)?.last_chunk()?);
+        let (mut headers, payload) = rest.split_at_checked(headers_length as usize)?;
+        let mut message = Self { payload, ..Self::default() };
+        while let Some(length) = headers.split_off_first() {
+            let name = headers.split_off(..usize::from(*length))?;
+            let value = take_value(&mut headers)?;
+            match name {
+                b":message-type" => message.kind = value,
+                b":event-type" => message.event = value,
+                b":exception-type" | b":error-code" => message.error = value,
+                _ => {}
+            }
+        }
+        Some(message)
+    }
+}
+
+/// What stands before the checksum at the end of `bytes`, if that is right.
+fn checked(bytes: &[u8]) -> Option<&[u8]> {
+    let (content, checksum) = bytes.split_last_chunk()?;
+    (crc32fast::hash(content) == u32::from_be_bytes(*checksum)).then_some(content)
+}
+
+/// A header's value starts with a byte for its type.
+fn take_value<'a>(headers: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = match headers.split_off_first()? {
+        0 | 1 => 0,
+        2 => 1,
+        3 => 2,
+        4 => 4,
+        5 | 8 => 8,
+        6 | 7 => u16::from_be_bytes(*headers.split_off(..2)?.first_chunk()?).into(),
+        9 => 16,
+        _ => return None,
+    };
+    headers.split_off(..length)
 }

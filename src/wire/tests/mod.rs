@@ -15,11 +15,7 @@ mod requests;
 mod responses;
 mod routes;
 
-use aws_smithy_eventstream::frame::write_message_to;
-use aws_smithy_types::{
-    base64,
-    event_stream::{Header, HeaderValue, Message},
-};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName};
 use serde_json::{Value, json};
 
@@ -137,7 +133,7 @@ fn framed(format: Format, event: &Value) -> Vec<u8> {
             frame(&[(":message-type", "event"), (":event-type", name)], payload)
         }
         (Format::BedrockInvoke, _) => {
-            let payload = json!({"bytes": base64::encode(event.to_string()), "p": "abcd"});
+            let payload = json!({"bytes": BASE64_STANDARD.encode(event.to_string()), "p": "abcd"});
             frame(&[(":message-type", "event"), (":event-type", "chunk")], &payload)
         }
         (_, Some(name)) => format!("event: {name}\ndata: {event}\n\n").into(),
@@ -147,14 +143,15 @@ fn framed(format: Format, event: &Value) -> Vec<u8> {
 
 /// One frame of AWS's binary event stream.
 fn frame(headers: &[(&'static str, &str)], payload: &Value) -> Vec<u8> {
-    let header = |&(name, value): &(&'static str, &str)| {
-        Header::new(name, HeaderValue::String(value.to_owned().into()))
+    let header = |(name, value): &(&str, &str)| {
+        let lengths = ([name.len() as u8], (value.len() as u16).to_be_bytes());
+        [&lengths.0, name.as_bytes(), &[7], &lengths.1, value.as_bytes()].concat()
     };
-    let message =
-        Message::new_from_parts(headers.iter().map(header).collect(), payload.to_string());
-    let mut bytes = Vec::new();
-    write_message_to(&message, &mut bytes).unwrap();
-    bytes
+    let checked = |bytes: Vec<u8>| [&bytes[..], &crc32fast::hash(&bytes).to_be_bytes()].concat();
+    let (headers, payload) = (Vec::from_iter(headers.iter().flat_map(header)), payload.to_string());
+    let lengths = [16 + headers.len() + payload.len(), headers.len()];
+    let prelude = checked(lengths.iter().flat_map(|it| (*it as u32).to_be_bytes()).collect());
+    checked([prelude, headers, payload.into()].concat())
 }
 
 /// Usage as tests spell it: `tokens(100, 20).cached(60)`.

@@ -1,11 +1,11 @@
 //! Recorded responses and LiteLLM's table, read in place.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use super::*;
 
 fn shared(path: &str) -> Vec<u8> {
-    fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path)).unwrap()
+    fs::read(crate::support::repository().join("../shared").join(path)).unwrap()
 }
 
 /// Each way to add something unknown to a whole response of this format.

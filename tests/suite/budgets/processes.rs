@@ -3,14 +3,12 @@
 use std::{fs, path::Path, process::Command};
 
 use futures::future::join_all;
+use scripted::{Provider, Reply, Twist};
 use tracing::Instrument;
 use tracing_llm::{Report, is_refusal, reqwest::RequestBuilderExt};
 
 use super::*;
-use crate::{
-    clients::scripted::{self, Provider, Reply, Twist},
-    support::process::{Running, child, eventually, pause, role, succeed},
-};
+use crate::support::process::{Running, child, eventually, pause, role, succeed};
 
 /// The role is the tenant, the number of tasks and the provider. Each task makes one call.
 fn serve() {

@@ -1,9 +1,6 @@
 //! Recorded responses, read in place, through the whole of `extract`.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 
@@ -92,7 +89,7 @@ fn every_recorded_response_gives_its_state_counts_ids_and_cost() {
 }
 
 fn corpus() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus")
+    crate::support::repository().join("../shared/corpus")
 }
 
 fn extract(case: &Value) -> Vec<Value> {

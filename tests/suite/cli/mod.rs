@@ -28,7 +28,7 @@ use crate::support::process::isolated;
 
 /// The binary, with none of the crate's settings in its environment.
 pub fn tool() -> Command {
-    isolated(Command::new(env!("CARGO_BIN_EXE_tracing-llm")))
+    isolated(Command::new(env!("CARGO_BIN_EXE_tool-under-test")))
 }
 
 /// An empty folder that commands run in.

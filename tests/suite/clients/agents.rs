@@ -6,6 +6,7 @@ use rig_agent::{
     tool::{DynamicTool, ToolOutput},
 };
 use rig_core::message::ToolName;
+use scripted::{Provider, Reply, Twist};
 use serde_json::json;
 use tracing::{Instrument, info_span};
 use tracing_llm::{Budget, Coverage, Outcome, Run, State, Usd};
@@ -13,9 +14,7 @@ use tracing_llm::{Budget, Coverage, Outcome, Run, State, Usd};
 use super::{
     counts,
     driver::{APIS, Client, Mode, Way, rig_model},
-    metered,
-    scripted::{Provider, Reply, Twist},
-    with_spans_on_and_off,
+    metered, with_spans_on_and_off,
 };
 use crate::support::Metered;
 

@@ -2,6 +2,7 @@
 
 use http_body_util::BodyExt;
 use hyper_util::{client::legacy, rt::TokioExecutor};
+use scripted::{Provider, Reply};
 use serde_json::{Value, json};
 use tower::{Layer, ServiceExt};
 use tracing_llm::{Builder, Plan, Prices, State, tower::MeterLayer};
@@ -9,7 +10,6 @@ use tracing_llm::{Builder, Plan, Prices, State, tower::MeterLayer};
 use super::{
     driver::{APIS, Api, Client, Mode, http, http_builder, middleware_client, ways},
     metered,
-    scripted::{self, Provider, Reply},
 };
 use crate::support::{Metered, Server};
 

@@ -10,14 +10,10 @@ use aws_sdk_bedrockruntime::{
     primitives::Blob,
     types::{ContentBlock, ConversationRole, Message},
 };
+use scripted::{Provider, Reply, Twist};
 use tracing_llm::{Coverage, Outcome, State, bedrock::MeterInterceptor};
 
-use super::{
-    failures::closed_port,
-    metered,
-    scripted::{Provider, Reply, Twist},
-    until,
-};
+use super::{failures::closed_port, metered, until};
 
 const MODEL: &str = "us.anthropic.claude-sonnet-4-5-20250929-v1:0";
 

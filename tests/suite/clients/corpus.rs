@@ -1,6 +1,6 @@
 //! The recordings of real providers, replayed to reqwest through the middleware.
 
-use std::{convert::Infallible, fs, path::Path};
+use std::{convert::Infallible, fs};
 
 use axum::{Router, body::Body};
 use http::{HeaderMap, Response};
@@ -19,7 +19,7 @@ const COUNTS: [(&str, &str); 5] = [
 ];
 
 fn read(file: &str) -> Vec<u8> {
-    fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus").join(file)).unwrap()
+    fs::read(crate::support::repository().join("../shared/corpus").join(file)).unwrap()
 }
 
 fn text(value: &Value) -> &str {

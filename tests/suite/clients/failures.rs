@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
+use scripted::{Provider, Reply, Twist};
 use tokio::net::TcpSocket;
 use tower::{Layer, ServiceExt};
 use tracing_llm::{Coverage, Outcome, State, tower::MeterLayer};
 
 use super::{
-    driver::{Api, Client, Mode, Way, http_builder, ways},
-    metered, records_of,
-    scripted::{Provider, Reply, Twist},
-    until, with_spans_on_and_off,
+    driver::{Api, Client, Mode, Way, http_012_builder, http_builder, ways},
+    metered, records_of, until, with_spans_on_and_off,
 };
 
 const MODES: [Mode; 2] = [Mode::Whole, Mode::Stream];
@@ -59,11 +58,14 @@ async fn a_key_that_cannot_be_a_header_is_not_sent() {
 async fn a_timeout_before_the_response_or_within_it_is_a_timeout() {
     let metered = metered();
     let http = http_builder().timeout(Duration::from_millis(300)).build().unwrap();
+    let http_012 = http_012_builder().timeout(Duration::from_millis(300)).build().unwrap();
     let ways = ways(&[Api::Chat], &MODES).into_iter().filter(|way| way.client != Client::Tower);
     let time_out = ways.map(async |way| {
         let twist = if way.mode == Mode::Whole { Twist::NoAnswer } else { Twist::Stall };
-        let (way, provider) =
-            (Way { http: http.clone(), ..way }, Provider::start([Reply::new(100, 20).with(twist)]));
+        let (way, provider) = (
+            Way { http: http.clone(), http_012: http_012.clone(), ..way },
+            Provider::start([Reply::new(100, 20).with(twist)]),
+        );
         assert!(way.ask(&provider.url).await.is_err(), "{way}");
 
         let [record] = &records_of(&metered, &way.to_string())[..] else { panic!("{way}") };

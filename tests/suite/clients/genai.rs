@@ -10,13 +10,13 @@ use genai::{
     chat::{ChatOptions, ChatRequest, CollectorSink},
     resolver::Endpoint,
 };
+use scripted::{Provider, Reply};
 use serde_json::json;
 use tracing_llm::genai::{MeteredClient, meter};
 
 use super::{
     driver::{self, Api, Mode, Way, genai_target, http},
     metered,
-    scripted::{Provider, Reply},
 };
 use crate::support::{Server, responses::sse};
 

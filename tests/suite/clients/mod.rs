@@ -5,14 +5,14 @@ mod asking;
 mod bedrock;
 mod corpus;
 mod driver;
+mod eventsource;
 mod failures;
 mod genai;
 mod llama;
+mod log;
 mod passing;
 mod privacy;
 mod refusals;
-#[path = "../../../examples/scripted/mod.rs"]
-pub mod scripted;
 mod taps;
 mod truth;
 mod unadapted;

@@ -7,6 +7,7 @@ use http::{HeaderMap, Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody};
 use rig_core::http_client::{HttpClientExt, MultipartForm};
+use scripted::{Provider, Reply, Twist};
 use tower::{Layer, ServiceExt, service_fn};
 use tracing_llm::{
     Outcome, State,
@@ -17,7 +18,6 @@ use tracing_llm::{
 use super::{
     driver::{http, middleware_client},
     metered,
-    scripted::{Provider, Reply, Twist},
 };
 use crate::support::{Server, responses::chat};
 

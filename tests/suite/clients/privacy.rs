@@ -4,6 +4,7 @@ use std::{fs, io};
 
 use opentelemetry_proto::tonic::trace::v1::Span;
 use rig_agent::AgentBuilder;
+use scripted::{Provider, Reply, Twist};
 use tracing::{Instrument, info_span};
 use tracing_llm::{Builder, Call, Content};
 use tracing_subscriber::{fmt, layer::SubscriberExt};
@@ -11,7 +12,6 @@ use tracing_subscriber::{fmt, layer::SubscriberExt};
 use super::{
     agents, bedrock,
     driver::{APIS, Api, Client, Mode, Way, rig_model, ways},
-    scripted::{Provider, Reply, Twist},
 };
 use crate::support::{Exported, Metered, responses::CHAT_URL};
 

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use aws_sdk_bedrockruntime::{config::retry::RetryConfig, primitives::Blob};
 use futures::future::join_all;
+use scripted::{Provider, Reply, Twist};
 use serde_json::Value;
 use tracing_llm::{
     Budget, Coverage, Dimension, Outcome, Usd, is_refusal, reqwest::RequestBuilderExt,
@@ -12,9 +13,7 @@ use tracing_llm::{
 use super::{
     bedrock,
     driver::{APIS, Api, Client, Mode, Way, http, ways},
-    prices, records_of,
-    scripted::{Provider, Reply, Twist},
-    until,
+    prices, records_of, until,
 };
 use crate::support::Metered;
 
@@ -41,8 +40,13 @@ async fn of_many_calls_at_once_one_passes_the_limit_and_the_rest_get_their_clien
             assert!(is_refusal(&*error), "{way}: {error:?}");
             // `error_for_status` drops the body.
             assert!(
-                matches!(way.client, Client::Reqwest | Client::Middleware)
-                    || format!("{error:?}").contains(&format!("$0.01 for usage_id={way}")),
+                matches!(
+                    way.client,
+                    Client::Reqwest
+                        | Client::Middleware
+                        | Client::Reqwest012
+                        | Client::Middleware04
+                ) || format!("{error:?}").contains(&format!("$0.01 for usage_id={way}")),
                 "{way}: {error:?}"
             );
         }

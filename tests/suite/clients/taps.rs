@@ -3,6 +3,7 @@
 use http::Extensions;
 use reqwest::{Request, Response};
 use reqwest_middleware::{ClientBuilder, Middleware, Next};
+use scripted::{Provider, Reply};
 use tracing::instrument::WithSubscriber;
 use tracing_llm::{
     Call, Coverage, Format, reqwest::ResponseExt, reqwest_middleware::MeterMiddleware,
@@ -12,7 +13,6 @@ use tracing_subscriber::{filter::LevelFilter, layer::SubscriberExt};
 use super::{
     driver::{Api, Client, Mode, Way, http, middleware_client},
     metered,
-    scripted::{self, Provider, Reply},
 };
 use crate::support::Metered;
 

@@ -1,6 +1,7 @@
 //! Each case in which some client's own numbers are wrong or missing, through every adapter.
 
 use futures::future::join_all;
+use scripted::{Provider, Reply, Twist};
 use tracing::{Level, info_span};
 use tracing_llm::{Coverage, Outcome, Record, State};
 use tracing_subscriber::{filter::LevelFilter, layer::SubscriberExt};
@@ -8,9 +9,7 @@ use tracing_subscriber::{filter::LevelFilter, layer::SubscriberExt};
 use super::{
     counts,
     driver::{APIS, Api, Client, Mode, Way, ways},
-    records_of,
-    scripted::{self, Provider, Reply, Twist},
-    until, with_spans_on_and_off,
+    records_of, until, with_spans_on_and_off,
 };
 use crate::support::Metered;
 

@@ -1,11 +1,11 @@
 //! With no adapter, the layer meters and repairs the spans of rig and genai.
 
+use scripted::{Provider, Reply};
 use tracing_llm::{Source, State};
 
 use super::{
     driver::{APIS, Api, Client, Mode, Way, ways},
     metered, records_of,
-    scripted::{Provider, Reply},
 };
 
 fn without_adapter(apis: &[Api], modes: &[Mode]) -> impl Iterator<Item = Way> + use<> {
@@ -29,7 +29,7 @@ async fn spans_are_exported_with_integer_counts_current_names_and_a_cost() {
     for span in calls {
         assert_eq!(span.attributes["gen_ai.usage.input_tokens"], 1210);
         assert_eq!(span.attributes["gen_ai.usage.cache_write.input_tokens"], 200);
-        assert!(span.attributes.get("gen_ai.usage.cache_creation.input_tokens").is_none());
+        assert!(span.attributes.get("gen_ai.usage.prompt_tokens").is_none());
         // 10 × $2 + 1,000 × $0.20 + 200 × $2.50 + 50 × $10, a million.
         assert_eq!(span.attributes["gen_ai.usage.cost.amount"], 0.00122);
     }

@@ -1,6 +1,6 @@
 //! Public logs of real sessions, with totals that were worked out apart from this crate.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use serde_json::{Value, json};
 use tracing_llm::{Dimension, Report, Totals};
@@ -19,7 +19,7 @@ fn figures(totals: &Totals) -> Value {
 #[test]
 #[ignore = "needs ../shared/agent-logs"]
 fn every_sample_gives_its_expected_totals() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/agent-logs");
+    let root = crate::support::repository().join("../shared/agent-logs");
     let all: Value =
         serde_json::from_slice(&fs::read(root.join("expected.json")).unwrap()).unwrap();
     let samples = all["samples"].as_object().unwrap();

@@ -8,7 +8,7 @@ use super::*;
 use crate::support::Metered;
 
 /// This file never changes.
-const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/ledger-v1.jsonl");
+const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/ledger-v1.jsonl");
 
 #[test]
 fn the_version_1_file_opens_whole() {

@@ -92,8 +92,8 @@ impl<'a> View<'a> {
             ("$__range", range.as_str()),
             ("$__interval", &step),
             ("$lookback", "90d"),
-            ("$service", self.service),
-            ("$usage_id", self.usage_id),
+            ("${service:regex}", self.service),
+            ("${usage_id:regex}", self.usage_id),
         ];
         let query = target["expr"].as_str().unwrap().to_owned();
         let query = variables.iter().fold(query, |query, (name, value)| query.replace(name, value));

@@ -5,6 +5,7 @@
 //! ```
 
 mod agent;
+mod backends;
 mod dashboard;
 mod figures;
 mod outage;

@@ -59,7 +59,7 @@ impl Program {
     ) -> Self {
         let (mut command, folder) = (Command::new(locate(name)), TempDir::new().unwrap());
         let log = File::create(folder.path().join("log")).unwrap();
-        command.env_clear().current_dir(env!("CARGO_MANIFEST_DIR"));
+        command.env_clear().current_dir(crate::support::repository());
         command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         configure(&mut command, folder.path().join("data"));
         Self { running: Some(command.spawn().unwrap()), command, ready, folder }

@@ -65,6 +65,7 @@ impl Collector {
                 ("COLLECTOR_GRPC_ADDR", otlp.grpc.address.to_string()),
                 ("TRACES_URL", jaeger.otlp.http.url("")),
                 ("METRICS_URL", prometheus.port.url("/api/v1/otlp")),
+                ("COLLECTOR_OWN_METRICS_MS", "1000".into()),
             ]);
         });
         Self { program, otlp }
@@ -101,7 +102,12 @@ impl Jaeger {
 
     /// Every span of each trace in which `service` has a span with these attributes.
     pub fn spans(&self, service: &str, attributes: Value) -> Vec<Value> {
-        let search = [("service", service), ("tags", &attributes.to_string()), ("limit", "1000")];
+        // As the dashboard's links write them.
+        let tag =
+            |(key, value): (&String, &Value)| ("tag", format!("{key}:{}", value.as_str().unwrap()));
+        let search = [("service", service.to_owned()), ("limit", "1000".to_owned())].into_iter();
+        let search: Vec<_> =
+            search.chain(attributes.as_object().unwrap().iter().map(tag)).collect();
         let answer = HTTP.get(self.query.url("/api/traces")).query(&search).send().unwrap();
         let answer: Value = answer.error_for_status().unwrap().json().unwrap();
         let traces = answer["data"].as_array().into_iter().flatten();

@@ -15,7 +15,7 @@ const CALLS: [Work; 3] = [Work::Stream, Work::Embeddings(40), Work::Chat(100)];
 /// Each span beneath its parents, with the usage that Jaeger holds as integers.
 const TREE: [&str; 6] = [
     "invoke_agent lead",
-    "invoke_agent lead > chat claude-sonnet-4-5 (cache_read.input_tokens=1000 cache_write.input_tokens=200 input_tokens=1210 output_tokens=50)",
+    "invoke_agent lead > chat claude-sonnet-4-5 (cache_creation.input_tokens=200 cache_read.input_tokens=1000 cache_write.input_tokens=200 input_tokens=1210 output_tokens=50)",
     "invoke_agent lead > execute_tool search",
     "invoke_agent lead > execute_tool search > embeddings text-embedding-3-small (input_tokens=40)",
     "invoke_agent lead > execute_tool shell",
@@ -77,6 +77,40 @@ fn straight_at_jaeger_traces_flow_and_one_message_explains_the_metrics() {
             assert!(message.contains(part), "{message}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs the servers that tests/servers/build compiles"]
+fn long_values_and_odd_names_stop_neither_traces_nor_the_dashboard() {
+    const NAME: &str = r#"say "hi": a\b"#;
+    if agent::played() {
+        return;
+    }
+    let stack = Stack::start();
+    let service = Service::new("odd", &stack.collector.otlp, Protocol::Http);
+    // Each in a request of its own, and more than the collector has consumers.
+    for _ in 0..11 {
+        let mut agent = service.start();
+        agent.run(&[Step::Tool("x".repeat(70_000), vec![])]);
+        agent.finish();
+    }
+    let mut agent = service.start();
+    agent.run(&[Step::UsageId(NAME.into(), vec![Step::Call(Work::Chat(100))])]);
+    agent.finish();
+
+    eventually(|| same("spans", stack.jaeger.spans("odd", json!({})).len(), 13));
+    assert_eq!(stack.jaeger.spans("odd", json!({"usage_id": NAME})).len(), 2);
+    // As Grafana's `regex` format writes it.
+    let usage_id = &NAME.replace('\\', r"\\");
+    let view = || View { usage_id, ..View::last_hour(&stack.prometheus) };
+    eventually(|| view().shows(&Work::Chat(100).figures()));
+    // What the alert on a stuck queue reads.
+    let queues = || {
+        stack
+            .prometheus
+            .ask("query", &[("query", "otelcol_exporter_queue_size{exporter!=''} == 0")])
+    };
+    eventually(|| same("empty queues", queues().len(), 2));
 }
 
 #[track_caller]

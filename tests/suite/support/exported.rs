@@ -1,11 +1,11 @@
 //! OTLP requests, decoded into what tests ask about.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use opentelemetry_proto::tonic::{
     collector::{metrics::v1::ExportMetricsServiceRequest, trace::v1::ExportTraceServiceRequest},
     common::v1::{AnyValue, KeyValue, any_value},
-    metrics::v1::{metric::Data, number_data_point},
+    metrics::v1::{AggregationTemporality, metric::Data, number_data_point},
     trace::v1::Span,
 };
 use prost::Message;
@@ -17,6 +17,7 @@ pub struct Exported {
     pub spans: Vec<ExportedSpan>,
     /// The points of each process's latest export, by `service.instance.id`.
     pub metrics: BTreeMap<String, Vec<Point>>,
+    pub has_deltas: bool,
     bytes: Vec<u8>,
 }
 
@@ -68,6 +69,8 @@ impl Exported {
                 };
                 match metric.data.as_ref().unwrap() {
                     Data::Sum(sum) => {
+                        self.has_deltas |=
+                            sum.aggregation_temporality() == AggregationTemporality::Delta;
                         sum.data_points.iter().for_each(|point| match point.value.unwrap() {
                             number_data_point::Value::AsInt(value) => {
                                 add(&point.attributes, value as f64, 0)
@@ -88,7 +91,11 @@ impl Exported {
             }
             let instance =
                 &object(&resource.resource.unwrap_or_default().attributes)["service.instance.id"];
-            self.metrics.insert(instance.to_string(), points);
+            // A large export comes in several requests.
+            let known = self.metrics.entry(instance.to_string()).or_default();
+            let sent: BTreeSet<_> = points.iter().map(|point| point.metric.clone()).collect();
+            known.retain(|point| !sent.contains(&point.metric));
+            known.extend(points);
         }
     }
 

@@ -11,3 +11,7 @@ pub use exported::{Exported, ExportedSpan};
 pub use metered::Metered;
 pub use receiver::Receiver;
 pub use server::Server;
+
+pub fn repository() -> &'static std::path::Path {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}

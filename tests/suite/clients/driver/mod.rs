@@ -17,6 +17,8 @@ pub enum Client {
     Tower,
     Reqwest,
     Middleware,
+    Reqwest012,
+    Middleware04,
     AsyncOpenAi,
     Rig,
     Genai,
@@ -55,6 +57,7 @@ pub struct Way {
     /// For the clients that can send one.
     pub query: Option<(&'static str, &'static str)>,
     pub http: reqwest::Client,
+    pub http_012: reqwest_012::Client,
 }
 
 pub struct Answer {
@@ -73,12 +76,16 @@ pub fn http_builder() -> reqwest::ClientBuilder {
     reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).tls_certs_only([])
 }
 
+pub fn http_012_builder() -> reqwest_012::ClientBuilder {
+    reqwest_012::Client::builder().no_proxy().pool_max_idle_per_host(0)
+}
+
 /// Each client with each of these APIs that it speaks, in each mode.
 pub fn ways(apis: &[Api], modes: &[Mode]) -> Vec<Way> {
     use Client::*;
 
     let mut ways = Vec::new();
-    for client in [Tower, Reqwest, Middleware, AsyncOpenAi, Rig, Genai] {
+    for client in [Tower, Reqwest, Middleware, Reqwest012, Middleware04, AsyncOpenAi, Rig, Genai] {
         for &api in apis.iter().filter(|api| (client, **api) != (AsyncOpenAi, Api::Messages)) {
             ways.extend(modes.iter().map(|&mode| Way::new(client, api, mode)));
         }
@@ -97,6 +104,7 @@ impl Way {
             key: "key",
             query: None,
             http: http(),
+            http_012: http_012_builder().build().unwrap(),
         }
     }
 
@@ -104,10 +112,10 @@ impl Way {
     pub async fn ask(&self, url: &str) -> Result<Answer> {
         let call = async {
             match self.client {
-                Client::Tower | Client::Reqwest | Client::Middleware => raw::ask(self, url).await,
                 Client::AsyncOpenAi => typed::async_openai(self, url).await,
                 Client::Rig => typed::rig(self, url).await,
                 Client::Genai => typed::genai(self, url).await,
+                _ => raw::ask(self, url).await,
             }
         };
         Box::pin(call).instrument(info_span!("way", usage_id = %self)).await

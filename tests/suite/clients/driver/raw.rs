@@ -90,6 +90,18 @@ async fn send(way: &Way, url: &str) -> Result<BoxStream<'static, Result<Bytes>>>
                 .send()
                 .await?
         }
+        Client::Reqwest012 => {
+            let request = way.http_012.post(url).bearer_auth(way.key).body(body);
+            let response =
+                tracing_llm::reqwest_012::RequestBuilderExt::send_metered(request).await?;
+            return Ok(response.error_for_status()?.bytes_stream().err_into().boxed());
+        }
+        Client::Middleware04 => {
+            let client = reqwest_middleware_04::ClientBuilder::new(way.http_012.clone())
+                .with(tracing_llm::reqwest_middleware_04::MeterMiddleware::new());
+            let response = client.build().post(url).bearer_auth(way.key).body(body).send().await?;
+            return Ok(response.error_for_status()?.bytes_stream().err_into().boxed());
+        }
         _ => {
             let client = legacy::Client::builder(TokioExecutor::new()).build_http::<Full<Bytes>>();
             let request = http::Request::post(url)

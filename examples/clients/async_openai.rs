@@ -2,8 +2,6 @@
 //!
 //! `cargo run --example async_openai --features async-openai` needs no key: the provider is scripted.
 
-mod scripted;
-
 use async_openai::{
     Client,
     config::OpenAIConfig,

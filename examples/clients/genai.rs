@@ -2,8 +2,6 @@
 //!
 //! `cargo run --example genai --features genai` needs no key: the provider is scripted.
 
-mod scripted;
-
 use genai::{
     Client, ModelIden, ServiceTarget,
     adapter::AdapterKind,

@@ -2,8 +2,6 @@
 //!
 //! `cargo run --example reqwest --features reqwest` needs no key: the provider is scripted.
 
-mod scripted;
-
 use serde_json::{Value, json};
 use tracing::{Instrument, info_span};
 use tracing_llm::reqwest::RequestBuilderExt;

@@ -2,8 +2,6 @@
 //!
 //! `cargo run --example rig --features rig` needs no key: the provider is scripted.
 
-mod scripted;
-
 use rig_agent::AgentBuilder;
 use rig_core::providers::openai::OpenAIConfig;
 

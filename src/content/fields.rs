@@ -1,25 +1,8 @@
-//! Tells the keys of attributes apart: those that are plain, and those that hold content.
-
-use crate::model::attribute::*;
-
-/// The names that nearly every call has. They hold no content and need no repair.
-pub(super) fn is_plain(key: &str) -> bool {
-    matches!(
-        key,
-        OPERATION
-            | PROVIDER
-            | REQUEST_MODEL
-            | RESPONSE_MODEL
-            | RESPONSE_ID
-            | SERVER_ADDRESS
-            | USAGE_ID
-            | "target"
-    )
-}
+//! Which fields and attributes of other crates hold content.
 
 /// What stands before a key's first dot, and what after. On keys this short, a plain loop is several
 /// times quicker than `split_once`.
-pub(super) fn split_namespace(key: &str) -> (&str, &str) {
+pub(crate) fn split_namespace(key: &str) -> (&str, &str) {
     let dot = key.bytes().position(|byte| byte == b'.');
     dot.map_or((key, ""), |dot| (&key[..dot], &key[dot + 1..]))
 }
@@ -27,7 +10,7 @@ pub(super) fn split_namespace(key: &str) -> (&str, &str) {
 /// Whether `key` holds content, in the current or an older spelling of the GenAI conventions, or in
 /// that of OpenInference or OpenLLMetry.
 #[inline]
-pub(super) fn is_content_key(key: &str) -> bool {
+pub(crate) fn is_content_key(key: &str) -> bool {
     // Every attribute of every span is asked about, and its first letters rule most out.
     matches!(
         key.as_bytes().first_chunk(),
@@ -84,6 +67,7 @@ const GEN_AI: &[&str] = &[
     "tool.call.result",
     "tool.arguments",
     "tool.result",
+    "request.stop_sequences",
     "prompt",
     "completion",
     "content",

@@ -2,8 +2,6 @@
 //!
 //! `cargo run --example tower --features tower` needs no key: the provider is scripted.
 
-mod scripted;
-
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};

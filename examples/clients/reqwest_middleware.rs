@@ -2,8 +2,6 @@
 //!
 //! `cargo run --example reqwest_middleware --features reqwest-middleware` needs no key: the provider is scripted.
 
-mod scripted;
-
 use eventsource_stream::Eventsource;
 use futures::TryStreamExt;
 use reqwest_middleware::ClientBuilder;

@@ -3,8 +3,6 @@
 //! `cargo run --example tenants --features reqwest` needs no key: the provider is scripted. It starts
 //! the service on a loopback port, sends it some requests and prints the answers.
 
-mod scripted;
-
 use std::error::Error;
 
 use axum::{

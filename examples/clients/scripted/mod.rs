@@ -2,9 +2,10 @@
 //!
 //! It speaks OpenAI Chat and Responses, Anthropic Messages, and Bedrock's Converse and InvokeModel.
 
-#![allow(dead_code, reason = "each example uses a part, and the tests the rest")]
+#![allow(missing_docs, reason = "only the examples and the tests use it")]
 
 mod anthropic;
+#[cfg(feature = "bedrock")]
 mod bedrock;
 mod chat;
 mod reply;
@@ -138,10 +139,13 @@ async fn respond(request: &Request, reply: &Reply) -> Response {
         (_, "messages") if streams => sse(reply, anthropic::events(reply).iter().map(named)),
         (_, "messages" | "invoke") => whole(anthropic::whole(reply)),
         (_, "embeddings") => whole(chat::embedding(reply)),
+        #[cfg(feature = "bedrock")]
         (_, "converse") => whole(bedrock::converse(reply)),
+        #[cfg(feature = "bedrock")]
         (_, "converse-stream") => {
             streamed(reply, bedrock::MEDIA_TYPE, bedrock::converse_frames(reply))
         }
+        #[cfg(feature = "bedrock")]
         (_, "invoke-with-response-stream") => {
             streamed(reply, bedrock::MEDIA_TYPE, bedrock::invoke_frames(reply))
         }

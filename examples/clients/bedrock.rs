@@ -2,8 +2,6 @@
 //!
 //! `cargo run --example bedrock --features bedrock` needs no key: the provider is scripted.
 
-mod scripted;
-
 use aws_sdk_bedrockruntime::{
     Client, Config,
     config::{BehaviorVersion, Credentials, Region},

@@ -1,0 +1,65 @@
+//! Finishes a node's span: the fields of a call's own, and the span that is exported for any.
+
+use std::{sync::Arc, time::SystemTime};
+
+use tracing::{Span, dispatcher};
+
+use super::{
+    ExportedSpan,
+    call_span::{Share, describe},
+};
+use crate::{
+    model::Record,
+    pipeline::{PendingVerdict, Verdict},
+    plumbing::contained,
+};
+
+pub(super) struct Finish {
+    /// Disabled unless it is a call's own.
+    pub(super) span: Span,
+    pub(super) exported: Option<Box<dyn ExportedSpan>>,
+    pub(super) is_inference: bool,
+    pub(super) time: SystemTime,
+    /// Whether its counts are left to the span around it.
+    pub(super) leaves_counts: bool,
+}
+
+impl Finish {
+    /// `attempt` is the call's record, if it has a wrapper.
+    pub(super) fn run(self, pending: &Arc<PendingVerdict>, attempt: Option<Record>) {
+        if self.span.is_disabled() {
+            return self.export(pending);
+        }
+        // The wrapper cannot close, and so give the verdict, while this span is kept open.
+        if let Some(record) = attempt.filter(|_| !pending.is_due()) {
+            let share = if self.leaves_counts { Share::Repeated } else { Share::Seen };
+            contained(|| describe(&self.span, &record, share));
+            return self.export(pending);
+        }
+        // On another thread, the registry would close the span's parent in the wrong subscriber.
+        let dispatch =
+            self.span.with_subscriber(|(_, it)| (!pending.is_given()).then(|| it.clone()));
+        let this = Arc::downgrade(pending);
+        pending.then(move |verdict| {
+            let _default = dispatch.flatten().map(|it| dispatcher::set_default(&it));
+            self.describe(verdict);
+            this.upgrade().inspect(|pending| self.export(pending));
+            drop(self);
+        });
+    }
+
+    fn describe(&self, verdict: &Verdict) {
+        let share = match &verdict.increase {
+            Some(increase) if self.leaves_counts => Share::CostOnly(increase),
+            Some(increase) => Share::Added(increase),
+            None => Share::Repeated,
+        };
+        contained(|| describe(&self.span, &verdict.sighting.record, share));
+    }
+
+    fn export(&self, pending: &Arc<PendingVerdict>) {
+        if let Some(span) = &self.exported {
+            span.end(self.is_inference, Arc::clone(pending), self.time);
+        }
+    }
+}

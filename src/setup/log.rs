@@ -1,0 +1,108 @@
+//! The log that [`init`](crate::init) sets up. Like export, it keeps clients' content to itself.
+
+use std::{error::Error, fmt, io};
+
+use tracing::{
+    Event, Subscriber,
+    field::{Field, Value, Visit},
+    level_filters::LevelFilter,
+};
+use tracing_subscriber::{
+    Layer,
+    field::{RecordFields, VisitOutput},
+    fmt::{
+        FmtContext, FormatEvent, FormatFields,
+        format::{DefaultVisitor, Format, Writer},
+    },
+    layer::Filter,
+    registry::LookupSpan,
+};
+
+use super::env;
+use crate::content::{crate_of, is_content_key, is_llm_client};
+
+const DIRECTIVES: &str = "RUST_LOG";
+
+pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
+    let directives = env::text(DIRECTIVES).unwrap_or_default();
+    let words = directives.split(|it: char| !it.is_alphanumeric() && it != '_');
+    let named_clients = words.filter(|word| is_llm_client(word)).map(str::to_owned).collect();
+    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+    let log = if io::IsTerminal::is_terminal(&io::stderr()) { log } else { log.with_ansi(false) };
+    log.fmt_fields(WithoutContent)
+        .event_format(Withholding { format: Format::default(), named_clients })
+        .with_filter(filter(&directives))
+}
+
+#[cfg(feature = "log")]
+fn filter<S: Subscriber>(directives: &str) -> impl Filter<S> + use<S> {
+    let filter = tracing_subscriber::EnvFilter::builder();
+    filter.with_default_directive(LevelFilter::INFO.into()).parse_lossy(directives)
+}
+
+#[cfg(not(feature = "log"))]
+fn filter<S: Subscriber>(directives: &str) -> impl Filter<S> + use<S> {
+    use tracing_subscriber::filter::Targets;
+
+    let given = directives.parse::<Targets>().ok().filter(|_| !directives.is_empty());
+    given.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO))
+}
+
+/// Says that an LLM client logged an event, and not what: its errors quote whole replies.
+struct Withholding {
+    format: Format,
+    /// Those that the directives ask for by name.
+    named_clients: Vec<String>,
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, WithoutContent> for Withholding {
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, WithoutContent>,
+        writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        let (metadata, name) = (event.metadata(), crate_of(event.metadata().target()));
+        if !is_llm_client(name) || self.named_clients.iter().any(|named| named == name) {
+            return self.format.format_event(context, writer, event);
+        }
+        let fields = metadata.fields();
+        let Some(field) = fields.field("message").or(fields.iter().next()) else { return Ok(()) };
+        let text =
+            format!("withheld, as it may quote a reply. {DIRECTIVES}=info,{name}=info shows it");
+        let text = tracing::field::display(text);
+        let values = [(&field, Some(&text as &dyn Value))];
+        self.format.format_event(context, writer, &Event::new(metadata, &fields.value_set(&values)))
+    }
+}
+
+/// Leaves out the fields that hold content. A client's span would put them on every line beneath it.
+struct WithoutContent;
+
+impl<'w> FormatFields<'w> for WithoutContent {
+    fn format_fields<R: RecordFields>(&self, writer: Writer<'w>, fields: R) -> fmt::Result {
+        let mut visitor = Skipping(DefaultVisitor::new(writer, true));
+        fields.record(&mut visitor);
+        visitor.0.finish()
+    }
+}
+
+struct Skipping<'w>(DefaultVisitor<'w>);
+
+impl Visit for Skipping<'_> {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        if !is_content_key(field.name()) {
+            self.0.record_str(field, value);
+        }
+    }
+
+    fn record_error(&mut self, field: &Field, value: &(dyn Error + 'static)) {
+        self.0.record_error(field, value);
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        if !is_content_key(field.name()) {
+            self.0.record_debug(field, value);
+        }
+    }
+}
