@@ -52,7 +52,8 @@ impl<T> Watches<T> {
     /// Moves to `due` the waiters on `scope` whose limits `spend` is past.
     pub(crate) fn take_exceeded(&mut self, scope: Scope, spend: Spend, due: &mut Vec<T>) {
         for ids in exceeded(scope, spend) {
-            due.extend(self.waiting.extract_if(ids, |_, _| true).map(|(_, waiter)| waiter));
+            let ids: Vec<_> = self.waiting.range(ids).map(|(id, _)| *id).collect();
+            due.extend(ids.iter().filter_map(|id| self.waiting.remove(id)));
         }
     }
 }

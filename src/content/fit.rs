@@ -11,7 +11,7 @@ pub(super) fn text(text: &str, max: usize) -> String {
     if text.len() <= max {
         return text.to_owned();
     }
-    format!("{}{CUT}", &text[..text.floor_char_boundary(max.saturating_sub(CUT.len()))])
+    format!("{}{CUT}", crate::model::text::start_of(text, max.saturating_sub(CUT.len())))
 }
 
 /// Shortens the longest strings. Where that would leave each less than an eighth of the room, the

@@ -9,6 +9,7 @@ use super::{
     json::RawJson,
     scrub::Scrubber,
 };
+use crate::model::text::start_of;
 
 /// Text is gathered this far past the cap. Where it had to stop, it may have stopped inside a key
 /// that can no longer be recognised, so this much is dropped again after scrubbing.
@@ -198,7 +199,7 @@ impl Text {
         let allowed = room.left.min(room.per_text - self.raw.len());
         let string = value.is_string().then(|| value.string_start(allowed));
         let text = string.as_deref().unwrap_or(value.raw());
-        let kept = &text[..text.floor_char_boundary(allowed)];
+        let kept = start_of(text, allowed);
         self.raw.push_str(kept);
         self.is_cut = kept.len() < text.len();
         room.take(kept.len());
@@ -210,7 +211,7 @@ impl Text {
         }
         let mut text = scrubber.text(&self.raw);
         if self.is_cut {
-            text.truncate(text.floor_char_boundary(text.len().saturating_sub(MARGIN)));
+            text.truncate(start_of(&text, text.len().saturating_sub(MARGIN)).len());
             text.push_str(CUT);
         }
         text.into()

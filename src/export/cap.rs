@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use opentelemetry::{Array, KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
-use crate::plumbing::env;
+use crate::{model::text::start_of, plumbing::env};
 
 /// Jaeger's Badger store makes each value part of a key, of at most 65,000 bytes.
 const DEFAULT_MAX_BYTES: usize = 60_000;
@@ -66,8 +66,7 @@ impl Cutter {
             return None;
         }
         self.cuts += 1;
-        let mut ends = (0..=self.limit.saturating_sub(MARK.len())).rev();
-        Some([ends.find_map(|end| text.get(..end))?, MARK].concat())
+        Some([start_of(text, self.limit.saturating_sub(MARK.len())), MARK].concat())
     }
 }
 

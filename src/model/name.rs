@@ -49,7 +49,7 @@ impl Name {
 
 impl From<&str> for Name {
     fn from(text: &str) -> Self {
-        Self(SmolStr::new(&text[..text.floor_char_boundary(Self::MAX_LEN)]))
+        Self(SmolStr::new(super::text::start_of(text, Self::MAX_LEN)))
     }
 }
 

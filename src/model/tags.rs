@@ -76,7 +76,8 @@ impl TagKey {
     pub const MAX_LEN: usize = 64;
 
     pub(crate) fn new(key: &str) -> Self {
-        let (length, mut bytes) = (key.floor_char_boundary(Self::MAX_LEN), [0; Self::MAX_LEN]);
+        let (length, mut bytes) =
+            (super::text::start_of(key, Self::MAX_LEN).len(), [0; Self::MAX_LEN]);
         bytes[..length].copy_from_slice(&key.as_bytes()[..length]);
         Self { bytes, length: length as u8 }
     }

@@ -4,6 +4,11 @@ use std::{fmt::Write as _, ops::Range};
 
 use unicode_width::UnicodeWidthStr;
 
+/// The whole characters in the first so many bytes.
+pub(crate) fn start_of(text: &str, bytes: usize) -> &str {
+    (0..=bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
 /// Stands for what is not known, which is never shown as 0.
 pub const UNKNOWN: &str = "--";
 

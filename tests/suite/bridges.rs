@@ -183,8 +183,9 @@ fn in_any_set_up_each_span_leaves_once_and_usage_sums_to_the_truth() {
                     }
                     _ => assemble(registry(), builder, own, is_first),
                 };
-                with_default(&dispatch, work);
-                telemetry.shutdown();
+                // Filters leave state on their thread, which a subscriber without any would trip over.
+                let run = || (with_default(&dispatch, work), telemetry.shutdown());
+                thread::scope(|scope| scope.spawn(run).join().expect(&case));
 
                 let (mut spans, exported) = (kept.spans(), receiver.exported());
                 assert!(bridge == Bridge::None || exported.spans.is_empty(), "{case}");
