@@ -33,6 +33,7 @@
 //! - The [`Reader`] has the totals, and answers [`Budget`]s. An [enforced](Builder::enforce) one stops calls.
 //! - A [`Run`] has the totals of one request.
 //! - A [ledger](Builder::ledger) keeps them across restarts and processes, for a [`Report`].
+//! - A [store](Builder::store) shares them, and budgets, between machines.
 //! - Spans and metrics go to the OTLP endpoint that the environment or the [`Builder`] names.
 //!
 //! # For library authors
@@ -56,6 +57,7 @@
 //! | `otel` | Only export through OpenTelemetry providers of your own |
 //! | `rig`, `genai`, `async-openai`, `bedrock`, `reqwest`, `reqwest-middleware`, `tower` | That client's adapter |
 //! | `reqwest-012`, `reqwest-middleware-04`, `reqwest-eventsource` | The adapters for reqwest 0.12 and the crates on top of it |
+//! | `postgres` | One count and one budget for many machines, in PostgreSQL |
 //! | `testing` | A helper that asserts the calls and cost of a block in your own tests |
 //! | `import` | Importers for the logs of Claude Code, Codex and OpenHands |
 //! | `cli` | The `tracing-llm` tool |
@@ -126,6 +128,8 @@ pub use report::{Budgets, Reading, Report, Standing};
 #[cfg(feature = "testing")]
 pub use setup::testing;
 pub use setup::{Builder, Reader, Run, Telemetry, Watch, builder, child_env, init};
+#[cfg(feature = "postgres")]
+pub use store::postgres::{Pushed, Store, StoreStatus};
 pub use store::{DamagedLine, LedgerError};
 pub use wire::Format;
 

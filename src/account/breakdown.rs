@@ -130,9 +130,9 @@ impl Breakdown {
         self.sums(&call.origin, owner, Some(call.measure.service)).map(change);
     }
 
-    pub(super) fn add_unattributed(&mut self, origin: &Origin, owner: &Owner) {
+    pub(super) fn add_unattributed(&mut self, sign: i8, origin: &Origin, owner: &Owner) {
         if let Some(sums) = self.sums(origin, owner, None) {
-            sums.unattributed += 1;
+            sums.unattributed += i64::from(sign);
         }
     }
 
@@ -173,7 +173,7 @@ impl Breakdown {
         record.usage_id = self.usage_id(call);
         record.conversation_id =
             call.origin.conversation.and_then(|id| self.names.get(&id).cloned());
-        record.time = Timestamp::from_microsecond(call.origin.time).unwrap_or(record.time);
+        record.time = call.origin.timestamp();
     }
 
     /// `None` if the filter keeps it out. A note has no `service`.

@@ -26,6 +26,7 @@ pub struct Budget {
     pub(super) limit: Limit,
     pub(super) condition: Option<Condition>,
     pub(super) period: Period,
+    pub(super) needs_store: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,7 +100,12 @@ pub(crate) struct InFlight {
 impl Budget {
     /// Limits the cost of all calls.
     pub fn cost(limit: Usd) -> Self {
-        Self { limit: Limit::Cost(limit), condition: None, period: Period::AllTime }
+        Self {
+            limit: Limit::Cost(limit),
+            condition: None,
+            period: Period::AllTime,
+            needs_store: false,
+        }
     }
 
     /// Limits the input plus output tokens of all calls.
@@ -130,6 +136,12 @@ impl Budget {
     /// Starts afresh each month, in the [builder's zone](crate::Builder::time_zone).
     pub fn per_month(self) -> Self {
         Self { period: Period::Month, ..self }
+    }
+
+    /// Has it refuse calls while the store is unreachable, if it is enforced. Otherwise each process
+    /// goes on from the last totals that it knew.
+    pub fn refuse_offline(self) -> Self {
+        Self { needs_store: true, ..self }
     }
 
     pub(crate) fn scope(&self) -> Scope {

@@ -87,6 +87,10 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
+    pub(crate) fn timestamp(self) -> jiff::Timestamp {
+        jiff::Timestamp::from_microsecond(self.time).unwrap_or_default()
+    }
+
     pub(super) fn of_note(note: &Note) -> Self {
         Self::new(
             note.time,
@@ -185,6 +189,11 @@ impl Entry {
         entry.measure.state = State::Interrupted;
         entry.price_mut().state = State::Interrupted;
         entry
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn duplicates(&self) -> u32 {
+        self.duplicates
     }
 
     pub(super) fn seen_again(self) -> Self {

@@ -26,7 +26,7 @@ impl Key {
     }
 
     /// `None` if the record has no response id that can be trusted as an identity.
-    pub(super) fn of_response(record: &Record) -> Option<Self> {
+    pub(crate) fn of_response(record: &Record) -> Option<Self> {
         let id = record.response_id.as_deref().filter(|id| is_unique_response_id(id))?;
         Some(Self::new(id.as_bytes(), record.part.unwrap_or(0).into()))
     }

@@ -18,6 +18,7 @@ mod increase;
 mod index;
 mod item;
 mod keys;
+mod merged;
 pub(crate) mod nesting;
 mod owner;
 mod packed;
@@ -25,6 +26,8 @@ mod recent;
 mod rule;
 mod same_response;
 mod scope;
+#[cfg(feature = "postgres")]
+mod selection;
 mod spend;
 mod strays;
 mod summary;
@@ -62,4 +65,9 @@ pub(crate) use {
     entry::merge,
     hash::{Label, LabelMap},
     index::{Counted, Position},
+};
+#[cfg(feature = "postgres")]
+pub(crate) use {
+    merged::{Merged, calls_among},
+    selection::Selection,
 };

@@ -74,4 +74,10 @@ impl Owned {
     pub(crate) fn of(record: &Record) -> Self {
         Self { entry: Entry::of(record), owner: Owner::of(record) }
     }
+
+    /// How the call that `opening` begins counts if it never ends.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn interrupted(opening: &Record) -> Self {
+        Self { entry: Entry::interrupted(opening), owner: Owner::of(opening) }
+    }
 }

@@ -41,6 +41,12 @@ impl<const BYTES: usize> Maybe<BYTES> {
     }
 }
 
+impl<const BYTES: usize> Default for Maybe<BYTES> {
+    fn default() -> Self {
+        Self::new(None)
+    }
+}
+
 impl<const BYTES: usize> From<Option<u64>> for Maybe<BYTES> {
     fn from(number: Option<u64>) -> Self {
         Self::new(number)

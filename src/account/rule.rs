@@ -16,12 +16,15 @@ pub(crate) struct Rule {
     pub(crate) conditions: Vec<Condition>,
     /// Each of its values has an allowance of its own.
     pub(crate) each: Option<Dimension>,
+    /// It refuses calls while the store cannot be asked.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "there is no store"))]
+    pub(crate) needs_store: bool,
 }
 
 impl Rule {
     pub(crate) fn new(budget: Budget, each: Option<Dimension>) -> Self {
-        let Budget { limit, condition, period } = budget;
-        Self { limit, period, conditions: Vec::from_iter(condition), each }
+        let Budget { limit, condition, period, needs_store } = budget;
+        Self { limit, period, conditions: Vec::from_iter(condition), each, needs_store }
     }
 
     /// Whether a budget can be about this dimension.
@@ -48,6 +51,15 @@ impl Rule {
         });
         let scope = Scope::of(conditions, self.period);
         (met == self.conditions.len() && has_each).then_some(scope)
+    }
+
+    /// The allowance that `call` draws on, for a store.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn selection(&self, call: &Record, zone: &TimeZone) -> super::Selection {
+        let facts =
+            self.facts_of(call).map(|(by, _, condition)| (self.each != Some(by), condition.hash));
+        let keys = sorted(facts.collect()).into_iter().map(|(_, key)| key).collect();
+        super::Selection { keys, period: self.period.bounds(call.time, zone) }
     }
 
     /// The allowance that `call` draws on, for people.

@@ -1,6 +1,6 @@
 //! The sets of calls whose spend is kept up to date for budgets, each named by a hash.
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::{Timestamp, ToSpan, civil::Date, tz::TimeZone};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Dimension, Owner, entry::Origin, hash::Label};
@@ -10,7 +10,7 @@ use crate::model::Name;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Condition {
     pub(super) dimension: u64,
-    hash: u64,
+    pub(crate) hash: u64,
 }
 
 /// The calls that meet some conditions, within each day, each month or all time.
@@ -70,7 +70,10 @@ impl Condition {
         Self { dimension, hash: xxh3_64_with_seed(&value.number().to_le_bytes(), dimension) }
     }
 
-    fn all_of<'a>(origin: &Origin, owner: &'a Owner) -> impl Iterator<Item = Self> + use<'a> {
+    pub(super) fn all_of<'a>(
+        origin: &Origin,
+        owner: &'a Owner,
+    ) -> impl Iterator<Item = Self> + use<'a> {
         let conversation = origin.conversation.map(|id| Self::of(CONVERSATION, id));
         let tags = owner
             .tags
@@ -90,6 +93,18 @@ impl Period {
             Self::Month => day / 100 * 100,
             Self::Day => day,
         }
+    }
+
+    /// When the one that `time` is in begins and ends. `None` for all time.
+    pub(crate) fn bounds(self, time: Timestamp, zone: &TimeZone) -> Option<(Timestamp, Timestamp)> {
+        let today = zone.to_datetime(time).date();
+        let (first, length) = match self {
+            Self::AllTime => return None,
+            Self::Month => (today.first_of_month(), 1.month()),
+            Self::Day => (today, 1.day()),
+        };
+        let start = |day: Date| zone.to_timestamp(day.into()).ok();
+        start(first).zip(start(first.checked_add(length).ok()?))
     }
 }
 
@@ -122,7 +137,7 @@ impl Layout {
     }
 
     pub(super) fn day_of(&self, origin: &Origin) -> i32 {
-        self.day(Timestamp::from_microsecond(origin.time).unwrap_or(Timestamp::UNIX_EPOCH))
+        self.day(origin.timestamp())
     }
 
     /// The scopes that a call is in, for all time.

@@ -13,8 +13,8 @@ use crate::model::Usd;
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[repr(Rust, packed(4))]
 pub(crate) struct Amount {
-    pub(super) pico: i128,
-    pub(super) tokens: i64,
+    pub(crate) pico: i128,
+    pub(crate) tokens: i64,
 }
 
 /// It is packed, since each tenant has three.
@@ -25,12 +25,12 @@ pub(crate) struct Spend {
     /// What enforced budgets count: the most, or for a call without final usage, its hold.
     pub(crate) charged: Amount,
     /// The most that the calls with a bound can have cost, and how many have none.
-    pub(super) most_pico: i128,
-    pub(super) unbounded: i32,
+    pub(crate) most_pico: i128,
+    pub(crate) unbounded: i32,
     /// Calls whose tokens have no bound.
-    pub(super) unmeasured: i32,
+    pub(crate) unmeasured: i32,
     /// Above 0 if some usage was claimed but not counted, or earlier calls may have been forgotten.
-    pub(super) incomplete: i32,
+    pub(crate) incomplete: i32,
 }
 
 impl Amount {
@@ -58,7 +58,13 @@ impl Amount {
         Self { pico: self.pico * i128::from(sign), tokens: self.tokens.saturating_mul(sign.into()) }
     }
 
-    fn max(self, other: Self) -> Self {
+    /// Whether it is as much as `other`, in dollars and in tokens.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn covers(self, other: Self) -> bool {
+        self.max(other) == self
+    }
+
+    pub(crate) fn max(self, other: Self) -> Self {
         Self { pico: self.pico.max(other.pico), tokens: self.tokens.max(other.tokens) }
     }
 }
@@ -72,7 +78,7 @@ impl Add for Amount {
 }
 
 impl Spend {
-    pub(super) const INCOMPLETE: Self = {
+    pub(crate) const INCOMPLETE: Self = {
         let none = Amount { pico: 0, tokens: 0 };
         Self {
             least: none,
@@ -146,6 +152,16 @@ impl Layout {
             .flat_map(|(_, call)| self.accounts(&call.origin, change.owner_of(&call.origin)))
     }
 
+    /// What `change` adds to each account that it touches.
+    pub(crate) fn changes<'a>(
+        &'a self,
+        change: &'a Change,
+    ) -> impl Iterator<Item = (Account, Spend)> {
+        Spend::changes(change).flat_map(|(origin, owner, spend)| {
+            self.accounts(origin, owner).map(move |account| (account, spend))
+        })
+    }
+
     /// Of those `calls` that are in `account`.
     pub(crate) fn spend<'a>(
         &self,
@@ -195,10 +211,8 @@ impl Spending {
     }
 
     pub(crate) fn apply(&mut self, change: &Change) {
-        for (origin, owner, spend) in Spend::changes(change) {
-            for account in self.layout.accounts(origin, owner) {
-                self.accounts.entry(account).or_default().add(1, spend);
-            }
+        for (account, spend) in self.layout.changes(change) {
+            self.accounts.entry(account).or_default().add(1, spend);
         }
     }
 }

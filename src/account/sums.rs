@@ -30,7 +30,9 @@ impl Sum {
     }
 }
 
+/// The store keeps these as JSON, so a field may be added and none renamed.
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Sums {
     tokens: ByCount<Sum>,
     cost: Sum,

@@ -13,7 +13,7 @@ impl Tally {
         Self { breakdown, missing: Missing::default() }
     }
 
-    pub(super) fn apply(&mut self, change: &Change) {
+    pub(crate) fn apply(&mut self, change: &Change) {
         for (sign, call) in change.terms() {
             self.breakdown
                 .update(call, change.owner_of(&call.origin), |sums| sums.apply(sign, call));
@@ -21,13 +21,21 @@ impl Tally {
         change
             .unattributed
             .iter()
-            .for_each(|origin| self.breakdown.add_unattributed(origin, change.owner_of(origin)));
+            .for_each(|origin| self.breakdown.add_unattributed(1, origin, change.owner_of(origin)));
         self.lose_records(change.lost_records);
     }
 
-    /// Counts a call that began, and will never end.
-    pub(crate) fn add_interrupted(&mut self, Owned { entry, owner }: &Owned) {
-        self.breakdown.update(entry, owner, |sums| sums.apply(1, entry));
+    /// Adds a call that no books hold if `sign` is 1, and takes it out if that is -1.
+    pub(crate) fn count(&mut self, sign: i8, Owned { entry, owner }: &Owned) {
+        self.breakdown.update(entry, owner, |sums| sums.apply(sign, entry));
+    }
+
+    /// The same for a note of unattributed usage.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn count_note(&mut self, sign: i8, note: &crate::model::Note) {
+        let (origin, owner) = (super::entry::Origin::of_note(note), super::Owner::of_note(note));
+        self.breakdown.learn_names(&super::Line::Note(note.clone()));
+        self.breakdown.add_unattributed(sign, &origin, &owner);
     }
 
     /// Shows a call that has not ended beside the totals, with whatever cost it is known to have.

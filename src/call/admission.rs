@@ -2,16 +2,16 @@
 
 use std::{
     fmt,
-    sync::{Arc, atomic::Ordering},
-    task::{Context, Poll, Wake, Waker, ready},
-    thread::{self, Thread},
+    sync::atomic::Ordering,
+    task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use super::Call;
 use crate::{
     model::{Ending, REFUSED, Refusal},
     pipeline::Claim,
-    plumbing::contained,
+    plumbing::{contained, wait_for},
 };
 
 /// A call whose request must not be sent yet. Dropping it records one that was never sent.
@@ -43,22 +43,9 @@ impl Applicant {
         std::future::poll_fn(|context| self.poll(context)).await
     }
 
-    pub(super) fn admit_blocking(mut self) -> Result<Call, Refusal> {
-        struct Unpark(Thread);
-
-        impl Wake for Unpark {
-            fn wake(self: Arc<Self>) {
-                self.0.unpark();
-            }
-        }
-
-        let waker = Waker::from(Arc::new(Unpark(thread::current())));
-        loop {
-            match self.poll(&mut Context::from_waker(&waker)) {
-                Poll::Ready(admitted) => return admitted,
-                Poll::Pending => thread::park(),
-            }
-        }
+    pub(super) fn admit_blocking(self) -> Result<Call, Refusal> {
+        // Admission keeps to the budgets' own patience.
+        wait_for(self.admit(), Duration::MAX).unwrap_or_else(|| Err(Refusal::shut_down()))
     }
 
     /// A refused call has been recorded by the time that this says so.
@@ -90,7 +77,7 @@ impl Applicant {
     /// Refuses a call that would have to wait.
     #[cfg(feature = "bedrock")]
     pub(crate) fn without_waiting(mut self) -> Result<Call, Refusal> {
-        self.claim.iter_mut().for_each(|claim| claim.patience = std::time::Duration::ZERO);
+        self.claim.iter_mut().for_each(|claim| claim.patience = Duration::ZERO);
         self.admit_blocking()
     }
 

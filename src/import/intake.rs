@@ -54,7 +54,7 @@ impl Intake {
         read_ledgers(
             &[path.to_owned()],
             |_| {},
-            |_, _, line| {
+            |line, _| {
                 books.enter(&line, Arrival::Read);
                 has_good_line |= !matches!(line, Line::Damaged(_));
                 match line {

@@ -13,6 +13,7 @@ pub(crate) enum Setting {
     Ledger,
     Prices,
     Budgets,
+    Store,
     Other,
 }
 
@@ -23,6 +24,10 @@ impl Error {
 
     pub(crate) fn in_budgets(message: String) -> Self {
         Self { setting: Setting::Budgets, ..Self::new(message) }
+    }
+
+    pub(crate) fn in_store(message: String) -> Self {
+        Self { setting: Setting::Store, ..Self::new(message) }
     }
 
     /// For a `source` whose own message says it all.
@@ -38,6 +43,11 @@ impl Error {
     /// Whether the ledger could not be opened.
     pub fn is_ledger(&self) -> bool {
         self.setting == Setting::Ledger
+    }
+
+    /// Whether the store's URL was refused, or the store could not be used.
+    pub fn is_store(&self) -> bool {
+        self.setting == Setting::Store
     }
 
     /// Whether the file of plans was refused.

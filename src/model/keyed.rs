@@ -1,5 +1,6 @@
 use std::{
     array,
+    collections::BTreeMap,
     marker::PhantomData,
     ops::{Index, IndexMut},
 };
@@ -52,14 +53,24 @@ impl<K: Code, T, const N: usize> IndexMut<K> for Keyed<K, T, N> {
     }
 }
 
-impl<K, T: Serialize, const N: usize> Serialize for Keyed<K, T, N> {
+/// For people and for later releases it is a map, to which keys can be added. Else it is a list.
+impl<K: Code, T: Serialize, const N: usize> Serialize for Keyed<K, T, N> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.as_slice().serialize(serializer)
+        match serializer.is_human_readable() {
+            true => serializer.collect_map(K::ALL.iter().map(K::to_string).zip(&self.0)),
+            false => self.0.as_slice().serialize(serializer),
+        }
     }
 }
 
-impl<'de, K, T: Deserialize<'de>, const N: usize> Deserialize<'de> for Keyed<K, T, N> {
+impl<'de, K: Code, T: Deserialize<'de> + Default, const N: usize> Deserialize<'de>
+    for Keyed<K, T, N>
+{
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            let mut values = BTreeMap::<String, T>::deserialize(deserializer)?;
+            return Ok(Self::from_fn(|key| values.remove(&key.to_string()).unwrap_or_default()));
+        }
         let values = Vec::deserialize(deserializer)?.try_into();
         Ok(Self(values.map_err(|_| D::Error::custom("not one value for each key"))?, PhantomData))
     }

@@ -17,6 +17,7 @@ enum Cause {
     Held(Duration),
     /// With the plan to add.
     Unpriced(String),
+    Unreachable,
     ShutDown,
 }
 
@@ -37,9 +38,10 @@ impl Refusal {
         &self.budget
     }
 
-    /// Whether only other calls in flight were in the way, so that a later try may succeed.
+    /// Whether only other calls in flight were in the way, or the store could not be asked, so that a
+    /// later try may succeed.
     pub fn is_temporary(&self) -> bool {
-        matches!(self.cause, Cause::Held(_))
+        matches!(self.cause, Cause::Held(_) | Cause::Unreachable)
     }
 
     pub(crate) fn spent(budget: String) -> Self {
@@ -52,6 +54,10 @@ impl Refusal {
 
     pub(crate) fn unpriced(budget: String, advice: String) -> Self {
         Self { budget, cause: Cause::Unpriced(advice) }
+    }
+
+    pub(crate) fn unreachable(budget: String) -> Self {
+        Self { budget, cause: Cause::Unreachable }
     }
 
     pub(crate) fn shut_down() -> Self {
@@ -69,6 +75,9 @@ impl fmt::Display for Refusal {
                 write!(f, "calls in flight held the rest of the budget of {budget} for {waited:?}")
             }
             Cause::Unpriced(advice) => write!(f, "under the budget of {budget}, {advice}"),
+            Cause::Unreachable => {
+                write!(f, "the store that keeps the budget of {budget} cannot be reached")
+            }
             Cause::ShutDown => f.write_str("metering was shut down while it waited for a budget"),
         }
     }

@@ -26,13 +26,16 @@ const FRESH: Duration = Duration::from_millis(10);
 
 /// Less is better.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Room {
+pub(super) enum Room {
     Free,
     /// Only holds are in the way, at the gate in this place.
     Held(usize),
     Spent(usize),
-    /// A long history has to be read first.
+    /// A long history has to be read first, or the store has yet to answer.
     Unknown,
+    /// The store cannot be asked, and the gate in this place needs it.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "there is no store"))]
+    Unreachable(usize),
 }
 
 /// Which of a claim's two looks at its budgets this is.
@@ -74,7 +77,7 @@ impl Pipeline {
                 .unwrap_or_else(|| "no plan or price list covers the call".into());
             return Poll::Ready(Err(Refusal::unpriced(self.describe(claim, gate), advice)));
         }
-        match self.try_admit(claim) {
+        match self.try_admit_at_store(claim, context).unwrap_or_else(|| self.try_admit(claim)) {
             Room::Free => return Poll::Ready(Ok(())),
             Room::Spent(gate) => {
                 return Poll::Ready(Err(Refusal::spent(self.describe(claim, gate))));
@@ -88,13 +91,22 @@ impl Pipeline {
                     )));
                 }
             }
+            Room::Unreachable(gate) => {
+                return Poll::Ready(Err(Refusal::unreachable(self.describe(claim, gate))));
+            }
             Room::Unknown => {}
         }
         self.wake_later(claim.number, context.waker());
         Poll::Pending
     }
 
-    fn try_admit(&self, claim: &mut Claim) -> Room {
+    /// Takes the call's hold, if this process's own totals have room for it.
+    #[cfg(feature = "postgres")]
+    pub(super) fn take_room_here(&self, claim: &Claim) -> Room {
+        self.look(claim, &self.owned_in_flight(Which::WithUsage), Look::BeforeOpening)
+    }
+
+    pub(super) fn try_admit(&self, claim: &mut Claim) -> Room {
         let in_spans = self.owned_in_flight(Which::WithUsage);
         let mut room = self.look(claim, &in_spans, Look::BeforeOpening);
         if room != Room::Free {
@@ -126,6 +138,10 @@ impl Pipeline {
                     if gate.run().is_none() && self.has_history() {
                         let (reading, since) = *history.insert(totals.holds.reading(gate.account)?);
                         (spent, held) = (spent + reading.charged, held + reading.held + since);
+                    }
+                    if claim.is_offline && gate.run().is_none() {
+                        spent =
+                            spent.max(totals.fleet.spend(gate.account).unwrap_or_default().charged);
                     }
                     let room = match (gate.limit.left_by(spent), gate.limit.left_by(spent + held)) {
                         (..=0, _) => Room::Spent(place),

@@ -7,6 +7,7 @@ use std::{
 
 use super::{
     CallId, Pipeline, RunBooks,
+    fleet::{AtStore, Fleet},
     holds::{Holds, Purse, Released},
 };
 use crate::{
@@ -14,6 +15,7 @@ use crate::{
     model::{Cost, CostGap, Limits, Name, Record, State, Usage},
     plumbing::lock,
     price::Lack,
+    store::Lines,
 };
 
 /// The budgets that stop calls.
@@ -35,6 +37,10 @@ pub(crate) struct Claim {
     pub(super) retreats: u32,
     pub(super) waiting_since: Option<Instant>,
     pub(crate) patience: Duration,
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "there is no store"))]
+    pub(super) at_store: AtStore,
+    /// The store cannot be asked, so its last known totals count.
+    pub(super) is_offline: bool,
 }
 
 /// One allowance that a call draws on.
@@ -64,6 +70,11 @@ impl Claim {
         holds.take(self.opening.id.clone(), purses, self.hold, self.alias());
     }
 
+    pub(super) fn write_opening(&self, lines: &mut Lines) {
+        let renamed = self.alias().map(|id| Record { id, ..self.opening.clone() });
+        lines.record(renamed.as_ref().unwrap_or(&self.opening));
+    }
+
     /// An id can be opened only once, so after a retreat the call is open under another.
     fn alias(&self) -> Option<Name> {
         let Self { opening, retreats, .. } = self;
@@ -82,9 +93,9 @@ impl Gate {
 }
 
 impl Pipeline {
-    /// Whether the ledger or an enforced budget needs to know that a call begins.
+    /// Whether the ledger, the store or an enforced budget needs to know that a call begins.
     pub(crate) fn opens_calls(&self) -> bool {
-        self.ledger.is_some() || !self.enforcement.rules.is_empty()
+        self.keeps_lines() || !self.enforcement.rules.is_empty()
     }
 
     /// `record` is the call as its request describes it, and `bounds` are those of its tokens.
@@ -126,6 +137,8 @@ impl Pipeline {
             retreats: 0,
             waiting_since: None,
             patience: self.enforcement.patience,
+            at_store: AtStore::default(),
+            is_offline: false,
         }
     }
 
@@ -142,7 +155,7 @@ impl Pipeline {
         let released = lock(&self.totals).holds.release(id);
         self.write_closing(released.as_ref().and_then(|it| it.alias.as_ref()).unwrap_or(id));
         if released.is_some() {
-            self.poller.wake_waiting_calls();
+            self.announce_room();
         }
     }
 
@@ -157,13 +170,17 @@ impl Pipeline {
     pub(super) fn after_release(&self, released: Option<Released>) {
         if let Some(Released { alias }) = released {
             alias.iter().for_each(|alias| self.write_closing(alias));
-            self.poller.wake_waiting_calls();
+            self.announce_room();
         }
     }
 
     pub(super) fn write_opening(&self, claim: &Claim) {
-        let renamed = claim.alias().map(|id| Record { id, ..claim.opening.clone() });
-        self.write(|lines| lines.record(renamed.as_ref().unwrap_or(&claim.opening)));
+        self.write(|lines| claim.write_opening(lines));
+    }
+
+    fn announce_room(&self) {
+        self.fleet.iter().for_each(Fleet::hurry);
+        self.poller.wake_waiting_calls();
     }
 
     fn write_closing(&self, id: &Name) {

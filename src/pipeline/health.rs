@@ -47,6 +47,12 @@ pub struct Health {
     pub cut_tags: u64,
     /// Calls that an enforced budget kept from being sent.
     pub refused_calls: u64,
+    /// Records that wait for the store.
+    pub unsent_records: u64,
+    /// Records that will never reach it: they found the queue full, or the server refused them.
+    pub dropped_records: u64,
+    /// Calls that budgets let go ahead while the store could not be asked.
+    pub offline_calls: u64,
     /// The warnings given, each with its cause and its mend.
     pub warnings: Vec<String>,
 }
@@ -56,6 +62,7 @@ codes! {
         Span = "span",
         MetricExport = "metric_export",
         LedgerRecord = "ledger_record",
+        StoreRecord = "store_record",
         Call = "call",
         Unattributed = "unattributed",
         Tag = "tag",
@@ -70,6 +77,7 @@ pub(crate) struct Monitor {
     pub(crate) exported_spans: AtomicU64,
     pub(crate) metric_exports: AtomicU64,
     pub(crate) refused_calls: AtomicU64,
+    pub(crate) offline_calls: AtomicU64,
     pub(crate) on_loss: OnceLock<LossListener>,
     /// Our own export has shut down, or the application has dropped its handle.
     pub(crate) is_closed: AtomicBool,
@@ -195,6 +203,9 @@ impl Monitor {
             late_calls: self.late_calls.load(Ordering::Relaxed),
             cut_tags: lost(Loss::Tag),
             refused_calls: self.refused_calls.load(Ordering::Relaxed),
+            unsent_records: 0,
+            dropped_records: lost(Loss::StoreRecord),
+            offline_calls: self.offline_calls.load(Ordering::Relaxed),
             warnings: lock(&self.warnings).1.clone(),
         }
     }

@@ -70,14 +70,21 @@ impl Ledger {
 
 impl Pipeline {
     pub(crate) fn others_writes(&self) -> OthersWrites {
+        if self.fleet.is_some() {
+            // Others may write to a store at any time, so no two values are the same.
+            return OthersWrites(Some(self.ids.next().number));
+        }
         OthersWrites(self.ledger.as_ref().and_then(|ledger| lock(&ledger.outbox).bytes_of_others()))
     }
 
     /// Says whether a history will have the lines.
     pub(super) fn write(&self, add: impl FnOnce(&mut Lines)) -> bool {
-        let Some(ledger) = &self.ledger else { return false };
         let mut lines = Lines::default();
-        add(&mut lines);
+        if self.keeps_lines() {
+            add(&mut lines);
+        }
+        self.fleet.iter().for_each(|fleet| fleet.send(lines.clone()));
+        let Some(ledger) = &self.ledger else { return false };
         let mut outbox = lock(&ledger.outbox);
         let sent = outbox.send(lines);
         let is_in_history = is_in_history(ledger, &sent);
@@ -98,8 +105,7 @@ impl Pipeline {
                 && lock(&self.totals).may_cross(priced.records())
         };
         let mut history = ledger.history.as_ref().filter(may_cross).map(lock);
-        let mut lines = Lines::default();
-        priced.records().for_each(|record| lines.record(record));
+        let lines = priced.lines();
 
         let may_wait =
             may_be_a_duplicate(&priced.submission.sighting.record) && !self.poller.is_stopped();

@@ -7,6 +7,8 @@ mod admission;
 mod callbacks;
 mod claim;
 mod errands;
+#[cfg_attr(not(feature = "postgres"), path = "no_fleet.rs")]
+mod fleet;
 mod following;
 mod health;
 mod holds;
@@ -30,6 +32,8 @@ use std::{
 pub(crate) use callbacks::Callbacks;
 pub(crate) use claim::{Claim, Enforcement};
 use errands::Errands;
+use fleet::Fleet;
+pub(crate) use fleet::FleetSettings;
 pub use health::Health;
 pub(crate) use health::{Loss, Monitor};
 use holds::Released;
@@ -50,6 +54,7 @@ use crate::{
     model::{Cost, CostSource, Name, Note, Record, Source, State, Usd},
     plumbing::{contained, lock},
     price::{Lack, Prices, Quote},
+    store::Lines,
 };
 
 /// Even with the deadline spent, a call that is ending at that instant is not taken for a stuck one.
@@ -63,6 +68,7 @@ pub(crate) struct Pipeline {
     layout: Arc<Layout>,
     enforcement: Enforcement,
     ledger: Option<Ledger>,
+    fleet: Option<Fleet>,
     totals: Mutex<LiveTotals>,
     sinks: Vec<Box<dyn Sink>>,
     errands: Errands,
@@ -83,6 +89,12 @@ impl Priced {
         iter::once(&self.submission.sighting.record).chain(&self.other_models)
     }
 
+    fn lines(&self) -> Lines {
+        let mut lines = Lines::default();
+        self.records().for_each(|record| lines.record(record));
+        lines
+    }
+
     /// The call's one span has the cost of all its models, so it needs all their gaps and bounds.
     fn widen_range_for_span(&mut self) {
         let record = &mut self.submission.sighting.record;
@@ -96,15 +108,20 @@ impl Priced {
 }
 
 impl Pipeline {
-    /// Starts the threads that a ledger needs.
+    /// Starts the threads that a ledger and a store need.
     pub(crate) fn start(
         ids: Ids,
         prices: Prices,
         (layout, enforcement): (Arc<Layout>, Enforcement),
-        ledger: Option<Ledger>,
+        (ledger, fleet): (Option<Ledger>, Option<FleetSettings>),
         sinks: Vec<Box<dyn Sink>>,
         monitor: Arc<Monitor>,
     ) -> io::Result<Arc<Self>> {
+        let outbox = ledger.as_ref().filter(|it| it.history.is_some()).map(|it| it.path.clone());
+        let has_budgets = !enforcement.rules.is_empty();
+        let fleet = fleet
+            .map(|it| Fleet::start(it, outbox, has_budgets, Arc::clone(&monitor)))
+            .transpose()?;
         let pipeline = Arc::new(Self {
             totals: Mutex::new(LiveTotals::new(
                 &layout,
@@ -120,11 +137,14 @@ impl Pipeline {
             layout,
             enforcement,
             ledger,
+            fleet,
             sinks,
         });
+        if pipeline.ledger.is_some() || pipeline.fleet.is_some() {
+            pipeline.start_polling()?;
+        }
         if let Some(ledger) = &pipeline.ledger {
             pipeline.start_errands()?;
-            pipeline.start_polling()?;
             if !lock(&ledger.outbox).is_visible() {
                 let warning = format!(
                     "cannot make a folder beside the ledger {}. Other processes will take this one's \
@@ -141,7 +161,10 @@ impl Pipeline {
     pub(crate) fn submit(&self, submission: Submission, due: &mut Callbacks) {
         submission.verdict.iter().for_each(|it| it.is_submitted.store(true, Ordering::Relaxed));
         let mut priced = self.price(submission);
-        // The ledger and the totals come first, since a hook may be slow.
+        // The store, the ledger and the totals come first, since a hook may be slow.
+        if let Some(fleet) = &self.fleet {
+            fleet.send(priced.lines());
+        }
         let written = match &self.ledger {
             Some(ledger) => self.write_call(ledger, priced, due),
             None => {
@@ -180,6 +203,7 @@ impl Pipeline {
     /// Counts a call that a panic of ours kept from being recorded.
     pub(crate) fn lose_call(&self) {
         self.monitor.lose(Loss::Call, 1);
+        self.fleet.iter().for_each(Fleet::note_missing);
         if let Some(ledger) = &self.ledger {
             lock(&ledger.outbox).note_missing(1);
         }
@@ -192,10 +216,11 @@ impl Pipeline {
         let mut health = self.monitor.health();
         health.lost_records +=
             self.ledger.as_ref().map_or(0, |it| lock(&it.outbox).queued_records());
+        health.unsent_records = self.fleet.as_ref().map_or(0, Fleet::unsent_records);
         health
     }
 
-    /// Waits, for `patience` at most, until the calls that have ended are in the ledger and the sinks.
+    /// Waits, for `patience` at most, until the calls that have ended are in the ledger, the store and the sinks.
     /// Returns how long that took, less the time for reading the ledger.
     pub(crate) fn flush(&self, patience: Duration) -> Duration {
         let (mut waited, mut due) = (Duration::ZERO, Callbacks::default());
@@ -215,6 +240,9 @@ impl Pipeline {
             timed(&mut |patience| _ = self.progress.wait(patience));
             self.close_history(ledger, &mut due);
         }
+        if let Some(fleet) = &self.fleet {
+            timed(&mut |patience| fleet.shut_down(patience));
+        }
         due.run();
         waited
     }
@@ -226,7 +254,11 @@ impl Pipeline {
 
     /// Whether anything will see a record whole, and not just its share of the totals.
     pub(crate) fn hands_out_records(&self) -> bool {
-        self.ledger.is_some() || self.sinks.iter().any(|sink| sink.keeps_records())
+        self.keeps_lines() || self.sinks.iter().any(|sink| sink.keeps_records())
+    }
+
+    fn keeps_lines(&self) -> bool {
+        self.ledger.is_some() || self.fleet.is_some()
     }
 
     /// A sink that panics affects neither the call nor the other sinks.

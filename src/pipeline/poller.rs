@@ -85,12 +85,12 @@ impl Pipeline {
         Ok(())
     }
 
-    /// Has the thread answer a question that may need the disk.
+    /// Has the thread answer a question that may need the disk or the store.
     pub(crate) async fn answer<T: Send + 'static>(
         &self,
         question: impl Fn(&Self) -> T + Clone + Send + 'static,
     ) -> T {
-        if self.has_history() {
+        if self.has_history() || self.fleet.is_some() {
             let ((sender, answer), question) = (oneshot::channel(), question.clone());
             lock(&self.poller.questions).push(Box::new(move |pipeline| {
                 if !sender.is_canceled() {
@@ -118,7 +118,7 @@ impl Pipeline {
     }
 
     /// Returns how long to pause, or `None` for as long as nothing happens.
-    fn take_turn(&self) -> Option<Duration> {
+    fn take_turn(self: &Arc<Self>) -> Option<Duration> {
         let questions = mem::take(&mut *lock(&self.poller.questions));
         questions.into_iter().for_each(|question| _ = contained(|| question(self)));
         let is_stopped = self.poller.is_stopped();
@@ -129,6 +129,7 @@ impl Pipeline {
             // Whatever became of that, no call may wait for it any longer.
             self.ledger.iter().for_each(|ledger| ledger.is_quick.store(true, Ordering::Release));
             contained(|| self.watch_calls_in_flight(&mut due));
+            contained(|| self.watch_fleet());
             due.run_elsewhere();
         }
         if !self.poller.wake_waiting_calls() {

@@ -2,6 +2,7 @@
 //!
 //! An answer has up to three parts: the ledger's history, the calls that are in no history, and
 //! the calls in flight. They are asked in that order, so a call that ends meanwhile never counts twice.
+//! A store stands in for the first two.
 
 use std::{
     collections::HashSet,
@@ -12,7 +13,7 @@ use jiff::Timestamp;
 
 use super::{Callbacks, Pipeline, RunBooks, callbacks::Callback};
 use crate::{
-    account::{Balance, Budget, InFlight, Owned, Summary, Tally, WatchId},
+    account::{Account, Balance, Budget, InFlight, Owned, Spend, Summary, Tally, WatchId},
     model::{Record, Sighting},
     plumbing::lock,
 };
@@ -37,18 +38,21 @@ impl Pipeline {
     }
 
     pub(crate) fn summary(&self) -> Summary {
+        self.with_calls_in_flight(self.fleet_tally(|| self.tally_here()), Which::All)
+    }
+
+    fn tally_here(&self) -> Tally {
         let mut due = Callbacks::default();
         let history = self.ask(&mut due, |answers| answers.tally());
         due.run_elsewhere();
         let own = lock(&self.totals).books.tally.clone();
-        let tally = match history {
+        match history {
             Some(mut history) => {
                 history.add(&own);
                 history
             }
             None => own,
-        };
-        self.with_calls_in_flight(tally, Which::All)
+        }
     }
 
     pub(super) fn with_calls_in_flight(&self, mut tally: Tally, which: Which<'_>) -> Summary {
@@ -61,7 +65,16 @@ impl Pipeline {
 
     /// In the period that `time` is in. Of our own calls in flight, it has only these.
     pub(crate) fn balance(&self, budget: &Budget, time: Timestamp, which: Which<'_>) -> Balance {
-        let (mut due, account) = (Callbacks::default(), budget.scope().on(self.layout.day(time)));
+        let account = budget.scope().on(self.layout.day(time));
+        let (spend, in_flight, has_losses) =
+            self.fleet_sums(account, time, || self.sums_here(account));
+        let in_flight = self.layout.in_flight(account, &self.owned_in_flight(which), in_flight);
+        budget.balance(spend, in_flight, has_losses)
+    }
+
+    /// Spend, other processes' calls in flight, and whether records are missing.
+    fn sums_here(&self, account: Account) -> (Spend, InFlight, bool) {
+        let mut due = Callbacks::default();
         let history = self.ask(&mut due, |answers| {
             Ok((answers.spend(account)?, answers.in_flight(account), answers.missing.any()))
         });
@@ -70,9 +83,7 @@ impl Pipeline {
         let totals = lock(&self.totals);
         spend.add(1, totals.spending.get(account));
         has_losses |= totals.books.tally.missing.any();
-        drop(totals);
-        let in_flight = self.layout.in_flight(account, &self.owned_in_flight(which), in_flight);
-        budget.balance(spend, in_flight, has_losses)
+        (spend, in_flight, has_losses)
     }
 
     /// If the budget is exceeded already, the callback runs at once, unless a long history is unread.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Callbacks, holds::Holds, watching::Watching};
+use super::{Callbacks, fleet::Known, holds::Holds, watching::Watching};
 use crate::{
     account::{
         Account, Arrival, Books, Breakdown, Increase, Item, Layout, Line, Owned, RecentSpending,
@@ -24,6 +24,7 @@ pub(super) struct LiveTotals {
     pub(super) spending: RecentSpending,
     pub(super) watching: Watching,
     pub(super) holds: Holds,
+    pub(super) fleet: Known,
 }
 
 impl LiveTotals {
@@ -35,6 +36,7 @@ impl LiveTotals {
             spending: RecentSpending::new(Arc::clone(layout)),
             watching: Watching::default(),
             holds: Holds::default(),
+            fleet: Known::default(),
         }
     }
 
@@ -52,6 +54,7 @@ impl LiveTotals {
     ) -> Increase {
         self.books.tally.breakdown.learn_names_of(record);
         self.books.admit(&Item::of_record(record), arrival);
+        self.fleet.add(record, self.books.last_change(), &self.layout);
         if counts_here {
             self.books.count_last_change();
             self.spending.apply(self.books.last_change());
@@ -77,6 +80,12 @@ impl LiveTotals {
             self.turn_to_today();
         }
         is_watching
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(super) fn watched_accounts(&mut self) -> Vec<Account> {
+        self.turn_to_today();
+        self.watching.accounts().collect()
     }
 
     pub(super) fn turn_to_today(&mut self) {

@@ -45,6 +45,11 @@ impl Watching {
         self.watches.is_empty()
     }
 
+    #[cfg(feature = "postgres")]
+    pub(super) fn accounts(&self) -> impl Iterator<Item = Account> {
+        self.estimates.keys().copied()
+    }
+
     /// Moves the watches on to the accounts of a new day.
     pub(super) fn set_day(&mut self, today: i32) {
         if std::mem::replace(&mut self.today, today) != today {

@@ -1,6 +1,7 @@
 //! Reads ledgers from start to end and totals the union of their calls.
 
 mod budgets;
+mod of_store;
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -13,16 +14,17 @@ pub use budgets::{Budgets, Standing};
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
-    account::{Arrival, Books, Breakdown, Dimension, Entry, Filter, Key, Line, Summary},
+    account::{Arrival, Books, Breakdown, Dimension, Filter, Key, Line, Summary},
     model::{Name, Record, State, VERSION},
     price::Prices,
     provider::canonical_provider,
-    store::{DamagedLine, LedgerError, bytes_in, read_ledgers},
+    store::{DamagedLine, LedgerError, bytes_in, read_ledgers, without_password},
 };
 
 /// A question about one or more ledgers. Calls that stand in several count once.
 ///
 /// A ledger stands for its rotated files too. A path may also be a `.gz` file, or a folder of ledgers.
+/// With the feature `postgres`, the only one may be the URL of a store.
 ///
 /// ```no_run
 /// use tracing_llm::{Dimension, Report};
@@ -133,11 +135,15 @@ impl<'a> Report<'a> {
     /// If one is missing or unreadable, is of a newer version, or is a summary. A damaged line is not
     /// an error.
     pub fn read(mut self) -> Result<Reading, LedgerError> {
+        if let Some(reading) = self.read_store(None) {
+            return reading;
+        }
         self.fold(Breakdown::new(&self.by, self.filter.clone())).map(|(_, reading)| reading)
     }
 
     /// Reads the ledgers twice, and gives `visit` one record for each call until it breaks: the best
     /// sighting, with the call's own usage id, conversation, time and cost, in the order of the files.
+    /// A store is read once, in the order of time.
     ///
     /// # Errors
     ///
@@ -146,6 +152,9 @@ impl<'a> Report<'a> {
         mut self,
         mut visit: impl FnMut(Record) -> ControlFlow<()>,
     ) -> Result<Reading, LedgerError> {
+        if let Some(reading) = self.read_store(Some(&mut visit)) {
+            return reading;
+        }
         let is_special =
             |path: &&PathBuf| fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir());
         if let Some(path) = self.paths.iter().find(is_special) {
@@ -154,7 +163,7 @@ impl<'a> Report<'a> {
         let (mut books, reading) =
             self.fold(Breakdown::new(&self.by, self.filter.clone()).naming_origins())?;
         let mut listed = HashSet::new();
-        read_ledgers(&self.paths, &mut self.progress, |_, _, line| {
+        read_ledgers(&self.paths, &mut self.progress, |line, _| {
             let Line::Record(mut record) = line else { return ControlFlow::Continue(()) };
             if record.is_opening() {
                 let interrupted = books.open.remove(&Key::of_id(&record.id));
@@ -165,19 +174,10 @@ impl<'a> Report<'a> {
                     None => ControlFlow::Continue(()),
                 };
             }
-            let call = books.call_with_id(&record.id).filter(|call| {
-                call.entry.measure == Entry::of(&record).measure
-                    && books.tally.breakdown.includes(&call.entry, books.owner_of(&call.entry))
-                    && listed.insert(call.first)
+            let is_wanted = books.merge_into(&mut record).is_some_and(|(first, call)| {
+                books.tally.breakdown.includes(&call.entry, &call.owner) && listed.insert(first)
             });
-            let Some(call) = call else { return ControlFlow::Continue(()) };
-            books.tally.breakdown.restore_origin(
-                &call.entry,
-                books.owner_of(&call.entry),
-                &mut record,
-            );
-            record.set_cost(call.entry.cost());
-            visit(record)
+            if is_wanted { visit(record) } else { ControlFlow::Continue(()) }
         })?;
         Ok(reading)
     }
@@ -186,20 +186,23 @@ impl<'a> Report<'a> {
     fn fold(&mut self, breakdown: Breakdown) -> Result<(Books, Reading), LedgerError> {
         let mut books = Books::new(breakdown.in_zone(self.zone.clone()));
         let (mut damaged, mut tag_keys) = (Vec::new(), BTreeSet::new());
-        let alive = read_ledgers(&self.paths, &mut self.progress, |path, number, mut line| {
+        let alive = read_ledgers(&self.paths, &mut self.progress, |mut line, origin| {
             let is_priced_late = match (&mut line, &self.prices) {
                 (Line::Record(record), Some(prices)) => price_late(record, prices),
                 _ => false,
             };
             books.enter(&line, if is_priced_late { Arrival::PricedLate } else { Arrival::Read });
             if let Line::Record(record) = &line {
-                let room = Reading::MAX_TAG_KEYS - tag_keys.len();
-                tag_keys.extend(record.tags.iter().take(room).map(|(key, _)| key.clone()));
+                for (key, _) in record.tags.iter() {
+                    if tag_keys.len() < Reading::MAX_TAG_KEYS && !tag_keys.contains(key) {
+                        tag_keys.insert(key.clone());
+                    }
+                }
             }
             if let Line::Damaged(cause) = line
                 && damaged.len() < Reading::MAX_DAMAGED_LINES
             {
-                damaged.push(DamagedLine { path: path.to_owned(), line: number, cause });
+                damaged.push(origin.damaged(cause));
             }
             ControlFlow::Continue(())
         })?;
@@ -207,7 +210,7 @@ impl<'a> Report<'a> {
             let is_in_flight = open.writer.is_some_and(|writer| alive.contains(&writer));
             match is_in_flight {
                 true => books.tally.add_in_flight(&open.call),
-                false => books.tally.add_interrupted(&open.call),
+                false => books.tally.count(1, &open.call),
             }
             !is_in_flight
         });
@@ -241,7 +244,7 @@ fn price_late(record: &mut Record, prices: &Prices) -> bool {
 impl fmt::Debug for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Report")
-            .field("paths", &self.paths)
+            .field("paths", &Vec::from_iter(self.paths.iter().map(|path| without_password(path))))
             .field("by", &self.by)
             .field("filter", &self.filter)
             .finish_non_exhaustive()

@@ -19,9 +19,10 @@ use crate::{
     content::Content,
     layer::{Attribution, MeteringLayer, Tree},
     model::{Error, Name, Record, WriterId},
-    pipeline::{Ids, Ledger, Monitor, Pipeline, RecordHook, Sink},
+    pipeline::{FleetSettings, Ids, Ledger, Monitor, Pipeline, RecordHook, Sink},
     plumbing::unique_number,
     price::Prices,
+    store::{postgres::Store, without_password},
 };
 
 /// Sets up the layer.
@@ -43,6 +44,7 @@ use crate::{
 /// | Variable | Sets | If unset |
 /// | --- | --- | --- |
 /// | `TRACING_LLM_LEDGER` | The [ledger](Self::ledger) | Totals stay in memory |
+/// | `TRACING_LLM_STORE` | The URL of the [store](Self::store) | Totals are not shared between machines |
 /// | `TRACING_LLM_PRICES` | A [file of plans](Prices::from_file) | List prices |
 /// | `TRACING_LLM_BUDGETS` | A [file of budgets](Budgets) to enforce | Only those set in code |
 /// | `TRACING_LLM_TAGS` | The outermost tags, as `key=value,key=value` | None |
@@ -53,6 +55,8 @@ use crate::{
 pub struct Builder {
     reads_env: bool,
     ledger: Option<PathBuf>,
+    store: Option<String>,
+    store_timeout: Duration,
     prices: Option<Prices>,
     content: Option<Content>,
     on_record: Option<Box<dyn Sink>>,
@@ -71,6 +75,8 @@ impl Default for Builder {
         Self {
             reads_env: true,
             ledger: None,
+            store: None,
+            store_timeout: Self::DEFAULT_STORE_TIMEOUT,
             prices: None,
             content: None,
             on_record: None,
@@ -89,6 +95,9 @@ impl Builder {
     /// How long shutdown waits for delivery unless [told](Self::shutdown_deadline): 2 seconds.
     pub const DEFAULT_SHUTDOWN_DEADLINE: Duration = Duration::from_secs(2);
 
+    /// How long a budget or the reader waits for the store unless [told](Self::store_timeout): 2 seconds.
+    pub const DEFAULT_STORE_TIMEOUT: Duration = Duration::from_secs(2);
+
     /// Takes none of the settings above from the environment, and no downloaded price list, as a
     /// test would want.
     pub fn ignore_env(self) -> Self {
@@ -100,6 +109,20 @@ impl Builder {
     /// A pipe or `/dev/stdout` is only written to.
     pub fn ledger(self, path: impl Into<PathBuf>) -> Self {
         Self { ledger: Some(path.into()), ..self }
+    }
+
+    /// Sends each call to the PostgreSQL database at this URL, whose totals and budgets are then those
+    /// of all who do. It needs the feature `postgres`.
+    ///
+    /// Start-up does not wait for the database, and calls do only under an enforced budget. With a
+    /// [ledger](Self::ledger) as well, no outage loses a record.
+    pub fn store(self, url: impl Into<String>) -> Self {
+        Self { store: Some(url.into()), ..self }
+    }
+
+    /// Sets how long a budget or the reader waits for the store, before going on without it.
+    pub fn store_timeout(self, store_timeout: Duration) -> Self {
+        Self { store_timeout, ..self }
     }
 
     /// Prices calls with your own plans, or a newer catalog.
@@ -172,7 +195,7 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// If the ledger cannot be opened, or the file of plans, a budget, a tag or an export setting is wrong.
+    /// If the ledger cannot be opened, or the store's URL, the file of plans, a budget, a tag or an export setting is wrong.
     pub fn build<S>(mut self) -> Result<(impl Layer<S> + Send + Sync + use<S>, Telemetry), Error>
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
@@ -201,11 +224,19 @@ impl Builder {
         let content = content.map(|content| content.within(max_value_bytes()));
 
         let instance = unique_number();
+        let store_url = self.store.or_else(|| env::text(env::STORE).filter(|_| self.reads_env));
+        let fleet = store_url.as_deref().map(Store::new).transpose()?.map(|store| FleetSettings {
+            store,
+            writer: WriterId(instance),
+            service: inherited.service.clone(),
+            timeout: self.store_timeout,
+        });
         let ledger = self.ledger.or(from_env(env::LEDGER));
         let ledger =
             ledger.map(|path| Ledger::open(&path, WriterId(instance), &budgets.0)).transpose()?;
         let shared = SharedFiles {
             ledger: ledger.as_ref().map(|ledger| ledger.path.clone()),
+            store_url,
             plans: plans_path.and_then(|path| std::path::absolute(path).ok()),
             budgets: budgets_path.and_then(|path| std::path::absolute(path).ok()),
         };
@@ -226,7 +257,7 @@ impl Builder {
             Ids::new(instance),
             prices.clone(),
             budgets,
-            ledger,
+            (ledger, fleet),
             sinks,
             Arc::clone(&monitor),
         )
@@ -267,7 +298,7 @@ impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder")
             .field("reads_env", &self.reads_env)
-            .field("ledger", &self.ledger)
+            .field("ledger", &self.ledger.as_deref().map(without_password))
             .field("content", &self.content)
             .finish_non_exhaustive()
     }

@@ -15,6 +15,7 @@ use crate::{
 /// The files to hand down. It is a layer only so that [`child_env`] can find it in the subscriber.
 pub(super) struct SharedFiles {
     pub(super) ledger: Option<PathBuf>,
+    pub(super) store_url: Option<String>,
     pub(super) plans: Option<PathBuf>,
     pub(super) budgets: Option<PathBuf>,
 }
@@ -23,8 +24,8 @@ impl<S: Subscriber> Layer<S> for SharedFiles {}
 
 /// The variables that put a child process's calls beneath the current span.
 ///
-/// They hold the trace context, the usage id, the conversation id, the tags, the ledger and the files
-/// of plans and budgets.
+/// They hold the trace context, the usage id, the conversation id, the tags, the ledger, the store's URL
+/// with its password, and the files of plans and budgets.
 /// A child that uses this crate reads them at start-up. Without the layer, the list is empty.
 ///
 /// ```no_run
@@ -33,7 +34,7 @@ impl<S: Subscriber> Layer<S> for SharedFiles {}
 /// ```
 pub fn child_env() -> Vec<(&'static str, OsString)> {
     let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
-    let (Some(MeteringLayer(tree)), Some(SharedFiles { ledger, plans, budgets })) =
+    let (Some(MeteringLayer(tree)), Some(SharedFiles { ledger, store_url, plans, budgets })) =
         (dispatch.downcast_ref(), dispatch.downcast_ref())
     else {
         return Vec::new();
@@ -48,6 +49,7 @@ pub fn child_env() -> Vec<(&'static str, OsString)> {
         (env::TAGS, spell(&names.tags).into()),
     ];
     variables.extend(ledger.as_ref().map(|path| (env::LEDGER, path.into())));
+    variables.extend(store_url.as_ref().map(|url| (env::STORE, url.into())));
     variables.extend(plans.as_ref().map(|path| (env::PRICES, path.into())));
     variables.extend(budgets.as_ref().map(|path| (env::BUDGETS, path.into())));
     #[cfg(feature = "otel")]

@@ -28,7 +28,7 @@ impl Builder {
     /// Refuses calls once `budget` is spent, so that it is passed by one call at most.
     ///
     /// It applies to every adapter, and to a call that is [admitted](crate::CallBuilder::admit) by
-    /// hand. With a ledger it holds across processes and restarts.
+    /// hand. With a ledger it holds across processes and restarts, and with a store across machines.
     pub fn enforce(mut self, budget: Budget) -> Self {
         self.budgets.rules.push(Rule::new(budget, None));
         self

@@ -3,6 +3,7 @@
 pub(super) use crate::plumbing::env::{path, text};
 
 pub(super) const LEDGER: &str = "TRACING_LLM_LEDGER";
+pub(super) const STORE: &str = "TRACING_LLM_STORE";
 pub(super) const PRICES: &str = "TRACING_LLM_PRICES";
 pub(super) const BUDGETS: &str = "TRACING_LLM_BUDGETS";
 pub(super) const TAGS: &str = "TRACING_LLM_TAGS";

@@ -10,10 +10,11 @@ use crate::{
     pipeline::{Pipeline, Which},
 };
 
-/// Answers what has been spent: by this process and, with a ledger, by every process that wrote to it.
+/// Answers what has been spent: by this process, or by every process that shares its ledger or its store.
 ///
 /// It is cheap to clone. With a ledger, an answer first reads the lines that its index lacks, and
-/// makes the index if there is none. The `_async` methods leave that to another thread.
+/// makes the index if there is none. With a store, it waits for that, and is `partial` if none comes
+/// in time. The `_async` methods leave both to another thread.
 #[derive(Clone)]
 pub struct Reader(pub(super) Arc<Pipeline>);
 
@@ -83,7 +84,7 @@ impl Reader {
     /// Calls `callback` once, when the budget is known to be exceeded, which may be at once.
     ///
     /// It runs on the thread that finished the call. For a call that is found in the ledger, or whose
-    /// span is still open, it runs within a fifth of a second, on a thread of its own. It never runs inside a question to the
+    /// span is still open, it runs within a fifth of a second, on a thread of its own, and for another replica's within about a second. It never runs inside a question to the
     /// reader. If one callback keeps the next waiting for 50 ms, another thread runs the rest.
     pub fn on_exceeded(&self, budget: Budget, callback: impl FnOnce() + Send + 'static) -> Watch {
         let id = self.0.watch(budget, Box::new(callback));

@@ -19,14 +19,24 @@ pub(crate) enum Refusal {
     NotAFile,
     EmptyFolder,
     Compressed,
-    Newer { version: u64 },
+    Newer {
+        version: u64,
+    },
     Summary,
     Reformatted,
+    /// A URL, where only a file will do.
+    Url,
+    /// With the whole message.
+    Store(Error),
 }
 
 impl LedgerError {
     pub(crate) fn new(path: &Path, cause: impl Into<Refusal>) -> Self {
-        Self { path: path.to_owned(), cause: cause.into() }
+        Self { path: without_password(path), cause: cause.into() }
+    }
+
+    pub(crate) fn of_store(url: &Path, error: Error) -> Self {
+        Self::new(url, Refusal::Store(error))
     }
 
     pub(crate) fn not_a_file(path: &Path) -> Self {
@@ -44,6 +54,21 @@ impl LedgerError {
     }
 }
 
+/// `path` if it is a URL, as where a store is named in the place of a ledger.
+pub(crate) fn as_url(path: &Path) -> Option<&str> {
+    let is_scheme = |text: &str| {
+        text.len() > 1 && text.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'+')
+    };
+    let text = path.to_str()?.trim();
+    text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme)).then_some(text)
+}
+
+/// A file's path, or of a URL only its scheme.
+pub(crate) fn without_password(path: &Path) -> PathBuf {
+    let scheme = as_url(path).and_then(|url| url.split(':').next());
+    scheme.map_or_else(|| path.to_owned(), |scheme| format!("{scheme}://…").into())
+}
+
 impl From<io::Error> for Refusal {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
@@ -52,7 +77,10 @@ impl From<io::Error> for Refusal {
 
 impl fmt::Display for LedgerError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot use the ledger {}: {}", self.path.display(), self.cause)
+        match &self.cause {
+            Refusal::Store(error) => error.fmt(f),
+            cause => write!(f, "cannot use the ledger {}: {cause}", self.path.display()),
+        }
     }
 }
 
@@ -64,6 +92,11 @@ impl fmt::Display for Refusal {
                 "it is compressed, and gzip is the only kind that is read; unpack it where it is",
             ),
             Self::Io(error) => write!(f, "{error}"),
+            Self::Url => f.write_str(
+                "it is a URL, and a ledger is a file. A store is named in TRACING_LLM_STORE, and \
+                 `tracing-llm push` adds a ledger to it",
+            ),
+            Self::Store(error) => error.fmt(f),
             Self::NotAFile => f.write_str("it is not a regular file"),
             Self::Newer { version } => write!(
                 f,

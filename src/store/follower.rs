@@ -6,7 +6,7 @@ use std::{
     collections::VecDeque,
     io::{self, ErrorKind},
     ops::ControlFlow,
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -16,7 +16,7 @@ use super::{
     error::Refusal,
     file::{LedgerFile, Source},
     layout::{self, ATTEMPTS},
-    reader::{LedgerReader, read_line},
+    reader::{LedgerReader, Origin, read_line},
 };
 use crate::account::{Arrival, Line};
 
@@ -49,8 +49,7 @@ struct Unread {
 
 /// Where a line stands.
 pub(super) struct Position<'a> {
-    pub(super) path: &'a Path,
-    pub(super) line: u64,
+    pub(super) origin: Origin<'a>,
     pub(super) file: u32,
     pub(super) arrival: Arrival,
 }
@@ -278,7 +277,10 @@ impl Follower {
         };
         let mut replaced: Vec<_> = before.iter_mut().chain(after).filter(is_damaged).collect();
         let (number, arrival) = (bookmark.number, bookmark.arrival);
-        let position = |line| Position { path: &file.path, line, file: number, arrival };
+        let mut show = |line, place, text: &[u8]| {
+            let origin = Origin { path: &file.path, number: place, text };
+            visit(line, Position { origin, file: number, arrival })
+        };
 
         let mut read = || {
             let reader = match reader {
@@ -291,15 +293,15 @@ impl Follower {
                 && let Some(raw) = reader.raw_line()?
             {
                 bookmark.pass(&raw);
-                let mut take = |line: Line| {
+                let mut take = |line: Line, text: &[u8]| {
                     bookmark.note(&line);
                     replaced.iter_mut().for_each(|old| old.damage.yield_to(line.id()));
-                    if visit(line, position(raw.number)).is_break() {
+                    if show(line, raw.number, text).is_break() {
                         flow = ControlFlow::Break(());
                     }
                 };
                 if let Err(refusal) = read_line(&raw, &mut take) {
-                    take(Line::Damaged(refusal.to_string()));
+                    take(Line::Damaged(refusal.to_string()), raw.bytes);
                 }
                 bookmark.place = reader.place();
             }
@@ -315,7 +317,7 @@ impl Follower {
             Err(Refusal::Io(error)) if file.is_gzipped() && is_bad_data(&error) => {
                 bookmark.damage.is_cut = true;
                 let line = bookmark.place.ended_lines + 1;
-                let _ = visit(Line::Damaged(error.to_string()), position(line));
+                let _ = show(Line::Damaged(error.to_string()), line, b"");
                 ControlFlow::Continue(())
             }
             flow => flow?,

@@ -4,6 +4,8 @@
 //! Outbox ─ Writer ─▶ ledger, rotated files ─┬─ Follower ─ History ─ index   (a live process)
 //!    └── Presence ─▶ writers' folder ───────┴─ read_ledgers                 (a report, an import)
 //! ```
+//!
+//! A fleet also sends the same lines to [`postgres`].
 
 mod bookmark;
 mod error;
@@ -15,12 +17,15 @@ pub(crate) mod lines;
 mod outbox;
 mod parse;
 mod pipe;
+#[cfg_attr(not(feature = "postgres"), path = "no_postgres.rs")]
+pub(crate) mod postgres;
 mod presence;
 mod reader;
 mod union;
 mod writer;
 
 pub use error::{DamagedLine, LedgerError};
+pub(crate) use error::{as_url, without_password};
 pub(crate) use history::{Answers, Event, Fault, History};
 pub(crate) use outbox::{Lines, Outbox, Unwritten};
 pub(crate) use union::{bytes_in, read_ledgers};

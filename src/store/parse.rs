@@ -18,20 +18,21 @@ pub(super) const LINE_START: &[u8] = br#"{"v":"#;
 /// Only from version 2 on can codes be added.
 const NOT_IN_VERSION_1: &str = "it has a code that format version 1 lacks";
 
-/// Gives `visit` what the line holds, which is several things if a writer appended to another's
+/// Gives `visit` what the line holds, with its text. That is several things if a writer appended to another's
 /// torn line.
-pub(super) fn parse(bytes: &[u8], mut visit: impl FnMut(Line)) -> Result<(), Refusal> {
+pub(super) fn parse(bytes: &[u8], mut visit: impl FnMut(Line, &[u8])) -> Result<(), Refusal> {
     let bytes = trim(bytes);
     match parse_one(bytes)? {
         Some(Line::Damaged(_)) => {}
         whole => {
-            whole.map(visit);
+            whole.into_iter().for_each(|line| visit(line, bytes));
             return Ok(());
         }
     }
     let mut start = 0;
     for end in memmem::find_iter(bytes, LINE_START).chain([bytes.len()]).filter(|end| *end > 0) {
-        parse_one(trim(&bytes[start..end]))?.map(&mut visit);
+        let piece = trim(&bytes[start..end]);
+        parse_one(piece)?.into_iter().for_each(|line| visit(line, piece));
         start = end;
     }
     Ok(())

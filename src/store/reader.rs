@@ -1,9 +1,12 @@
 //! Reads the records and notes of one file.
 
-use std::io::{self, BufReader, Read};
+use std::{
+    io::{self, BufReader, Read},
+    path::Path,
+};
 
 use super::{
-    error::Refusal,
+    error::{DamagedLine, Refusal},
     lines::{LineReader, Place, RawLine},
     parse,
 };
@@ -13,6 +16,21 @@ use crate::account::Line;
 const MAX_LINE_BYTES: usize = 1 << 20;
 
 pub(super) const BUFFER_BYTES: usize = 128 << 10;
+
+/// Where a line was read, and what stood there.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin<'a> {
+    pub(super) path: &'a Path,
+    pub(super) number: u64,
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "only a store keeps it"))]
+    pub(super) text: &'a [u8],
+}
+
+impl Origin<'_> {
+    pub(crate) fn damaged(self, cause: String) -> DamagedLine {
+        DamagedLine { path: self.path.to_owned(), line: self.number, cause }
+    }
+}
 
 pub(super) struct LedgerReader<R>(LineReader<BufReader<R>>);
 
@@ -48,10 +66,13 @@ impl<R: Read> LedgerReader<R> {
     }
 }
 
-/// Gives `visit` what a line holds.
-pub(super) fn read_line(raw: &RawLine<'_>, mut visit: impl FnMut(Line)) -> Result<(), Refusal> {
+/// Gives `visit` what a line holds, with its text.
+pub(super) fn read_line(
+    raw: &RawLine<'_>,
+    mut visit: impl FnMut(Line, &[u8]),
+) -> Result<(), Refusal> {
     if raw.is_overlong {
-        visit(Line::Damaged("it is longer than 1 MiB".to_owned()));
+        visit(Line::Damaged("it is longer than 1 MiB".to_owned()), raw.bytes);
         return Ok(());
     }
     parse::parse(raw.bytes, visit)

@@ -16,16 +16,16 @@ use super::{
     layout::{self, ATTEMPTS},
     lines::Place,
     presence::{Extent, Writers},
-    reader::{BUFFER_BYTES, LedgerReader, read_line},
+    reader::{BUFFER_BYTES, LedgerReader, Origin, read_line},
 };
 use crate::{account::Line, model::WriterId};
 
-/// Gives `visit` each line with its file and its number, until it breaks, and now and then tells
+/// Gives `visit` each line with its origin, until it breaks, and now and then tells
 /// `progress` how many more bytes were read. Returns the writers that were alive meanwhile.
 pub(crate) fn read_ledgers(
     paths: &[PathBuf],
     progress: impl FnMut(u64),
-    visit: impl FnMut(&Path, u64, Line) -> ControlFlow<()>,
+    visit: impl FnMut(Line, Origin<'_>) -> ControlFlow<()>,
 ) -> Result<HashSet<WriterId>, LedgerError> {
     let ledgers = expand(paths)?;
     let named = ledgers.iter().filter_map(|path| LedgerFile::at(path).ok()?);
@@ -60,7 +60,7 @@ pub(crate) fn bytes_in(paths: &[PathBuf]) -> u64 {
 }
 
 /// Puts the ledgers in a folder in its place.
-fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, LedgerError> {
+pub(super) fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, LedgerError> {
     let mut ledgers = Vec::new();
     for path in paths {
         if !path.is_dir() {
@@ -84,7 +84,7 @@ struct Union<P, V> {
     has_stopped: bool,
 }
 
-impl<P: FnMut(u64), V: FnMut(&Path, u64, Line) -> ControlFlow<()>> Union<P, V> {
+impl<P: FnMut(u64), V: FnMut(Line, Origin<'_>) -> ControlFlow<()>> Union<P, V> {
     fn read_ledger(&mut self, path: &Path) -> Result<(), Refusal> {
         if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
             return self.read(path, LedgerReader::new(Box::new(File::open(path)?)), true);
@@ -154,10 +154,13 @@ impl<P: FnMut(u64), V: FnMut(&Path, u64, Line) -> ControlFlow<()>> Union<P, V> {
                 Err(error) => return Err(error.into()),
             };
             head.get_or_insert_with(|| Head::of(raw.bytes));
-            match read_line(&raw, |line| self.show(path, raw.number, line)) {
-                Err(cause) if !is_named => {
-                    self.show(path, raw.number, Line::Damaged(cause.to_string()))
-                }
+            match read_line(&raw, |line, text| {
+                self.pass(line, Origin { path, number: raw.number, text })
+            }) {
+                Err(cause) if !is_named => self.pass(
+                    Line::Damaged(cause.to_string()),
+                    Origin { path, number: raw.number, text: raw.bytes },
+                ),
                 read => read?,
             }
             if reader.offset() - told >= BUFFER_BYTES as u64 {
@@ -171,7 +174,12 @@ impl<P: FnMut(u64), V: FnMut(&Path, u64, Line) -> ControlFlow<()>> Union<P, V> {
         Ok(())
     }
 
+    /// For what stands on no line.
     fn show(&mut self, path: &Path, number: u64, line: Line) {
-        self.has_stopped = self.has_stopped || (self.visit)(path, number, line).is_break();
+        self.pass(line, Origin { path, number, text: b"" });
+    }
+
+    fn pass(&mut self, line: Line, origin: Origin<'_>) {
+        self.has_stopped = self.has_stopped || (self.visit)(line, origin).is_break();
     }
 }

@@ -58,6 +58,9 @@ impl Writer {
     /// Creates the file if need be, and refuses one that does not start like a ledger of ours.
     pub(crate) fn open(path: &Path) -> Result<Self, LedgerError> {
         let open = || {
+            if super::as_url(path).is_some() {
+                return Err(super::error::Refusal::Url);
+            }
             if path.extension().is_some_and(|extension| extension == "gz") {
                 return Err(io::Error::other("a gzipped ledger can only be read").into());
             }
@@ -70,7 +73,7 @@ impl Writer {
             while start.offset() < BUFFER_BYTES as u64
                 && let Some(raw) = start.raw_line()?
             {
-                read_line(&raw, drop)?;
+                read_line(&raw, |_, _| {})?;
             }
             let to_repeat = Vec::new();
             Ok::<_, Refusal>(Self {

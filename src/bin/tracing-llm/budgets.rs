@@ -27,7 +27,7 @@ Example:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 pub struct Args {
-    /// Ledgers, or folders of them [default: the one that TRACING_LLM_LEDGER names]
+    /// Ledgers, folders of them, or a store's URL [default: TRACING_LLM_LEDGER, else TRACING_LLM_STORE]
     #[arg(value_name = "LEDGER")]
     ledgers: Vec<PathBuf>,
     /// The budgets (TOML) [default: the file that TRACING_LLM_BUDGETS names]

@@ -15,6 +15,7 @@ mod prices;
 mod query;
 mod report;
 mod spreadsheet;
+mod store;
 mod time;
 
 use std::process::ExitCode;
@@ -48,6 +49,8 @@ enum Command {
     Budgets(budgets::Args),
     Extract(extract::Args),
     Import(import::Args),
+    Push(store::PushArgs),
+    Store(store::Args),
     Prices(prices::Args),
     Doctor(doctor::Args),
     Mcp(mcp::Args),
@@ -60,6 +63,8 @@ fn main() -> ExitCode {
         Command::Budgets(args) => budgets::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Import(args) => import::run(args),
+        Command::Push(args) => store::push(args),
+        Command::Store(args) => store::run(args),
         Command::Prices(args) => prices::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Mcp(args) => mcp::run(args),

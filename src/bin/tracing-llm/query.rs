@@ -6,13 +6,13 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use tracing_llm::{Dimension, Prices, Reading, Report};
 
-use crate::{Done, exit::BadUsage, filters::Filters, output, plans::path_in};
+use crate::{Done, exit::BadUsage, filters::Filters, output, plans::path_in, store};
 
 pub const LEDGER_VARIABLE: &str = "TRACING_LLM_LEDGER";
 
 #[derive(clap::Args)]
 pub struct LedgerArgs {
-    /// Ledgers, gzipped or not, or folders of them; a call in several counts once [default: the one that TRACING_LLM_LEDGER names]
+    /// Ledgers, gzipped or not, folders of them, or a store's URL; a call in several counts once [default: TRACING_LLM_LEDGER, else TRACING_LLM_STORE]
     #[arg(value_name = "LEDGER")]
     ledgers: Vec<PathBuf>,
     /// Price unpriced records and close gaps with these plans (TOML); no file is changed
@@ -27,8 +27,11 @@ pub struct Ledgers {
 
 pub fn named_or_default(mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, BadUsage> {
     if paths.is_empty() {
-        let unnamed = || BadUsage(format!("name a ledger, or set {LEDGER_VARIABLE}"));
-        paths.push(path_in(LEDGER_VARIABLE).ok_or_else(unnamed)?);
+        let unnamed =
+            || BadUsage(format!("name a ledger, or set {LEDGER_VARIABLE} or {}", store::VARIABLE));
+        paths.push(
+            path_in(LEDGER_VARIABLE).or_else(|| path_in(store::VARIABLE)).ok_or_else(unnamed)?,
+        );
     }
     Ok(paths)
 }

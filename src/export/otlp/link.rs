@@ -14,9 +14,11 @@ use super::{
     fault::{Failure, Rejection, Retry},
     http,
     request::Request,
-    runtime::Runtime,
 };
-use crate::{model::Error, plumbing::lock};
+use crate::{
+    model::Error,
+    plumbing::{Runtime, lock},
+};
 
 /// The waits before each further try, when the receiver names none.
 const BACKOFF: [Duration; 3] =
@@ -41,7 +43,9 @@ enum Transport {
 
 impl Link {
     pub(super) fn connect(destination: Destination) -> Result<Self, Error> {
-        let (runtime, destination) = (Runtime::start(&destination)?, destination.with_variables());
+        let destination = destination.with_variables();
+        let runtime = Runtime::start("tracing-llm-otlp")
+            .map_err(|error| destination.cannot_export().because(error))?;
         let transport = match destination.protocol {
             Protocol::Http => Transport::Http(Box::new(http::Client::new(&destination)?)),
             #[cfg(feature = "grpc")]
@@ -84,11 +88,15 @@ impl Link {
     }
 
     pub(super) fn send_once(&self, request: &Request, timeout: Duration) -> Result<(), Rejection> {
-        let sent = match &self.transport {
-            Transport::Http(client) => self.runtime.run(client.send(request), timeout),
-            #[cfg(feature = "grpc")]
-            Transport::Grpc(client) => self.runtime.run(client.send(request), timeout),
+        let send = async {
+            match &self.transport {
+                Transport::Http(client) => client.send(request).await,
+                #[cfg(feature = "grpc")]
+                Transport::Grpc(client) => client.send(request).await,
+            }
         };
+        let sent =
+            self.runtime.handle.block_on(async { tokio::time::timeout(timeout, send).await });
         sent.unwrap_or(Err(Failure::TimedOut.into()))
     }
 }

@@ -12,7 +12,6 @@ mod probe;
 mod prompter;
 mod providers;
 mod request;
-mod runtime;
 
 use std::time::Duration;
 

@@ -31,6 +31,7 @@ struct Table {
     tokens: Option<u64>,
     each: Option<Spanned<String>>,
     period: Option<Spanned<String>>,
+    offline: Option<Spanned<String>>,
     r#where: Option<Spanned<toml::Table>>,
 }
 
@@ -84,7 +85,7 @@ fn dimension(text: &str) -> Option<Dimension> {
 }
 
 fn rule(table: &Spanned<Table>) -> Result<(Rule, BTreeMap<Dimension, Name>), Located> {
-    let Table { usd, tokens, each, period, r#where } = table.get_ref();
+    let Table { usd, tokens, each, period, offline, r#where } = table.get_ref();
     let limit = match (usd, tokens) {
         (Some(usd), None) => Limit::Cost(
             Usd::from_dollars(*usd.get_ref())
@@ -103,12 +104,19 @@ fn rule(table: &Spanned<Table>) -> Result<(Rule, BTreeMap<Dimension, Name>), Loc
     let period =
         read(period, named, "`period` must be \"day\" or \"month\"; leave it out for all time")?;
     let each = read(each, dimension, &format!("`each` must be {DIMENSIONS}"))?;
+    let refuses = |text: &str| match text.to_ascii_lowercase().as_str() {
+        "refuse" => Some(true),
+        "continue" => Some(false),
+        _ => None,
+    };
+    let needs_store =
+        read(offline, refuses, "`offline` must be \"refuse\" or \"continue\"")? == Some(true);
     let mut facts = BTreeMap::new();
     if let Some(table) = r#where {
         collect("", table.get_ref(), &mut facts).map_err(|cause| (table.span().start, cause))?;
     }
     let conditions = facts.iter().filter_map(|(by, value)| Condition::new(by, value)).collect();
-    Ok((Rule { limit, period: period.unwrap_or_default(), conditions, each }, facts))
+    Ok((Rule { limit, period: period.unwrap_or_default(), conditions, each, needs_store }, facts))
 }
 
 fn collect(

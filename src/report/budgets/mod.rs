@@ -5,12 +5,12 @@ mod file;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use jiff::{Timestamp, ToSpan, tz::TimeZone};
+use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
 
 use super::{Reading, Report};
 use crate::{
-    account::{Dimension, GroupKey, Limit, Period, Rule, Totals},
+    account::{Dimension, GroupKey, Limit, Rule, Totals},
     model::Name,
     store::LedgerError,
 };
@@ -26,6 +26,7 @@ use crate::{
 /// each = "tag.tenant"           # an allowance for each value; also usage_id, conversation
 /// period = "month"              # or day. Leave out for all time
 /// where = { "tag.plan" = "free" }
+/// offline = "refuse"            # while the store is unreachable. Calls go on unless set
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Budgets {
@@ -80,7 +81,7 @@ impl Budgets {
         let zone = self.time_zone();
         let read = |(rule, conditions): &(Rule, BTreeMap<Dimension, Name>)| {
             let mut report = Report::new(ledgers).by(rule.each);
-            if let Some((start, end)) = bounds(rule.period, time, &zone) {
+            if let Some((start, end)) = rule.period.bounds(time, &zone) {
                 report = report.since(start).until(end);
             }
             let reading = conditions
@@ -114,17 +115,6 @@ impl Budgets {
         };
         self.rules.iter().map(read).collect()
     }
-}
-
-fn bounds(period: Period, time: Timestamp, zone: &TimeZone) -> Option<(Timestamp, Timestamp)> {
-    let today = zone.to_datetime(time).date();
-    let (first, length) = match period {
-        Period::AllTime => return None,
-        Period::Month => (today.first_of_month(), 1.month()),
-        Period::Day => (today, 1.day()),
-    };
-    let start = |day: jiff::civil::Date| zone.to_timestamp(day.into()).ok();
-    start(first).zip(start(first.checked_add(length).ok()?))
 }
 
 fn share(limit: Limit, totals: &Totals) -> f64 {

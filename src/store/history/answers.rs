@@ -42,7 +42,7 @@ impl Answers<'_> {
         for (name, sums) in self.index.map_or(Ok(Vec::new()), Index::usage_ids)? {
             tally.breakdown.add_group(name.as_ref(), &sums);
         }
-        self.interrupted().for_each(|call| tally.add_interrupted(call));
+        self.interrupted().for_each(|call| tally.count(1, call));
         self.of_others().for_each(|call| tally.add_in_flight(call));
         Ok(tally)
     }

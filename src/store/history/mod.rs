@@ -235,7 +235,7 @@ impl History {
     ) -> Result<(), Fault> {
         let mut lines = Vec::new();
         for bytes in bytes.split_inclusive(|byte| *byte == b'\n') {
-            let _ = parse::parse(bytes, |line| lines.push(line));
+            let _ = parse::parse(bytes, |line, _| lines.push(line));
         }
         for line in &lines {
             if let Some(row) = Row::of(line, 0, Arrival::Read) {
@@ -253,11 +253,7 @@ impl History {
             let flow = follower.read_new(|line, at| {
                 let Some(row) = Row::of(&line, at.file, at.arrival) else {
                     if let Line::Damaged(cause) = line {
-                        listen(Event::Damaged(DamagedLine {
-                            path: at.path.into(),
-                            line: at.line,
-                            cause,
-                        }));
+                        listen(Event::Damaged(at.origin.damaged(cause)));
                     }
                     return ControlFlow::Continue(());
                 };

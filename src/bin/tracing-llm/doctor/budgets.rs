@@ -9,7 +9,7 @@ use crate::{output::counted, query::LEDGER_VARIABLE};
 
 const CHECK: &str = "budgets";
 
-pub(super) fn check(path: &Path, ledger: Option<&Path>) -> Finding {
+pub(super) fn check(path: &Path, ledger: Option<&Path>, has_store: bool) -> Finding {
     let budgets = match Budgets::from_file(path) {
         Ok(budgets) => budgets,
         Err(error) => {
@@ -21,7 +21,7 @@ pub(super) fn check(path: &Path, ledger: Option<&Path>) -> Finding {
         format!("{} is valid, and has {}", path.display(), counted(budgets.len() as u64, "budget"));
     if budgets.is_empty() {
         Finding::note(CHECK, holds, "Nothing is enforced until it has a `[[budget]]`")
-    } else if ledger.is_none_or(|ledger| ledger.exists() && !ledger.is_file()) {
+    } else if !has_store && ledger.is_none_or(|ledger| ledger.exists() && !ledger.is_file()) {
         let mend = format!(
             "Each process has them to itself, and starts afresh. Name a file in {LEDGER_VARIABLE}"
         );

@@ -14,14 +14,28 @@ use crate::{missing, output::counted, query::LEDGER_VARIABLE};
 
 const CHECK: &str = "ledger";
 
-pub(super) fn check(path: Option<&Path>) -> Vec<Finding> {
+pub(super) fn check(path: Option<&Path>, has_store: bool) -> Vec<Finding> {
     let Some(path) = path else {
         return vec![Finding::note(
             CHECK,
-            "none is set, so totals end with the process",
+            match has_store {
+                true => "none is set, so records are lost if the store is away for long",
+                false => "none is set, so totals end with the process",
+            },
             format_args!("To keep them, name a file in {LEDGER_VARIABLE}"),
         )];
     };
+    if crate::store::url_in(path).is_some() {
+        let mend = format!(
+            "Name a store in {}: the application would refuse to start",
+            crate::store::VARIABLE
+        );
+        return vec![Finding::fault(
+            CHECK,
+            format_args!("{LEDGER_VARIABLE} has a URL, and a ledger is a file"),
+            mend,
+        )];
+    }
     let unusable = |cause: String, mend: &str| {
         let mend = format!("{mend}, or name another file in {LEDGER_VARIABLE}");
         vec![Finding::fault(CHECK, format_args!("{}: {cause}", path.display()), mend)]

@@ -4,6 +4,7 @@ mod budgets;
 mod export;
 mod ledger;
 mod prices;
+mod store;
 
 use std::{
     fmt::Display,
@@ -20,6 +21,7 @@ use crate::{
     output::{self, counted, printable},
     plans::{Plans, path_in},
     query::LEDGER_VARIABLE,
+    store::{StoreUrl, url_in},
 };
 
 const EXAMPLE: &str = "\
@@ -29,14 +31,16 @@ Example:
 /// Check the set-up, and say how to mend each fault
 ///
 /// Run it in your application's environment. It sends one span, as the service `tracing-llm-probe`,
-/// to the endpoint that the OTEL_* variables name, and contacts nothing else. It neither creates nor
-/// changes the ledger. The exit status is 1 if there is a fault.
+/// to the endpoint that the OTEL_* variables name, connects to the store if one is named, and contacts
+/// nothing else. It neither creates nor changes the ledger or the store. The exit status is 1 if there is a fault.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 pub struct Args {
     /// The ledger [default: the file that TRACING_LLM_LEDGER names]
     #[arg(long, value_name = "FILE")]
     ledger: Option<PathBuf>,
+    #[command(flatten)]
+    store: StoreUrl,
     #[command(flatten)]
     plans: Plans,
     /// The budgets (TOML) [default: the file that TRACING_LLM_BUDGETS names]
@@ -91,10 +95,14 @@ impl Finding {
 
 pub fn run(args: Args) -> Result<Done> {
     let mut findings = export::check();
-    let ledger = args.ledger.or_else(|| path_in(LEDGER_VARIABLE));
-    findings.extend(ledger::check(ledger.as_deref()));
+    let named_as_ledger = args.ledger.as_deref().and_then(url_in).map(str::to_owned);
+    let ledger =
+        args.ledger.filter(|_| named_as_ledger.is_none()).or_else(|| path_in(LEDGER_VARIABLE));
+    let store = named_as_ledger.or(args.store.text());
+    findings.extend(ledger::check(ledger.as_deref(), store.is_some()));
+    findings.extend(store.iter().flat_map(|url| store::check(url)));
     let budgets = args.budgets.or_else(|| path_in(crate::budgets::VARIABLE));
-    findings.extend(budgets.map(|path| budgets::check(&path, ledger.as_deref())));
+    findings.extend(budgets.map(|path| budgets::check(&path, ledger.as_deref(), store.is_some())));
     findings.extend(prices::check(&args.plans));
 
     let faults = findings.iter().filter(|finding| finding.status == Status::Fault).count() as u64;

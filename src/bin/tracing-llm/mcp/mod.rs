@@ -38,6 +38,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Done> {
     let ledgers = args.ledgers.load()?;
     for path in &ledgers.paths {
+        if let Some(url) = crate::store::url_in(path) {
+            tracing_llm::Store::new(url)?;
+            continue;
+        }
         let cannot_use = || format!("cannot use the ledger {}", path.display());
         // A pipe could be read only once, and opening one may wait for ever.
         ensure!(!is_pipe(path), "{}: it is not a regular file", cannot_use());

@@ -1,0 +1,37 @@
+//! An account as a store finds it: by the keys that its calls have, and by their times.
+//!
+//! Unlike an [`Account`](super::Account), it means the same to processes with other budgets or zones.
+//! The keys are stored, so their hashes must never change.
+
+use jiff::{Timestamp, tz::TimeZone};
+
+use super::{Condition, Owned, Owner, Scope, entry::Origin};
+use crate::model::Note;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Selection {
+    /// A call needs them all. The one that the fewest accounts share is first.
+    pub(crate) keys: Vec<u64>,
+    /// `None` for all time.
+    pub(crate) period: Option<(Timestamp, Timestamp)>,
+}
+
+impl Scope {
+    /// Of the period that `time` is in. Only for a scope with one condition at most, as a budget's is.
+    pub(crate) fn selection(self, time: Timestamp, zone: &TimeZone) -> Selection {
+        let keys = Vec::from_iter((self.shape != 0).then_some(self.hash));
+        Selection { keys, period: self.period.bounds(time, zone) }
+    }
+}
+
+impl Owned {
+    pub(crate) fn keys(&self) -> Vec<u64> {
+        Condition::all_of(&self.entry.origin, &self.owner).map(|it| it.hash).collect()
+    }
+}
+
+impl Note {
+    pub(crate) fn keys(&self) -> Vec<u64> {
+        Condition::all_of(&Origin::of_note(self), &Owner::of_note(self)).map(|it| it.hash).collect()
+    }
+}

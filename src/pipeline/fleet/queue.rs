@@ -1,0 +1,88 @@
+//! The lines that wait for the store.
+
+use std::collections::VecDeque;
+
+use jiff::Timestamp;
+
+use crate::store::{Lines, postgres::BATCH_LINES};
+
+/// About 30,000 calls.
+const MAX_BYTES: usize = 32 << 20;
+
+#[derive(Default)]
+pub(super) struct Queue {
+    waiting: VecDeque<Lines>,
+    bytes: usize,
+    records: u64,
+    dropped: Option<Dropped>,
+}
+
+/// Lines that found no room.
+#[derive(Clone, Copy)]
+pub(super) struct Dropped {
+    pub(super) records: u64,
+    pub(super) last_at: Timestamp,
+}
+
+impl Queue {
+    /// Says whether there was room.
+    pub(super) fn push(&mut self, mut lines: Lines) -> bool {
+        let has_room = self.bytes + lines.bytes.len() <= MAX_BYTES;
+        if has_room {
+            lines.bytes.shrink_to_fit();
+            self.push_first_or_last(lines, VecDeque::push_back);
+        } else {
+            self.note_dropped(lines.records);
+        }
+        has_room
+    }
+
+    /// Puts lines ahead of all others, whatever the room.
+    pub(super) fn push_first(&mut self, lines: Lines) {
+        self.push_first_or_last(lines, VecDeque::push_front);
+    }
+
+    fn push_first_or_last(&mut self, lines: Lines, push: fn(&mut VecDeque<Lines>, Lines)) {
+        (self.bytes, self.records) = (self.bytes + lines.bytes.len(), self.records + lines.records);
+        push(&mut self.waiting, lines);
+    }
+
+    pub(super) fn note_dropped(&mut self, records: u64) {
+        let records = records + self.dropped.map_or(0, |earlier| earlier.records);
+        self.dropped = Some(Dropped { records, last_at: Timestamp::now() });
+    }
+
+    pub(super) fn take_dropped(&mut self) -> Option<Dropped> {
+        self.dropped.take()
+    }
+
+    pub(super) fn is_all_sent(&self) -> bool {
+        self.waiting.is_empty() && self.dropped.is_none()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub(super) fn records(&self) -> u64 {
+        self.records
+    }
+
+    pub(super) fn has_a_batch(&self) -> bool {
+        self.waiting.len() >= BATCH_LINES
+    }
+
+    /// A copy of the oldest. They stay until the store [has them](Self::remove).
+    pub(super) fn oldest(&self, count: usize) -> Vec<u8> {
+        let oldest: Vec<_> =
+            self.waiting.iter().take(count).map(|lines| lines.bytes.as_slice()).collect();
+        oldest.concat()
+    }
+
+    pub(super) fn remove(&mut self, count: usize) {
+        for lines in self.waiting.drain(..count) {
+            (self.bytes, self.records) =
+                (self.bytes - lines.bytes.len(), self.records - lines.records);
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! A report on a store.
+
+use std::ops::ControlFlow;
+
+use super::{Reading, Report};
+use crate::{
+    model::{Error, Record},
+    store::{LedgerError, as_url, postgres::Store},
+};
+
+type Visit<'a> = &'a mut dyn FnMut(Record) -> ControlFlow<()>;
+
+impl Report<'_> {
+    /// `None` if no store is named.
+    pub(super) fn read_store(
+        &self,
+        visit: Option<Visit<'_>>,
+    ) -> Option<Result<Reading, LedgerError>> {
+        let url = self.paths.iter().find_map(|path| as_url(path))?;
+        let reading = match self.paths.len() {
+            1 => Store::new(url).and_then(|store| self.fold_store(&store, visit)),
+            _ => Err(Error::in_store(
+                "a store is read alone, since calls that also stand elsewhere would count twice; \
+                 `tracing-llm push` adds ledgers to it"
+                    .to_owned(),
+            )),
+        };
+        Some(reading.map_err(|error| LedgerError::of_store(url.as_ref(), error)))
+    }
+
+    #[cfg(not(feature = "postgres"))]
+    fn fold_store(&self, store: &Store, _: Option<Visit<'_>>) -> Result<Reading, Error> {
+        match *store {}
+    }
+
+    #[cfg(feature = "postgres")]
+    fn fold_store(&self, store: &Store, mut visit: Option<Visit<'_>>) -> Result<Reading, Error> {
+        use crate::{
+            account::{Breakdown, Tally},
+            store::postgres::{Found, Question},
+        };
+
+        let mut tally =
+            Tally::new(Breakdown::new(&self.by, self.filter.clone()).in_zone(self.zone.clone()));
+        let question = Question {
+            filter: &self.filter,
+            is_ordered: visit.is_some(),
+            price_late: &|record| {
+                self.prices.as_ref().is_some_and(|it| super::price_late(record, it))
+            },
+            max_damaged_lines: Reading::MAX_DAMAGED_LINES,
+            max_tag_keys: Reading::MAX_TAG_KEYS,
+        };
+        let remarks = store.read(&question, |found| match found {
+            Found::Unattributed(note) => tally.count_note(1, &note),
+            Found::InFlight(record, call) => {
+                tally.breakdown.learn_names_of(&record);
+                tally.add_in_flight(&call);
+            }
+            Found::Call(record, call) => {
+                tally.breakdown.learn_names_of(&record);
+                tally.count(1, &call);
+                if tally.breakdown.includes(&call.entry, &call.owner) {
+                    visit.take_if(|visit| visit(record).is_break());
+                }
+            }
+        })?;
+        tally.missing = remarks.missing;
+        Ok(Reading {
+            summary: tally.summary(),
+            damaged_lines: remarks.damaged_lines,
+            tag_keys: remarks.tag_keys,
+        })
+    }
+}

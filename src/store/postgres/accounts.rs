@@ -1,0 +1,233 @@
+//! Budgets' accounts in the store: reading them, keeping them, and admitting calls against them.
+
+use std::collections::HashMap;
+
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
+use tokio_postgres::Row;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{
+    Fault, Parcel, Session,
+    columns::{Columns, months},
+    totals::Term,
+};
+use crate::{
+    account::{Amount, Limit, Owned, Selection, Spend},
+    model::WriterId,
+};
+
+/// The sums of the account `a`, as [`spend_in`] reads them.
+macro_rules! sums {
+    () => {
+        "ARRAY[(a).cost_usd * 1e12, (a).tokens, (a).charged_usd * 1e12, (a).charged_tokens, (a).most_usd * 1e12,
+            (a).unbounded, (a).unbounded_tokens, (a).unattributed]::numeric(38)[]::text[]"
+    };
+}
+
+const OPEN: &str = "SELECT tracing_llm.open_accounts($1::text[]::tracing_llm.accounts[])";
+const READ: &str = concat!(
+    "SELECT ",
+    sums!(),
+    " FROM unnest($1::bigint[]) WITH ORDINALITY AS wanted (id, place) JOIN tracing_llm.accounts a USING (id) ORDER BY place"
+);
+const ADMIT: &str = concat!(
+    "SELECT ",
+    sums!(),
+    ", is_spent, is_held FROM tracing_llm.admit($1::text::tracing_llm.open_calls,
+        $2::text[]::tracing_llm.accounts[], $3::text[]::tracing_llm.limits[]) AS standing (is_spent, is_held, a)"
+);
+const TOUCHED: &str =
+    "SELECT id, first_key, keys, nullif(since, '-infinity'), nullif(until, 'infinity')
+    FROM tracing_llm.accounts WHERE first_key = ANY($1) AND until > $2";
+const ADD: &str = "UPDATE tracing_llm.accounts a SET cost_usd = a.cost_usd + d.cost_usd, tokens = a.tokens + d.tokens,
+        charged_usd = a.charged_usd + d.charged_usd, charged_tokens = a.charged_tokens + d.charged_tokens,
+        most_usd = a.most_usd + d.most_usd, unbounded = a.unbounded + d.unbounded,
+        unbounded_tokens = a.unbounded_tokens + d.unbounded_tokens, unattributed = a.unattributed + d.unattributed
+    FROM unnest($1::text[]::tracing_llm.accounts[]) d WHERE a.id = d.id";
+
+/// The first key of the account of all calls.
+const NO_KEY: i64 = 0;
+
+/// A call that asks to go ahead.
+pub(crate) struct Application {
+    /// The line that opens it.
+    pub(crate) opening: Vec<u8>,
+    /// Each with its name for people.
+    pub(crate) limits: Vec<(Selection, Limit, String)>,
+}
+
+/// What a call found at one limit.
+pub(crate) struct Standing {
+    /// Of the calls that have ended.
+    pub(crate) spend: Spend,
+    pub(crate) is_spent: bool,
+    /// With the holds of calls in flight.
+    pub(crate) is_held: bool,
+}
+
+/// All that the store knows of one account.
+pub(crate) struct Statement {
+    pub(crate) spend: Spend,
+    pub(crate) interrupted: Vec<Owned>,
+    /// In other processes.
+    pub(crate) in_flight: Vec<Owned>,
+    pub(crate) has_losses: bool,
+}
+
+impl Session {
+    /// Opens each call that all its limits have room for. They are sent together, and decided in order.
+    pub(crate) fn admit(&self, applications: &[&Application]) -> Result<Vec<Vec<Standing>>, Fault> {
+        let statement = &self.statement(ADMIT)?;
+        let ask = async |Application { opening, limits }: &Application| {
+            let opening = match Parcel::all_in(opening).pop() {
+                Some(Parcel::Sighting(opening)) => Some(Columns::of(&opening, None, None).record()),
+                _ => None,
+            };
+            let accounts: Vec<_> = limits.iter().map(|(selection, ..)| row_of(selection)).collect();
+            let limits: Vec<_> = limits.iter().map(row_of_limit).collect();
+            self.client.query(statement, &[&opening, &accounts, &limits]).await
+        };
+        let standing = |row: &Row| {
+            Ok(Standing {
+                spend: spend_in(row)?,
+                is_spent: row.try_get(1)?,
+                is_held: row.try_get(2)?,
+            })
+        };
+        let answers = self.wait(try_join_all(applications.iter().map(|it| ask(it))))?;
+        answers.iter().map(|rows| rows.iter().map(standing).collect()).collect()
+    }
+
+    /// Of the calls that have ended, in each account.
+    pub(crate) fn spends(&self, accounts: &[Selection]) -> Result<Vec<Spend>, Fault> {
+        self.execute_for_each(OPEN, &Vec::from_iter(accounts.iter().map(row_of)))?;
+        self.read_spends(accounts)
+    }
+
+    pub(crate) fn statement_of(
+        &self,
+        account: &Selection,
+        own: WriterId,
+    ) -> Result<Statement, Fault> {
+        self.execute_for_each(OPEN, &[row_of(account)])?;
+        self.in_snapshot(|| {
+            let spend =
+                self.read_spends(std::slice::from_ref(account))?.pop().unwrap_or(Spend::INCOMPLETE);
+            let (mut interrupted, mut in_flight) = (Vec::new(), Vec::new());
+            self.open_calls(Some(account), |open| match open.writer {
+                None => interrupted.push(open.call),
+                Some(writer) if writer != own => in_flight.push(open.call),
+                Some(_) => {}
+            })?;
+            let (since, until) = account.period.unzip();
+            Ok(Statement {
+                spend,
+                interrupted,
+                in_flight,
+                has_losses: self.missing(since, until)?.any(),
+            })
+        })
+    }
+
+    fn read_spends(&self, accounts: &[Selection]) -> Result<Vec<Spend>, Fault> {
+        let rows = self.query(READ, &[&Vec::from_iter(accounts.iter().map(id_of))])?;
+        if rows.len() < accounts.len() {
+            return Err(Fault::new("an account was dropped while it was being read"));
+        }
+        rows.iter().map(spend_in).collect()
+    }
+}
+
+/// Adds each term to the accounts that it is in, as far as anyone has asked for those.
+pub(super) fn apply(session: &Session, terms: &[Term]) -> Result<(), Fault> {
+    struct Touched {
+        id: i64,
+        keys: Vec<i64>,
+        since: Option<Timestamp>,
+        until: Option<Timestamp>,
+        change: Spend,
+    }
+
+    let mut keys: Vec<_> =
+        terms.iter().flat_map(|term| term.keys.iter().copied()).chain([NO_KEY]).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    let mut by_first_key = HashMap::<i64, Vec<Touched>>::new();
+    for row in session.query(TOUCHED, &[&keys, &terms.iter().map(|term| term.time).min()])? {
+        let (id, keys, since, until) =
+            (row.try_get(0)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?);
+        let account = Touched { id, keys, since, until, change: Spend::default() };
+        by_first_key.entry(row.try_get(1)?).or_default().push(account);
+    }
+    for Term { keys, time, spend } in terms {
+        for key in keys.iter().chain(&[NO_KEY]) {
+            let accounts = by_first_key.get_mut(key).into_iter().flatten();
+            let in_period = accounts
+                .filter(|it| it.since <= Some(*time) && it.until.is_none_or(|until| *time < until));
+            in_period
+                .filter(|it| it.keys.iter().all(|key| keys.contains(key)))
+                .for_each(|it| it.change.add(1, *spend));
+        }
+    }
+    let changed =
+        by_first_key.values().flatten().filter(|account| account.change != Spend::default());
+    let row = |Touched { id, change, .. }: &Touched| {
+        let Spend { least, charged, most_pico, unbounded, unmeasured, incomplete } = *change;
+        let mut row = Columns::default();
+        row.value(id).nulls(5).amount(least).amount(charged).dollars(most_pico);
+        row.value(unbounded).value(unmeasured).value(incomplete).record()
+    };
+    session.execute_for_each(ADD, &Vec::from_iter(changed.map(row))).map(drop)
+}
+
+fn id_of(Selection { keys, period }: &Selection) -> i64 {
+    let times = period
+        .iter()
+        .flat_map(|(since, until)| [since, until])
+        .map(|it| it.as_second().cast_unsigned());
+    let words = [keys.len() as u64].into_iter().chain(keys.iter().copied()).chain(times);
+    xxh3_64(&Vec::from_iter(words.flat_map(u64::to_le_bytes))).cast_signed()
+}
+
+/// Without its sums.
+fn row_of(account: &Selection) -> String {
+    let (keys, mut row) = (account.keys.iter().map(|key| key.cast_signed()), Columns::default());
+    row.value(id_of(account)).value(keys.clone().next().unwrap_or(NO_KEY)).list(Some(keys));
+    match account.period {
+        Some((since, until)) => row.list(months(since, until)).time(since).time(until),
+        None => row.nulls(1).value("-infinity").value("infinity"),
+    };
+    row.nulls(8).record()
+}
+
+fn row_of_limit((account, limit, name): &(Selection, Limit, String)) -> String {
+    let (amount, mut row) = (limit.left_by(Amount::default()), Columns::default());
+    match limit {
+        Limit::Cost(_) => row.value(id_of(account)).value("usd").dollars(amount),
+        Limit::Tokens(_) => row.value(id_of(account)).value("tokens").value(amount),
+    };
+    row.text(Some(name)).record()
+}
+
+fn spend_in(row: &Row) -> Result<Spend, Fault> {
+    let sums: Result<Vec<i128>, _> =
+        row.try_get::<_, Vec<&str>>(0)?.into_iter().map(str::parse).collect();
+    let Ok(&[cost, tokens, charged, charged_tokens, most_pico, unbounded, unmeasured, incomplete]) =
+        sums.as_deref()
+    else {
+        return Err(Fault::new("an account is damaged; run `tracing-llm store rebuild`"));
+    };
+    let amount =
+        |pico, tokens: i128| Amount { pico, tokens: tokens.try_into().unwrap_or(i64::MAX) };
+    let [unbounded, unmeasured, incomplete] =
+        [unbounded, unmeasured, incomplete].map(|it| it.try_into().unwrap_or(i32::MAX));
+    Ok(Spend {
+        least: amount(cost, tokens),
+        charged: amount(charged, charged_tokens),
+        most_pico,
+        unbounded,
+        unmeasured,
+        incomplete,
+    })
+}

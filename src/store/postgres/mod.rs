@@ -1,0 +1,127 @@
+//! One count for many machines, in PostgreSQL. `docs/fleet.md` describes it, and `v1.sql` its tables.
+//!
+//! The store keeps each line as it was written. Under one lock, a writer loads the sightings that
+//! new ones bear on, has [`account`](crate::account) divide them into calls, and stores the result
+//! beside them. SQL only filters and sums that.
+
+mod accounts;
+mod address;
+mod columns;
+mod family;
+mod parcel;
+mod read;
+mod schema;
+mod session;
+mod tail;
+mod tls;
+mod totals;
+mod upkeep;
+mod write;
+mod writers;
+
+use std::{fmt, path::PathBuf, sync::Arc};
+
+use jiff::Timestamp;
+
+pub(crate) use accounts::{Application, Standing};
+use address::Address;
+pub(crate) use parcel::Parcel;
+pub(crate) use read::{Found, Question};
+pub(crate) use session::{Fault, Session};
+pub(crate) use tail::Tail;
+pub use upkeep::{Pushed, StoreStatus};
+pub(crate) use write::BATCH_LINES;
+
+use crate::model::Error;
+
+/// A PostgreSQL database that a fleet's records go to. It displays without its password.
+///
+/// An application only names it, to the [builder](crate::Builder::store), and a
+/// [`Report`](crate::Report) takes its URL. These methods are for its upkeep. Each connects anew, and blocks.
+///
+/// ```no_run
+/// let store = tracing_llm::Store::new("postgres://app@db.example.com/llm?sslmode=verify-full")?;
+/// let pushed = store.push(["ledger.jsonl"])?;
+/// println!("{} lines were new to {store}", pushed.new_lines);
+/// # Ok::<(), tracing_llm::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Store(Arc<Address>);
+
+impl Store {
+    /// Reads a URL, and the certificates that it names. It does not connect.
+    ///
+    /// # Errors
+    ///
+    /// If it is malformed, or such a file cannot be read.
+    pub fn new(url: &str) -> Result<Self, Error> {
+        let address = Address::parse(url.trim());
+        let refusal = |cause| Error::in_store(format!("cannot use the store's URL: {cause}"));
+        address.map(|address| Self(Arc::new(address))).map_err(refusal)
+    }
+
+    /// Adds ledgers, with their rotated files. What it has already is passed over.
+    ///
+    /// # Errors
+    ///
+    /// If a ledger cannot be read, or the store fails. What was added until then stays.
+    pub fn push(
+        &self,
+        ledgers: impl IntoIterator<Item = impl Into<PathBuf>>,
+    ) -> Result<Pushed, Error> {
+        upkeep::push(self, &Vec::from_iter(ledgers.into_iter().map(Into::into)))
+    }
+
+    /// Deletes the calls that were last seen before `time`, and returns their number.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails. Its totals then still equal the calls that are left.
+    pub fn drop_before(&self, time: Timestamp) -> Result<u64, Error> {
+        self.upkeep(|session| upkeep::drop_before(session, time))
+    }
+
+    /// Works out all that is derived from the sightings anew, and returns how many there are. Other
+    /// writers wait meanwhile.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails. Nothing is changed then.
+    pub fn rebuild(&self) -> Result<u64, Error> {
+        self.upkeep(upkeep::rebuild)
+    }
+
+    /// Connects, and changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot, or the schema is of a later release.
+    pub fn status(&self) -> Result<StoreStatus, Error> {
+        Session::connect(self)
+            .and_then(|it| upkeep::status(&it))
+            .map_err(|fault| self.error(&fault))
+    }
+
+    pub(crate) fn error(&self, fault: &Fault) -> Error {
+        Error::in_store(format!(
+            "cannot use the store {self}: {}",
+            self.0.without_password(&fault.cause)
+        ))
+    }
+
+    fn upkeep<T>(&self, work: impl FnOnce(&Session) -> Result<T, Fault>) -> Result<T, Error> {
+        Session::for_upkeep(self).and_then(|it| work(&it)).map_err(|fault| self.error(&fault))
+    }
+}
+
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Store({self})")
+    }
+}

@@ -1,0 +1,132 @@
+//! A line on its way into the store, or back from it.
+
+use jiff::Timestamp;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::columns::storable;
+use crate::{
+    account::{Key, Line},
+    model::{NoteKind, Record, Source},
+    store::{DamagedLine, parse::parse, reader::Origin},
+};
+
+#[expect(clippy::large_enum_variant, reason = "nearly every line is a sighting")]
+pub(crate) enum Parcel {
+    Sighting(Sighting),
+    Loss(Loss),
+}
+
+/// A record, a closing or a note of unattributed usage.
+#[derive(Clone)]
+pub(crate) struct Sighting {
+    pub(super) id: String,
+    pub(super) hash: i64,
+    pub(super) text: String,
+    pub(super) line: Line,
+}
+
+/// Spend of which nothing is known.
+pub(crate) struct Loss {
+    pub(super) hash: i64,
+    pub(super) time: Timestamp,
+    pub(super) count: u64,
+    pub(super) damage: Option<DamagedLine>,
+}
+
+impl Parcel {
+    pub(in crate::store) fn of(line: Line, origin: Origin<'_>) -> Self {
+        let hash = |bytes: &[u8]| xxh3_64(bytes).cast_signed();
+        match line {
+            Line::Damaged(cause) => {
+                // A whole file that cannot be read has no text.
+                let name = origin.path.file_name().unwrap_or_default();
+                let hash = hash(if origin.text.is_empty() {
+                    name.as_encoded_bytes()
+                } else {
+                    origin.text
+                });
+                let damage = DamagedLine { path: name.into(), ..origin.damaged(cause) };
+                Self::Loss(Loss { hash, time: Timestamp::now(), count: 1, damage: Some(damage) })
+            }
+            Line::Note(note) if note.note != NoteKind::Unattributed => {
+                let count = note.count.max((note.note == NoteKind::Other).into());
+                Self::Loss(Loss {
+                    hash: hash(note.id.as_bytes()),
+                    time: note.time,
+                    count,
+                    damage: None,
+                })
+            }
+            line => {
+                let id = line.id().map(|id| storable(id).into_owned()).unwrap_or_default();
+                // Only records can differ under one id.
+                let hash =
+                    hash(if let Line::Record(_) = line { origin.text } else { id.as_bytes() });
+                Self::Sighting(Sighting {
+                    id,
+                    hash,
+                    text: String::from_utf8_lossy(origin.text).into(),
+                    line,
+                })
+            }
+        }
+    }
+
+    /// Of whole lines that this release, or a store, has written.
+    pub(crate) fn all_in(lines: &[u8]) -> Vec<Self> {
+        let (mut parcels, path) = (Vec::new(), "the store".as_ref());
+        let mut take =
+            |line, text: &[u8]| parcels.push(Self::of(line, Origin { path, number: 0, text }));
+        for text in lines.split(|byte| *byte == b'\n').filter(|text| !text.is_empty()) {
+            parse(text, &mut take)
+                .unwrap_or_else(|refusal| take(Line::Damaged(refusal.to_string()), text));
+        }
+        parcels
+    }
+
+    /// Stands for a line that the server will not take.
+    pub(super) fn refused(&self, cause: &str) -> Self {
+        let (Self::Sighting(Sighting { hash, .. }) | Self::Loss(Loss { hash, .. })) = *self;
+        let cause = format!("the store refused it: {}", cause.escape_default());
+        let damage = Some(DamagedLine { path: "the store".into(), line: 0, cause });
+        Self::Loss(Loss { hash, time: Timestamp::now(), count: 1, damage })
+    }
+}
+
+impl Sighting {
+    /// Of a line that the store holds.
+    pub(super) fn stored(text: &str) -> Result<Self, super::Fault> {
+        match Parcel::all_in(text.as_bytes()).pop() {
+            Some(Parcel::Sighting(sighting)) => Ok(sighting),
+            _ => Err(super::Fault::new(
+                "it holds a line that this release cannot read; upgrade tracing-llm",
+            )),
+        }
+    }
+
+    /// `None` unless it is of a call that has ended.
+    pub(super) fn record(&self) -> Option<&Record> {
+        if let Line::Record(record) = &self.line {
+            Some(record).filter(|it| !it.is_opening())
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn is_opening(&self) -> bool {
+        matches!(&self.line, Line::Record(record) if record.is_opening())
+    }
+
+    pub(super) fn is_closing(&self) -> bool {
+        matches!(self.line, Line::Closing(_))
+    }
+
+    pub(super) fn response(&self) -> Option<i64> {
+        Some(Key::of_response(self.record()?)?.short().cast_signed())
+    }
+
+    /// Requests are never one call with each other, whatever their response ids.
+    pub(super) fn is_request(&self) -> bool {
+        self.record().is_some_and(|record| record.source == Source::Request)
+    }
+}

@@ -1,0 +1,107 @@
+//! A ledger as the store's outbox.
+//!
+//! The store itself keeps how far each file has been sent. So one that is new, or was restored from
+//! a backup, gets all that it lacks.
+
+use std::{
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+};
+
+use super::{BATCH_LINES, Fault, Parcel, Session, writers::heads};
+use crate::{
+    account::Line,
+    model::WriterId,
+    store::{bookmark::Bookmark, follower::Follower, reader::Origin},
+};
+
+const SENT: &str = "SELECT bookmark FROM tracing_llm.bookmarks WHERE ledger = ANY($1)";
+const MARK: &str = "INSERT INTO tracing_llm.bookmarks SELECT DISTINCT ON (ledger) * FROM unnest($1::bigint[], $2::text[])
+    AS new (ledger, bookmark) ORDER BY ledger ON CONFLICT (ledger) DO UPDATE SET bookmark = excluded.bookmark";
+
+/// It serves one session. After a fault, the next one resumes from the store's bookmarks.
+pub(crate) struct Tail {
+    ledger: PathBuf,
+    follower: Follower,
+    /// The bookmarks as the store has them.
+    marked: Vec<String>,
+    /// Those that were dead before the lines now being sent were read.
+    dead_writers: Vec<i64>,
+    has_more: bool,
+}
+
+impl Tail {
+    pub(crate) fn resume(session: &Session, ledger: &Path) -> Result<Self, Fault> {
+        let rows = session.query(SENT, &[&heads(ledger)])?;
+        // Without its bookmark, a file is only sent again.
+        let bookmarks = rows
+            .iter()
+            .filter_map(|row| serde_json::from_str::<Bookmark>(row.try_get(0).ok()?).ok());
+        let mut follower = Follower::new(ledger.to_owned());
+        follower.resume(
+            bookmarks
+                .zip(0..)
+                .map(|(mut it, number)| {
+                    it.number = number;
+                    it
+                })
+                .collect(),
+        );
+        Ok(Self {
+            ledger: ledger.to_owned(),
+            follower,
+            marked: Vec::new(),
+            dead_writers: Vec::new(),
+            has_more: false,
+        })
+    }
+
+    /// Whether the latest batch stopped short of the ledger's end.
+    pub(crate) fn has_more(&self) -> bool {
+        self.has_more
+    }
+
+    /// Has the writers that are dead by now settled, once the next batches have reached the end.
+    pub(crate) fn look_for_dead_writers(&mut self, session: &Session) -> Result<(), Fault> {
+        self.dead_writers = session.dead_writers_of(&self.ledger)?;
+        Ok(())
+    }
+
+    /// The next lines, each with the writer that made it, if it is a call's.
+    pub(crate) fn next_batch(&mut self) -> Vec<(Option<WriterId>, Parcel)> {
+        let mut batch = Vec::new();
+        let flow = self.follower.read_new(|line, at| {
+            let writer = line
+                .id()
+                .filter(|_| !matches!(line, Line::Note(_)))
+                .and_then(|id| WriterId::of(id));
+            batch.push((writer, Parcel::of(line, at.origin)));
+            if batch.len() < BATCH_LINES {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
+        });
+        self.has_more = flow.is_break();
+        if flow.is_continue() {
+            batch.extend(self.follower.failures.iter().map(|error| {
+                let origin = Origin { path: error.path(), number: 1, text: b"" };
+                (None, Parcel::of(Line::Damaged(error.to_string()), origin))
+            }));
+        }
+        batch
+    }
+
+    /// To be called once the store has every line of the batches so far.
+    pub(crate) fn mark_as_sent(&mut self, session: &Session) -> Result<(), Fault> {
+        let present = self.follower.bookmarks.iter().filter(|bookmark| !bookmark.is_gone);
+        let rows = present
+            .filter_map(|it| Some((it.head?.0.cast_signed(), serde_json::to_string(it).ok()?)));
+        let (heads, bookmarks): (Vec<_>, Vec<_>) = rows.unzip();
+        if bookmarks != self.marked {
+            session.execute(MARK, &[&heads, &bookmarks])?;
+            self.marked = bookmarks;
+        }
+        if self.has_more { Ok(()) } else { session.settle(&std::mem::take(&mut self.dead_writers)) }
+    }
+}

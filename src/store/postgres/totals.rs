@@ -1,0 +1,124 @@
+//! The running totals by usage id and by account, which change in the transaction that changes the calls.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::{Fault, Session, accounts, columns::storable_time};
+use crate::{
+    account::{Breakdown, Dimension, Filter, Line, Merged, Missing, Spend, Sums, Tally},
+    model::{Name, WriterId},
+};
+
+const KNOWN: &str = "SELECT usage_id, sums FROM tracing_llm.usage_totals WHERE usage_id = ANY($1)";
+const UPDATE: &str =
+    "INSERT INTO tracing_llm.usage_totals SELECT * FROM unnest($1::bytea[], $2::text[])
+    ON CONFLICT (usage_id) DO UPDATE SET sums = excluded.sums";
+
+/// What some calls, added or taken out, do to the totals.
+pub(super) struct Difference {
+    by_usage_id: Tally,
+    terms: Vec<Term>,
+}
+
+pub(super) struct Term {
+    pub(super) keys: Vec<i64>,
+    pub(super) time: Timestamp,
+    pub(super) spend: Spend,
+}
+
+impl Default for Difference {
+    fn default() -> Self {
+        let breakdown = Breakdown::new(&[Dimension::UsageId], Filter::default());
+        Self { by_usage_id: Tally::new(breakdown), terms: Vec::new() }
+    }
+}
+
+impl Difference {
+    pub(super) fn count(&mut self, sign: i8, Merged { record, call, .. }: &Merged) {
+        self.by_usage_id.breakdown.learn_names_of(record);
+        self.by_usage_id.count(sign, call);
+        self.add_term(sign, call.keys(), record.time, Spend::of(&call.entry, &call.owner));
+    }
+
+    /// Passes over a line that is no note.
+    pub(super) fn count_note(&mut self, sign: i8, line: &Line) {
+        if let Line::Note(note) = line {
+            self.by_usage_id.count_note(sign, note);
+            self.add_term(sign, note.keys(), note.time, Spend::INCOMPLETE);
+        }
+    }
+
+    fn add_term(&mut self, sign: i8, keys: Vec<u64>, time: Timestamp, whole: Spend) {
+        let (keys, mut spend) =
+            (keys.into_iter().map(u64::cast_signed).collect(), Spend::default());
+        spend.add(sign, whole);
+        self.terms.push(Term { keys, time: storable_time(time), spend });
+    }
+
+    pub(super) fn apply(self, session: &Session) -> Result<(), Fault> {
+        if self.terms.is_empty() {
+            return Ok(());
+        }
+        let changes = self.by_usage_id.breakdown.usage_ids();
+        let mut changes: HashMap<_, _> =
+            changes.filter_map(|(name, sums)| Some((name?.as_bytes(), sums.clone()))).collect();
+        for row in session.query(KNOWN, &[&Vec::from_iter(changes.keys().copied())])? {
+            let known = sums_in(row.try_get(1)?)?;
+            changes
+                .get_mut(row.try_get::<_, &[u8]>(0)?)
+                .into_iter()
+                .for_each(|sums| sums.add(1, &known));
+        }
+        let as_json = |(name, sums)| (name, serde_json::to_string(&sums).unwrap_or_default());
+        let (names, sums): (Vec<_>, Vec<_>) = changes.into_iter().map(as_json).unzip();
+        session.execute(UPDATE, &[&names, &sums])?;
+        accounts::apply(session, &self.terms)
+    }
+}
+
+impl Session {
+    /// All calls by usage id, with those in flight in other processes than `own`.
+    pub(crate) fn tally(&self, own: WriterId) -> Result<Tally, Fault> {
+        let mut tally = Tally::new(Breakdown::by_usage_id());
+        self.in_snapshot(|| {
+            self.stream("SELECT usage_id, sums FROM tracing_llm.usage_totals", &[], |rows| {
+                for row in rows {
+                    let name = Name::from(&*String::from_utf8_lossy(row.try_get(0)?));
+                    tally.breakdown.add_group(Some(&name), &sums_in(row.try_get(1)?)?);
+                }
+                Ok(())
+            })?;
+            self.open_calls(None, |open| {
+                tally.breakdown.learn_names_of(&open.record);
+                match open.writer {
+                    None => tally.count(1, &open.call),
+                    Some(writer) if writer != own => tally.add_in_flight(&open.call),
+                    Some(_) => {}
+                }
+            })?;
+            tally.missing = self.missing(None, None)?;
+            Ok(tally)
+        })
+    }
+
+    /// What may be missing from the calls between two times.
+    pub(super) fn missing(
+        &self,
+        since: Option<Timestamp>,
+        until: Option<Timestamp>,
+    ) -> Result<Missing, Fault> {
+        const MISSING: &str = "SELECT coalesce(sum(count) FILTER (WHERE kind <> 'damaged'), 0)::bigint,
+                coalesce(sum(count) FILTER (WHERE kind = 'damaged'), 0)::bigint
+            FROM tracing_llm.missing WHERE until >= coalesce($1::timestamptz, '-infinity') AND since < coalesce($2::timestamptz, 'infinity')";
+
+        let row = self.one_row(MISSING, &[&since.map(storable_time), &until.map(storable_time)])?;
+        let count = |column: usize| row.try_get(column).map(i64::unsigned_abs);
+        Ok(Missing { lost_records: count(0)?, damaged_lines: count(1)? })
+    }
+}
+
+fn sums_in(json: &str) -> Result<Sums, Fault> {
+    serde_json::from_str(json)
+        .map_err(|_| Fault::new("its totals are damaged; run `tracing-llm store rebuild`"))
+}

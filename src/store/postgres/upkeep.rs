@@ -1,0 +1,138 @@
+//! What an operator does to a store.
+
+use std::{mem, ops::ControlFlow, path::PathBuf};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{
+    BATCH_LINES, Fault, Parcel, Session, Store, columns::storable_time, family, parcel::Sighting,
+    schema, totals::Difference,
+};
+use crate::{
+    model::Error,
+    store::{read_ledgers, union::expand},
+};
+
+/// What came of a [push](Store::push).
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Pushed {
+    /// The records and notes that were read, less those that only open or withdraw a call.
+    pub lines: u64,
+    /// Those of them that the store did not have.
+    pub new_lines: u64,
+    /// Lines that could not be read, or that the server refused. They lower the store's coverage.
+    pub damaged_lines: u64,
+}
+
+/// How a store stands for the user of its URL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct StoreStatus {
+    /// `None` until the first writer has made the schema.
+    pub schema_version: Option<u32>,
+    /// Whether this user may add records, or make the schema.
+    pub is_writable: bool,
+    /// Whether the connection uses TLS.
+    pub is_encrypted: bool,
+    /// Whether the server had to prove its name.
+    pub is_verified: bool,
+}
+
+pub(super) fn push(store: &Store, ledgers: &[PathBuf]) -> Result<Pushed, Error> {
+    let failed = |fault| store.error(&fault);
+    let session = Session::for_upkeep(store).map_err(failed)?;
+    let dead_writers: Result<Vec<_>, _> =
+        expand(ledgers)?.iter().map(|it| session.dead_writers_of(it)).collect();
+    let (mut pushed, mut batch, mut sent) = (Pushed::default(), Vec::new(), Ok(()));
+    let mut send = |batch: Vec<Parcel>| {
+        let added = session.add(&batch)?;
+        let damaged =
+            batch.iter().filter(|it| matches!(it, Parcel::Loss(loss) if loss.damage.is_some()));
+        let is_told = |it: &&Parcel| !matches!(it, Parcel::Sighting(it) if it.is_opening() || it.is_closing());
+        pushed.lines += batch.iter().filter(is_told).count() as u64;
+        pushed.new_lines += added.new_lines;
+        pushed.damaged_lines += (damaged.count() + added.refusals.len()) as u64;
+        Ok(())
+    };
+    read_ledgers(
+        ledgers,
+        |_| {},
+        |line, origin| {
+            batch.push(Parcel::of(line, origin));
+            if batch.len() >= BATCH_LINES {
+                sent = send(mem::take(&mut batch));
+            }
+            if sent.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        },
+    )?;
+    sent.and_then(|()| send(batch))
+        .and_then(|()| session.settle(&dead_writers?.concat()))
+        .map_err(failed)?;
+    Ok(pushed)
+}
+
+pub(super) fn drop_before(session: &Session, time: Timestamp) -> Result<u64, Fault> {
+    // A family goes whole or not at all. Else a poll that is left would become a call of its own.
+    const OLD: &str = "SELECT line, family, kind = 'call' FROM tracing_llm.sightings s WHERE time < $1
+        AND NOT EXISTS (SELECT FROM tracing_llm.sightings later WHERE later.family = s.family AND later.time >= $1)
+        LIMIT 2000";
+    const THE_REST: &str = "WITH
+        losses AS (DELETE FROM tracing_llm.losses WHERE time < $1),
+        writers AS (DELETE FROM tracing_llm.writers WHERE coalesce(missed_at, seen_at) < $1 AND id NOT IN (SELECT id FROM tracing_llm.live_writers)),
+        accounts AS (DELETE FROM tracing_llm.accounts WHERE until <= least($1, now() - interval '1 day') RETURNING id),
+        limits AS (DELETE FROM tracing_llm.limits WHERE account IN (SELECT id FROM accounts))
+        DELETE FROM tracing_llm.open_calls c WHERE time < $1 AND NOT EXISTS (SELECT FROM tracing_llm.live_writers w WHERE w.id = c.writer)";
+
+    let (time, mut calls) = (storable_time(time), 0);
+    let mut drop_some = || {
+        let members = family::with_families(session, &session.query(OLD, &[&time])?)?;
+        let (mut difference, all) =
+            (Difference::default(), Vec::from_iter(members.values().map(|it| &it.sighting)));
+        all.iter().for_each(|sighting| difference.count_note(-1, &sighting.line));
+        for call in family::divide(&members).iter().flat_map(family::calls) {
+            difference.count(-1, &call);
+            calls += 1;
+        }
+        difference.apply(session)?;
+        session.remove(&all)
+    };
+    while session.in_turn(&mut drop_some)? > 0 {}
+    Ok(calls + session.in_turn(|| session.execute(THE_REST, &[&time]))?)
+}
+
+pub(super) fn rebuild(session: &Session) -> Result<u64, Fault> {
+    // Readers see the old state until the end, which `TRUNCATE` would not let them.
+    const CLEAR: &str = "CREATE TEMPORARY TABLE kept ON COMMIT DROP AS SELECT line FROM tracing_llm.sightings;
+        DELETE FROM tracing_llm.sightings; DELETE FROM tracing_llm.usage_totals; DELETE FROM tracing_llm.tag_keys;
+        UPDATE tracing_llm.accounts SET (cost_usd, tokens, charged_usd, charged_tokens, most_usd, unbounded,
+            unbounded_tokens, unattributed) = (0, 0, 0, 0, 0, 0, 0, 0)";
+
+    let mut sightings = 0;
+    session.in_turn(|| {
+        session.run(CLEAR)?;
+        session.stream("SELECT line FROM kept", &[], |rows| {
+            let parcel =
+                |row: &tokio_postgres::Row| Sighting::stored(row.try_get(0)?).map(Parcel::Sighting);
+            sightings +=
+                session.add_in_turn(&rows.iter().map(parcel).collect::<Result<Vec<_>, _>>()?)?;
+            Ok(())
+        })
+    })?;
+    Ok(sightings)
+}
+
+pub(super) fn status(session: &Session) -> Result<StoreStatus, Fault> {
+    const STATUS: &str = "SELECT (SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()),
+        current_setting('transaction_read_only') = 'off' AND coalesce(
+            has_table_privilege(to_regclass('tracing_llm.sightings'), 'INSERT'),
+            has_schema_privilege(to_regnamespace('tracing_llm'), 'CREATE'),
+            has_database_privilege(current_database(), 'CREATE'))";
+
+    let schema_version =
+        Some(schema::version(session)?.unsigned_abs()).filter(|version| *version > 0);
+    let row = session.one_row(STATUS, &[])?;
+    let (is_encrypted, is_verified) = (row.try_get(0)?, session.store.0.tls.checks_name);
+    Ok(StoreStatus { schema_version, is_writable: row.try_get(1)?, is_encrypted, is_verified })
+}

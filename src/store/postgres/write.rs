@@ -1,0 +1,148 @@
+//! Adds lines to the store, each once.
+
+use std::collections::HashSet;
+
+use super::{
+    Fault, Parcel, Session,
+    columns::{COPY_SIGHTINGS, Columns, storable},
+    family::{self, Member, Members},
+    parcel::{Loss, Sighting},
+    totals::Difference,
+};
+use crate::{account::Line, model::Name};
+
+/// How many lines go in one transaction. Other writers wait for it.
+pub(crate) const BATCH_LINES: usize = 2000;
+
+const OPEN: &str = "INSERT INTO tracing_llm.open_calls
+    SELECT * FROM unnest($1::text[]::tracing_llm.open_calls[]) ON CONFLICT DO NOTHING";
+const CLOSE: &str = "DELETE FROM tracing_llm.open_calls WHERE id = ANY($1)";
+const LOSE: &str = "INSERT INTO tracing_llm.losses
+    SELECT * FROM unnest($1::text[]::tracing_llm.losses[]) ON CONFLICT DO NOTHING";
+const REMOVE: &str = "DELETE FROM tracing_llm.sightings
+    WHERE (id, hash) IN (SELECT * FROM unnest($1::text[], $2::bigint[])) AND id = ANY($1)";
+const NAME_TAGS: &str =
+    "INSERT INTO tracing_llm.tag_keys SELECT unnest($1::text[]) ON CONFLICT DO NOTHING";
+
+#[derive(Default)]
+pub(crate) struct Added {
+    /// Records and notes that it did not have.
+    pub(crate) new_lines: u64,
+    /// Why the server refused each line that it would not take. It has a loss in the place of each.
+    pub(crate) refusals: Vec<String>,
+}
+
+impl Session {
+    /// A batch that the server refuses for its data is halved until the bad lines stand alone.
+    pub(crate) fn add(&self, parcels: &[Parcel]) -> Result<Added, Fault> {
+        let (mut added, mut batches) = (Added::default(), vec![parcels]);
+        while let Some(batch) = batches.pop() {
+            if batch.is_empty() {
+                continue;
+            }
+            match (self.in_turn(|| self.add_in_turn(batch)), batch) {
+                (Ok(new_lines), _) => added.new_lines += new_lines,
+                (Err(fault), [bad]) if fault.is_bad_data => {
+                    self.in_turn(|| self.add_in_turn(&[bad.refused(&fault.cause)]))?;
+                    added.refusals.push(fault.cause);
+                }
+                (Err(fault), _) if fault.is_bad_data => {
+                    let (first, second) = batch.split_at(batch.len() / 2);
+                    batches.extend([second, first]);
+                }
+                (Err(fault), _) => return Err(fault),
+            }
+        }
+        Ok(added)
+    }
+
+    pub(super) fn add_in_turn(&self, parcels: &[Parcel]) -> Result<u64, Fault> {
+        let (mut sightings, mut losses) = (Vec::new(), Vec::new());
+        for parcel in parcels {
+            match parcel {
+                Parcel::Sighting(sighting) => sightings.push(sighting),
+                Parcel::Loss(loss) => losses.push(row_of_loss(loss)),
+            }
+        }
+        // Most calls open and end within one batch.
+        let ended: HashSet<_> =
+            sightings.iter().filter(|it| !it.is_opening()).map(|it| it.id.as_str()).collect();
+        sightings.retain(|it| !(it.is_opening() && ended.contains(it.id.as_str())));
+        let mut members = family::related(self, &sightings)?;
+        let (mut openings, endings): (Vec<_>, Vec<_>) =
+            sightings.into_iter().partition(|it| it.is_opening());
+        for sighting in &endings {
+            let member = || Member { sighting: (*sighting).clone(), stored: None };
+            members.entry((sighting.id.clone(), sighting.hash)).or_insert_with(member);
+        }
+        let known: HashSet<_> = members.keys().map(|(id, _)| id.as_str()).collect();
+        openings.retain(|opening| !known.contains(opening.id.as_str()));
+
+        let rows: Vec<_> = openings.iter().map(|it| Columns::of(it, None, None).record()).collect();
+        self.execute_for_each(OPEN, &rows)?;
+        self.execute_for_each(CLOSE, &Vec::from_iter(ended))?;
+        self.name_tags(openings.into_iter().chain(endings))?;
+        Ok(self.execute_for_each(LOSE, &losses)? + self.store_new(&members)?)
+    }
+
+    /// Stores the members that are new, and what they change of the others.
+    fn store_new(&self, members: &Members) -> Result<u64, Fault> {
+        let (mut rows, mut outdated, mut difference) =
+            (String::new(), Vec::new(), Difference::default());
+        let new =
+            || members.values().filter(|member| member.stored.is_none()).map(|it| &it.sighting);
+        for sighting in new().filter(|sighting| sighting.record().is_none()) {
+            rows += &Columns::of(sighting, None, None).line();
+            difference.count_note(1, &sighting.line);
+        }
+        for family in
+            family::divide(members).iter().filter(|all| all.iter().any(|it| it.stored.is_none()))
+        {
+            family::calls(family.iter().filter(|it| it.stored.is_some()))
+                .iter()
+                .for_each(|it| difference.count(-1, it));
+            let stored_name = family.iter().find_map(|member| member.stored?.family);
+            let name = (family.len() > 1).then(|| stored_name.unwrap_or(family[0].sighting.hash));
+            let calls = family::calls(family);
+            let mut calls = calls.iter().inspect(|call| difference.count(1, call)).peekable();
+            for (place, Member { sighting, stored }) in family.iter().enumerate() {
+                let call = calls.next_if(|call| call.place == place);
+                if stored.is_none_or(|was| was.is_call || call.is_some() || was.family != name) {
+                    outdated.extend(stored.map(|_| sighting));
+                    rows += &Columns::of(sighting, name, call).line();
+                }
+            }
+        }
+        self.remove(&outdated)?;
+        if !rows.is_empty() {
+            self.copy(COPY_SIGHTINGS, rows)?;
+        }
+        difference.apply(self)?;
+        Ok(new().filter(|sighting| !sighting.is_closing()).count() as u64)
+    }
+
+    pub(super) fn remove(&self, sightings: &[&Sighting]) -> Result<u64, Fault> {
+        let (ids, hashes): (Vec<_>, Vec<_>) =
+            sightings.iter().map(|it| (it.id.as_str(), it.hash)).unzip();
+        if ids.is_empty() { Ok(0) } else { self.execute(REMOVE, &[&ids, &hashes]) }
+    }
+
+    fn name_tags<'a>(&self, sightings: impl Iterator<Item = &'a Sighting>) -> Result<u64, Fault> {
+        let records = sightings
+            .filter_map(|it| if let Line::Record(record) = &it.line { Some(record) } else { None });
+        let keys: HashSet<&Name> =
+            records.flat_map(|record| record.tags.iter().map(|(key, _)| key)).collect();
+        self.execute_for_each(NAME_TAGS, &Vec::from_iter(keys.into_iter().map(|key| storable(key))))
+    }
+}
+
+fn row_of_loss(Loss { hash, time, count, damage }: &Loss) -> String {
+    let mut row = Columns::default();
+    row.value(hash).time(*time).value(if damage.is_some() { "damaged" } else { "lost" });
+    row.value((*count).min(u32::MAX.into()));
+    match damage {
+        Some(damage) => row.text(damage.path.to_str()).value(damage.line).text(Some(&damage.cause)),
+        None => row.nulls(3),
+    };
+    row.record()
+}
