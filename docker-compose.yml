@@ -1,5 +1,5 @@
 # A local stack for tracing-llm; see docs/deploy.md. Nothing in it asks for a
-# password, so every port is published on 127.0.0.1 only.
+# secret, so every port is published on 127.0.0.1 only.
 name: tracing-llm
 
 services:
@@ -60,11 +60,37 @@ services:
       - ./deploy/grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
       - ./deploy/grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
       - ./deploy/grafana/dashboards:/etc/tracing-llm/dashboards:ro
+      - fleet-dashboard:/etc/tracing-llm/fleet:ro
       - grafana:/var/lib/grafana
     restart: unless-stopped
 
+  # `--profile fleet` adds these two; see docs/fleet.md.
+  postgres:
+    profiles: [fleet]
+    image: &postgres-image postgres:18
+    environment:
+      POSTGRES_DB: llm
+      POSTGRES_PASSWORD: postgres
+    shm_size: 256mb
+    ports:
+      - 127.0.0.1:5432:5432
+    volumes:
+      - ./deploy/postgres/roles.sql:/docker-entrypoint-initdb.d/roles.sql:ro
+      - postgres:/var/lib/postgresql
+    restart: unless-stopped
+
+  # Grafana shows the second dashboard once this has put it in place.
+  show-fleet-dashboard:
+    profiles: [fleet]
+    image: *postgres-image
+    entrypoint: [cp, /from/tracing-llm-fleet.json, /to/]
+    network_mode: none
+    volumes:
+      - ./deploy/grafana/fleet:/from:ro
+      - fleet-dashboard:/to
+
   # A new volume belongs to root, while the collector and Jaeger run as user 10001.
-  # The Prometheus image has chown, which saves pulling a fifth image.
+  # The Prometheus image has chown, which saves pulling another image.
   own-volumes:
     image: *prometheus-image
     user: root
@@ -79,3 +105,5 @@ volumes:
   jaeger:
   prometheus:
   grafana:
+  fleet-dashboard:
+  postgres:

@@ -1,13 +1,15 @@
 //! Exact totals under load, memory over millions of calls, the cost of a history and export's delay.
 //!
 //! ```sh
-//! cargo bench --bench load [totals] [memory] [history] [delay] [budgets]
+//! cargo bench --bench load [totals] [memory] [history] [delay] [budgets] [sending] [store]
 //! ```
 //!
 //! It is a benchmark only so that it is optimised. It fails on a wrong total, never on time.
 
 mod budgets;
 mod delay;
+#[cfg(unix)]
+mod fleet;
 mod history;
 mod memory;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -30,6 +32,10 @@ fn main() {
         ("history", history::run),
         ("delay", delay::run),
         ("budgets", budgets::run),
+        #[cfg(unix)]
+        ("sending", fleet::sending),
+        #[cfg(unix)]
+        ("store", fleet::growth),
     ] {
         if named.is_empty() || named.iter().any(|named| named == name) {
             run();

@@ -7,7 +7,24 @@ deploy/grafana/generate.py > deploy/grafana/dashboards/tracing-llm.json
 import json
 from collections.abc import Iterable
 
-Json = dict[str, object]
+from panels import (
+    NUMBER,
+    PLAIN,
+    RATIO,
+    SECONDS,
+    USD,
+    WARN_IF_ANY,
+    WARN_UNLESS_ALL,
+    Json,
+    bar_chart,
+    figure,
+    jaeger_link,
+    layout,
+    override,
+    panel,
+    traces,
+    variable,
+)
 
 # Queries
 
@@ -102,84 +119,18 @@ def percentile(rank: float, histograms: Iterable[str]) -> str:
 PROMETHEUS = {"type": "prometheus", "uid": "${datasource}"}
 
 
-def instead(low: float, high: float, text: str) -> Json:
-    return {"type": "range", "options": {"from": low, "to": high, "result": {"text": text}}}
-
-
-# How figures are written. Rounding never makes a little look like none, or nearly all like all.
-USD: Json = {"unit": "currency:financial:$", "decimals": 4, "mappings": [instead(1e-12, 0.00005, "<$0.0001")]}
-RATIO: Json = {
-    "unit": "percentunit",
-    "decimals": 2,
-    "mappings": [instead(1e-12, 0.00005, "<0.01%"), instead(0.99995, 1 - 1e-12, ">99.99%")],
-}
-NUMBER: Json = {"unit": "locale"}
-SECONDS: Json = {"unit": "s"}
-
-
 def target(ref: str, expr: str, **rest: object) -> Json:
     query = {"refId": ref, "datasource": PROMETHEUS, "expr": expr}
     return {**query, "instant": True, "range": False, **rest}
 
 
-def panel(
-    kind: str,
-    title: str,
-    description: str,
-    targets: list[Json],
-    options: Json,
-    defaults: Json,
-    overrides: Iterable[Json] = (),
-    **rest: object,
-) -> Json:
-    return {
-        "type": kind,
-        "title": title,
-        "description": description,
-        "datasource": PROMETHEUS,
-        "transparent": False,
-        "targets": targets,
-        "options": options,
-        "fieldConfig": {"defaults": defaults, "overrides": list(overrides)},
-        **rest,
-    }
-
-
-def colours(base: str, *steps: tuple[float, str]) -> Json:
-    rest = [{"value": value, "color": colour} for value, colour in steps]
-    return {"mode": "absolute", "steps": [{"value": None, "color": base}, *rest]}
-
-
-PLAIN = colours("text")
-WARN_IF_ANY = colours("text", (1, "orange"))
-WARN_UNLESS_ALL = colours("text", (0, "orange"), (1, "green"))
-
-
 def stat(title: str, description: str, expr: str, unit: Json = NUMBER, thresholds: Json = PLAIN) -> Json:
-    options: Json = {
-        "reduceOptions": {"calcs": ["lastNotNull"]},
-        "colorMode": "value",
-        "graphMode": "none",
-        "justifyMode": "auto",
-        "orientation": "auto",
-        "textMode": "value",
-        "wideLayout": True,
-        "showPercentChange": False,
-        "percentChangeColorMode": "standard",
-    }
-    defaults: Json = {**unit, "noValue": "No data", "thresholds": thresholds}
-    return panel("stat", title, description, [target("A", expr)], options, defaults)
+    return figure(title, description, target("A", expr), unit, thresholds)
 
 
 def bars(title: str, description: str, unit: Json, *series: tuple[str, str, str]) -> Json:
     targets = [target(ref, expr, legendFormat=legend, instant=False, range=True) for ref, legend, expr in series]
-    options: Json = {
-        "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},
-        "tooltip": {"mode": "multi", "sort": "desc"},
-    }
-    custom = {"drawStyle": "bars", "barAlignment": -1, "fillOpacity": 80, "stacking": {"mode": "normal"}}
-    defaults: Json = {**unit, "min": 0, "color": {"mode": "palette-classic"}, "custom": custom}
-    return panel("timeseries", title, description, targets, options, defaults, interval="10s", maxDataPoints=100)
+    return bar_chart(title, description, targets, unit)
 
 
 def table(
@@ -188,21 +139,12 @@ def table(
     """Columns are (heading, unit, query); rows are joined on the labels in `by`."""
     targets: list[Json] = []
     overrides: list[Json] = []
-
-    def override(field: str, **properties: object) -> None:
-        overrides.append(
-            {
-                "matcher": {"id": "byName", "options": field},
-                "properties": [{"id": key, "value": value} for key, value in properties.items()],
-            }
-        )
-
     for heading, unit, expr in columns:
         targets.append(target(heading, expr, format="table"))
-        override(heading, **unit)
+        overrides.append(override(heading, **unit))
     if link:
         field, url = link
-        override(field, links=[{"title": "Traces in Jaeger", "url": url, "targetBlank": True}])
+        overrides.append(jaeger_link(field, url))
 
     # Grafana names a lone query's column "Value", and others "Value #<refId>".
     headings = {f"Value #{heading}": heading for heading, _, _ in columns}
@@ -227,18 +169,6 @@ def table(
     )
 
 
-def traces(**tags: str) -> str:
-    """A Jaeger search for a row. Tags map span attributes to the row's fields."""
-
-    def field(name: str) -> str:
-        return "${__data.fields." + name + ":percentencode}"
-
-    url = "${jaeger:raw}/search?service=" + field("service_name")
-    url += "&lookback=custom&start=${__from}000&end=${__to}000"
-    # Unlike `tags`, which is JSON, `tag` takes any text.
-    return url + "".join(f"&tag={key}%3A{field(name)}" for key, name in tags.items())
-
-
 def breakdown(title: str, description: str, by: str, link: tuple[str, str] | None = None) -> Json:
     columns = [
         ("Spend", USD, total(spend(), by)),
@@ -261,7 +191,6 @@ def percentiles(title: str, description: str, *histograms: str) -> Json:
 FAILED = 'tracing_llm_outcome="error"'
 STEP = "$__interval"
 
-# Each row is its height and its panels, which share the width evenly.
 ROWS = [
     (
         4,
@@ -337,7 +266,14 @@ ROWS = [
     ),
     (7, [breakdown("By usage id", "What the calls were for.", "usage_id")]),
     (7, [breakdown("By model", "The response's model, else the request's.", "model")]),
-    (6, [breakdown("By service", "A service links to its traces.", "service_name", ("service_name", traces()))]),
+    (
+        6,
+        [
+            breakdown(
+                "By service", "A service links to its traces.", "service_name", ("service_name", traces("service_name"))
+            )
+        ],
+    ),
     (
         7,
         [
@@ -360,14 +296,14 @@ ROWS = [
                 "A usage id links to its traces.",
                 "service_name, usage_id",
                 [("Calls", NUMBER, total(calls(), "service_name, usage_id"))],
-                ("usage_id", traces(usage_id="usage_id")),
+                ("usage_id", traces("service_name", usage_id="usage_id")),
             ),
             table(
                 "Errors by type",
                 "An error type links to its traces.",
                 "service_name, error_type",
                 [("Calls", NUMBER, total(calls(FAILED), "service_name, error_type"))],
-                ("error_type", traces(**{"error.type": "error_type"})),
+                ("error_type", traces("service_name", **{"error.type": "error_type"})),
             ),
         ],
     ),
@@ -397,24 +333,7 @@ ROWS = [
 ]
 
 
-def layout() -> list[Json]:
-    panels: list[Json] = []
-    y = 0
-    for height, row in ROWS:
-        width = 24 // len(row)
-        for column, body in enumerate(row):
-            position = {"x": column * width, "y": y, "w": width, "h": height}
-            panels.append({"id": len(panels) + 1, "gridPos": position, **body})
-        y += height
-    return panels
-
-
 # Variables
-
-
-def variable(kind: str, name: str, label: str, query: str, text: str, value: str | None = None, **rest: object) -> Json:
-    current = {"text": text, "value": value or text}
-    return {"type": kind, "name": name, "label": label, "query": query, "current": current, **rest}
 
 
 def label_filter(name: str, label: str, query: str) -> Json:
@@ -462,7 +381,7 @@ DASHBOARD = {
             variable("textbox", "jaeger", "Jaeger", "http://localhost:16686", "http://localhost:16686"),
         ]
     },
-    "panels": layout(),
+    "panels": layout(ROWS),
 }
 
 if __name__ == "__main__":

@@ -69,6 +69,12 @@ impl Writers {
         Self { folder: layout::hidden_folder(ledger, "writers") }
     }
 
+    /// Whether the ledger lies where they wrote it.
+    #[cfg(feature = "postgres")]
+    pub(super) fn are_known(&self) -> bool {
+        self.folder.is_dir()
+    }
+
     pub(super) fn join(&self, writer: WriterId) -> io::Result<Presence> {
         fs::create_dir(&self.folder)
             .or_else(|error| self.folder.is_dir().then_some(()).ok_or(error))?;

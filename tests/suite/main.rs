@@ -12,6 +12,8 @@ mod cli;
 mod clients;
 mod context;
 mod delivery;
+#[cfg(unix)]
+mod fleet;
 mod grpc;
 mod identity;
 mod import;

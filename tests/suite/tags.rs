@@ -154,3 +154,18 @@ fn the_environment_sets_the_outermost_tags_and_a_child_gets_every_value_as_it_is
     );
     assert!(succeed(child("wrong").env("TRACING_LLM_TAGS", "acme")).contains("key=value"));
 }
+
+#[test]
+fn tags_that_every_call_has_do_not_hide_the_last_of_a_reports_keys() {
+    let line = |id: usize, keys: &[usize]| {
+        let tags: serde_json::Map<_, _> =
+            keys.iter().map(|key| (format!("k{key:03}"), "v".into())).collect();
+        format!(
+            "{}\n",
+            serde_json::json!({"v": 2, "id": format!("{id}"), "time": "2026-12-01T00:00:00Z", "state": "unreported", "tags": tags})
+        )
+    };
+    let (most, folder) = (tracing_llm::Reading::MAX_TAG_KEYS, crate::cli::Folder::new());
+    folder.write("a", String::from_iter((1..most).map(|key| line(key, &[0, key]))));
+    assert_eq!(tracing_llm::Report::new([folder.path("a")]).read().unwrap().tag_keys.len(), most);
+}

@@ -198,7 +198,7 @@ impl Shared {
     fn connect(&self) -> Result<Session, Fault> {
         let FleetSettings { store, writer, service, .. } = &self.settings;
         let session = Session::for_replica(store)?;
-        session.join(*writer, service.as_deref())?;
+        session.join(*writer, service.as_deref(), self.ledger.as_deref())?;
         Ok(session)
     }
 

@@ -6,12 +6,11 @@ use jiff::Timestamp;
 
 use super::{Fault, Session, columns::storable};
 use crate::{
-    model::WriterId,
-    store::{file::LedgerFile, layout, presence::Writers},
+    model::{VERSION, WriterId},
+    store::{file::LedgerFile, layout, presence::Writers, writer::Writer},
 };
 
-const JOIN: &str =
-    "INSERT INTO tracing_llm.writers (id, service) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+const JOIN: &str = "INSERT INTO tracing_llm.writers (id, service, ledger) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
 
 /// It also notes who has gone, and clears away an admission that was granted after its call had ended.
 const BEAT: &str = "WITH missed AS (
@@ -38,8 +37,22 @@ const GONE: &str = "SELECT id FROM tracing_llm.writers
 
 impl Session {
     /// From now on, it shows if this writer goes without having sent all.
-    pub(crate) fn join(&self, writer: WriterId, service: Option<&str>) -> Result<(), Fault> {
-        self.execute(JOIN, &[&writer.0.cast_signed(), &service.map(storable)]).map(drop)
+    pub(crate) fn join(
+        &self,
+        writer: WriterId,
+        service: Option<&str>,
+        ledger: Option<&Path>,
+    ) -> Result<(), Fault> {
+        // A ledger is known by its first line. One that cannot be given any is reported by its own writer.
+        if let Some(path) = ledger.filter(|path| head(path).is_none()) {
+            let line = format!("{{\"v\":{VERSION},\"spend\":false,\"begins\":\"{writer}\"}}\n");
+            let _ = Writer::open(path).map(|mut file| file.append(line.as_bytes()));
+        }
+        self.execute(
+            JOIN,
+            &[&writer.0.cast_signed(), &service.map(storable), &ledger.and_then(head)],
+        )
+        .map(drop)
     }
 
     /// Says that the writer lives and has sent all but its last moments, or if it `has_ended`, all.
@@ -49,10 +62,7 @@ impl Session {
         ledger: Option<&Path>,
         has_ended: bool,
     ) -> Result<(), Fault> {
-        let head = ledger
-            .and_then(|path| LedgerFile::at(path).ok()??.head())
-            .map(|head| head.0.cast_signed());
-        self.execute(BEAT, &[&writer.0.cast_signed(), &head, &has_ended]).map(drop)
+        self.execute(BEAT, &[&writer.0.cast_signed(), &ledger.and_then(head), &has_ended]).map(drop)
     }
 
     /// Has the writer's calls up to `time` count as interrupted, since their ends may have been dropped.
@@ -61,16 +71,22 @@ impl Session {
     }
 
     /// The writers of a ledger that have died without a last word. Once what it holds now has been
-    /// sent, they can be [settled](Self::settle).
+    /// sent, they can be [settled](Self::settle). A copy of a ledger has none, as it may lack their last lines.
     pub(super) fn dead_writers_of(&self, ledger: &Path) -> Result<Vec<i64>, Fault> {
         let (rows, writers) = (self.query(GONE, &[&heads(ledger)])?, Writers::of(ledger));
         let ids = rows.iter().filter_map(|row| row.try_get::<_, i64>(0).ok());
-        Ok(ids.filter(|id| !writers.is_alive(WriterId(id.cast_unsigned()))).collect())
+        Ok(ids
+            .filter(|id| writers.are_known() && !writers.is_alive(WriterId(id.cast_unsigned())))
+            .collect())
     }
 
     pub(super) fn settle(&self, writers: &[i64]) -> Result<(), Fault> {
         self.execute_for_each(SETTLE, writers).map(drop)
     }
+}
+
+fn head(ledger: &Path) -> Option<i64> {
+    Some(LedgerFile::at(ledger).ok()??.head()?.0.cast_signed())
 }
 
 /// What the store knows a ledger's files by.

@@ -1,4 +1,4 @@
-// Package dashboard_test checks the shipped dashboard against Grafana's schema.
+// Package dashboard_test checks the shipped dashboards against Grafana's schema.
 package dashboard_test
 
 import (
@@ -52,7 +52,10 @@ func checkPanel(raw []byte) error {
 	}
 	faults := []error{conform(parts.FieldConfig, &dashboard.FieldConfigSource{})}
 	for _, target := range parts.Targets {
-		faults = append(faults, conform(target, &prometheus.Dataquery{}))
+		// The SDK has no schema for SQL queries.
+		if !strings.Contains(string(target), `"rawSql"`) {
+			faults = append(faults, conform(target, &prometheus.Dataquery{}))
+		}
 	}
 	return errors.Join(faults...)
 }
@@ -71,18 +74,22 @@ func check(raw []byte) error {
 	return errors.Join(faults...)
 }
 
-func shipped(t *testing.T) string {
+const metrics, fleet = "dashboards/tracing-llm.json", "fleet/tracing-llm-fleet.json"
+
+func shipped(t *testing.T, path string) string {
 	t.Helper()
-	raw, err := os.ReadFile("../../../deploy/grafana/dashboards/tracing-llm.json")
+	raw, err := os.ReadFile("../../../deploy/grafana/" + path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return string(raw)
 }
 
-func TestDashboardMatchesSchema(t *testing.T) {
-	if err := check([]byte(shipped(t))); err != nil {
-		t.Fatal(err)
+func TestDashboardsMatchSchema(t *testing.T) {
+	for _, path := range []string{metrics, fleet} {
+		if err := check([]byte(shipped(t, path))); err != nil {
+			t.Errorf("%s: %v", path, err)
+		}
 	}
 }
 
@@ -99,7 +106,7 @@ func TestDamagedDashboardIsRefused(t *testing.T) {
 		{"value out of range", `"w": 24`, `"w": 25`, "<= 24"},
 	} {
 		t.Run(damage.name, func(t *testing.T) {
-			err := check([]byte(strings.Replace(shipped(t), damage.from, damage.to, 1)))
+			err := check([]byte(strings.Replace(shipped(t, metrics), damage.from, damage.to, 1)))
 			if err == nil || !strings.Contains(err.Error(), damage.complaint) {
 				t.Fatalf("want a complaint about %q, got: %v", damage.complaint, err)
 			}

@@ -3,7 +3,7 @@
 mod amounts;
 mod file;
 mod holds;
-mod processes;
+pub mod processes;
 
 use serde_json::json;
 use tracing::{Span, info_span};
@@ -15,12 +15,12 @@ fn dollars(dollars: f64) -> Usd {
     Usd::from_dollars(dollars).unwrap()
 }
 
-fn tenant(name: &str) -> Span {
+pub fn tenant(name: &str) -> Span {
     info_span!("request", tag.tenant = name)
 }
 
 /// A request to gpt-4o for at most 100 tokens. Its ceiling is a little above $0.006.
-fn request() -> CallBuilder<'static> {
+pub fn request() -> CallBuilder<'static> {
     static BODY: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
         json!({"model": "gpt-4o", "max_tokens": 100, "messages": [{"role": "user", "content": "Hi"}]}).to_string()
     });
@@ -31,17 +31,17 @@ fn request() -> CallBuilder<'static> {
 const CEILING: f64 = (79.0 + 2000.0) * 2.5e-6 + 100.0 * 10e-6;
 
 /// Ends a call at $0.0035.
-fn answer(call: Call) {
+pub fn answer(call: Call) {
     call.body(chat("", 1000, 100).to_string().as_bytes());
 }
 
 /// Makes calls of $0.0035 until one is refused.
-fn exhaust(request: impl Fn() -> CallBuilder<'static>) -> (usize, Refusal) {
+pub fn exhaust(request: impl Fn() -> CallBuilder<'static>) -> (usize, Refusal) {
     (0..1000)
         .find_map(|calls| Some((calls, request().admit_blocking().map(answer).err()?)))
         .unwrap()
 }
 
-fn five_cents() -> Budget {
+pub fn five_cents() -> Budget {
     Budget::cost(Usd::from_cents(5))
 }

@@ -1,6 +1,6 @@
 //! One cap for several processes.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, path::Path, process::Command, time::Duration};
 
 use futures::future::join_all;
 use scripted::{Provider, Reply, Twist};
@@ -11,10 +11,13 @@ use super::*;
 use crate::support::process::{Running, child, eventually, pause, role, succeed};
 
 /// The role is the tenant, the number of tasks and the provider. Each task makes one call.
-fn serve() {
+pub fn serve() {
     let role = role().unwrap();
     let [name, tasks, url] = role.split(' ').collect::<Vec<_>>().try_into().unwrap();
-    let _telemetry = tracing_llm::builder().prices(scripted::prices()).init().unwrap();
+    // A busy machine is not to be taken for an outage.
+    let patience = Duration::from_secs(60);
+    let builder = tracing_llm::builder().store_timeout(patience).shutdown_deadline(patience);
+    let _telemetry = builder.prices(scripted::prices()).init().unwrap();
     let (runtime, http) = (tokio::runtime::Runtime::new().unwrap(), reqwest::Client::new());
     pause("ready");
     let ask = |_| {
@@ -31,22 +34,26 @@ fn serve() {
 }
 
 /// A call of $0.0035.
-fn reply() -> Reply {
+pub fn reply() -> Reply {
     Reply::new(1250, 100)
 }
 
-fn service(folder: &Path, tenant: &str, tasks: usize, provider: &Provider) -> Command {
+pub fn without_ledger(folder: &Path, tenant: &str, tasks: usize, provider: &Provider) -> Command {
     let budgets = folder.join("budgets.toml");
     fs::write(&budgets, "[[budget]]\nusd = 0.05\neach = \"tag.tenant\"\nperiod = \"month\"\n")
         .unwrap();
     let mut command = child(&format!("{tenant} {tasks} {}", provider.url));
-    command
-        .env("TRACING_LLM_BUDGETS", budgets)
-        .env("TRACING_LLM_LEDGER", folder.join("ledger.jsonl"));
+    command.env("TRACING_LLM_BUDGETS", budgets);
     command
 }
 
-fn at_once(mut commands: Vec<Command>) {
+fn service(folder: &Path, tenant: &str, tasks: usize, provider: &Provider) -> Command {
+    let mut command = without_ledger(folder, tenant, tasks, provider);
+    command.env("TRACING_LLM_LEDGER", folder.join("ledger.jsonl"));
+    command
+}
+
+pub fn at_once(mut commands: Vec<Command>) {
     let mut services: Vec<_> = commands.iter_mut().map(Running::start).collect();
     services.iter_mut().for_each(|service| service.wait_for("ready"));
     services.iter_mut().for_each(|service| drop(service.process.stdin.take()));

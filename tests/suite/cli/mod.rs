@@ -4,7 +4,7 @@ mod budgets;
 mod compare;
 mod corpus;
 mod cuts;
-mod doctor;
+pub mod doctor;
 mod extract;
 mod ledgers;
 mod mcp;

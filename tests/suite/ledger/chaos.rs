@@ -13,7 +13,7 @@ use std::{
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use tracing_llm::{Call, Coverage, Plan, Prices, Rates, Totals, Usd};
+use tracing_llm::{Call, Coverage, Plan, Prices, Rates, Telemetry, Totals, Usd};
 
 use super::*;
 use crate::support::process::{Running, child, eventually, role, with_room_for};
@@ -22,14 +22,15 @@ const WRITERS: usize = 8;
 const CALLS: u64 = 40;
 
 /// A token costs a cent.
-fn write(provider: &str) {
+pub fn write(provider: &str, calls: u64) -> Telemetry {
     let plan = Plan::host(provider).rates(Rates::per_million(10_000.0, 10_000.0));
     let prices = Prices::default().with_plan(plan).unwrap();
     prices.warm_up();
-    let _telemetry = tracing_llm::builder().prices(prices).init().unwrap();
+    let builder = tracing_llm::builder().prices(prices).shutdown_deadline(Duration::from_secs(60));
+    let telemetry = builder.init().unwrap();
     let mut connection = BufReader::new(TcpStream::connect(provider).unwrap());
     connection.read_line(&mut String::new()).unwrap();
-    for call in 0..CALLS {
+    for call in 0..calls {
         let request =
             format!("{}\n", json!({"model": "m", "max_tokens": 1 + call, "messages": []}));
         let builder = Call::for_request("POST", &format!("http://{provider}/v1/chat/completions"));
@@ -39,17 +40,18 @@ fn write(provider: &str) {
         connection.read_line(&mut response).unwrap();
         call.body(response.as_bytes());
     }
+    telemetry
 }
 
 #[derive(Default)]
-struct Provider {
-    calls: AtomicU64,
-    cents: AtomicU64,
+pub struct Provider {
+    pub calls: AtomicU64,
+    pub cents: AtomicU64,
 }
 
 impl Provider {
     /// Bills each request as it arrives, whether or not its sender lives to see the response.
-    fn serve(&self, mut connection: TcpStream, mut random: Rng) {
+    pub fn serve(&self, mut connection: TcpStream, mut random: Rng) {
         let requests = BufReader::new(connection.try_clone().unwrap()).lines();
         let _ = connection.write_all(b"go\n");
         for request in requests.map_while(Result::ok) {
@@ -112,7 +114,7 @@ fn round(seed: u64) -> (u64, Usd, [Totals; 3]) {
 #[test]
 fn the_providers_total_lies_within_our_range_and_complete_means_equal() {
     if let Some(provider) = role() {
-        return write(&provider);
+        return drop(write(&provider, CALLS));
     }
     let rounds = env::var("CRASH_ROUNDS").map_or(12, |rounds| rounds.parse().unwrap());
     let (mut complete, mut bounded, mut unbounded) = (0, 0, 0);

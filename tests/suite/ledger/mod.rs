@@ -2,7 +2,7 @@
 
 mod budgets;
 #[cfg(unix)]
-mod chaos;
+pub mod chaos;
 #[cfg(unix)]
 mod crashes;
 mod edits;

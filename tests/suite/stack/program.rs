@@ -4,7 +4,6 @@ use std::{
     env,
     ffi::OsString,
     fs::{self, File},
-    net::SocketAddr,
     path::PathBuf,
     process::{Child, Command, Stdio},
     sync::LazyLock,
@@ -13,34 +12,11 @@ use std::{
 
 use reqwest::blocking::{Client, RequestBuilder};
 use tempfile::TempDir;
-use tokio::net::TcpSocket;
 
 use super::{PATIENCE, eventually};
 
 pub static HTTP: LazyLock<Client> =
     LazyLock::new(|| Client::builder().no_proxy().timeout(PATIENCE).build().unwrap());
-
-/// A free loopback port, for a program that cannot say which one it was given.
-pub struct Port {
-    pub address: SocketAddr,
-    /// Bound and not listening, it keeps others off the port while the program is starting or
-    /// down. Only Linux lets the program listen beside it.
-    _claim: Option<TcpSocket>,
-}
-
-impl Port {
-    pub fn claim() -> Self {
-        let socket = TcpSocket::new_v4().unwrap();
-        socket.set_reuseaddr(true).unwrap();
-        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let address = socket.local_addr().unwrap();
-        Self { address, _claim: cfg!(target_os = "linux").then_some(socket) }
-    }
-
-    pub fn url(&self, path: &str) -> String {
-        format!("http://{}{path}", self.address)
-    }
-}
 
 pub struct Program {
     command: Command,

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::program::{HTTP, Port, Program};
+use super::program::{HTTP, Program};
+use crate::support::Port;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protocol {

@@ -2,6 +2,9 @@
 
 mod exported;
 pub mod metered;
+mod port;
+#[cfg(unix)]
+mod postgres;
 pub mod process;
 mod receiver;
 pub mod responses;
@@ -9,6 +12,9 @@ mod server;
 
 pub use exported::{Exported, ExportedSpan};
 pub use metered::Metered;
+pub use port::Port;
+#[cfg(unix)]
+pub use postgres::Postgres;
 pub use receiver::Receiver;
 pub use server::Server;
 

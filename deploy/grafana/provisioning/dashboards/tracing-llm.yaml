@@ -5,3 +5,7 @@ providers:
     type: file
     options:
       path: /etc/tracing-llm/dashboards
+  - name: tracing-llm-fleet
+    type: file
+    options:
+      path: /etc/tracing-llm/fleet # empty without the profile `fleet`

@@ -15,3 +15,15 @@ datasources:
     type: jaeger
     access: proxy
     url: http://jaeger:16686
+  - name: PostgreSQL
+    uid: postgres
+    type: grafana-postgresql-datasource
+    access: proxy
+    url: postgres:5432
+    user: grafana # it can only read
+    secureJsonData:
+      password: grafana
+    jsonData:
+      database: llm
+      sslmode: disable
+      postgresVersion: 1500 # or later

@@ -1,5 +1,5 @@
 mod export;
-mod ports;
+pub mod ports;
 
 use std::{
     fs::{self, File},

@@ -1,0 +1,101 @@
+//! The reader and the tool on a store.
+
+use rmcp::{ServiceExt, model::CallToolRequestParams, transport::TokioChildProcess};
+use tracing_llm::Call;
+
+use super::{
+    ledgers::{Quality, random},
+    *,
+};
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_response_that_two_replicas_poll_counts_once_for_whoever_began_it() {
+    let (server, id) = (Postgres::start(), long_id(1));
+    let [creator, first, second] = [(); 3].map(|()| Replica::of(&server));
+    creator.run(|| {
+        let _owner = info_span!("work", usage_id = "research").entered();
+        Call::for_request("POST", RESPONSES_URL).unwrap().start().body(&response(&id, None));
+    });
+    for poller in [&first, &second] {
+        poller.run(|| [None, Some((1000, 100))].map(|usage| fetch(&id, usage)));
+        poller.total();
+    }
+
+    let summary = creator.telemetry.reader().summary();
+    let total = summary.usage_id("research").unwrap();
+    assert_eq!(
+        (total.calls, total.duplicates, total.cost_usd, total.coverage),
+        (1, 4, cost_of(1), Coverage::Complete)
+    );
+    assert_eq!(summary, report(server.url()));
+    assert_eq!(
+        server.run("SELECT usage_id, cost_usd FROM tracing_llm.calls"),
+        "research|0.003500000000"
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_tool_prints_for_a_store_what_it_does_for_the_file() {
+    let (server, folder) = filled(&random(7, 300, Quality::Unbounded));
+    folder.write("budgets.toml", "[[budget]]\nusd = 0.05\neach = \"tag.tenant\"\n");
+    for command in [
+        "report --json --by tag.tenant,model --top 3",
+        "report --csv --by day --tz Asia/Tokyo --tag tenant=acme --provider openai",
+        "report --compare --since 2026-12-01 --until 2026-12-20",
+        "budgets --budgets budgets.toml --json",
+    ] {
+        let filed = folder.run(&format!("{command} all.jsonl"));
+        let stored = Ran::of(folder.command(command.split(' ')).env(STORE, server.read_only_url()));
+        assert!(filed.stdout.len() > 100, "{filed:?}");
+        assert_eq!((stored.code, stored.stdout), (filed.code, filed.stdout), "{command}");
+    }
+    let listed = |source: &str| {
+        folder.run(&format!("calls {source} --usage-id acme --json")).exits(0).json_lines().len()
+    };
+    assert_eq!(
+        listed(&server.url()) as u64,
+        report(folder.path("all.jsonl")).usage_id("acme").unwrap().calls
+    );
+    folder.run(&format!("report all.jsonl {}", server.url())).warns("a store is read alone");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_agent_can_ask_a_store() {
+    let (server, folder) = filled(&random(8, 100, Quality::Exact));
+    let command = tokio::process::Command::from(folder.command(["mcp", &server.read_only_url()]));
+    let [totals, calls] = tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let client = ().serve(TokioChildProcess::new(command).unwrap()).await.unwrap();
+        let ask = async |tool| {
+            client
+                .call_tool(CallToolRequestParams::new(tool))
+                .await
+                .unwrap()
+                .structured_content
+                .unwrap()
+        };
+        [ask("report").await, ask("calls").await]
+    });
+    let total = report(folder.path("all.jsonl")).total;
+    assert_eq!(
+        (&totals["total"], &calls["matching"]),
+        (&serde_json::json!(total), &total.calls.into())
+    );
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn doctor_tells_how_a_store_stands_and_changes_nothing() {
+    let (mut server, folder) = (Postgres::start(), Folder::new());
+    let doctor = |url: String| Ran::of(folder.command(["doctor"]).env(STORE, url));
+    doctor(server.url()).exits(0).prints("on first use").prints("not encrypted");
+    folder.run(&format!("report {}", server.url())).warns("nothing has been sent");
+
+    Replica::of(&server).telemetry.shutdown();
+    doctor(server.url()).exits(0).prints("schema version 1");
+    doctor(server.read_only_url()).exits(1).prints("may not write");
+    server.kill();
+    doctor(server.url()).exits(1).prints("Start the server");
+}
