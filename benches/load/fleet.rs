@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use jiff::{SignedDuration, Timestamp, tz::TimeZone};
+use jiff::{SignedDuration, Timestamp, tz::Offset};
 use serde_json::json;
 use tracing::info_span;
 use tracing_llm::{Budget, Call, Dimension, Report, Store, Usd};
@@ -43,8 +43,8 @@ const GROW: &str = "
     SELECT indexdef FROM indexes \\gexec";
 
 fn start_of_month() -> Timestamp {
-    let today = Timestamp::now().to_zoned(TimeZone::UTC);
-    today.first_of_month().unwrap().start_of_day().unwrap().timestamp()
+    let today = Offset::UTC.to_datetime(Timestamp::now()).date();
+    Offset::UTC.to_timestamp(today.first_of_month().into()).unwrap()
 }
 
 /// Calls of a cent in this month, each with the line that opens it.

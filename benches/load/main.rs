@@ -1,14 +1,15 @@
 //! Exact totals under load, memory over millions of calls, the cost of a history and export's delay.
 //!
 //! ```sh
-//! cargo bench --bench load [totals] [memory] [history] [delay] [budgets] [sending] [store]
+//! cargo bench --bench load [totals] [memory] [history] [delay] [budgets]
+//! cargo bench --features postgres --bench load [sending] [store]
 //! ```
 //!
 //! It is a benchmark only so that it is optimised. It fails on a wrong total, never on time.
 
 mod budgets;
 mod delay;
-#[cfg(unix)]
+#[cfg(all(unix, feature = "postgres"))]
 mod fleet;
 mod history;
 mod memory;
@@ -32,9 +33,9 @@ fn main() {
         ("history", history::run),
         ("delay", delay::run),
         ("budgets", budgets::run),
-        #[cfg(unix)]
+        #[cfg(all(unix, feature = "postgres"))]
         ("sending", fleet::sending),
-        #[cfg(unix)]
+        #[cfg(all(unix, feature = "postgres"))]
         ("store", fleet::growth),
     ] {
         if named.is_empty() || named.iter().any(|named| named == name) {

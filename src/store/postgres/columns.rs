@@ -44,9 +44,16 @@ impl Columns {
     }
 
     pub(super) fn text(&mut self, text: Option<&str>) -> &mut Self {
-        self.plain(text.map(|text| {
-            format!("\"{}\"", storable(text).replace('\\', r"\\").replace('"', "\\\""))
-        }))
+        let Some(text) = text.map(storable) else { return self.nulls(1) };
+        self.value('"').text.reserve(text.len() * 2);
+        for character in text.chars() {
+            if matches!(character, '"' | '\\') {
+                self.text.push('\\');
+            }
+            self.text.push(character);
+        }
+        self.text.push('"');
+        self
     }
 
     pub(super) fn list(
@@ -83,9 +90,9 @@ impl Columns {
         format!("({})", self.text)
     }
 
-    /// For `COPY`.
-    pub(super) fn line(&self) -> String {
-        format!("{}\n", self.text)
+    /// Adds it to the input of a `COPY`.
+    pub(super) fn copy_to(&self, rows: &mut String) {
+        rows.extend([&self.text, "\n"]);
     }
 
     /// The row of a line. `call` is the call that it is the best sighting of.

@@ -1,6 +1,9 @@
 //! Finds the sightings that bear on each other. Only these need be read to tell what calls they make.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use tokio_postgres::Row;
 
@@ -8,7 +11,7 @@ use super::{Fault, Session, parcel::Sighting};
 use crate::account::{Arrival, Merged, calls_among};
 
 pub(super) struct Member {
-    pub(super) sighting: Sighting,
+    pub(super) sighting: Arc<Sighting>,
     /// `None` for one that is new.
     pub(super) stored: Option<Stored>,
 }
@@ -30,7 +33,7 @@ const FAMILIES: &str =
     "SELECT line, family, kind = 'call' FROM tracing_llm.sightings WHERE family = ANY($1)";
 
 /// What the store has that `new` sightings bear on.
-pub(super) fn related(session: &Session, new: &[&Sighting]) -> Result<Members, Fault> {
+pub(super) fn related(session: &Session, new: &[&Arc<Sighting>]) -> Result<Members, Fault> {
     let ids: Vec<_> = new.iter().map(|it| it.id.as_str()).collect();
     let responses: Vec<_> = new.iter().filter_map(|it| it.response()).collect();
     let of_others: Vec<_> =

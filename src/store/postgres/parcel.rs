@@ -1,5 +1,7 @@
 //! A line on its way into the store, or back from it.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -10,14 +12,12 @@ use crate::{
     store::{DamagedLine, parse::parse, reader::Origin},
 };
 
-#[expect(clippy::large_enum_variant, reason = "nearly every line is a sighting")]
 pub(crate) enum Parcel {
-    Sighting(Sighting),
+    Sighting(Arc<Sighting>),
     Loss(Loss),
 }
 
 /// A record, a closing or a note of unattributed usage.
-#[derive(Clone)]
 pub(crate) struct Sighting {
     pub(super) id: String,
     pub(super) hash: i64,
@@ -62,12 +62,12 @@ impl Parcel {
                 // Only records can differ under one id.
                 let hash =
                     hash(if let Line::Record(_) = line { origin.text } else { id.as_bytes() });
-                Self::Sighting(Sighting {
+                Self::Sighting(Arc::new(Sighting {
                     id,
                     hash,
                     text: String::from_utf8_lossy(origin.text).into(),
                     line,
-                })
+                }))
             }
         }
     }
@@ -86,7 +86,10 @@ impl Parcel {
 
     /// Stands for a line that the server will not take.
     pub(super) fn refused(&self, cause: &str) -> Self {
-        let (Self::Sighting(Sighting { hash, .. }) | Self::Loss(Loss { hash, .. })) = *self;
+        let hash = match self {
+            Self::Sighting(sighting) => sighting.hash,
+            Self::Loss(loss) => loss.hash,
+        };
         let cause = format!("the store refused it: {}", cause.escape_default());
         let damage = Some(DamagedLine { path: "the store".into(), line: 0, cause });
         Self::Loss(Loss { hash, time: Timestamp::now(), count: 1, damage })
@@ -95,7 +98,7 @@ impl Parcel {
 
 impl Sighting {
     /// Of a line that the store holds.
-    pub(super) fn stored(text: &str) -> Result<Self, super::Fault> {
+    pub(super) fn stored(text: &str) -> Result<Arc<Self>, super::Fault> {
         match Parcel::all_in(text.as_bytes()).pop() {
             Some(Parcel::Sighting(sighting)) => Ok(sighting),
             _ => Err(super::Fault::new(

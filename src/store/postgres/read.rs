@@ -114,7 +114,7 @@ impl Session {
             }
             for row in &rows {
                 let calls = match family_of(row)? {
-                    None => match Sighting::stored(row.try_get(0)?)?.line {
+                    None => match Sighting::stored(row.try_get(0)?)?.line.clone() {
                         Line::Record(record) => merge(vec![record]),
                         Line::Note(note) => {
                             visit(Found::Unattributed(note));
@@ -183,7 +183,7 @@ impl Session {
             for row in rows {
                 let writer =
                     row.try_get::<_, Option<i64>>(1)?.map(|id| WriterId(id.cast_unsigned()));
-                if let Line::Record(record) = Sighting::stored(row.try_get(0)?)?.line {
+                if let Line::Record(record) = Sighting::stored(row.try_get(0)?)?.line.clone() {
                     visit(OpenCall { call: Owned::interrupted(&record), record, writer });
                 }
             }

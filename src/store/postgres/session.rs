@@ -27,7 +27,8 @@ const SETTINGS: &str =
     SET default_transaction_isolation = 'read committed'";
 
 /// Writers find rows by their keys, and a plan that was made while a table was empty would not.
-const FOR_WRITING: &str = "SET enable_seqscan = off";
+/// Starting parallel workers takes longer than any of their statements.
+const FOR_WRITING: &str = "SET enable_seqscan = off; SET max_parallel_workers_per_gather = 0";
 
 /// A replica that freezes in its turn holds up the others for no longer than this.
 const FOR_REPLICAS: &str = "SET idle_in_transaction_session_timeout = '10s'";

@@ -1,6 +1,6 @@
 //! Adds lines to the store, each once.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use super::{
     Fault, Parcel, Session,
@@ -72,7 +72,7 @@ impl Session {
         let (mut openings, endings): (Vec<_>, Vec<_>) =
             sightings.into_iter().partition(|it| it.is_opening());
         for sighting in &endings {
-            let member = || Member { sighting: (*sighting).clone(), stored: None };
+            let member = || Member { sighting: Arc::clone(sighting), stored: None };
             members.entry((sighting.id.clone(), sighting.hash)).or_insert_with(member);
         }
         let known: HashSet<_> = members.keys().map(|(id, _)| id.as_str()).collect();
@@ -92,7 +92,7 @@ impl Session {
         let new =
             || members.values().filter(|member| member.stored.is_none()).map(|it| &it.sighting);
         for sighting in new().filter(|sighting| sighting.record().is_none()) {
-            rows += &Columns::of(sighting, None, None).line();
+            Columns::of(sighting, None, None).copy_to(&mut rows);
             difference.count_note(1, &sighting.line);
         }
         for family in
@@ -109,7 +109,7 @@ impl Session {
                 let call = calls.next_if(|call| call.place == place);
                 if stored.is_none_or(|was| was.is_call || call.is_some() || was.family != name) {
                     outdated.extend(stored.map(|_| sighting));
-                    rows += &Columns::of(sighting, name, call).line();
+                    Columns::of(sighting, name, call).copy_to(&mut rows);
                 }
             }
         }
@@ -121,13 +121,16 @@ impl Session {
         Ok(new().filter(|sighting| !sighting.is_closing()).count() as u64)
     }
 
-    pub(super) fn remove(&self, sightings: &[&Sighting]) -> Result<u64, Fault> {
+    pub(super) fn remove(&self, sightings: &[&Arc<Sighting>]) -> Result<u64, Fault> {
         let (ids, hashes): (Vec<_>, Vec<_>) =
             sightings.iter().map(|it| (it.id.as_str(), it.hash)).unzip();
         if ids.is_empty() { Ok(0) } else { self.execute(REMOVE, &[&ids, &hashes]) }
     }
 
-    fn name_tags<'a>(&self, sightings: impl Iterator<Item = &'a Sighting>) -> Result<u64, Fault> {
+    fn name_tags<'a>(
+        &self,
+        sightings: impl Iterator<Item = &'a Arc<Sighting>>,
+    ) -> Result<u64, Fault> {
         let records = sightings
             .filter_map(|it| if let Line::Record(record) = &it.line { Some(record) } else { None });
         let keys: HashSet<&Name> =
