@@ -37,7 +37,7 @@ const GROW: &str = "
             WHEN 'response' THEN 'response # copy'
             WHEN 'time' THEN 'earlier'
             WHEN 'keys' THEN 'ARRAY[keys[1], keys[2] # copy, keys[3] # (copy / 10), to_char(earlier AT TIME ZONE ''UTC'', ''YYYYMM'')::bigint]'
-            ELSE attname END, ',' ORDER BY attnum))
+            ELSE attname::text END, ',' ORDER BY attnum))
     FROM pg_attribute WHERE attrelid = 'tracing_llm.sightings'::regclass AND attnum > 0 \\gexec
     ALTER TABLE tracing_llm.sightings ADD PRIMARY KEY (id, hash);
     SELECT indexdef FROM indexes \\gexec";

@@ -52,7 +52,11 @@ pub(crate) use item::{Item, Line, Opening};
 pub(crate) use owner::{Owned, Owner};
 pub(crate) use recent::RecentSpending;
 pub(crate) use rule::Rule;
-pub(crate) use scope::{Account, Condition, Layout, Period, Scope};
+#[cfg(any(feature = "postgres", feature = "toml"))]
+pub(crate) use scope::Condition;
+#[cfg(feature = "toml")]
+pub(crate) use scope::Period;
+pub(crate) use scope::{Account, Layout, Scope};
 pub(crate) use spend::{Amount, Spend, Spending};
 pub(crate) use strays::Strays;
 pub(crate) use summary::Missing;

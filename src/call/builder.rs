@@ -52,7 +52,7 @@ impl<'a> CallBuilder<'a> {
     }
 
     /// For a response, which does not know its method. No path is a call under two.
-    #[cfg(feature = "_adapter")]
+    #[cfg(any(feature = "reqwest", feature = "reqwest-012"))]
     pub(crate) fn for_response(url: &Url<'_>) -> Option<Self> {
         let by_method = |method: &&str| {
             Self::for_url(method, url, b"").filter(|builder| builder.route.needs_no_method())

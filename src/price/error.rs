@@ -30,11 +30,13 @@ impl PricesError {
         Self { path: None, line: None, cause: cause.to_string(), source: None }
     }
 
+    #[cfg(feature = "toml")]
     pub(super) fn in_file(path: &Path, line: Option<usize>, cause: impl fmt::Display) -> Self {
         Self { path: Some(path.to_owned()), line, ..Self::new(cause) }
     }
 
     /// For a file that could not be read or parsed at all.
+    #[cfg(feature = "toml")]
     pub(super) fn unreadable(
         path: &Path,
         source: impl error::Error + Send + Sync + 'static,
@@ -71,6 +73,7 @@ impl From<PricesError> for Error {
 
 /// What is wrong with a plan, and the key whose line a file should point at.
 pub(super) struct Fault {
+    #[cfg_attr(not(feature = "toml"), expect(dead_code, reason = "there are no files"))]
     pub(super) key: &'static str,
     pub(super) cause: String,
 }

@@ -1,15 +1,21 @@
 //! Stands in for the price lists in a build without them: only plans give prices.
 
-use std::path::Path;
-
-use super::{Lack, PricesError, card::Card, resolve::Query};
+use super::{Lack, card::Card, resolve::Query};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lists {}
 
 impl Lists {
-    pub(super) fn use_catalog_file(&mut self, path: &Path) -> Result<(), PricesError> {
-        Err(PricesError::in_file(path, None, "reading a catalog needs the `catalog` feature"))
+    #[cfg(feature = "toml")]
+    pub(super) fn use_catalog_file(
+        &mut self,
+        path: &std::path::Path,
+    ) -> Result<(), super::PricesError> {
+        Err(super::PricesError::in_file(
+            path,
+            None,
+            "reading a catalog needs the `catalog` feature",
+        ))
     }
 
     pub(super) fn use_downloads(&mut self) {}

@@ -38,7 +38,7 @@ pub(super) struct Link {
 enum Transport {
     Http(Box<http::Client>),
     #[cfg(feature = "grpc")]
-    Grpc(super::grpc::Client),
+    Grpc(Box<super::grpc::Client>),
 }
 
 impl Link {
@@ -51,7 +51,7 @@ impl Link {
             #[cfg(feature = "grpc")]
             Protocol::Grpc => {
                 let _entered = runtime.handle.enter();
-                Transport::Grpc(super::grpc::Client::new(&destination)?)
+                Transport::Grpc(Box::new(super::grpc::Client::new(&destination)?))
             }
         };
         Ok(Self { destination, transport, runtime, not_before: Mutex::new(Instant::now()) })

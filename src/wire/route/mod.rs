@@ -80,7 +80,7 @@ impl Route {
     }
 
     /// Whether its path means spend under any method, as that of a collection does not.
-    #[cfg(feature = "reqwest")]
+    #[cfg(any(feature = "reqwest", feature = "reqwest-012"))]
     pub(crate) fn needs_no_method(&self) -> bool {
         self.format != Format::Other || matches!(self.operation, "rerank" | "ocr")
     }

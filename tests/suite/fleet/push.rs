@@ -45,7 +45,11 @@ fn time(text: &str) -> jiff::Timestamp {
 
 fn calls(report: Report<'_>) -> Vec<Record> {
     let mut calls = Vec::new();
-    report.read_calls(|call| ControlFlow::Continue(calls.push(call))).unwrap();
+    let keep = |call| {
+        calls.push(call);
+        ControlFlow::Continue(())
+    };
+    report.read_calls(keep).unwrap();
     calls
 }
 
