@@ -196,8 +196,8 @@ impl Entry {
         self.duplicates
     }
 
-    pub(super) fn seen_again(self) -> Self {
-        Self { duplicates: self.duplicates.saturating_add(1), ..self }
+    pub(super) fn seen_again(self, times: u32) -> Self {
+        Self { duplicates: self.duplicates.saturating_add(times), ..self }
     }
 
     /// Orders whole entries, by everything but how often they were seen. Greater is better.

@@ -26,14 +26,25 @@ pub(crate) struct Merged {
     pub(crate) call: Owned,
 }
 
+#[cfg(feature = "postgres")]
+pub(crate) struct Seen {
+    pub(crate) record: Record,
+    pub(crate) arrival: super::Arrival,
+    /// Further sightings that are like it, and later.
+    pub(crate) twins: u32,
+}
+
 /// The calls that some sightings make. No other sighting may bear on them.
 #[cfg(feature = "postgres")]
-pub(crate) fn calls_among(sightings: Vec<(Record, super::Arrival)>) -> Vec<Merged> {
+pub(crate) fn calls_among(sightings: Vec<Seen>) -> Vec<Merged> {
+    use std::collections::HashMap;
+
     use super::{Breakdown, Filter, Item};
 
     let sightings = match <[_; 1]>::try_from(sightings) {
-        Ok([(mut record, _)]) => {
-            let call = Owned::of(&record);
+        Ok([Seen { mut record, twins, .. }]) => {
+            let mut call = Owned::of(&record);
+            call.entry = call.entry.seen_again(twins);
             record.time = call.entry.origin.timestamp();
             record.set_cost(call.entry.cost());
             return vec![Merged { place: 0, record, call }];
@@ -41,14 +52,23 @@ pub(crate) fn calls_among(sightings: Vec<(Record, super::Arrival)>) -> Vec<Merge
         Err(several) => several,
     };
     let mut books = Books::new(Breakdown::new(&[], Filter::default()).naming_origins());
-    for (record, arrival) in &sightings {
+    for Seen { record, arrival, .. } in &sightings {
         books.tally.breakdown.learn_names_of(record);
         books.admit(&Item::of_record(record), *arrival);
     }
-    let mut listed = std::collections::HashSet::new();
-    let merge = |(place, (mut record, _))| {
-        let (first, call) = books.merge_into(&mut record)?;
-        listed.insert(first).then_some(Merged { place, record, call })
+    let mut unlisted = HashMap::<_, u32>::new();
+    for (call, twins) in
+        sightings.iter().filter_map(|it| Some((books.call_with_id(&it.record.id)?, it.twins)))
+    {
+        unlisted
+            .entry(call.first)
+            .and_modify(|sum| *sum = sum.saturating_add(twins))
+            .or_insert(twins);
+    }
+    let merge = |(place, Seen { mut record, .. })| {
+        let (first, mut call) = books.merge_into(&mut record)?;
+        call.entry = call.entry.seen_again(unlisted.remove(&first)?);
+        Some(Merged { place, record, call })
     };
     sightings.into_iter().enumerate().filter_map(merge).collect()
 }

@@ -72,6 +72,6 @@ pub(crate) use {
 };
 #[cfg(feature = "postgres")]
 pub(crate) use {
-    merged::{Merged, calls_among},
+    merged::{Merged, Seen, calls_among},
     selection::Selection,
 };

@@ -79,12 +79,12 @@ impl SameResponse {
         let entry = entries[position as usize];
         if entry.is_request {
             change.removed.push(entry);
-            change.added.push(entry.seen_again());
+            change.added.push(entry.seen_again(1));
         }
         self.edit(entries, entry.traits(), change, |kinds, entries, found| {
-            entries[position as usize] = entry.seen_again();
+            entries[position as usize] = entry.seen_again(1);
             if let Some(combined) = found.ok().and_then(|kind| kinds[kind].combined.as_mut()) {
-                **combined = combined.seen_again();
+                **combined = combined.seen_again(1);
             }
         });
     }

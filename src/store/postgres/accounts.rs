@@ -81,7 +81,7 @@ impl Session {
         let statement = &self.statement(ADMIT)?;
         let ask = async |Application { opening, limits }: &Application| {
             let opening = match Parcel::all_in(opening).pop() {
-                Some(Parcel::Sighting(opening)) => Some(Columns::of(&opening, None, None).record()),
+                Some(Parcel::Sighting(opening)) => Some(Columns::alone(&opening).record()),
                 _ => None,
             };
             let accounts: Vec<_> = limits.iter().map(|(selection, ..)| row_of(selection)).collect();

@@ -5,7 +5,7 @@ use std::fmt::{Display, Write as _};
 
 use jiff::{Timestamp, tz::Offset};
 
-use super::parcel::Sighting;
+use super::{family::Kinship, parcel::Sighting};
 use crate::{
     account::{Amount, Line, Merged, Owned, Spend},
     model::{Code, Count, Name, Record, State, Tags, Usd, WriterId},
@@ -15,7 +15,7 @@ pub(super) const COPY_SIGHTINGS: &str =
     r"COPY tracing_llm.sightings FROM STDIN (FORMAT csv, ESCAPE E'\\')";
 
 /// How many columns `sightings` has.
-const WIDTH: usize = 42;
+const WIDTH: usize = 43;
 
 /// Values are added in the order of the table's columns.
 #[derive(Default)]
@@ -95,8 +95,17 @@ impl Columns {
         rows.extend([&self.text, "\n"]);
     }
 
+    /// The row of a line that no other bears on.
+    pub(super) fn alone(sighting: &Sighting) -> Self {
+        Self::of(sighting, Kinship { family: None, twins: Some(0) }, None)
+    }
+
     /// The row of a line. `call` is the call that it is the best sighting of.
-    pub(super) fn of(sighting: &Sighting, family: Option<i64>, call: Option<&Merged>) -> Self {
+    pub(super) fn of(
+        sighting: &Sighting,
+        Kinship { family, twins }: Kinship,
+        call: Option<&Merged>,
+    ) -> Self {
         let kind = match (&sighting.line, call) {
             (Line::Record(record), _) if record.is_opening() => "open",
             (Line::Record(_), Some(_)) => "call",
@@ -108,7 +117,8 @@ impl Columns {
             WriterId::of(&sighting.id).filter(|_| kind == "open").map(|it| it.0.cast_signed());
         let mut row = Self::default();
         row.text(Some(&sighting.id)).value(sighting.hash).text(Some(&sighting.text)).value(kind);
-        row.plain(sighting.response()).value(sighting.is_request()).plain(family).plain(writer);
+        row.plain(twins.and(sighting.response())).value(sighting.is_request());
+        row.plain(family).plain(twins).plain(writer);
         match (&sighting.line, call) {
             (_, Some(Merged { record, call, .. })) => row.call(record, call),
             (Line::Record(record), _) if record.is_opening() => {

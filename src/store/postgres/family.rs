@@ -1,36 +1,51 @@
 //! Finds the sightings that bear on each other. Only these need be read to tell what calls they make.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
 use tokio_postgres::Row;
 
 use super::{Fault, Session, parcel::Sighting};
-use crate::account::{Arrival, Merged, calls_among};
+use crate::account::{Arrival, Merged, Seen, calls_among};
 
 pub(super) struct Member {
     pub(super) sighting: Arc<Sighting>,
     /// `None` for one that is new.
     pub(super) stored: Option<Stored>,
+    /// How many [twins](super::twins) it stands for that are no members. `None` if another stands for it.
+    pub(super) twins: Option<u32>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Stored {
-    pub(super) family: Option<i64>,
+    pub(super) kinship: Kinship,
     pub(super) is_call: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Kinship {
+    pub(super) family: Option<i64>,
+    pub(super) twins: Option<u32>,
+}
+
+impl Member {
+    pub(super) fn family(&self) -> Option<i64> {
+        self.stored?.kinship.family
+    }
 }
 
 /// By id and hash.
 pub(super) type Members = BTreeMap<(String, i64), Member>;
 
-const RELATED: &str = "SELECT line, family, kind = 'call' FROM tracing_llm.sightings WHERE id = ANY($1)
-    UNION ALL SELECT line, family, kind = 'call' FROM tracing_llm.sightings WHERE response = ANY($2) AND NOT is_request
-    UNION ALL SELECT line, family, kind = 'call' FROM tracing_llm.sightings WHERE response = ANY($3) AND is_request";
+const RELATED: &str = "SELECT line, family, kind = 'call', twins FROM tracing_llm.sightings WHERE id = ANY($1)
+    UNION ALL SELECT line, family, kind = 'call', twins FROM tracing_llm.sightings WHERE response = ANY($2) AND NOT is_request
+    UNION ALL SELECT line, family, kind = 'call', twins FROM tracing_llm.sightings WHERE response = ANY($3) AND is_request";
 
-const FAMILIES: &str =
-    "SELECT line, family, kind = 'call' FROM tracing_llm.sightings WHERE family = ANY($1)";
+const FAMILIES: &str = "SELECT line, family, kind = 'call', twins FROM tracing_llm.sightings WHERE family = ANY($1) AND twins >= 0";
+const WITH_TWINS: &str =
+    "SELECT line, family, kind = 'call', twins FROM tracing_llm.sightings WHERE family = ANY($1)";
 
 /// What the store has that `new` sightings bear on.
 pub(super) fn related(session: &Session, new: &[&Arc<Sighting>]) -> Result<Members, Fault> {
@@ -38,13 +53,30 @@ pub(super) fn related(session: &Session, new: &[&Arc<Sighting>]) -> Result<Membe
     let responses: Vec<_> = new.iter().filter_map(|it| it.response()).collect();
     let of_others: Vec<_> =
         new.iter().filter(|it| !it.is_request()).filter_map(|it| it.response()).collect();
-    with_families(session, &session.query(RELATED, &[&ids, &responses, &of_others])?)
+    let mut members =
+        with_families(session, &session.query(RELATED, &[&ids, &responses, &of_others])?)?;
+
+    // A further line under its id can make a sighting unlike its twins. Then each counts for itself again.
+    let is_new = |it: &&&Arc<Sighting>| {
+        it.record().is_some() && !members.contains_key(&(it.id.clone(), it.hash))
+    };
+    let amended: HashSet<_> = new.iter().filter(is_new).map(|it| &it.id).collect();
+    let unsettled =
+        members.values().filter(|it| it.twins != Some(0) && amended.contains(&it.sighting.id));
+    let families: Vec<_> = unsettled.filter_map(Member::family).collect();
+    if !families.is_empty() {
+        let whole = members_in(&session.query(WITH_TWINS, &[&families])?)?;
+        members.extend(
+            whole.into_iter().map(|(key, member)| (key, Member { twins: Some(0), ..member })),
+        );
+    }
+    Ok(members)
 }
 
-/// Some rows of a line, its family and whether it is a call, and the rest of their families.
+/// Some rows of a line, its family, whether it is a call and its twins, and the rest of their families.
 pub(super) fn with_families(session: &Session, rows: &[Row]) -> Result<Members, Fault> {
     let mut members = members_in(rows)?;
-    let families: Vec<_> = members.values().filter_map(|member| member.stored?.family).collect();
+    let families: Vec<_> = members.values().filter_map(Member::family).collect();
     members.append(&mut load(session, &families)?);
     Ok(members)
 }
@@ -60,8 +92,11 @@ pub(super) fn load(session: &Session, families: &[i64]) -> Result<Members, Fault
 fn members_in(rows: &[Row]) -> Result<Members, Fault> {
     let member = |row: &Row| {
         let sighting = Sighting::stored(row.try_get(0)?)?;
-        let stored = Some(Stored { family: row.try_get(1)?, is_call: row.try_get(2)? });
-        Ok(((sighting.id.clone(), sighting.hash), Member { sighting, stored }))
+        let twins =
+            row.try_get::<_, Option<i64>>(3)?.map(|count| count.try_into().unwrap_or(u32::MAX));
+        let kinship = Kinship { family: row.try_get(1)?, twins };
+        let stored = Some(Stored { kinship, is_call: row.try_get(2)? });
+        Ok(((sighting.id.clone(), sighting.hash), Member { sighting, stored, twins }))
     };
     rows.iter().map(member).collect()
 }
@@ -82,10 +117,11 @@ pub(super) fn divide(members: &Members) -> Vec<Vec<&Member>> {
         place
     }
 
-    let records: Vec<_> = members.values().filter(|it| it.sighting.record().is_some()).collect();
+    let records: Vec<_> =
+        members.values().filter(|it| it.sighting.record().and(it.twins).is_some()).collect();
     let (mut parents, mut first_with) = (Vec::from_iter(0..records.len()), HashMap::new());
-    for (place, Member { sighting, stored }) in records.iter().enumerate() {
-        let family = stored.and_then(|stored| stored.family).map(Link::Family);
+    for (place, member @ Member { sighting, .. }) in records.iter().enumerate() {
+        let family = member.family().map(Link::Family);
         for link in [Link::Id(&sighting.id)]
             .into_iter()
             .chain(sighting.response().map(Link::Response))
@@ -105,7 +141,20 @@ pub(super) fn divide(members: &Members) -> Vec<Vec<&Member>> {
     families
 }
 
+/// Of members that have their twins as they were loaded.
 pub(super) fn calls<'a>(family: impl IntoIterator<Item = &'a &'a Member>) -> Vec<Merged> {
-    let records = family.into_iter().filter_map(|member| member.sighting.record().cloned());
-    calls_among(records.map(|record| (record, Arrival::Read)).collect())
+    calls_with_twins(family.into_iter().map(|member| (*member, member.twins)))
+}
+
+pub(super) fn calls_with_twins<'a>(
+    family: impl Iterator<Item = (&'a Member, Option<u32>)>,
+) -> Vec<Merged> {
+    let seen = |(member, twins): (&Member, Option<u32>)| {
+        Some(Seen {
+            record: member.sighting.record()?.clone(),
+            arrival: Arrival::Read,
+            twins: twins?,
+        })
+    };
+    calls_among(family.filter_map(seen).collect())
 }

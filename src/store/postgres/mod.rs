@@ -15,6 +15,7 @@ mod session;
 mod tail;
 mod tls;
 mod totals;
+mod twins;
 mod upkeep;
 mod write;
 mod writers;

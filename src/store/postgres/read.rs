@@ -16,7 +16,9 @@ use super::{
     schema,
 };
 use crate::{
-    account::{Arrival, Condition, Filter, Line, Merged, Missing, Owned, Selection, calls_among},
+    account::{
+        Arrival, Condition, Filter, Line, Merged, Missing, Owned, Seen, Selection, calls_among,
+    },
     model::{Error, Name, Note, Record, WriterId},
     store::DamagedLine,
 };
@@ -90,12 +92,13 @@ impl Session {
     ) -> Result<(), Fault> {
         let (sql, values) = self.search(question)?;
         let values: Vec<_> = values.iter().map(|value| &**value).collect();
-        let merge = |records: Vec<Record>| {
-            let priced = |mut record| match (question.price_late)(&mut record) {
-                true => (record, Arrival::PricedLate),
-                false => (record, Arrival::Read),
+        let seen = |mut record, twins| {
+            let arrival = if (question.price_late)(&mut record) {
+                Arrival::PricedLate
+            } else {
+                Arrival::Read
             };
-            calls_among(records.into_iter().map(priced).collect())
+            Seen { record, arrival, twins }
         };
         // Families of several calls are rare, so this stays small.
         let mut shown = HashSet::new();
@@ -108,21 +111,23 @@ impl Session {
                 .collect();
             let mut families = HashMap::<_, Vec<_>>::new();
             for member in family::load(self, &wanted)?.into_values() {
-                let family =
-                    families.entry(member.stored.and_then(|stored| stored.family)).or_default();
-                family.extend(member.sighting.record().cloned());
+                let record = member.sighting.record().cloned().zip(member.twins);
+                families
+                    .entry(member.family())
+                    .or_default()
+                    .extend(record.map(|(it, twins)| seen(it, twins)));
             }
             for row in &rows {
                 let calls = match family_of(row)? {
                     None => match Sighting::stored(row.try_get(0)?)?.line.clone() {
-                        Line::Record(record) => merge(vec![record]),
+                        Line::Record(record) => calls_among(vec![seen(record, 0)]),
                         Line::Note(note) => {
                             visit(Found::Unattributed(note));
                             continue;
                         }
                         _ => continue,
                     },
-                    family => merge(families.remove(&family).unwrap_or_default()),
+                    family => calls_among(families.remove(&family).unwrap_or_default()),
                 };
                 shown.extend(family_of(row)?.filter(|_| calls.len() > 1));
                 calls

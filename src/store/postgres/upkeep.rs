@@ -6,8 +6,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    BATCH_LINES, Fault, Parcel, Session, Store, columns::storable_time, family, parcel::Sighting,
-    schema, totals::Difference,
+    BATCH_LINES, Fault, Parcel, Session, Store,
+    columns::storable_time,
+    family::{self, Member},
+    parcel::Sighting,
+    schema,
+    totals::Difference,
 };
 use crate::{
     model::Error,
@@ -75,9 +79,11 @@ pub(super) fn push(store: &Store, ledgers: &[PathBuf]) -> Result<Pushed, Error> 
 
 pub(super) fn drop_before(session: &Session, time: Timestamp) -> Result<u64, Fault> {
     // A family goes whole or not at all. Else a poll that is left would become a call of its own.
-    const OLD: &str = "SELECT line, family, kind = 'call' FROM tracing_llm.sightings s WHERE time < $1
+    const OLD: &str = "SELECT line, family, kind = 'call', twins FROM tracing_llm.sightings s WHERE time < $1 AND twins >= 0
         AND NOT EXISTS (SELECT FROM tracing_llm.sightings later WHERE later.family = s.family AND later.time >= $1)
         LIMIT 2000";
+    const TWINS: &str =
+        "DELETE FROM tracing_llm.sightings WHERE family = ANY($1) AND twins IS NULL";
     const THE_REST: &str = "WITH
         losses AS (DELETE FROM tracing_llm.losses WHERE time < $1),
         writers AS (DELETE FROM tracing_llm.writers WHERE coalesce(missed_at, seen_at) < $1 AND id NOT IN (SELECT id FROM tracing_llm.live_writers)),
@@ -96,6 +102,10 @@ pub(super) fn drop_before(session: &Session, time: Timestamp) -> Result<u64, Fau
             calls += 1;
         }
         difference.apply(session)?;
+        session.execute_for_each(
+            TWINS,
+            &Vec::from_iter(members.values().filter_map(Member::family)),
+        )?;
         session.remove(&all)
     };
     while session.in_turn(&mut drop_some)? > 0 {}

@@ -14,6 +14,7 @@ CREATE TABLE tracing_llm.sightings (
     response bigint,
     is_request boolean NOT NULL,
     family bigint, -- shared by the sightings that bear on each other; null for one that stands alone
+    twins bigint, -- how many later sightings it stands for; null for one of those
     writer bigint,
     time timestamptz NOT NULL,
     keys bigint[], -- hashes of its usage id, conversation and tags, and its month as 202612
@@ -53,7 +54,7 @@ CREATE TABLE tracing_llm.sightings (
     PRIMARY KEY (id, hash)
 ) WITH (autovacuum_analyze_scale_factor = 0.02);
 CREATE INDEX ON tracing_llm.sightings (response, is_request) WHERE response IS NOT NULL;
-CREATE INDEX ON tracing_llm.sightings (family) WHERE family IS NOT NULL;
+CREATE INDEX ON tracing_llm.sightings (family, twins) WHERE family IS NOT NULL;
 CREATE INDEX ON tracing_llm.sightings (time);
 CREATE INDEX ON tracing_llm.sightings USING gin (keys) WITH (gin_pending_list_limit = 512);
 

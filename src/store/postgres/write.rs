@@ -5,9 +5,10 @@ use std::{collections::HashSet, sync::Arc};
 use super::{
     Fault, Parcel, Session,
     columns::{COPY_SIGHTINGS, Columns, storable},
-    family::{self, Member, Members},
+    family::{self, Kinship, Member, Members},
     parcel::{Loss, Sighting},
     totals::Difference,
+    twins,
 };
 use crate::{account::Line, model::Name};
 
@@ -21,6 +22,8 @@ const LOSE: &str = "INSERT INTO tracing_llm.losses
     SELECT * FROM unnest($1::text[]::tracing_llm.losses[]) ON CONFLICT DO NOTHING";
 const REMOVE: &str = "DELETE FROM tracing_llm.sightings
     WHERE (id, hash) IN (SELECT * FROM unnest($1::text[], $2::bigint[])) AND id = ANY($1)";
+const RENAME: &str =
+    "UPDATE tracing_llm.sightings SET family = $2 WHERE family = ANY($1) AND twins IS NULL";
 const NAME_TAGS: &str =
     "INSERT INTO tracing_llm.tag_keys SELECT unnest($1::text[]) ON CONFLICT DO NOTHING";
 
@@ -72,13 +75,13 @@ impl Session {
         let (mut openings, endings): (Vec<_>, Vec<_>) =
             sightings.into_iter().partition(|it| it.is_opening());
         for sighting in &endings {
-            let member = || Member { sighting: Arc::clone(sighting), stored: None };
+            let member = || Member { sighting: Arc::clone(sighting), stored: None, twins: Some(0) };
             members.entry((sighting.id.clone(), sighting.hash)).or_insert_with(member);
         }
         let known: HashSet<_> = members.keys().map(|(id, _)| id.as_str()).collect();
         openings.retain(|opening| !known.contains(opening.id.as_str()));
 
-        let rows: Vec<_> = openings.iter().map(|it| Columns::of(it, None, None).record()).collect();
+        let rows: Vec<_> = openings.iter().map(|it| Columns::alone(it).record()).collect();
         self.execute_for_each(OPEN, &rows)?;
         self.execute_for_each(CLOSE, &Vec::from_iter(ended))?;
         self.name_tags(openings.into_iter().chain(endings))?;
@@ -92,7 +95,7 @@ impl Session {
         let new =
             || members.values().filter(|member| member.stored.is_none()).map(|it| &it.sighting);
         for sighting in new().filter(|sighting| sighting.record().is_none()) {
-            Columns::of(sighting, None, None).copy_to(&mut rows);
+            Columns::alone(sighting).copy_to(&mut rows);
             difference.count_note(1, &sighting.line);
         }
         for family in
@@ -101,15 +104,19 @@ impl Session {
             family::calls(family.iter().filter(|it| it.stored.is_some()))
                 .iter()
                 .for_each(|it| difference.count(-1, it));
-            let stored_name = family.iter().find_map(|member| member.stored?.family);
-            let name = (family.len() > 1).then(|| stored_name.unwrap_or(family[0].sighting.hash));
-            let calls = family::calls(family);
-            let mut calls = calls.iter().inspect(|call| difference.count(1, call)).peekable();
-            for (place, Member { sighting, stored }) in family.iter().enumerate() {
-                let call = calls.next_if(|call| call.place == place);
-                if stored.is_none_or(|was| was.is_call || call.is_some() || was.family != name) {
+            let (name, twins) = (self.name_family(family)?, twins::fold(family));
+            let members = || family.iter().copied().zip(twins.iter().copied());
+            let calls = family::calls_with_twins(members());
+            calls.iter().for_each(|call| difference.count(1, call));
+            let (mut calls, mut places) = (calls.iter().peekable(), 0..);
+            for (Member { sighting, stored, .. }, twins) in members() {
+                let place = twins.and_then(|_| places.next());
+                let (call, kinship) =
+                    (calls.next_if(|it| Some(it.place) == place), Kinship { family: name, twins });
+                if stored.is_none_or(|was| was.is_call || call.is_some() || was.kinship != kinship)
+                {
                     outdated.extend(stored.map(|_| sighting));
-                    Columns::of(sighting, name, call).copy_to(&mut rows);
+                    Columns::of(sighting, kinship, call).copy_to(&mut rows);
                 }
             }
         }
@@ -119,6 +126,17 @@ impl Session {
         }
         difference.apply(self)?;
         Ok(new().filter(|sighting| !sighting.is_closing()).count() as u64)
+    }
+
+    /// `None` for a sighting that stands alone. Families that have become one bring their twins along.
+    fn name_family(&self, family: &[&Member]) -> Result<Option<i64>, Fault> {
+        let mut names = family.iter().filter_map(|member| member.family());
+        let name = (family.len() > 1).then(|| names.next().unwrap_or(family[0].sighting.hash));
+        let others: Vec<_> = names.filter(|other| Some(*other) != name).collect();
+        if !others.is_empty() {
+            self.execute(RENAME, &[&others, &name])?;
+        }
+        Ok(name)
     }
 
     pub(super) fn remove(&self, sightings: &[&Arc<Sighting>]) -> Result<u64, Fault> {

@@ -16,6 +16,8 @@ pub const NAMES: [&str; 7] = [
     "Zoë\n\t",
 ];
 
+const MODELS: [&str; 3] = ["gpt-4o-2024-08-06", "gpt-4o-mini", "gpt-4.1"];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Quality {
     Exact,
@@ -51,6 +53,15 @@ pub fn random(seed: u64, sightings: usize, quality: Quality) -> Vec<String> {
             ]),
             5 => lines
                 .push(with(json!({"state": "unreported", "outcome": "error", "http_status": 429}))),
+            // Hits in a cache, of which a few have a second line that says something else.
+            6..12 => {
+                let response = (seed as usize) << 32 | random.usize(..6);
+                lines.push(with(replay(response)));
+                if random.u8(..30) == 0 {
+                    let other = response + random.usize(..3);
+                    lines.push(with(ending(&mut random, other, quality)));
+                }
+            }
             _ => {
                 let response = (seed as usize) << 32 | random.usize(..sightings * 2 / 3);
                 lines.extend(random.bool().then_some(opening));
@@ -81,6 +92,14 @@ fn origin(random: &mut Rng, id: String) -> Value {
     })
 }
 
+fn replay(response: usize) -> Value {
+    json!({
+        "source": "replay", "response_id": long_id(response), "response_model": MODELS[response % 3],
+        "state": "measured", "input_tokens": 1000 + response % 97, "output_tokens": 250,
+        "cost_usd": 0, "cost_source": "provider",
+    })
+}
+
 /// Sightings of one response mostly agree on its input and its model, as polls do.
 fn ending(random: &mut Rng, response: usize, quality: Quality) -> Value {
     let input = 1000 + response as u64 % 97 + u64::from(random.u8(..10) == 0);
@@ -91,7 +110,7 @@ fn ending(random: &mut Rng, response: usize, quality: Quality) -> Value {
     let mut line = json!({
         "source": random.choice(["request", "request", "fetch", "replay", "span", "import"]),
         "response_id": (random.u8(..8) > 0).then(|| long_id(response)),
-        "response_model": (["gpt-4o-2024-08-06", "gpt-4o-mini", "gpt-4.1"][response % 3]),
+        "response_model": MODELS[response % 3],
         "state": "measured", "input_tokens": input, "output_tokens": random.u64(..500),
         "cache_read_tokens": random.bool().then_some(400), "cost_usd": dollars(cost), "cost_source": "provider",
     });

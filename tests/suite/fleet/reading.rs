@@ -37,6 +37,21 @@ fn a_response_that_two_replicas_poll_counts_once_for_whoever_began_it() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_response_that_is_seen_thousands_of_times_does_not_have_to_be_read_thousands_of_times() {
+    let server = Postgres::start();
+    let replica = Replica::of(&server);
+    for _ in 0..10 {
+        replica.run(|| (0..300).for_each(|_| fetch(&long_id(1), Some((1000, 100)))));
+        replica.total();
+    }
+    let total = stored(&server);
+    assert_eq!((total.calls, total.duplicates, total.cost_usd), (1, 2999, cost_of(1)));
+    assert_eq!(replica.total(), total);
+    assert_eq!(server.run("SELECT count(*), count(twins) FROM tracing_llm.sightings"), "3000|1");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn the_tool_prints_for_a_store_what_it_does_for_the_file() {
     let (server, folder) = filled(&random(7, 300, Quality::Unbounded));
     folder.write("budgets.toml", "[[budget]]\nusd = 0.05\neach = \"tag.tenant\"\n");

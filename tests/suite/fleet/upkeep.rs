@@ -29,7 +29,7 @@ fn all_that_is_derived_can_be_rebuilt_from_the_sightings() {
         server.run("SELECT count(*), sum(cost_usd) FROM tracing_llm.calls")
     });
     let before = sum();
-    server.run("UPDATE tracing_llm.sightings SET kind = 'call', family = NULL, cost_usd = 1, keys = '{}';
+    server.run("UPDATE tracing_llm.sightings SET kind = 'call', family = NULL, twins = 9, cost_usd = 1, keys = '{}';
         UPDATE tracing_llm.usage_totals SET sums = '?'; UPDATE tracing_llm.accounts SET cost_usd = 7");
 
     folder.run(&format!("store rebuild --store {}", server.url())).exits(0);
@@ -40,7 +40,7 @@ fn all_that_is_derived_can_be_rebuilt_from_the_sightings() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn dropping_old_calls_leaves_later_ones_and_keeps_every_total_in_step() {
-    let (server, folder) = filled(&random(2, 2600, Quality::Unbounded));
+    let (server, folder) = filled(&random(2, 2400, Quality::Unbounded));
     let december = || {
         Report::new([server.url()])
             .since("2026-12-01T00:00Z".parse().unwrap())
@@ -54,6 +54,9 @@ fn dropping_old_calls_leaves_later_ones_and_keeps_every_total_in_step() {
         folder.run(&format!("store drop --before 2026-12-01 --store {}", server.url())).exits(0);
     dropped.prints(&format!("Dropped {} calls", all.calls - stored(&server).calls));
     assert_eq!(december(), later);
+    let orphans = "SELECT count(*) FROM tracing_llm.sightings WHERE kind = 'repeat'
+        AND family NOT IN (SELECT family FROM tracing_llm.sightings WHERE kind = 'call' AND family IS NOT NULL)";
+    assert_eq!(server.run(orphans), "0");
     assert_eq!(Replica::of(&server).telemetry.reader().summary(), report(server.url()));
     assert!(
         spent_by_acme(&server) == reported_for_acme(&server) && reported_for_acme(&server) < spent

@@ -1,0 +1,49 @@
+//! Keeps a family short when one response is seen again and again, as from a gateway's cache.
+//!
+//! A *twin* says all that an earlier sighting does, but for whose it is. It can only ever add one to
+//! a call's duplicates, so the earlier one carries its count, and it is not read again.
+
+use std::collections::HashMap;
+
+use super::family::Member;
+use crate::model::{Record, Source};
+
+/// How many twins each member stands for from now on. `None` for one that has become a twin.
+pub(super) fn fold(family: &[&Member]) -> Vec<Option<u32>> {
+    let mut twins: Vec<_> = family.iter().map(|member| member.twins).collect();
+    if family.len() == 1 {
+        return twins;
+    }
+    let mut with_id = HashMap::<_, u32>::new();
+    family.iter().for_each(|member| *with_id.entry(&member.sighting.id).or_default() += 1);
+    let alone = family.iter().enumerate().filter(|(_, member)| with_id[&member.sighting.id] == 1);
+    let mut records =
+        Vec::from_iter(alone.filter_map(|(place, it)| Some((place, it.sighting.record()?))));
+    records.sort_by_key(|(_, record)| record.time);
+
+    let mut earliest = HashMap::new();
+    for (place, record) in records {
+        let (Some(likeness), time) = (likeness(record), record.time.as_microsecond()) else {
+            continue;
+        };
+        let (first, first_time) = *earliest.entry(likeness).or_insert((place, time));
+        if first_time < time {
+            let count = twins[place].take().unwrap_or(0).saturating_add(1);
+            twins[first] = twins[first].map(|own| own.saturating_add(count));
+        }
+    }
+    twins
+}
+
+/// `None` for a request, which is a call of its own, and for one that a report may yet price by its time.
+fn likeness(record: &Record) -> Option<Vec<u8>> {
+    if record.source == Source::Request || record.cost_usd.is_none() || !record.cost_gaps.is_empty()
+    {
+        return None;
+    }
+    let mut bare = record.clone();
+    (bare.id, bare.time, bare.duration_ms, bare.trace_id, bare.span_id, bare.request_id) =
+        Default::default();
+    (bare.usage_id, bare.conversation_id, bare.tags, bare.service, bare.agent) = Default::default();
+    serde_json::to_vec(&bare).ok()
+}
