@@ -152,7 +152,11 @@ pub fn growth() {
             let _default = tracing::dispatcher::set_default(dispatch);
             let (_tenant, mut call) = (info_span!("request", tag.tenant = tenant).entered(), None);
             let taken = seconds(|| {
-                call = Call::for_request("POST", CHAT_URL).unwrap().admit_blocking().ok()
+                call = Call::for_request("POST", CHAT_URL)
+                    .unwrap()
+                    .model("gpt-4o")
+                    .admit_blocking()
+                    .ok()
             });
             call.unwrap().body(chat("", 1000, 100).to_string().as_bytes());
             // Its record is not to be sent while the next is timed.
