@@ -4,7 +4,7 @@ use std::env;
 
 use serde_json::{Value, json};
 use tracing::info_span;
-use tracing_llm::{Otlp, agent_span};
+use tracing_llm::{Call, Otlp, agent_span};
 
 use super::{eventually, program::HTTP, same};
 use crate::support::{Metered, responses::*};
@@ -24,7 +24,8 @@ fn send(variable: &str, header: (&str, &str)) -> String {
     info_span!("request", tag.user = "ada").in_scope(|| {
         let _agent = agent_span("lead").entered();
         let events: String = anthropic_events("").iter().map(sse).collect();
-        post("https://api.anthropic.com/v1/messages").body(events.as_bytes());
+        let claude = Call::for_request("POST", "https://api.anthropic.com/v1/messages").unwrap();
+        claude.model("claude-sonnet-4-5").start().body(events.as_bytes());
         let mut stated = chat("", 10_000, 100);
         (stated["model"], stated["usage"]["cost"]) = ("acme/unlisted".into(), 0.25.into());
         stated["usage"]["prompt_tokens_details"] =
@@ -76,7 +77,7 @@ fn mlflow_has_our_tokens_and_our_cost() {
 fn phoenix_has_our_tokens_and_prices_the_cache_as_we_do() {
     let url = send("PHOENIX_URL", ("x-sender", "tests"));
     let query = "{ projects { edges { node { tokenCountPrompt tokenCountCompletion \
-                 spans { edges { node { costSummary { total { cost } } } } } } } } }";
+                 spans(first: 50) { edges { node { costSummary { total { cost } } } } } } } } }";
     eventually(|| {
         let found = ask(format!("{url}/graphql"), &json!({"query": query}));
         let project = &found["data"]["projects"]["edges"][0]["node"];
