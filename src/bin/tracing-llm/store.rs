@@ -16,9 +16,13 @@ use crate::{
 
 pub const VARIABLE: &str = "TRACING_LLM_STORE";
 
-const EXAMPLE: &str = "\
+const PUSH_EXAMPLE: &str = "\
 Example:
   tracing-llm push ledger.jsonl --store postgres://app@localhost/llm";
+
+const EXAMPLE: &str = "\
+Example:
+  tracing-llm store drop --before 400d";
 
 #[derive(clap::Args)]
 pub struct StoreUrl {
@@ -31,7 +35,7 @@ pub struct StoreUrl {
 ///
 /// What it has already is passed over, so a push can be repeated. The exit status is 3 if a line was damaged.
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLE)]
+#[command(after_help = PUSH_EXAMPLE)]
 pub struct PushArgs {
     /// Ledgers, gzipped or not, or folders of them
     #[arg(value_name = "LEDGER", required = true)]
@@ -45,6 +49,7 @@ pub struct PushArgs {
 
 /// Drop a store's old calls, or work out its totals anew
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
 pub struct Args {
     #[command(subcommand)]
     job: Job,
