@@ -46,7 +46,7 @@ use crate::{
 /// | `TRACING_LLM_LEDGER` | The [ledger](Self::ledger) | Totals stay in memory |
 /// | `TRACING_LLM_STORE` | The URL of the [store](Self::store) | Totals are not shared between machines |
 /// | `TRACING_LLM_PRICES` | A [file of plans](Prices::from_file) | List prices |
-/// | `TRACING_LLM_BUDGETS` | A [file of budgets](Budgets) to enforce | Only those set in code |
+/// | `TRACING_LLM_BUDGETS` | A [file of budgets](crate::Budgets) to enforce | Only those set in code |
 /// | `TRACING_LLM_TAGS` | The outermost tags, as `key=value,key=value` | None |
 /// | `OTEL_EXPORTER_OTLP_ENDPOINT`, and the other `OTEL_*` | Export | Nothing is exported |
 /// | `OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT` | [Content](Self::content), if `SPAN_ONLY` | No content |
