@@ -79,11 +79,7 @@ impl Pipeline {
 
     /// Says whether a history will have the lines.
     pub(super) fn write(&self, add: impl FnOnce(&mut Lines)) -> bool {
-        let mut lines = Lines::default();
-        if self.keeps_lines() {
-            add(&mut lines);
-        }
-        self.fleet.iter().for_each(|fleet| fleet.send(lines.clone()));
+        let lines = self.queue_for_store(add);
         let Some(ledger) = &self.ledger else { return false };
         let mut outbox = lock(&ledger.outbox);
         let sent = outbox.send(lines);
@@ -92,10 +88,21 @@ impl Pipeline {
         is_in_history
     }
 
+    /// Makes the lines if anything keeps them, queues them for the store, and gives them for the ledger.
+    pub(super) fn queue_for_store(&self, add: impl FnOnce(&mut Lines)) -> Lines {
+        let mut lines = Lines::default();
+        if self.keeps_lines() {
+            add(&mut lines);
+        }
+        self.fleet.iter().for_each(|fleet| fleet.send(lines.clone()));
+        lines
+    }
+
     pub(super) fn write_call(
         &self,
         ledger: &Ledger,
         mut priced: Priced,
+        lines: Lines,
         due: &mut Callbacks,
     ) -> Written {
         // A call that may cross a watched budget reads the ledger itself, so that the callback runs
@@ -105,7 +112,6 @@ impl Pipeline {
                 && lock(&self.totals).may_cross(priced.records())
         };
         let mut history = ledger.history.as_ref().filter(may_cross).map(lock);
-        let lines = priced.lines();
 
         let may_wait =
             may_be_a_duplicate(&priced.submission.sighting.record) && !self.poller.is_stopped();

@@ -54,7 +54,6 @@ use crate::{
     model::{Cost, CostSource, Name, Note, Record, Source, State, Usd},
     plumbing::{contained, lock},
     price::{Lack, Prices, Quote},
-    store::Lines,
 };
 
 /// Even with the deadline spent, a call that is ending at that instant is not taken for a stuck one.
@@ -87,12 +86,6 @@ struct Priced {
 impl Priced {
     fn records(&self) -> impl Iterator<Item = &Record> {
         iter::once(&self.submission.sighting.record).chain(&self.other_models)
-    }
-
-    fn lines(&self) -> Lines {
-        let mut lines = Lines::default();
-        self.records().for_each(|record| lines.record(record));
-        lines
     }
 
     /// The call's one span has the cost of all its models, so it needs all their gaps and bounds.
@@ -140,7 +133,7 @@ impl Pipeline {
             fleet,
             sinks,
         });
-        if pipeline.ledger.is_some() || pipeline.fleet.is_some() {
+        if pipeline.keeps_lines() {
             pipeline.start_polling()?;
         }
         if let Some(ledger) = &pipeline.ledger {
@@ -162,11 +155,9 @@ impl Pipeline {
         submission.verdict.iter().for_each(|it| it.is_submitted.store(true, Ordering::Relaxed));
         let mut priced = self.price(submission);
         // The store, the ledger and the totals come first, since a hook may be slow.
-        if let Some(fleet) = &self.fleet {
-            fleet.send(priced.lines());
-        }
+        let lines = self.queue_for_store(|lines| priced.records().for_each(|it| lines.record(it)));
         let written = match &self.ledger {
-            Some(ledger) => self.write_call(ledger, priced, due),
+            Some(ledger) => self.write_call(ledger, priced, lines, due),
             None => {
                 let increases = self.count(&mut priced, true, due);
                 self.after_release(priced.released.take());

@@ -59,7 +59,7 @@ impl Writer {
     pub(crate) fn open(path: &Path) -> Result<Self, LedgerError> {
         let open = || {
             if super::as_url(path).is_some() {
-                return Err(super::error::Refusal::Url);
+                return Err(Refusal::Url);
             }
             if path.extension().is_some_and(|extension| extension == "gz") {
                 return Err(io::Error::other("a gzipped ledger can only be read").into());
