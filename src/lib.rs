@@ -22,6 +22,7 @@
 //! - An **adapter** for your client reads usage from the response's own bytes. Each is a feature,
 //!   and a module of the same name.
 //! - A [`Call`] does the same for any other client: hand it a body, a stream or counts.
+//! - A [`Socket`] makes a call of each response or turn on a WebSocket.
 //! - **Any span** with `gen_ai.*` fields is metered, whoever made it.
 //!
 //! A call that is seen in several of these ways still counts once. It is totalled under its *usage
@@ -55,11 +56,11 @@
 //! | `otlp` (default) | Export over HTTP, with TLS |
 //! | `grpc` | Export over gRPC |
 //! | `otel` | Only export through OpenTelemetry providers of your own |
-//! | `rig`, `genai`, `async-openai`, `bedrock`, `reqwest`, `reqwest-middleware`, `tower` | That client's adapter |
+//! | `rig`, `genai`, `async-openai`, `bedrock`, `reqwest`, `reqwest-middleware`, `tower`, `tokio-tungstenite` | That client's adapter |
 //! | `reqwest-012`, `reqwest-middleware-04`, `reqwest-eventsource` | The adapters for reqwest 0.12 and the crates on top of it |
 //! | `postgres` | One count and one budget for many machines, in PostgreSQL |
 //! | `testing` | A helper that asserts the calls and cost of a block in your own tests |
-//! | `import` | Importers for the logs of Claude Code, Codex and OpenHands |
+//! | `import` | Importers for the logs of Claude Code, Codex and OpenHands, and for saved batch results |
 //! | `cli` | The `tracing-llm` tool |
 
 #![warn(unreachable_pub)]
@@ -108,9 +109,13 @@ pub use adapter::reqwest_middleware;
 pub use adapter::reqwest_middleware_04;
 #[cfg(feature = "rig")]
 pub use adapter::rig;
+#[cfg(feature = "tokio-tungstenite")]
+pub use adapter::tokio_tungstenite;
 #[cfg(feature = "tower")]
 pub use adapter::tower;
-pub use call::{Call, CallBuilder, MeteredBytes, MeteredChunks, agent_span, tool_span};
+pub use call::{
+    Call, CallBuilder, Gate, MeteredBytes, MeteredChunks, Socket, agent_span, tool_span,
+};
 pub use content::Content;
 #[cfg(feature = "otel")]
 pub use export::{Backend, LlmSpanProcessor};

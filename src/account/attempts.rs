@@ -2,8 +2,8 @@
 
 use std::{borrow::BorrowMut, collections::VecDeque};
 
-use super::{Entry, is_unique_response_id, nesting::Tokens};
-use crate::model::{Name, Outcome, Record, Sighting, Source, State};
+use super::{Entry, nesting::Tokens};
+use crate::model::{Name, Outcome, Record, Sighting, Source, State, is_unique_response_id};
 
 /// How many of the latest attempts an outer tap is compared with.
 const MAX_RESPONSES: usize = 32;

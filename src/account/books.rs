@@ -15,6 +15,8 @@ use crate::model::{Record, WriterId};
 /// Bounded books hold this many sightings for each response, at most.
 const SIGHTINGS_PER_RESPONSE: usize = 6;
 
+const MAX_BATCH_MARKERS: usize = 65_536;
+
 /// How a line reached the books.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Arrival {
@@ -35,6 +37,8 @@ pub(crate) struct Books {
     index: Index,
     /// If memory is bounded: the index before this one, and how many responses one holds.
     previous: Option<(Index, usize)>,
+    /// If memory is bounded: the markers of batches, which their own results would push out.
+    batches: Index,
     /// The ids of notes and closings.
     others: HashSet<Key>,
     /// What the latest line did. It is kept for its buffers.
@@ -54,6 +58,7 @@ impl Books {
             open: KeyMap::default(),
             index: Index::default(),
             previous: None,
+            batches: Index::default(),
             others: HashSet::new(),
             change: Change::default(),
             call: None,
@@ -115,11 +120,12 @@ impl Books {
             self.open.remove(&id);
         }
         self.forget_if_full();
+        let batches = (entry.is_batch() && self.previous.is_some()).then_some(&mut self.batches);
         let previous = self.previous.as_mut().map(|(index, _)| index).filter(|index| {
             response.is_some_and(|key| index.knows_response(key))
                 || (arrival != Arrival::Own && index.position_of(id).is_some())
         });
-        let index = previous.unwrap_or(&mut self.index);
+        let index = batches.or(previous).unwrap_or(&mut self.index);
         self.call = Some(index.admit(id, response, entry, arrival, &mut self.change));
         if let Some(label) = entry.origin.owner.filter(|_| self.keeps_owners) {
             self.change.owners.push((label, owner.clone()));
@@ -136,6 +142,9 @@ impl Books {
     }
 
     fn forget_if_full(&mut self) {
+        if self.batches.sightings() >= MAX_BATCH_MARKERS {
+            self.batches = Index::default();
+        }
         if let Some((previous, responses)) = &mut self.previous
             && (self.index.responses() >= *responses
                 || self.index.sightings() + previous.sightings()
@@ -179,13 +188,20 @@ impl Books {
         Some(self.index.call_at(self.index.position_of(Key::of_id(id))?))
     }
 
+    /// The earliest marker with the response id of `probe`, in books that remember everything.
+    pub(crate) fn marker_like(&self, probe: &Record) -> Option<Record> {
+        let call = self.index.call_with_response(Key::of_response(probe)?)?.entry;
+        self.owner_of(&call).marker(&call)
+    }
+
     pub(crate) fn has_note(&self, id: &str) -> bool {
         self.others.contains(&Key::of_id(id))
     }
 
     /// Whether `record` has the response id of a sighting that is remembered.
     pub(crate) fn knows_response_of(&self, record: &Record) -> bool {
-        let mut indexes = self.previous.iter().map(|(index, _)| index).chain([&self.index]);
+        let mut indexes =
+            self.previous.iter().map(|(index, _)| index).chain([&self.index, &self.batches]);
         Key::of_response(record).is_some_and(|key| indexes.any(|index| index.knows_response(key)))
     }
 }

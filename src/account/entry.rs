@@ -16,7 +16,7 @@ use super::{
 };
 #[cfg(feature = "import")]
 use crate::model::Usage;
-use crate::model::{Cost, CostGap, CostSource, Count, Counts, Note, Record, Source, State};
+use crate::model::{Cost, CostGap, CostSource, Count, Counts, Note, Record, Source, State, Usd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(Rust, packed)]
@@ -45,9 +45,18 @@ pub(crate) struct Measure {
     on_the_wire: bool,
     counts: PackedCounts,
     billable: bool,
-    /// It is billed by something other than tokens, and has none to report.
-    has_no_tokens: bool,
+    basis: Basis,
     pub(crate) service: Label,
+}
+
+/// What a call is billed by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Basis {
+    Tokens,
+    /// Seconds, pictures or the like. It has no tokens to report.
+    Pieces,
+    /// The results of its batch, which are calls of their own.
+    Batch,
 }
 
 /// The cost to believe. Greater is better.
@@ -78,6 +87,7 @@ struct Price {
 #[repr(Rust, packed)]
 pub(crate) struct Origin {
     imported: bool,
+    /// From a side transcript, or a result of a batch whose creation was not known.
     side: bool,
     /// Microseconds since the Unix epoch.
     pub(crate) time: i64,
@@ -123,7 +133,7 @@ impl Entry {
         let counts = PackedCounts::new(record.counts());
         let origin = Origin {
             imported: record.source == Source::Import,
-            side: record.side,
+            side: record.side || record.is_result_of_unknown_batch(),
             ..Origin::new(
                 record.time,
                 &record.usage_id,
@@ -155,13 +165,17 @@ impl Entry {
                 on_the_wire,
                 counts,
                 billable: record.may_have_been_billed(),
-                has_no_tokens: is_tokenless && !record.counts_tokens(),
+                basis: match is_tokenless && !record.counts_tokens() {
+                    _ if record.is_batch() => Basis::Batch,
+                    true => Basis::Pieces,
+                    false => Basis::Tokens,
+                },
                 service: Label::of_service(record),
             },
             origin,
             charge,
             model: Model::of(record),
-            is_request: record.source == Source::Request,
+            is_request: record.is_generation(),
             duplicates: 0,
         }
     }
@@ -265,10 +279,21 @@ impl Entry {
         cost
     }
 
+    pub(super) fn is_batch(&self) -> bool {
+        self.measure.basis == Basis::Batch
+    }
+
+    /// Its results stand in its place, so it is no call.
+    pub(crate) fn is_settled_batch(&self) -> bool {
+        self.is_batch()
+            && self.price().cost.unpack(CostSource::Provider).upper_bound() == Some(Usd::ZERO)
+    }
+
     /// It may have been billed for more tokens than we know of.
     pub(crate) fn is_unmeasured(&self) -> bool {
-        let Measure { billable, has_no_tokens, state, .. } = self.measure;
-        billable && !has_no_tokens && (state != State::Measured || self.input().is_none())
+        let Measure { billable, basis, state, .. } = self.measure;
+        let has_tokens = basis != Basis::Pieces && !self.is_settled_batch();
+        billable && has_tokens && (state != State::Measured || self.input().is_none())
     }
 
     /// It may have been billed, and has no cost for the counts that we believe.

@@ -11,11 +11,6 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
 
 use crate::model::Record;
 
-/// Shorter response ids, such as Ollama's `chatcmpl-123`, repeat by chance.
-pub(crate) fn is_unique_response_id(id: &str) -> bool {
-    id.chars().count() >= 20
-}
-
 /// A 96-bit hash of a call id or a response id. It is never zero, so an `Option` takes no more room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Key([u32; 2], NonZeroU32);
@@ -27,8 +22,7 @@ impl Key {
 
     /// `None` if the record has no response id that can be trusted as an identity.
     pub(crate) fn of_response(record: &Record) -> Option<Self> {
-        let id = record.response_id.as_deref().filter(|id| is_unique_response_id(id))?;
-        Some(Self::new(id.as_bytes(), record.part.unwrap_or(0).into()))
+        Some(Self::new(record.identity()?.as_bytes(), record.part.unwrap_or(0).into()))
     }
 
     /// A key of its own for each `detail`.

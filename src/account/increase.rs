@@ -41,7 +41,7 @@ struct Side {
 impl Side {
     /// Calls that are known only from imports have never been exported, so they are left out.
     fn of(calls: &[Entry]) -> Self {
-        let live = calls.iter().filter(|call| !call.is_only_imported());
+        let live = calls.iter().filter(|call| !call.is_only_imported() && !call.is_settled_batch());
         live.fold(Self::default(), |side, call| {
             let Cost { least, source, most, gaps, .. } = call.cost();
             Self {
@@ -62,7 +62,8 @@ impl Increase {
     /// What `record` added, given the `change` that it made. Nothing goes down: counters cannot.
     pub(crate) fn of(record: &Record, change: &Change, usage_id: Name, tags: Tags) -> Self {
         let before = Side::of(&change.removed);
-        let met_only_imports = before.calls == 0 && !change.removed.is_empty();
+        let met_only_imports =
+            before.calls == 0 && change.removed.iter().any(Entry::is_only_imported);
         let after =
             if met_only_imports { Side::of(&[Entry::of(record)]) } else { Side::of(&change.added) };
 

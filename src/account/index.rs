@@ -165,6 +165,12 @@ impl Index {
         matched.unwrap_or(Counted { first: position, entry: self.entries[position as usize] })
     }
 
+    /// Any call that has this response id.
+    pub(super) fn call_with_response(&self, response: Key) -> Option<Counted> {
+        let shared = || self.shared.get(&response)?.any_member();
+        Some(self.call_at(self.responses.find(response).or_else(shared)?))
+    }
+
     pub(super) fn position_of(&self, id: Key) -> Option<Position> {
         self.ids.find(id)
     }

@@ -8,7 +8,7 @@ impl Books {
     /// Also returns the call's place among all. The breakdown must be [naming origins](super::Breakdown::naming_origins).
     pub(crate) fn merge_into(&self, record: &mut Record) -> Option<(Position, Owned)> {
         let call = self.call_with_id(&record.id)?;
-        if call.entry.measure != Entry::of(record).measure {
+        if call.entry.measure != Entry::of(record).measure || call.entry.is_settled_batch() {
             return None;
         }
         let owner = self.owner_of(&call.entry).clone();
@@ -47,7 +47,8 @@ pub(crate) fn calls_among(sightings: Vec<Seen>) -> Vec<Merged> {
             call.entry = call.entry.seen_again(twins);
             record.time = call.entry.origin.timestamp();
             record.set_cost(call.entry.cost());
-            return vec![Merged { place: 0, record, call }];
+            let is_call = !call.entry.is_settled_batch();
+            return Vec::from_iter(is_call.then_some(Merged { place: 0, record, call }));
         }
         Err(several) => several,
     };

@@ -45,7 +45,7 @@ pub use budget::{Balance, Budget, BudgetStatus};
 pub(crate) use budget::{InFlight, Limit};
 pub use dimension::Dimension;
 pub(crate) use entry::Entry;
-pub(crate) use hash::{Key, KeyMap, QuickHash, is_unique_response_id};
+pub(crate) use hash::{Key, KeyMap, QuickHash};
 pub(crate) use increase::Increase;
 pub(crate) use index::Change;
 pub(crate) use item::{Item, Line, Opening};

@@ -13,6 +13,17 @@ pub(crate) struct Owner {
     service: Option<Name>,
     /// In dollars and in tokens: what the call is charged for as long as it has no final usage.
     pub(super) hold: Option<(Option<Usd>, Option<u64>)>,
+    batch: Option<Box<BatchNames>>,
+}
+
+/// What the results of a batch take from its marker, and an entry has only as hashes or not at all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct BatchNames {
+    id: Option<Name>,
+    usage_id: Name,
+    conversation_id: Option<Name>,
+    model: Option<Name>,
+    project: Option<Name>,
 }
 
 /// An entry with its owner, outside any books.
@@ -24,12 +35,21 @@ pub(crate) struct Owned {
 
 impl Owner {
     pub(super) const NONE: &Self =
-        &Self { tags: Tags::NONE, agent: None, service: None, hold: None };
+        &Self { tags: Tags::NONE, agent: None, service: None, hold: None, batch: None };
 
     pub(super) fn of(record: &Record) -> Self {
         let (tags, agent, service) =
             (record.tags.clone(), record.agent.clone(), record.service.clone());
-        Self { tags, agent, service, hold: record.hold.map(|hold| (hold.usd, hold.tokens)) }
+        let batch = record.is_batch().then(|| {
+            Box::new(BatchNames {
+                id: record.batch_id.clone(),
+                usage_id: record.usage_id.clone(),
+                conversation_id: record.conversation_id.clone(),
+                model: record.request_model.clone(),
+                project: record.project.clone(),
+            })
+        });
+        Self { tags, agent, service, hold: record.hold.map(|hold| (hold.usd, hold.tokens)), batch }
     }
 
     pub(super) fn of_note(note: &Note) -> Self {
@@ -38,6 +58,7 @@ impl Owner {
             agent: note.agent.clone(),
             service: note.service.clone(),
             hold: None,
+            batch: None,
         }
     }
 
@@ -50,9 +71,15 @@ impl Owner {
         let hold = usd.map_or(0, |usd| usd.pico() as u64 + 1).rotate_left(32) ^ tokens.unwrap_or(0);
         let names = [&self.agent, &self.service].map(|name| name.as_deref().unwrap_or_default());
         let tags = self.tags.iter().flat_map(|(key, value)| [key.as_str(), value.as_str()]);
+        let of_batch = self.batch.iter().flat_map(|batch| {
+            let BatchNames { id, usage_id, conversation_id, model, project } = &**batch;
+            let optional = [id, conversation_id, model, project]
+                .map(|name| name.as_deref().unwrap_or_default());
+            optional.into_iter().chain([usage_id.as_str()])
+        });
         // The hash of each name is seeded with that of the names before.
         let hash = |seed, name: &str| xxh3_64_with_seed(name.as_bytes(), seed);
-        Some(Label::new(names.into_iter().chain(tags).fold(hold, hash)))
+        Some(Label::new(names.into_iter().chain(tags).chain(of_batch).fold(hold, hash)))
     }
 
     pub(super) fn get(&self, dimension: &Dimension) -> Option<&Name> {
@@ -62,6 +89,22 @@ impl Owner {
             Dimension::Tag(key) => self.tags.get(key.as_str()),
             _ => None,
         }
+    }
+
+    /// The marker that `call` was made of, if it is a batch's.
+    pub(super) fn marker(&self, call: &Entry) -> Option<Record> {
+        let BatchNames { id, usage_id, conversation_id, model, project } = *self.batch.clone()?;
+        let blank = Record::batch(None, call.origin.timestamp());
+        let mut marker = Record {
+            batch_id: id,
+            usage_id,
+            conversation_id,
+            request_model: model,
+            project,
+            ..blank
+        };
+        self.write_to(&mut marker);
+        Some(marker)
     }
 
     pub(super) fn write_to(&self, record: &mut Record) {

@@ -89,6 +89,10 @@ impl SameResponse {
         });
     }
 
+    pub(super) fn any_member(&self) -> Option<Position> {
+        self.kinds.first()?.members.first().copied()
+    }
+
     /// `None` for a request that no other sighting has joined.
     pub(super) fn call_of(&self, entries: &[Entry], position: Position) -> Option<Counted> {
         let traits = entries[position as usize].traits();

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Entry, is_unique_response_id};
+use super::Entry;
 use crate::model::{Count, Name, Record, Source, State};
 
 /// How many requests are kept for spans to claim.
@@ -47,8 +47,7 @@ impl Strays {
     }
 
     pub(crate) fn find(&self, number: u64, span: &Record) -> Option<usize> {
-        let has_identity = span.response_id.as_deref().is_some_and(is_unique_response_id);
-        if self.0.is_empty() || has_identity || span.state != State::Measured {
+        if self.0.is_empty() || span.identity().is_some() || span.state != State::Measured {
             return None;
         }
         let entry = Entry::of(span);

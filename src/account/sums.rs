@@ -56,6 +56,9 @@ pub(crate) struct Sums {
 impl Sums {
     /// Adds a call if `sign` is 1, and takes it out if that is -1.
     pub(crate) fn apply(&mut self, sign: i8, call: &Entry) {
+        if call.is_settled_batch() {
+            return;
+        }
         for (count, tokens) in call.counts().entries() {
             self.tokens[count].apply(sign, tokens.map(i128::from));
         }

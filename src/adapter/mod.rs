@@ -24,6 +24,8 @@ pub mod reqwest_middleware;
 pub mod reqwest_middleware_04;
 #[cfg(feature = "rig")]
 pub mod rig;
+#[cfg(feature = "tokio-tungstenite")]
+pub mod tokio_tungstenite;
 #[cfg(feature = "tower")]
 pub mod tower;
 

@@ -6,7 +6,7 @@ use crate::{provider, wire::Format};
 impl Call {
     /// Whether the call has a layer to report to, and has not ended.
     pub(crate) fn is_open(&self) -> bool {
-        self.open.is_some()
+        self.open.is_some() || self.download.is_some()
     }
 
     /// Whether this is a stream that has usage only on request, and its host may be asked.
@@ -26,22 +26,11 @@ impl Call {
         });
         may_ask == Some(true)
     }
-
-    /// Ends the call with no record, since another tap has its response.
-    pub(crate) fn withdraw(&mut self) {
-        self.open.take().into_iter().for_each(|open| open.end(None, tracing::Span::none()));
-        self.span = tracing::Span::none();
-    }
 }
 
 /// genai shows neither its request nor its response's bytes.
 #[cfg(feature = "genai")]
 impl Call {
-    /// Takes one event's JSON.
-    pub(crate) fn event(&mut self, json: &[u8]) {
-        self.take_output(|tap| tap.event(json));
-    }
-
     /// Runs `work` if content is being captured.
     pub(crate) fn with_capture(&mut self, work: impl FnOnce(&mut crate::content::Capture)) {
         self.with_tap(|tap| _ = tap.capture.as_deref_mut().map(work));

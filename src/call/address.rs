@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use http::{Uri, uri::Authority};
+use percent_encoding::percent_decode_str;
 
 use crate::{model::Name, provider::provider_of};
 
@@ -17,6 +18,7 @@ pub(crate) struct Url<'a> {
 }
 
 /// A URL without its credentials and its query, which we never keep.
+#[derive(Clone)]
 pub(super) struct Address {
     pub(super) host: Name,
     pub(super) port: Option<u16>,
@@ -26,8 +28,8 @@ pub(super) struct Address {
 impl<'a> Url<'a> {
     pub(crate) fn of(uri: &'a Uri, authority: Option<&'a Authority>) -> Self {
         let usual_port = match uri.scheme_str() {
-            Some("https") => Some(443),
-            Some("http") => Some(80),
+            Some("https" | "wss") => Some(443),
+            Some("http" | "ws") => Some(80),
             _ => None,
         };
         let user = authority.and_then(|authority| Some(authority.as_str().rsplit_once('@')?.0));
@@ -57,6 +59,13 @@ impl<'a> Url<'a> {
         }
     }
 
+    /// The value in the query, unless it is empty.
+    pub(super) fn parameter(&self, name: &str) -> Option<Cow<'a, str>> {
+        let value =
+            self.query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
+        (!value.is_empty()).then(|| percent_decode_str(value).decode_utf8_lossy())
+    }
+
     pub(super) fn address(&self) -> Option<Address> {
         let host = Name::non_empty(&self.host())?;
         Some(Address { host, port: self.port, path: self.path.to_owned() })
@@ -68,7 +77,7 @@ impl Address {
     /// of providers' paths are kept, and any other segment is a `*`.
     pub(super) fn masked_path(&self) -> Option<Name> {
         const WORDS: &str = "api v1 v2 v1beta v1beta1 openai anthropic google chat completions responses messages \
-            embeddings decisions locations endpoints openapi publishers models";
+            embeddings batches realtime decisions locations endpoints openapi publishers models";
         if provider_of(&self.host, self.port, &self.path).is_some() {
             return Name::non_empty(&self.path);
         }

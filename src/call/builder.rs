@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use tracing::Dispatch;
 
 use super::{
-    Applicant, Call, CallsLayer, Tap,
+    Applicant, Call, CallsLayer, Download, Tap,
     address::{Address, Url},
     credentials,
 };
@@ -14,7 +14,7 @@ use crate::{
     model::{Name, Record, Refusal, Source},
     plumbing::contained,
     provider::canonical_provider,
-    wire::{self, Format, RequestFacts, Route},
+    wire::{self, Format, Holds, RequestFacts, Route},
 };
 
 /// What is known of a [`Call`] before it is made.
@@ -28,13 +28,14 @@ pub struct CallBuilder<'a> {
     request_headers: Option<&'a HeaderMap>,
     /// The credentials in the URL.
     secrets: Vec<String>,
+    /// The URL asks for a later page of a list.
+    is_continued: bool,
     time: Option<Timestamp>,
 }
 
 impl<'a> CallBuilder<'a> {
     pub(super) fn new(format: Format) -> Self {
-        let operation = format.operation();
-        Self::on(Route { format, operation, fetch: false, stream: false, model: None })
+        Self::on(Route { fetch: format == Format::Batch, ..Route::new(format) })
     }
 
     pub(super) fn for_request(method: &str, url: &str) -> Option<Self> {
@@ -69,12 +70,18 @@ impl<'a> CallBuilder<'a> {
             request_body: None,
             request_headers: None,
             secrets: Vec::new(),
+            is_continued: false,
             time: None,
         }
     }
 
+    pub(super) fn at_address(self, address: Option<Address>) -> Self {
+        Self { address, ..self }
+    }
+
     fn locate(&mut self, url: &Url<'_>) {
         self.address = url.address();
+        self.is_continued = url.parameter("pagination_token").is_some();
         self.secrets.extend(credentials::in_url(url).map(str::to_owned));
     }
 
@@ -157,8 +164,17 @@ impl<'a> CallBuilder<'a> {
         let Some(CallsLayer(calls)) = dispatch.downcast_ref() else {
             return Applicant::new(Call::unmetered(), None);
         };
-        let Self { route, address, provider, model, request_body, request_headers, secrets, time } =
-            self;
+        let Self {
+            route,
+            address,
+            provider,
+            model,
+            request_body,
+            request_headers,
+            secrets,
+            is_continued,
+            time,
+        } = self;
         let (tree, parent) = (&calls.tree, calls.tree.current(&dispatch));
 
         let read = |body| wire::read_request(route.format, body);
@@ -166,18 +182,35 @@ impl<'a> CallBuilder<'a> {
         request.stream = request.stream.or(route.stream.then_some(true));
         let by_host = |at: &Address| tree.pipeline.prices.provider_at(&at.host, at.port, &at.path);
         let (operation, source) = match route.fetch {
+            true if route.format == Format::Batch => (route.operation, Source::Fetch),
             true => ("fetch_response", Source::Fetch),
             false => (route.operation, Source::Request),
         };
-        let record = Record {
+        let mut record = Record {
             operation: Some(Name::from_static(operation)),
-            provider: provider.or_else(|| by_host(address.as_ref()?)),
+            provider: provider
+                .or_else(|| by_host(address.as_ref()?))
+                .or(route.batch.provider.map(Name::from_static)),
             server_address: address.as_ref().map(|address| address.host.clone()),
             server_port: address.as_ref().and_then(|address| address.port),
             url_path: address.as_ref().and_then(Address::masked_path),
             request_model: model.or(route.model).or(request.model.take()),
             ..Record::new(Name::default(), Timestamp::UNIX_EPOCH, source)
         };
+        if record.is_batch() {
+            record.batch_id = route
+                .batch
+                .place
+                .clone()
+                .filter(|_| matches!(route.batch.holds, Holds::Status | Holds::Results));
+            record.response_id.clone_from(&record.batch_id);
+        }
+        if record.is_batch() && route.fetch {
+            (record.time, record.url_path) = (time.unwrap_or_else(Timestamp::now), None);
+            let runs = tree.attribute(parent.as_deref(), &mut record);
+            let download = Download::new(calls, (record, runs), route.batch, !is_continued);
+            return Applicant::new(Call::of_download(download), None);
+        }
 
         let span = open_call_span(operation, &record);
         if span.is_disabled() {
@@ -195,7 +228,10 @@ impl<'a> CallBuilder<'a> {
         let is_opened = source == Source::Request && tree.opens_calls();
         let claim =
             is_opened.then(|| contained(|| node.claim(tree, tap.opening(node.time)))?).flatten();
-        Applicant::new(Call { span, open: Some(calls.open(node, tap)), json: Vec::new() }, claim)
+        Applicant::new(
+            Call { span, open: Some(calls.open(node, tap)), download: None, json: Vec::new() },
+            claim,
+        )
     }
 }
 

@@ -7,7 +7,9 @@ mod admission;
 mod attributes;
 mod builder;
 mod credentials;
+mod download;
 mod open;
+mod socket;
 mod spans;
 mod stream;
 mod tap;
@@ -22,8 +24,10 @@ use tracing::Span;
 pub(crate) use address::Url;
 pub(crate) use admission::Applicant;
 pub use builder::CallBuilder;
+use download::Download;
 use open::OpenCall;
 pub(crate) use open::{CallSettings, Calls, CallsLayer};
+pub use socket::{Gate, Socket};
 pub use spans::{agent_span, tool_span};
 pub use stream::{MeteredBytes, MeteredChunks};
 use tap::Tap;
@@ -60,6 +64,8 @@ pub struct Call {
     span: Span,
     /// `None` once the call has ended, or if nothing is metering.
     open: Option<Arc<OpenCall>>,
+    /// In the place of that, for a response that may hold a batch's results.
+    download: Option<Box<Download>>,
     /// Reused for each typed chunk.
     json: Vec<u8>,
 }
@@ -91,12 +97,13 @@ impl Call {
 
     /// Takes the response's status and headers, which can mark an error or hold counts and a cost.
     pub fn head(&mut self, status: StatusCode, headers: &HeaderMap) {
+        self.download.iter_mut().for_each(|download| download.head(status, headers));
         self.with_tap(|tap| tap.head(status, headers));
     }
 
     /// Takes the next bytes of the response's body, cut anywhere.
     pub fn feed(&mut self, bytes: &[u8]) {
-        self.take_output(|tap| tap.feed(bytes));
+        self.take_bytes(bytes);
     }
 
     /// Takes the next event of a stream, as a value that serializes to the provider's JSON.
@@ -148,7 +155,11 @@ impl Call {
     }
 
     fn unmetered() -> Self {
-        Self { span: Span::none(), open: None, json: Vec::new() }
+        Self { span: Span::none(), open: None, download: None, json: Vec::new() }
+    }
+
+    fn of_download(download: Box<Download>) -> Self {
+        Self { span: Span::none(), open: None, download: Some(download), json: Vec::new() }
     }
 
     pub(crate) fn end(&mut self, ending: Ending) {
@@ -156,12 +167,32 @@ impl Call {
         if let Some(open) = self.open.take() {
             open.end(Some(ending), span);
         }
+        self.download.take().into_iter().for_each(|download| download.end(ending));
+    }
+
+    /// Ends the call with no record: another tap has its response, or it was never made.
+    pub(crate) fn withdraw(&mut self) {
+        self.open.take().into_iter().for_each(|open| open.end(None, Span::none()));
+        (self.span, self.download) = (Span::none(), None);
+    }
+
+    /// Takes one event's JSON.
+    pub(crate) fn event(&mut self, json: &[u8]) {
+        self.take_output(|tap| tap.event(json));
+    }
+
+    /// Says whether the response is over.
+    fn take_bytes(&mut self, bytes: &[u8]) -> bool {
+        if let Some(download) = &mut self.download {
+            download.feed(bytes);
+        }
+        self.take_output(|tap| tap.feed(bytes))
     }
 
     /// As [`Call::feed`], and finishes the call at the response's last event: clients do not read
     /// past that, and applications may keep the stream long after.
     pub(crate) fn pass(&mut self, bytes: &[u8]) {
-        if self.take_output(|tap| tap.feed(bytes)) {
+        if self.take_bytes(bytes) {
             self.end(Ending::Complete);
         }
     }
@@ -177,7 +208,7 @@ impl Call {
 
     /// Says whether the response is over.
     fn take_chunk(&mut self, chunk: &impl Serialize) -> bool {
-        if self.open.is_none() {
+        if self.open.is_none() && self.download.is_none() {
             return false;
         }
         self.json.clear();
@@ -185,6 +216,7 @@ impl Call {
         if contained(|| serde_json::to_writer(&mut self.json, chunk)).is_none() {
             self.with_tap(Tap::give_up);
         }
+        self.download.iter_mut().for_each(|download| download.feed(&self.json));
         self.take_output(|tap| tap.event(&self.json))
     }
 }

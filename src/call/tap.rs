@@ -10,8 +10,8 @@ use crate::{
     content::{Api, Capture, Content},
     layer::Observation,
     model::{
-        Cost, CostSource, Detail, Ending, Limits, NOT_SENT, Name, Outcome, Record, Sighting,
-        Source, State, Timing, Unreadable, Usage, Value,
+        Detail, Ending, Limits, NOT_SENT, Name, Outcome, Record, Sighting, Source, State, Timing,
+        Unreadable, Usage, Value,
     },
     provider::accepts_include_usage,
     wire::{End, Format, OTHER_OPERATION, RequestFacts, Scan, Scanner, error::CONNECTION},
@@ -20,6 +20,7 @@ use crate::{
 pub(super) struct Tap {
     pub(super) record: Record,
     pub(super) own_counts: Option<Usage>,
+    pub(super) doubts: Doubts,
     pub(super) format: Format,
     pub(super) request: RequestFacts,
     time: Option<Timestamp>,
@@ -35,6 +36,26 @@ pub(super) struct Tap {
     last_chunk: Duration,
 }
 
+/// What a socket knows of a response's bill that the response does not show.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Doubts {
+    /// It only prepared a later response, and may not be billed.
+    pub(super) is_warm_up: bool,
+    /// The seconds that the response before it counted, which its own may include.
+    pub(super) earlier_seconds: u64,
+}
+
+impl Doubts {
+    fn apply(self, usage: &mut Usage) {
+        if self.is_warm_up {
+            usage.details.add(Detail::DoubtfulInput, usage.input_tokens.unwrap_or(0));
+        }
+        if self.earlier_seconds <= usage.details.count(Detail::InputAudioSeconds) {
+            usage.details.add(Detail::DoubtfulSeconds, self.earlier_seconds);
+        }
+    }
+}
+
 impl Tap {
     pub(super) fn new(
         format: Format,
@@ -46,6 +67,7 @@ impl Tap {
             scanner: Scanner::new(format, record.provider.as_deref()),
             record,
             own_counts: None,
+            doubts: Doubts::default(),
             format,
             request,
             time,
@@ -94,6 +116,17 @@ impl Tap {
             capture.event(json);
         }
         if self.gave_up { 0 } else { self.scanner.event(json) }
+    }
+
+    /// As [`Tap::event`], for one that is known to hold output and nothing else.
+    pub(super) fn output(&mut self, json: &[u8]) -> usize {
+        self.has_body = true;
+        self.body_bytes += json.len() as u64;
+        if let Some(capture) = &mut self.capture {
+            capture.event(json);
+        }
+        self.scanner.skip_output();
+        1
     }
 
     /// Whether the response's last event has passed.
@@ -183,18 +216,10 @@ impl Tap {
         });
 
         record.time = self.time.unwrap_or(seen.time);
-        record.set_usage(scan.state, scan.usage);
-        record.unreadable = record.unreadable.or(scan.unreadable);
-        record.update_from(&scan.facts);
-        (record.outcome, record.error_type) = (scan.outcome, scan.error_type);
+        self.doubts.apply(&mut scan.usage);
+        let other_models = scan.describe(&mut record);
         if let (Ending::Failed(code), Some(CONNECTION)) = (ending, record.error_type.as_deref()) {
             record.error_type = Some(Name::from_static(code));
-        }
-        if scan.replay {
-            record.source = Source::Replay;
-        }
-        if let Some(cost) = scan.stated_cost {
-            record.set_cost(Cost::exact(cost, CostSource::Provider));
         }
         if let Some(usage) =
             self.own_counts.filter(|usage| usage.has_tokens() && record.state != State::Measured)
@@ -212,7 +237,7 @@ impl Tap {
 
         let first_chunk = self.first_chunk.filter(|_| is_stream);
         let sighting = Sighting::new(record, Timing { duration: seen.duration, first_chunk });
-        Box::new(Sighting { other_models: scan.other_models, bounds, attributes, ..sighting })
+        Box::new(Sighting { other_models, bounds, attributes, ..sighting })
     }
 }
 

@@ -10,6 +10,8 @@ pub struct ImportError(pub(super) Cause);
 pub(super) enum Cause {
     Logs(PathBuf, io::Error),
     NoHome,
+    /// With what has to be named.
+    Unnamed(&'static str),
     Ledger(LedgerError),
     Thread(io::Error),
 }
@@ -27,6 +29,7 @@ impl fmt::Display for ImportError {
                 write!(f, "cannot read logs at {}: {error}", path.display())
             }
             Cause::NoHome => f.write_str("there is no home folder to look in; name the logs' path"),
+            Cause::Unnamed(what) => write!(f, "name {what}"),
             Cause::Ledger(error) => error.fmt(f),
             Cause::Thread(error) => write!(f, "cannot start a thread to read logs: {error}"),
         }
@@ -38,7 +41,7 @@ impl error::Error for ImportError {
         match &self.0 {
             Cause::Logs(_, error) | Cause::Thread(error) => Some(error),
             Cause::Ledger(error) => Some(error),
-            Cause::NoHome => None,
+            Cause::NoHome | Cause::Unnamed(_) => None,
         }
     }
 }

@@ -2,30 +2,25 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    io,
-    ops::{Add, ControlFlow},
+    ops::Add,
     path::Path,
 };
 
 use jiff::Timestamp;
 
-use super::{Findings, ImportError, Imported, OwnTotal, findings::LoggedCall};
+use super::{Findings, ImportError, Imported, OwnTotal, findings::LoggedCall, target::Target};
 use crate::{
     account::{
         Arrival, Books, Breakdown, Counted, Coverage, Entry, Filter, Label, LabelMap, Line,
-        Position, Sums, is_unique_response_id,
+        Position, Sums,
     },
     model::{Note, NoteKind, Record, Usd},
     price::{Prices, Quote},
-    store::{LedgerError, Lines, Writer, read_ledgers},
+    store::LedgerError,
 };
 
-/// Lines are appended, whole and in one write, once there are this many bytes of them.
-const BATCH_BYTES: usize = 64 << 10;
-
 pub(super) struct Intake {
-    writer: Writer,
-    unwritten: Lines,
+    target: Target,
     /// Holds what the ledger holds, the unwritten lines included.
     books: Books,
     /// Sightings from this position on were added by this import.
@@ -48,36 +43,16 @@ impl Intake {
         mut result: Imported,
         mut visit: impl FnMut(&Record),
     ) -> Result<Self, LedgerError> {
-        let writer = Writer::open(path)?;
-        let (mut books, mut has_good_line, mut damaged) =
-            (Books::new(Breakdown::new(&[], Filter::default())), false, 0_u64);
-        read_ledgers(
-            &[path.to_owned()],
-            |_| {},
-            |line, _| {
-                books.enter(&line, Arrival::Read);
-                has_good_line |= !matches!(line, Line::Damaged(_));
-                match line {
-                    Line::Record(record) if !record.is_opening() => visit(&record),
-                    Line::Damaged(_) => damaged += 1,
-                    _ => {}
-                }
-                ControlFlow::Continue(())
-            },
-        )?;
-        if damaged > 0 {
-            // With the arguments the wrong way round, this is somebody's log.
-            if !has_good_line {
-                return Err(LedgerError::new(
-                    path,
-                    io::Error::other("none of its lines is a record"),
-                ));
+        let mut books = Books::new(Breakdown::new(&[], Filter::default()));
+        let target = Target::open(path, &mut result, |line| {
+            books.enter(&line, Arrival::Read);
+            match line {
+                Line::Record(record) if !record.is_opening() => visit(&record),
+                _ => {}
             }
-            result.warn(format!("{}: damaged lines in the ledger: {damaged}", path.display()));
-        }
+        })?;
         Ok(Self {
-            writer,
-            unwritten: Lines::default(),
+            target,
             first_new: books.next_position(),
             books,
             prices,
@@ -115,15 +90,13 @@ impl Intake {
             if let Some((call, has_news)) = self.admit(logged) {
                 *self.calls.entry(call.first).or_default() |= has_news;
             }
-            if self.unwritten.bytes.len() >= BATCH_BYTES {
-                self.write()?;
-            }
+            self.target.write_if_due()?;
         }
         Ok(())
     }
 
     pub(super) fn finish(mut self) -> Result<Imported, ImportError> {
-        self.write()?;
+        self.target.write()?;
         let Self { books, first_new, calls: sightings, own_totals, copies, mut result, .. } = self;
         // Two of them may since have turned out to be of one call.
         let mut calls = HashMap::<Position, bool>::new();
@@ -184,7 +157,7 @@ impl Intake {
     fn choose_id(&self, logged: LoggedCall) -> (Record, bool) {
         let LoggedCall { mut record, id_by_response } = logged;
         let Some(id_by_response) = id_by_response else { return (record, false) };
-        let can_tie = record.response_id.as_deref().is_some_and(is_unique_response_id);
+        let can_tie = record.identity().is_some();
         let is_anothers = self.books.has_response(&record.id)
             && self.books.call_with_id(&record.id) != self.books.call_with_response(&record);
         if is_anothers || (!can_tie && self.books.call_with_id(&id_by_response).is_some()) {
@@ -196,8 +169,8 @@ impl Intake {
 
     fn append(&mut self, line: &Line) {
         match line {
-            Line::Record(record) => self.unwritten.record(record),
-            Line::Note(note) => self.unwritten.note(note),
+            Line::Record(record) => self.target.unwritten.record(record),
+            Line::Note(note) => self.target.unwritten.note(note),
             Line::Closing(_) | Line::Damaged(_) => {}
         }
         self.books.enter(line, Arrival::Read);
@@ -223,14 +196,5 @@ impl Intake {
             self.unpriced.insert(measure.service);
             self.result.warn(advice);
         }
-    }
-
-    fn write(&mut self) -> Result<(), LedgerError> {
-        if !self.unwritten.bytes.is_empty() {
-            let written = self.writer.append(&self.unwritten.bytes);
-            written.map_err(|error| LedgerError::new(self.writer.path(), error))?;
-            self.unwritten.bytes.clear();
-        }
-        Ok(())
     }
 }

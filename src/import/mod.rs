@@ -1,4 +1,4 @@
-//! Adds the usage in a coding agent's own logs to a ledger.
+//! Adds the usage in a coding agent's own logs, or in a batch's saved results, to a ledger.
 //!
 //! ```no_run
 //! use tracing_llm::import::{Import, Tool};
@@ -14,6 +14,7 @@
 //! and in the [`Reader`](crate::Reader) of a process that uses the ledger, and are never exported.
 //! Only usage is kept, never content.
 
+mod batch;
 mod claude_code;
 mod codex;
 mod error;
@@ -23,6 +24,7 @@ mod imported;
 mod intake;
 mod lines;
 mod openhands;
+mod target;
 mod tool;
 mod workers;
 
@@ -31,6 +33,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use batch::BatchImport;
+use error::Cause;
 pub use error::ImportError;
 use files::Log;
 use findings::Findings;
@@ -41,6 +45,7 @@ pub use tool::Tool;
 use crate::{
     model::{Name, Tags},
     price::Prices,
+    provider::canonical_provider,
 };
 
 /// An import of one tool's logs.
@@ -49,6 +54,9 @@ pub struct Import<'a> {
     tool: Tool,
     path: Option<PathBuf>,
     usage_id: Option<Name>,
+    provider: Option<Name>,
+    batch_id: Option<Name>,
+    model: Option<Name>,
     tags: Tags,
     has_cut_tags: bool,
     prices: Prices,
@@ -63,6 +71,9 @@ impl<'a> Import<'a> {
             tool,
             path: None,
             usage_id: None,
+            provider: None,
+            batch_id: None,
+            model: None,
             tags: Tags::default(),
             has_cut_tags: false,
             prices: Prices::default(),
@@ -88,6 +99,22 @@ impl<'a> Import<'a> {
         self.has_cut_tags |=
             !self.tags.set(key, Name::non_empty(value)) || value.len() > Name::MAX_LEN;
         self
+    }
+
+    /// For [`Tool::Batch`]: names who ran the batch, in any usual spelling.
+    pub fn provider(self, provider: &str) -> Self {
+        Self { provider: Some(canonical_provider(provider)), ..self }
+    }
+
+    /// For [`Tool::Batch`]: names the batch, where neither the results nor their path do. If the ledger
+    /// saw it created, the results get that call's usage id and tags, and close its gap.
+    pub fn batch_id(self, id: &str) -> Self {
+        Self { batch_id: id.trim().rsplit('/').next().and_then(Name::non_empty), ..self }
+    }
+
+    /// For [`Tool::Batch`]: names the model of results that name none, as Bedrock's often do.
+    pub fn model(self, model: &str) -> Self {
+        Self { model: Name::non_empty(model.trim()), ..self }
     }
 
     /// Prices the calls whose log states no cost.
@@ -121,6 +148,13 @@ impl<'a> Import<'a> {
             ));
         }
         let logs = files::find(&mut result, ledger);
+        if tool == Tool::Batch {
+            let provider = self
+                .provider
+                .clone()
+                .ok_or(ImportError(Cause::Unnamed("the provider of the batch")))?;
+            return BatchImport::open(&mut self, provider, ledger, result)?.run(&logs);
+        }
 
         let mut families = codex::Families::default();
         let mut intake = Intake::open(ledger, self.prices, result, |known| families.learn(known))?;
@@ -135,6 +169,7 @@ impl<'a> Import<'a> {
                 Tool::ClaudeCode => claude_code::read(log, &mut found),
                 Tool::Codex => codex::read(log, &families, &mut found),
                 Tool::OpenHands => openhands::read(log, &mut found),
+                Tool::Batch => Ok(()),
             };
             found.failure = outcome.err().map(|error| error.to_string());
             found.calls.iter_mut().for_each(|call| call.record.tags.clone_from(&self.tags));

@@ -14,8 +14,7 @@ use super::{
     lines::{self, MAX_BYTES, Whole},
 };
 use crate::{
-    account::is_unique_response_id,
-    model::{Cost, CostSource, Name, Usage, Usd},
+    model::{Cost, CostSource, Name, Usage, Usd, is_unique_response_id},
     provider::canonical_provider,
 };
 

@@ -9,7 +9,7 @@ use super::error::{Cause, ImportError};
 use crate::plumbing::env;
 
 codes! {
-    /// An agent whose logs can be imported.
+    /// What can be imported.
     #[non_exhaustive]
     pub enum Tool {
         /// Usually in `projects` under each folder that `$CLAUDE_CONFIG_DIR` lists, else
@@ -20,6 +20,9 @@ codes! {
         /// Usually in `$OPENHANDS_CONVERSATIONS_DIR`, else in `conversations` under
         /// `$OPENHANDS_PERSISTENCE_DIR` or `~/.openhands`.
         OpenHands = "openhands",
+        /// The saved results of a provider's batches. They have no usual place, and need a
+        /// [`provider`](super::Import::provider).
+        Batch = "batch",
     }
 }
 
@@ -42,12 +45,16 @@ impl Tool {
             Self::ClaudeCode => file_name.ends_with(".jsonl") && file_name != "journal.jsonl",
             Self::Codex => file_name.ends_with(".jsonl") || file_name.ends_with(".jsonl.zst"),
             Self::OpenHands => file_name == "base_state.json",
+            Self::Batch => file_name.contains(".json") || file_name.starts_with("prediction"),
         }
     }
 
     fn usual_places(self) -> Result<Vec<PathBuf>, ImportError> {
         let (variable, defaults): (_, &[&str]) = match self {
             Self::ClaudeCode => ("CLAUDE_CONFIG_DIR", &[".claude", ".config/claude"]),
+            Self::Batch => {
+                return Err(ImportError(Cause::Unnamed("the file or folder of the results")));
+            }
             Self::Codex => ("CODEX_HOME", &[".codex"]),
             Self::OpenHands => match env::path("OPENHANDS_CONVERSATIONS_DIR") {
                 Some(conversations) => return Ok(vec![conversations]),
@@ -70,6 +77,7 @@ impl Tool {
             Self::ClaudeCode => &["projects"],
             Self::Codex => &["sessions", "archived_sessions"],
             Self::OpenHands => &["conversations"],
+            Self::Batch => &[],
         };
         names.iter().map(|name| root.join(name))
     }

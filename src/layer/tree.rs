@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     account::{Strays, nesting::Role},
-    model::Ending,
+    model::{Ending, Record},
     pipeline::{Pipeline, RunBooks},
     plumbing::{ShardedMap, lock},
 };
@@ -173,6 +173,14 @@ impl Tree {
         let mut metered = spans.filter(|span| is_metered(span.metadata()));
         let node = metered.find_map(|span| self.nodes.get(span.id().into_u64()));
         node.or_else(|| Some(hidden.as_ref()?.node()))
+    }
+
+    /// Gives `record` the names that apply beneath `node`, and returns the runs that are there.
+    pub(crate) fn attribute(&self, node: Option<&Node>, record: &mut Record) -> Vec<Arc<RunBooks>> {
+        let node = node.map(|node| node.attribution(self));
+        let mut names = node.unwrap_or_else(|| self.inherited.clone());
+        entered::innermost().iter().for_each(|run| names.inherit(&run.attribution(self)));
+        names.write_to(record)
     }
 
     /// What a child process is to inherit if it is started beneath `node`.

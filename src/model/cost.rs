@@ -36,6 +36,8 @@ codes! {
         LongContext = "long_context",
         /// The provider's rule for billing it is not confirmed.
         Unverified = "unverified",
+        /// It created a batch, and not all of that batch's results were seen.
+        Batch = "batch",
         /// A reason that this release does not know.
         Other = "other",
     }
@@ -77,6 +79,9 @@ impl CostGap {
             }
             Self::Unverified => {
                 "fell under a billing rule that is not confirmed. A plan's own rates replace it"
+            }
+            Self::Batch => {
+                "created a batch whose results were not all seen. Download them through an adapter, or use `import batch`"
             }
             Self::Other => "had a gap that this release does not know. Upgrade tracing-llm",
         }

@@ -106,6 +106,7 @@ pub(crate) const FIELDS: &[Field] = &[
     field!(shared request_id),
     field!(shared project),
     field!(stored hold),
+    field!(shared batch_id),
 ];
 
 impl Record {

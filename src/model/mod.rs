@@ -5,6 +5,7 @@ mod codes;
 #[macro_use]
 mod count;
 pub(crate) mod attribute;
+mod batch;
 mod cost;
 mod error;
 mod field;
@@ -20,6 +21,7 @@ mod usage;
 mod usd;
 mod writer;
 
+pub(crate) use batch::{BATCH, BatchResult, BatchStatus, UNNAMED_RESULT};
 pub(crate) use codes::Code;
 pub use codes::{CostSource, Outcome, Source, State, Unreadable};
 pub(crate) use cost::{Cost, display_range};
@@ -31,7 +33,9 @@ pub(crate) use field::{FIELDS, Value};
 pub(crate) use keyed::Keyed;
 pub use name::Name;
 pub(crate) use note::{Note, NoteKind};
-pub(crate) use record::{DEFAULT_USAGE_ID, NOT_SENT, OVERFLOW, REFUSED, VERSION};
+pub(crate) use record::{
+    DEFAULT_USAGE_ID, NOT_SENT, OVERFLOW, REFUSED, VERSION, is_unique_response_id,
+};
 pub use record::{Hold, Limits, Record};
 #[cfg(feature = "_adapter")]
 pub(crate) use refusal::REFUSAL_MARK;

@@ -96,6 +96,9 @@ pub struct Record {
     /// The provider's project or workspace, from the response's headers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<Name>,
+    /// The batch that it ran in, or that it created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch_id: Option<Name>,
     /// Numbers the work that a response bills to further models, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<u32>,
@@ -250,6 +253,16 @@ impl Record {
         self.state >= State::Partial || !(refused || not_sent || found_nothing)
     }
 
+    /// The response id, if other sightings with it can be taken for the same call.
+    pub(crate) fn identity(&self) -> Option<&Name> {
+        self.response_id.as_ref().filter(|id| is_unique_response_id(id) || self.is_batch())
+    }
+
+    /// Whether it is of a request that generates. Two of those are two calls, whatever their ids.
+    pub(crate) fn is_generation(&self) -> bool {
+        self.source == Source::Request && !self.is_batch()
+    }
+
     /// Whether it says only that a call began.
     pub(crate) fn is_opening(&self) -> bool {
         matches!(self.state, State::Open | State::Interrupted)
@@ -320,6 +333,11 @@ impl Record {
             uncached: self.uncached_usd,
         } = cost;
     }
+}
+
+/// Shorter response ids, such as Ollama's `chatcmpl-123`, repeat by chance.
+pub(crate) fn is_unique_response_id(id: &str) -> bool {
+    id.chars().count() >= 20
 }
 
 fn default_usage_id() -> Name {

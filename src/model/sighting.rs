@@ -39,6 +39,12 @@ pub(crate) struct Timing {
 impl Sighting {
     pub(crate) fn new(mut record: Record, timing: Timing) -> Self {
         record.duration_ms = timing.duration.as_millis().try_into().ok();
+        Self { timing, ..Self::untimed(record) }
+    }
+
+    /// Of a call that we did not see run.
+    pub(crate) fn untimed(record: Record) -> Self {
+        let timing = Timing::default();
         Self { record, other_models: Vec::new(), timing, bounds: None, attributes: None }
     }
 }

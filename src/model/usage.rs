@@ -178,6 +178,12 @@ codes! {
         DoubtfulOutput = "doubtful_output_tokens",
         /// Output that an earlier chunk or the total counts, and the final output count does not.
         DroppedOutput = "dropped_output_tokens",
+        /// Seconds of audio that an earlier response of the connection may have counted too.
+        DoubtfulSeconds = "doubtful_audio_seconds",
+        /// Input of a voice model that is listed under no modality, so may be audio.
+        UnlistedInput = "unlisted_input_tokens",
+        /// The same for its output.
+        UnlistedOutput = "unlisted_output_tokens",
         /// Finer counts that were there and could not be read.
         BadCounts = "bad_counts",
     }

@@ -14,7 +14,7 @@ use std::{
 
 use super::{Callbacks, Increase, Loss, Pipeline, Priced, following::Waiting};
 use crate::{
-    account::{Layout, is_unique_response_id},
+    account::Layout,
     model::{Name, Record, Source, WriterId},
     plumbing::lock,
     store::{History, LedgerError, Lines, Outbox, Unwritten},
@@ -148,6 +148,16 @@ impl Pipeline {
         written
     }
 
+    /// Does our threads' work here, if sightings come faster than they judge and export them.
+    pub(super) fn keep_up_with_exports(&self, due: &mut Callbacks) {
+        let is_behind =
+            |ledger: &&Ledger| ledger.undelivered.load(Ordering::SeqCst) >= MAX_WAITING / 4;
+        if let Some(ledger) = self.ledger.as_ref().filter(is_behind) {
+            self.ask(due, |_| Ok(()));
+            while is_behind(&ledger) && self.run_one_errand() {}
+        }
+    }
+
     /// Tries again what could not be written. Returns the error that stopped it.
     pub(super) fn retry_writes(&self, ledger: &Ledger) -> Option<io::Error> {
         loop {
@@ -212,9 +222,7 @@ impl Pipeline {
 
 /// A request that generates is a call of its own, whatever the ledger holds.
 pub(super) fn may_be_a_duplicate(record: &Record) -> bool {
-    record.source != Source::Request
-        && !record.is_opening()
-        && record.response_id.as_deref().is_some_and(is_unique_response_id)
+    !record.is_generation() && !record.is_opening() && record.identity().is_some()
 }
 
 /// Whether the history will count these lines, from the file or from the queue.

@@ -4,6 +4,7 @@
 //! is held, on the thread that follows the ledger, or on a thread that only asks for totals.
 
 mod admission;
+mod batches;
 mod callbacks;
 mod claim;
 mod errands;
@@ -29,6 +30,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use batches::Batches;
+pub(crate) use batches::{BatchNews, Extent};
 pub(crate) use callbacks::Callbacks;
 pub(crate) use claim::{Claim, Enforcement};
 use errands::Errands;
@@ -51,7 +54,7 @@ pub(crate) use verdict::{PendingVerdict, Submission, Verdict};
 pub(crate) use crate::account::Increase;
 use crate::{
     account::{Arrival, Layout},
-    model::{Cost, CostSource, Name, Note, Record, Source, State, Usd},
+    model::{Cost, CostSource, Name, Note, Record, Sighting, Source, State, Usd},
     plumbing::{contained, lock},
     price::{Lack, Prices, Quote},
 };
@@ -70,6 +73,7 @@ pub(crate) struct Pipeline {
     fleet: Option<Fleet>,
     totals: Mutex<LiveTotals>,
     sinks: Vec<Box<dyn Sink>>,
+    batches: Batches,
     errands: Errands,
     poller: Poller,
     unfinished: OnceLock<Weak<dyn Unfinished>>,
@@ -121,6 +125,7 @@ impl Pipeline {
                 ledger.as_ref().is_some_and(|it| it.history.is_some()),
             )),
             progress: Progress::default(),
+            batches: Batches::default(),
             errands: Errands::default(),
             poller: Poller::default(),
             unfinished: OnceLock::new(),
@@ -135,17 +140,15 @@ impl Pipeline {
         });
         if pipeline.keeps_lines() {
             pipeline.start_polling()?;
-        }
-        if let Some(ledger) = &pipeline.ledger {
             pipeline.start_errands()?;
-            if !lock(&ledger.outbox).is_visible() {
-                let warning = format!(
-                    "cannot make a folder beside the ledger {}. Other processes will take this one's \
+        }
+        if let Some(ledger) = pipeline.ledger.as_ref().filter(|it| !lock(&it.outbox).is_visible()) {
+            let warning = format!(
+                "cannot make a folder beside the ledger {}. Other processes will take this one's \
                      calls in flight for interrupted, and may not learn of records that it loses",
-                    ledger.path.display()
-                );
-                pipeline.monitor.warn_once("presence", || warning);
-            }
+                ledger.path.display()
+            );
+            pipeline.monitor.warn_once("presence", || warning);
         }
         Ok(pipeline)
     }
@@ -153,6 +156,9 @@ impl Pipeline {
     /// Takes a call. The callbacks of the budgets that it crosses are added to `due`.
     pub(crate) fn submit(&self, submission: Submission, due: &mut Callbacks) {
         submission.verdict.iter().for_each(|it| it.is_submitted.store(true, Ordering::Relaxed));
+        if submission.sighting.record.is_batch() {
+            self.remember_batch(&submission.sighting.record);
+        }
         let mut priced = self.price(submission);
         // The store, the ledger and the totals come first, since a hook may be slow.
         let lines = self.queue_for_store(|lines| priced.records().for_each(|it| lines.record(it)));
@@ -221,6 +227,7 @@ impl Pipeline {
             waited += started.elapsed();
         };
         self.poller.stop();
+        self.run_errands();
         timed(&mut |patience| _ = self.progress.wait(patience));
         if let Some(ledger) = &self.ledger {
             if ledger.undelivered.load(Ordering::SeqCst) > 0 {
@@ -304,8 +311,8 @@ impl Pipeline {
 
     /// Shows the sinks what a call added, and releases its span.
     fn deliver(&self, mut priced: Priced, increases: Vec<Increase>) {
-        let timings =
-            iter::once(Some(&priced.submission.sighting.timing)).chain(iter::repeat(None));
+        let Sighting { record, timing, .. } = &*priced.submission.sighting;
+        let timings = iter::once(record.duration_ms.map(|_| timing)).chain(iter::repeat(None));
         for ((record, increase), timing) in priced.records().zip(&increases).zip(timings) {
             self.each_sink(|sink| sink.counted(record, increase, timing));
         }

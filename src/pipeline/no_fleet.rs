@@ -39,6 +39,10 @@ impl Fleet {
 
     pub(super) fn send(&self, _: Lines) {}
 
+    pub(super) fn marker_like(&self, _: &Record) -> Option<Record> {
+        None
+    }
+
     pub(super) fn hurry(&self) {}
 
     pub(super) fn note_missing(&self) {}

@@ -6,7 +6,7 @@ use super::{Increase, Pipeline, Which, totals::RESPONSES_ALONE};
 use crate::{
     account::{
         Account, Arrival, Books, Breakdown, Budget, Item, Line, RecentSpending, Rule, Spend,
-        Summary, is_unique_response_id,
+        Summary,
     },
     model::{Note, Record},
     plumbing::lock,
@@ -26,7 +26,7 @@ impl RunBooks {
         // Fetching a response that was paid for elsewhere costs this run nothing.
         let is_anothers = !increase.is_new_call
             && !increase.has_first_counts
-            && record.response_id.as_deref().is_some_and(is_unique_response_id)
+            && record.identity().is_some()
             && !books.knows_response_of(record);
         if !is_anothers {
             books.tally.breakdown.learn_names_of(record);

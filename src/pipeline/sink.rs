@@ -17,7 +17,7 @@ pub(crate) trait Sink: Send + Sync {
         false
     }
 
-    /// What a record added to the totals. Work that is billed to a further model has no timing.
+    /// What a record added to the totals. A further model's work, or a batch's result, has no timing.
     fn counted(&self, _record: &Record, _increase: &Increase, _timing: Option<&Timing>) {}
 
     /// The wait for a further chunk of a call that is still open.

@@ -60,6 +60,16 @@ impl<'a> Items<'a> {
         self.record.details.count(detail)
     }
 
+    /// The tokens of one modality. At most, all that are listed under none are audio.
+    fn with_unlisted(&mut self, modality: Detail) -> u64 {
+        let unlisted = match modality {
+            Detail::InputAudio => self.detail(Detail::UnlistedInput),
+            Detail::OutputAudio => self.detail(Detail::UnlistedOutput),
+            _ => 0,
+        };
+        self.detail(modality).saturating_add(self.either(0, unlisted, CostGap::Counts))
+    }
+
     /// This end's reading of a count that lies between two.
     fn either(&mut self, least: u64, most: u64, why: CostGap) -> u64 {
         if least != most {
@@ -86,7 +96,11 @@ impl<'a> Items<'a> {
                 {
                     0
                 }
-                Unit::AudioSecond => count.max(self.terms.min_audio_seconds),
+                Unit::AudioSecond => {
+                    let certain = count.saturating_sub(self.detail(Detail::DoubtfulSeconds));
+                    self.either(certain, count, CostGap::Unverified)
+                        .max(self.terms.min_audio_seconds)
+                }
                 Unit::Page => count.saturating_sub(self.detail(Detail::AnnotatedPages)),
                 // The response only says that the video was ordered, and one that fails is free.
                 Unit::VideoSecond => self.either(0, count, CostGap::Usage),
@@ -117,7 +131,7 @@ impl<'a> Items<'a> {
         let has_cache_split = MEDIA.iter().any(|(_, _, read, _)| self.detail(*read) > 0)
             || self.detail(Detail::CacheReadText) > 0;
         for (detail, unit, cached_detail, cached_unit) in MEDIA {
-            let tokens = self.detail(detail);
+            let tokens = self.with_unlisted(detail);
             let is_like_text = self.rates.nearest(unit) == self.rates.get(Unit::Input)
                 && self.rates.nearest(cached_unit) == self.rates.nearest(Unit::CacheRead);
             if tokens == 0
@@ -198,7 +212,7 @@ impl<'a> Items<'a> {
             CostGap::Counts,
         );
         for (unit, tokens) in [
-            (Unit::OutputAudio, self.detail(Detail::OutputAudio)),
+            (Unit::OutputAudio, self.with_unlisted(Detail::OutputAudio)),
             (Unit::OutputImage, self.detail(Detail::OutputImage)),
             (Unit::OutputVideo, self.detail(Detail::OutputVideo)),
             (Unit::Citation, self.detail(Detail::OutputCitation)),

@@ -27,6 +27,8 @@ pub(crate) enum Lack {
     Tier,
     Speed,
     Region,
+    /// What a batch will cost is in its requests, which are not read.
+    Batch,
 }
 
 impl Lack {
@@ -58,6 +60,7 @@ impl Lack {
             Self::Tier => "there is no rate for this service tier",
             Self::Speed => "there is no rate for this speed",
             Self::Region => "the rates of its region are not known",
+            Self::Batch => return Some("nothing bounds what a batch will cost".to_owned()),
         };
         let what =
             if self.is_of_model() { "a call is unpriced" } else { "a call's cost is not exact" };

@@ -178,6 +178,7 @@ impl Prices {
             (_, Some((_, terms))) if terms.is_free => {
                 cost = Cost::exact(Usd::ZERO, CostSource::Plan)
             }
+            _ if record.is_batch() => cost = Cost::unknown(CostGap::Batch),
             _ => {
                 let source = if plan.is_some() { CostSource::Plan } else { CostSource::Catalog };
                 let mut quote = bill::bill(record, &self.card(query, plan), source);
@@ -196,6 +197,7 @@ impl Prices {
         let hold = bounds.map(|bounds| bill::hold(record, &card, bounds)).unwrap_or_default();
         match plan {
             Some((_, terms)) if terms.is_free => (Hold { usd: Some(Usd::ZERO), ..hold }, None),
+            _ if record.is_batch() => (hold, Some(Lack::Batch)),
             _ => (hold, card.lack.filter(|lack| lack.is_of_model())),
         }
     }

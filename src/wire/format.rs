@@ -35,6 +35,12 @@ pub enum Format {
     Ollama,
     /// llama.cpp's own `/completion`.
     LlamaCpp,
+    /// One response of OpenAI's and Azure's Realtime API, or of xAI's voice API. See [`Socket`](crate::Socket).
+    OpenAiRealtime,
+    /// One turn of Gemini Live. See [`Socket`](crate::Socket).
+    GeminiLive,
+    /// The results of a batch, of any provider. Each is a call of its own, and none has a span.
+    Batch,
     /// Any other billed endpoint, such as rerank, OCR or video. Its usual counts are read.
     Other,
 }
@@ -42,7 +48,7 @@ pub enum Format {
 impl Format {
     /// Whether tokens are all that its calls are billed by, hosted tools apart.
     pub(crate) fn is_billed_by_tokens(self) -> bool {
-        !matches!(self, Self::OpenAiAudio | Self::OpenAiImages | Self::Other)
+        !matches!(self, Self::OpenAiAudio | Self::OpenAiImages | Self::Batch | Self::Other)
     }
 
     /// The usual `gen_ai.operation.name`. A route may know better.
@@ -50,17 +56,21 @@ impl Format {
         match self {
             Self::OpenAiChat
             | Self::OpenAiResponses
+            | Self::OpenAiRealtime
             | Self::Anthropic
             | Self::BedrockConverse
             | Self::BedrockInvoke
             | Self::Cohere
             | Self::Ollama => "chat",
+            Self::Batch => crate::model::BATCH,
             Self::Other => super::OTHER_OPERATION,
             Self::OpenAiCompletions | Self::LlamaCpp => "text_completion",
             Self::OpenAiEmbeddings | Self::GeminiEmbeddings => "embeddings",
-            Self::Gemini | Self::GeminiInteractions | Self::OpenAiAudio | Self::OpenAiImages => {
-                "generate_content"
-            }
+            Self::Gemini
+            | Self::GeminiLive
+            | Self::GeminiInteractions
+            | Self::OpenAiAudio
+            | Self::OpenAiImages => "generate_content",
         }
     }
 }

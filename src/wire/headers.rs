@@ -92,6 +92,10 @@ impl Head {
     }
 }
 
+pub(crate) fn project_in(headers: &HeaderMap) -> Option<Name> {
+    PROJECT.iter().find_map(|name| Name::non_empty(headers.get(*name)?.to_str().ok()?.trim()))
+}
+
 fn bedrock_counts(headers: &HeaderMap) -> Result<Exclusive, Unreadable> {
     let count = |name: &str| {
         let integer = |value: &http::HeaderValue| value.to_str().ok()?.trim().parse().ok();

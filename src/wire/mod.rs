@@ -6,6 +6,7 @@
 //! bytes ─ framing ─ events ─ json ─ formats ─ draft ─ Scan
 //! ```
 
+mod batch;
 mod billing;
 mod draft;
 pub(crate) mod error;
@@ -21,14 +22,18 @@ mod request;
 mod route;
 mod scan;
 mod scanner;
+mod socket;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use batch::BatchReader;
 pub use format::Format;
 #[cfg(feature = "import")]
 pub(crate) use formats::read_anthropic_usage;
+pub(crate) use headers::project_in;
 pub(crate) use payloads::{Payload, Payloads};
 pub(crate) use request::{RequestFacts, read_request};
-pub(crate) use route::{OTHER_OPERATION, Route, is_look_alike, route};
+pub(crate) use route::{BatchRoute, Holds, OTHER_OPERATION, Route, is_look_alike, route};
 pub(crate) use scan::{End, Scan};
 pub(crate) use scanner::Scanner;
+pub(crate) use socket::{Message, Messages, Response};

@@ -90,7 +90,7 @@ impl RequestFacts {
     fn take(&mut self, format: Format, key: &[u8], value: Json<'_>) {
         let is_cohere = matches!(format, Format::Cohere | Format::BedrockInvoke);
         match key {
-            b"model" => self.model = value.name(),
+            b"model" | b"modelId" => self.model = value.name(),
             b"stream" => self.stream = value.boolean(),
             b"max_tokens"
             | b"max_completion_tokens"

@@ -1,4 +1,6 @@
-use crate::model::{Name, OtherModel, Outcome, Record, State, Unreadable, Usage, Usd};
+use crate::model::{
+    Cost, CostSource, Name, OtherModel, Outcome, Record, Source, State, Unreadable, Usage, Usd,
+};
 
 /// Why no more of a body will come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +35,23 @@ pub(crate) struct Scan {
     /// Work that is billed to further models: summed per model, in order of first appearance.
     pub other_models: Vec<OtherModel>,
     pub guardrail: Guardrail,
+}
+
+impl Scan {
+    /// Writes what it says into `record`. Hands back the work of further models.
+    pub(crate) fn describe(self, record: &mut Record) -> Vec<OtherModel> {
+        record.set_usage(self.state, self.usage);
+        record.unreadable = record.unreadable.or(self.unreadable);
+        record.update_from(&self.facts);
+        (record.outcome, record.error_type) = (self.outcome, self.error_type);
+        if self.replay {
+            record.source = Source::Replay;
+        }
+        if let Some(cost) = self.stated_cost {
+            record.set_cost(Cost::exact(cost, CostSource::Provider));
+        }
+        self.other_models
+    }
 }
 
 /// How much a response tells of Bedrock's guardrails, which are billed by units of their own.

@@ -50,6 +50,12 @@ impl Scanner {
         self.events.take_outputs()
     }
 
+    /// Notes that output has come which was not read.
+    pub(crate) fn skip_output(&mut self) {
+        self.framing = Framing::Done { stream: true };
+        self.events.draft().has_output = true;
+    }
+
     /// Whether the body is a series of events. Until its bytes tell, the content type does.
     pub(crate) fn is_stream(&self) -> bool {
         self.framing.is_stream().unwrap_or(self.head.promises_stream)

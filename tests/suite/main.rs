@@ -3,6 +3,7 @@
 //! Those that need recorded responses or a server program are ignored here, and run by `.ci/run`.
 
 mod backends;
+mod batches;
 mod bills;
 mod bridges;
 mod budgets;
@@ -23,10 +24,12 @@ mod ledger;
 mod nesting;
 mod privacy;
 mod receivers;
+mod reconcile;
 mod reentry;
 mod runs;
 mod samples;
 mod shutdown;
+mod sockets;
 mod spans;
 mod stack;
 mod subscribers;

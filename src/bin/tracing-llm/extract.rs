@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     path::PathBuf,
     sync::mpsc,
 };
@@ -10,30 +10,31 @@ use std::{
 use anyhow::{Context, Result};
 use http::{HeaderName, HeaderValue, Method, StatusCode, Uri};
 use jiff::Timestamp;
-use tracing_llm::{Call, Record};
+use tracing_llm::{Call, CallBuilder, Record, Socket, Source};
 use tracing_subscriber::layer::SubscriberExt;
 
 use crate::{Done, exit::BadUsage, output, plans::Plans, time};
 
 const EXAMPLE: &str = "\
 Example:
-  tracing-llm extract reply.sse --url https://api.anthropic.com/v1/messages";
+  tracing-llm extract reply.sse --url https://api.anthropic.com/v1/messages
+  tracing-llm extract messages.jsonl --url wss://api.openai.com/v1/realtime";
 
-/// Print the records of one saved response
+/// Print the records of one saved response, or of a WebSocket's messages
 ///
 /// The response is measured and priced as a live call is. Nothing is written to a ledger or
 /// exported. The exit status is 3 if it is unreadable.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 pub struct Args {
-    /// The response's body, decompressed; `-` is standard input
+    /// The response's body, decompressed, or a socket's messages, one a line; `-` is standard input
     file: PathBuf,
     /// The request's URL: its path gives the format, and its host the provider
     #[arg(long)]
     url: String,
-    /// The request's method
-    #[arg(long, default_value = "POST", value_parser = method)]
-    method: Method,
+    /// The request's method [default: POST, or GET for a batch's results]
+    #[arg(long, value_parser = method)]
+    method: Option<Method>,
     /// The response's status
     #[arg(long, default_value = "200", value_name = "N")]
     status: StatusCode,
@@ -57,46 +58,88 @@ pub fn run(args: Args) -> Result<Done> {
     let url = args.url.trim();
     let address = address(url)?;
     let cannot_read = || format!("cannot read {}", args.file.display());
-    let mut body: Box<dyn Read> = match args.file.to_str() {
+    let body: Box<dyn Read> = match args.file.to_str() {
         Some("-") => Box::new(io::stdin().lock()),
         _ => Box::new(File::open(&args.file).with_context(cannot_read)?),
     };
-    let Some(mut call) = Call::for_request(args.method.as_str(), url) else {
+    let is_socket = url
+        .split_once("://")
+        .is_some_and(|(scheme, _)| ["ws", "wss"].contains(&&*scheme.to_lowercase()));
+    let call = request(&args, url);
+    if call.is_none() && !is_socket {
         output::warn(format_args!(
             "no record: {} {address} is not a known LLM call. Counting tokens, listing models and \
              the like are not spend",
-            args.method
+            args.method.unwrap_or(Method::POST)
         ));
         return Ok(Done::Fully);
-    };
-    if let Some(model) = &args.model {
-        call = call.model(model);
-    }
-    if let Some(time) = args.at {
-        call = call.at(time);
     }
 
     let (sender, records) = mpsc::channel();
-    let (layer, _telemetry) = tracing_llm::builder()
+    let (layer, telemetry) = tracing_llm::builder()
         .ignore_env()
         .prices(args.plans.load()?)
         .on_record(move |record| drop(sender.send(record.clone())))
         .build()?;
     let subscriber = tracing_subscriber::registry().with(layer).with(output::warnings());
     tracing::subscriber::set_global_default(subscriber)?;
-
-    let mut call = call.start();
-    call.head(args.status, &args.headers.into_iter().collect());
-    io::copy(&mut body, &mut Feed(&mut call)).with_context(cannot_read)?;
-    call.finish();
-
-    let records: Vec<Record> = records.try_iter().collect();
-    output::print(|out| records.iter().try_for_each(|record| output::json_line(out, record)))?;
-    let unreadable = records.iter().find_map(|record| record.unreadable);
-    if let Some(reason) = unreadable {
-        output::warn(format_args!("the response is unreadable: {reason}"));
+    match call.filter(|_| !is_socket) {
+        Some(call) => replay_response(&args, call, body),
+        None => replay_messages(&args, url, body),
     }
-    Ok(Done::partly_if(unreadable.is_some()))
+    .with_context(cannot_read)?;
+
+    // One that settles a batch only takes back an earlier one's gap.
+    let mut records: Vec<Record> = records.try_iter().collect();
+    let is_marker = |record: &Record| record.operation.as_deref() == Some("batch");
+    if records.iter().any(|record| is_marker(record) && record.cost_usd.is_some()) {
+        records.retain(|record| !is_marker(record));
+    }
+    output::print(|out| records.iter().try_for_each(|record| output::json_line(out, record)))?;
+    let of_response = records.iter().find_map(|record| record.unreadable);
+    let is_short = |record: &Record| is_marker(record) && record.source == Source::Fetch;
+    let fault = match (of_response, telemetry.health().lost_calls) {
+        (Some(reason), _) => Some(format!("the response is unreadable: {reason}")),
+        (_, lost @ 1..) => Some(format!("{} could not be read", output::counted(lost, "message"))),
+        _ => records.iter().any(is_short).then(|| "some results could not be read".to_owned()),
+    };
+    fault.iter().for_each(output::warn);
+    if records.is_empty() && fault.is_none() {
+        output::warn("no record: it holds no response, turn or result");
+    }
+    Ok(Done::partly_if(fault.is_some()))
+}
+
+fn request(args: &Args, url: &str) -> Option<CallBuilder<'static>> {
+    let path = url.split(['?', '#']).next().unwrap_or(url);
+    let is_download = ["/results", "/content", ":download", ".out", ".jsonl"]
+        .iter()
+        .any(|end| path.ends_with(end))
+        || ["/batches/", "/batch/jobs/"].iter().any(|part| path.contains(part));
+    let usual = if is_download { Method::GET } else { Method::POST };
+    Call::for_request(args.method.as_ref().unwrap_or(&usual).as_str(), url)
+}
+
+fn replay_response(args: &Args, call: CallBuilder<'_>, mut body: impl Read) -> io::Result<()> {
+    let call = args.model.iter().fold(call, |call, model| call.model(model));
+    let mut call = args.at.into_iter().fold(call, CallBuilder::at).start();
+    call.head(args.status, &args.headers.iter().cloned().collect());
+    io::copy(&mut body, &mut Feed(&mut call))?;
+    call.finish();
+    Ok(())
+}
+
+fn replay_messages(args: &Args, url: &str, messages: impl Read) -> io::Result<()> {
+    let socket = args.model.iter().fold(Socket::new(url), |socket, model| socket.model(model));
+    let mut socket = args.at.into_iter().fold(socket, Socket::at);
+    for line in BufReader::new(messages).split(b'\n') {
+        let line = line?;
+        if matches!(*line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+            return Err(io::Error::other("it is encoded as UTF-16; save it as UTF-8"));
+        }
+        socket.message(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line));
+    }
+    Ok(())
 }
 
 /// The URL's host and path, which hold no key.

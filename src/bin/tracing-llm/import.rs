@@ -22,9 +22,10 @@ use crate::{
 const EXAMPLE: &str = "\
 Example:
   tracing-llm import claude-code --ledger ledger.jsonl
-  tracing-llm import codex ./codex-home --usage-id reviewer --ledger ledger.jsonl";
+  tracing-llm import codex ./codex-home --usage-id reviewer --ledger ledger.jsonl
+  tracing-llm import batch results.jsonl --provider openai --ledger ledger.jsonl";
 
-/// Add a coding agent's own logs to a ledger
+/// Add a coding agent's own logs, or a batch's saved results, to a ledger
 ///
 /// Only usage is kept, never content. A call that the ledger has already is not added again, so an
 /// import can be repeated, or interrupted and run again. The exit status is 3 if a line or a file
@@ -32,9 +33,10 @@ Example:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 pub struct Args {
-    /// Whose logs they are
+    /// Whose logs they are, or `batch`
     tool: ToolName,
     /// A log, or a folder to search for logs [default: the tool's usual folder]
+    #[arg(required_if_eq("tool", "batch"))]
     path: Option<PathBuf>,
     /// The ledger to add to [default: the file that TRACING_LLM_LEDGER names]
     #[arg(long, value_name = "FILE")]
@@ -45,6 +47,15 @@ pub struct Args {
     /// A tag for the calls that are added. Repeat it for more
     #[arg(long, value_name = "KEY=VALUE", value_parser = filters::tag)]
     tag: Vec<(String, String)>,
+    /// For a batch: who ran it, such as openai, anthropic, gemini, vertex, bedrock, mistral or xai
+    #[arg(long, value_name = "NAME", required_if_eq("tool", "batch"))]
+    provider: Option<String>,
+    /// For a batch: its id, where neither the results nor their path have it
+    #[arg(long, value_name = "ID", requires = "provider")]
+    batch: Option<String>,
+    /// For a batch: the model of results that name none
+    #[arg(long, value_name = "NAME", requires = "provider")]
+    model: Option<String>,
     #[command(flatten)]
     plans: Plans,
     /// Print the result as JSON
@@ -57,6 +68,7 @@ enum ToolName {
     ClaudeCode,
     Codex,
     Openhands,
+    Batch,
 }
 
 pub fn run(args: Args) -> Result<Done> {
@@ -67,7 +79,11 @@ pub fn run(args: Args) -> Result<Done> {
         ToolName::ClaudeCode => Tool::ClaudeCode,
         ToolName::Codex => Tool::Codex,
         ToolName::Openhands => Tool::OpenHands,
+        ToolName::Batch => Tool::Batch,
     };
+    if args.provider.is_some() && tool != Tool::Batch {
+        return Err(BadUsage("--provider is only for `import batch`".to_owned()).into());
+    }
     let mut import = Import::new(tool).prices(args.plans.load_for_use()?);
     if let Some(path) = args.path {
         import = import.path(path);
@@ -75,6 +91,9 @@ pub fn run(args: Args) -> Result<Done> {
     if let Some(prefix) = &args.usage_id {
         import = import.usage_id(prefix);
     }
+    import = args.provider.iter().fold(import, |import, provider| import.provider(provider));
+    import = args.batch.iter().fold(import, |import, id| import.batch_id(id));
+    import = args.model.iter().fold(import, |import, model| import.model(model));
     import = args.tag.iter().fold(import, |import, (key, value)| import.tag(key, value));
     let bar = output::progress("Importing", 0);
     let progress = move |read, total| {

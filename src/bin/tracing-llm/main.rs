@@ -13,6 +13,7 @@ mod output;
 mod plans;
 mod prices;
 mod query;
+mod reconcile;
 mod report;
 mod spreadsheet;
 mod store;
@@ -49,6 +50,7 @@ enum Command {
     Budgets(budgets::Args),
     Extract(extract::Args),
     Import(import::Args),
+    Reconcile(reconcile::Args),
     Push(store::PushArgs),
     Store(store::Args),
     Prices(prices::Args),
@@ -63,6 +65,7 @@ fn main() -> ExitCode {
         Command::Budgets(args) => budgets::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Import(args) => import::run(args),
+        Command::Reconcile(args) => reconcile::run(args),
         Command::Push(args) => store::push(args),
         Command::Store(args) => store::run(args),
         Command::Prices(args) => prices::run(args),

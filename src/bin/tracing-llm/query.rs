@@ -1,4 +1,4 @@
-//! Which ledgers to read: what `report`, `calls`, `budgets` and `mcp` share.
+//! Which ledgers to read: what `report`, `calls`, `budgets`, `reconcile` and `mcp` share.
 
 use std::path::{Path, PathBuf};
 
@@ -51,10 +51,11 @@ impl LedgerArgs {
 
 impl Ledgers {
     pub fn report<'a>(&self, filters: &Filters) -> Report<'a> {
-        self.prices
-            .clone()
-            .into_iter()
-            .fold(filters.apply(Report::new(&self.paths)), Report::prices)
+        filters.apply(self.unfiltered())
+    }
+
+    pub fn unfiltered<'a>(&self) -> Report<'a> {
+        self.prices.clone().into_iter().fold(Report::new(&self.paths), Report::prices)
     }
 
     /// Reads them with a bar for progress.

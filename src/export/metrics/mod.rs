@@ -177,7 +177,7 @@ impl Sink for Metrics {
         let series = &mut self.series.labels(increase, record);
         if increase.is_new_call {
             self.count_call(series, record);
-        } else {
+        } else if !record.is_batch() {
             self.instruments.duplicates.add(1, series.alone());
         }
         self.count_tokens(series, &increase.usage, record.is_embedding());

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::Fleet;
 use crate::{
     account::{Account, InFlight, Spend, Tally},
+    model::Record,
     pipeline::{Callbacks, Pipeline},
     plumbing::{lock, wait_for},
     store::postgres::{Fault, Session},
@@ -19,6 +20,11 @@ use crate::{
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Fleet {
+    pub(in crate::pipeline) fn marker_like(&self, probe: &Record) -> Option<Record> {
+        let probe = probe.clone();
+        self.ask(move |session| session.marker_like(&probe))?
+    }
+
     /// `None` if the store does not answer in time, or is known to be away.
     fn ask<T: Send + 'static>(
         &self,

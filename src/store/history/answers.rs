@@ -63,6 +63,20 @@ impl Answers<'_> {
         Ok(None)
     }
 
+    /// The earliest marker with the response id of `probe`.
+    pub(crate) fn marker_like(&self, probe: &Record) -> Result<Option<Record>, Fault> {
+        let row = Row::of(&Line::Record(probe.clone()), 0, Arrival::Read);
+        let in_overlay = self.overlay.books.marker_like(probe);
+        let Some((row, index)) = row.zip(self.index).filter(|_| in_overlay.is_none()) else {
+            return Ok(in_overlay);
+        };
+        let mut replay = Overlay::new(&self.overlay.spending.layout);
+        for (_, earlier) in replay.related(&row, index)? {
+            replay.books.admit(&earlier.item, earlier.arrival);
+        }
+        Ok(replay.books.marker_like(probe))
+    }
+
     fn interrupted(&self) -> impl Iterator<Item = &Owned> {
         let open = self.overlay.books.open.values();
         open.filter(|opening| self.is_interrupted(opening)).map(|opening| &opening.call)

@@ -27,7 +27,7 @@ use crate::{
 /// Starts an index's name. Raise the number whenever anything that is stored changes its shape or
 /// its meaning: no release reads another's index.
 const FORMAT: &str = concat!(
-    "1-",
+    "2-",
     env!("CARGO_PKG_VERSION_MAJOR"),
     "-",
     env!("CARGO_PKG_VERSION_MINOR"),

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::columns::storable;
 use crate::{
     account::{Key, Line},
-    model::{NoteKind, Record, Source},
+    model::{NoteKind, Record},
     store::{DamagedLine, parse::parse, reader::Origin},
 };
 
@@ -130,6 +130,6 @@ impl Sighting {
 
     /// Requests are never one call with each other, whatever their response ids.
     pub(super) fn is_request(&self) -> bool {
-        self.record().is_some_and(|record| record.source == Source::Request)
+        self.record().is_some_and(Record::is_generation)
     }
 }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     account::{
-        Arrival, Condition, Filter, Line, Merged, Missing, Owned, Seen, Selection, calls_among,
+        Arrival, Condition, Filter, Key, Line, Merged, Missing, Owned, Seen, Selection, calls_among,
     },
     model::{Error, Name, Note, Record, WriterId},
     store::DamagedLine,
@@ -170,6 +170,16 @@ impl Session {
         }
         keys.into_iter().for_each(|any_of| require("keys &&", Box::new(any_of)));
         Ok((if question.is_ordered { sql + " ORDER BY time" } else { sql }, values))
+    }
+
+    /// The earliest marker with the response id of `probe`.
+    pub(crate) fn marker_like(&self, probe: &Record) -> Result<Option<Record>, Fault> {
+        const WITH_RESPONSE: &str =
+            "SELECT line FROM tracing_llm.sightings WHERE response = $1 ORDER BY time LIMIT 1";
+
+        let response = Key::of_response(probe).map(|key| key.short().cast_signed());
+        let Some(row) = self.query(WITH_RESPONSE, &[&response])?.pop() else { return Ok(None) };
+        Ok(Sighting::stored(row.try_get(0)?)?.record().filter(|it| it.is_batch()).cloned())
     }
 
     /// Those of one account, or all. It needs a transaction.

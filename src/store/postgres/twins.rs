@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::family::Member;
-use crate::model::{Record, Source};
+use crate::model::Record;
 
 /// How many twins each member stands for from now on. `None` for one that has become a twin.
 pub(super) fn fold(family: &[&Member]) -> Vec<Option<u32>> {
@@ -35,9 +35,13 @@ pub(super) fn fold(family: &[&Member]) -> Vec<Option<u32>> {
     twins
 }
 
-/// `None` for a request, which is a call of its own, and for one that a report may yet price by its time.
+/// `None` for a request, which is a call of its own, for a batch's marker, which is looked up for its
+/// names, and for one that a report may yet price by its time.
 fn likeness(record: &Record) -> Option<Vec<u8>> {
-    if record.source == Source::Request || record.cost_usd.is_none() || !record.cost_gaps.is_empty()
+    if record.is_generation()
+        || record.is_batch()
+        || record.cost_usd.is_none()
+        || !record.cost_gaps.is_empty()
     {
         return None;
     }

@@ -3,11 +3,12 @@
 use super::{
     Output, Rules, anthropic, bedrock_converse, bedrock_trace, close_nothing,
     counts::{Exclusive, sum},
-    openai_chat,
+    keep_for, openai_chat,
 };
 use crate::{
     model::Usage,
     wire::{
+        Format,
         draft::Draft,
         json::{Json, Keep},
     },
@@ -25,11 +26,7 @@ fn keep(key: &[u8]) -> Keep {
     if key == TRACE.as_bytes() {
         return Keep::Everything;
     }
-    [anthropic::keep, openai_chat::keep, bedrock_converse::keep]
-        .into_iter()
-        .map(|keep| keep(key))
-        .find(|keep| *keep != Keep::Nothing)
-        .unwrap_or(Keep::Nothing)
+    keep_for(&[Format::Anthropic, Format::OpenAiChat, Format::BedrockConverse], key)
 }
 
 fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {

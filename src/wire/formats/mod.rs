@@ -2,6 +2,7 @@
 
 mod anthropic;
 mod anthropic_usage;
+mod batch;
 mod bedrock_converse;
 mod bedrock_invoke;
 mod bedrock_trace;
@@ -12,12 +13,14 @@ mod gemini;
 mod gemini_embeddings;
 mod gemini_grounding;
 mod gemini_interactions;
+mod gemini_live;
 mod llama_cpp;
 mod ollama;
 mod openai_audio;
 mod openai_chat;
 mod openai_embeddings;
 mod openai_images;
+mod openai_realtime;
 mod openai_responses;
 mod openai_usage;
 mod other;
@@ -63,8 +66,17 @@ pub(super) fn rules(format: Format) -> &'static Rules {
         Format::Cohere => &cohere::RULES,
         Format::Ollama => &ollama::RULES,
         Format::LlamaCpp => &llama_cpp::RULES,
+        Format::OpenAiRealtime => &openai_realtime::RULES,
+        Format::GeminiLive => &gemini_live::RULES,
+        Format::Batch => &batch::RULES,
         Format::Other => &other::RULES,
     }
+}
+
+/// What any of these formats keeps.
+pub(super) fn keep_for(formats: &[Format], key: &[u8]) -> Keep {
+    let mut kept = formats.iter().map(|format| (rules(*format).keep)(key));
+    kept.find(|keep| *keep != Keep::Nothing).unwrap_or(Keep::Nothing)
 }
 
 /// What formats carry from one event to the next.

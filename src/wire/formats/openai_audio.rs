@@ -25,6 +25,9 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         let output = usage.output_tokens;
         add_detail(&mut usage, Detail::OutputAudio, output);
     }
+    if object.get("video_seconds").number() > Some(0.0) {
+        usage.details.add(Detail::UnknownFees, 1);
+    }
     cost::read(draft, object);
     draft.snapshot(usage, true);
     Ok(if kind.ends_with(b".delta") {

@@ -12,6 +12,9 @@ pub(in crate::wire) enum Keep {
     /// Its scalars and its items. Members that are objects or arrays are decided by their own keys.
     Members,
     Everything,
+    /// As [`Keep::Members`], but the skim [stops](Skim::take_list) where such an array opens, so that
+    /// its items can be read one by one. Up to this depth, of which the outermost members have 1.
+    List(usize),
 }
 
 /// Reduces one JSON object, which may arrive in any number of pieces, to its small parts.
@@ -26,6 +29,7 @@ pub(in crate::wire) struct Skim {
     /// The outermost open container that is emptied or kept whole, with the depth around it.
     decided: Option<(Keep, usize)>,
     string: Option<OpenString>,
+    is_at_list: bool,
 }
 
 struct OpenString {
@@ -37,13 +41,32 @@ struct OpenString {
 
 impl Skim {
     pub(in crate::wire) fn new(keep: fn(&[u8]) -> Keep) -> Self {
-        Self { keep, kept: Vec::new(), seen: 0, depth: 0, decided: None, string: None }
+        Self {
+            keep,
+            kept: Vec::new(),
+            seen: 0,
+            depth: 0,
+            decided: None,
+            string: None,
+            is_at_list: false,
+        }
     }
 
     /// Whether an object has begun and not ended.
     #[inline]
     pub(in crate::wire) fn is_open(&self) -> bool {
         self.depth > 0
+    }
+
+    /// Makes room for a usual document, which then needs no allocation.
+    pub(in crate::wire) fn with_room(mut self) -> Self {
+        self.kept.reserve(8 * MAX_STRING);
+        self
+    }
+
+    /// Whether the last push stopped behind the bracket of a list. The next must begin with its end.
+    pub(in crate::wire) fn take_list(&mut self) -> bool {
+        std::mem::take(&mut self.is_at_list)
     }
 
     /// What is left of the object that has just ended.
@@ -57,7 +80,7 @@ impl Skim {
         (self.seen, self.depth, self.decided, self.string) = (0, 0, None, None);
     }
 
-    /// Begins or continues an object. If it ends in `bytes`, returns the bytes after it.
+    /// Begins or continues an object. If it ends in `bytes`, or a list opens, returns the bytes after it.
     pub(in crate::wire) fn push<'a>(
         &mut self,
         bytes: &'a [u8],
@@ -72,7 +95,10 @@ impl Skim {
         let (allowed, excess) = bytes.split_at(bytes.len().min(MAX_BYTES - self.seen));
         self.seen += allowed.len();
         match self.advance(allowed) {
-            Ok(Some(left)) => Ok(bytes.get(allowed.len() - left..)),
+            Ok(Some(left)) => {
+                self.seen -= left;
+                Ok(bytes.get(allowed.len() - left..))
+            }
             Ok(None) if excess.is_empty() => Ok(None),
             failed => {
                 self.reset();
@@ -102,7 +128,12 @@ impl Skim {
                     let room = if self.is_emptying() { 0 } else { MAX_STRING };
                     self.string = Some(OpenString { room, escaping: false });
                 }
-                Some(b'{' | b'[') => self.open()?,
+                Some(&opener @ (b'{' | b'[')) => {
+                    self.open(opener)?;
+                    if self.is_at_list {
+                        return Ok(Some(rest.len()));
+                    }
+                }
                 Some(&closer @ (b'}' | b']')) => {
                     self.close(closer);
                     if !self.is_open() {
@@ -140,15 +171,14 @@ impl Skim {
         bytes.split_at(end + 1).1
     }
 
-    fn open(&mut self) -> Result<(), Unreadable> {
+    fn open(&mut self, opener: u8) -> Result<(), Unreadable> {
         if self.depth == MAX_DEPTH {
             return Err(Unreadable::TooDeep);
         }
-        if self.decided.is_none()
-            && let Some(keep) = self.last_key().map(self.keep)
-            && keep != Keep::Members
-        {
-            self.decided = Some((keep, self.depth));
+        match self.decided.is_none().then(|| self.last_key().map(self.keep)).flatten() {
+            None | Some(Keep::Members) => {}
+            Some(Keep::List(depth)) => self.is_at_list = opener == b'[' && self.depth <= depth,
+            Some(keep) => self.decided = Some((keep, self.depth)),
         }
         self.depth += 1;
         Ok(())

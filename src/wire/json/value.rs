@@ -1,5 +1,7 @@
 use std::{borrow::Cow, iter, ops::Range, str};
 
+use jiff::Timestamp;
+
 use super::{MAX_STRING, tape::Token};
 use crate::model::{MAX_COUNT, Name, Unreadable};
 
@@ -32,7 +34,7 @@ impl<'a> Json<'a> {
 
     /// The value as it is written.
     #[inline]
-    pub(super) fn raw(self) -> &'a [u8] {
+    pub(in crate::wire) fn raw(self) -> &'a [u8] {
         self.document.get(self.span()).unwrap_or_default()
     }
 
@@ -135,6 +137,13 @@ impl<'a> Json<'a> {
             str::from_utf8(self.tag()).ok()?.parse().ok().filter(|number: &f64| number.is_finite())
         };
         self.number().or_else(quoted)
+    }
+
+    /// Seconds since the Unix epoch, or RFC 3339. A zero is a placeholder.
+    pub(in crate::wire) fn time(self) -> Option<Timestamp> {
+        let of_seconds = || Timestamp::from_second(self.integer()?).ok();
+        let time = of_seconds().or_else(|| str::from_utf8(self.tag()).ok()?.parse().ok());
+        time.filter(|time| *time > Timestamp::UNIX_EPOCH)
     }
 
     /// A length of time, rounded up.

@@ -1,7 +1,9 @@
 //! Which requests are LLM calls, and in what format they are answered.
 
+mod batches;
 mod billed;
 
+pub(crate) use batches::{BatchRoute, Holds};
 pub(crate) use billed::OTHER_OPERATION;
 use percent_encoding::percent_decode_str;
 
@@ -15,12 +17,13 @@ pub(crate) struct Route {
     pub format: Format,
     /// What the generation is, also when this request only fetches it.
     pub operation: &'static str,
-    /// Whether the request gets or cancels a stored response.
+    /// Whether the request gets or cancels a stored response, or gets something of a batch.
     pub fetch: bool,
     /// Whether the path asks for a stream.
     pub stream: bool,
     /// The model or deployment in the path.
     pub model: Option<Name>,
+    pub batch: BatchRoute,
 }
 
 /// Words in a host or path that show a gateway to be in front of LLMs.
@@ -49,9 +52,9 @@ pub(crate) fn route(method: &str, host: &str, port: Option<u16>, path: &str) -> 
     let url = Endpoint { host, port, path };
     if method.eq_ignore_ascii_case("POST") {
         let call = url.generation().or_else(|| url.colon_method()).or_else(|| url.bedrock());
-        call.or_else(|| url.billed())
+        call.or_else(|| url.batch_creation()).or_else(|| url.billed())
     } else if method.eq_ignore_ascii_case("GET") {
-        url.stored()
+        url.stored().or_else(|| url.batch_fetch())
     } else {
         None
     }
@@ -75,14 +78,19 @@ pub(crate) fn is_look_alike(host: &str, path: &str, body: &[u8]) -> bool {
 }
 
 impl Route {
-    fn new(format: Format) -> Self {
-        Self { format, operation: format.operation(), fetch: false, stream: false, model: None }
+    pub(crate) fn new(format: Format) -> Self {
+        let (fetch, stream, model, batch) = Default::default();
+        Self { format, operation: format.operation(), fetch, stream, model, batch }
     }
 
     /// Whether its path means spend under any method, as that of a collection does not.
     #[cfg(any(feature = "reqwest", feature = "reqwest-012"))]
     pub(crate) fn needs_no_method(&self) -> bool {
-        self.format != Format::Other || matches!(self.operation, "rerank" | "ocr")
+        match self.format {
+            Format::Other => matches!(self.operation, "rerank" | "ocr"),
+            Format::Batch => self.fetch || self.model.is_some(),
+            _ => true,
+        }
     }
 
     fn doing(self, operation: &'static str) -> Self {

@@ -43,7 +43,7 @@ fn the_path_gives_the_format_and_the_operation() {
         ("100.101.0.7/api/embed", Ollama, "embeddings"),
         ("::1/completion", LlamaCpp, "text_completion"),
     ] {
-        let expected = Route { format, operation, fetch: false, stream: false, model: None };
+        let expected = Route { operation, ..Route::new(format) };
         assert_eq!(routed(&format!("POST {url}")), Some(expected), "{url}");
     }
 }

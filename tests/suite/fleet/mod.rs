@@ -1,5 +1,6 @@
 //! The store, against a real PostgreSQL server.
 
+mod batches;
 mod budgets;
 mod dashboard;
 mod ledgers;

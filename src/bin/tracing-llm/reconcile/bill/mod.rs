@@ -1,0 +1,223 @@
+//! Reads the files that providers let people download, and tells them apart by their columns.
+//!
+//! Of a row, only its time, project, model and figures are kept. Names of people and keys tell two
+//! rows apart by their hashes alone.
+
+mod anthropic;
+mod fields;
+mod file;
+mod openai;
+mod openrouter;
+mod overlap;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::{DefaultHasher, Hash, Hasher},
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+pub use anthropic::DEFAULT_WORKSPACE;
+use anyhow::{Context, Result, bail};
+use fields::Fields;
+use jiff::{SignedDuration, Timestamp, civil::Date, tz::Offset};
+
+use super::{
+    item::{Item, Tokens},
+    money::Money,
+};
+
+pub const PROVIDERS: [&str; 3] = ["openai", "anthropic", "openrouter"];
+
+pub const DAY: SignedDuration = SignedDuration::from_hours(24);
+
+/// Whatever a provider can group its rows by.
+const DIMENSIONS: &str = "project_id line_item model model_version model_family model_permaslug slug api_key_id \
+    api_key user_id api_source completion_window service_tier batch token_type workspace_id workspace description \
+    cost_type context_window inference_geo speed account_id service_account_id usage_type product actor actor_id \
+    actor_user_id actor_api_key_id provider_name endpoint_id source size";
+
+/// What all the files say, each thing once.
+#[derive(Default)]
+pub struct Bill {
+    pub days: BTreeMap<(&'static str, Date), Day>,
+    /// OpenRouter's, by their ids.
+    pub calls: BTreeMap<String, Line>,
+    pub warnings: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub struct Day {
+    /// A series that is here and has no lines was idle.
+    pub series: BTreeMap<Series, Vec<Line>>,
+    pub is_finished: bool,
+}
+
+/// Rows of different series never repeat each other.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Series {
+    Cost,
+    /// Of one kind of endpoint, or with none named, of all.
+    Usage(Option<String>),
+    Calls,
+}
+
+#[derive(Clone)]
+pub struct Line {
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub project: Option<String>,
+    pub item: Item,
+    /// The model as the bill spells it.
+    pub model: Option<String>,
+    pub tokens: Option<Tokens>,
+    pub requests: Option<i64>,
+    pub usd: Option<Money>,
+    /// Before discounts.
+    pub list_usd: Option<Money>,
+    /// How far the provider's rounding can have moved the amount.
+    pub slack: Money,
+    pub response_id: Option<String>,
+    /// What it is grouped by, with the hashes of its values.
+    dimensions: BTreeMap<&'static str, u64>,
+}
+
+/// One way of laying a bill out.
+struct Layout {
+    provider: &'static str,
+    /// The columns by which it is known.
+    marks: &'static [&'static str],
+    /// Unless it has buckets, it leaves out idle times, and is taken to cover whole days.
+    is_sparse: bool,
+    read: fn(&Fields) -> Result<(Series, Line)>,
+}
+
+/// One answer of an API, or one CSV file.
+#[derive(Clone)]
+struct Page {
+    path: Rc<Path>,
+    /// It has nothing of what happened after this.
+    saved_at: Timestamp,
+    has_more: bool,
+    /// It lists its times, the idle ones too.
+    has_buckets: bool,
+    provider: Option<&'static str>,
+    layout: Option<&'static Layout>,
+    /// The times that it covers.
+    buckets: BTreeSet<(Timestamp, Timestamp)>,
+    lines: Vec<(Series, Line)>,
+}
+
+pub fn read(paths: &[PathBuf]) -> Result<Bill> {
+    let mut pages = Vec::new();
+    for path in paths {
+        let modified = path.metadata().and_then(|file| file.modified()).ok();
+        let saved_at = modified
+            .and_then(|time| time.try_into().ok())
+            .unwrap_or(Timestamp::MAX)
+            .min(Timestamp::now());
+        let (has_more, has_buckets, provider, layout, buckets, lines) = Default::default();
+        let blank = Page {
+            path: path.as_path().into(),
+            saved_at,
+            has_more,
+            has_buckets,
+            provider,
+            layout,
+            buckets,
+            lines,
+        };
+        pages.extend(
+            file::pages(path, &blank)
+                .with_context(|| format!("cannot read the bill {}", path.display()))?,
+        );
+    }
+    Ok(overlap::merge(pages))
+}
+
+pub fn day_of(time: Timestamp) -> Date {
+    Offset::UTC.to_datetime(time).date()
+}
+
+pub fn start_of(day: Date) -> Timestamp {
+    Offset::UTC.to_timestamp(day.into()).unwrap_or_default()
+}
+
+fn layout_of(fields: &Fields) -> Result<&'static Layout> {
+    let mut all =
+        [&openai::LAYOUTS[..], &anthropic::LAYOUTS, &openrouter::LAYOUTS].into_iter().flatten();
+    match all.find(|layout| layout.marks.iter().all(|column| fields.has(column))) {
+        Some(layout) => Ok(layout),
+        None if fields.has("v") && fields.has("id") => {
+            bail!("it is a ledger; put ledgers before --bill")
+        }
+        None => {
+            bail!("it is none of OpenAI's or Anthropic's usage or costs, nor OpenRouter's activity")
+        }
+    }
+}
+
+impl Page {
+    fn add_bucket(&mut self, bucket: &Fields) -> Result<()> {
+        let (provider, start, end) = match bucket.has("start_time") {
+            true => ("openai", "start_time", "end_time"),
+            false => ("anthropic", "starting_at", "ending_at"),
+        };
+        (self.provider, self.has_buckets) = (Some(provider), true);
+        self.buckets.insert((bucket.time(start)?, bucket.time(end)?));
+        Ok(())
+    }
+
+    fn add(&mut self, row: &Fields) -> Result<()> {
+        let layout = layout_of(row)?;
+        let (series, mut line) = (layout.read)(row)?;
+        for name in DIMENSIONS.split_whitespace() {
+            // Anthropic's newer API lists just what it groups by, so there a null is a value too.
+            let grouped = format!("group_{name}");
+            if let Some(value) = row.first(&[name, &grouped]).or(row.has(&grouped).then_some("")) {
+                let mut hasher = DefaultHasher::new();
+                value.to_lowercase().hash(&mut hasher);
+                line.dimensions.insert(name, hasher.finish());
+            }
+        }
+        (self.provider, self.layout) = (Some(layout.provider), Some(layout));
+        self.buckets.insert((line.start, line.end));
+        self.lines.push((series, line));
+        Ok(())
+    }
+}
+
+impl Line {
+    fn during(start: Timestamp, end: Timestamp) -> Self {
+        let (project, model, tokens, requests, usd, list_usd, slack, response_id, dimensions) =
+            Default::default();
+        Self {
+            start,
+            end,
+            item: Item::All,
+            project,
+            model,
+            tokens,
+            requests,
+            usd,
+            list_usd,
+            slack,
+            response_id,
+            dimensions,
+        }
+    }
+
+    fn of_model(self, model: Option<&str>) -> Self {
+        Self { item: model.map_or(Item::All, Item::model), model: model.map(str::to_owned), ..self }
+    }
+
+    fn unreadable(self, name: &str) -> Self {
+        let words = name.split_whitespace().map(|word| if word.contains('@') { "…" } else { word });
+        Self { item: Item::Unreadable(words.collect::<Vec<_>>().join(" ")), model: None, ..self }
+    }
+
+    /// An idle day of OpenAI's is a row of empty cells.
+    fn is_blank(&self) -> bool {
+        self.usd.is_none() && self.tokens.is_none() && self.requests.is_none()
+    }
+}

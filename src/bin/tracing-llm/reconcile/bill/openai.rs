@@ -1,0 +1,116 @@
+//! OpenAI's costs and usage. The dashboard's CSV has the API's fields as its columns.
+
+use anyhow::Result;
+
+use super::{Fields, Layout, Line, Series};
+use crate::reconcile::{
+    item::{Item, Tokens},
+    money::Unit,
+};
+
+const fn layout(
+    marks: &'static [&'static str],
+    read: fn(&Fields) -> Result<(Series, Line)>,
+) -> Layout {
+    Layout { provider: "openai", marks, is_sparse: false, read }
+}
+
+pub static LAYOUTS: [Layout; 3] = [
+    layout(&["start_time", "end_time", "amount_value"], cost),
+    layout(&["start_time", "end_time", "num_model_requests"], usage),
+    layout(&["start_time", "end_time", "object"], usage),
+];
+
+/// How the lines for hosted tools are named.
+const FEES: [&str; 5] = ["tool call", "web search", "file search", "code interpreter", "container"];
+
+fn line(row: &Fields) -> Result<Line> {
+    let project = row.text("project_id").map(str::to_owned);
+    Ok(Line { project, ..Line::during(row.time("start_time")?, row.time("end_time")?) })
+}
+
+fn cost(row: &Fields) -> Result<(Series, Line)> {
+    row.require_dollars("amount_currency")?;
+    let list_amount =
+        if row.has("list_amount_value") { "list_amount_value" } else { "list_amount" };
+    let (usd, list_usd) =
+        (row.money("amount_value", Unit::Dollars)?, row.money(list_amount, Unit::Dollars)?);
+    let line = Line { usd, list_usd, ..line(row)? };
+    let Some(name) = row.text("line_item") else {
+        return Ok((Series::Cost, line.of_model(row.text("model"))));
+    };
+
+    // `priority | gpt-realtime audio, cached input, long context`
+    let lower = name.to_lowercase();
+    let (product, kind) = lower.split_once(',').unwrap_or((&lower, ""));
+    let product = product.rsplit('|').next().unwrap_or(product).trim();
+    let product = [" audio", " image", " text"]
+        .iter()
+        .find_map(|it| product.strip_suffix(it))
+        .unwrap_or(product);
+    let kind = row.text("token_type").unwrap_or(kind);
+    let is_model = !product.contains(char::is_whitespace)
+        && (!kind.is_empty()
+            || product.contains(|it: char| it == '-' || it.is_ascii_digit())
+            || matches!(product, "whisper" | "tts"));
+    let line = match row.text("model").or(is_model.then_some(product)) {
+        _ if FEES.iter().any(|fee| lower.replace('_', " ").contains(fee)) => {
+            Line { item: Item::Fees, ..line }
+        }
+        Some(model) => {
+            let kind = if model.contains("embedding") { "input" } else { kind };
+            Line { tokens: quantity(row, kind)?, ..line.of_model(Some(model)) }
+        }
+        None => line.unreadable(name),
+    };
+    Ok((Series::Cost, line))
+}
+
+/// The tokens that a line of costs is for, if it says.
+fn quantity(row: &Fields, kind: &str) -> Result<Option<Tokens>> {
+    let has = |word| kind.contains(word);
+    let zeros = match row.text("quantity_unit") {
+        _ if !(has("input") || has("output") || has("cache")) => return Ok(None),
+        None | Some("tokens") => 0,
+        Some("1000_tokens") => 3,
+        Some(_) => return Ok(None),
+    };
+    let none = Tokens { cache_read: Some(0), cache_write: Some(0), ..Tokens::default() };
+    Ok(row.count_in("quantity", zeros)?.map(|count| match () {
+        () if has("output") => Tokens { output: count, ..none },
+        () if has("write") => Tokens { input: count, cache_write: Some(count), ..none },
+        () if has("cache") && !has("uncached") => {
+            Tokens { input: count, cache_read: Some(count), ..none }
+        }
+        () => Tokens { input: count, ..none },
+    }))
+}
+
+fn usage(row: &Fields) -> Result<(Series, Line)> {
+    let of_columns = match (row.has("output_tokens"), row.has("input_tokens")) {
+        (true, _) => "completions",
+        (false, true) => "embeddings",
+        (false, false) => "other",
+    };
+    let of_object =
+        row.text("object").and_then(|object| object.strip_prefix("organization.usage."));
+    let kind = of_object.map_or(of_columns, |object| object.trim_end_matches(".result"));
+    let series = Series::Usage(Some(kind.to_owned()));
+    // The other kinds are billed by something that has no tokens to compare.
+    if !matches!(kind, "completions" | "embeddings") {
+        return Ok((series, line(row)?));
+    }
+    let (cache_read, cache_write) =
+        (row.count("input_cached_tokens")?, row.count("input_cache_write_tokens")?);
+    let output = row.count("output_tokens")?.unwrap_or(0);
+    let tokens =
+        row.count("input_tokens")?.map(|input| Tokens { input, cache_read, cache_write, output });
+    Ok((
+        series,
+        Line {
+            tokens,
+            requests: row.count("num_model_requests")?,
+            ..line(row)?.of_model(row.text("model"))
+        },
+    ))
+}

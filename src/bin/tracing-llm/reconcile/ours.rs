@@ -1,0 +1,153 @@
+//! Sums the ledgers' calls to the bill's providers on the bill's days.
+
+use std::{collections::BTreeMap, ops::AddAssign};
+
+use jiff::civil::Date;
+use tracing_llm::{CostGap, CostSource, Record, Source, State};
+
+use super::{
+    bill::{Bill, PROVIDERS, Series, day_of},
+    item::{Item, Tokens, add},
+    money::Money,
+};
+
+/// Some of our calls, or their fees.
+#[derive(Clone, Default)]
+pub struct Spent {
+    pub calls: i64,
+    /// Calls whose final usage was not seen.
+    pub unmeasured: i64,
+    pub tokens: Tokens,
+    /// `None` if nothing is priced.
+    pub least: Option<Money>,
+    /// How much more the calls with a bound can have cost.
+    pub margin: Money,
+    pub is_unbounded: bool,
+    pub has_unpriced_model: bool,
+    /// Whether any cost is not from the price lists.
+    pub is_planned: bool,
+    /// The models as responses spell them.
+    pub names: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cell {
+    pub project: Option<String>,
+    pub item: Item,
+    /// OpenAI's name for the kind of endpoint.
+    pub endpoint: &'static str,
+}
+
+#[derive(Default)]
+pub struct Ours {
+    pub days: BTreeMap<(&'static str, Date), BTreeMap<Cell, Spent>>,
+    /// Where the bill lists calls. One without a response id is under its own.
+    pub calls: BTreeMap<String, (Date, Spent)>,
+}
+
+impl Ours {
+    pub fn take(&mut self, record: &Record, bill: &Bill) {
+        let provider = record.provider.as_deref().unwrap_or_default();
+        if record.source == Source::Replay || !record.may_have_been_billed() {
+            return;
+        }
+        let (id, date) =
+            (record.response_id.as_ref().unwrap_or(&record.id).as_str(), day_of(record.time));
+        let billed = PROVIDERS.into_iter().find(|billed| *billed == provider);
+        let day = billed.and_then(|provider| bill.days.get_key_value(&(provider, date)));
+        if bill.calls.contains_key(id)
+            || day.is_some_and(|(_, day)| day.series.contains_key(&Series::Calls))
+        {
+            self.calls.entry(id.to_owned()).or_insert((date, Spent::default())).1 +=
+                Spent::of(record);
+        }
+        let Some((key, _)) = day else { return };
+
+        let endpoint = match record.operation.as_deref() {
+            Some("embeddings") => "embeddings",
+            None | Some("chat" | "text_completion" | "fetch_response" | "batch") => "completions",
+            Some(_) => "other",
+        };
+        let (mut own, project) =
+            (Spent::of(record), record.project.as_ref().map(ToString::to_string));
+        let fees = own.take_fees(record);
+        let model = Item::model(record.model().map_or("unknown", |model| model));
+        for (item, spent) in [(model, own)].into_iter().chain(fees.map(|fees| (Item::Fees, fees))) {
+            *self
+                .days
+                .entry(*key)
+                .or_default()
+                .entry(Cell { project: project.clone(), item, endpoint })
+                .or_default() += spent;
+        }
+    }
+}
+
+impl Spent {
+    fn of(record: &Record) -> Self {
+        let count = |count: Option<u64>| count.unwrap_or(0).cast_signed();
+        let (least, most) = (record.cost_usd.map(Money::of), record.cost_max_usd.map(Money::of));
+        Self {
+            calls: record.part.is_none().into(),
+            unmeasured: (record.state != State::Measured && !record.cost_gaps.is_empty()).into(),
+            tokens: Tokens {
+                input: count(record.input_tokens),
+                cache_read: Some(count(record.cache_read_tokens)),
+                cache_write: Some(count(record.cache_write_tokens)),
+                output: count(record.output_tokens),
+            },
+            least,
+            margin: most.map(|most| most - least.unwrap_or_default()).unwrap_or_default(),
+            is_unbounded: !record.cost_gaps.is_empty() && most.is_none(),
+            has_unpriced_model: record.cost_gaps.contains(CostGap::Model),
+            is_planned: record.cost_source.is_some_and(|source| source != CostSource::Catalog),
+            names: Vec::from_iter(record.model().map(ToString::to_string)),
+        }
+    }
+
+    /// Splits off what a bill has on lines of its own. A call with no tokens is all its model's, and
+    /// OpenRouter has its fees in each call's cost.
+    fn take_fees(&mut self, record: &Record) -> Option<Self> {
+        let fees = record.cost_parts.map(|parts| Money::of(parts.fees)).unwrap_or_default();
+        let is_of_fees =
+            |gap| matches!(gap, CostGap::Allowance | CostGap::TimedFee | CostGap::UnknownFee);
+        let has_gap = record.cost_gaps.iter().any(is_of_fees);
+        if record.input_tokens.is_none()
+            || (fees == Money::ZERO && !has_gap)
+            || record.provider.as_deref() == Some("openrouter")
+        {
+            return None;
+        }
+        self.least = self.least.map(|least| least - fees);
+        let mut own = Self { least: Some(fees), is_planned: self.is_planned, ..Self::default() };
+        own.is_unbounded = has_gap && self.is_unbounded;
+        if record.cost_gaps.iter().all(is_of_fees) {
+            (own.margin, self.is_unbounded) = (std::mem::take(&mut self.margin), false);
+        }
+        Some(own)
+    }
+
+    pub fn is_nothing(&self) -> bool {
+        self.calls == 0 && self.least.is_none()
+    }
+}
+
+impl AddAssign for Spent {
+    fn add_assign(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.unmeasured += other.unmeasured;
+        self.tokens += other.tokens;
+        add(&mut self.least, other.least);
+        self.margin += other.margin;
+        self.is_unbounded |= other.is_unbounded;
+        self.has_unpriced_model |= other.has_unpriced_model;
+        self.is_planned |= other.is_planned;
+        other.names.into_iter().for_each(|name| add_name(&mut self.names, name));
+    }
+}
+
+pub fn add_name(names: &mut Vec<String>, name: String) {
+    if !names.contains(&name) {
+        names.push(name);
+    }
+}

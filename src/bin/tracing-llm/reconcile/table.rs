@@ -1,0 +1,146 @@
+//! A reconciliation as people read it.
+
+use std::io::{self, Write};
+
+use tracing_llm::text::Table;
+
+use super::{
+    Outcome,
+    money::Money,
+    plan::Suggestion,
+    row::{Cause, Row},
+};
+use crate::output::{UNKNOWN, counted, digits, printable};
+
+/// So many single calls are listed.
+const MAX_CALLS: usize = 50;
+
+pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
+    if outcome.rows.is_empty() {
+        return writeln!(
+            out,
+            "No data: neither the bill nor the ledgers have anything on the bill's days."
+        );
+    }
+    let mut table = Table::with_figures(4..9);
+    table.row([
+        "day (UTC)",
+        "provider",
+        "project",
+        "for",
+        "bill tokens",
+        "our tokens",
+        "bill",
+        "ours",
+        "difference",
+        "cause",
+    ]);
+    table.rule();
+    let (mut calls, mut details) = (0, Vec::new());
+    for row in &outcome.rows {
+        calls += usize::from(row.response_id.is_some());
+        if row.response_id.is_none() || calls <= MAX_CALLS {
+            table.row(cells(row));
+            details.extend(
+                row.detail
+                    .as_ref()
+                    .map(|detail| format!("{} {}: {detail}.", row.day, subject(row))),
+            );
+        }
+    }
+    table.rule();
+    let ours = range(Some(outcome.ledger_usd), outcome.ledger_max_usd);
+    table.row([
+        "total",
+        "",
+        "",
+        "",
+        "",
+        "",
+        &amount(outcome.bill_usd),
+        &ours,
+        &difference(outcome.difference_usd),
+    ]);
+    writeln!(out, "{}", table.take())?;
+
+    if let unlisted @ 1.. = calls.saturating_sub(MAX_CALLS) {
+        writeln!(
+            out,
+            "{} that differ are in the total, and listed only by --json.",
+            counted(unlisted as u64, "more call")
+        )?;
+    }
+    for (cause, sum) in
+        outcome.causes.iter().filter(|(cause, sum)| **cause != Cause::Match || **sum != Money::ZERO)
+    {
+        let label = if *cause == Cause::Match { "the provider's rounding" } else { cause.label() };
+        outcome.bill_usd.map_or(Ok(()), |_| writeln!(out, "{}: {label}", sum.signed()))?;
+    }
+    details
+        .iter()
+        .chain(&outcome.notes)
+        .try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+    outcome.plans.iter().try_for_each(|suggestion| write_plan(out, suggestion))
+}
+
+fn cells(row: &Row) -> [String; 10] {
+    let count = |tokens: i64| digits(tokens.unsigned_abs());
+    let has_tokens = row.line.is_none();
+    [
+        row.day.to_string(),
+        row.provider.to_owned(),
+        row.project.clone().unwrap_or_else(|| UNKNOWN.to_owned()),
+        subject(row),
+        row.bill_tokens
+            .filter(|_| has_tokens)
+            .map_or(UNKNOWN.to_owned(), |tokens| count(tokens.total())),
+        if has_tokens { count(row.ledger_tokens.total()) } else { UNKNOWN.to_owned() },
+        amount(row.bill_usd),
+        range(row.ledger_usd, row.ledger_max_usd),
+        difference(row.difference_usd),
+        row.cause.label().to_owned(),
+    ]
+}
+
+fn subject(row: &Row) -> String {
+    let item = row.model.as_deref().or(row.line.as_deref()).unwrap_or("all");
+    row.response_id.as_ref().map_or_else(|| item.to_owned(), |id| format!("{item} {id}"))
+}
+
+fn amount(amount: Option<Money>) -> String {
+    amount.map_or(UNKNOWN.to_owned(), |amount| amount.to_string())
+}
+
+fn difference(amount: Option<Money>) -> String {
+    amount.map_or(UNKNOWN.to_owned(), Money::signed)
+}
+
+fn range(least: Option<Money>, most: Option<Money>) -> String {
+    match (least, most) {
+        (None, None) => UNKNOWN.to_owned(),
+        (Some(least), None) => format!("≥ {least}"),
+        (Some(least), Some(most)) if least == most => least.to_string(),
+        (least, Some(most)) => {
+            format!("{}–{}", least.unwrap_or_default(), most.to_string().trim_start_matches('$'))
+        }
+    }
+}
+
+fn write_plan(
+    out: &mut dyn Write,
+    Suggestion { provider, model, factor, plan }: &Suggestion,
+) -> io::Result<()> {
+    let subject = printable(
+        &model
+            .as_ref()
+            .map_or_else(|| (*provider).to_owned(), |model| format!("{model} at {provider}")),
+    );
+    write!(out, "\nFor {subject}, the bill is steadily {factor} times our cost. ")?;
+    match plan {
+        Some(plan) => {
+            writeln!(out, "This plan prices new calls as the bill does:\n")?;
+            plan.lines().try_for_each(|line| writeln!(out, "{}", printable(line)))
+        }
+        None => writeln!(out, "If a plan of yours prices these calls, multiply its rates by that."),
+    }
+}

@@ -1,0 +1,122 @@
+//! A batch is created in one request, and its results come in others, perhaps days later.
+//!
+//! A *marker* is a record that stands for the batch itself, with the batch's id as its response id.
+//! The first is a call with a gap. Another, of no cost, says that all results were seen; the two are
+//! one call by their id, and that call is then in no total. A marker with a file's id says whose
+//! results that file holds.
+
+use jiff::Timestamp;
+
+use super::{Cost, CostGap, CostSource, Name, Record, Sighting, Source, Usd};
+
+/// The operation of a marker, and the service tier of a result.
+pub(crate) const BATCH: &str = "batch";
+
+/// How the response id starts that is made of a result's bytes, for want of a real one.
+pub(crate) const UNNAMED_RESULT: &str = "result-";
+
+/// One request of a batch that was carried out.
+pub(crate) struct BatchResult {
+    /// It has a response id that is an identity, and no id, time or names yet.
+    pub(crate) sighting: Sighting,
+    pub(crate) ran_at: Option<Timestamp>,
+}
+
+/// What a provider says of a batch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct BatchStatus {
+    /// `None` if only the URL or the folder names it.
+    pub(crate) id: Option<Name>,
+    pub(crate) model: Option<Name>,
+    /// When it ended, or failing that, began.
+    pub(crate) ran_at: Option<Timestamp>,
+    pub(crate) is_over: bool,
+    /// The file or the folder that has its results.
+    pub(crate) output: Option<Name>,
+    /// How many of its requests have succeeded.
+    pub(crate) successes: Option<u64>,
+}
+
+impl BatchStatus {
+    /// Whether it is over, and has nothing to download or to pay for.
+    pub(crate) fn came_to_nothing(&self) -> bool {
+        self.is_over && self.successes == Some(0)
+    }
+}
+
+impl BatchResult {
+    /// `batch` is a marker, which has the names that the result counts under.
+    pub(crate) fn into_sighting(self, batch: &Record) -> Sighting {
+        let Self { mut sighting, ran_at } = self;
+        let record = &mut sighting.record;
+        (record.time, record.batch_id) = (ran_at.unwrap_or(batch.time), batch.batch_id.clone());
+        (record.provider, record.project) = (batch.provider.clone(), batch.project.clone());
+        (record.server_address, record.server_port) =
+            (batch.server_address.clone(), batch.server_port);
+        record.request_model = batch.request_model.clone();
+        record.take_names_of(batch);
+        sighting
+    }
+}
+
+impl Record {
+    /// A marker of a batch of which nothing else is known.
+    pub(crate) fn batch(id: Option<Name>, time: Timestamp) -> Self {
+        let operation = Some(Name::from_static(BATCH));
+        Self { operation, response_id: id, ..Self::new(Name::default(), time, Source::Fetch) }
+    }
+
+    pub(crate) fn is_batch(&self) -> bool {
+        self.operation.as_deref() == Some(BATCH)
+            && self.source.is_wire()
+            && self.input_tokens.is_none()
+    }
+
+    /// Such a result has only the names of whoever fetched it.
+    pub(crate) fn is_result_of_unknown_batch(&self) -> bool {
+        self.batch_id.is_none()
+            && self.source != Source::Request
+            && self.service_tier.as_deref() == Some(BATCH)
+    }
+
+    /// A further marker of this one's batch, under the id of the batch or of its file.
+    pub(crate) fn marker(&self, key: &Name, is_settled: bool) -> Self {
+        let mut marker = Self { response_id: Some(key.clone()), ..self.clone() };
+        marker.set_cost(match is_settled {
+            true => Cost::exact(Usd::ZERO, CostSource::Provider),
+            false => Cost::unknown(CostGap::Batch),
+        });
+        marker
+    }
+
+    /// Takes what the marker of a batch's creation knows, for a marker of its download.
+    pub(crate) fn adopt_batch(&mut self, created: &Self) {
+        self.take_names_of(created);
+        self.time = created.time;
+        self.batch_id = created.batch_id.clone().or(self.batch_id.take());
+        self.request_model = self.request_model.take().or(created.request_model.clone());
+        self.project = created.project.clone().or(self.project.take());
+    }
+
+    /// Two of Bedrock's jobs can have the very same line, and only the `folder` tells them apart. It is
+    /// named after the job, in twelve small letters and digits.
+    pub(crate) fn scope_to_job(&mut self, folder: Option<&str>) {
+        let is_job = |name: &&str| {
+            name.len() == 12
+                && name.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit())
+        };
+        if let Some(job) =
+            folder.filter(is_job).filter(|_| self.provider.as_deref() == Some("aws.bedrock"))
+            && let Some(id) = self.response_id.as_mut().filter(|id| id.starts_with(UNNAMED_RESULT))
+        {
+            *id = Name::format(format_args!("{id}-{job}"));
+        }
+    }
+
+    fn take_names_of(&mut self, other: &Self) {
+        (self.usage_id, self.conversation_id) =
+            (other.usage_id.clone(), other.conversation_id.clone());
+        (self.tags, self.agent, self.service) =
+            (other.tags.clone(), other.agent.clone(), other.service.clone());
+    }
+}

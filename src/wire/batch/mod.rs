@@ -1,0 +1,257 @@
+//! Reads a batch's results, however the bytes are cut, and holds only one of them at a time.
+//!
+//! They come as JSON lines, or as a list inside one document. Which provider wrote them, and whether
+//! they are results at all, is told by their shape.
+
+mod result;
+mod status;
+
+use memchr::memchr;
+pub(super) use status::id_of_batch;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::{
+    Format, formats,
+    json::{Json, Keep, Skim, Tape},
+};
+use crate::model::{BatchResult, BatchStatus, Name, Unreadable};
+
+/// A file that starts with so many lines of other things is not read on.
+const MAX_STRANGERS: u64 = 16;
+
+/// How many unreadable lines are listed.
+const MAX_FAULTS: usize = 100;
+
+pub(crate) struct BatchReader {
+    provider: Option<Name>,
+    place: Place,
+    /// Of a line or a whole document, and of an item in that one's list.
+    outer: Skim,
+    item: Skim,
+    tape: Tape,
+    /// Of the bytes of the object that is open.
+    hasher: Box<Xxh3Default>,
+    /// How many lists the open document has had. Gemini gives its results twice.
+    lists: u32,
+    line: u64,
+    is_at_line_start: bool,
+    pub(crate) found: Findings,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Outside,
+    InList,
+    /// After a fault, until the next line that starts an object.
+    Lost,
+}
+
+/// The caller takes the results and statuses out as they come.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub(crate) results: Vec<BatchResult>,
+    pub(crate) statuses: Vec<BatchStatus>,
+    /// Requests whose outcome was read, with those that failed and so cost nothing.
+    pub(crate) outcomes: u64,
+    /// Whether anything was of a batch.
+    pub(crate) is_of_a_batch: bool,
+    /// Whether results stood in a document's list, and if so, whether a further page follows.
+    pub(crate) has_more_pages: Option<bool>,
+    pub(crate) unreadable: u64,
+    /// The first of those, by line. With no cause, it is JSON that is neither a result nor a status.
+    pub(crate) faults: Vec<(u64, Option<Unreadable>)>,
+}
+
+const FORMATS: [Format; 5] = [
+    Format::OpenAiResponses,
+    Format::BedrockInvoke,
+    Format::Gemini,
+    Format::GeminiEmbeddings,
+    Format::Other,
+];
+
+fn keep_in_item(key: &[u8]) -> Keep {
+    match key {
+        b"body" | b"result" | b"batch_result" | b"chat_get_completion" | b"modelOutput" => {
+            Keep::Members
+        }
+        _ => status::keep(key).unwrap_or_else(|| formats::keep_for(&FORMATS, key)),
+    }
+}
+
+fn keep_in_outer(key: &[u8]) -> Keep {
+    match key {
+        b"results" | b"outputs" | b"data" => Keep::List(1),
+        b"inlinedResponses" | b"inlined_responses" => Keep::List(4),
+        _ => keep_in_item(key),
+    }
+}
+
+impl BatchReader {
+    pub(crate) fn new(provider: Option<Name>) -> Self {
+        Self {
+            provider,
+            place: Place::Outside,
+            outer: Skim::new(keep_in_outer),
+            item: Skim::new(keep_in_item),
+            tape: Tape::default(),
+            hasher: Box::default(),
+            lists: 0,
+            line: 1,
+            is_at_line_start: true,
+            found: Findings::default(),
+        }
+    }
+
+    /// Whether it has turned out to be some other file.
+    pub(crate) fn is_foreign(&self) -> bool {
+        !self.found.is_of_a_batch && self.found.unreadable >= MAX_STRANGERS
+    }
+
+    /// Whether the results so far stand in a document whose end may yet tell their batch and time.
+    pub(crate) fn is_in_document(&self) -> bool {
+        self.outer.is_open() && self.lists > 0
+    }
+
+    pub(crate) fn feed(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() && !self.is_foreign() {
+            let line;
+            (line, bytes) = bytes.split_at(memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1));
+            // A line that was cut short must not swallow the next.
+            if self.is_at_line_start && line.starts_with(b"{") && self.place != Place::InList {
+                if self.outer.is_open() {
+                    self.line -= 1;
+                    self.fail(Unreadable::Malformed);
+                    self.line += 1;
+                }
+                self.place = Place::Outside;
+            }
+            self.read(line);
+            self.is_at_line_start = line.ends_with(b"\n");
+            self.line += u64::from(self.is_at_line_start);
+        }
+    }
+
+    /// No more will come.
+    pub(crate) fn finish(&mut self) {
+        if self.outer.is_open() {
+            self.line -= u64::from(self.is_at_line_start);
+            self.fail(Unreadable::Malformed);
+        }
+    }
+
+    fn read(&mut self, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let read = match self.place {
+                Place::Outside => self.read_outer(bytes),
+                Place::InList => self.read_item(bytes),
+                Place::Lost => return,
+            };
+            match read {
+                Ok(rest) => bytes = rest,
+                Err(fault) => return self.fail(fault),
+            }
+        }
+    }
+
+    fn read_outer<'a>(&mut self, bytes: &'a [u8]) -> Result<&'a [u8], Unreadable> {
+        if !self.outer.is_open() {
+            // People also save results as one array, and editors add a byte order mark.
+            let bytes = skip(bytes, b"[],\xef\xbb\xbf");
+            self.lists = 0;
+            if bytes.first() != Some(&b'{') {
+                return if bytes.is_empty() { Ok(bytes) } else { Err(Unreadable::Malformed) };
+            }
+            self.hasher.reset();
+            return self.push_outer(bytes);
+        }
+        self.push_outer(bytes)
+    }
+
+    fn push_outer<'a>(&mut self, bytes: &'a [u8]) -> Result<&'a [u8], Unreadable> {
+        let Some(rest) = push(&mut self.outer, &mut self.hasher, bytes)? else { return Ok(&[]) };
+        if self.outer.take_list() {
+            (self.place, self.lists) = (Place::InList, self.lists + 1);
+            return Ok(rest);
+        }
+        let object = self.tape.index(self.outer.kept()).ok_or(Unreadable::Malformed)?;
+        if self.lists == 0 {
+            self.found.take(object, self.line, &self.hasher, self.provider.as_deref());
+        } else {
+            self.found.take_document(object);
+        }
+        Ok(rest)
+    }
+
+    fn read_item<'a>(&mut self, mut bytes: &'a [u8]) -> Result<&'a [u8], Unreadable> {
+        if !self.item.is_open() {
+            bytes = skip(bytes, b",");
+            if matches!(bytes, [] | [b']', ..]) {
+                self.place = if bytes.is_empty() { Place::InList } else { Place::Outside };
+                return Ok(bytes);
+            }
+            self.hasher.reset();
+        }
+        let Some(rest) = push(&mut self.item, &mut self.hasher, bytes)? else { return Ok(&[]) };
+        if self.lists == 1 {
+            let item = self.tape.index(self.item.kept()).ok_or(Unreadable::Malformed)?;
+            self.found.take(item, self.line, &self.hasher, self.provider.as_deref());
+        }
+        Ok(rest)
+    }
+
+    fn fail(&mut self, fault: Unreadable) {
+        self.found.skip(self.line, Some(fault));
+        self.outer.reset();
+        self.item.reset();
+        self.place = Place::Lost;
+    }
+}
+
+impl Findings {
+    fn take(&mut self, object: Json<'_>, line: u64, hasher: &Xxh3Default, provider: Option<&str>) {
+        if let Some(outcome) = result::read(object, hasher, provider) {
+            self.outcomes += 1;
+            self.results.extend(outcome);
+        } else if let Some(status) = status::read(object) {
+            self.statuses.push(status);
+        } else {
+            return self.skip(line, None);
+        }
+        self.is_of_a_batch = true;
+    }
+
+    /// Takes what is left of a document once its list has been read.
+    fn take_document(&mut self, document: Json<'_>) {
+        let status = status::read(document);
+        if self.outcomes > 0 || document.get("results").exists() {
+            let is_running = status.as_ref().is_some_and(|status| !status.is_over);
+            self.has_more_pages = Some(is_running || document.get("pagination_token").is_filled());
+        }
+        self.is_of_a_batch |= status.is_some();
+        self.statuses.extend(status);
+    }
+
+    fn skip(&mut self, line: u64, fault: Option<Unreadable>) {
+        self.unreadable += 1;
+        if self.faults.len() < MAX_FAULTS {
+            self.faults.push((line, fault));
+        }
+    }
+}
+
+fn push<'a>(
+    skim: &mut Skim,
+    hasher: &mut Xxh3Default,
+    bytes: &'a [u8],
+) -> Result<Option<&'a [u8]>, Unreadable> {
+    let rest = skim.push(bytes)?;
+    hasher.update(&bytes[..bytes.len() - rest.map_or(0, <[u8]>::len)]);
+    Ok(rest)
+}
+
+/// The bytes after any white space and any of `others`.
+fn skip<'a>(bytes: &'a [u8], others: &[u8]) -> &'a [u8] {
+    let is_skipped = |byte: &&u8| byte.is_ascii_whitespace() || others.contains(byte);
+    &bytes[bytes.iter().take_while(is_skipped).count()..]
+}

@@ -1,0 +1,133 @@
+//! One result of a batch: the provider's envelope, and in it an endpoint's usual response.
+
+use jiff::Timestamp;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::{
+    model::{
+        BATCH, BatchResult, Name, Record, Sighting, Source, UNNAMED_RESULT, is_unique_response_id,
+    },
+    wire::{
+        End, Format, OTHER_OPERATION,
+        draft::Draft,
+        formats::{self, Memory},
+        json::Json,
+    },
+};
+
+/// `None` if `line` is no result, and `Some(None)` if its request failed, which costs nothing.
+/// `hasher` has had the line's bytes.
+pub(super) fn read(
+    line: Json<'_>,
+    hasher: &Xxh3Default,
+    provider: Option<&str>,
+) -> Option<Option<BatchResult>> {
+    let Some(body) = unwrap(line)? else { return Some(None) };
+    let format =
+        if line.get("modelOutput").exists() { Format::BedrockInvoke } else { format_of(body) };
+    let (rules, mut draft) = (formats::rules(format), Draft::default());
+    (draft.memory, draft.whole_body) = (Memory::new(provider), true);
+    if let Err(fault) = (rules.read)(&mut draft, body) {
+        draft.fault(fault);
+    }
+    draft.end();
+    (rules.close)(&mut draft, End::Complete);
+    let scan = draft.finish(End::Complete);
+
+    let is_embedding = body.any(&["embedding", "embeddings"]).exists();
+    let operation = match format {
+        _ if is_embedding => "embeddings",
+        Format::Other if body.get("usage_info").exists() => "ocr",
+        Format::Other => OTHER_OPERATION,
+        format => format.operation(),
+    };
+    let mut record = Record {
+        operation: Some(Name::from_static(operation)),
+        ..Record::new(Name::default(), Timestamp::UNIX_EPOCH, Source::Fetch)
+    };
+    let other_models = scan.describe(&mut record);
+    // Most bodies name the standard tier.
+    record.service_tier = Some(Name::from_static(BATCH));
+    record.request_id = line.get("response").get("request_id").name();
+    // Ledgers hold these ids, so the way that they are made can never change.
+    let own_ids = [
+        record.response_id.take(),
+        line.get("id").name().filter(|_| line.get("custom_id").exists()),
+    ];
+    let of_bytes = || Name::format(format_args!("{UNNAMED_RESULT}{:032x}", hasher.digest128()));
+    record.response_id = Some(
+        own_ids.into_iter().flatten().find(|id| is_unique_response_id(id)).unwrap_or_else(of_bytes),
+    );
+
+    let ran_at = body.any(&["created", "created_at", "createTime"]).time();
+    let sighting = Sighting { other_models, ..Sighting::untimed(record) };
+    Some(Some(BatchResult {
+        sighting,
+        ran_at: ran_at.or_else(|| line.get("processed_time").time()),
+    }))
+}
+
+/// The response, with the same two kinds of `None`.
+fn unwrap(line: Json<'_>) -> Option<Option<Json<'_>>> {
+    let (response, has) = (line.get("response"), |key| line.get(key).exists());
+    let has_failed = has("error") || line.get("status").is_filled();
+    let unless_failed = |body| {
+        if Json::is_filled(body) && body.is_object() {
+            Some(Some(body))
+        } else {
+            has_failed.then_some(None)
+        }
+    };
+    if has("batch_result") {
+        // xAI.
+        let result = line.get("batch_result");
+        let body = result.get("response").values().find(|body| body.is_object());
+        body.map(Some).or(result.get("error").exists().then_some(None))
+    } else if has("custom_id") && line.get("result").get("type").exists() {
+        // Anthropic.
+        let message = line.get("result").get("message");
+        if line.get("result").get("type").tag() == b"succeeded" {
+            message.is_object().then_some(Some(message))
+        } else {
+            Some(None)
+        }
+    } else if has("custom_id") && response.get("status_code").exists() {
+        // OpenAI, and those who follow it. Moderation is free.
+        let is_free = response.get("status_code").integer() >= Some(400)
+            || response.get("body").get("id").tag().starts_with(b"modr-");
+        if is_free { Some(None) } else { unless_failed(response.get("body")) }
+    } else if has("modelInput") || has("modelOutput") {
+        // Bedrock.
+        unless_failed(line.get("modelOutput"))
+    } else if has("instance") && line.get("predictions").is_filled() {
+        // Vertex AI's embeddings.
+        Some(Some(line))
+    } else if is_of_a_model(response) {
+        // Gemini and Vertex AI.
+        Some(Some(response))
+    } else {
+        let is_request =
+            line.any(&["custom_id", "key", "request", "instance", "metadata"]).exists();
+        let is_all_error = has("error") && line.members().count() == 1;
+        ((is_request && has_failed && !has("name") && !has("object")) || is_all_error)
+            .then_some(None)
+    }
+}
+
+fn is_of_a_model(body: Json<'_>) -> bool {
+    body.any(&["candidates", "usageMetadata", "promptFeedback", "embedding", "usage"]).exists()
+}
+
+fn format_of(body: Json<'_>) -> Format {
+    let has = |key| body.get(key).exists();
+    match body.any(&["object", "type"]).tag() {
+        b"response" => Format::OpenAiResponses,
+        b"message" => Format::Anthropic,
+        _ if has("choices") => Format::OpenAiChat,
+        _ if has("embedding") || has("predictions") => Format::GeminiEmbeddings,
+        _ if has("candidates") || has("usageMetadata") || has("promptFeedback") => Format::Gemini,
+        b"" if has("data") && has("created") => Format::OpenAiImages,
+        _ if has("data") => Format::OpenAiEmbeddings,
+        _ => Format::Other,
+    }
+}
