@@ -97,6 +97,18 @@ fn a_file_that_a_spreadsheet_saved_reads_the_same_or_is_refused_with_the_cause()
 }
 
 #[test]
+fn a_bill_without_amounts_is_refused_and_not_taken_for_zero() {
+    let folder = folder();
+    for (rows, cause) in [
+        (&[][..], "has no rows"),
+        (&[("gpt-4o, input", "", 1000, "")], "line 2: its amount is empty"),
+    ] {
+        folder.write("costs.csv", costs_csv(rows));
+        reconcile(&folder, "costs.csv").exits(1).warns(cause);
+    }
+}
+
+#[test]
 fn flat_rows_are_unfinished_until_their_last_page_is_given() {
     let page = |model: &str, has_more: bool| {
         let row = json!({"starting_at": format!("{DAY}T00:00:00Z"), "ending_at": "2026-11-21T00:00:00Z", "group": {"model": model}, "cost": {"amount": "150", "currency": "USD"}});

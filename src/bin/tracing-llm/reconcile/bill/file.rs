@@ -99,7 +99,8 @@ fn flattened(row: &RawValue, mut fields: Fields) -> Fields {
                     fields.set(&name, serde_json::from_str::<String>(value.get()).ok().as_deref())
                 }
                 b"null" => fields.set(&name, None),
-                _ => fields.set(&name, Some(value.get())),
+                // Only a spreadsheet's `E+` is a sign of lost digits.
+                _ => fields.set(&name, Some(&value.get().to_lowercase())),
             }
         }
     }

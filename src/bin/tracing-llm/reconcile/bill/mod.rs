@@ -18,7 +18,7 @@ use std::{
 };
 
 pub use anthropic::DEFAULT_WORKSPACE;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use fields::Fields;
 use jiff::{SignedDuration, Timestamp, civil::Date, tz::Offset};
 
@@ -132,6 +132,8 @@ pub fn read(paths: &[PathBuf]) -> Result<Bill> {
                 .with_context(|| format!("cannot read the bill {}", path.display()))?,
         );
     }
+    let has_days = pages.iter().any(|page| !page.buckets.is_empty());
+    ensure!(has_days, "the bill has no rows, so it names no day to compare");
     Ok(overlap::merge(pages))
 }
 
@@ -171,6 +173,8 @@ impl Page {
     fn add(&mut self, row: &Fields) -> Result<()> {
         let layout = layout_of(row)?;
         let (series, mut line) = (layout.read)(row)?;
+        let lacks_amount = line.usd.is_none() && !matches!(series, Series::Usage(_));
+        ensure!(!lacks_amount || line.is_blank() && line.item == Item::All, "its amount is empty");
         for name in DIMENSIONS.split_whitespace() {
             // Anthropic's newer API lists just what it groups by, so there a null is a value too.
             let grouped = format!("group_{name}");
