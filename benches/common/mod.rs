@@ -1,6 +1,11 @@
 //! Two subscribers that export to nowhere: one with the layer, one with the usual bridge alone.
 
-use std::time::Duration;
+#![allow(dead_code, reason = "each benchmark uses a part")]
+
+pub mod calls;
+pub mod streams;
+
+use std::{net::TcpListener, time::Duration};
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::{
@@ -9,7 +14,7 @@ use opentelemetry_sdk::{
     trace::{BatchSpanProcessor, SdkTracerProvider, SpanData, SpanExporter},
 };
 use tracing::{Dispatch, level_filters::LevelFilter};
-use tracing_llm::LlmSpanProcessor;
+use tracing_llm::{Builder, LlmSpanProcessor, Otlp, Reader, Telemetry};
 use tracing_subscriber::{Layer, layer::SubscriberExt, registry};
 
 pub struct Pipeline {
@@ -19,13 +24,28 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub fn with_layer() -> Self {
+        let (pipeline, telemetry) =
+            Self::built_by(tracing_llm::builder().meter_provider(&meters()));
+        std::mem::forget(telemetry);
+        pipeline
+    }
+
+    /// Metrics are summed as under `init()`. Like the baseline's, they are not sent during a run.
+    pub fn with_own_metrics(builder: Builder) -> (Self, Reader) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let otlp = Otlp::http(&format!("http://{}", listener.local_addr().unwrap()));
+        let (pipeline, telemetry) =
+            Self::built_by(builder.otlp(otlp.metrics_interval(Duration::MAX)));
+        let reader = telemetry.reader();
+        std::mem::forget((listener, telemetry));
+        (pipeline, reader)
+    }
+
+    pub fn built_by(builder: Builder) -> (Self, Telemetry) {
         let processor = LlmSpanProcessor::new(BatchSpanProcessor::builder(Nowhere).build());
         let traces = SdkTracerProvider::builder().with_span_processor(processor).build();
-        let builder =
-            tracing_llm::builder().ignore_env().tracer_provider(&traces).meter_provider(&meters());
-        let (layer, telemetry) = builder.build().unwrap();
-        std::mem::forget(telemetry);
-        Self { dispatch: registry().with(layer).into(), traces }
+        let (layer, telemetry) = builder.ignore_env().tracer_provider(&traces).build().unwrap();
+        (Self { dispatch: registry().with(layer).into(), traces }, telemetry)
     }
 
     /// With the bridge's optional attributes off, as the layer has them.

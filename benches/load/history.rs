@@ -10,8 +10,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use tracing::info_span;
-use tracing_llm::{Budget, BudgetStatus, Usd};
+use tracing_llm::{Budget, BudgetStatus, Report, Usd};
 
 use crate::{
     memory::megabytes,
@@ -22,6 +23,8 @@ use crate::{
 };
 
 const SIZES: [u64; 2] = [100_000, 10_000_000];
+const END: &str = "2026-12-31T00:00:00Z";
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 const STARTS: usize = 21;
 const USAGE_IDS: u64 = 100;
 const CALLS_PER_CONVERSATION: u64 = 20;
@@ -50,18 +53,43 @@ pub fn run() {
         long * 1e3,
         long / short
     );
+    compare_reports(&ledgers[1], SIZES[1]);
     let [_, peak] = measure("work", &ledgers[1], SIZES[1]);
     println!("history: 200,000 further calls on {} records took {peak:.0} MB at most", SIZES[1]);
     assert!(peak < 100.0);
 }
 
-/// Each call costs a cent.
+/// Late in the day, `--since yesterday` is of two whole days.
+fn compare_reports(ledger: &Path, records: u64) {
+    let since = END.parse::<Timestamp>().unwrap() - YEAR.mul_f64(2.0 / 365.0);
+    let seconds = |report: Report<'_>, calls: u64| {
+        let started = Instant::now();
+        assert!(report.read().unwrap().summary.total.calls.abs_diff(calls) <= 1);
+        started.elapsed().as_secs_f64()
+    };
+    let mut rounds = [(); 3].map(|()| {
+        [
+            seconds(Report::new([ledger]), records),
+            seconds(Report::new([ledger]).since(since), records * 2 / 365),
+        ]
+    });
+    rounds.sort_by(|a, b| (a[1] / a[0]).total_cmp(&(b[1] / b[0])));
+    let [whole, recent] = rounds[1];
+    println!(
+        "history: a report takes {whole:.1} s, and {recent:.2} s for the last two days: {:.3} times as long",
+        recent / whole
+    );
+}
+
+/// Each call costs a cent. They are spread over a year.
 fn write_ledger(path: &Path, records: u64) {
+    let end: Timestamp = END.parse().unwrap();
     let mut file = BufWriter::new(File::create(path).unwrap());
     for number in 0..records {
         let (usage_id, conversation) = (number % USAGE_IDS, number / CALLS_PER_CONVERSATION);
+        let time = end - YEAR.mul_f64(1.0 - number as f64 / records as f64);
         let start = format!(
-            r#"{{"v":2,"id":"{:016x}{number:08x}","time":"2026-12-01T12:00:00Z","usage_id":"team-{usage_id}","conversation_id":"chat-{conversation}","operation":"chat","provider":"openai","request_model":"gpt-4o""#,
+            r#"{{"v":2,"id":"{:016x}{number:08x}","time":"{time}","usage_id":"team-{usage_id}","conversation_id":"chat-{conversation}","operation":"chat","provider":"openai","request_model":"gpt-4o""#,
             number / 50_000,
         );
         writeln!(file, r#"{start},"state":"open","cost_gaps":["usage"],"cost_max_usd":0.2}}"#)

@@ -5,7 +5,7 @@ use std::{collections::HashSet, mem};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Breakdown, Change, Entry, Increase, Item, Line, Opening, Owned, Owner, Tally,
+    Breakdown, Change, Digest, Entry, Increase, Item, Line, Opening, Owned, Owner, Tally,
     hash::{Key, KeyMap},
     index::{Counted, Index},
     item::Kind,
@@ -71,14 +71,16 @@ impl Books {
     }
 
     pub(crate) fn enter(&mut self, line: &Line, arrival: Arrival) {
-        match Item::of(line) {
-            Some(item) => {
-                self.tally.breakdown.learn_names(line);
-                self.admit(&item, arrival);
-                self.tally.apply(&self.change);
-            }
+        match Digest::of(line) {
+            Some(digest) => self.enter_digest(&digest, arrival),
             None => self.tally.missing.damaged_lines += 1,
         }
+    }
+
+    pub(crate) fn enter_digest(&mut self, digest: &Digest, arrival: Arrival) {
+        self.tally.breakdown.learn_names(digest);
+        self.admit(&digest.item, arrival);
+        self.tally.apply(&self.change);
     }
 
     /// Finds the item's place among those before it, and leaves the totals alone. What it does to
@@ -216,6 +218,14 @@ impl Books {
 
     pub(crate) fn call_at(&self, position: super::Position) -> Counted {
         self.index.call_at(position)
+    }
+
+    pub(crate) fn position_of(&self, id: Key) -> Option<super::Position> {
+        self.index.position_of(id)
+    }
+
+    pub(crate) fn id_at(&self, position: super::Position) -> Option<Key> {
+        self.index.id_at(position)
     }
 
     /// Whether the sighting with this id has a response id, whichever that is.

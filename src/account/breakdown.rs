@@ -9,12 +9,12 @@ use jiff::{
 };
 
 use super::{
-    Dimension, Entry, GroupKey, Line, Owner, Totals,
+    Digest, Dimension, Entry, GroupKey, Owner, Totals,
     entry::Origin,
-    hash::{Label, LabelMap, QuickHash},
+    hash::{Label, LabelMap},
     sums::Sums,
 };
-use crate::model::{Name, NoteKind, OVERFLOW, Record};
+use crate::model::{Name, OVERFLOW, QuickHash, Record};
 
 /// The live reader sums further usage ids in one group.
 pub(crate) const MAX_USAGE_IDS: usize = 16_384;
@@ -91,24 +91,26 @@ impl Breakdown {
         self
     }
 
-    pub(super) fn learn_names(&mut self, line: &Line) {
-        match line {
-            Line::Record(record) => self.learn_names_of(record),
-            Line::Note(note) if note.note == NoteKind::Unattributed => {
-                self.learn(Dimension::UsageId, Some(note.usage_id()));
-                self.learn(Dimension::Conversation, note.conversation_id.as_ref());
-            }
-            _ => {}
+    pub(super) fn learn_names(&mut self, digest: &Digest) {
+        self.learn(Dimension::UsageId, digest.usage_id.as_ref());
+        self.learn(Dimension::Conversation, digest.conversation_id.as_ref());
+        if let Some(entry) = digest.item.entry().filter(|_| self.names_services()) {
+            let service = || (digest.provider.clone(), digest.model.clone());
+            self.services.entry(entry.measure.service).or_insert_with(service);
         }
     }
 
     pub(crate) fn learn_names_of(&mut self, record: &Record) {
         self.learn(Dimension::UsageId, Some(&record.usage_id));
         self.learn(Dimension::Conversation, record.conversation_id.as_ref());
-        if self.named.iter().any(|named| matches!(named, Dimension::Provider | Dimension::Model)) {
+        if self.names_services() {
             let service = || (record.provider.clone(), record.model().cloned());
             self.services.entry(Label::of_service(record)).or_insert_with(service);
         }
+    }
+
+    fn names_services(&self) -> bool {
+        self.named.iter().any(|named| matches!(named, Dimension::Provider | Dimension::Model))
     }
 
     pub(crate) fn learn(&mut self, dimension: Dimension, name: Option<&Name>) {

@@ -129,17 +129,17 @@ impl Origin {
 
 impl Entry {
     pub(crate) fn of(record: &Record) -> Self {
+        Self::with_owner(record, &Owner::of(record))
+    }
+
+    /// For a caller that has the record's owner already.
+    pub(super) fn with_owner(record: &Record, owner: &Owner) -> Self {
         let (state, on_the_wire) = (record.state, record.source.is_wire());
         let counts = PackedCounts::new(record.counts());
         let origin = Origin {
             imported: record.source == Source::Import,
             side: record.side || record.is_result_of_unknown_batch(),
-            ..Origin::new(
-                record.time,
-                &record.usage_id,
-                record.conversation_id.as_deref(),
-                &Owner::of(record),
-            )
+            ..Origin::new(record.time, &record.usage_id, record.conversation_id.as_deref(), owner)
         };
         let cost = cost_with_every_gap(record);
         let is_exact = cost.least.is_some() && cost.gaps.is_empty();
@@ -198,11 +198,10 @@ impl Entry {
     }
 
     /// As a call that began stands once its process is gone.
-    pub(super) fn interrupted(record: &Record) -> Self {
-        let mut entry = Self::of(record);
-        entry.measure.state = State::Interrupted;
-        entry.price_mut().state = State::Interrupted;
-        entry
+    pub(super) fn interrupted(mut self) -> Self {
+        self.measure.state = State::Interrupted;
+        self.price_mut().state = State::Interrupted;
+        self
     }
 
     #[cfg(feature = "postgres")]
@@ -397,7 +396,7 @@ impl Model {
 
 /// The name without a router's prefix or a release date: `openai/gpt-4o-2024-08-06` is `gpt-4o`.
 fn family(model: &str) -> &str {
-    let name = model.rsplit('/').next().unwrap_or(model);
+    let name = &model[model.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..];
     let dated = |length: usize| {
         let (undated, suffix) = name.split_at_checked(name.len().checked_sub(length)?)?;
         let rest = suffix.strip_prefix("-20")?;

@@ -2,14 +2,14 @@
 
 use std::{
     collections::HashMap,
-    hash::{BuildHasher, BuildHasherDefault, Hash, Hasher},
+    hash::{BuildHasher, Hash, Hasher},
     num::{NonZeroU32, NonZeroU64},
 };
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed, xxh3_128_with_seed};
 
-use crate::model::Record;
+use crate::model::{QuickHash, Record};
 
 /// A 96-bit hash of a call id or a response id. It is never zero, so an `Option` takes no more room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -81,27 +81,3 @@ impl Label {
 
 pub(crate) type KeyMap<V> = HashMap<Key, V, QuickHash>;
 pub(crate) type LabelMap<V> = HashMap<Label, V, QuickHash>;
-
-/// For keys that are made of hashes already.
-pub(crate) type QuickHash = BuildHasherDefault<Mixer>;
-
-#[derive(Default)]
-pub(crate) struct Mixer(u64);
-
-impl Hasher for Mixer {
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = xxh3_64_with_seed(bytes, self.0);
-    }
-
-    fn write_u64(&mut self, word: u64) {
-        self.0 = (self.0.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    }
-
-    fn write_usize(&mut self, word: usize) {
-        self.write_u64(word as u64);
-    }
-}

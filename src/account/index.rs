@@ -199,6 +199,10 @@ impl Index {
         }
     }
 
+    pub(super) fn id_at(&self, position: Position) -> Option<Key> {
+        self.ids.at(position)
+    }
+
     pub(super) fn has_response(&self, position: Position) -> bool {
         self.responses.at(position).is_some()
     }

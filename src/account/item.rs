@@ -1,9 +1,13 @@
 //! What a ledger's line says, and the same reduced to what the books need.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Owned, Owner, entry::Origin, hash::Key};
 use crate::model::{Name, Note, NoteKind, Record, WriterId};
+
+pub(crate) const MAX_TAG_KEYS: usize = 64;
 
 /// What a ledger holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +27,16 @@ pub(crate) struct Item {
     pub(crate) id: Key,
     pub(super) kind: Kind,
     pub(super) owner: Owner,
+}
+
+/// An item, with the names of which it has only hashes. It is all that any total needs of a line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Digest {
+    pub(crate) item: Item,
+    pub(crate) usage_id: Option<Name>,
+    pub(super) conversation_id: Option<Name>,
+    pub(super) provider: Option<Name>,
+    pub(super) model: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,19 +66,35 @@ impl Line {
             Self::Damaged(_) => None,
         }
     }
+}
 
-    pub(crate) fn usage_id(&self) -> Option<&Name> {
-        match self {
-            Self::Record(record) => Some(&record.usage_id),
-            Self::Note(note) if note.note == NoteKind::Unattributed => Some(note.usage_id()),
-            _ => None,
+impl Digest {
+    /// `None` for a damaged line.
+    pub(crate) fn of(line: &Line) -> Option<Self> {
+        let (usage_id, conversation_id) = match line {
+            Line::Record(record) => return Some(Self::of_record(record)),
+            Line::Note(note) if note.note == NoteKind::Unattributed => {
+                (Some(note.usage_id().clone()), note.conversation_id.clone())
+            }
+            _ => (None, None),
+        };
+        Some(Self { item: Item::of(line)?, usage_id, conversation_id, provider: None, model: None })
+    }
+
+    pub(crate) fn of_record(record: &Record) -> Self {
+        Self {
+            item: Item::of_record(record),
+            usage_id: Some(record.usage_id.clone()),
+            conversation_id: record.conversation_id.clone(),
+            provider: record.provider.clone(),
+            model: record.model().cloned(),
         }
     }
 }
 
 impl Item {
     /// `None` for a damaged line.
-    pub(crate) fn of(line: &Line) -> Option<Self> {
+    fn of(line: &Line) -> Option<Self> {
         let kind = match line {
             Line::Record(record) => return Some(Self::of_record(record)),
             Line::Note(note) => match note.note {
@@ -80,13 +110,12 @@ impl Item {
     }
 
     pub(crate) fn of_record(record: &Record) -> Self {
-        let kind = if record.is_opening() {
-            let (writer, entry) = (WriterId::of(&record.id), Entry::interrupted(record));
-            Kind::Opening { writer, entry }
-        } else {
-            Kind::Sighting { response: Key::of_response(record), entry: Entry::of(record) }
+        let Owned { entry, owner } = Owned::of(record);
+        let kind = match record.is_opening() {
+            true => Kind::Opening { writer: WriterId::of(&record.id), entry: entry.interrupted() },
+            false => Kind::Sighting { response: Key::of_response(record), entry },
         };
-        Self { id: Key::of_id(&record.id), kind, owner: Owner::of(record) }
+        Self { id: Key::of_id(&record.id), kind, owner }
     }
 
     /// Items that share neither this nor their id have no bearing on each other.
@@ -96,5 +125,34 @@ impl Item {
 
     pub(crate) fn is_opening(&self) -> bool {
         matches!(self.kind, Kind::Opening { .. })
+    }
+
+    pub(crate) fn is_closing(&self) -> bool {
+        self.kind == Kind::Closing
+    }
+
+    /// In microseconds. `None` if it belongs to no time, as a loss does.
+    pub(crate) fn time(&self) -> Option<i64> {
+        match self.kind {
+            Kind::Sighting { entry, .. } | Kind::Opening { entry, .. } => Some(entry.origin.time),
+            Kind::Unattributed(origin) => Some(origin.time),
+            Kind::Closing | Kind::Lost(_) => None,
+        }
+    }
+
+    /// Adds the keys of a record's tags, up to [`MAX_TAG_KEYS`] in all.
+    pub(crate) fn list_tag_keys(&self, keys: &mut BTreeSet<Name>) {
+        for (key, _) in self.owner.tags.iter().filter(|_| self.entry().is_some()) {
+            if keys.len() < MAX_TAG_KEYS && !keys.contains(key) {
+                keys.insert(key.clone());
+            }
+        }
+    }
+
+    pub(super) fn entry(&self) -> Option<&Entry> {
+        match &self.kind {
+            Kind::Sighting { entry, .. } | Kind::Opening { entry, .. } => Some(entry),
+            _ => None,
+        }
     }
 }

@@ -115,12 +115,14 @@ impl Owner {
 
 impl Owned {
     pub(crate) fn of(record: &Record) -> Self {
-        Self { entry: Entry::of(record), owner: Owner::of(record) }
+        let owner = Owner::of(record);
+        Self { entry: Entry::with_owner(record, &owner), owner }
     }
 
     /// How the call that `opening` begins counts if it never ends.
     #[cfg(feature = "postgres")]
     pub(crate) fn interrupted(opening: &Record) -> Self {
-        Self { entry: Entry::interrupted(opening), owner: Owner::of(opening) }
+        let Self { entry, owner } = Self::of(opening);
+        Self { entry: entry.interrupted(), owner }
     }
 }

@@ -3,9 +3,10 @@
 use std::{collections::HashMap, mem, sync::Arc};
 
 use super::{
-    Account, Change, Layout, MAX_USAGE_IDS, QuickHash, Spend,
+    Account, Change, Layout, MAX_USAGE_IDS, Spend,
     scope::{CONVERSATION, Period, Scope, USAGE_ID},
 };
+use crate::model::QuickHash;
 
 /// How many values of a tag are remembered, at least, or of anything that a budget is enforced on.
 /// It is what a hash map holds just before it doubles.

@@ -4,10 +4,8 @@ use std::{collections::HashMap, ops::Add, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Account, Change, Entry, InFlight, Layout, Limit, Owned, Owner, QuickHash, entry::Origin,
-};
-use crate::model::Usd;
+use super::{Account, Change, Entry, InFlight, Layout, Limit, Owned, Owner, entry::Origin};
+use crate::model::{QuickHash, Usd};
 
 /// So many trillionths of a dollar, and so many tokens.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

@@ -34,7 +34,8 @@ impl Tally {
     #[cfg(feature = "postgres")]
     pub(crate) fn count_note(&mut self, sign: i8, note: &crate::model::Note) {
         let (origin, owner) = (super::entry::Origin::of_note(note), super::Owner::of_note(note));
-        self.breakdown.learn_names(&super::Line::Note(note.clone()));
+        super::Digest::of(&super::Line::Note(note.clone()))
+            .inspect(|it| self.breakdown.learn_names(it));
         self.breakdown.add_unattributed(sign, &origin, &owner);
     }
 

@@ -100,6 +100,7 @@ impl Tap {
         self.scanner.head(status.as_u16(), headers);
     }
 
+    #[inline]
     pub(super) fn feed(&mut self, bytes: &[u8]) -> usize {
         self.has_body |= !bytes.is_empty();
         self.body_bytes += bytes.len() as u64;

@@ -15,6 +15,9 @@ const OWN_PREFIX: &str = "tracing_llm.";
 const AGGREGATED_PREFIX: &str = "gen_ai.aggregated_usage.";
 const DUPLICATE: &str = "tracing_llm.duplicate";
 
+/// Room for so many spares most spans a second allocation.
+const USUAL_ATTRIBUTES: usize = 32;
+
 pub(super) fn annotate(
     span: &mut SpanData,
     is_inference: bool,
@@ -58,11 +61,15 @@ struct Attributes<'a> {
     list: &'a mut Vec<KeyValue>,
     /// How many were there before, and may hold a key that is being set.
     earlier: usize,
+    /// Has the [`bit`] of each of those, so that most keys need no search.
+    bits: u64,
 }
 
 impl<'a> Attributes<'a> {
     fn new(list: &'a mut Vec<KeyValue>) -> Self {
-        Self { earlier: list.len(), list }
+        list.reserve(USUAL_ATTRIBUTES.saturating_sub(list.len()));
+        let bits = list.iter().fold(0, |bits, attribute| bits | bit(attribute.key.as_str()));
+        Self { earlier: list.len(), bits, list }
     }
 
     fn increase(&mut self, increase: &Increase, backend: Backend) {
@@ -128,7 +135,8 @@ impl<'a> Attributes<'a> {
     }
 
     fn earlier(&mut self, key: &str) -> Option<&mut Value> {
-        let mut earlier = self.list[..self.earlier].iter_mut();
+        let searched = if self.bits & bit(key) == 0 { 0 } else { self.earlier };
+        let mut earlier = self.list[..searched].iter_mut();
         earlier
             .find(|attribute| attribute.key.as_str() == key)
             .map(|attribute| &mut attribute.value)
@@ -156,4 +164,8 @@ impl<'a> Attributes<'a> {
             || Array::String(texts.iter().map(|text| text.as_str().to_owned().into()).collect());
         self.set(key, (!texts.is_empty()).then(array).map(Value::Array));
     }
+}
+
+fn bit(key: &str) -> u64 {
+    1 << ((key.len() + key.as_bytes().last().map_or(0, |last| usize::from(*last))) % 64)
 }

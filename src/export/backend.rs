@@ -1,6 +1,7 @@
 //! The back ends, and the attributes that each reads in the place of the conventions' own.
 
 use opentelemetry::KeyValue;
+use serde::{Serialize, Serializer};
 
 use crate::{model::Usage, pipeline::Increase};
 
@@ -66,7 +67,7 @@ impl Backend {
             }
         }
         if self.is_among(&[Mlflow]) {
-            set(KeyValue::new("mlflow.llm.cost", format!(r#"{{"total_cost":{cost:?}}}"#)));
+            set(KeyValue::new("mlflow.llm.cost", json_object([("total_cost", Some(cost))])));
         }
     }
 }
@@ -75,14 +76,20 @@ impl Backend {
 fn parts_that_add_up(usage: &Usage) -> String {
     let rest = |whole: Option<u64>, part: u64| whole.map(|whole| whole.saturating_sub(part));
     let if_any = |part: Option<u64>| part.filter(|tokens| *tokens > 0);
-    let parts = [
+    json_object([
         ("input", rest(usage.input_tokens, usage.counts().cached())),
         ("input_cached_tokens", if_any(usage.cache_read_tokens)),
         ("input_cache_creation", if_any(usage.cache_write_tokens)),
         ("output", rest(usage.output_tokens, usage.reasoning_tokens.unwrap_or(0))),
         ("output_reasoning_tokens", if_any(usage.reasoning_tokens)),
-    ];
-    let members =
-        parts.iter().filter_map(|(key, tokens)| Some(format!(r#""{key}":{}"#, (*tokens)?)));
-    format!("{{{}}}", members.collect::<Vec<_>>().join(","))
+    ])
+}
+
+/// Of the members that have a value.
+fn json_object<const N: usize>(members: [(&str, Option<impl Serialize>); N]) -> String {
+    let mut json = Vec::with_capacity(32 * N);
+    let known = members.into_iter().filter_map(|(key, value)| Some((key, value?)));
+    // Neither the buffer nor a number can fail.
+    let _ = serde_json::Serializer::new(&mut json).collect_map(known);
+    String::from_utf8(json).unwrap_or_default()
 }

@@ -65,14 +65,8 @@ pub(crate) struct ExportSettings {
 }
 
 pub(crate) struct Export {
-    #[cfg_attr(
-        not(feature = "otlp"),
-        expect(dead_code, reason = "only our own exporters read it")
-    )]
-    backend: Backend,
     spans: BridgedSpans,
     traces: Option<SdkTracerProvider>,
-    metrics: Option<SdkMeterProvider>,
     remote_parent: Option<SpanContext>,
     finishers: Vec<Finisher>,
     pub(crate) sinks: Vec<Box<dyn Sink>>,
@@ -93,22 +87,22 @@ impl Export {
         let flush_metrics =
             metrics.clone().map(|metrics| Finisher::flush("meter", move || metrics.force_flush()));
         let backend = settings.backend.unwrap_or_default();
+        let sink_for = |provider: SdkMeterProvider| {
+            let instruments = metrics::Instruments::new(&provider.meter_with_scope(scope()));
+            metrics::sink(Arc::new(instruments), backend, settings.metric_tags.clone(), monitor)
+        };
+        #[cfg_attr(not(feature = "otlp"), expect(unused_mut))]
         let mut export = Self {
-            backend,
             spans: BridgedSpans::new(content, backend, Arc::clone(monitor)),
             traces,
-            metrics,
             remote_parent: reads_env.then(context::inherited).flatten(),
             finishers: flush_traces.into_iter().chain(flush_metrics).collect(),
-            sinks: Vec::new(),
+            sinks: metrics.map(sink_for).into_iter().collect(),
         };
         #[cfg(feature = "otlp")]
         if let Some(otlp) = Otlp::choose(settings.otlp, reads_env)? {
-            otlp.start(&mut export, otlp::resource(settings.service_name, instance), monitor)?;
-        }
-        if let Some(meter) = export.metrics.as_ref().map(|it| it.meter_with_scope(scope())) {
-            let metrics = metrics::Metrics::new(&meter, backend, settings.metric_tags, monitor);
-            export.sinks.insert(0, Box::new(metrics));
+            let resource = otlp::resource(settings.service_name, instance);
+            otlp.start(&mut export, resource, (backend, settings.metric_tags), monitor)?;
         }
         Ok(export)
     }

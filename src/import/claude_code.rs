@@ -20,7 +20,7 @@ use crate::{
         Count::{CacheRead, CacheWrite, Input},
         Name, State, Usd,
     },
-    wire::{Scan, read_anthropic_usage},
+    wire::{Outliner, Scan, read_anthropic_usage},
 };
 
 /// The model of a message that Claude Code made up itself.
@@ -88,8 +88,19 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
         has_stray_usage: false,
         running: None,
     };
-    let outcome =
-        lines::each(log, found, &[r#""assistant""#], |text, found| transcript.line(text, found));
+    let mut outliner = Outliner::of_transcripts();
+    let outcome = lines::each(log, found, &[r#""assistant""#], |bytes, found| {
+        let outline = outliner.outline(bytes).and_then(|it| lines::object::<LogLine>(it).ok());
+        // A call with no id is known by its whole text, and a `progress` line may hold one.
+        match outline.filter(|line| line.uuid.is_some() && line.data.is_none()) {
+            Some(line) => transcript.line(line, "", found),
+            None => {
+                let text = lines::lossy(bytes);
+                let line = lines::typed::<LogLine>(&text, &["assistant"])?;
+                line.map_or(Ok(()), |line| transcript.line(line, &text, found))
+            }
+        }
+    });
     drop_placeholders(found);
     if transcript.has_stray_usage {
         found.warnings.push("a line of an unknown type has usage, which is not counted".to_owned());
@@ -98,8 +109,7 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
 }
 
 impl Session<'_> {
-    fn line(&mut self, text: &str, found: &mut Findings) -> Result<(), BadLine> {
-        let Some(line) = lines::typed::<LogLine>(text, &["assistant"])? else { return Ok(()) };
+    fn line(&mut self, line: LogLine<'_>, text: &str, found: &mut Findings) -> Result<(), BadLine> {
         match line.r#type.as_str() {
             "assistant" => self.response(line, text, found),
             "progress" => self.progress(line, found),

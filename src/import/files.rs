@@ -85,7 +85,7 @@ impl Log {
     }
 
     /// The text, from behind any byte order mark.
-    pub(super) fn open(&self) -> io::Result<impl BufRead> {
+    pub(super) fn open(&self) -> io::Result<BufReader<impl Read>> {
         let file = CountingReader { log: self, file: File::open(&self.path)?.take(self.length) };
         let source: Box<dyn Read> = if is_compressed(&self.path) {
             Box::new(ZstdFrames::new(BufReader::new(file))?)

@@ -1,14 +1,15 @@
 //! Compares sightings with the ledger, and appends those that tell it something.
 
-use std::{
-    collections::{HashMap, HashSet},
-    ops::Add,
-    path::Path,
-};
+use std::{collections::HashSet, ops::Add, path::Path};
 
 use jiff::Timestamp;
 
-use super::{Findings, ImportError, Imported, OwnTotal, findings::LoggedCall, target::Target};
+use super::{
+    Findings, ImportError, Imported, Log, OwnTotal,
+    findings::LoggedCall,
+    memo::{self, Memo, Share},
+    target::Target,
+};
 use crate::{
     account::{
         Arrival, Books, Breakdown, Counted, Coverage, Entry, Filter, Label, LabelMap, Line,
@@ -21,6 +22,10 @@ use crate::{
 
 pub(super) struct Intake {
     target: Target,
+    memo: Memo,
+    /// For the next memo, by the stamps of the logs.
+    shares: Vec<(u64, Share)>,
+    has_read_a_log: bool,
     /// Holds what the ledger holds, the unwritten lines included.
     books: Books,
     /// Sightings from this position on were added by this import.
@@ -28,46 +33,70 @@ pub(super) struct Intake {
     prices: Prices,
     /// The models that were found to be unpriced.
     unpriced: HashSet<Label>,
-    /// A sighting of each call that is in the logs, with whether they told the ledger anything.
-    calls: HashMap<Position, bool>,
+    /// A sighting of each call that is in the logs, and of those of which they told the ledger anything.
+    calls: Vec<Position>,
+    with_news: Vec<Position>,
     copies: u64,
     own_totals: LabelMap<Usd>,
     result: Imported,
 }
 
 impl Intake {
-    /// Reads the ledger, and shows `visit` each of its records.
+    /// Reads the ledger, and shows `visit` each of its records, if there is one.
     pub(super) fn open(
         path: &Path,
         prices: Prices,
         mut result: Imported,
-        mut visit: impl FnMut(&Record),
+        visit: Option<impl FnMut(&Record)>,
     ) -> Result<Self, LedgerError> {
         let mut books = Books::new(Breakdown::new(&[], Filter::default()));
-        let target = Target::open(path, &mut result, |line| {
-            books.enter(&line, Arrival::Read);
-            match line {
-                Line::Record(record) if !record.is_opening() => visit(&record),
-                _ => {}
-            }
-        })?;
+        let target = match visit {
+            Some(mut visit) => Target::open(path, &mut result, |line| {
+                books.enter(&line, Arrival::Read);
+                match line {
+                    Line::Record(record) if !record.is_opening() => visit(&record),
+                    _ => {}
+                }
+            }),
+            None => Target::open_into(&mut books, path, &mut result),
+        }?;
         Ok(Self {
             target,
+            memo: Memo::load(path, &result),
+            shares: Vec::new(),
+            has_read_a_log: false,
             first_new: books.next_position(),
             books,
             prices,
             unpriced: HashSet::new(),
-            calls: HashMap::new(),
+            calls: Vec::new(),
+            with_news: Vec::new(),
             copies: 0,
             own_totals: LabelMap::default(),
             result,
         })
     }
 
-    pub(super) fn take(&mut self, path: &Path, found: Findings) -> Result<(), ImportError> {
-        let result = &mut self.result;
-        result.files += 1;
-        result.unfinished_files += u64::from(found.is_unfinished);
+    /// What an unchanged log holds. `None` if it must be read.
+    pub(super) fn recall(&self, log: &Log) -> Option<Share> {
+        self.memo.recall(log, &self.books)
+    }
+
+    /// `is_clean` says that the log need not be read again while it stays as it is.
+    pub(super) fn take_share(&mut self, log: &Log, share: Share, is_clean: bool) {
+        self.result.files += 1;
+        self.result.unfinished_files += u64::from(share.is_unfinished);
+        self.copies += share.copies;
+        self.own_totals.extend(share.own_totals.iter().copied());
+        self.calls.extend(&share.calls);
+        self.shares.extend(is_clean.then(|| (memo::stamp(log), share)));
+    }
+
+    pub(super) fn take(&mut self, log: &Log, found: Findings) -> Result<(), ImportError> {
+        let (result, path) = (&mut self.result, &log.path);
+        let is_clean =
+            found.unreadable_lines == 0 && found.failure.is_none() && found.warnings.is_empty();
+        self.has_read_a_log = true;
         result.unreadable_lines += found.unreadable_lines;
         for (line, cause) in found.skipped_lines {
             result.list(path, Some(line), cause);
@@ -78,8 +107,13 @@ impl Intake {
         for warning in found.warnings {
             result.warn(format!("{}: {warning}", path.display()));
         }
-        self.copies += found.copies;
-        self.own_totals.extend(found.own_totals.iter().map(|(id, cost)| (Label::of(id), *cost)));
+        let own_totals = found.own_totals.iter().map(|(id, cost)| (Label::of(id), *cost)).collect();
+        let mut share = Share {
+            calls: Vec::new(),
+            copies: found.copies,
+            own_totals,
+            is_unfinished: found.is_unfinished,
+        };
 
         for id in found.lost_calls {
             if !self.books.has_note(&id) {
@@ -88,27 +122,34 @@ impl Intake {
         }
         for logged in found.calls {
             if let Some((call, has_news)) = self.admit(logged) {
-                *self.calls.entry(call.first).or_default() |= has_news;
+                share.calls.push(call.first);
+                self.with_news.extend(has_news.then_some(call.first));
             }
             self.target.write_if_due()?;
         }
+        self.take_share(log, share, is_clean);
         Ok(())
     }
 
     pub(super) fn finish(mut self) -> Result<Imported, ImportError> {
         self.target.write()?;
-        let Self { books, first_new, calls: sightings, own_totals, copies, mut result, .. } = self;
-        // Two of them may since have turned out to be of one call.
-        let mut calls = HashMap::<Position, bool>::new();
-        for (position, has_news) in sightings {
-            *calls.entry(books.call_at(position).first).or_default() |= has_news;
+        let Self { books, first_new, own_totals, copies, mut result, .. } = self;
+        if self.has_read_a_log {
+            self.memo.save(self.shares, &books);
         }
+        // Two of them may since have turned out to be of one call.
+        let [calls, with_news] = [self.calls, self.with_news].map(|mut calls| {
+            calls.iter_mut().for_each(|call| *call = books.call_at(*call).first);
+            calls.sort_unstable();
+            calls.dedup();
+            calls
+        });
+        result.updated = with_news.partition_point(|first| *first < first_new) as u64;
         let (mut sums, mut counted_usd) = (Sums::default(), None);
-        for (first, has_news) in calls {
+        for first in calls {
             let call = books.call_at(first).entry;
             sums.apply(1, &call);
             result.added += u64::from(first >= first_new);
-            result.updated += u64::from(first < first_new && has_news);
             if call.origin.conversation.is_some_and(|id| own_totals.contains_key(&id)) {
                 let cost = call.cost().least;
                 counted_usd = cost.into_iter().chain(counted_usd).reduce(Usd::add);

@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    io::{self, BufRead},
+    io::{self, Read},
 };
 
 use serde::{Deserialize, de::IgnoredAny};
@@ -29,7 +29,7 @@ pub(super) enum BadLine {
     OtherTool(&'static str),
 }
 
-pub(super) fn open(log: &Log) -> io::Result<LineReader<impl BufRead>> {
+pub(super) fn open(log: &Log) -> io::Result<LineReader<impl Read>> {
     Ok(LineReader::new(log.open()?, MAX_BYTES as usize, is_cut_short))
 }
 
@@ -40,12 +40,12 @@ pub(super) fn each(
     log: &Log,
     found: &mut Findings,
     signs_of_a_call: &[&str],
-    mut visit: impl FnMut(&str, &mut Findings) -> Result<(), BadLine>,
+    mut visit: impl FnMut(&[u8], &mut Findings) -> Result<(), BadLine>,
 ) -> io::Result<()> {
     let mut lines = open(log)?;
     while let Some(line) = lines.next()? {
-        let text = lossy(trim(line.bytes));
-        let outcome = if line.is_overlong { Err(BadLine::TooLong) } else { visit(&text, found) };
+        let bytes = trim(line.bytes);
+        let outcome = if line.is_overlong { Err(BadLine::TooLong) } else { visit(bytes, found) };
         let Err(fault) = outcome else { continue };
         let cause = match fault {
             BadLine::OtherTool(tool) => {
@@ -61,6 +61,7 @@ pub(super) fn each(
             BadLine::BadCount => "a count is not a whole number from 0 to a trillion",
         };
         found.skip_line(line.number, cause);
+        let text = lossy(bytes);
         // A call with a bad count has a record, which says so.
         if !matches!(fault, BadLine::BadCount) && signs_of_a_call.iter().any(|s| text.contains(s)) {
             found.lose_call(&text);

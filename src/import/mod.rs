@@ -23,6 +23,7 @@ mod findings;
 mod imported;
 mod intake;
 mod lines;
+mod memo;
 mod openhands;
 mod target;
 mod tool;
@@ -43,7 +44,7 @@ use intake::Intake;
 pub use tool::Tool;
 
 use crate::{
-    model::{Name, Tags},
+    model::{Name, Record, Tags},
     price::Prices,
     provider::canonical_provider,
 };
@@ -157,7 +158,8 @@ impl<'a> Import<'a> {
         }
 
         let mut families = codex::Families::default();
-        let mut intake = Intake::open(ledger, self.prices, result, |known| families.learn(known))?;
+        let learn = (tool == Tool::Codex).then_some(|known: &Record| families.learn(known));
+        let mut intake = Intake::open(ledger, self.prices, result, learn)?;
         if tool == Tool::Codex {
             families.survey(&logs);
         }
@@ -175,11 +177,25 @@ impl<'a> Import<'a> {
             found.calls.iter_mut().for_each(|call| call.record.tags.clone_from(&self.tags));
             found
         };
+        let unchanged: Vec<_> = logs.iter().map(|log| intake.recall(log)).collect();
+        let read = |place: usize| match &unchanged[place] {
+            Some(share) => Found::Unchanged(share.clone()),
+            None => Found::Read(Box::new(read(&logs[place]))),
+        };
         workers::read_in_order(&logs, read, &mut self.progress, |log, found| {
-            intake.take(&log.path, found)
+            match found {
+                Found::Unchanged(share) => intake.take_share(log, share, true),
+                Found::Read(found) => intake.take(log, *found)?,
+            }
+            Ok(())
         })?;
         intake.finish()
     }
+}
+
+enum Found {
+    Unchanged(memo::Share),
+    Read(Box<Findings>),
 }
 
 impl fmt::Debug for Import<'_> {

@@ -4,8 +4,8 @@ use std::{io, ops::ControlFlow, path::Path};
 
 use super::Imported;
 use crate::{
-    account::Line,
-    store::{LedgerError, Lines, Writer, read_ledgers},
+    account::{Arrival, Books, Line},
+    store::{LedgerError, Lines, Writer, digest_ledgers, read_ledgers},
 };
 
 /// Lines are appended, whole and in one write, once there are this many bytes of them.
@@ -23,17 +23,48 @@ impl Target {
         result: &mut Imported,
         mut visit: impl FnMut(Line),
     ) -> Result<Self, LedgerError> {
+        Self::read_by(path, result, |count| {
+            read_ledgers(
+                &[path.to_owned()],
+                |_| {},
+                |line, _| {
+                    count(!matches!(line, Line::Damaged(_)));
+                    visit(line);
+                    ControlFlow::Continue(())
+                },
+            )
+        })
+    }
+
+    /// The same, and quicker, for a caller that only keeps books.
+    pub(super) fn open_into(
+        books: &mut Books,
+        path: &Path,
+        result: &mut Imported,
+    ) -> Result<Self, LedgerError> {
+        Self::read_by(path, result, |count| {
+            digest_ledgers(
+                &[path.to_owned()],
+                |_| {},
+                &|_| Arrival::Read,
+                |line| {
+                    count(line.is_ok());
+                    line.into_iter()
+                        .for_each(|(digest, arrival)| _ = books.admit(&digest.item, arrival));
+                },
+            )
+        })
+    }
+
+    /// `read` is to say of each line whether it is good.
+    fn read_by<T>(
+        path: &Path,
+        result: &mut Imported,
+        read: impl FnOnce(&mut dyn FnMut(bool)) -> Result<T, LedgerError>,
+    ) -> Result<Self, LedgerError> {
         let writer = Writer::open(path)?;
         let (mut good, mut damaged) = (0_u64, 0_u64);
-        read_ledgers(
-            &[path.to_owned()],
-            |_| {},
-            |line, _| {
-                *if matches!(line, Line::Damaged(_)) { &mut damaged } else { &mut good } += 1;
-                visit(line);
-                ControlFlow::Continue(())
-            },
-        )?;
+        read(&mut |is_good| *if is_good { &mut good } else { &mut damaged } += 1)?;
         match (good, damaged) {
             (_, 0) => {}
             // With the arguments the wrong way round, this is somebody's log.

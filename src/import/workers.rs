@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Findings, ImportError, Log, error::Cause};
+use super::{ImportError, Log, error::Cause};
 
 const MAX_THREADS: usize = 8;
 
@@ -16,11 +16,12 @@ const FILES_AHEAD: usize = 4;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-pub(super) fn read_in_order(
+/// `read` is given the place of a log.
+pub(super) fn read_in_order<T: Send>(
     logs: &[Log],
-    read: impl Fn(&Log) -> Findings + Sync,
+    read: impl Fn(usize) -> T + Sync,
     mut progress: impl FnMut(u64, u64),
-    mut take: impl FnMut(&Log, Findings) -> Result<(), ImportError>,
+    mut take: impl FnMut(&Log, T) -> Result<(), ImportError>,
 ) -> Result<(), ImportError> {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let threads = cores.min(MAX_THREADS).min(logs.len());
@@ -28,7 +29,7 @@ pub(super) fn read_in_order(
     thread::scope(|scope| {
         let start = |first: usize| {
             let ((sender, receiver), read) = (mpsc::sync_channel(FILES_AHEAD), &read);
-            let share = logs.iter().skip(first).step_by(threads);
+            let share = (first..logs.len()).step_by(threads);
             let work = move || _ = share.map(read).try_for_each(|found| sender.send(found).ok());
             let thread = thread::Builder::new().name("tracing-llm-import".to_owned());
             thread.spawn_scoped(scope, work).map(|_| receiver)

@@ -1,6 +1,9 @@
 //! The span of a [`Call`](crate::Call), and the ordinary fields in which other layers find its result.
 
-use tracing::{Span, field::Empty};
+use tracing::{
+    Metadata, Span,
+    field::{Empty, Value},
+};
 
 use crate::{
     model::{Count, Counts, Outcome, Record, Source},
@@ -9,6 +12,9 @@ use crate::{
 
 /// The layer makes no node of a span with this target: the call makes its own.
 pub(crate) const CALL_TARGET: &str = "tracing_llm::call";
+
+/// How many fields it has.
+const FIELDS: usize = 33;
 
 /// With the fields that samplers may need.
 pub(crate) fn open_call_span(operation: &str, record: &Record) -> Span {
@@ -55,6 +61,22 @@ pub(crate) fn open_call_span(operation: &str, record: &Record) -> Span {
     )
 }
 
+/// As `tracing::record_all!`, for a span's last fields in their order. That looks up each by its name,
+/// which takes as long as pricing the call.
+macro_rules! record_last {
+    ($span:expr, $($($name:tt).+ = $value:expr,)+) => {
+        if let Some(fields) = $span.metadata().map(Metadata::fields) {
+            let names = [$(stringify!($($name).+)),+];
+            let first = fields.len() - names.len();
+            debug_assert!(fields.iter().skip(first).map(|field| field.name()).eq(names.map(|name| name.trim_matches('"'))));
+            let mut values = [None; FIELDS];
+            let last = [$(&$value as &dyn Value),+];
+            values[first..].copy_from_slice(&last.map(Some));
+            $span.record_all(&fields.value_set_all(&values));
+        }
+    };
+}
+
 /// What a call's span is to say of its usage.
 #[derive(Clone, Copy)]
 pub(super) enum Share<'a> {
@@ -79,7 +101,7 @@ pub(super) fn describe(span: &Span, record: &Record, share: Share<'_>) {
     let [own, repeated] = [own, repeated].map(|all| all.map(|count| count.map(u64::cast_signed)));
     let cost = increase.and_then(|new| new.cost);
     let gaps = record.cost_gaps.iter().map(|gap| gap.as_str()).collect::<Vec<_>>().join(",");
-    tracing::record_all!(
+    record_last!(
         span,
         usage_id = increase.map_or(&record.usage_id, |new| &new.usage_id).as_str(),
         gen_ai.agent.name = record.agent.as_deref(),

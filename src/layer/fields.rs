@@ -18,9 +18,9 @@ use super::{
 use crate::{
     account::nesting::Role,
     model::{
-        ByCount, Code, Cost, CostSource, Count, Detail, Details, Ending, FIELDS, Name, Outcome,
-        Record, Sighting, Source, State, TAG_PREFIX, Timing, Unreadable, Usage, Usd, VERSION,
-        attribute::*,
+        ByCount, Code, Cost, CostSource, Count, Detail, Details, Ending, Name, Outcome, Record,
+        Setter, Sighting, Source, State, TAG_PREFIX, Timing, Unreadable, Usage, Usd, VERSION,
+        attribute::*, reader_of,
     },
 };
 
@@ -51,7 +51,7 @@ pub(super) enum Update {
     ToolName(Option<Name>),
     /// The key, the value, and whether that is whole.
     Tag(&'static str, (Option<Name>, bool)),
-    Claim(fn(&mut Record, Option<Name>), Option<Name>),
+    Claim(Setter, Option<Name>),
     Failed(bool),
     FirstChunk(Option<f64>),
     Count(Count, Option<Result<u64, BadCount>>),
@@ -85,11 +85,7 @@ impl Update {
                     None => detail(DETAILS.iter().find(|(_, key)| key.on_call == name)?.0),
                 }
             }
-            name => {
-                let field =
-                    FIELDS.iter().find(|field| field.attribute.is_some_and(|(key, _)| key == name));
-                Self::Claim(field?.read?, value.name())
-            }
+            name => Self::Claim(reader_of(name)?, value.name()),
         })
     }
 }

@@ -18,33 +18,21 @@ pub(super) struct BadCount;
 
 impl Recorded<'_> {
     pub(super) fn name(self) -> Option<Name> {
-        match self {
-            Self::Integer(number) => Some(Name::format(format_args!("{number}"))),
-            Self::Text(text) => Name::non_empty(text),
-            // `?value` wraps what `%value` would have given in `Some(..)` and quotes.
-            Self::Formatted(value) => {
-                let text = Name::format(format_args!("{value:?}"));
-                let bare = unwrapped(unwrapped(&text, "Some(", ")"), "\"", "\"");
-                Name::non_empty(bare).filter(|_| text != "None")
-            }
-        }
+        self.whole_name().0
     }
 
-    /// As [`Recorded::name`], with whether that is all of it.
+    /// With whether that is all of it.
     pub(super) fn whole_name(self) -> (Option<Name>, bool) {
-        let length = match self {
-            Self::Integer(_) => 0,
-            Self::Text(text) => text.len(),
-            Self::Formatted(value) => {
-                let text = format!("{value:?}");
-                let bare = unwrapped(unwrapped(&text, "Some(", ")"), "\"", "\"");
-                return (
-                    Name::non_empty(bare).filter(|_| text != "None"),
-                    bare.len() <= Name::MAX_LEN,
-                );
-            }
-        };
-        (self.name(), length <= Name::MAX_LEN)
+        let of = |text: &str| (Name::non_empty(text), text.len() <= Name::MAX_LEN);
+        match self {
+            Self::Integer(number) => (Some(Name::format(format_args!("{number}"))), true),
+            Self::Text(text) => of(text),
+            // `?value` wraps what `%value` would have given in `Some(..)` and quotes.
+            Self::Formatted(value) => match smol_str::format_smolstr!("{value:?}").as_str() {
+                "None" => of(""),
+                text => of(unwrapped(unwrapped(text, "Some(", ")"), "\"", "\"")),
+            },
+        }
     }
 
     pub(super) fn is(self, word: &str) -> bool {

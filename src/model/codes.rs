@@ -13,6 +13,8 @@ pub(crate) trait Code: Copy + PartialEq + fmt::Display + 'static {
 
     fn from_code(code: &str) -> Option<Self>;
 
+    fn spelling(self) -> &'static str;
+
     /// The variant's place in [`Code::ALL`].
     fn index(self) -> usize;
 
@@ -74,6 +76,10 @@ macro_rules! codes {
                     $($code => Some(Self::$variant),)+
                     _ => None,
                 }
+            }
+
+            fn spelling(self) -> &'static str {
+                self.as_str()
             }
 
             fn index(self) -> usize {

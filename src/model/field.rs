@@ -1,5 +1,7 @@
 //! The one table of a record's fields. Spans, CSV and the merging of sightings all follow it.
 
+use std::sync::LazyLock;
+
 use super::{CostGaps, Name, Outcome, Record, State, Unreadable, Usd, attribute::*};
 
 /// One field of a [`Record`], and what can be done with it.
@@ -9,12 +11,13 @@ pub(crate) struct Field {
     /// Its name on a span, and how to get its value.
     pub(crate) attribute: Option<(&'static str, Getter)>,
     /// Sets it from the text of that attribute on another crate's span.
-    pub(crate) read: Option<fn(&mut Record, Option<Name>)>,
+    read: Option<Setter>,
     /// Copies it into the first record from the second: if the first lacks it, or in any case.
     copy: Option<fn(&mut Record, &Record, Overwrite)>,
 }
 
 type Getter = fn(&Record) -> Option<Value>;
+pub(crate) type Setter = fn(&mut Record, Option<Name>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Overwrite {
@@ -108,6 +111,14 @@ pub(crate) const FIELDS: &[Field] = &[
     field!(stored hold),
     field!(shared batch_id),
 ];
+
+/// What sets the field that has this attribute on another crate's span.
+pub(crate) fn reader_of(attribute: &str) -> Option<Setter> {
+    static READERS: LazyLock<Vec<(&str, Setter)>> = LazyLock::new(|| {
+        FIELDS.iter().filter_map(|it| Some((it.attribute?.0, it.read?))).collect()
+    });
+    READERS.iter().find(|(key, _)| *key == attribute).map(|(_, set)| *set)
+}
 
 impl Record {
     /// The names under which a record's fields are serialized, less the format's version. Later

@@ -337,7 +337,7 @@ impl Record {
 
 /// Shorter response ids, such as Ollama's `chatcmpl-123`, repeat by chance.
 pub(crate) fn is_unique_response_id(id: &str) -> bool {
-    id.chars().count() >= 20
+    id.len() >= 20 && (id.is_ascii() || id.chars().count() >= 20)
 }
 
 fn default_usage_id() -> Name {

@@ -25,7 +25,10 @@ impl Usd {
 
     /// The nearest amount, or `None` if `dollars` is negative or not finite.
     pub fn from_dollars(dollars: f64) -> Option<Self> {
-        (dollars.is_finite() && dollars >= 0.0).then(|| Self((dollars * 1e12).round() as u128))
+        let pico = (dollars * 1e12).round();
+        // Processors convert 64 bits in one step, and 128 in dozens.
+        let whole = || if pico < 1e18 { (pico as u64).into() } else { pico as u128 };
+        (dollars.is_finite() && dollars >= 0.0).then(|| Self(whole()))
     }
 
     /// The nearest floating-point number of dollars.

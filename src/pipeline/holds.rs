@@ -3,8 +3,8 @@
 use std::{collections::HashMap, time::Instant};
 
 use crate::{
-    account::{Account, Amount, QuickHash},
-    model::Name,
+    account::{Account, Amount},
+    model::{Name, QuickHash},
 };
 
 /// Past so many accounts, what the history said of them is forgotten, and asked for again.

@@ -23,6 +23,9 @@ use crate::{
 /// How many sightings may wait for the ledger to be read, or for their export after that.
 const MAX_WAITING: usize = 8192;
 
+/// Fewer wait for the next turn of the thread that reads the ledger. Waking it costs more than a call.
+const WAKE_EVERY: usize = 1024;
+
 /// Locks are taken in the order of the fields, and before that of the totals.
 pub(crate) struct Ledger {
     pub(crate) path: PathBuf,
@@ -127,10 +130,12 @@ impl Pipeline {
         let has_room = ledger.undelivered.load(Ordering::SeqCst) < MAX_WAITING;
         let written = match waiting.as_mut().filter(|_| is_in_history) {
             Some(waiting) if has_room => {
-                ledger.undelivered.fetch_add(1, Ordering::SeqCst);
+                let earlier = ledger.undelivered.fetch_add(1, Ordering::SeqCst);
                 let copies = priced.records().cloned().collect();
                 waiting.insert(record.id.clone(), Waiting::new(priced, increases));
-                self.poller.wake();
+                if earlier % WAKE_EVERY == 0 && earlier > 0 {
+                    self.poller.wake();
+                }
                 Written::Waiting(copies)
             }
             // Most fetches are of a known response, so this one is not taken for new.

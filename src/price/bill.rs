@@ -28,8 +28,10 @@ struct Sum {
 }
 
 pub(super) fn bill(record: &Record, card: &Card, source: CostSource) -> Quote {
-    let (least, most) = (Sum::of(record, card, End::Least), Sum::of(record, card, End::Most));
-    let parts = least.rounded();
+    let least = Sum::of(record, card, End::Least);
+    let has_range = !card.has_one_price || !least.gaps.is_empty();
+    let other_end = has_range.then(|| Sum::of(record, card, End::Most));
+    let (parts, most) = (least.rounded(), other_end.as_ref().unwrap_or(&least));
     let (low, high) = (parts.total(), most.rounded().total());
     if low > Usd::MAX_PER_CALL {
         return Quote { cost: Cost::unknown(CostGap::Counts), lack: None };
@@ -83,7 +85,7 @@ impl Sum {
         let schedule = if end == End::Least { &card.least } else { &card.most };
         let mut rates = schedule.at(input);
         // A step is judged for each pass, it seems, and no pass need be as long as their sum.
-        if rates != schedule.base() && is_sum_of_passes(record) {
+        if is_sum_of_passes(record) && rates != schedule.base() {
             sum.gaps.insert(CostGap::LongContext);
             rates = if end == End::Least { schedule.base() } else { rates };
         }

@@ -2,14 +2,12 @@
 
 use std::{
     collections::HashMap,
-    hash::Hash,
+    hash::{BuildHasher, Hash},
     sync::{Arc, PoisonError, RwLock},
 };
 
-use xxhash_rust::xxh3::Xxh3Default;
-
 use super::{Lack, Unit, schedule::Schedule};
-use crate::model::{CostGap, CostGaps, Record};
+use crate::model::{CostGap, CostGaps, QuickHash, Record};
 
 /// The cache is emptied when it has this many cards.
 const MAX_CARDS: usize = 2048;
@@ -23,6 +21,8 @@ pub(super) struct Card {
     pub(super) least: Schedule,
     /// The same as `least`, but for what is not known exactly.
     pub(super) most: Schedule,
+    /// The two are the same. This is set once the card is cached.
+    pub(super) has_one_price: bool,
     /// Why the two differ, or why `most` is no bound.
     pub(super) gaps: CostGaps,
     pub(super) is_unbounded: bool,
@@ -99,7 +99,7 @@ impl Card {
 
 /// The cards that have been resolved, by a hash of all that they depend on.
 #[derive(Debug, Default)]
-pub(super) struct Cards(RwLock<HashMap<u128, Arc<Card>>>);
+pub(super) struct Cards(RwLock<HashMap<u64, Arc<Card>, QuickHash>>);
 
 impl Cards {
     /// The card for `record` under the plan with this number. A card holds for a day in UTC, unless
@@ -133,13 +133,12 @@ impl Cards {
     }
 
     fn get_or_insert(&self, key: impl Hash, resolve: impl Fn() -> Card) -> Arc<Card> {
-        let mut hasher = Xxh3Default::new();
-        key.hash(&mut hasher);
-        let key = hasher.digest128();
+        let key = QuickHash::default().hash_one(key);
         if let Some(card) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
             return Arc::clone(card);
         }
-        let card = Arc::new(resolve());
+        let card = resolve();
+        let card = Arc::new(Card { has_one_price: card.least == card.most, ..card });
         let mut cards = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if cards.len() >= MAX_CARDS {
             cards.clear();

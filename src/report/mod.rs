@@ -1,4 +1,4 @@
-//! Reads ledgers from start to end and totals the union of their calls.
+//! Reads ledgers and totals the union of their calls.
 
 mod budgets;
 mod of_store;
@@ -14,11 +14,14 @@ pub use budgets::{Budgets, Standing};
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
-    account::{Arrival, Books, Breakdown, Dimension, Filter, Key, Line, Summary},
-    model::{Name, Record, State, VERSION},
+    account::{Arrival, Books, Breakdown, Dimension, Filter, Key, Line, MAX_TAG_KEYS, Summary},
+    model::{Name, Record, State, VERSION, WriterId},
     price::Prices,
     provider::canonical_provider,
-    store::{DamagedLine, LedgerError, bytes_in, read_ledgers, without_password},
+    store::{
+        DamagedLine, LedgerError, Period, bytes_in, digest_ledgers, digest_period, read_ledgers,
+        without_password,
+    },
 };
 
 /// A question about one or more ledgers. Calls that stand in several count once.
@@ -60,7 +63,7 @@ impl Reading {
     pub const MAX_DAMAGED_LINES: usize = 100;
 
     /// How many keys of tags are listed.
-    pub const MAX_TAG_KEYS: usize = 64;
+    pub const MAX_TAG_KEYS: usize = MAX_TAG_KEYS;
 }
 
 impl<'a> Report<'a> {
@@ -128,17 +131,15 @@ impl<'a> Report<'a> {
         bytes_in(&self.paths)
     }
 
-    /// Reads the ledgers.
+    /// Reads the ledgers. A short period of a long one is read from its index, if it has one.
     ///
     /// # Errors
     ///
     /// If one is missing or unreadable, is of a newer version, or is a summary. A damaged line is not
     /// an error.
     pub fn read(mut self) -> Result<Reading, LedgerError> {
-        if let Some(reading) = self.read_store(None) {
-            return reading;
-        }
-        self.fold(Breakdown::new(&self.by, self.filter.clone())).map(|(_, reading)| reading)
+        let reading = self.read_store(None).or_else(|| self.read_period().map(Ok));
+        reading.unwrap_or_else(|| Ok(self.fold(self.breakdown())?.1))
     }
 
     /// Reads the ledgers twice, and gives `visit` one record for each call until it breaks: the best
@@ -160,8 +161,7 @@ impl<'a> Report<'a> {
         if let Some(path) = self.paths.iter().find(is_special) {
             return Err(LedgerError::not_a_file(path));
         }
-        let (mut books, reading) =
-            self.fold(Breakdown::new(&self.by, self.filter.clone()).naming_origins())?;
+        let (mut books, reading) = self.fold(self.breakdown().naming_origins())?;
         let mut listed = HashSet::new();
         read_ledgers(&self.paths, &mut self.progress, |line, _| {
             let Line::Record(mut record) = line else { return ControlFlow::Continue(()) };
@@ -182,41 +182,59 @@ impl<'a> Report<'a> {
         Ok(reading)
     }
 
+    /// `None` unless the ledger's index can spare it most of the lines.
+    fn read_period(&self) -> Option<Reading> {
+        let ([ledger], None) = (&self.paths[..], &self.prices) else { return None };
+        let Filter { since, until, .. } = self.filter;
+        since.or(until)?;
+        let times = since.map_or(i64::MIN, Timestamp::as_microsecond)
+            ..until.map_or(i64::MAX, Timestamp::as_microsecond);
+        let mut books = Books::new(self.breakdown());
+        let Period { alive, tag_keys } =
+            digest_period(ledger, times, |digest, arrival| books.enter_digest(digest, arrival))?;
+        Some(Reading { summary: conclude(&mut books, &alive), damaged_lines: Vec::new(), tag_keys })
+    }
+
+    fn breakdown(&self) -> Breakdown {
+        Breakdown::new(&self.by, self.filter.clone()).in_zone(self.zone.clone())
+    }
+
     /// The books' open calls are the interrupted ones.
     fn fold(&mut self, breakdown: Breakdown) -> Result<(Books, Reading), LedgerError> {
-        let mut books = Books::new(breakdown.in_zone(self.zone.clone()));
-        let (mut damaged, mut tag_keys) = (Vec::new(), BTreeSet::new());
-        let alive = read_ledgers(&self.paths, &mut self.progress, |mut line, origin| {
-            let is_priced_late = match (&mut line, &self.prices) {
-                (Line::Record(record), Some(prices)) => price_late(record, prices),
-                _ => false,
-            };
-            books.enter(&line, if is_priced_late { Arrival::PricedLate } else { Arrival::Read });
-            if let Line::Record(record) = &line {
-                for (key, _) in record.tags.iter() {
-                    if tag_keys.len() < Reading::MAX_TAG_KEYS && !tag_keys.contains(key) {
-                        tag_keys.insert(key.clone());
-                    }
-                }
+        let (mut books, mut damaged_lines, mut tag_keys) =
+            (Books::new(breakdown), Vec::new(), BTreeSet::new());
+        let prices = self.prices.as_ref();
+        let prepare = |record: &mut Record| match prices.is_some_and(|it| price_late(record, it)) {
+            true => Arrival::PricedLate,
+            false => Arrival::Read,
+        };
+        let alive = digest_ledgers(&self.paths, &mut self.progress, &prepare, |line| match line {
+            Ok((digest, arrival)) => {
+                books.enter_digest(digest, arrival);
+                digest.item.list_tag_keys(&mut tag_keys);
             }
-            if let Line::Damaged(cause) = line
-                && damaged.len() < Reading::MAX_DAMAGED_LINES
-            {
-                damaged.push(origin.damaged(cause));
+            Err(line) => {
+                books.tally.missing.damaged_lines += 1;
+                damaged_lines
+                    .extend((damaged_lines.len() < Reading::MAX_DAMAGED_LINES).then_some(line));
             }
-            ControlFlow::Continue(())
         })?;
-        books.open.retain(|_, open| {
-            let is_in_flight = open.writer.is_some_and(|writer| alive.contains(&writer));
-            match is_in_flight {
-                true => books.tally.add_in_flight(&open.call),
-                false => books.tally.count(1, &open.call),
-            }
-            !is_in_flight
-        });
-        let reading = Reading { summary: books.tally.summary(), damaged_lines: damaged, tag_keys };
-        Ok((books, reading))
+        let summary = conclude(&mut books, &alive);
+        Ok((books, Reading { summary, damaged_lines, tag_keys }))
     }
+}
+
+/// Counts the calls that are open: as in flight if their writers are `alive`, and else as interrupted.
+fn conclude(books: &mut Books, alive: &HashSet<WriterId>) -> Summary {
+    books.open.retain(|_, open| {
+        let is_in_flight = open.writer.is_some_and(|writer| alive.contains(&writer));
+        match is_in_flight {
+            true => books.tally.add_in_flight(&open.call),
+            false => books.tally.count(1, &open.call),
+        }
+        !is_in_flight
+    });
+    books.tally.summary()
 }
 
 fn price_late(record: &mut Record, prices: &Prices) -> bool {

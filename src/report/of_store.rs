@@ -36,12 +36,11 @@ impl Report<'_> {
     #[cfg(feature = "postgres")]
     fn fold_store(&self, store: &Store, mut visit: Option<Visit<'_>>) -> Result<Reading, Error> {
         use crate::{
-            account::{Breakdown, Tally},
+            account::Tally,
             store::postgres::{Found, Question},
         };
 
-        let mut tally =
-            Tally::new(Breakdown::new(&self.by, self.filter.clone()).in_zone(self.zone.clone()));
+        let mut tally = Tally::new(self.breakdown());
         let question = Question {
             filter: &self.filter,
             is_ordered: visit.is_some(),

@@ -16,6 +16,7 @@ use super::{
     error::Refusal,
     file::{LedgerFile, Source},
     layout::{self, ATTEMPTS},
+    presence::Extent,
     reader::{LedgerReader, Origin, read_line},
 };
 use crate::account::{Arrival, Line};
@@ -119,6 +120,15 @@ impl Follower {
     pub(super) fn damaged_lines(&self) -> u64 {
         let unreadable = self.failures.len() as u64 + u64::from(self.was_disturbed);
         self.bookmarks.iter().map(Bookmark::damaged_lines).sum::<u64>() + unreadable
+    }
+
+    /// How far each file has been read.
+    pub(super) fn extents(&self) -> Vec<Extent> {
+        let extents = self.bookmarks.iter().filter_map(|file| {
+            let (is_current, is_gone) = (file.is_current, file.is_gone);
+            Some(Extent { head: file.head?, length: file.place.offset, is_current, is_gone })
+        });
+        extents.collect()
     }
 
     /// How much the last survey found that is still to be read.

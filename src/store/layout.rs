@@ -21,7 +21,7 @@ pub(super) const ATTEMPTS: usize = 8;
 const SAMPLE_BYTES: u64 = 4096;
 
 /// `.ledger.jsonl.index`, for instance. It is hidden, so that `ledger.jsonl*` matches only ledgers.
-pub(super) fn hidden_folder(ledger: &Path, kind: &str) -> PathBuf {
+pub(crate) fn hidden_folder(ledger: &Path, kind: &str) -> PathBuf {
     let (ledger, mut name) = (real(ledger), OsString::from("."));
     name.extend([ledger.file_name().unwrap_or_default(), ".".as_ref(), kind.as_ref()]);
     ledger.with_file_name(name)

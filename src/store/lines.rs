@@ -1,6 +1,9 @@
 //! Cuts a file of JSON lines, a ledger or an agent's log, into its lines.
 
-use std::io::{self, BufRead, Read};
+use std::{
+    io::{self, BufRead, BufReader, Read},
+    mem,
+};
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
@@ -9,7 +12,7 @@ const OVERLONG_START: usize = 64 << 10;
 
 /// Holds one line at a time, and can carry on when the file has grown.
 pub(crate) struct LineReader<R> {
-    source: R,
+    source: BufReader<R>,
     max_bytes: usize,
     /// Whether a last line with no line end is to wait for more.
     must_wait: fn(&[u8]) -> bool,
@@ -18,6 +21,8 @@ pub(crate) struct LineReader<R> {
     is_waiting: bool,
     /// The rest of an overlong line is still to be passed over.
     is_skipping: bool,
+    /// How much of the source's buffer the last line took up, if it was handed out from there.
+    lent: usize,
     ended_lines: u64,
     offset: u64,
 }
@@ -40,8 +45,12 @@ pub(crate) struct RawLine<'a> {
     pub(crate) is_overlong: bool,
 }
 
-impl<R: BufRead> LineReader<R> {
-    pub(crate) fn new(source: R, max_bytes: usize, must_wait: fn(&[u8]) -> bool) -> Self {
+impl<R: Read> LineReader<R> {
+    pub(crate) fn new(
+        source: BufReader<R>,
+        max_bytes: usize,
+        must_wait: fn(&[u8]) -> bool,
+    ) -> Self {
         Self {
             source,
             max_bytes,
@@ -49,6 +58,7 @@ impl<R: BufRead> LineReader<R> {
             held: Vec::new(),
             is_waiting: false,
             is_skipping: false,
+            lent: 0,
             ended_lines: 0,
             offset: 0,
         }
@@ -68,6 +78,26 @@ impl<R: BufRead> LineReader<R> {
 
     /// The next line that is not blank. `None` at the end of what has been written so far.
     pub(crate) fn next(&mut self) -> io::Result<Option<RawLine<'_>>> {
+        self.source.consume(mem::take(&mut self.lent));
+        let Some(length) = self.plain_line() else { return self.gather() };
+        let offset = self.offset;
+        (self.lent, self.offset, self.ended_lines) =
+            (length, offset + length as u64, self.ended_lines + 1);
+        let bytes = &self.source.buffer()[..length];
+        Ok(Some(RawLine { number: self.ended_lines, offset, bytes, is_overlong: false }))
+    }
+
+    /// The length of the next line, if it lies whole in the buffer and needs no care. Most do.
+    fn plain_line(&self) -> Option<usize> {
+        let buffer =
+            Some(self.source.buffer()).filter(|it| it.starts_with(b"{") && !self.is_skipping)?;
+        let has_a_start = self.is_waiting && !self.held.is_empty();
+        memchr::memchr(b'\n', buffer)
+            .map(|end| end + 1)
+            .filter(|length| *length <= self.max_bytes && !has_a_start)
+    }
+
+    fn gather(&mut self) -> io::Result<Option<RawLine<'_>>> {
         loop {
             if !self.is_waiting {
                 self.held.clear();
@@ -112,6 +142,7 @@ impl<R: BufRead> LineReader<R> {
 
     /// The next bytes, which are not taken.
     pub(super) fn peek(&mut self) -> io::Result<&[u8]> {
+        self.source.consume(mem::take(&mut self.lent));
         self.source.fill_buf()
     }
 }

@@ -2,12 +2,14 @@
 //!
 //! ```text
 //! Outbox ─ Writer ─▶ ledger, rotated files ─┬─ Follower ─ History ─ index   (a live process)
-//!    └── Presence ─▶ writers' folder ───────┴─ read_ledgers                 (a report, an import)
+//!    └── Presence ─▶ writers' folder ───────┴─ read_ledgers, digests        (a report, an import)
 //! ```
 //!
 //! A fleet also sends the same lines to [`postgres`].
 
 mod bookmark;
+mod compact;
+mod digests;
 mod error;
 mod file;
 mod follower;
@@ -24,10 +26,11 @@ mod reader;
 mod union;
 mod writer;
 
+pub(crate) use digests::digest_ledgers;
 pub use error::{DamagedLine, LedgerError};
 pub(crate) use error::{as_url, without_password};
-pub(crate) use history::{Answers, Event, Fault, History};
+pub(crate) use history::{Answers, Event, Fault, History, Period, digest_period};
 pub(crate) use outbox::{Lines, Outbox, Unwritten};
 pub(crate) use union::{bytes_in, read_ledgers};
 #[cfg(feature = "import")]
-pub(crate) use writer::Writer;
+pub(crate) use {layout::hidden_folder, writer::Writer};

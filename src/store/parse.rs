@@ -4,6 +4,7 @@ use memchr::memmem;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
+    compact,
     error::Refusal,
     lines::{self, trim},
 };
@@ -21,7 +22,11 @@ const NOT_IN_VERSION_1: &str = "it has a code that format version 1 lacks";
 /// Gives `visit` what the line holds, with its text. That is several things if a writer appended to another's
 /// torn line.
 pub(super) fn parse(bytes: &[u8], mut visit: impl FnMut(Line, &[u8])) -> Result<(), Refusal> {
-    let bytes = trim(bytes);
+    let (bytes, mut record) = (trim(bytes), Record::default());
+    if read_usual(bytes, &mut record) {
+        visit(Line::Record(record), bytes);
+        return Ok(());
+    }
     match parse_one(bytes)? {
         Some(Line::Damaged(_)) => {}
         whole => {
@@ -36,6 +41,14 @@ pub(super) fn parse(bytes: &[u8], mut visit: impl FnMut(Line, &[u8])) -> Result<
         start = end;
     }
     Ok(())
+}
+
+/// Whether the line is a good record as we write them, and is now in `record`. That must be blank, or
+/// left by an earlier call.
+pub(super) fn read_usual(bytes: &[u8], record: &mut Record) -> bool {
+    compact::read(trim(bytes), record)
+        && (1..=VERSION).contains(&record.v)
+        && fault_of(record).is_none()
 }
 
 /// Whether a last line may still be being written. In a ledger, any fault in its last byte may be.
@@ -111,16 +124,18 @@ fn parse_one(bytes: &[u8]) -> Result<Option<Line>, Refusal> {
 }
 
 fn checked(record: Record) -> Option<Line> {
+    fault_of(&record).map_or(Some(Line::Record(record)), damaged)
+}
+
+fn fault_of(record: &Record) -> Option<&'static str> {
     if record.id.is_empty() {
-        damaged("its id is empty")
+        Some("its id is empty")
     } else if record.counts().known().any(|count| count > MAX_COUNT) {
-        damaged("a count is above a trillion")
+        Some("a count is above a trillion")
     } else if record.cost_usd.max(record.cost_max_usd) > Some(Usd::MAX_PER_CALL) {
-        damaged("its cost is above ten million dollars")
-    } else if record.v == 1 && has_unknown_code(&record) {
-        damaged(NOT_IN_VERSION_1)
+        Some("its cost is above ten million dollars")
     } else {
-        Some(Line::Record(record))
+        (record.v == 1 && has_unknown_code(record)).then_some(NOT_IN_VERSION_1)
     }
 }
 

@@ -8,7 +8,7 @@
 
 use std::{
     fs::{self, File, TryLockError},
-    io::{self, Seek, Write},
+    io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -157,7 +157,11 @@ impl Presence {
     /// before this write and truncated after it.
     pub(super) fn give_receipt(&mut self, head: Head, end: u64) {
         let bytes = (u128::from(head.0) << 64 | u128::from(end)).to_be_bytes();
-        let _ = self.file.rewind().and_then(|()| self.file.write_all(&bytes));
+        #[cfg(unix)]
+        let _ = std::os::unix::fs::FileExt::write_all_at(&self.file, &bytes, 0);
+        #[cfg(not(unix))]
+        let _ = io::Seek::rewind(&mut self.file)
+            .and_then(|()| io::Write::write_all(&mut self.file, &bytes));
     }
 
     pub(super) fn mark(&mut self, loss: Option<Loss>) {

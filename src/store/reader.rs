@@ -32,7 +32,7 @@ impl Origin<'_> {
     }
 }
 
-pub(super) struct LedgerReader<R>(LineReader<BufReader<R>>);
+pub(super) struct LedgerReader<R>(LineReader<R>);
 
 impl<R: Read> LedgerReader<R> {
     pub(super) fn new(source: R) -> Self {

@@ -14,7 +14,7 @@ use super::{
     file::{FileIdentity, Head, LedgerFile, Source},
     follower::is_bad_data,
     layout::{self, ATTEMPTS},
-    lines::Place,
+    lines::{Place, RawLine},
     presence::{Extent, Writers},
     reader::{BUFFER_BYTES, LedgerReader, Origin, read_line},
 };
@@ -27,10 +27,69 @@ pub(crate) fn read_ledgers(
     progress: impl FnMut(u64),
     visit: impl FnMut(Line, Origin<'_>) -> ControlFlow<()>,
 ) -> Result<HashSet<WriterId>, LedgerError> {
+    read_union(paths, progress, OneByOne { visit, has_stopped: false })
+}
+
+/// What is done with the lines.
+pub(super) trait Visitor {
+    /// A line of a file that nobody named is damaged where it would else have the file refused.
+    fn raw(&mut self, raw: &RawLine<'_>, path: &Path, is_named: bool) -> Result<(), Refusal>;
+
+    /// Follows a file's last raw line.
+    fn end_of_file(&mut self) -> Result<(), Refusal>;
+
+    /// Takes what stands on no line.
+    fn line(&mut self, line: Line, origin: Origin<'_>);
+
+    fn has_stopped(&self) -> bool;
+}
+
+struct OneByOne<V> {
+    visit: V,
+    has_stopped: bool,
+}
+
+impl<V: FnMut(Line, Origin<'_>) -> ControlFlow<()>> Visitor for OneByOne<V> {
+    fn raw(&mut self, raw: &RawLine<'_>, path: &Path, is_named: bool) -> Result<(), Refusal> {
+        read_line_of(raw, is_named, |line, text| {
+            self.line(line, Origin { path, number: raw.number, text })
+        })
+    }
+
+    fn end_of_file(&mut self) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    fn line(&mut self, line: Line, origin: Origin<'_>) {
+        self.has_stopped = self.has_stopped || (self.visit)(line, origin).is_break();
+    }
+
+    fn has_stopped(&self) -> bool {
+        self.has_stopped
+    }
+}
+
+pub(super) fn read_line_of(
+    raw: &RawLine<'_>,
+    is_named: bool,
+    mut visit: impl FnMut(Line, &[u8]),
+) -> Result<(), Refusal> {
+    match read_line(raw, &mut visit) {
+        Err(cause) if !is_named => visit(Line::Damaged(cause.to_string()), raw.bytes),
+        read => read?,
+    }
+    Ok(())
+}
+
+pub(super) fn read_union(
+    paths: &[PathBuf],
+    progress: impl FnMut(u64),
+    visitor: impl Visitor,
+) -> Result<HashSet<WriterId>, LedgerError> {
     let ledgers = expand(paths)?;
     let named = ledgers.iter().filter_map(|path| LedgerFile::at(path).ok()?);
     let done = named.map(|file| (file.stamp.identity, file.head())).collect();
-    let mut union = Union { progress, visit, done, extents: Vec::new(), has_stopped: false };
+    let mut union = Union { progress, visitor, done, extents: Vec::new() };
 
     let writers: Vec<_> = ledgers.iter().map(|ledger| Writers::of(ledger)).collect();
     // Asked before as well as after: a writer may end its call, and exit, behind the reading.
@@ -77,14 +136,13 @@ pub(super) fn expand(paths: &[PathBuf]) -> Result<Vec<PathBuf>, LedgerError> {
 
 struct Union<P, V> {
     progress: P,
-    visit: V,
+    visitor: V,
     /// The files that were named, and the rotated ones that have been read.
     done: HashSet<(FileIdentity, Option<Head>)>,
     extents: Vec<Extent>,
-    has_stopped: bool,
 }
 
-impl<P: FnMut(u64), V: FnMut(Line, Origin<'_>) -> ControlFlow<()>> Union<P, V> {
+impl<P: FnMut(u64), V: Visitor> Union<P, V> {
     fn read_ledger(&mut self, path: &Path) -> Result<(), Refusal> {
         if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
             return self.read(path, LedgerReader::new(Box::new(File::open(path)?)), true);
@@ -140,32 +198,30 @@ impl<P: FnMut(u64), V: FnMut(Line, Origin<'_>) -> ControlFlow<()>> Union<P, V> {
         mut reader: LedgerReader<Source>,
         is_named: bool,
     ) -> Result<(), Refusal> {
-        let (mut head, mut told) = (None, 0);
+        let (mut head, mut told, mut failure) = (None, 0, None);
         reader.check_start()?;
-        while !self.has_stopped {
+        while !self.visitor.has_stopped() {
             let raw = match reader.raw_line() {
                 Ok(Some(raw)) => raw,
                 Ok(None) => break,
-                Err(error) if is_bad_data(&error) => {
-                    let line = reader.place().ended_lines + 1;
-                    self.show(path, line, Line::Damaged(error.to_string()));
+                Err(error) => {
+                    failure = Some(error);
                     break;
                 }
-                Err(error) => return Err(error.into()),
             };
             head.get_or_insert_with(|| Head::of(raw.bytes));
-            match read_line(&raw, |line, text| {
-                self.pass(line, Origin { path, number: raw.number, text })
-            }) {
-                Err(cause) if !is_named => self.pass(
-                    Line::Damaged(cause.to_string()),
-                    Origin { path, number: raw.number, text: raw.bytes },
-                ),
-                read => read?,
-            }
+            self.visitor.raw(&raw, path, is_named)?;
             if reader.offset() - told >= BUFFER_BYTES as u64 {
                 (self.progress)(reader.offset() - std::mem::replace(&mut told, reader.offset()));
             }
+        }
+        self.visitor.end_of_file()?;
+        match failure {
+            Some(error) if is_bad_data(&error) => {
+                self.show(path, reader.place().ended_lines + 1, Line::Damaged(error.to_string()));
+            }
+            Some(error) => return Err(error.into()),
+            None => {}
         }
         (self.progress)(reader.offset() - told);
         let length = reader.place().offset;
@@ -174,12 +230,7 @@ impl<P: FnMut(u64), V: FnMut(Line, Origin<'_>) -> ControlFlow<()>> Union<P, V> {
         Ok(())
     }
 
-    /// For what stands on no line.
     fn show(&mut self, path: &Path, number: u64, line: Line) {
-        self.pass(line, Origin { path, number, text: b"" });
-    }
-
-    fn pass(&mut self, line: Line, origin: Origin<'_>) {
-        self.has_stopped = self.has_stopped || (self.visit)(line, origin).is_break();
+        self.visitor.line(line, Origin { path, number, text: b"" });
     }
 }

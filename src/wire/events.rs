@@ -67,7 +67,7 @@ impl Events {
 
     /// If `bytes` begin with an event that only has other text than the last, and then with `end`,
     /// counts the event and returns what follows.
-    #[inline]
+    #[inline(always)]
     pub(super) fn repetition<'a>(&mut self, bytes: &'a [u8], end: &[u8]) -> Option<&'a [u8]> {
         if self.is_open() {
             return None;

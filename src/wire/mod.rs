@@ -17,6 +17,8 @@ mod formats;
 mod framing;
 mod headers;
 mod json;
+#[cfg(feature = "import")]
+mod outline;
 mod payloads;
 mod request;
 mod route;
@@ -31,6 +33,8 @@ pub use format::Format;
 #[cfg(feature = "import")]
 pub(crate) use formats::read_anthropic_usage;
 pub(crate) use headers::project_in;
+#[cfg(feature = "import")]
+pub(crate) use outline::Outliner;
 pub(crate) use payloads::{Payload, Payloads};
 pub(crate) use request::{RequestFacts, read_request};
 pub(crate) use route::{BatchRoute, Holds, OTHER_OPERATION, Route, is_look_alike, route};

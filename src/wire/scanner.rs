@@ -36,6 +36,7 @@ impl Scanner {
     }
 
     /// Takes the next bytes of the body. Returns how many events with output they completed.
+    #[inline]
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> usize {
         self.framing.feed(self.format, bytes, &mut self.events);
         self.events.take_outputs()

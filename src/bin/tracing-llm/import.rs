@@ -84,7 +84,8 @@ pub fn run(args: Args) -> Result<Done> {
     if args.provider.is_some() && tool != Tool::Batch {
         return Err(BadUsage("--provider is only for `import batch`".to_owned()).into());
     }
-    let mut import = Import::new(tool).prices(args.plans.load_for_use()?);
+    let prices = args.plans.load()?;
+    let mut import = Import::new(tool).prices(prices.clone());
     if let Some(path) = args.path {
         import = import.path(path);
     }
@@ -102,6 +103,10 @@ pub fn run(args: Args) -> Result<Done> {
     };
     let imported = import.on_progress(progress).run(ledger)?;
 
+    // Else the price lists may not have been needed, and reading them takes longer than the rest.
+    if imported.added + imported.updated + imported.total.unpriced > 0 {
+        prices.warm_up().iter().for_each(output::warn);
+    }
     imported.skipped.iter().for_each(output::warn);
     let skipped = imported.unreadable_lines + imported.unreadable_files;
     if let unlisted @ 1.. = skipped - imported.skipped.len() as u64 {

@@ -8,60 +8,32 @@ use std::{
 use opentelemetry::KeyValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::Recorder;
 use crate::{
     model::attribute::*,
-    model::{Name, OVERFLOW, Record, TAG_PREFIX},
+    model::{Name, OVERFLOW, QuickHash, Record, TAG_PREFIX},
     pipeline::Increase,
 };
 
 /// Further sets of labels are folded into one. Each export repeats them all, at up to 10 kB a set.
 pub(in crate::export) const MAX_LABEL_SETS: usize = 500;
 
-/// A copy of one set, to which a measurement can add its own.
-pub(super) struct Labels(Vec<KeyValue>);
-
-impl Labels {
-    pub(super) fn with(
-        &mut self,
-        more: impl IntoIterator<Item = KeyValue>,
-        measure: impl FnOnce(&[KeyValue]),
-    ) {
-        let own = self.0.len();
-        self.0.extend(more);
-        measure(&self.0);
-        self.0.truncate(own);
-    }
-
-    pub(super) fn alone(&self) -> &[KeyValue] {
-        &self.0
-    }
-}
-
-type Series = Arc<[KeyValue]>;
-
-pub(super) struct SeriesTable {
+pub(super) struct SeriesTable<R: Recorder> {
     /// By the hash of their labels.
-    known: RwLock<HashMap<u64, Series>>,
-    overflow: Series,
+    known: RwLock<HashMap<u64, Arc<R::Series>, QuickHash>>,
+    overflow: Arc<R::Series>,
     /// The keys of the tags that are labels.
     tags: Vec<Name>,
 }
 
-impl SeriesTable {
-    pub(super) fn new(tags: Vec<Name>) -> Self {
+impl<R: Recorder> SeriesTable<R> {
+    pub(super) fn new(recorder: &R, tags: Vec<Name>) -> Self {
         let folded = [USAGE_ID, REQUEST_MODEL, RESPONSE_MODEL];
         let labels = folded.map(|key| KeyValue::new(key, OVERFLOW.to_string())).into();
-        Self { known: RwLock::default(), tags, overflow: labels }
+        Self { known: RwLock::default(), tags, overflow: Arc::new(recorder.series(labels)) }
     }
 
-    pub(super) fn labels(&self, increase: &Increase, record: &Record) -> Labels {
-        let series = self.get(increase, record);
-        let mut labels = Vec::with_capacity(series.len() + 3);
-        labels.extend_from_slice(&series);
-        Labels(labels)
-    }
-
-    fn get(&self, increase: &Increase, record: &Record) -> Series {
+    pub(super) fn get(&self, recorder: &R, increase: &Increase, record: &Record) -> Arc<R::Series> {
         let usage_id = &increase.usage_id;
         // The hash of each name is seeded with that of the names before.
         let port = record.server_port.map_or(0, u64::from);
@@ -75,7 +47,7 @@ impl SeriesTable {
         let key = tags().fold(key, |seed, (_, value)| {
             xxh3_64_with_seed(value.map(Name::as_str).unwrap_or_default().as_bytes(), seed)
         });
-        let existing = |known: &HashMap<u64, Series>| {
+        let existing = |known: &HashMap<u64, Arc<R::Series>, QuickHash>| {
             known.get(&key).or((known.len() >= MAX_LABEL_SETS).then_some(&self.overflow)).cloned()
         };
         if let Some(series) = existing(&self.known.read().unwrap_or_else(PoisonError::into_inner)) {
@@ -87,7 +59,9 @@ impl SeriesTable {
             Some(KeyValue::new([TAG_PREFIX, key].concat(), shared(value?)))
         }));
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
-        existing(&known).unwrap_or_else(|| Arc::clone(known.entry(key).or_insert(labels.into())))
+        existing(&known).unwrap_or_else(|| {
+            Arc::clone(known.entry(key).or_insert(Arc::new(recorder.series(labels))))
+        })
     }
 }
 

@@ -4,17 +4,15 @@ use std::{
     fmt,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
-    thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use opentelemetry::Context;
 use opentelemetry_sdk::{
     Resource,
     error::OTelSdkResult,
-    metrics::{Temporality, data::ResourceMetrics, exporter::PushMetricExporter},
     trace::{BatchSpanProcessor, Span, SpanData, SpanExporter, SpanProcessor},
 };
 
@@ -114,50 +112,8 @@ impl SpanExporter for CountedSpans {
     }
 }
 
-pub(super) struct CountedMetrics {
-    pub(super) link: Link,
-    pub(super) temporality: Temporality,
-    pub(super) monitor: Arc<Monitor>,
-    /// The latest export failed, where one might have succeeded.
-    pub(super) is_behind: Arc<AtomicBool>,
-}
-
-impl PushMetricExporter for CountedMetrics {
-    async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
-        let started = Instant::now();
-        let sent = Request::of_metrics(metrics)
-            .iter()
-            .map(|it| self.link.send(it))
-            .fold(Ok(()), Result::and);
-        // Prometheus keeps one sample a millisecond, and the export at shutdown can follow at once.
-        thread::sleep(Duration::from_millis(1).saturating_sub(started.elapsed()));
-        let might_succeed = |it: &Rejection| !matches!(it.failure, Failure::Unsupported(_));
-        self.is_behind.store(sent.as_ref().is_err_and(might_succeed), Relaxed);
-        match sent {
-            Ok(()) => drop(self.monitor.metric_exports.fetch_add(1, Relaxed)),
-            Err(rejection) => {
-                self.monitor.lose(Loss::MetricExport, 1);
-                warn_of(&rejection, &self.link.destination, &self.monitor);
-            }
-        }
-        Ok(())
-    }
-
-    fn force_flush(&self) -> OTelSdkResult {
-        Ok(())
-    }
-
-    fn shutdown_with_timeout(&self, _: Duration) -> OTelSdkResult {
-        Ok(())
-    }
-
-    fn temporality(&self) -> Temporality {
-        self.temporality
-    }
-}
-
 /// Once for each kind of failure: a dead collector fails both signals in the same way.
-fn warn_of(rejection: &Rejection, destination: &Destination, monitor: &Monitor) {
+pub(super) fn warn_of(rejection: &Rejection, destination: &Destination, monitor: &Monitor) {
     let failure = &rejection.failure;
     let signal = matches!(failure, Failure::Unsupported(_)).then_some(destination.signal);
     let topic = (std::mem::discriminant(failure), signal);

@@ -2,7 +2,7 @@
 
 use std::{fs, time::Duration};
 
-use opentelemetry_sdk::metrics::Temporality;
+use opentelemetry_proto::tonic::metrics::v1::AggregationTemporality as Temporality;
 use percent_encoding::percent_decode_str;
 
 use super::{Destination, Protocol, Signal};
@@ -65,8 +65,7 @@ pub(super) fn is_gzipped(signal: Signal) -> bool {
 pub(super) fn temporality() -> Option<Temporality> {
     match text("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE")?.to_lowercase().as_str() {
         "cumulative" => Some(Temporality::Cumulative),
-        "delta" => Some(Temporality::Delta),
-        "lowmemory" => Some(Temporality::LowMemory),
+        "delta" | "lowmemory" => Some(Temporality::Delta),
         _ => None,
     }
 }

@@ -8,10 +8,11 @@ mod fault;
 mod grpc;
 mod http;
 mod link;
+mod metrics;
 mod probe;
-mod prompter;
 mod providers;
 mod request;
+mod sums;
 
 use std::time::Duration;
 
@@ -21,6 +22,9 @@ pub use probe::Probe;
 pub(super) use providers::resource;
 
 use crate::model::Error;
+
+/// How long calls are gathered before they are sent. With the sending, that is under a second.
+const GATHERING: Duration = Duration::from_millis(500);
 
 const USER_AGENT: &str = concat!("tracing-llm/", env!("CARGO_PKG_VERSION"));
 

@@ -1,41 +1,34 @@
 //! The providers that this crate runs itself.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use opentelemetry::{Key, KeyValue};
+use opentelemetry_proto::tonic::metrics::v1::AggregationTemporality as Temporality;
 use opentelemetry_sdk::{
     Resource,
-    metrics::{Instrument, PeriodicReader, SdkMeterProvider, Stream, Temporality},
     trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider},
 };
 
 use super::{
-    Destination, Otlp,
-    counted::{Backlog, CountedMetrics, CountedQueue, CountedSpans},
+    Destination, GATHERING, Otlp,
+    counted::{Backlog, CountedQueue, CountedSpans},
     link::Link,
-    prompter::{GATHERING, Prompter},
+    metrics::MetricsExport,
 };
 use crate::{
     export::{
-        Backend, Export, LlmSpanProcessor, context::INSTANCE_ID, metrics::MAX_LABEL_SETS,
-        shutdown::Finisher,
+        Backend, Export, LlmSpanProcessor, context::INSTANCE_ID, metrics, shutdown::Finisher,
     },
-    model::Error,
+    model::{Error, Name},
     pipeline::{Loss, Monitor},
     plumbing::env,
 };
 
 /// Four times the SDK's, which a burst of calls fills while one batch is on its way.
 const DEFAULT_QUEUE_SIZE: usize = 8192;
-
-/// One set of labels makes several series of a metric: by modality, state or error type.
-const MAX_SERIES: usize = MAX_LABEL_SETS * 5;
 
 /// The shutdown deadline is kept elsewhere, so the SDK need not keep one.
 const NO_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -52,11 +45,12 @@ pub(in crate::export) fn resource(service_name: Option<String>, instance: u64) -
 }
 
 impl Otlp {
-    /// Gives `export` a provider for each signal that has none.
+    /// Exports each signal that has no provider of the application's.
     pub(in crate::export) fn start(
         self,
         export: &mut Export,
         resource: Resource,
+        (backend, tags): (Backend, Vec<Name>),
         monitor: &Arc<Monitor>,
     ) -> Result<(), Error> {
         if let (None, Some(destination)) = (&export.traces, self.traces) {
@@ -64,18 +58,28 @@ impl Otlp {
             export.traces = Some(provider);
             export.finishers.push(finisher);
         }
-        if let (None, Some(destination)) = (&export.metrics, self.metrics) {
-            let interval = self.metrics_interval.unwrap_or(Self::DEFAULT_METRICS_INTERVAL);
-            let (provider, finisher) =
-                metrics(destination, interval, export.backend, resource, monitor)?;
-            if self.metrics_interval.is_none() {
-                let prompter = Prompter::start(provider.clone(), Arc::clone(monitor));
-                let prompter =
-                    prompter.map_err(|error| Error::new("cannot start a thread").because(error))?;
+        if let Some(destination) = self.metrics.filter(|_| export.sinks.is_empty()) {
+            let usual = if backend == Backend::Datadog {
+                Temporality::Delta
+            } else {
+                Temporality::Cumulative
+            };
+            let temporality = super::env::temporality().unwrap_or(usual);
+            let own = MetricsExport::new(
+                Link::connect(destination)?,
+                temporality,
+                resource,
+                Arc::clone(monitor),
+            );
+            let interval = self.metrics_interval.filter(|interval| !interval.is_zero());
+            let prompter = own.start(interval.unwrap_or(Self::DEFAULT_METRICS_INTERVAL));
+            let prompter =
+                prompter.map_err(|error| Error::new("cannot start a thread").because(error))?;
+            export.sinks.push(metrics::sink(Arc::clone(&own.sums), backend, tags, monitor));
+            if interval.is_none() {
                 export.sinks.push(Box::new(prompter));
             }
-            export.metrics = Some(provider);
-            export.finishers.push(finisher);
+            export.finishers.push(own.finisher());
         }
         Ok(())
     }
@@ -121,45 +125,5 @@ fn traces(
         monitor.is_closed.store(true, Ordering::SeqCst);
         finished.shutdown_with_timeout(NO_TIMEOUT)
     });
-    Ok((provider, Finisher { deliver, report: Box::new(report) }))
-}
-
-fn metrics(
-    destination: Destination,
-    interval: Duration,
-    backend: Backend,
-    resource: Resource,
-    monitor: &Arc<Monitor>,
-) -> Result<(SdkMeterProvider, Finisher), Error> {
-    let link = Link::connect(destination)?;
-    let usual =
-        if backend == Backend::Datadog { Temporality::Delta } else { Temporality::Cumulative };
-    let temporality = super::env::temporality().unwrap_or(usual);
-    let is_behind = Arc::new(AtomicBool::new(false));
-    let exporter = CountedMetrics {
-        link,
-        temporality,
-        monitor: Arc::clone(monitor),
-        is_behind: Arc::clone(&is_behind),
-    };
-    let provider = SdkMeterProvider::builder()
-        .with_resource(resource)
-        .with_reader(PeriodicReader::builder(exporter).with_interval(interval).build())
-        .with_view(|_: &Instrument| {
-            Stream::builder().with_cardinality_limit(MAX_SERIES).build().ok()
-        })
-        .build();
-
-    let (finished, closing) = (provider.clone(), Arc::clone(monitor));
-    let deliver = Box::new(move || {
-        closing.is_closed.store(true, Ordering::SeqCst);
-        finished.shutdown()
-    });
-    let monitor = Arc::clone(monitor);
-    let report = move |is_finished: bool| {
-        monitor.lose(Loss::MetricExport, (!is_finished).into());
-        let is_lost = !is_finished || is_behind.load(Ordering::Relaxed);
-        is_lost.then(|| "the last metrics were not delivered".to_owned())
-    };
     Ok((provider, Finisher { deliver, report: Box::new(report) }))
 }

@@ -6,10 +6,13 @@ use opentelemetry_proto::{
     tonic::collector::{
         metrics::v1::ExportMetricsServiceRequest, trace::v1::ExportTraceServiceRequest,
     },
+    tonic::metrics::v1::{Metric, ResourceMetrics, ScopeMetrics},
     transform::trace::tonic::group_spans_by_resource_and_scope,
 };
-use opentelemetry_sdk::{Resource, metrics::data::ResourceMetrics, trace::SpanData};
+use opentelemetry_sdk::{Resource, trace::SpanData};
 use prost::Message;
+
+use crate::export::{SCHEMA_URL, scope};
 
 /// gRPC receivers take 4 MiB by default.
 const MAX_BYTES: usize = 3 << 20;
@@ -39,20 +42,17 @@ impl Request {
         requests
     }
 
-    pub(super) fn of_metrics(metrics: &ResourceMetrics) -> Vec<Self> {
-        let mut requests = Vec::new();
-        for mut resource in ExportMetricsServiceRequest::from(metrics).resource_metrics {
-            for mut scope in mem::take(&mut resource.scope_metrics) {
-                for metrics in pieces(mem::take(&mut scope.metrics)) {
-                    let (mut resource, mut scope) = (resource.clone(), scope.clone());
-                    scope.metrics = metrics;
-                    resource.scope_metrics = vec![scope];
-                    let resource_metrics = vec![resource];
-                    requests.push(Self::Metrics(ExportMetricsServiceRequest { resource_metrics }));
-                }
-            }
-        }
-        requests
+    pub(super) fn of_metrics(metrics: Vec<Metric>, resource: &Resource) -> Vec<Self> {
+        let request = |metrics| {
+            let (scope, schema_url) = (Some((&scope(), None).into()), SCHEMA_URL.to_owned());
+            let resource_metrics = vec![ResourceMetrics {
+                resource: Some(resource.into()),
+                scope_metrics: vec![ScopeMetrics { scope, metrics, schema_url }],
+                schema_url: resource.schema_url().unwrap_or_default().to_owned(),
+            }];
+            Self::Metrics(ExportMetricsServiceRequest { resource_metrics })
+        };
+        pieces(metrics).into_iter().map(request).collect()
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {

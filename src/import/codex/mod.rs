@@ -55,7 +55,8 @@ pub(super) fn read(log: &Log, families: &Families, found: &mut Findings) -> io::
         waiting: VecDeque::new(),
     };
     let signs = [r#""token_count""#, r#""token_usage_record""#];
-    let outcome = lines::each(log, found, &signs, |text, found| rollout.line(text, found));
+    let outcome =
+        lines::each(log, found, &signs, |bytes, found| rollout.line(&lines::lossy(bytes), found));
     rollout.waiting.into_iter().for_each(|record| found.add(record));
 
     if let Some(parent) = thread.parent.as_ref().filter(|parent| !families.knows(parent)) {

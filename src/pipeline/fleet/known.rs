@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use crate::{
-    account::{Account, Change, Layout, QuickHash, Spend, Tally},
-    model::Record,
+    account::{Account, Change, Layout, Spend, Tally},
+    model::{QuickHash, Record},
 };
 
 /// Past so many, all are forgotten, and learnt again as they are used.

@@ -53,10 +53,14 @@ impl Answers<'_> {
         let row = Row::of(&Line::Record(record.clone()), 0, Arrival::Read);
         let Some((row, index)) = row.zip(self.index) else { return Ok(None) };
         let mut replay = Overlay::new(&self.overlay.spending.layout);
-        for (_, earlier) in replay.related(&row, index)? {
-            replay.books.tally.breakdown.learn(Dimension::UsageId, earlier.usage_id.as_ref());
-            replay.books.admit(&earlier.item, earlier.arrival);
-            if earlier.item.id == row.item.id {
+        for (_, earlier) in replay.recalled.related(&row, index)? {
+            replay
+                .books
+                .tally
+                .breakdown
+                .learn(Dimension::UsageId, earlier.digest.usage_id.as_ref());
+            replay.books.admit(&earlier.digest.item, earlier.arrival);
+            if earlier.digest.item.id == row.digest.item.id {
                 return Ok(Some(replay.books.increase(record)));
             }
         }
@@ -71,8 +75,8 @@ impl Answers<'_> {
             return Ok(in_overlay);
         };
         let mut replay = Overlay::new(&self.overlay.spending.layout);
-        for (_, earlier) in replay.related(&row, index)? {
-            replay.books.admit(&earlier.item, earlier.arrival);
+        for (_, earlier) in replay.recalled.related(&row, index)? {
+            replay.books.admit(&earlier.digest.item, earlier.arrival);
         }
         Ok(replay.books.marker_like(probe))
     }

@@ -80,7 +80,7 @@ impl Fold {
             return Ok(false);
         }
         let checkpoint = self.index.as_ref().map(|index| index.checkpoint()).transpose()?;
-        let Checkpoint { bookmarks, openings, usage_ids, lost_records } =
+        let Checkpoint { bookmarks, openings, usage_ids, lost_records, .. } =
             checkpoint.unwrap_or_default();
         (self.is_stale, self.lost_records) = (true, lost_records);
         if has_moved {
@@ -88,7 +88,7 @@ impl Fold {
             (self.generation, self.openings) = (Some(generation), openings.len());
             let read = self.journal.as_mut().map(|journal| mem::replace(journal, openings));
             for row in read.into_iter().flatten() {
-                self.extras.entry(row.item.id).or_default().push(row);
+                self.extras.entry(row.digest.item.id).or_default().push(row);
             }
         }
         self.refold(usage_ids.iter())?;
@@ -130,8 +130,10 @@ impl Fold {
         if let Some(journal) = &mut self.journal {
             // Most openings are soon closed, and then need not take up a batch's room.
             let mut recent = (self.openings..journal.len()).rev().take(RECENT_ROWS);
-            let is_closed =
-                |at: &usize| journal[*at].item.id == row.item.id && journal[*at].item.is_opening();
+            let is_closed = |at: &usize| {
+                journal[*at].digest.item.id == row.digest.item.id
+                    && journal[*at].digest.item.is_opening()
+            };
             recent.find(is_closed).map(|at| journal.remove(at));
             journal.push(row);
         }
@@ -142,17 +144,19 @@ impl Fold {
     pub(super) fn enter_extra(&mut self, row: Row) -> Result<(), Fault> {
         let is_news = self.overlay.enter(&row, Arrival::Reread, self.index.as_deref());
         if is_news != Ok(false) {
-            self.extras.entry(row.item.id).or_default().push(row);
+            self.extras.entry(row.digest.item.id).or_default().push(row);
         }
         is_news.map(drop)
     }
 
     fn take_extra(&mut self, row: &Row) -> bool {
-        let Some(rows) = self.extras.get_mut(&row.item.id) else { return false };
-        let found =
-            rows.iter().position(|extra| extra.item == row.item).map(|at| rows.swap_remove(at));
+        let Some(rows) = self.extras.get_mut(&row.digest.item.id) else { return false };
+        let found = rows
+            .iter()
+            .position(|extra| extra.digest.item == row.digest.item)
+            .map(|at| rows.swap_remove(at));
         if rows.is_empty() {
-            self.extras.remove(&row.item.id);
+            self.extras.remove(&row.digest.item.id);
         }
         found.is_some()
     }
@@ -199,10 +203,12 @@ impl Fold {
         }
         let (Some(index), Some(journal)) = (&self.index, &mut self.journal) else { return Ok(()) };
         let (mut open, mut openings) = (self.overlay.books.open.clone(), Vec::new());
+        let mut tag_keys = index.checkpoint()?.tag_keys;
         for row in journal.iter() {
-            if !row.item.is_opening() {
+            row.digest.item.list_tag_keys(&mut tag_keys);
+            if !row.digest.item.is_opening() {
                 index.add_row(row)?;
-            } else if open.remove(&row.item.id).is_some() {
+            } else if open.remove(&row.digest.item.id).is_some() {
                 openings.push(row.clone());
             }
         }
@@ -210,6 +216,7 @@ impl Fold {
         let checkpoint = Checkpoint {
             bookmarks: follower.bookmarks.clone(),
             openings,
+            tag_keys,
             usage_ids: names(&self.overlay),
             lost_records: self
                 .lost_records
@@ -230,7 +237,7 @@ impl Fold {
         (self.generation, self.has_looked) = (None, self.faults >= MAX_FAULTS);
         if self.faults >= MAX_FAULTS {
             for row in self.journal.take().into_iter().flatten() {
-                self.extras.entry(row.item.id).or_default().push(row);
+                self.extras.entry(row.digest.item.id).or_default().push(row);
             }
         }
     }

@@ -1,13 +1,13 @@
 //! What an index holds: the ledger up to some point, in a form that need not be read to be used.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::overlay::Overlay;
 use crate::{
-    account::{Account, Arrival, Item, Line, Spend, Sums},
+    account::{Account, Arrival, Digest, Line, Spend, Sums},
     model::Name,
     store::bookmark::Bookmark,
 };
@@ -15,8 +15,7 @@ use crate::{
 /// One line of a ledger.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Row {
-    pub(super) item: Item,
-    pub(super) usage_id: Option<Name>,
+    pub(super) digest: Digest,
     /// The number of its file's bookmark.
     pub(super) file: u32,
     pub(super) arrival: Arrival,
@@ -37,6 +36,7 @@ pub(super) struct Checkpoint {
     /// The calls that are open. They are in no other part of the index.
     pub(super) openings: Vec<Row>,
     pub(super) usage_ids: Vec<Name>,
+    pub(super) tag_keys: BTreeSet<Name>,
     pub(super) lost_records: u64,
 }
 
@@ -74,15 +74,15 @@ pub(super) trait Index: Send {
 impl Row {
     /// `None` for a damaged line.
     pub(super) fn of(line: &Line, file: u32, arrival: Arrival) -> Option<Self> {
-        let (item, id) = (Item::of(line)?, line.id()?.as_bytes());
+        let (digest, id) = (Digest::of(line)?, line.id()?.as_bytes());
         // A process numbers its calls. Keeping neighbours together spares most writes to the disk.
         let neighbourhood = xxh3_64(&id[..id.len().saturating_sub(3)]);
-        let by_id = neighbourhood << 24 | item.id.short() >> 40;
-        Some(Self { item, usage_id: line.usage_id().cloned(), file, arrival, by_id })
+        let by_id = neighbourhood << 24 | digest.item.id.short() >> 40;
+        Some(Self { digest, file, arrival, by_id })
     }
 
     pub(super) fn locators(&self) -> impl Iterator<Item = Locator> + use<> {
-        let response = self.item.response().map(|key| Locator::Response(key.short()));
+        let response = self.digest.item.response().map(|key| Locator::Response(key.short()));
         response.into_iter().chain([Locator::Id(self.by_id)])
     }
 }

@@ -12,6 +12,8 @@ mod fold;
 mod index;
 mod overlay;
 #[cfg(feature = "index")]
+mod period;
+#[cfg(feature = "index")]
 mod shelf;
 #[cfg(feature = "index")]
 mod sqlite;
@@ -31,7 +33,7 @@ mod shelf {
 }
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     ops::ControlFlow,
     path::PathBuf,
     sync::Arc,
@@ -42,17 +44,19 @@ pub(crate) use answers::Answers;
 use fold::Fold;
 pub(crate) use index::Fault;
 use index::Row;
+#[cfg(feature = "index")]
+pub(crate) use period::digest_period;
 
 use super::{
     DamagedLine, LedgerError,
     follower::Follower,
     layout::ATTEMPTS,
     parse,
-    presence::{Extent, Loss, Writers},
+    presence::{Loss, Writers},
 };
 use crate::{
     account::{Arrival, Books, Layout, Line, Missing},
-    model::{Note, WriterId},
+    model::{Name, Note, WriterId},
 };
 
 /// With fewer rows than this, a ledger needs no index, and an index needs no update.
@@ -87,6 +91,22 @@ pub(crate) struct History {
     saved_moves: u64,
     last_move: (u64, Instant),
     swept_at_survey: u64,
+}
+
+/// What a reading of one period found beside its lines.
+pub(crate) struct Period {
+    pub(crate) alive: HashSet<WriterId>,
+    /// Of the whole ledger.
+    pub(crate) tag_keys: BTreeSet<Name>,
+}
+
+#[cfg(not(feature = "index"))]
+pub(crate) fn digest_period(
+    _: &std::path::Path,
+    _: std::ops::Range<i64>,
+    _: impl FnMut(&crate::account::Digest, Arrival),
+) -> Option<Period> {
+    None
 }
 
 /// What happens while a history is read.
@@ -171,7 +191,7 @@ impl History {
         {
             return;
         }
-        let mut present = self.extents();
+        let mut present = self.follower.extents();
         present.retain(|file| !file.is_gone);
         let losses = self.marks.iter().chain(&self.shortfalls).filter(|it| it.applies_to(&present));
         let (noted, unnoted): (Vec<_>, Vec<_>) =
@@ -212,7 +232,7 @@ impl History {
         self.follower.failures.iter().for_each(|error| listen(Event::Unreadable(error)));
 
         if surveys != self.follower.surveys || !self.shortfalls.is_empty() {
-            let (extents, receipts) = (self.extents(), self.writers.receipts());
+            let (extents, receipts) = (self.follower.extents(), self.writers.receipts());
             self.shortfalls = receipts.iter().filter_map(|it| it.shortfall(&extents)).collect();
         }
         Ok(())
@@ -258,7 +278,7 @@ impl History {
                     return ControlFlow::Continue(());
                 };
                 // It cannot be told apart from a dead one while its folder is missing.
-                if row.item.is_opening()
+                if row.digest.item.is_opening()
                     && let Some(writer) = line.id().and_then(|id| WriterId::of(id))
                 {
                     dead.remove(&writer);
@@ -304,7 +324,7 @@ impl History {
     fn answers(&self, own_loss: Option<&Note>) -> Answers<'_> {
         let Fold { overlay, index, lost_records, .. } = &self.fold;
         let mut losses = self.marks.iter().chain(&self.shortfalls).peekable();
-        let extents = if losses.peek().is_some() { self.extents() } else { Vec::new() };
+        let extents = if losses.peek().is_some() { self.follower.extents() } else { Vec::new() };
         let notes = losses
             .filter(|loss| loss.applies_to(&extents))
             .map(Loss::note)
@@ -324,17 +344,9 @@ impl History {
         let row = Row::of(&Line::Note(note.clone()), 0, Arrival::Read);
         let in_index = self.fold.index.as_ref().zip(row).is_some_and(|(index, row)| {
             let found = index.find(index::Locator::Id(row.by_id)).unwrap_or_default();
-            found.iter().any(|(_, found)| found.item.id == row.item.id)
+            found.iter().any(|(_, found)| found.digest.item.id == row.digest.item.id)
         });
         in_index || self.fold.overlay.books.has_note(&note.id)
-    }
-
-    fn extents(&self) -> Vec<Extent> {
-        let extents = self.follower.bookmarks.iter().filter_map(|file| {
-            let (is_current, is_gone) = (file.is_current, file.is_gone);
-            Some(Extent { head: file.head?, length: file.place.offset, is_current, is_gone })
-        });
-        extents.collect()
     }
 
     fn recover(&mut self, fault: &Fault) {

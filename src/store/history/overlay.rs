@@ -3,21 +3,28 @@
 use std::{collections::HashSet, sync::Arc};
 
 use super::index::{Fault, Index, Locator, Row};
-use crate::account::{Arrival, Books, Breakdown, Dimension, Layout, QuickHash, Spending};
+use crate::{
+    account::{Arrival, Books, Breakdown, Dimension, Layout, Spending},
+    model::QuickHash,
+};
 
 pub(super) struct Overlay {
     pub(super) books: Books,
     pub(super) spending: Spending,
-    /// What the index has been asked for. All that it had under these is in the books.
-    recalled: HashSet<Locator, QuickHash>,
+    /// All that the index had under these is in the books.
+    pub(super) recalled: Recalled,
 }
+
+/// What the index has been asked for.
+#[derive(Default)]
+pub(super) struct Recalled(pub(super) HashSet<Locator, QuickHash>);
 
 impl Overlay {
     pub(super) fn new(layout: &Arc<Layout>) -> Self {
         Self {
             books: Books::new(Breakdown::by_usage_id()),
             spending: Spending::new(Arc::clone(layout)),
-            recalled: HashSet::default(),
+            recalled: Recalled::default(),
         }
     }
 
@@ -29,8 +36,8 @@ impl Overlay {
         index: Option<&dyn Index>,
     ) -> Result<bool, Fault> {
         if let Some(index) = index {
-            for (_, earlier) in self.related(row, index)? {
-                self.books.admit(&earlier.item, earlier.arrival);
+            for (_, earlier) in self.recalled.related(row, index)? {
+                self.books.admit(&earlier.digest.item, earlier.arrival);
             }
         }
         Ok(self.count(row, arrival))
@@ -38,13 +45,15 @@ impl Overlay {
 
     /// As [`Overlay::enter`], for a row that the index has no bearing on.
     pub(super) fn count(&mut self, row: &Row, arrival: Arrival) -> bool {
-        self.books.tally.breakdown.learn(Dimension::UsageId, row.usage_id.as_ref());
-        let is_news = self.books.admit(&row.item, arrival);
+        self.books.tally.breakdown.learn(Dimension::UsageId, row.digest.usage_id.as_ref());
+        let is_news = self.books.admit(&row.digest.item, arrival);
         self.books.count_last_change();
         self.spending.apply(self.books.last_change());
         is_news
     }
+}
 
+impl Recalled {
     /// The rows that could be of one call with `row` and have not been recalled yet, in the order
     /// in which they were read.
     pub(super) fn related(
@@ -54,7 +63,7 @@ impl Overlay {
     ) -> Result<Vec<(i64, Row)>, Fault> {
         let (mut wanted, mut rows) = (Vec::from_iter(row.locators()), Vec::new());
         while let Some(locator) = wanted.pop() {
-            if !self.recalled.insert(locator) {
+            if !self.0.insert(locator) {
                 continue;
             }
             for (number, found) in index.find(locator)? {

@@ -27,7 +27,7 @@ use crate::{
 /// Starts an index's name. Raise the number whenever anything that is stored changes its shape or
 /// its meaning: no release reads another's index.
 const FORMAT: &str = concat!(
-    "2-",
+    "3-",
     env!("CARGO_PKG_VERSION_MAJOR"),
     "-",
     env!("CARGO_PKG_VERSION_MINOR"),
@@ -93,6 +93,19 @@ pub(super) fn open(
         .and_then(|()| index.users.lock_shared())
         .map_err(|_| Fault::Unavailable)?;
     Ok(Some(Box::new(index)))
+}
+
+/// The index that was written last, whatever its accounts, for a reader that changes nothing.
+pub(super) fn borrow(ledger: &Path) -> Option<Sqlite> {
+    let is_usable = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(FORMAT))
+            && !path.with_extension(CONDEMNED).exists()
+    };
+    let path = databases(&layout::hidden_folder(ledger, "index")).into_iter().find(is_usable)?;
+    let users = File::open(path.with_extension(USERS)).ok()?;
+    users.try_lock_shared().ok()?;
+    // It may have been removed before the lock was ours.
+    path.exists().then(|| Sqlite::open(&path, users).ok())?
 }
 
 fn wait_for_turn(folder: &Path) -> io::Result<File> {

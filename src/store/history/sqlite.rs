@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    ops::Range,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -29,10 +30,14 @@ const SETTINGS: &str = "
     PRAGMA cache_size = -8192;
     PRAGMA journal_size_limit = 16777216;";
 
+/// The time of a loss, which touches every period.
+const ANY_TIME: i64 = i64::MAX;
+
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
     CREATE TABLE state (generation INTEGER NOT NULL, checkpoint BLOB NOT NULL);
-    CREATE TABLE rows (number INTEGER PRIMARY KEY, file INTEGER, id INTEGER, response INTEGER, row BLOB);
+    CREATE TABLE rows (number INTEGER PRIMARY KEY, file INTEGER, id INTEGER, response INTEGER, time INTEGER, row BLOB);
+    CREATE INDEX by_time ON rows (time);
     CREATE INDEX by_id ON rows (id);
     CREATE INDEX by_response ON rows (response) WHERE response IS NOT NULL;
     CREATE TABLE usage_ids (key INTEGER PRIMARY KEY, value BLOB);
@@ -75,6 +80,37 @@ impl Sqlite {
             params![number, last, files],
         )?;
         Ok(rows)
+    }
+
+    /// Whether at most one row in so many is of these microseconds.
+    pub(super) fn is_rare(&self, times: &Range<i64>, one_in: u32) -> Result<bool, Fault> {
+        let sql =
+            "SELECT coalesce((SELECT max(number) FROM rows) - (SELECT min(number) FROM rows), 0)";
+        let most = self.db.query_row(sql, [], |row| row.get::<_, i64>(0))? / i64::from(one_in);
+        let sql = "SELECT 1 FROM rows WHERE time >= ? AND time < ? LIMIT 1 OFFSET ?";
+        Ok(!self.db.prepare(sql)?.exists([times.start, times.end, most])?)
+    }
+
+    /// Gives `visit` the rows of these microseconds and the losses, each with whether another row has
+    /// one of its locators.
+    pub(super) fn each_of(
+        &self,
+        times: &Range<i64>,
+        mut visit: impl FnMut(Row, bool) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let mut statement = self.db.prepare(
+            "SELECT id, row,
+                EXISTS (SELECT 1 FROM rows WHERE id = own.id AND number <> own.number)
+                OR EXISTS (SELECT 1 FROM rows WHERE response = own.response AND number <> own.number)
+            FROM rows AS own WHERE time BETWEEN ? AND ?",
+        )?;
+        for bounds in [[times.start, times.end.saturating_sub(1)], [ANY_TIME; 2]] {
+            let mut rows = statement.query(bounds)?;
+            while let Some(row) = rows.next()? {
+                visit(decode(row.get(0)?, &row.get::<_, Vec<u8>>(1)?)?, row.get(2)?)?;
+            }
+        }
+        Ok(())
     }
 
     fn run(&self, sql: &str, values: impl rusqlite::Params) -> Result<(), Fault> {
@@ -165,11 +201,12 @@ impl Index for Sqlite {
     }
 
     fn add_row(&self, row: &Row) -> Result<(), Fault> {
-        let (id, response) = (row.by_id.cast_signed(), row.item.response());
+        let (id, response) = (row.by_id.cast_signed(), row.digest.item.response());
         let response = response.map(|key| key.short().cast_signed());
+        let time = row.digest.item.time().or((!row.digest.item.is_closing()).then_some(ANY_TIME));
         self.run(
-            "INSERT INTO rows VALUES (NULL, ?, ?, ?, ?)",
-            params![row.file, id, response, encode(id, row)?],
+            "INSERT INTO rows VALUES (NULL, ?, ?, ?, ?, ?)",
+            params![row.file, id, response, time, encode(id, row)?],
         )
     }
 

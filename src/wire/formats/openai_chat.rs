@@ -90,6 +90,12 @@ fn read_usage(draft: &mut Draft, event: Json<'_>) -> Result<(), Unreadable> {
         .or(|| event.get("x_groq").get("usage"))
         // Moonshot.
         .or(|| choice.get("usage"));
+    if !object.exists()
+        && !event.get("timings").exists()
+        && !is_final(draft, event, &Usage::default())
+    {
+        return Ok(());
+    }
     let mut usage = openai_usage::read(draft, object)?;
     let is_timings = !usage.has_tokens() && !draft.memory.had_usage;
     if is_timings {

@@ -5,13 +5,40 @@ use memchr::{memchr, memchr2, memchr3};
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
 
-/// The position of the first `"` or `\`.
-#[inline(always)]
-pub(super) fn quote_or_escape(bytes: &[u8]) -> Option<usize> {
-    first_of(bytes, *b"\"\\", |rest| memchr2(b'"', b'\\', rest))
+/// The position of the first quote that no backslash escapes. `bytes` must not begin inside an escape.
+///
+/// Text can have an escape in every few bytes, and a stop at each is what makes parsers slow.
+pub(super) fn unescaped_quote(bytes: &[u8]) -> Option<usize> {
+    const BLOCK: usize = 32;
+    let is_it = |at: &usize| bytes[*at] == b'"' && !ends_in_escape(&bytes[..*at]);
+    // With no early end, the compiler looks at a whole block at once.
+    let may_have_it = |block: &[u8; BLOCK + 2]| {
+        let is_candidate =
+            |at: usize| (block[at + 2] == b'"') & ((block[at + 1] != b'\\') | (block[at] == b'\\'));
+        (0..BLOCK).fold(false, |found, at| found | is_candidate(at))
+    };
+
+    let first = first_of(bytes, *b"\"", |rest| memchr(b'"', rest))?;
+    if is_it(&first) {
+        return Some(first);
+    }
+    // That one had a backslash before it, so there are two bytes to look back on.
+    let mut at = first + 1;
+    while let Some(block) = bytes[at - 2..].first_chunk() {
+        if let Some(found) = may_have_it(block).then(|| (at..at + BLOCK).find(is_it)).flatten() {
+            return Some(found);
+        }
+        at += BLOCK;
+    }
+    (at..bytes.len()).find(is_it)
 }
 
-/// The same, or of a line end, if that comes first.
+/// Whether the last byte is a backslash that escapes the next.
+pub(super) fn ends_in_escape(bytes: &[u8]) -> bool {
+    bytes.iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
+}
+
+/// The position of the first `"`, `\` or line end.
 #[inline(always)]
 fn string_stop(bytes: &[u8]) -> Option<usize> {
     first_of(bytes, *b"\"\\\n\r", |rest| {
@@ -65,6 +92,16 @@ pub(super) fn closing_quote(bytes: &[u8]) -> Option<usize> {
     }
 }
 
+/// As `strip_prefix`, which calls `memcmp` even for a byte or none.
+#[inline(always)]
+pub(super) fn after<'a>(bytes: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
+    match prefix {
+        [] => Some(bytes),
+        [only] => bytes.split_first().filter(|(first, _)| *first == only).map(|(_, rest)| rest),
+        _ => bytes.strip_prefix(prefix),
+    }
+}
+
 /// The bytes after any spaces.
 #[inline]
 pub(super) fn skip_spaces(mut bytes: &[u8]) -> &[u8] {
@@ -93,4 +130,20 @@ pub(super) fn structure(bytes: &[u8]) -> Option<usize> {
             Some(NEAR + index * WINDOW + memchr2(b'{', b'}', before).or(first)?)
         })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_string_ends_at_its_first_unescaped_quote() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let pieces = [r#"\""#, r"\\", r"\n", "text", "a", r#"\\\""#];
+            let inside: String =
+                (0..random.usize(..60)).map(|_| random.choice(pieces).unwrap()).collect();
+            assert_eq!(super::unescaped_quote(inside.as_bytes()), None);
+            let closed = format!(r#"{inside}", "{inside}""#);
+            assert_eq!(super::unescaped_quote(closed.as_bytes()), Some(inside.len()), "{closed}");
+        }
+    }
 }

@@ -1,9 +1,12 @@
+use std::ops::Range;
+
 use super::{Json, search};
 
 /// Members that change from one content event to the next without telling anything new. Of the
 /// ids in a stream only the first counts, and an empty one is never made a hole.
-const VOLATILE: [&[u8]; 6] =
-    [b"obfuscation", b"sequence_number", b"p", b"created", b"created_at", b"id"];
+fn is_volatile(key: &[u8]) -> bool {
+    matches!(key, b"obfuscation" | b"sequence_number" | b"p" | b"created" | b"created_at" | b"id")
+}
 
 /// The last event that held output and nothing else, with holes where its text stood.
 ///
@@ -12,10 +15,11 @@ const VOLATILE: [&[u8]; 6] =
 /// hold usage, an error or a finish reason, and a few comparisons stand in for parsing it.
 #[derive(Default)]
 pub(in crate::wire) struct Shape {
-    /// The bytes around the holes.
-    fixed: Vec<u8>,
-    /// Each hole, after the number of fixed bytes that lead up to it.
-    holes: Vec<(usize, Hole)>,
+    /// The event, less its last brace.
+    bytes: Vec<u8>,
+    holes: Vec<(Range<usize>, Hole)>,
+    /// Which of the holes is the output.
+    output: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -34,16 +38,16 @@ impl Shape {
         if output.tag().is_empty() || memchr::memchr2(b'\n', b'\r', event.raw()).is_some() {
             return;
         }
-        self.fixed.clear();
-        self.fixed.reserve(512);
+        self.bytes.clear();
+        self.bytes.reserve(512);
+        self.bytes.extend_from_slice(bytes);
         self.holes.clear();
         self.holes.reserve(8);
-
-        let mut copied = 0;
         for (key, value) in event.members() {
             let (hole, span) = if value.span().contains(&output.span().start) {
+                self.output = self.holes.len();
                 (Hole::Output, output.span())
-            } else if !VOLATILE.contains(&key) {
+            } else if !is_volatile(key) {
                 continue;
             } else if !value.tag().is_empty() {
                 (Hole::Text, value.span())
@@ -53,25 +57,23 @@ impl Shape {
                 continue;
             };
             let quote = usize::from(!matches!(hole, Hole::Digits));
-            let lead = bytes.get(copied..span.start + quote).unwrap_or_default();
-            self.fixed.extend_from_slice(lead);
-            self.holes.push((lead.len(), hole));
-            copied = span.end - quote;
+            self.holes.push((span.start + quote..span.end - quote, hole));
         }
-        self.fixed.extend_from_slice(bytes.get(copied..).unwrap_or_default());
     }
 
     /// If `bytes` begin with one line's event of this shape, with output, returns what follows it.
-    #[inline]
+    #[inline(always)]
     pub(in crate::wire) fn strip<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
-        if self.holes.is_empty() {
-            return None;
-        }
-        let (mut rest, mut fixed) = (bytes, self.fixed.as_slice());
-        for &(length, hole) in &self.holes {
-            let lead;
-            (lead, fixed) = fixed.split_at_checked(length)?;
-            rest = rest.strip_prefix(lead)?;
+        // Mostly, all before the output is as it was, and one comparison passes the holes there too.
+        let before_output = self.holes.get(self.output)?.0.start;
+        let (mut rest, mut done, holes) = match bytes.strip_prefix(self.bytes.get(..before_output)?)
+        {
+            Some(rest) => (rest, before_output, self.holes.get(self.output..)?),
+            None => (bytes, 0, self.holes.as_slice()),
+        };
+        for (place, hole) in holes {
+            rest = search::after(rest, self.bytes.get(done..place.start)?)?;
+            done = place.end;
             let filling = match hole {
                 Hole::Output | Hole::Text => search::closing_quote(rest)?,
                 Hole::Digits => rest.iter().position(|byte| !byte.is_ascii_digit())?,
@@ -82,11 +84,11 @@ impl Shape {
             rest = rest.get(filling..)?;
         }
         // Anthropic pads each event with a varying number of spaces before its last brace.
-        search::skip_spaces(rest.strip_prefix(fixed)?).strip_prefix(b"}")
+        search::skip_spaces(search::after(rest, self.bytes.get(done..)?)?).strip_prefix(b"}")
     }
 
     #[cfg(test)]
     pub(in crate::wire) fn capacity(&self) -> usize {
-        self.fixed.capacity() + self.holes.capacity() * size_of::<(usize, Hole)>()
+        self.bytes.capacity() + self.holes.capacity() * size_of::<(Range<usize>, Hole)>()
     }
 }

@@ -148,20 +148,14 @@ impl Skim {
 
     fn continue_string<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
         let Some(OpenString { room, escaping }) = self.string.take() else { return bytes };
-        let mut at = usize::from(escaping);
-        let end = loop {
-            let Some(found) = bytes.get(at..).and_then(search::quote_or_escape) else { break None };
-            at += found;
-            if bytes.get(at) == Some(&b'"') {
-                break Some(at);
-            }
-            at += 2;
-        };
+        let (escaped, rest) = bytes.split_at(usize::from(escaping));
+        let end = search::unescaped_quote(rest).map(|end| escaped.len() + end);
 
         let taken = end.unwrap_or(bytes.len()).min(room);
         self.kept.extend_from_slice(bytes.split_at(taken).0);
         let Some(end) = end else {
-            self.string = Some(OpenString { room: room - taken, escaping: at > bytes.len() });
+            self.string =
+                Some(OpenString { room: room - taken, escaping: search::ends_in_escape(rest) });
             return &[];
         };
         if !self.is_emptying() {

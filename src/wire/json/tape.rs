@@ -6,6 +6,14 @@ pub(super) struct Token {
     pub start: u32,
     pub end: u32,
     pub covers: u32,
+    /// The [`key_bit`] of each member, if it is an object.
+    pub keys: u32,
+}
+
+/// Most of what a format asks an event for is not there, and this tells without a search.
+#[inline(always)]
+pub(super) fn key_bit(key: &[u8]) -> u32 {
+    1 << ((key.len() * 5 + key.first().map_or(0, |first| usize::from(*first))) % 32)
 }
 
 /// A flat index of one JSON object. Its memory serves one event after another.
@@ -43,13 +51,14 @@ impl Parser<'_> {
         }
         let is_object = self.text.get(start) == Some(&b'{');
         let closer = if is_object { b'}' } else { b']' };
-        let slot = self.tokens.len();
+        let (slot, mut keys) = (self.tokens.len(), 0);
         self.push(start, start);
 
         let (mut at, mut byte) = self.next_byte(start + 1)?;
         while byte != closer {
             if is_object {
                 let key_end = (byte == b'"').then(|| self.string(at))??;
+                keys |= key_bit(self.text.get(at + 1..key_end - 1)?);
                 let (colon, b':') = self.next_byte(key_end)? else { return None };
                 (at, byte) = self.next_byte(colon + 1)?;
             }
@@ -67,7 +76,8 @@ impl Parser<'_> {
         }
 
         let covers = (self.tokens.len() - slot) as u32;
-        *self.tokens.get_mut(slot)? = Token { start: start as u32, end: at as u32 + 1, covers };
+        *self.tokens.get_mut(slot)? =
+            Token { start: start as u32, end: at as u32 + 1, covers, keys };
         Some(at + 1)
     }
 
@@ -93,7 +103,7 @@ impl Parser<'_> {
 
     #[inline(always)]
     fn push(&mut self, start: usize, end: usize) -> usize {
-        self.tokens.push(Token { start: start as u32, end: end as u32, covers: 1 });
+        self.tokens.push(Token { start: start as u32, end: end as u32, covers: 1, keys: 0 });
         end
     }
 

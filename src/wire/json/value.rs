@@ -2,7 +2,10 @@ use std::{borrow::Cow, iter, ops::Range, str};
 
 use jiff::Timestamp;
 
-use super::{MAX_STRING, tape::Token};
+use super::{
+    MAX_STRING,
+    tape::{Token, key_bit},
+};
 use crate::model::{MAX_COUNT, Name, Unreadable};
 
 /// A value in an indexed document, or the lack of one. Looking into what is missing, `null` or of
@@ -52,7 +55,14 @@ impl<'a> Json<'a> {
     }
 
     /// The member of an object that has this key.
+    #[inline(always)]
     pub(in crate::wire) fn get(self, key: &str) -> Self {
+        let may_have_it =
+            self.tokens.first().is_some_and(|it| it.keys & key_bit(key.as_bytes()) != 0);
+        if may_have_it { self.find(key) } else { Self::default() }
+    }
+
+    fn find(self, key: &str) -> Self {
         let mut rest = self.inside(b'{');
         while let [name, value, ..] = rest {
             let span = name.start as usize + 1..name.end as usize - 1;
@@ -110,6 +120,9 @@ impl<'a> Json<'a> {
     /// A string that is not empty.
     pub(in crate::wire) fn name(self) -> Option<Name> {
         let tag = self.tag().get(..MAX_STRING).unwrap_or(self.tag());
+        if tag.is_empty() {
+            return None;
+        }
         let text = match memchr::memchr(b'\\', tag) {
             // A skim may have cut it inside an escape.
             Some(_) if tag.len() == MAX_STRING => return None,

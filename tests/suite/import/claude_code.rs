@@ -327,3 +327,45 @@ fn a_clouds_id_gives_its_price_and_a_free_refusal_none() {
     let refusal = json!({"stop_reason": "refusal", "stop_details": {"category": "cyber"}, "usage": {"output_tokens": 0}});
     assert_eq!(cost(refusal), json!(["anthropic", 0.0, 0.0]));
 }
+
+#[test]
+fn long_texts_change_nothing_but_zeros_in_them_are_damage() {
+    let text = "a \"quoted\" C:\\ {[\n".repeat(500);
+    let long = |number| {
+        with(response(number, 50), json!({"uuid": "u", "message": {"content": [{"text": text}]}}))
+    };
+    let (logs, short) = (Logs::of(ClaudeCode), Logs::of(ClaudeCode));
+    short.write("s1.jsonl", &[response(1, 50)]).import();
+    logs.write("s1.jsonl", &[long(1)]).import();
+    assert_eq!(logs.ledger(), short.ledger());
+
+    let damaged = long(2).to_string().replacen("quoted", "\0\0\0", 1) + "\n";
+    assert_eq!(logs.write_bytes("s2.jsonl", damaged).import().unreadable_lines, 1);
+}
+
+#[test]
+fn an_unchanged_log_is_read_again_only_if_the_ledger_lacks_something_of_it() {
+    let logs = Logs::of(ClaudeCode);
+    logs.write("s1.jsonl", &[early(1, 2)]).import();
+    let older = logs.ledger();
+    logs.write("s1.jsonl", &[early(1, 2), response(1, 50)])
+        .write("s2.jsonl", &[response(2, 10)])
+        .import();
+
+    // An edit that neither its length nor its time shows.
+    let path = logs.folder.path("logs/s2.jsonl");
+    let time = path.metadata().unwrap().modified().unwrap();
+    logs.write("s2.jsonl", &[response(2, 99)]);
+    std::fs::File::options().write(true).open(&path).unwrap().set_modified(time).unwrap();
+    assert_eq!(
+        logs.write("s3.jsonl", &[response(3, 1)]).import().total.output_tokens,
+        Some(50 + 10 + 1)
+    );
+
+    logs.folder.write(super::LEDGER, older);
+    let imported = logs.import();
+    assert_eq!(
+        (imported.added, imported.updated, imported.total.output_tokens),
+        (2, 1, Some(50 + 99 + 1))
+    );
+}

@@ -61,6 +61,10 @@ impl Logs {
         let ((first, ledger), (second, ledger_again)) = (run(), run());
         assert_eq!(ledger_again, ledger, "a second import changed the ledger");
         assert_eq!((second.calls, second.added, second.updated), (first.calls, 0, 0));
+        let result = |it: &Imported| {
+            (it.total.clone(), it.own_total, it.files, it.unfinished_files, it.skipped.clone())
+        };
+        assert_eq!(result(&second), result(&first));
         first
     }
 

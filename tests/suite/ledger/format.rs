@@ -126,3 +126,34 @@ fn a_kind_of_line_that_a_later_release_added_lowers_coverage_unless_it_is_no_spe
         assert_eq!(beside_a_call(line.clone()).display_cost(), cost, "{line}");
     }
 }
+
+#[test]
+fn a_ledger_that_is_parsed_in_many_batches_keeps_its_line_numbers_and_its_openings() {
+    let (ledger, _folder) = new_ledger();
+    let line = |number: u32, rest: &str| {
+        format!(
+            r#"{{"v":2,"id":"{number}","time":"2026-01-01T00:00:00Z","usage_id":"{:200}",{rest}}}"#,
+            "a"
+        )
+    };
+    let mut lines = Vec::new();
+    for number in 0..6000 {
+        lines.push(line(number, r#""state":"open""#));
+        lines.push(match number % 2000 {
+            1999 => "damaged".to_owned(),
+            _ => line(number, r#""state":"measured","input_tokens":3"#),
+        });
+    }
+    std::fs::write(&ledger, lines.join("\n") + "\n").unwrap();
+    let reading = Report::new([&ledger]).read().unwrap();
+    let total = reading.summary.total;
+    assert_eq!((total.calls, total.interrupted, total.input_tokens), (6000, 3, Some(5997 * 3)));
+    assert_eq!(
+        Vec::from_iter(reading.damaged_lines.iter().map(|it| it.line)),
+        [4000, 8000, 12_000]
+    );
+
+    lines[5000] = r#"{"v":3}"#.to_owned();
+    std::fs::write(&ledger, lines.join("\n")).unwrap();
+    assert!(Report::new([&ledger]).read().unwrap_err().to_string().contains("version 3"));
+}

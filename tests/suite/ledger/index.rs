@@ -49,7 +49,7 @@ fn databases(ledger: &Path) -> Vec<PathBuf> {
     files.filter(|file| file.extension().is_some_and(|it| it == "sqlite")).collect()
 }
 
-/// A report never uses the index.
+/// A report on all time never uses the index.
 #[track_caller]
 fn assert_agrees(reader: &Reader, files: &[&Path]) {
     assert_eq!(reader.summary(), Report::new(files).read().unwrap().summary);
@@ -83,6 +83,73 @@ fn assert_agrees_and_leave(ledger: &Path) {
             drop(fs::File::open(database.with_extension("users")).map(|users| users.lock()));
         }
     }
+}
+
+/// As [`lines`], over four weeks, with tags and losses.
+fn lines_of_a_month(random: &mut Rng, count: usize) -> String {
+    let lines = lines(random, count);
+    let spread = |line: &str| {
+        let mut line: serde_json::Value = serde_json::from_str(line).unwrap();
+        line["time"] = format!("2026-02-{:02}T00:00:00Z", random.u8(1..=28)).into();
+        line["tags"] =
+            json!({format!("key-{}", random.u8(..40)): "a", "tenant": random.u8(..3).to_string()});
+        line["response_model"] = random.choice(["small", "small", "large"]).into();
+        if random.u16(..1000) == 0 {
+            line = json!({"v": 2, "id": format!("lost-{}", random.u8(..3)), "time": line["time"], "note": "lost", "count": 2});
+        }
+        format!("{line}\n")
+    };
+    lines.lines().map(spread).collect()
+}
+
+/// Holds a report on two days against one on a copy that has no index. Says whether it read the files.
+#[track_caller]
+fn reads_files_for_two_days(ledger: &Path, first: u8) -> bool {
+    let copies = TempDir::new().unwrap();
+    for file in
+        fs::read_dir(ledger.parent().unwrap()).unwrap().flatten().filter(|it| it.path().is_file())
+    {
+        fs::copy(file.path(), copies.path().join(file.file_name())).unwrap();
+    }
+    let [(found, bytes), (expected, _)] =
+        [ledger, &copies.path().join("ledger.jsonl")].map(|ledger| {
+            let (day, mut bytes) =
+                (|day| format!("2026-02-{day:02}T00:00:00Z").parse().unwrap(), 0);
+            let by = [
+                Dimension::UsageId,
+                Dimension::Model,
+                Dimension::Conversation,
+                Dimension::tag("tenant"),
+            ];
+            let report = Report::new([ledger]).by(by).since(day(first)).until(day(first + 2));
+            (report.on_progress(|more| bytes += more).read().unwrap(), bytes)
+        });
+    assert!(expected.summary.total.calls > 100);
+    assert_eq!((found.summary, found.tag_keys), (expected.summary, expected.tag_keys));
+    assert_eq!(found.damaged_lines.len(), expected.damaged_lines.len());
+    bytes > 0
+}
+
+#[test]
+fn a_report_on_a_few_days_takes_from_it_what_the_files_would_give() {
+    let (mut random, (ledger, _folder)) = (Rng::with_seed(7), new_ledger());
+    fs::write(&ledger, lines_of_a_month(&mut random, 2 * MANY)).unwrap();
+    assert!(reads_files_for_two_days(&ledger, 10));
+    assert_agrees_and_leave(&ledger);
+    assert!(!reads_files_for_two_days(&ledger, 10));
+
+    let rotated = beside(&ledger, ".1");
+    append(&ledger, &lines_of_a_month(&mut random, 500));
+    fs::rename(&ledger, &rotated).unwrap();
+    fs::write(&ledger, lines_of_a_month(&mut random, MANY / 2)).unwrap();
+    assert!(!reads_files_for_two_days(&ledger, 1) && !reads_files_for_two_days(&ledger, 20));
+
+    let whole = fs::read(&ledger).unwrap();
+    append(&ledger, "not a record\n");
+    assert!(reads_files_for_two_days(&ledger, 10));
+    fs::write(&ledger, whole).unwrap();
+    fs::remove_file(rotated).unwrap();
+    assert!(reads_files_for_two_days(&ledger, 10));
 }
 
 #[test]
