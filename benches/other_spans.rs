@@ -7,7 +7,7 @@ mod common;
 use std::{env, io, process::Command};
 
 use tracing::{Dispatch, info_span, level_filters::LevelFilter};
-use tracing_subscriber::{Layer, fmt, layer::SubscriberExt, registry};
+use tracing_subscriber::{EnvFilter, Layer, fmt, layer::SubscriberExt, registry};
 
 use common::Pipeline;
 
@@ -23,7 +23,7 @@ fn main() {
     if Command::new("valgrind").arg("--version").output().is_err() {
         return println!("other_spans: skipped, as it needs valgrind");
     }
-    for subscriber in ["export", "log"] {
+    for subscriber in ["init", "export", "log"] {
         let [without, with] = ["", "+layer"].map(|layer| format!("{subscriber}{layer}"));
         for (unit, tool, label) in [
             ("instructions", "callgrind", "Collected :"),
@@ -68,6 +68,9 @@ fn make_spans(case: &str, batches: usize) {
     let logging = |dispatch: Dispatch| Pipeline { dispatch, ..Pipeline::by_hand() };
     let (layer, _telemetry) = tracing_llm::builder().ignore_env().build().unwrap();
     let pipeline = match case {
+        // The subscriber that `init()` makes, with its log.
+        "init" => Pipeline::by_hand_with(fmt::layer().with_filter(EnvFilter::new("info"))),
+        "init+layer" => Pipeline::installed(),
         "export" => Pipeline::by_hand(),
         "export+layer" => Pipeline::with_layer(),
         "log" => logging(registry().with(log()).into()),

@@ -13,9 +13,9 @@ use opentelemetry_sdk::{
     metrics::{SdkMeterProvider, Temporality, data::ResourceMetrics, exporter::PushMetricExporter},
     trace::{BatchSpanProcessor, SdkTracerProvider, SpanData, SpanExporter},
 };
-use tracing::{Dispatch, level_filters::LevelFilter};
+use tracing::{Dispatch, Subscriber, level_filters::LevelFilter};
 use tracing_llm::{Builder, LlmSpanProcessor, Otlp, Reader, Telemetry};
-use tracing_subscriber::{Layer, layer::SubscriberExt, registry};
+use tracing_subscriber::{Layer, Registry, layer::SubscriberExt, registry, registry::LookupSpan};
 
 pub struct Pipeline {
     pub dispatch: Dispatch,
@@ -42,21 +42,28 @@ impl Pipeline {
     }
 
     pub fn built_by(builder: Builder) -> (Self, Telemetry) {
-        let processor = LlmSpanProcessor::new(BatchSpanProcessor::builder(Nowhere).build());
-        let traces = SdkTracerProvider::builder().with_span_processor(processor).build();
+        let traces = processed_traces();
         let (layer, telemetry) = builder.ignore_env().tracer_provider(&traces).build().unwrap();
         (Self { dispatch: registry().with(layer).into(), traces }, telemetry)
     }
 
-    /// With the bridge's optional attributes off, as the layer has them.
+    /// The global subscriber of `init()`.
+    pub fn installed() -> Self {
+        let traces = processed_traces();
+        std::mem::forget(
+            tracing_llm::builder().ignore_env().tracer_provider(&traces).init().unwrap(),
+        );
+        Self { dispatch: tracing::dispatcher::get_default(Dispatch::clone), traces }
+    }
+
     pub fn by_hand() -> Self {
         let traces = SdkTracerProvider::builder().with_batch_exporter(Nowhere).build();
-        let bridge = tracing_opentelemetry::layer()
-            .with_tracer(traces.tracer("by-hand"))
-            .with_location(false)
-            .with_threads(false)
-            .with_tracked_inactivity(false);
-        Self { dispatch: registry().with(bridge.with_filter(LevelFilter::INFO)).into(), traces }
+        Self { dispatch: registry().with(bridge(&traces)).into(), traces }
+    }
+
+    pub fn by_hand_with(log: impl Layer<Registry> + Send + Sync) -> Self {
+        let traces = SdkTracerProvider::builder().with_batch_exporter(Nowhere).build();
+        Self { dispatch: registry().with(log).with(bridge(&traces)).into(), traces }
     }
 
     /// Does `work` with 500 numbers, then waits until the export thread has dealt with its spans.
@@ -64,6 +71,23 @@ impl Pipeline {
         tracing::dispatcher::with_default(&self.dispatch, || (0..500).for_each(work));
         self.traces.force_flush().unwrap();
     }
+}
+
+/// With its optional attributes off, as the layer has them.
+fn bridge<S: Subscriber + for<'a> LookupSpan<'a>>(
+    traces: &SdkTracerProvider,
+) -> impl Layer<S> + use<S> {
+    tracing_opentelemetry::layer()
+        .with_tracer(traces.tracer("by-hand"))
+        .with_location(false)
+        .with_threads(false)
+        .with_tracked_inactivity(false)
+        .with_filter(LevelFilter::INFO)
+}
+
+fn processed_traces() -> SdkTracerProvider {
+    let processor = LlmSpanProcessor::new(BatchSpanProcessor::builder(Nowhere).build());
+    SdkTracerProvider::builder().with_span_processor(processor).build()
 }
 
 pub fn meters() -> SdkMeterProvider {

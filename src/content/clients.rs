@@ -17,8 +17,9 @@ const TRANSPORTS: &[&str] = &[
     "reqwest_tracing", "rustls", "rustls_native_certs", "rustls_platform_verifier",
 ];
 
+#[inline]
 pub(crate) fn crate_of(target: &str) -> &str {
-    target.split(':').next().unwrap_or(target)
+    &target[..target.bytes().position(|byte| byte == b':').unwrap_or(target.len())]
 }
 
 /// Whether a target is in a crate that parses LLMs' replies.
@@ -30,8 +31,27 @@ pub(crate) fn is_llm_client(target: &str) -> bool {
 /// Whether it is in one of those, or in the HTTP stack beneath one.
 #[cfg(feature = "otel")]
 pub(crate) fn is_client_crate(target: &str) -> bool {
-    let name = crate_of(target);
-    is_llm_client(name)
-        || TRANSPORTS.contains(&name)
-        || ["aws_sdk_", "aws_smithy_"].iter().any(|family| name.starts_with(family))
+    let is_listed = |name: &str| {
+        is_llm_client(name)
+            || TRANSPORTS.contains(&name)
+            || ["aws_sdk_", "aws_smithy_"].iter().any(|family| name.starts_with(family))
+    };
+    // Every span is asked about, and its first letters rule most out.
+    matches!(
+        target.as_bytes().first_chunk(),
+        Some(b"as" | b"aw" | b"ev" | b"ge" | b"h2" | b"hy" | b"re" | b"ri" | b"ru")
+    ) && is_listed(crate_of(target))
+}
+
+#[cfg(all(test, feature = "otel"))]
+mod tests {
+    #[test]
+    fn every_listed_crate_passes_the_test_of_its_first_letters() {
+        assert!(
+            super::LLM_CLIENTS
+                .iter()
+                .chain(super::TRANSPORTS)
+                .all(|name| super::is_client_crate(name))
+        );
+    }
 }

@@ -19,7 +19,7 @@ pub(crate) fn max_value_bytes() -> usize {
 }
 
 /// The span then says how many of its values were cut.
-pub(super) fn cap(mut span: SpanData, limit: usize) -> SpanData {
+pub(super) fn cap(span: &mut SpanData, limit: usize) {
     let mut cutter = Cutter { limit, cuts: 0 };
     cutter.name(&mut span.name);
     cutter.attributes(&mut span.attributes);
@@ -34,7 +34,6 @@ pub(super) fn cap(mut span: SpanData, limit: usize) -> SpanData {
     if cutter.cuts > 0 {
         span.attributes.push(KeyValue::new("tracing_llm.cut_values", cutter.cuts));
     }
-    span
 }
 
 struct Cutter {

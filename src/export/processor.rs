@@ -55,7 +55,8 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
         let (id, max_value_bytes) = (span.span_context.span_id(), self.max_value_bytes);
         let annotation = annotation_of(id);
         if annotation.is_none() && has_nothing_to_change(&span) {
-            return self.inner.on_end(cap(span, max_value_bytes));
+            cap(&mut span, max_value_bytes);
+            return self.inner.on_end(span);
         }
         let this = Self { inner: Arc::clone(&self.inner), max_value_bytes };
         if annotation.is_some() {
@@ -67,12 +68,14 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
         privacy::scrub(&mut span, annotation.as_ref());
         repair(&mut span.attributes);
         let Some(annotation) = annotation else {
-            return self.inner.on_end(cap(span, max_value_bytes));
+            cap(&mut span, max_value_bytes);
+            return self.inner.on_end(span);
         };
         let (is_inference, backend) = (annotation.is_inference, annotation.backend);
         annotation.verdict.then(move |verdict| {
             annotate(&mut span, is_inference, backend, verdict);
-            this.inner.on_end(cap(span, max_value_bytes));
+            cap(&mut span, max_value_bytes);
+            this.inner.on_end(span);
         });
     }
 

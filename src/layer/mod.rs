@@ -35,6 +35,7 @@ pub(crate) use spans::{ExportedSpan, SpanSink};
 pub(crate) use tree::Tree;
 
 /// Whether a span is metered from its fields.
+#[inline]
 fn is_foreign(metadata: &Metadata<'_>) -> bool {
     is_metered(metadata) && metadata.target() != CALL_TARGET
 }
@@ -43,6 +44,7 @@ pub(crate) struct MeteringLayer(pub(crate) Arc<Tree>);
 
 impl MeteringLayer {
     /// The span's node, if it is that of a run.
+    #[inline(always)]
     fn run_of<S: Subscriber + for<'a> LookupSpan<'a>>(
         &self,
         id: &span::Id,

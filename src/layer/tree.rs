@@ -89,6 +89,7 @@ impl Tree {
         self.spans.iter().for_each(|spans| spans.release(id));
     }
 
+    #[inline]
     pub(crate) fn has_other_bridge(&self) -> bool {
         self.other_bridge.exists(|| self.dispatch())
     }
@@ -114,6 +115,7 @@ impl Tree {
         self.pipeline.opens_calls() || self.has_runs()
     }
 
+    #[inline]
     pub(super) fn has_runs(&self) -> bool {
         self.has_runs.load(Ordering::Relaxed)
     }
