@@ -1,4 +1,4 @@
-# A local stack for tracing-llm; see docs/deploy.md. Nothing in it asks for a
+# A local stack for tracing-llm; see docs/reference/deploy.md. Nothing in it asks for a
 # secret, so every port is published on 127.0.0.1 only.
 name: tracing-llm
 
@@ -64,7 +64,7 @@ services:
       - grafana:/var/lib/grafana
     restart: unless-stopped
 
-  # `--profile fleet` adds these two; see docs/fleet.md.
+  # `--profile fleet` adds these two; see docs/reference/fleet.md.
   postgres:
     profiles: [fleet]
     image: &postgres-image postgres:18

@@ -69,7 +69,9 @@ fn make_spans(case: &str, batches: usize) {
     let (layer, _telemetry) = tracing_llm::builder().ignore_env().build().unwrap();
     let pipeline = match case {
         // The subscriber that `init()` makes, with its log.
-        "init" => Pipeline::by_hand_with(fmt::layer().with_filter(EnvFilter::new("info"))),
+        "init" => Pipeline::by_hand_with(
+            fmt::layer().with_ansi(false).with_filter(EnvFilter::new("info")),
+        ),
         "init+layer" => Pipeline::installed(),
         "export" => Pipeline::by_hand(),
         "export+layer" => Pipeline::with_layer(),

@@ -1,9 +1,13 @@
 //! Meters a WebSocket of [tokio-tungstenite](https://docs.rs/tokio-tungstenite), or any other stream
 //! and sink of tungstenite's messages.
 //!
-//! ```ignore
-//! let (stream, _) = tokio_tungstenite::connect_async(request).await?;
-//! let stream = tracing_llm::tokio_tungstenite::meter(stream, tracing_llm::Socket::new(url));
+//! ```
+//! use tracing_llm::{Socket, tokio_tungstenite::{MeteredSocket, meter}};
+//!
+//! // `stream` is what `connect_async` gave.
+//! fn metered<S>(stream: S) -> MeteredSocket<S> {
+//!     meter(stream, Socket::new("wss://api.openai.com/v1/realtime?model=gpt-realtime"))
+//! }
 //! ```
 
 use std::{

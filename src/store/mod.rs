@@ -1,4 +1,4 @@
-//! The ledger: an append-only file of records. `docs/ledger.md` describes the format.
+//! The ledger: an append-only file of records. `docs/reference/ledger.md` describes the format.
 //!
 //! ```text
 //! Outbox ─ Writer ─▶ ledger, rotated files ─┬─ Follower ─ History ─ index   (a live process)

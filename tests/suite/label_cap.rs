@@ -9,7 +9,7 @@ use tracing_llm::{Call, Otlp, Plan, Prices, Rates};
 
 use crate::support::{Metered, Receiver, responses::*};
 
-/// As `docs/telemetry.md` states it.
+/// As `docs/reference/telemetry.md` states it.
 const CAP: u64 = 500;
 
 fn call_as(usage_id: u64, model: u64, input: u64) {

@@ -21,6 +21,8 @@ mod import;
 mod in_flight;
 mod label_cap;
 mod ledger;
+#[cfg(unix)]
+mod manual;
 mod nesting;
 mod privacy;
 mod receivers;

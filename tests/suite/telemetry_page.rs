@@ -1,4 +1,4 @@
-//! `docs/telemetry.md` names everything that is exported.
+//! `docs/reference/telemetry.md` names everything that is exported.
 
 use std::{collections::BTreeSet, fs, path::Path};
 
@@ -7,7 +7,7 @@ use tracing_llm::Health;
 
 use crate::support::{Metered, responses::*};
 
-const PAGE: &str = include_str!("../../docs/telemetry.md");
+const PAGE: &str = include_str!("../../docs/reference/telemetry.md");
 
 #[track_caller]
 fn assert_on_page(names: impl IntoIterator<Item = String>) {
@@ -15,7 +15,7 @@ fn assert_on_page(names: impl IntoIterator<Item = String>) {
     assert!(!names.is_empty());
     let missing: Vec<_> =
         names.iter().filter(|name| !PAGE.contains(&format!("`{name}`"))).collect();
-    assert!(missing.is_empty(), "docs/telemetry.md lacks {missing:#?}");
+    assert!(missing.is_empty(), "docs/reference/telemetry.md lacks {missing:#?}");
 }
 
 /// The code of a file, or of the files in a folder, less their tests.

@@ -1,4 +1,4 @@
-//! The command-line tool. `docs/cli.md` is its manual.
+//! The command-line tool. `docs/reference/cli.md` is its manual.
 
 mod budgets;
 mod calls;

@@ -1,4 +1,4 @@
-//! Every metric's name, unit and buckets. `docs/telemetry.md` describes them.
+//! Every metric's name, unit and buckets. `docs/reference/telemetry.md` describes them.
 
 use crate::model::{Code, Keyed};
 

@@ -103,7 +103,7 @@ fn there_is_no_advice_where_no_plan_would_help() {
 
 #[test]
 fn the_example_in_the_manual_loads() {
-    let manual = include_str!("../../../docs/prices.md");
+    let manual = include_str!("../../../docs/reference/prices.md");
     let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
     let record = at("localhost", 11434, call("ollama", "m"));
     assert_eq!(dollars(&load(example).unwrap(), &record), Ok(0.0));

@@ -1,4 +1,4 @@
-//! One count for many machines, in PostgreSQL. `docs/fleet.md` describes it, and `v1.sql` its tables.
+//! One count for many machines, in PostgreSQL. `docs/reference/fleet.md` describes it, and `v1.sql` its tables.
 //!
 //! The store keeps each line as it was written. Under one lock, a writer loads the sightings that
 //! new ones bear on, has [`account`](crate::account) divide them into calls, and stores the result
