@@ -113,7 +113,8 @@ def main(scratch: Path) -> None:
     print(f"{'':34}{'wall s':>9}{'CPU s':>9}{'peak MiB':>9}")
     medians = [Cost(*map(median, zip(*rounds[1:]))) for rounds in costs.values()]
     ratios = Cost(*(mine / other for mine, other in zip(medians[1], medians[0])))
-    for name, figures in zip([*cases, "import / ccusage"], [*medians, ratios]):
+    again = Cost(*(second / first for second, first in zip(medians[2], medians[1])))
+    for name, figures in zip([*cases, "import / ccusage", "again / import"], [*medians, ratios, again]):
         print(f"{name:34}" + "".join(f"{figure:9.2f}" for figure in figures))
     if max(ratios) > 1:
         sys.exit("the import needs more than ccusage")

@@ -31,7 +31,7 @@ fn compare(title: &str, events_per_write: usize) {
     thread::spawn(move || serve(listener.accept().unwrap().0, events_per_write));
 
     // So it is asked for usage and priced, as OpenAI's own host is by default.
-    let plan = Plan::host(&address.to_string()).served_by("openai").include_usage(true);
+    let plan = Plan::host(address.to_string()).served_by("openai").include_usage(true);
     let builder = tracing_llm::builder().prices(Prices::default().with_plan(plan).unwrap());
     let (pipeline, reader) = Pipeline::with_own_metrics(builder);
     let _default = tracing::dispatcher::set_default(&pipeline.dispatch);

@@ -98,6 +98,10 @@ pub fn beside_borrowed_structs() {
                 [
                     ("borrowed structs", &mut || timed(parse)),
                     ("scanned", &mut || timed(|| scan(Format::OpenAiChat, chunks))),
+                    // These rules ask of an event about as little as the structs do.
+                    ("each indexed, and asked as little", &mut || {
+                        timed(|| scan(Format::OpenAiEmbeddings, chunks))
+                    }),
                 ],
             );
         }

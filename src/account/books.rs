@@ -1,6 +1,6 @@
 //! The one fold from lines to totals. The live reader, reports and imports all go through it.
 
-use std::{collections::HashSet, mem};
+use std::{collections::HashSet, hint::black_box, mem};
 
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +74,15 @@ impl Books {
         match Digest::of(line) {
             Some(digest) => self.enter_digest(&digest, arrival),
             None => self.tally.missing.damaged_lines += 1,
+        }
+    }
+
+    /// Brings the places of lines that are about to be entered into the processor's cache. In long books
+    /// each look-up is a wait for memory, and only look-ups that are made together wait together.
+    pub(crate) fn prefetch(&self, digests: &[(Digest, Arrival)]) {
+        for (Digest { item, .. }, _) in digests {
+            black_box(self.index.position_of(item.id));
+            black_box(item.response().map(|key| self.index.knows_response(key)));
         }
     }
 

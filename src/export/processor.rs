@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use opentelemetry::{Context, KeyValue};
+use opentelemetry::{Context, KeyValue, Value, trace::Status};
 use opentelemetry_sdk::{
     Resource,
     error::OTelSdkResult,
@@ -54,8 +54,7 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
     fn on_end(&self, mut span: SpanData) {
         let (id, max_value_bytes) = (span.span_context.span_id(), self.max_value_bytes);
         let annotation = annotation_of(id);
-        if annotation.is_none() && has_nothing_to_change(&span) {
-            cap(&mut span, max_value_bytes);
+        if annotation.is_none() && has_nothing_to_change(&span, max_value_bytes) {
             return self.inner.on_end(span);
         }
         let this = Self { inner: Arc::clone(&self.inner), max_value_bytes };
@@ -96,10 +95,20 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
 }
 
 /// True of most of an application's spans, which one pass then lets through.
-fn has_nothing_to_change(span: &SpanData) -> bool {
+fn has_nothing_to_change(span: &SpanData, max_value_bytes: usize) -> bool {
     let may_change = |KeyValue { key, value, .. }: &KeyValue| {
         let key = key.as_str();
-        key.starts_with("gen_ai.") || is_content_key(key) || privacy::names_a_client(key, value)
+        let may_be_cut = match value {
+            Value::String(text) => text.as_str().len() > max_value_bytes,
+            other => matches!(other, Value::Array(_)),
+        };
+        may_be_cut
+            || key.starts_with("gen_ai.")
+            || is_content_key(key)
+            || privacy::names_a_client(key, value)
     };
-    span.events.is_empty() && !span.attributes.iter().any(may_change)
+    let is_bare = span.events.is_empty()
+        && span.links.is_empty()
+        && !matches!(span.status, Status::Error { .. });
+    is_bare && span.name.len() <= max_value_bytes && !span.attributes.iter().any(may_change)
 }

@@ -3,10 +3,12 @@
 use std::{
     collections::{HashMap, HashSet},
     fs::File,
+    hash::BuildHasher,
     io::{self, BufReader},
     path::Path,
 };
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
@@ -18,7 +20,7 @@ use crate::{
     model::{
         Cost, CostSource,
         Count::{CacheRead, CacheWrite, Input},
-        Name, State, Usd,
+        Name, QuickHash, State, Usd,
     },
     wire::{Outliner, Scan, read_anthropic_usage},
 };
@@ -78,6 +80,22 @@ struct Session<'a> {
     has_stray_usage: bool,
     /// Behind a gateway: the id of a response that has not stopped, and that of its call.
     running: Option<(Name, Name)>,
+    /// The last line that was read for a record, if the next may only repeat it.
+    last_block: Option<(Block, Timestamp)>,
+}
+
+/// What the lines of a response have in common until it stops: the digest of its ids, model and usage.
+#[derive(PartialEq)]
+struct Block(u64);
+
+impl Block {
+    /// `None` for a line that says more than that.
+    fn of(line: &LogLine<'_>, message: &Reply<'_>) -> Option<Self> {
+        let ids = (message.id.as_ref()?, line.request_id.as_ref().filter(|id| !id.is_empty())?);
+        let facts = (ids, &message.model, message.usage?.get(), line.is_sidechain);
+        (message.stop_reason.is_none() && line.cost.is_none())
+            .then(|| Self(QuickHash::default().hash_one(facts)))
+    }
 }
 
 pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
@@ -87,6 +105,7 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
         kinds: HashMap::new(),
         has_stray_usage: false,
         running: None,
+        last_block: None,
     };
     let mut outliner = Outliner::of_transcripts();
     let outcome = lines::each(log, found, &[r#""assistant""#], |bytes, found| {
@@ -155,6 +174,17 @@ impl Session<'_> {
         found: &mut Findings,
     ) -> Result<(), BadLine> {
         let message = line.message.as_ref().ok_or(BadLine::Unfamiliar)?;
+        let time = line.timestamp.as_ref().and_then(|time| time.parse().ok());
+        let time = time.unwrap_or(self.log.modified);
+        let block = Block::of(&line, message);
+        if self
+            .last_block
+            .as_ref()
+            .is_some_and(|(last, since)| Some(last) == block.as_ref() && *since <= time)
+        {
+            found.copies += 1;
+            return Ok(());
+        }
         let usage = message.usage.map(|usage| read_anthropic_usage(usage.get().as_bytes()));
         let scan: Scan = usage.unwrap_or_default();
         let has_counts = !scan.usage.is_blank();
@@ -189,9 +219,8 @@ impl Session<'_> {
             }
             (None, _) => found.id(request_id.or(line.uuid.as_deref()).unwrap_or(text)),
         };
-        let time = line.timestamp.as_ref().and_then(|time| time.parse().ok());
         let agent = self.sub_agent(&line);
-        let mut record = found.record(id, time.unwrap_or(self.log.modified), agent.as_deref());
+        let mut record = found.record(id, time, agent.as_deref());
         record.side = agent.is_some();
         record.conversation_id = line.session_id.or_else(|| Some(self.stem.clone()));
         record.provider = Some(Name::from_static(provider(message)));
@@ -224,6 +253,9 @@ impl Session<'_> {
             .zip(1..)
             .map(|(work, part)| record.other_model(found.id((&record.id, part)), part, work));
         let parts: Vec<_> = parts.collect();
+        let is_plain =
+            parts.is_empty() && scan.unreadable.is_none() && record.response_id.is_some();
+        self.last_block = block.filter(|_| is_plain).map(|block| (block, time));
         found.add(record);
         parts.into_iter().for_each(|part| found.add(part));
         scan.unreadable.map_or(Ok(()), |_| Err(BadLine::BadCount))

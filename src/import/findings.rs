@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{Imported, Tool};
 use crate::{
     account::merge,
-    model::{Name, Record, Source, Usd},
+    model::{Name, QuickHash, Record, Source, Usd},
 };
 
 pub(super) struct Findings {
@@ -17,7 +17,7 @@ pub(super) struct Findings {
     prefix: Name,
     /// In the order of their first copies.
     pub(super) calls: Vec<LoggedCall>,
-    positions: HashMap<Name, usize>,
+    positions: HashMap<Name, usize, QuickHash>,
     /// How many times a call was described, whether for the first time or not.
     pub(super) copies: u64,
     /// What the tool itself says that conversations cost.
@@ -52,7 +52,7 @@ impl Findings {
             tool,
             prefix,
             calls: Vec::new(),
-            positions: HashMap::new(),
+            positions: HashMap::default(),
             copies: 0,
             own_totals: HashMap::new(),
             warnings: Vec::new(),

@@ -47,10 +47,12 @@ impl Target {
                 &[path.to_owned()],
                 |_| {},
                 &|_| Arrival::Read,
-                |line| {
-                    count(line.is_ok());
-                    line.into_iter()
-                        .for_each(|(digest, arrival)| _ = books.admit(&digest.item, arrival));
+                |lines| {
+                    let Ok(digests) = lines else { return count(false) };
+                    for (digest, arrival) in digests {
+                        count(true);
+                        books.admit(&digest.item, *arrival);
+                    }
                 },
             )
         })

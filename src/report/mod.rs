@@ -209,9 +209,12 @@ impl<'a> Report<'a> {
             false => Arrival::Read,
         };
         let alive = digest_ledgers(&self.paths, &mut self.progress, &prepare, |line| match line {
-            Ok((digest, arrival)) => {
-                books.enter_digest(digest, arrival);
-                digest.item.list_tag_keys(&mut tag_keys);
+            Ok(digests) => {
+                books.prefetch(digests);
+                for (digest, arrival) in digests {
+                    books.enter_digest(digest, *arrival);
+                    digest.item.list_tag_keys(&mut tag_keys);
+                }
             }
             Err(line) => {
                 books.tally.missing.damaged_lines += 1;

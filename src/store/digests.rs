@@ -31,7 +31,8 @@ const MAX_THREADS: usize = 4;
 
 const BATCHES_PER_THREAD: usize = 8;
 
-type Digested<'a> = Result<(&'a Digest, Arrival), DamagedLine>;
+/// Some lines, in their order.
+type Digested<'a> = Result<&'a [(Digest, Arrival)], DamagedLine>;
 
 /// May change a record before it is digested, and says how it then counts.
 type Prepare<'a> = &'a (dyn Fn(&mut Record) -> Arrival + Sync);
@@ -59,7 +60,6 @@ struct Batch {
     lines: Vec<(Range<usize>, u64, bool)>,
     /// The calls that end in the lines that have been digested.
     ended: HashSet<Key, QuickHash>,
-    /// The last first.
     digests: Vec<(Digest, Arrival)>,
     damaged: Vec<DamagedLine>,
     refusal: Option<Refusal>,
@@ -87,6 +87,7 @@ impl Batch {
             });
             self.refusal = read.err().or(self.refusal.take());
         }
+        self.digests.reverse();
         (self.lines, self.bytes) = (lines, bytes);
         self.bytes.clear();
     }
@@ -103,7 +104,7 @@ impl Batch {
     }
 
     fn hand_over(&mut self, take: &mut impl FnMut(Digested<'_>)) -> Result<(), Refusal> {
-        self.digests.iter().rev().for_each(|(digest, arrival)| take(Ok((digest, *arrival))));
+        take(Ok(&self.digests));
         self.damaged.drain(..).rev().for_each(|line| take(Err(line)));
         self.refusal.take().map_or(Ok(()), Err)
     }
@@ -132,8 +133,10 @@ impl<T: FnMut(Digested<'_>)> Dispatcher<'_, '_, T> {
         let is_ahead = self.busy.len() >= workers * BATCHES_PER_THREAD;
         let spare = if is_ahead { self.collect_oldest()? } else { None };
         let full = mem::replace(&mut self.batch, spare.unwrap_or_default());
-        // It fails only if the worker has panicked, and the scope passes that on.
-        let _ = self.workers.as_ref().map(|workers| workers[next].0.send(full));
+        if let Some(workers) = &self.workers {
+            // It fails only if the worker has panicked, and the scope passes that on.
+            let _ = workers[next].0.send(full);
+        }
         self.busy.push_back(next);
         Ok(())
     }
@@ -169,7 +172,7 @@ impl<T: FnMut(Digested<'_>)> Visitor for Dispatcher<'_, '_, T> {
 
     fn line(&mut self, line: Line, origin: Origin<'_>) {
         match (Digest::of(&line), line) {
-            (Some(digest), _) => (self.take)(Ok((&digest, Arrival::Read))),
+            (Some(digest), _) => (self.take)(Ok(&[(digest, Arrival::Read)])),
             (None, Line::Damaged(cause)) => (self.take)(Err(origin.damaged(cause))),
             (None, _) => {}
         }

@@ -114,9 +114,26 @@ pub(super) fn skip_spaces(mut bytes: &[u8]) -> &[u8] {
     bytes
 }
 
-/// The position of the first quote, bracket or brace.
+/// The position of the first bracket or brace outside a string, or of a quote that opens a long or
+/// unfinished string.
 #[inline]
-pub(super) fn structure(bytes: &[u8]) -> Option<usize> {
+pub(super) fn bracket_or_long_string(bytes: &[u8]) -> Option<usize> {
+    const SHORT: usize = 64;
+
+    let mut at = 0;
+    loop {
+        at += structure(&bytes[at..])?;
+        let [b'"', inside @ ..] = &bytes[at..] else { return Some(at) };
+        let Some(length) = closing_quote(&inside[..inside.len().min(SHORT)]) else {
+            return Some(at);
+        };
+        at += length + 2;
+    }
+}
+
+/// The position of the first quote, bracket or brace.
+#[inline(always)]
+fn structure(bytes: &[u8]) -> Option<usize> {
     const NEAR: usize = 16;
     // Bounds how far the first search can run past what the second then finds.
     const WINDOW: usize = 1024;

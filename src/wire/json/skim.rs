@@ -114,7 +114,7 @@ impl Skim {
                 rest = self.continue_string(rest);
                 continue;
             }
-            let found = search::structure(rest);
+            let found = search::bracket_or_long_string(rest);
             let passed;
             (passed, rest) = rest.split_at(found.map_or(rest.len(), |at| at + 1));
             if !self.is_emptying() {
@@ -123,7 +123,7 @@ impl Skim {
                 }
                 self.kept.extend_from_slice(passed);
             }
-            match passed.last() {
+            match found.and(passed.last()) {
                 Some(b'"') => {
                     let room = if self.is_emptying() { 0 } else { MAX_STRING };
                     self.string = Some(OpenString { room, escaping: false });

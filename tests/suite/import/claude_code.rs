@@ -93,6 +93,21 @@ fn copies_with_9_9_and_159_output_tokens_give_159_in_any_order() {
 }
 
 #[test]
+fn like_copies_are_duplicates_and_the_earliest_of_the_main_agent_names_the_call() {
+    let at = |second: u32| {
+        let time = format!("2026-06-01T10:00:0{second}Z");
+        with(early(1, 9), json!({"timestamp": time, "uuid": time}))
+    };
+    let logs = Logs::of(ClaudeCode);
+    let lines = [by_sub_agent("a1", at(1)), at(3), at(4), at(2), at(5)];
+    let imported = logs.write("s1.jsonl", &lines).import();
+    assert_eq!((imported.calls, imported.duplicates), (1, 4));
+
+    let record: Value = serde_json::from_str(&logs.ledger()).unwrap();
+    assert_eq!([&record["time"], &record["usage_id"]], ["2026-06-01T10:00:02Z", "claude-code"]);
+}
+
+#[test]
 fn a_grown_file_adds_the_new_calls_and_completes_the_partial_one() {
     let (logs, lines) = (Logs::of(ClaudeCode), [response(1, 50), early(2, 9)]);
     assert_eq!(logs.write("s1.jsonl", &lines).import().coverage, Coverage::Partial);
