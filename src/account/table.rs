@@ -63,7 +63,7 @@ impl Totals {
             None => why.push("the rest lack an input count".to_owned()),
             Some(0) => {}
             Some(unbilled) => {
-                why.push(format!("but {} of those had no tokens to bill", digits(unbilled)))
+                why.push(format!("less {} that had no tokens to bill", digits(unbilled)))
             }
         }
         let unmeasured = format!("not fully measured: {}", why.join(", "));

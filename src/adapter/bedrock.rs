@@ -1,11 +1,8 @@
 //! Meters [aws-sdk-bedrockruntime](https://docs.rs/aws-sdk-bedrockruntime): `Converse`,
 //! `InvokeModel` and their streams.
 //!
-//! ```ignore
-//! let config = aws_sdk_bedrockruntime::Config::builder()
-//!     .interceptor(tracing_llm::bedrock::MeterInterceptor::new())
-//!     .build();
-//! ```
+//! Add a [`MeterInterceptor`] to the client's configuration with `interceptor`. The example `bedrock`
+//! shows it.
 //!
 //! An interceptor cannot wait, so under an enforced budget it refuses a call that others' holds are
 //! in the way of. To let such calls wait, also give the client an HTTP client wrapped in [`waiting`].

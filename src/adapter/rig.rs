@@ -1,10 +1,7 @@
 //! Meters what [rig](https://docs.rs/rig-core)'s providers send, and so its agents too.
 //!
-//! ```ignore
-//! use rig_core::providers::openai::OpenAI;
-//!
-//! let openai = OpenAI::new("key").with_http(tracing_llm::rig::meter(rig_reqwest::shared()));
-//! ```
+//! Wrap the HTTP client in [`meter`], and give that to the provider's `with_http`. The example `rig`
+//! shows it.
 
 use std::{
     pin::Pin,

@@ -15,9 +15,6 @@ use crate::{
 /// Lines are recorded so many at a time.
 const LINES_AT_ONCE: usize = 256;
 
-/// So many results can wait for the end of their document, which names their batch and their time.
-const MAX_HELD: usize = 16_384;
-
 pub(super) struct Download {
     calls: Arc<Calls>,
     request: Record,
@@ -62,11 +59,10 @@ impl Download {
             }
             self.guarded(|this| {
                 this.reader.feed(piece);
-                let is_in_document = this.reader.is_in_document();
-                if this.reader.found.results.len()
-                    >= if is_in_document { MAX_HELD } else { LINES_AT_ONCE }
-                {
-                    let can_be_whole = this.route.holds != Holds::Object && !is_in_document;
+                let reader = &this.reader;
+                if reader.found.results.len() >= LINES_AT_ONCE && !reader.holds_results_back() {
+                    let can_be_whole =
+                        this.route.holds != Holds::Object && !reader.is_in_document();
                     this.report(if can_be_whole { Extent::Short } else { Extent::Unknown });
                 }
             });

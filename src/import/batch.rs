@@ -17,9 +17,6 @@ use crate::{
     wire::BatchReader,
 };
 
-/// So many results can wait for the end of their document, which names their batch and their time.
-const MAX_HELD: usize = 16_384;
-
 pub(super) struct BatchImport<'a, 'b> {
     settings: &'a mut Import<'b>,
     provider: Name,
@@ -112,7 +109,7 @@ impl<'a, 'b> BatchImport<'a, 'b> {
             if is_over {
                 reader.finish();
             }
-            if is_over || !reader.is_in_document() || reader.found.results.len() >= MAX_HELD {
+            if is_over || !reader.holds_results_back() {
                 for result in mem::take(&mut reader.found.results) {
                     let first = result.sighting.record.response_id.as_ref();
                     let marker = batch.get_or_insert_with(|| {

@@ -97,8 +97,7 @@ impl<'a> Import<'a> {
 
     /// Tags the calls. `key` is without `tag.`. Calls that the ledger has already keep their tags.
     pub fn tag(mut self, key: &str, value: &str) -> Self {
-        self.has_cut_tags |=
-            !self.tags.set(key, Name::non_empty(value)) || value.len() > Name::MAX_LEN;
+        self.has_cut_tags |= !self.tags.set_text(key, value);
         self
     }
 

@@ -56,6 +56,11 @@ impl Tags {
         has_room && cut.as_str() == key
     }
 
+    /// As [`Tags::set`], for a value that may be empty or too long.
+    pub(crate) fn set_text(&mut self, key: &str, value: &str) -> bool {
+        self.set(key, Name::non_empty(value)) && value.len() <= Name::MAX_LEN
+    }
+
     /// Puts these on top of `outer` ones. Says whether there was room for all.
     pub(crate) fn inherit(&mut self, outer: &Self) -> bool {
         if outer.is_empty() {

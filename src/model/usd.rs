@@ -41,7 +41,8 @@ impl Usd {
         Self::from_dollars(dollars).filter(|cost| *cost <= Self::MAX_PER_CALL)
     }
 
-    pub(crate) const fn saturating_sub(self, other: Self) -> Self {
+    /// The difference, or zero if `other` is more.
+    pub const fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }
 

@@ -38,6 +38,15 @@ pub(super) enum Room {
     Unreachable(usize),
 }
 
+/// How what other replicas have spent counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Others {
+    /// There is no store, or it is asked next.
+    LeftOut,
+    /// The store cannot be asked.
+    AsLastKnown,
+}
+
 /// Which of a claim's two looks at its budgets this is.
 #[derive(Clone, Copy)]
 enum Look {
@@ -77,7 +86,10 @@ impl Pipeline {
                 .unwrap_or_else(|| "no plan or price list covers the call".into());
             return Poll::Ready(Err(Refusal::unpriced(self.describe(claim, gate), advice)));
         }
-        match self.try_admit_at_store(claim, context).unwrap_or_else(|| self.try_admit(claim)) {
+        match self
+            .try_admit_at_store(claim, context)
+            .unwrap_or_else(|| self.try_admit(claim, Others::LeftOut))
+        {
             Room::Free => return Poll::Ready(Ok(())),
             Room::Spent(gate) => {
                 return Poll::Ready(Err(Refusal::spent(self.describe(claim, gate))));
@@ -103,18 +115,28 @@ impl Pipeline {
     /// Takes the call's hold, if this process's own totals have room for it.
     #[cfg(feature = "postgres")]
     pub(super) fn take_room_here(&self, claim: &Claim) -> Room {
-        self.look(claim, &self.owned_in_flight(Which::WithUsage), Look::BeforeOpening)
+        self.look(
+            claim,
+            &self.owned_in_flight(Which::WithUsage),
+            Others::LeftOut,
+            Look::BeforeOpening,
+        )
     }
 
-    pub(super) fn try_admit(&self, claim: &mut Claim) -> Room {
+    pub(super) fn try_admit(&self, claim: &mut Claim, others: Others) -> Room {
         let in_spans = self.owned_in_flight(Which::WithUsage);
-        let mut room = self.look(claim, &in_spans, Look::BeforeOpening);
+        let mut room = self.look(claim, &in_spans, others, Look::BeforeOpening);
         if room != Room::Free {
             return room;
         }
         self.write_opening(claim);
         if self.has_history() {
-            room = self.look(claim, &in_spans, Look::AfterOpening(self.others_at_last_write()));
+            room = self.look(
+                claim,
+                &in_spans,
+                others,
+                Look::AfterOpening(self.others_at_last_write()),
+            );
         }
         match room {
             Room::Free => self.warn_if_forgotten(claim),
@@ -124,7 +146,7 @@ impl Pipeline {
     }
 
     /// The least room at any gate. The first look takes the call's hold, if there is room.
-    fn look(&self, claim: &Claim, in_spans: &[Owned], look: Look) -> Room {
+    fn look(&self, claim: &Claim, in_spans: &[Owned], others: Others, look: Look) -> Room {
         let mut has_read = false;
         loop {
             let mut totals = lock(&self.totals);
@@ -139,7 +161,7 @@ impl Pipeline {
                         let (reading, since) = *history.insert(totals.holds.reading(gate.account)?);
                         (spent, held) = (spent + reading.charged, held + reading.held + since);
                     }
-                    if claim.is_offline && gate.run().is_none() {
+                    if others == Others::AsLastKnown && gate.run().is_none() {
                         spent =
                             spent.max(totals.fleet.spend(gate.account).unwrap_or_default().charged);
                     }

@@ -39,8 +39,6 @@ pub(crate) struct Claim {
     pub(crate) patience: Duration,
     #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "there is no store"))]
     pub(super) at_store: AtStore,
-    /// The store cannot be asked, so its last known totals count.
-    pub(super) is_offline: bool,
 }
 
 /// One allowance that a call draws on.
@@ -138,7 +136,6 @@ impl Pipeline {
             waiting_since: None,
             patience: self.enforcement.patience,
             at_store: AtStore::default(),
-            is_offline: false,
         }
     }
 

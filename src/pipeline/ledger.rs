@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     io::{self, ErrorKind},
+    mem,
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex, MutexGuard,
@@ -97,7 +98,9 @@ impl Pipeline {
         if self.keeps_lines() {
             add(&mut lines);
         }
-        self.fleet.iter().for_each(|fleet| fleet.send(lines.clone()));
+        if let Some(fleet) = &self.fleet {
+            fleet.send(if self.ledger.is_some() { lines.clone() } else { mem::take(&mut lines) });
+        }
         lines
     }
 
@@ -133,7 +136,7 @@ impl Pipeline {
                 let earlier = ledger.undelivered.fetch_add(1, Ordering::SeqCst);
                 let copies = priced.records().cloned().collect();
                 waiting.insert(record.id.clone(), Waiting::new(priced, increases));
-                if earlier % WAKE_EVERY == 0 && earlier > 0 {
+                if earlier.is_multiple_of(WAKE_EVERY) && earlier > 0 {
                     self.poller.wake();
                 }
                 Written::Waiting(copies)

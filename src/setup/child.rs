@@ -75,8 +75,7 @@ pub(super) fn inherited() -> Result<Attribution, Error> {
         let [key, value] = <[_; 2]>::from(parts.ok_or_else(refusal)?)
             .map(|it| percent_decode_str(it.trim()).decode_utf8_lossy());
         let key = key.strip_prefix(TAG_PREFIX).unwrap_or(&key);
-        names.has_cut_tags |=
-            !names.tags.set(key, Name::non_empty(&value)) || value.len() > Name::MAX_LEN;
+        names.has_cut_tags |= !names.tags.set_text(key, &value);
     }
     Ok(names)
 }

@@ -105,7 +105,7 @@ pub fn run(args: Args) -> Result<Done> {
 
     // Else the price lists may not have been needed, and reading them takes longer than the rest.
     if imported.added + imported.updated + imported.total.unpriced > 0 {
-        prices.warm_up().iter().for_each(output::warn);
+        plans::warn_of_lists(&prices);
     }
     imported.skipped.iter().for_each(output::warn);
     let skipped = imported.unreadable_lines + imported.unreadable_files;

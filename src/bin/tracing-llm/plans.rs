@@ -27,11 +27,11 @@ impl Plans {
             .map_or_else(|| Ok(Prices::default()), Prices::from_file)
             .map(Prices::with_downloaded_lists)
     }
+}
 
-    /// As [`Plans::load`], with a warning for each downloaded list that is passed over.
-    pub fn load_for_use(&self) -> Result<Prices, PricesError> {
-        self.load().inspect(|prices| prices.warm_up().iter().for_each(output::warn))
-    }
+/// Warns of each downloaded list that is passed over. It reads the lists, if nothing has yet.
+pub fn warn_of_lists(prices: &Prices) {
+    prices.warm_up().iter().for_each(output::warn);
 }
 
 /// An empty variable counts as unset, as it does in the library.

@@ -6,7 +6,14 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use tracing_llm::{Dimension, Prices, Reading, Report};
 
-use crate::{Done, exit::BadUsage, filters::Filters, output, plans::path_in, store};
+use crate::{
+    Done,
+    exit::BadUsage,
+    filters::Filters,
+    output,
+    plans::{path_in, warn_of_lists},
+    store,
+};
 
 pub const LEDGER_VARIABLE: &str = "TRACING_LLM_LEDGER";
 
@@ -45,7 +52,10 @@ impl LedgerArgs {
     pub fn load(self) -> Result<Ledgers> {
         let paths = named_or_default(self.ledgers)?;
         let prices = self.prices.map(Prices::from_file).transpose()?;
-        Ok(Ledgers { paths, prices: prices.map(Prices::with_downloaded_lists) })
+        Ok(Ledgers {
+            paths,
+            prices: prices.map(Prices::with_downloaded_lists).inspect(warn_of_lists),
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Adding ledgers to a store, and its upkeep.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -79,11 +79,6 @@ impl StoreUrl {
         let unnamed = || BadUsage(format!("name a store with --store or {VARIABLE}"));
         Ok(Store::new(&self.text().ok_or_else(unnamed)?)?)
     }
-}
-
-/// The URL that stands in the place of a ledger's path, if one does.
-pub fn url_in(path: &Path) -> Option<&str> {
-    path.to_str().filter(|text| text.contains("://") && !path.exists())
 }
 
 pub fn push(args: PushArgs) -> Result<Done> {

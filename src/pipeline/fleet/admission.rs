@@ -15,7 +15,7 @@ use crate::{
     account::Rule,
     pipeline::{
         Claim, Pipeline,
-        admission::Room,
+        admission::{Others, Room},
         claim::{Gate, Keeper},
     },
     plumbing::lock,
@@ -112,9 +112,7 @@ impl Pipeline {
         if let Some((place, ..)) = self.shared_gates(claim).find(|(_, _, rule)| rule.needs_store) {
             return Room::Unreachable(place);
         }
-        claim.is_offline = true;
-        let room = self.try_admit(claim);
-        claim.is_offline = false;
+        let room = self.try_admit(claim, Others::AsLastKnown);
         if room == Room::Free {
             self.monitor.offline_calls.fetch_add(1, Ordering::Relaxed);
             self.monitor.warn_once("offline", || {

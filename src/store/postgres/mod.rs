@@ -20,7 +20,11 @@ mod upkeep;
 mod write;
 mod writers;
 
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
@@ -59,6 +63,11 @@ impl Store {
         let address = Address::parse(url.trim());
         let refusal = |cause| Error::in_store(format!("cannot use the store's URL: {cause}"));
         address.map(|address| Self(Arc::new(address))).map_err(refusal)
+    }
+
+    /// The URL that stands in the place of a ledger's path, if a [`Report`](crate::Report) would take it for one.
+    pub fn url_in(path: &Path) -> Option<&str> {
+        super::as_url(path)
     }
 
     /// Adds ledgers, with their rotated files. What it has already is passed over.

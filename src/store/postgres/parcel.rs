@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::columns::storable;
+use super::{Fault, columns::storable};
 use crate::{
     account::{Key, Line},
     model::{NoteKind, Record},
@@ -98,12 +98,10 @@ impl Parcel {
 
 impl Sighting {
     /// Of a line that the store holds.
-    pub(super) fn stored(text: &str) -> Result<Arc<Self>, super::Fault> {
+    pub(super) fn stored(text: &str) -> Result<Arc<Self>, Fault> {
         match Parcel::all_in(text.as_bytes()).pop() {
             Some(Parcel::Sighting(sighting)) => Ok(sighting),
-            _ => Err(super::Fault::new(
-                "it holds a line that this release cannot read; upgrade tracing-llm",
-            )),
+            _ => Err(unreadable()),
         }
     }
 
@@ -132,4 +130,15 @@ impl Sighting {
     pub(super) fn is_request(&self) -> bool {
         self.record().is_some_and(Record::is_generation)
     }
+}
+
+/// What a line that the store holds says.
+pub(super) fn stored_line(text: &str) -> Result<Line, Fault> {
+    let mut last = None;
+    parse(text.as_bytes(), |line, _| last = Some(line)).map_err(|_| unreadable())?;
+    last.filter(|line| !matches!(line, Line::Damaged(_))).ok_or_else(unreadable)
+}
+
+fn unreadable() -> Fault {
+    Fault::new("it holds a line that this release cannot read; upgrade tracing-llm")
 }

@@ -12,7 +12,7 @@ use super::{
     Fault, Session, Store,
     columns::{months, storable_time},
     family,
-    parcel::Sighting,
+    parcel::{Sighting, stored_line},
     schema,
 };
 use crate::{
@@ -119,7 +119,7 @@ impl Session {
             }
             for row in &rows {
                 let calls = match family_of(row)? {
-                    None => match Sighting::stored(row.try_get(0)?)?.line.clone() {
+                    None => match stored_line(row.try_get(0)?)? {
                         Line::Record(record) => calls_among(vec![seen(record, 0)]),
                         Line::Note(note) => {
                             visit(Found::Unattributed(note));
@@ -198,7 +198,7 @@ impl Session {
             for row in rows {
                 let writer =
                     row.try_get::<_, Option<i64>>(1)?.map(|id| WriterId(id.cast_unsigned()));
-                if let Line::Record(record) = Sighting::stored(row.try_get(0)?)?.line.clone() {
+                if let Line::Record(record) = stored_line(row.try_get(0)?)? {
                     visit(OpenCall { call: Owned::interrupted(&record), record, writer });
                 }
             }

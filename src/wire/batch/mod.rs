@@ -113,6 +113,12 @@ impl BatchReader {
         self.outer.is_open() && self.lists > 0
     }
 
+    /// Whether the results so far are to wait for that end. Only so many can.
+    pub(crate) fn holds_results_back(&self) -> bool {
+        const MAX_HELD: usize = 16_384;
+        self.is_in_document() && self.found.results.len() < MAX_HELD
+    }
+
     pub(crate) fn feed(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() && !self.is_foreign() {
             let line;

@@ -74,6 +74,9 @@ fn a_damaged_download_yields_to_the_bundled_list_with_a_warning() {
         .exits(0)
         .prints("litellm")
         .warns("litellm.json");
+    folder.write("ledger.jsonl", "");
+    folder.write("plans.toml", "");
+    run(&folder, "report ledger.jsonl --prices plans.toml").warns("litellm.json");
 }
 
 #[test]

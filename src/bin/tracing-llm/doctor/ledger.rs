@@ -25,7 +25,7 @@ pub(super) fn check(path: Option<&Path>, has_store: bool) -> Vec<Finding> {
             format_args!("To keep them, name a file in {LEDGER_VARIABLE}"),
         )];
     };
-    if crate::store::url_in(path).is_some() {
+    if tracing_llm::Store::url_in(path).is_some() {
         let mend = format!(
             "Name a store in {}: the application would refuse to start",
             crate::store::VARIABLE

@@ -15,13 +15,14 @@ use std::{
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
+use tracing_llm::Store;
 
 use crate::{
     Done,
     output::{self, counted, printable},
     plans::{Plans, path_in},
     query::LEDGER_VARIABLE,
-    store::{StoreUrl, url_in},
+    store::StoreUrl,
 };
 
 const EXAMPLE: &str = "\
@@ -95,7 +96,7 @@ impl Finding {
 
 pub fn run(args: Args) -> Result<Done> {
     let mut findings = export::check();
-    let named_as_ledger = args.ledger.as_deref().and_then(url_in).map(str::to_owned);
+    let named_as_ledger = args.ledger.as_deref().and_then(Store::url_in).map(str::to_owned);
     let ledger =
         args.ledger.filter(|_| named_as_ledger.is_none()).or_else(|| path_in(LEDGER_VARIABLE));
     let store = named_as_ledger.or(args.store.text());

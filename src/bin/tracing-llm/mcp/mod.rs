@@ -38,7 +38,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Done> {
     let ledgers = args.ledgers.load()?;
     for path in &ledgers.paths {
-        if let Some(url) = crate::store::url_in(path) {
+        if let Some(url) = tracing_llm::Store::url_in(path) {
             tracing_llm::Store::new(url)?;
             continue;
         }

@@ -9,7 +9,7 @@ use tracing_llm::{ListedRate, Listing, text::Table};
 use crate::{
     Done,
     output::{self, UNKNOWN, digits},
-    plans::Plans,
+    plans::{Plans, warn_of_lists},
     time,
 };
 
@@ -35,7 +35,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Done> {
     let time = args.at.unwrap_or_else(Timestamp::now);
-    let listings = args.plans.load_for_use()?.listings(&args.model, args.provider.as_deref(), time);
+    let prices = args.plans.load().inspect(warn_of_lists)?;
+    let listings = prices.listings(&args.model, args.provider.as_deref(), time);
     if listings.is_empty() {
         let seller = args.provider.map(|provider| format!(" at {provider:?}")).unwrap_or_default();
         bail!(

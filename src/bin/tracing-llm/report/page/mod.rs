@@ -89,7 +89,7 @@ fn scope(summary: &Summary, ledgers: &[PathBuf], filters: &Filters) -> Vec<Strin
 }
 
 fn file_name(path: &std::path::Path) -> String {
-    if crate::store::url_in(path).is_some() {
+    if tracing_llm::Store::url_in(path).is_some() {
         return "the store".to_owned();
     }
     printable(&path.file_name().unwrap_or_default().to_string_lossy())

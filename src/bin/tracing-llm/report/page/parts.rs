@@ -8,10 +8,8 @@ pub fn render(total: &Totals) -> Markup {
     else {
         return html! {};
     };
-    let itemised: Usd = parts.iter().map(|(_, part)| part).sum();
-    let rest =
-        Usd::from_dollars(cost.to_dollars() - itemised.to_dollars()).filter(|_| cost > itemised);
-    let all = parts.iter().chain(rest.map(|rest| ("not itemised", rest))).enumerate();
+    let rest = cost.saturating_sub(parts.iter().map(|(_, part)| part).sum());
+    let all = parts.iter().chain([("not itemised", rest)]).enumerate();
     let paid: Vec<_> = all.filter(|(_, (_, part))| *part > Usd::ZERO).collect();
     html! {
         section {
