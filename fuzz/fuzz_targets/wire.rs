@@ -50,12 +50,27 @@ fn read(format: Format, body: &[u8], chunk_length: usize) -> Vec<Record> {
     records
 }
 
+/// A frame of AWS's with right checksums, which no mutation would find. The first byte says where
+/// its headers end.
+fn frame(body: &[u8]) -> Option<Vec<u8>> {
+    let (headers_length, content) = body.split_first()?;
+    let mut frame =
+        [16 + content.len() as u32, (*headers_length).into()].map(u32::to_be_bytes).concat();
+    frame.extend(crc32fast::hash(&frame).to_be_bytes());
+    frame.extend(content);
+    frame.extend(crc32fast::hash(&frame).to_be_bytes());
+    Some(frame)
+}
+
 fuzz_target!(|input: &[u8]| {
     let [format, chunk_length, body @ ..] = input else { return };
     let format = FORMATS[usize::from(*format) % FORMATS.len()];
     LazyLock::force(&TELEMETRY);
 
-    let whole = read(format, body, usize::MAX);
-    assert!(!whole.is_empty());
-    assert_eq!(whole, read(format, body, usize::from(*chunk_length) + 1));
+    let is_framed = matches!(format, Format::BedrockConverse | Format::BedrockInvoke);
+    for body in frame(body).filter(|_| is_framed).as_deref().into_iter().chain([body]) {
+        let whole = read(format, body, usize::MAX);
+        assert!(!whole.is_empty());
+        assert_eq!(whole, read(format, body, usize::from(*chunk_length) + 1));
+    }
 });

@@ -137,7 +137,13 @@ fn replay_messages(args: &Args, url: &str, messages: impl Read) -> io::Result<()
         if matches!(*line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
             return Err(io::Error::other("it is encoded as UTF-16; save it as UTF-8"));
         }
-        socket.message(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line));
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+        if line.starts_with(b"[") {
+            return Err(io::Error::other(
+                "it is a JSON array; put each message on a line, as `jq -c '.[]'` does",
+            ));
+        }
+        line.split(|byte| *byte == b'\r').for_each(|message| socket.message(message));
     }
     Ok(())
 }

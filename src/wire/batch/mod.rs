@@ -147,7 +147,7 @@ impl BatchReader {
     }
 
     fn read(&mut self, mut bytes: &[u8]) {
-        while !bytes.is_empty() {
+        while !bytes.is_empty() && !self.is_foreign() {
             let read = match self.place {
                 Place::Outside => self.read_outer(bytes),
                 Place::InList => self.read_item(bytes),

@@ -77,6 +77,21 @@ fn results_read_the_same_however_the_bytes_are_cut() {
 }
 
 #[test]
+fn a_file_is_taken_for_another_kind_at_the_same_byte_however_it_is_cut() {
+    for (strangers, calls) in [(15, 1), (16, 0)] {
+        let whole = r#"{"a": 1}"#.repeat(strangers) + &openai_lines(1);
+        for size in [1, whole.len()] {
+            let metered = Metered::start();
+            let mut call =
+                Call::for_request("GET", &format!("{OPENAI}/files/f/content")).unwrap().start();
+            whole.as_bytes().chunks(size).for_each(|piece| call.feed(piece));
+            call.finish();
+            assert_eq!(metered.total().measured, calls, "{strangers} strangers, cut every {size}");
+        }
+    }
+}
+
+#[test]
 fn a_download_that_breaks_off_leaves_the_gap_and_a_whole_one_closes_it() {
     for is_created_here in [true, false] {
         let metered = Metered::start();

@@ -100,3 +100,23 @@ fn bad_arguments_and_files_are_told_apart() {
     let ran = folder.run(&format!("extract reply.json --url {CHAT_URL} --prices plans.toml"));
     ran.exits(1).warns("plans.toml, line 2");
 }
+
+#[test]
+fn a_sockets_messages_may_have_any_line_ends_and_an_array_is_refused() {
+    let done = |id: &str| {
+        let usage = json!({"input_tokens": 7, "output_tokens": 3});
+        json!({"type": "response.done", "response": {"id": id, "status": "completed", "usage": usage}}).to_string()
+    };
+    let (folder, messages) = (Folder::new(), [done("resp_1"), done("resp_2")]);
+    let extract =
+        || folder.run("extract saved --url wss://api.openai.com/v1/realtime?model=gpt-realtime");
+    for end in ["\n", "\r\n", "\r"] {
+        folder.write("saved", messages.join(end));
+        let inputs = Vec::from_iter(
+            extract().exits(0).json_lines().iter().map(|it| it["input_tokens"].clone()),
+        );
+        assert_eq!(inputs, [7, 7], "{end:?}");
+    }
+    folder.write("saved", format!("[{}]", messages.join(",")));
+    extract().exits(1).warns("it is a JSON array");
+}
