@@ -73,5 +73,6 @@ fn one_line() -> String {
         Call::builder(Format::OpenAiChat).url("https://api.openai.com").model("gpt-4o").start();
     call.response(Some("chatcmpl-RESPONSE"), Some("gpt-4o-2024-08-06"));
     call.usage(Usage { cache_read_tokens: Some(1024), ..Usage::new(1200, 80) });
-    std::fs::read_to_string(&file).unwrap()
+    // The lines before it only open the call.
+    std::fs::read_to_string(&file).unwrap().split_inclusive('\n').next_back().unwrap().to_owned()
 }

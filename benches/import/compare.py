@@ -35,8 +35,8 @@ def output_of(*command: object) -> str:
 
 
 def build() -> str:
-    flags = ["--release", "--features", "cli", "--message-format", "json-render-diagnostics"]
-    messages = map(json.loads, output_of("cargo", "build", *flags).splitlines())
+    flags = ["--release", "--manifest-path", "../../Cargo.toml", "--features", "cli"]
+    messages = map(json.loads, output_of("cargo", "build", *flags, "--message-format", "json").splitlines())
     return next(str(message["executable"]) for message in messages if message.get("executable"))
 
 

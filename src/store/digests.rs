@@ -27,9 +27,13 @@ use crate::{
 const BATCH_BYTES: usize = 256 << 10;
 
 /// More could not be kept busy by the one thread that reads and totals.
-const MAX_THREADS: usize = 4;
+const MAX_WORKERS: usize = 4;
 
-const BATCHES_PER_THREAD: usize = 8;
+/// With so many batches ahead of it, a worker gets no further one: the reading thread digests that.
+const BATCHES_PER_WORKER: usize = 6;
+
+/// So many may wait to be handed over.
+const MAX_PENDING: usize = 32;
 
 /// Some lines, in their order.
 type Digested<'a> = Result<&'a [(Digest, Arrival)], DamagedLine>;
@@ -45,8 +49,12 @@ pub(crate) fn digest_ledgers(
     take: impl FnMut(Digested<'_>),
 ) -> Result<HashSet<WriterId>, LedgerError> {
     thread::scope(|scope| {
-        let (batch, workers, busy) = Default::default();
-        read_union(paths, progress, Dispatcher { scope, prepare, take, batch, workers, busy })
+        let (batch, workers, pending, spare) = Default::default();
+        read_union(
+            paths,
+            progress,
+            Dispatcher { scope, prepare, take, batch, workers, pending, spare },
+        )
     })
 }
 
@@ -117,36 +125,72 @@ struct Dispatcher<'scope, 'env, T> {
     /// The one that is being filled.
     batch: Batch,
     /// `None` until a batch is full, so that a short ledger needs no thread.
-    workers: Option<Vec<(Sender<Batch>, Receiver<Batch>)>>,
-    /// The worker of each batch that is under way, the oldest first.
-    busy: VecDeque<usize>,
+    workers: Option<Vec<Worker>>,
+    /// The batches that are not yet handed over, the oldest first.
+    pending: VecDeque<Pending>,
+    /// Those that are, for their buffers.
+    spare: Vec<Batch>,
+}
+
+struct Worker {
+    to: Sender<Batch>,
+    from: Receiver<Batch>,
+    batches: usize,
+}
+
+enum Pending {
+    /// With the worker in this place.
+    Away(usize),
+    Digested(Box<Batch>),
 }
 
 impl<T: FnMut(Digested<'_>)> Dispatcher<'_, '_, T> {
     fn dispatch(&mut self) -> Result<(), Refusal> {
+        self.hand_over(MAX_PENDING)?;
         let (scope, prepare) = (self.scope, self.prepare);
-        let workers = self.workers.get_or_insert_with(|| start_workers(scope, prepare)).len();
-        if workers == 0 {
-            return self.end_of_file();
-        }
-        let next = self.busy.back().map_or(0, |last| (last + 1) % workers);
-        let is_ahead = self.busy.len() >= workers * BATCHES_PER_THREAD;
-        let spare = if is_ahead { self.collect_oldest()? } else { None };
-        let full = mem::replace(&mut self.batch, spare.unwrap_or_default());
-        if let Some(workers) = &self.workers {
-            // It fails only if the worker has panicked, and the scope passes that on.
-            let _ = workers[next].0.send(full);
-        }
-        self.busy.push_back(next);
+        let mut full = mem::replace(&mut self.batch, self.spare.pop().unwrap_or_default());
+        let workers = self.workers.get_or_insert_with(|| start_workers(scope, prepare));
+        let freest = workers.iter_mut().enumerate().min_by_key(|(_, worker)| worker.batches);
+        self.pending.push_back(match freest.filter(|(_, it)| it.batches < BATCHES_PER_WORKER) {
+            Some((place, worker)) => {
+                // It fails only if the worker has panicked, and the scope passes that on.
+                let _ = worker.to.send(full);
+                worker.batches += 1;
+                Pending::Away(place)
+            }
+            None => {
+                full.digest(prepare);
+                Pending::Digested(Box::new(full))
+            }
+        });
         Ok(())
     }
 
-    /// Gives the batch back for its buffers.
-    fn collect_oldest(&mut self) -> Result<Option<Batch>, Refusal> {
-        let worker = self.busy.pop_front().zip(self.workers.as_ref());
-        let mut batch = worker.and_then(|(oldest, workers)| workers[oldest].1.recv().ok());
-        batch.iter_mut().try_for_each(|batch| batch.hand_over(&mut self.take))?;
-        Ok(batch)
+    /// Hands over the batches that are ready, in order, and waits while more than `most` are left.
+    fn hand_over(&mut self, most: usize) -> Result<(), Refusal> {
+        while let Some(oldest) = self.pending.pop_front() {
+            let mut batch = match oldest {
+                Pending::Digested(batch) => *batch,
+                Pending::Away(place) => {
+                    let worker = &mut self.workers.get_or_insert_default()[place];
+                    let must_wait = self.pending.len() >= most;
+                    let back = if must_wait {
+                        worker.from.recv().ok()
+                    } else {
+                        worker.from.try_recv().ok()
+                    };
+                    let Some(batch) = back else {
+                        self.pending.push_front(oldest);
+                        break;
+                    };
+                    worker.batches -= 1;
+                    batch
+                }
+            };
+            batch.hand_over(&mut self.take)?;
+            self.spare.push(batch);
+        }
+        Ok(())
     }
 }
 
@@ -164,9 +208,7 @@ impl<T: FnMut(Digested<'_>)> Visitor for Dispatcher<'_, '_, T> {
 
     fn end_of_file(&mut self) -> Result<(), Refusal> {
         self.batch.digest(self.prepare);
-        while !self.busy.is_empty() {
-            self.collect_oldest()?;
-        }
+        self.hand_over(0)?;
         self.batch.hand_over(&mut self.take)
     }
 
@@ -183,11 +225,11 @@ impl<T: FnMut(Digested<'_>)> Visitor for Dispatcher<'_, '_, T> {
     }
 }
 
-/// As many as can be started. With one core there are none.
+/// One for each further core, as far as they can be started.
 fn start_workers<'scope, 'env>(
     scope: &'scope Scope<'scope, 'env>,
     prepare: Prepare<'env>,
-) -> Vec<(Sender<Batch>, Receiver<Batch>)> {
+) -> Vec<Worker> {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let start = |_| {
         let ((to_worker, full), (from_worker, digested)) =
@@ -199,7 +241,11 @@ fn start_workers<'scope, 'env>(
             }
         };
         let thread = thread::Builder::new().name("tracing-llm-parse".to_owned());
-        thread.spawn_scoped(scope, work).ok().map(|_| (to_worker, digested))
+        thread.spawn_scoped(scope, work).ok().map(|_| Worker {
+            to: to_worker,
+            from: digested,
+            batches: 0,
+        })
     };
-    (0..cores.min(MAX_THREADS)).filter(|_| cores > 1).filter_map(start).collect()
+    (1..cores).take(MAX_WORKERS).filter_map(start).collect()
 }
