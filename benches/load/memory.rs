@@ -1,4 +1,4 @@
-//! Resident memory, each case in a process of its own that exports to a receiver in this one.
+//! Resident memory, each case in a process of its own. Those that export do so to a receiver in this one.
 
 use std::{env, fs, process::Command};
 
@@ -17,15 +17,19 @@ const MILLION: usize = 1_000_000;
 pub fn run() {
     let receiver = Receiver::answering(|_, _| StatusCode::ACCEPTED);
     let folder = tempfile::tempdir().unwrap();
-    for case in ["same ids", "new ids", "ledger", "report"] {
+    for (case, is_exported, ledger) in [
+        ("same ids", true, None),
+        ("new ids", true, None),
+        ("ledger", false, Some("quiet.jsonl")),
+        ("ledger and export", true, Some("exported.jsonl")),
+        ("report", false, Some("exported.jsonl")),
+    ] {
         let mut command = isolated(Command::new(env::current_exe().unwrap()));
         command
             .env(ROLE, case)
-            .env("OTEL_EXPORTER_OTLP_ENDPOINT", &receiver.server.url)
-            .env("RUST_LOG", "off");
-        if matches!(case, "ledger" | "report") {
-            command.env("TRACING_LLM_LEDGER", folder.path().join("ledger.jsonl"));
-        }
+            .env("RUST_LOG", "off")
+            .envs(is_exported.then_some(("OTEL_EXPORTER_OTLP_ENDPOINT", &receiver.server.url)))
+            .envs(ledger.map(|name| ("TRACING_LLM_LEDGER", folder.path().join(name))));
         assert!(command.status().unwrap().success(), "{case}");
     }
 }
@@ -39,7 +43,7 @@ pub fn run_case(case: &str) {
     }
     let telemetry = tracing_llm::init().unwrap();
     let (first, last) =
-        if case == "ledger" { (MILLION / 10, MILLION) } else { (MILLION, 10 * MILLION) };
+        if case.starts_with("ledger") { (MILLION / 10, MILLION) } else { (MILLION, 10 * MILLION) };
     let [early, late] = [0..first, first..last].map(|numbers| {
         numbers.for_each(|number| call(number, if case == "new ids" { number } else { 0 }));
         megabytes("VmRSS:")
@@ -49,8 +53,13 @@ pub fn run_case(case: &str) {
         "{case}: {early:.0} MB after {first} calls, {late:.0} MB after {last}: {bytes_a_call:.1} bytes a call"
     );
     assert_eq!(telemetry.reader().summary().total.calls, last as u64);
-    // Not zero, because the span queue's length at the two moments differs.
-    assert!(if case == "ledger" { late < 100.0 } else { bytes_a_call < 3.0 });
+    assert!(match case {
+        "ledger" => late < 100.0,
+        // Calls come faster than their spans can leave, so that queue is full as well.
+        "ledger and export" => late < 120.0,
+        // Not zero, because the span queue's length at the two moments differs.
+        _ => bytes_a_call < 3.0,
+    });
 }
 
 fn call(number: usize, name: usize) {

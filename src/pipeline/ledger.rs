@@ -21,8 +21,9 @@ use crate::{
     store::{History, LedgerError, Lines, Outbox, Unwritten},
 };
 
-/// How many sightings may wait for the ledger to be read, or for their export after that.
-const MAX_WAITING: usize = 8192;
+/// How many sightings may wait for the ledger to be read, or for their export after that. Each keeps
+/// its spans open, which is several kilobytes.
+const MAX_WAITING: usize = 4096;
 
 /// Fewer wait for the next turn of the thread that reads the ledger. Waking it costs more than a call.
 const WAKE_EVERY: usize = 1024;
