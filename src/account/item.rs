@@ -127,11 +127,13 @@ impl Item {
         matches!(self.kind, Kind::Opening { .. })
     }
 
+    #[cfg(feature = "index")]
     pub(crate) fn is_closing(&self) -> bool {
         self.kind == Kind::Closing
     }
 
     /// In microseconds. `None` if it belongs to no time, as a loss does.
+    #[cfg(feature = "index")]
     pub(crate) fn time(&self) -> Option<i64> {
         match self.kind {
             Kind::Sighting { entry, .. } | Kind::Opening { entry, .. } => Some(entry.origin.time),

@@ -95,7 +95,7 @@ impl Download {
                 }
             }
             (Holds::Status, Some(false)) | (Holds::Results, None) => Extent::All,
-            (Holds::File, None) if found.statuses.is_empty() => Extent::All,
+            (Holds::AnyFile, None) if found.statuses.is_empty() => Extent::All,
             (Holds::Results, Some(has_more)) => {
                 Extent::Piece { is_first_page, is_last_page: !has_more }
             }

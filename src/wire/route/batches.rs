@@ -22,7 +22,7 @@ pub(crate) enum Holds {
     Status,
     Results,
     /// Any file, which may be all of a batch's results.
-    File,
+    AnyFile,
     /// One of the files that a cloud's job leaves in a folder.
     Object,
 }
@@ -58,10 +58,10 @@ impl Endpoint<'_> {
         let batch = match last {
             "results" if outer.is_batch_collection() => at(parent, Holds::Results),
             "content" if outer.pop().1 == "files" && outer.pop().0.has_batches() => {
-                at(parent, Holds::File)
+                at(parent, Holds::AnyFile)
             }
             _ if parent == "files" && outer.has_batches() => {
-                at(last.strip_suffix(":download")?, Holds::File)
+                at(last.strip_suffix(":download")?, Holds::AnyFile)
             }
             _ if base.is_batch_collection() => at(last, Holds::Status),
             // Gemini's list has each batch's results inside it, and is not read.
