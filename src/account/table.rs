@@ -4,8 +4,8 @@ use std::fmt::{self, Write as _};
 
 use super::{Coverage, Summary, Totals};
 use crate::model::{
-    CostGap, Usd, display_range,
-    text::{Table, UNKNOWN, counted, digits},
+    CostGap, Usd,
+    text::{Table, UNKNOWN, counted, digits, range},
 };
 
 const HEADINGS: [&str; 9] = [
@@ -23,7 +23,7 @@ const HEADINGS: [&str; 9] = [
 impl Totals {
     /// The cost for people: `$1.20`, `$1.20–1.35` for a range, `≥ $1.20` for a lower bound, or `--`.
     pub fn display_cost(&self) -> String {
-        display_range(self.cost_usd, self.cost_max_usd)
+        range(self.cost_usd, self.cost_max_usd)
     }
 
     /// What the cost was for and what caching saved, in a sentence each, as far as that is known.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Code, CostSource, Usd, text::UNKNOWN};
+use super::{Code, CostSource, Usd};
 
 codes! {
     /// Why a call may have cost more than its `cost_usd`.
@@ -218,17 +218,5 @@ impl Cost {
     /// The most that it can be, which is the cost itself if that is exact.
     pub(crate) fn upper_bound(&self) -> Option<Usd> {
         if self.gaps.is_empty() { self.least } else { self.most }
-    }
-}
-
-/// `$1.20`, `$1.20–1.35`, `≥ $1.20` or `--`.
-pub(crate) fn display_range(least: Option<Usd>, most: Option<Usd>) -> String {
-    match (least, most) {
-        (None, None) => UNKNOWN.to_owned(),
-        (Some(least), None) => format!("≥ {least}"),
-        (Some(least), Some(most)) if least == most => least.to_string(),
-        (least, Some(most)) => {
-            format!("{}–{}", least.unwrap_or_default(), most.to_string().trim_start_matches('$'))
-        }
     }
 }

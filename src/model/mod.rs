@@ -25,7 +25,7 @@ mod writer;
 pub(crate) use batch::{BATCH, BatchResult, BatchStatus, UNNAMED_RESULT};
 pub(crate) use codes::Code;
 pub use codes::{CostSource, Outcome, Source, State, Unreadable};
-pub(crate) use cost::{Cost, display_range};
+pub(crate) use cost::Cost;
 pub use cost::{CostGap, CostGaps, CostParts};
 pub(crate) use count::{ByCount, Count, Counts, MAX_COUNT};
 pub use error::Error;

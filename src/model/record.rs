@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Cost, CostGaps, CostParts, CostSource, Details, Name, OtherModel, Outcome, Source, State, Tags,
-    Unreadable, Usage, Usd, display_range,
+    Unreadable, Usage, Usd, text,
 };
 
 /// The version of the ledger format that this release writes. It reads the earlier ones too.
@@ -236,7 +236,7 @@ impl Record {
         let cost = self.cost();
         // Version 1 has no gaps, so there the state alone says whether a cost is whole.
         let is_open = self.v == 1 && self.state != State::Measured;
-        display_range(cost.least, cost.upper_bound().filter(|_| !is_open))
+        text::range(cost.least, cost.upper_bound().filter(|_| !is_open))
     }
 
     /// The model that answered, else the one that was asked for.

@@ -1,6 +1,9 @@
 //! Prints names and figures as a [`Summary`](crate::Summary) does, for tools that lay out their own.
 
-use std::{fmt::Write as _, ops::Range};
+use std::{
+    fmt::{Display, Write as _},
+    ops::Range,
+};
 
 use unicode_width::UnicodeWidthStr;
 
@@ -42,6 +45,18 @@ pub fn digits(count: u64) -> String {
 /// Such as `1 call` or `1,200 calls`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", digits(count), if count == 1 { "" } else { "s" })
+}
+
+/// Amounts of dollars, as `$1.20`, `$1.20–1.35`, `≥ $1.20` or `--`.
+pub fn range<T: Default + Display + PartialEq>(least: Option<T>, most: Option<T>) -> String {
+    match (least, most) {
+        (None, None) => UNKNOWN.to_owned(),
+        (Some(least), None) => format!("≥ {least}"),
+        (Some(least), Some(most)) if least == most => least.to_string(),
+        (least, Some(most)) => {
+            format!("{}–{}", least.unwrap_or_default(), most.to_string().trim_start_matches('$'))
+        }
+    }
 }
 
 /// Rows of [`printable`] text in aligned columns.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use tracing_llm::text::Table;
+use tracing_llm::text::{Table, range};
 
 use super::{
     Outcome,
@@ -113,17 +113,6 @@ fn amount(amount: Option<Money>) -> String {
 
 fn difference(amount: Option<Money>) -> String {
     amount.map_or(UNKNOWN.to_owned(), Money::signed)
-}
-
-fn range(least: Option<Money>, most: Option<Money>) -> String {
-    match (least, most) {
-        (None, None) => UNKNOWN.to_owned(),
-        (Some(least), None) => format!("≥ {least}"),
-        (Some(least), Some(most)) if least == most => least.to_string(),
-        (least, Some(most)) => {
-            format!("{}–{}", least.unwrap_or_default(), most.to_string().trim_start_matches('$'))
-        }
-    }
 }
 
 fn write_plan(
