@@ -53,13 +53,8 @@ pub fn run_case(case: &str) {
         "{case}: {early:.0} MB after {first} calls, {late:.0} MB after {last}: {bytes_a_call:.1} bytes a call"
     );
     assert_eq!(telemetry.reader().summary().total.calls, last as u64);
-    assert!(match case {
-        "ledger" => late < 100.0,
-        // Calls come faster than their spans can leave, so that queue is full as well.
-        "ledger and export" => late < 120.0,
-        // Not zero, because the span queue's length at the two moments differs.
-        _ => bytes_a_call < 3.0,
-    });
+    // Not zero, because the span queue's length at the two moments differs.
+    assert!(if case.starts_with("ledger") { late < 100.0 } else { bytes_a_call < 3.0 });
 }
 
 fn call(number: usize, name: usize) {

@@ -63,6 +63,12 @@ def calls(*matchers: str, window: str = "$__range") -> str:
     return added(select("tracing_llm_calls_total", *matchers), window)
 
 
+def net_calls(by: str | None = None) -> str:
+    """Less those that turned out to be none, such as the creation of a batch whose results have come."""
+    withdrawn = added(select("tracing_llm_withdrawn_calls_total"))
+    return f"({total(f'{calls()} or -{withdrawn}', by)} > 0)"
+
+
 def spend(window: str = "$__range") -> str:
     """A cost series that stays at 0 is a true zero in any window where its model was called."""
     cost = select("tracing_llm_cost_total")
@@ -101,7 +107,7 @@ def spend_at_most(by: str | None = None) -> str:
 
 
 def coverage(by: str | None = None) -> str:
-    return f"clamp_min(1 - {open_gaps('uncovered', by)} / {total(calls(), by)}, 0)"
+    return f"clamp_min(1 - {open_gaps('uncovered', by)} / {net_calls(by)}, 0)"
 
 
 def cache_hit_rate(by: str | None = None) -> str:
@@ -173,7 +179,7 @@ def breakdown(title: str, description: str, by: str, link: tuple[str, str] | Non
     columns = [
         ("Spend", USD, total(spend(), by)),
         ("Coverage", RATIO, coverage(by)),
-        ("Calls", NUMBER, total(calls(), by)),
+        ("Calls", NUMBER, net_calls(by)),
         ("Input", NUMBER, total(all_input(), by)),
         ("Cache read", NUMBER, total(tokens("cache_read_input"), by)),
         ("Cache write", NUMBER, total(tokens("cache_write_input"), by)),
@@ -216,7 +222,7 @@ ROWS = [
                 open_gaps("uncovered"),
                 thresholds=WARN_IF_ANY,
             ),
-            stat("Calls", "Every call once, failed attempts and embeddings included.", total(calls())),
+            stat("Calls", "Every call once, failed attempts and embeddings included.", net_calls()),
         ],
     ),
     (
@@ -295,7 +301,7 @@ ROWS = [
                 "Traces",
                 "A usage id links to its traces.",
                 "service_name, usage_id",
-                [("Calls", NUMBER, total(calls(), "service_name, usage_id"))],
+                [("Calls", NUMBER, net_calls("service_name, usage_id"))],
                 ("usage_id", traces("service_name", usage_id="usage_id")),
             ),
             table(

@@ -52,8 +52,10 @@ tests:
 
   - name: low coverage in a one-sample process fires after the wait
     input_series:
-      - series: tracing_llm_calls_total{service_name="agent", instance="a"}
-        values: _x5 10
+      - series: tracing_llm_calls_total{service_name="agent", instance="a", tracing_llm_outcome="ok"}
+        values: _x5 12
+      - series: tracing_llm_withdrawn_calls_total{service_name="agent", instance="a"}
+        values: _x5 2
       - series: tracing_llm_uncovered_calls_total{service_name="agent", instance="a"}
         values: _x5 2
       # Priced later, but still unmeasured: no help to coverage.

@@ -31,8 +31,15 @@ groups:
             )
             /
             sum by (service_name) (
-              last_over_time(tracing_llm_calls_total[1h])
-              - (last_over_time(tracing_llm_calls_total[90d] offset 1h) or 0 * last_over_time(tracing_llm_calls_total[1h]))
+              (
+                last_over_time(tracing_llm_calls_total[1h])
+                - (last_over_time(tracing_llm_calls_total[90d] offset 1h) or 0 * last_over_time(tracing_llm_calls_total[1h]))
+              )
+              or
+              -(
+                last_over_time(tracing_llm_withdrawn_calls_total[1h])
+                - (last_over_time(tracing_llm_withdrawn_calls_total[90d] offset 1h) or 0 * last_over_time(tracing_llm_withdrawn_calls_total[1h]))
+              )
             )
           ) < 0.95
         # A background response is uncovered until it is polled.

@@ -9,6 +9,8 @@ use crate::model::{Cost, CostSource, Counts, Name, Record, Tags, Usage, Usd};
 #[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
 pub(crate) struct Increase {
     pub(crate) is_new_call: bool,
+    /// Calls that were counted, and now turn out to be none of their own, as a settled batch does.
+    pub(crate) withdrawn_calls: usize,
     /// No earlier sighting had counts, so `usage` is the call's whole usage.
     pub(crate) has_first_counts: bool,
     /// The call's own usage id and tags, which a later sighting does not change.
@@ -82,6 +84,7 @@ impl Increase {
         };
         Self {
             is_new_call: after.calls > before.calls,
+            withdrawn_calls: before.calls.saturating_sub(after.calls),
             has_first_counts,
             usage_id,
             tags,

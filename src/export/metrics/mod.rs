@@ -108,6 +108,9 @@ struct Counted<'a, M> {
 impl<M: Measure> Counted<'_, M> {
     fn count_call(&mut self) {
         let Self { to, record, increase, error, .. } = self;
+        if increase.withdrawn_calls > 0 {
+            to.add(Metric::Withdrawn, increase.withdrawn_calls as f64, &[]);
+        }
         if !increase.is_new_call {
             if !record.is_batch() {
                 to.add(Metric::Duplicates, 1.0, &[]);

@@ -60,6 +60,8 @@ fn a_batch_is_a_gap_until_its_results_are_seen_and_each_then_counts_once() {
     assert_eq!((result.time.as_second(), result.batch_id.as_deref()), (RAN_AT, Some("batch_1")));
     assert_eq!(result.tags.get("tenant").unwrap().as_str(), "acme");
     assert_eq!(result.conversation_id.as_deref(), Some("thread-7"));
+    metered.telemetry.shutdown();
+    metered.receiver.exported().assert_metrics_sum_to(&metered.total());
 }
 
 #[test]
@@ -199,10 +201,8 @@ fn all_of_a_batch_that_outruns_the_ledger_reaches_the_metrics() {
     let metered = Metered::with(|builder| builder.ledger(folder.path("ledger.jsonl")));
     as_tenant(|| download_openai(&openai_lines(RESULTS)));
     assert_eq!(metered.telemetry.shutdown().failed_metric_exports, 0);
-    let mut total = metered.total();
+    let total = metered.total();
     assert_eq!(total.calls, RESULTS as u64);
-    // The download was a call with a gap while it lasted, and counters cannot go down.
-    total.calls += 1;
     metered.receiver.exported().assert_metrics_sum_to(&total);
 }
 

@@ -53,7 +53,7 @@ fn anthropic_line(number: usize) -> String {
 }
 
 /// 1,000 tokens at $0.30 a million and 100 at $2.50, halved, are $0.000275.
-fn gemini_response(number: usize) -> Value {
+pub fn gemini_response(number: usize) -> Value {
     json!({
         "candidates": [{"content": {"parts": [{"text": "4"}]}, "finishReason": "STOP"}],
         "usageMetadata": {"promptTokenCount": 1000, "candidatesTokenCount": 100, "totalTokenCount": 1100},

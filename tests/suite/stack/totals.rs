@@ -117,6 +117,8 @@ fn the_dashboard_has_an_upper_bound_whenever_every_call_has() {
         (Grounded, true, 0.014),
         (Submit, false, 0.014),
         (Poll { is_first: true }, true, 0.014),
+        (CreateBatch, false, 0.014),
+        (FetchBatch, true, 0.014),
     ] {
         inputs.short_process(&service, "agent", &[work]);
         inputs.wait_for_delivery(&stack);
@@ -127,7 +129,7 @@ fn the_dashboard_has_an_upper_bound_whenever_every_call_has() {
     let gaps = View::last_hour(&stack.prometheus).table("Gaps in the cost");
     assert_eq!(
         gaps.keys().collect::<Vec<_>>(),
-        ["gemini-3-flash-preview allowance", "o3-pro usage"]
+        ["gemini-2.5-flash batch", "gemini-3-flash-preview allowance", "o3-pro usage"]
     );
 }
 

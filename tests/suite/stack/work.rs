@@ -6,9 +6,13 @@ use serde_json::{Value, json};
 use tracing_llm::Call;
 
 use super::figures::Figures;
-use crate::support::responses::{CHAT_URL, anthropic_events, chat, long_id, sse};
+use crate::{
+    batches::{gemini_response, request},
+    support::responses::{CHAT_URL, anthropic_events, chat, long_id, sse},
+};
 
 const RESPONSES_URL: &str = "https://api.openai.com/v1/responses";
+const GEMINI_URL: &str = "https://generativelanguage.googleapis.com/v1beta";
 
 /// Rates of our own, so that the expected costs do not follow the catalog.
 pub const PLANS: &str = r#"
@@ -50,6 +54,10 @@ pub enum Work {
     Poll {
         is_first: bool,
     },
+    /// Creates the one batch.
+    CreateBatch,
+    /// Fetches its two results, which take its place.
+    FetchBatch,
 }
 
 impl Work {
@@ -63,6 +71,7 @@ impl Work {
             Self::Grounded => "gemini-3-flash-preview",
             Self::Stream | Self::BrokenStream => "claude-sonnet-4-5",
             Self::Submit | Self::Poll { .. } => "o3-pro",
+            Self::CreateBatch | Self::FetchBatch => "gemini-2.5-flash",
         }
     }
 
@@ -125,6 +134,21 @@ impl Work {
                     .start(),
                 background("completed", json!({"input_tokens": 5000, "output_tokens": 900})),
             ),
+            Self::CreateBatch => request(
+                "POST",
+                &format!("{GEMINI_URL}/models/{model}:batchGenerateContent"),
+                json!({"name": "batches/b1"}),
+            ),
+            Self::FetchBatch => {
+                let results = [1, 2].map(|number| json!({"response": gemini_response(number)}));
+                let output = json!({"inlinedResponses": {"inlinedResponses": results}});
+                let metadata = json!({"state": "BATCH_STATE_SUCCEEDED", "output": output});
+                request(
+                    "GET",
+                    &format!("{GEMINI_URL}/batches/b1"),
+                    json!({"name": "batches/b1", "metadata": metadata}),
+                );
+            }
         }
     }
 
@@ -157,11 +181,19 @@ impl Work {
             Self::Stream => stream(50),
             Self::BrokenStream => Figures { uncovered: 1, ..stream(1) },
             Self::RateLimited => call,
-            Self::Submit => Figures { unpriced: 1, uncovered: 1, ..call },
+            Self::Submit | Self::CreateBatch => Figures { unpriced: 1, uncovered: 1, ..call },
             Self::Poll { is_first: true } => {
                 at_openai(Figures { input: 5000, output: 900, unpriced: -1, uncovered: -1, ..poll })
             }
             Self::Poll { is_first: false } => poll,
+            Self::FetchBatch => Figures {
+                input: 2000,
+                output: 200,
+                microdollars: Some(2 * 275),
+                unpriced: -1,
+                uncovered: -1,
+                ..call
+            },
         }
     }
 }

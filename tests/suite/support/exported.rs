@@ -146,7 +146,8 @@ impl Exported {
             let embeddings = self.metric(&format!("gen_ai.client.embeddings.operation.{name}"));
             assert_eq!(inference + embeddings, total as f64, "{name} in metrics");
         }
-        assert_eq!(self.metric("tracing_llm.calls"), totals.calls as f64, "calls in metrics");
+        let calls = self.metric("tracing_llm.calls") - self.metric("tracing_llm.withdrawn_calls");
+        assert_eq!(calls, totals.calls as f64, "calls in metrics");
         assert_eq!(
             self.metric("tracing_llm.duplicates"),
             totals.duplicates as f64,
