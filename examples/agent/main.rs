@@ -8,6 +8,7 @@
 //! `AGENT_BASE_URL` (such as `https://api.openai.com/v1`), `AGENT_API_KEY` and, unless it has
 //! `gpt-4o`, `AGENT_MODEL`. To export, set `OTEL_EXPORTER_OTLP_ENDPOINT`.
 
+mod client;
 mod model;
 mod scripted;
 
@@ -27,14 +28,14 @@ async fn main() -> Result<()> {
     let name = env::var("AGENT_MODEL").unwrap_or_else(|_| "gpt-4o".to_owned());
     let (model, telemetry) = match env::var("AGENT_BASE_URL") {
         Ok(base_url) => {
-            (Model::new(&base_url, env::var("AGENT_API_KEY").ok(), name), builder.init()?)
+            (Model::new(&base_url, env::var("AGENT_API_KEY").ok(), name)?, builder.init()?)
         }
         Err(_) => {
             println!("The provider is scripted: its counts are made up, and nothing is billed.\n");
             let address = scripted::start().await?.to_string();
             let prices = Prices::default().with_plan(Plan::host(&address).served_by("openai"))?;
             (
-                Model::new(&format!("http://{address}/v1"), None, name),
+                Model::new(&format!("http://{address}/v1"), None, name)?,
                 builder.prices(prices).init()?,
             )
         }

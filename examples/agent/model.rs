@@ -4,29 +4,31 @@ use std::time::Duration;
 
 use eventsource_stream::Eventsource;
 use futures::StreamExt;
-use reqwest::{Response, StatusCode, header::CONTENT_TYPE};
+use http::{Request, Response, StatusCode, header};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use serde_json::{Value, json};
 use tracing_llm::{Call, Format};
 
-use crate::Result;
+use crate::{Result, client};
 
 pub struct Model {
-    http: reqwest::Client,
+    http: client::Client,
     url: String,
     key: Option<String>,
     name: String,
 }
 
 impl Model {
-    pub fn new(base_url: &str, key: Option<String>, name: String) -> Self {
+    pub fn new(base_url: &str, key: Option<String>, name: String) -> Result<Self> {
         let url = format!("{}/chat/completions", base_url.trim_end_matches('/'));
-        Self { http: reqwest::Client::new(), url, key, name }
+        Ok(Self { http: client::new()?, url, key, name })
     }
 
     /// The assistant's whole message.
     pub async fn reply(&self, request: Value) -> Result<Value> {
         let (call, response) = self.send(request).await?;
-        let body = response.bytes().await?;
+        let body = response.collect().await?.to_bytes();
         call.body(&body);
         Ok(serde_json::from_slice::<Value>(&body)?["choices"][0]["message"].clone())
     }
@@ -35,7 +37,7 @@ impl Model {
     pub async fn stream(&self, messages: &[Value], events: usize) -> Result<String> {
         let request = json!({"messages": messages, "stream": true, "stream_options": {"include_usage": true}});
         let (call, response) = self.send(request).await?;
-        let mut events = call.bytes(response.bytes_stream()).eventsource().take(events);
+        let mut events = call.bytes(response.into_data_stream()).eventsource().take(events);
         let mut text = String::new();
         while let Some(event) = events.next().await {
             let chunk: Value = serde_json::from_str(&event?.data).unwrap_or_default();
@@ -45,7 +47,7 @@ impl Model {
     }
 
     /// Tries again when told to slow down. Each attempt is a call.
-    async fn send(&self, mut request: Value) -> Result<(Call, Response)> {
+    async fn send(&self, mut request: Value) -> Result<(Call, Response<Incoming>)> {
         request["model"] = self.name.as_str().into();
         let body = request.to_string();
         for attempt in 1..=3 {
@@ -53,19 +55,13 @@ impl Model {
                 .url(&self.url)
                 .request_body(body.as_bytes())
                 .start();
-            let post = self
-                .http
-                .post(&self.url)
-                .header(CONTENT_TYPE, "application/json")
-                .body(body.clone());
-            let response =
-                match self.key.iter().fold(post, |post, key| post.bearer_auth(key)).send().await {
-                    Ok(response) => response,
-                    Err(error) => {
-                        call.fail(if error.is_connect() { "not_sent" } else { "connection" });
-                        return Err(error.into());
-                    }
-                };
+            let response = match self.http.request(self.post(body.clone())?).await {
+                Ok(response) => response,
+                Err(error) => {
+                    call.fail(if error.is_connect() { "not_sent" } else { "connection" });
+                    return Err(error.into());
+                }
+            };
             let status = response.status();
             call.head(status, response.headers());
             if status.is_success() {
@@ -78,5 +74,13 @@ impl Model {
             tokio::time::sleep(Duration::from_millis(100) * attempt).await;
         }
         Err("the provider kept answering 429".into())
+    }
+
+    fn post(&self, body: String) -> Result<Request<String>> {
+        let mut post = Request::post(&self.url).header(header::CONTENT_TYPE, "application/json");
+        if let Some(key) = &self.key {
+            post = post.header(header::AUTHORIZATION, format!("Bearer {key}"));
+        }
+        Ok(post.body(body)?)
     }
 }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     content::is_client_crate,
-    layer::{self, BoxedLayer, Tree, allows_filters, carries_context, is_metered},
+    layer::{self, BoxedLayer, Tree, allows_filters, is_metered},
 };
 
 pub(super) type Bridge<S> = OpenTelemetryLayer<S, ChildTracer>;
@@ -56,7 +56,7 @@ fn is_exported(metadata: &Metadata<'_>) -> bool {
     if metadata.is_span() {
         return *metadata.level() <= Level::INFO || is_metered(metadata);
     }
-    // A warning of ours must find a log layer, or else go to standard error.
+    // Our warnings are for the log, and one about export must not be exported in turn.
     let target = metadata.target();
     *metadata.level() <= Level::INFO
         && !target.starts_with("tracing_llm")
@@ -69,9 +69,8 @@ impl<S> Filter<S> for Exported {
     }
 
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
-        // The registry keeps a span that any filter is in doubt about, even if each then declines it.
-        let is_wanted = is_exported(metadata) || carries_context(metadata);
-        if is_wanted { Interest::sometimes() } else { Interest::never() }
+        // With `always`, a span would inherit the filters' answer to a preceding `enabled!`.
+        if is_exported(metadata) { Interest::sometimes() } else { Interest::never() }
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {

@@ -10,7 +10,7 @@ use opentelemetry::{
 use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use crate::plumbing::env;
+use crate::plumbing::{Env, env};
 
 /// Each variable, with the header that it stands for.
 const CARRIERS: [(&str, &str); 2] = [("TRACEPARENT", "traceparent"), ("TRACESTATE", "tracestate")];
@@ -38,8 +38,8 @@ pub(crate) fn child_env() -> Vec<(&'static str, String)> {
     variables
 }
 
-pub(super) fn inherited() -> Option<SpanContext> {
-    let header = |(name, header): (&str, &str)| Some((header.to_owned(), env::text(name)?));
+pub(super) fn inherited(env: Env) -> Option<SpanContext> {
+    let header = |(name, header): (&str, &str)| Some((header.to_owned(), env.text(name)?));
     let headers: HashMap<_, _> = CARRIERS.into_iter().filter_map(header).collect();
     let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &headers);
     Some(context.span().span_context().clone()).filter(SpanContext::is_valid)

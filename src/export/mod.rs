@@ -23,7 +23,6 @@ use std::{sync::Arc, time::Duration};
 
 use opentelemetry::{
     InstrumentationScope,
-    metrics::MeterProvider,
     trace::{SpanContext, TracerProvider},
 };
 use opentelemetry_sdk::{metrics::SdkMeterProvider, trace::SdkTracerProvider};
@@ -42,9 +41,10 @@ use span::BridgedSpans;
 
 use crate::{
     content::Content,
-    layer::{self, BoxedLayer, InContext, SpanSink, Tree},
-    model::{Error, Name},
+    layer::{self, BoxedLayer, ForMetering, SpanSink, Tree},
+    model::Name,
     pipeline::{Monitor, Sink},
+    plumbing::Env,
 };
 
 /// That of version 0.1.0 of the GenAI conventions.
@@ -73,38 +73,61 @@ pub(crate) struct Export {
 }
 
 impl Export {
-    #[cfg_attr(not(feature = "otlp"), expect(unused_variables))]
+    /// A signal that cannot be exported is warned of, and the rest goes on.
+    #[cfg_attr(not(feature = "otlp"), expect(unused_variables, unused_mut))]
     pub(crate) fn start(
         settings: ExportSettings,
         content: Option<Content>,
-        reads_env: bool,
+        env: Env,
         instance: u64,
         monitor: &Arc<Monitor>,
-    ) -> Result<Self, Error> {
-        let (traces, metrics) = (settings.tracer_provider, settings.meter_provider);
-        let flush_traces =
-            traces.clone().map(|traces| Finisher::flush("tracer", move || traces.force_flush()));
-        let flush_metrics =
-            metrics.clone().map(|metrics| Finisher::flush("meter", move || metrics.force_flush()));
+    ) -> Self {
+        let mut traces = settings.tracer_provider;
+        let mut metrics = settings.meter_provider;
         let backend = settings.backend.unwrap_or_default();
-        let sink_for = |provider: SdkMeterProvider| {
-            let instruments = metrics::Instruments::new(&provider.meter_with_scope(scope()));
-            metrics::sink(Arc::new(instruments), backend, settings.metric_tags.clone(), monitor)
-        };
-        #[cfg_attr(not(feature = "otlp"), expect(unused_mut))]
-        let mut export = Self {
+        let mut finishers = Vec::new();
+        if let Some(provider) = traces.clone() {
+            finishers.push(Finisher::flush("tracer", move || provider.force_flush()));
+        }
+        if let Some(provider) = metrics.clone() {
+            finishers.push(Finisher::flush("meter", move || provider.force_flush()));
+        }
+
+        let mut prompter: Option<Box<dyn Sink>> = None;
+        #[cfg(feature = "otlp")]
+        {
+            let own = otlp::OwnExport {
+                given: settings.otlp,
+                service_name: settings.service_name,
+                instance,
+                env,
+                monitor,
+            };
+            if traces.is_none()
+                && let Some(started) = own.traces()
+            {
+                traces = Some(started.provider);
+                finishers.push(started.finisher);
+            }
+            if metrics.is_none()
+                && let Some(started) = own.metrics(backend)
+            {
+                metrics = Some(started.provider);
+                finishers.push(started.finisher);
+                prompter = started.prompter;
+            }
+        }
+
+        let recorder =
+            metrics.map(|metrics| metrics::sink(&metrics, backend, settings.metric_tags, monitor));
+        Self {
             spans: BridgedSpans::new(content, backend, Arc::clone(monitor)),
             traces,
-            remote_parent: reads_env.then(context::inherited).flatten(),
-            finishers: flush_traces.into_iter().chain(flush_metrics).collect(),
-            sinks: metrics.map(sink_for).into_iter().collect(),
-        };
-        #[cfg(feature = "otlp")]
-        if let Some(otlp) = Otlp::choose(settings.otlp, reads_env)? {
-            let resource = otlp::resource(settings.service_name, instance);
-            otlp.start(&mut export, resource, (backend, settings.metric_tags), monitor)?;
+            remote_parent: context::inherited(env),
+            finishers,
+            // A call is measured before it prompts an export.
+            sinks: recorder.into_iter().chain(prompter).collect(),
         }
-        Ok(export)
     }
 
     pub(crate) fn spans(&self) -> Box<dyn SpanSink> {
@@ -122,7 +145,7 @@ impl Export {
     {
         let Some(traces) = self.traces.as_ref().filter(|_| tree.other_bridge.known() != Some(true))
         else {
-            return layer::filtered(metering, InContext);
+            return layer::filtered(metering, ForMetering);
         };
         let tracer = context::ChildTracer {
             tracer: traces.tracer_with_scope(scope()),

@@ -42,7 +42,11 @@ pub struct LlmSpanProcessor<P> {
 impl<P> LlmSpanProcessor<P> {
     /// Wraps `processor`.
     pub fn new(processor: P) -> Self {
-        Self { inner: Arc::new(processor), max_value_bytes: cap::max_value_bytes() }
+        Self::under(crate::plumbing::Env::Process, processor)
+    }
+
+    pub(super) fn under(env: crate::plumbing::Env, processor: P) -> Self {
+        Self { inner: Arc::new(processor), max_value_bytes: cap::max_value_bytes(env) }
     }
 }
 

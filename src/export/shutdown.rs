@@ -8,7 +8,10 @@ use std::{
 
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 
-use crate::{pipeline::Monitor, plumbing::lock};
+use crate::{
+    pipeline::{Monitor, Topic},
+    plumbing::lock,
+};
 
 /// The last thing to do with one provider.
 pub(super) struct Finisher {
@@ -72,7 +75,7 @@ impl Shutdown {
         let losses = finish(finishers, patience);
         if !losses.is_empty() {
             let (deadline, losses) = (self.deadline, losses.join("; "));
-            monitor.warn_once("shutdown", || {
+            monitor.warn(Topic::Shutdown, "losses", || {
                 format!("export ended, within {deadline:?}, with losses: {losses}. The reader and the ledger are unaffected")
             });
         }

@@ -21,7 +21,7 @@ use crate::{
     content::Content,
     layer::{ExportedSpan, SpanSink},
     model::Name,
-    pipeline::{Monitor, PendingVerdict},
+    pipeline::{Monitor, PendingVerdict, Topic},
     plumbing::ShardedMap,
 };
 
@@ -143,7 +143,7 @@ impl ExportedSpan for BridgedSpan {
         if was_read {
             has_processor.store(true, Ordering::Relaxed);
         } else if !monitor.lose_span_if_late() && !has_processor.load(Ordering::Relaxed) {
-            monitor.warn_once("processor", || {
+            monitor.warn(Topic::SpanProcessor, "not wrapped", || {
                 "your tracer provider exports other crates' spans with their content, without cost, and \
                  with usage that may count twice. Wrap its span processor: \
                  `.with_span_processor(tracing_llm::LlmSpanProcessor::new(processor))`"

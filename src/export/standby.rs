@@ -21,11 +21,21 @@ pub(super) struct UnlessOtherBridge(pub(super) Arc<Tree>);
 
 impl<S> Filter<S> for UnlessOtherBridge {
     fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {
+        let tree = &self.0;
         // Only a span sets off the probe: an event may be logged from within `tracing`'s own locks.
-        match metadata.is_span() {
-            true => !self.0.has_other_bridge(),
-            false => self.0.other_bridge.known() != Some(true),
+        if !metadata.is_span() {
+            return tree.other_bridge.known() != Some(true);
         }
+        let was_known = tree.other_bridge.known().is_some();
+        let has_other_bridge = tree.has_other_bridge();
+        if !was_known
+            && tree.other_bridge.known().is_some()
+            && let Some(dispatch) = tree.dispatch()
+        {
+            // The probe has wiped what the filters before this one said of the span.
+            dispatch.enabled(metadata);
+        }
+        !has_other_bridge
     }
 
     fn callsite_enabled(&self, _: &'static Metadata<'static>) -> Interest {

@@ -1,6 +1,6 @@
 //! Which spans the layer asks for.
 
-use tracing::{Metadata, Subscriber, level_filters::LevelFilter, subscriber::Interest};
+use tracing::{Level, Metadata, Subscriber, level_filters::LevelFilter, subscriber::Interest};
 use tracing_subscriber::{
     Layer,
     layer::{Context, Filter},
@@ -23,27 +23,32 @@ pub(crate) fn is_metered(metadata: &Metadata<'_>) -> bool {
 /// Their spans are many, and no task of the application's runs in one.
 const TRANSPORT_CRATES: [&str; 6] = ["h2", "hyper", "hyper_util", "rustls", "tokio", "tokio_util"];
 
-/// Whether a span must exist, whatever the log level. A task that is given a disabled span has no
-/// parent, so its calls would lose their usage id, and count again in their wrapper.
-pub(crate) fn carries_context(metadata: &Metadata<'_>) -> bool {
-    let is_transport =
-        || metadata.target().split("::").next().is_some_and(|it| TRANSPORT_CRATES.contains(&it));
-    (metadata.is_span() && !is_transport()) || is_metered(metadata)
+/// Whether a span must exist, whatever the log level.
+///
+/// A task that is given a disabled span has no parent, so its calls would lose their usage id. That
+/// is why spans from `INFO` up are kept. Those below are not: one that exists only for us would be
+/// `Span::current()` in the place of the span that the application means to record on.
+fn is_needed(metadata: &Metadata<'_>) -> bool {
+    let crate_name = metadata.target().split("::").next().unwrap_or_default();
+    let is_visible = metadata.is_span() && *metadata.level() <= Level::INFO;
+    (is_visible && !TRANSPORT_CRATES.contains(&crate_name)) || is_metered(metadata)
 }
 
-/// Enables the spans that [carry context](carries_context), and no events.
-pub(crate) struct InContext;
+/// Enables the spans that metering [needs](is_needed), and no events.
+pub(crate) struct ForMetering;
 
-impl<S> Filter<S> for InContext {
+impl<S> Filter<S> for ForMetering {
+    /// Any other span that gets here exists for another layer, and seeing it does no harm.
     fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {
         metadata.is_span() || is_metered(metadata)
     }
 
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
         // With `always`, a span would inherit the filters' answer to a preceding `enabled!`.
-        if carries_context(metadata) { Interest::sometimes() } else { Interest::never() }
+        if is_needed(metadata) { Interest::sometimes() } else { Interest::never() }
     }
 
+    /// A span with our fields may be at any level.
     fn max_level_hint(&self) -> Option<LevelFilter> {
         Some(LevelFilter::TRACE)
     }

@@ -26,8 +26,8 @@ pub(crate) use attribution::Attribution;
 pub(crate) use call_span::{CALL_TARGET, open_call_span};
 pub(crate) use entered::RUN_TARGET;
 #[cfg(feature = "otel")]
-pub(crate) use filter::{BoxedLayer, allows_filters, carries_context};
-pub(crate) use filter::{InContext, filtered, is_metered};
+pub(crate) use filter::{BoxedLayer, allows_filters};
+pub(crate) use filter::{ForMetering, filtered, is_metered};
 pub(crate) use hidden::HiddenScope;
 pub(crate) use node::{Node, Observation};
 pub(crate) use opening::OpenRequest;
@@ -82,9 +82,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for MeteringLayer {
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
         self.run_of(id, &context).iter().for_each(entered::enter);
-        if self.0.other_bridge.known() != Some(false)
-            && context.metadata(id).is_some_and(is_foreign)
-        {
+        if self.0.other_bridge.may_exist() && context.metadata(id).is_some_and(is_foreign) {
             self.0.watch(id);
         }
     }

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     account::nesting::Role,
     model::{Ending, Name, Sighting, TagKey, Tags},
-    pipeline::{CallId, Callbacks, Loss, PendingVerdict, RunBooks, Step, Submission},
+    pipeline::{CallId, Callbacks, Loss, PendingVerdict, RunBooks, Step, Submission, Topic},
     plumbing::{contained, lock},
 };
 
@@ -253,7 +253,7 @@ impl Node {
             .then(|| Arc::clone(inner.verdict.insert(Arc::default())));
         drop(inner);
 
-        if !span.is_disabled() && tree.has_other_bridge() {
+        if !span.is_disabled() && tree.other_bridge.may_exist() {
             // That bridge starts a span when it is first entered, and ends it when it was last left.
             span.in_scope(|| {});
         }
@@ -313,8 +313,8 @@ impl Node {
     fn exports_its_own_counts(&self, tree: &Tree) -> bool {
         let has_fields = lock(&self.inner).fields().is_some_and(|fields| fields.declares_usage);
         has_fields
-            && tree.has_other_bridge()
             && !tree.spans.as_ref().is_some_and(|spans| spans.is_processed())
+            && tree.has_other_bridge()
     }
 
     pub(super) fn join(&self, run: Arc<Self>) {
@@ -355,7 +355,7 @@ impl Node {
 
 fn warn_of_cut_tags(tree: &Tree) {
     tree.pipeline.monitor.lose(Loss::Tag, 1);
-    tree.pipeline.monitor.warn_once(Loss::Tag, || {
+    tree.pipeline.monitor.warn(Topic::Tags, "cut", || {
         format!(
             "a call has more than {} tags, or one that is too long. It is counted with the outermost \
              tags, their keys cut at {} bytes and their values at {}",

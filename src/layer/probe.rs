@@ -2,22 +2,29 @@
 //!
 //! A subscriber can be asked only for a type that we can name, and another version's we cannot. But
 //! each version shows an error's causes before the error, where log layers show the error first.
+//!
+//! So we open a span with such an error, once, and watch what the layers do with it. That happens on
+//! the caller's thread. Another thread could wait for ever for a lock that the caller holds, such as
+//! that of standard output.
 
 use std::{
     cell::{Cell, RefCell},
     error::Error,
     fmt,
     sync::OnceLock,
-    thread,
 };
 
 use tracing::{
-    Dispatch, Level, Metadata,
+    Dispatch, Level, Metadata, Subscriber,
     callsite::{DefaultCallsite, Identifier},
     field::{FieldSet, Value},
-    metadata::Kind,
+    metadata::{Kind, LevelFilter},
     span::Attributes,
+    subscriber::NoSubscriber,
 };
+use tracing_subscriber::layer::SubscriberExt;
+
+use crate::plumbing::contained;
 
 static CALLSITE: DefaultCallsite = DefaultCallsite::new(&METADATA);
 static METADATA: Metadata<'static> = Metadata::new(
@@ -52,30 +59,44 @@ impl OtherBridge {
         self.0.get().copied()
     }
 
+    /// For work that does no harm without a bridge, and so is not worth a probe.
+    pub(super) fn may_exist(&self) -> bool {
+        self.known() != Some(false)
+    }
+
     pub(super) fn exists(&self, dispatch: impl FnOnce() -> Option<Dispatch>) -> bool {
-        match self.known() {
-            Some(exists) => exists,
-            // Our own bridge must not answer the probe.
-            None if IS_PROBING.get() => true,
-            None => dispatch().is_some_and(|it| *self.0.get_or_init(|| probe(it))),
+        if let Some(exists) = self.known() {
+            return exists;
         }
+        // Our own bridge must not answer the probe.
+        if IS_PROBING.get() {
+            return true;
+        }
+        let Some(dispatch) = dispatch() else { return false };
+        // Threads that get here together each probe, since one may hold a lock that another needs.
+        IS_PROBING.set(true);
+        let is_found = contained(|| probe(&dispatch)).flatten() == Some(true);
+        IS_PROBING.set(false);
+        *self.0.get_or_init(|| is_found)
     }
 }
 
-/// It runs on a thread of its own, since the caller's filters are half way through another span.
-fn probe(dispatch: Dispatch) -> bool {
-    let open_span = move || {
-        IS_PROBING.set(true);
-        let (fields, error): (_, &(dyn Error + 'static)) = (METADATA.fields(), &Probe::Error);
-        let field = fields.iter().next()?;
-        let values = [(&field, Some(&error as &dyn Value))];
-        // No filter is asked, so every layer sees it. It is never closed, so none exports it.
-        dispatch.new_span(&Attributes::new_root(&METADATA, &fields.value_set(&values)));
-        let of_a_bridge = [Step::AskForCause, Step::ShowCause, Step::ShowError];
-        Some(STEPS.take().windows(3).any(|steps| steps == of_a_bridge))
-    };
-    let thread = thread::Builder::new().name("tracing-llm-probe".to_owned()).spawn(open_span);
-    thread.is_ok_and(|thread| matches!(thread.join(), Ok(Some(true))))
+/// Every layer sees the span, whatever its filter. It is never closed, so none exports it.
+fn probe(dispatch: &Dispatch) -> Option<bool> {
+    wipe_filters_answers();
+    let fields = METADATA.fields();
+    let field = fields.iter().next()?;
+    let error: &(dyn Error + 'static) = &Probe::Error;
+    let values = [(&field, Some(&error as &dyn Value))];
+    dispatch.new_span(&Attributes::new_root(&METADATA, &fields.value_set(&values)));
+    let of_a_bridge = [Step::AskForCause, Step::ShowCause, Step::ShowError];
+    Some(STEPS.take().windows(3).any(|steps| steps == of_a_bridge))
+}
+
+/// Layers' filters leave their answers on the thread, for the next span that is made there.
+/// `tracing-subscriber` wipes them whenever a global filter, of any subscriber, says no.
+fn wipe_filters_answers() {
+    NoSubscriber::new().with(LevelFilter::OFF).enabled(&METADATA);
 }
 
 #[derive(PartialEq)]

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     account::{Strays, nesting::Role},
     model::{Ending, Record},
-    pipeline::{Pipeline, RunBooks},
+    pipeline::{Pipeline, RunBooks, Topic},
     plumbing::{ShardedMap, lock},
 };
 
@@ -89,6 +89,7 @@ impl Tree {
         self.spans.iter().for_each(|spans| spans.release(id));
     }
 
+    /// The first time, it may [probe](super::probe) the subscriber.
     #[inline]
     pub(crate) fn has_other_bridge(&self) -> bool {
         self.other_bridge.exists(|| self.dispatch())
@@ -96,7 +97,8 @@ impl Tree {
 
     /// The application's bridge may stand before this layer, and end the span before we see it close.
     pub(super) fn watch(&self, span: &span::Id) {
-        if let Some(spans) = self.spans.as_ref().filter(|_| self.has_other_bridge())
+        if let Some(spans) = self.spans.as_ref()
+            && self.other_bridge.may_exist()
             && let Some(dispatch) = self.dispatch()
         {
             self.pipeline.monitor.run_span_processor(|| spans.watch(span, &dispatch));
@@ -229,11 +231,10 @@ impl Tree {
     }
 
     pub(crate) fn warn_of_global_filter(&self) {
-        self.pipeline.monitor.warn_once("global filter", || {
-            "a global filter hides INFO spans. Calls made through an adapter are still counted, but \
-             hidden spans are not exported, their `usage_id` is not seen, and calls that only a \
-             client's own span reports are missed. Put the filter on your log layer instead: \
-             `registry().with(llm_layer).with(fmt::layer().with_filter(filter))`"
+        self.pipeline.monitor.warn(Topic::GlobalFilter, (), || {
+            "a global filter hides INFO spans, so their usage ids and tags, and calls that only a \
+             client's span reports, are missed. Put it on your log layer: \
+             `fmt::layer().with_filter(filter)`"
                 .to_owned()
         });
     }

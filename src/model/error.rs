@@ -40,7 +40,7 @@ impl Error {
         Self { message: format!("{self}: {source}"), source: Some(source.into()), ..self }
     }
 
-    /// Whether the ledger could not be opened.
+    /// Whether the ledger was refused, as a URL in its place is.
     pub fn is_ledger(&self) -> bool {
         self.setting == Setting::Ledger
     }

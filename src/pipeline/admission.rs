@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    Callbacks, Claim, Pipeline, Which,
+    Callbacks, Claim, Pipeline, Topic, Which,
     claim::{Gate, Keeper},
     holds::Reading,
     totals::LiveTotals,
@@ -240,7 +240,7 @@ impl Pipeline {
         let mut gates = claim.gates.iter().filter(|gate| gate.run().is_none());
         if gates.any(|gate| totals.spending.has_forgotten(gate.account.scope)) {
             drop(totals);
-            self.monitor.warn_once("forgotten", || {
+            self.monitor.warn(Topic::Budgets, "forgotten", || {
                 "an enforced budget has more allowances than can be kept in memory, and the longest \
                  unused have started afresh. Give the process a ledger, which keeps them all"
                     .to_owned()

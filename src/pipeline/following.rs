@@ -2,7 +2,7 @@
 
 use std::sync::{MutexGuard, atomic::Ordering};
 
-use super::{Callbacks, Increase, Ledger, Pipeline, Priced, health, ledger::may_be_a_duplicate};
+use super::{Callbacks, Increase, Ledger, Pipeline, Priced, Topic, ledger::may_be_a_duplicate};
 use crate::{
     account::Line,
     model::{Name, Record},
@@ -157,8 +157,8 @@ impl Pipeline {
 
     fn warn_of_lower_bound(&self, cause: &dyn std::fmt::Display) {
         let message = || format!("{cause}. Totals are a lower bound");
-        if let Some(warning) = self.monitor.note_once("damaged", message) {
-            self.errands.add(move |_| health::log(&warning));
+        if self.monitor.warn_later(Topic::Ledger, "damaged", message) {
+            self.errands.add(|pipeline| pipeline.monitor.log_warnings());
         }
     }
 }

@@ -1,25 +1,20 @@
 //! Our own losses and warnings.
 
 use std::{
-    collections::HashSet,
-    hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Write as _},
+    hash::Hash,
     sync::{
-        Mutex, OnceLock,
+        OnceLock,
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
 };
 
 use serde::Serialize;
-use tracing::Level;
 
+use super::warnings::{Topic, Warnings};
 use crate::{
     model::{Code, Keyed},
-    plumbing::{contained, lock},
+    plumbing::contained,
 };
-
-/// Advice names hosts and models, of which there can be any number.
-const MAX_ADVICE: usize = 256;
 
 /// What this process has delivered, lost and warned of so far.
 ///
@@ -33,7 +28,7 @@ pub struct Health {
     pub lost_spans: u64,
     /// Metric exports that the endpoint took.
     pub metric_exports: u64,
-    /// Metric exports that failed. Metrics are cumulative, so the next good one makes up for them.
+    /// Metric exports that failed, if only for a while. The next good one makes up for them.
     pub failed_metric_exports: u64,
     /// Records that are not in the ledger, with those that wait for another try. This process's
     /// totals still hold them.
@@ -53,7 +48,7 @@ pub struct Health {
     pub dropped_records: u64,
     /// Calls that budgets let go ahead while the store could not be asked.
     pub offline_calls: u64,
-    /// The warnings given, each with its cause and its mend.
+    /// The warnings given, each one line with its cause, its mend and where to read more.
     pub warnings: Vec<String>,
 }
 
@@ -87,7 +82,7 @@ pub(crate) struct Monitor {
     /// Spans that were counted as lost while their calls were still being recorded.
     written_off: AtomicU64,
     losses: Keyed<Loss, AtomicU64, { Loss::ALL.len() }>,
-    warnings: Mutex<(HashSet<u64>, Vec<String>)>,
+    warnings: Warnings,
 }
 
 impl Monitor {
@@ -113,7 +108,7 @@ impl Monitor {
     pub(super) fn notice_late_call(&self) {
         if self.is_closed.load(Ordering::Relaxed) {
             self.late_calls.fetch_add(1, Ordering::Relaxed);
-            self.warn_once("late", || {
+            self.warn(Topic::Shutdown, "late", || {
                 "a call ended after shutdown, so nothing exports it. Dropping the `Telemetry` handle \
                  shuts down: keep it with `let _telemetry = tracing_llm::init()?`, and not with `let _`"
                     .to_owned()
@@ -131,64 +126,59 @@ impl Monitor {
             self.written_off.fetch_add(calls, Ordering::SeqCst);
             self.lose(Loss::Span, calls);
         }
-        self.warn_once("unfinished", || {
+        self.warn(Topic::Shutdown, "unfinished", || {
             "shutdown did not wait any longer for calls that other threads were recording. A slow \
              `on_record` hook or span processor may be holding them up"
                 .to_owned()
         });
     }
 
-    /// Gives the first warning on each of a fixed few topics.
-    pub(crate) fn warn_once(&self, topic: impl Hash, message: impl FnOnce() -> String) {
-        self.note_once(topic, message).iter().for_each(|warning| log(warning));
+    /// Gives a warning, unless one was given on this subject. `message` may decline with `None`.
+    ///
+    /// It runs the application's log layers, so no lock may be held.
+    pub(crate) fn warn<M: Into<Option<String>>>(
+        &self,
+        topic: Topic,
+        subject: impl Hash,
+        message: impl FnOnce() -> M,
+    ) {
+        self.warn_later(topic, subject, message);
+        self.log_warnings();
     }
 
-    /// As [`Monitor::warn_once`], but leaves it to the caller to [`log`] the warning that it returns.
-    pub(super) fn note_once(
+    /// As [`Monitor::warn`], but leaves the logging to the next [`Monitor::log_warnings`]. Says
+    /// whether the warning is new.
+    pub(crate) fn warn_later<M: Into<Option<String>>>(
         &self,
-        topic: impl Hash,
-        message: impl FnOnce() -> String,
-    ) -> Option<String> {
-        self.note_up_to(usize::MAX, topic, message)
+        topic: Topic,
+        subject: impl Hash,
+        message: impl FnOnce() -> M,
+    ) -> bool {
+        self.warnings.add(topic, subject, || message().into())
+    }
+
+    /// Logs the warnings that have not been, if this thread has a subscriber.
+    pub(crate) fn log_warnings(&self) {
+        self.warnings.log_new();
+    }
+
+    pub(crate) fn warn_once(&self, subject: impl Hash, message: impl FnOnce() -> String) {
+        self.warn(Topic::Calls, subject, message);
+    }
+
+    pub(crate) fn advise_once(&self, subject: impl Hash, message: impl FnOnce() -> String) {
+        self.warn(Topic::Calls, subject, message);
     }
 
     /// Runs the application's sampler or span processors. If one panics, only its span is lost.
     pub(crate) fn run_span_processor<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         contained(work).or_else(|| {
             self.lose(Loss::Span, 1);
-            self.warn_once("processor panicked", || {
+            self.warn(Topic::SpanProcessor, "panicked", || {
                 "a sampler or a span processor panicked, and its span is lost. Totals and metrics are unaffected".to_owned()
             });
             None
         })
-    }
-
-    /// As [`Monitor::warn_once`], for a topic that names a host or a model.
-    pub(crate) fn advise_once<M: Into<Option<String>>>(
-        &self,
-        topic: impl Hash,
-        message: impl FnOnce() -> M,
-    ) {
-        self.note_up_to(MAX_ADVICE, topic, message).iter().for_each(|warning| log(warning));
-    }
-
-    fn note_up_to<M: Into<Option<String>>>(
-        &self,
-        limit: usize,
-        topic: impl Hash,
-        message: impl FnOnce() -> M,
-    ) -> Option<String> {
-        let mut hasher = DefaultHasher::new();
-        topic.hash(&mut hasher);
-        let mut warnings = lock(&self.warnings);
-        let (topics, given) = &mut *warnings;
-        if given.len() >= limit || topics.contains(&hasher.finish()) {
-            return None;
-        }
-        let message = message().into()?;
-        topics.insert(hasher.finish());
-        given.push(message.clone());
-        Some(message)
     }
 
     pub(crate) fn health(&self) -> Health {
@@ -206,18 +196,7 @@ impl Monitor {
             unsent_records: 0,
             dropped_records: lost(Loss::StoreRecord),
             offline_calls: self.offline_calls.load(Ordering::Relaxed),
-            warnings: lock(&self.warnings).1.clone(),
+            warnings: self.warnings.all(),
         }
     }
-}
-
-/// Logs a warning, or prints it if no layer would: it may be about the very filter that hides it.
-pub(super) fn log(message: &str) {
-    contained(|| {
-        if tracing::event_enabled!(target: "tracing_llm", Level::WARN) {
-            tracing::warn!(target: "tracing_llm", parent: None, "{message}");
-        } else {
-            let _ = writeln!(io::stderr(), "tracing-llm: {message}");
-        }
-    });
 }

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Callbacks, Increase, Loss, Pipeline, Priced, following::Waiting};
+use super::{Callbacks, Increase, Loss, Pipeline, Priced, Topic, following::Waiting};
 use crate::{
     account::Layout,
     model::{Name, Record, Source, WriterId},
@@ -31,7 +31,7 @@ const WAKE_EVERY: usize = 1024;
 /// Locks are taken in the order of the fields, and before that of the totals.
 pub(crate) struct Ledger {
     pub(crate) path: PathBuf,
-    /// `None` for a pipe, which cannot be read back.
+    /// `None` for a pipe, which cannot be read back, and for a file that could not be opened.
     pub(super) history: Option<Mutex<History>>,
     /// Sightings, by id, that the ledger may show to be duplicates.
     pub(super) waiting: Mutex<HashMap<Name, Waiting>>,
@@ -54,6 +54,7 @@ pub(super) enum Written {
 }
 
 impl Ledger {
+    /// Fails only for a URL. A file that cannot be opened is tried again later.
     pub(crate) fn open(
         path: &Path,
         writer: WriterId,
@@ -74,6 +75,32 @@ impl Ledger {
 }
 
 impl Pipeline {
+    /// Makes known what was found amiss when the ledger was opened.
+    pub(super) fn review_opening_of(&self, ledger: &Ledger) {
+        let outbox = lock(&ledger.outbox);
+        let why_unopened = outbox.why_unopened();
+        let is_visible = outbox.is_visible();
+        drop(outbox);
+        if let Some(cause) = why_unopened {
+            // Whatever calls the ledger holds are missing from our totals.
+            lock(&self.totals).books.tally.lose_records(1);
+            self.monitor.warn_later(Topic::Ledger, "unwritten", || {
+                format!(
+                    "{cause}. Calls carry on, and their records wait for it. Totals and budgets \
+                     lack its earlier calls"
+                )
+            });
+        } else if !is_visible {
+            self.monitor.warn_later(Topic::Ledger, "presence", || {
+                format!(
+                    "cannot make a folder beside the ledger {}. Other processes will take this one's \
+                     calls in flight for interrupted, and may not learn of records that it loses",
+                    ledger.path.display()
+                )
+            });
+        }
+    }
+
     pub(crate) fn others_writes(&self) -> OthersWrites {
         if self.fleet.is_some() {
             // Others may write to a store at any time, so no two values are the same.
@@ -214,14 +241,14 @@ impl Pipeline {
         let path = ledger.path.display();
         match error {
             Some(error) if lost > 0 || !is_only_slow(&error) => {
-                self.monitor.warn_once(Loss::LedgerRecord, || {
+                self.monitor.warn(Topic::Ledger, "unwritten", || {
                     format!(
                         "cannot write to the ledger {path}: {error}. Calls carry on. Their records \
                          are tried again, and totals are `partial` while any is missing"
                     )
                 });
             }
-            None if lost > 0 => self.monitor.warn_once(Loss::LedgerRecord, || {
+            None if lost > 0 => self.monitor.warn(Topic::Ledger, "unwritten", || {
                 format!("records are missing from the ledger {path}, so its totals are `partial`")
             }),
             _ => {}

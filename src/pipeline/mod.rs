@@ -22,6 +22,7 @@ mod run;
 mod sink;
 mod totals;
 mod verdict;
+mod warnings;
 mod watching;
 
 use std::{
@@ -50,6 +51,7 @@ pub(crate) use run::RunBooks;
 pub(crate) use sink::{RecordHook, Sink, Step};
 use totals::LiveTotals;
 pub(crate) use verdict::{PendingVerdict, Submission, Verdict};
+pub(crate) use warnings::Topic;
 
 pub(crate) use crate::account::Increase;
 use crate::{
@@ -142,13 +144,8 @@ impl Pipeline {
             pipeline.start_polling()?;
             pipeline.start_errands()?;
         }
-        if let Some(ledger) = pipeline.ledger.as_ref().filter(|it| !lock(&it.outbox).is_visible()) {
-            let warning = format!(
-                "cannot make a folder beside the ledger {}. Other processes will take this one's \
-                     calls in flight for interrupted, and may not learn of records that it loses",
-                ledger.path.display()
-            );
-            pipeline.monitor.warn_once("presence", || warning);
+        if let Some(ledger) = &pipeline.ledger {
+            pipeline.review_opening_of(ledger);
         }
         Ok(pipeline)
     }
@@ -171,6 +168,7 @@ impl Pipeline {
             }
         };
         self.monitor.notice_late_call();
+        self.monitor.log_warnings();
         let show = |record: &Record| self.each_sink(|sink| sink.sighted(record));
         match written {
             Written::Waiting(records) => records.iter().for_each(show),
@@ -289,8 +287,9 @@ impl Pipeline {
 
     fn explain(&self, why: &Lack, record: &Record) {
         let model = record.model().filter(|_| !matches!(why, Lack::UnknownHost));
-        let topic = (std::mem::discriminant(why), &record.provider, &record.server_address, model);
-        self.monitor.advise_once(topic, || why.advice(record));
+        let subject =
+            (std::mem::discriminant(why), &record.provider, &record.server_address, model);
+        self.monitor.warn(Topic::Prices, subject, || why.advice(record));
     }
 
     /// Gives what each record adds to this process's calls, and adds it to the totals if it

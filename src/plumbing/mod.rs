@@ -1,15 +1,18 @@
-//! Locks, waiting, randomness and environment variables, for the folders that have side effects.
+//! Locks, waiting, randomness, TLS and environment variables, for the folders that have side effects.
 
 pub(crate) mod env;
 mod random;
-#[cfg(any(feature = "otlp", feature = "postgres"))]
+#[cfg(feature = "_network")]
 mod runtime;
 mod shards;
 mod sync;
+#[cfg(feature = "_network")]
+pub(crate) mod tls;
 mod wait;
 
+pub(crate) use env::Env;
 pub(crate) use random::unique_number;
-#[cfg(any(feature = "otlp", feature = "postgres"))]
+#[cfg(feature = "_network")]
 pub(crate) use runtime::Runtime;
 pub(crate) use shards::ShardedMap;
 pub(crate) use sync::{contained, lock};

@@ -1,9 +1,7 @@
 use std::{fmt, path::PathBuf, sync::Arc, thread, time::Duration};
 
 use tracing::Subscriber;
-use tracing_subscriber::{
-    Layer, layer::SubscriberExt, registry::LookupSpan, util::SubscriberInitExt,
-};
+use tracing_subscriber::{Layer, layer::SubscriberExt, registry::LookupSpan};
 
 use super::{
     Telemetry,
@@ -17,10 +15,10 @@ use crate::export::{Export, ExportSettings, max_value_bytes};
 use crate::{
     call::{CallSettings, Calls, CallsLayer},
     content::Content,
-    layer::{Attribution, MeteringLayer, Tree},
+    layer::{MeteringLayer, Tree},
     model::{Error, Name, Record, WriterId},
-    pipeline::{FleetSettings, Ids, Ledger, Monitor, Pipeline, RecordHook, Sink},
-    plumbing::unique_number,
+    pipeline::{FleetSettings, Ids, Ledger, Monitor, Pipeline, RecordHook, Sink, Topic},
+    plumbing::{Env, unique_number},
     price::Prices,
     store::{postgres::Store, without_password},
 };
@@ -53,7 +51,8 @@ use crate::{
 /// | Those of [`child_env`](crate::child_env) | The parent process's trace, usage id and conversation | None |
 #[must_use = "nothing is metered until `init` or `build`"]
 pub struct Builder {
-    reads_env: bool,
+    env: Env,
+    has_log: bool,
     ledger: Option<PathBuf>,
     store: Option<String>,
     store_timeout: Duration,
@@ -73,7 +72,8 @@ pub struct Builder {
 impl Default for Builder {
     fn default() -> Self {
         Self {
-            reads_env: true,
+            env: Env::Process,
+            has_log: true,
             ledger: None,
             store: None,
             store_timeout: Self::DEFAULT_STORE_TIMEOUT,
@@ -101,12 +101,27 @@ impl Builder {
     /// Takes none of the settings above from the environment, and no downloaded price list, as a
     /// test would want.
     pub fn ignore_env(self) -> Self {
-        Self { reads_env: false, ..self }
+        Self { env: Env::Ignored, ..self }
+    }
+
+    /// Has [`init`](Self::init) set up no log, for a program with a logger or a terminal UI of its
+    /// own. Nothing is then printed, and warnings are in [`Telemetry::health`].
+    ///
+    /// ```
+    /// let telemetry = tracing_llm::builder().without_log().init()?;
+    /// // At the end of `main`:
+    /// for warning in telemetry.shutdown().warnings {
+    ///     eprintln!("{warning}");
+    /// }
+    /// # Ok::<(), tracing_llm::Error>(())
+    /// ```
+    pub fn without_log(self) -> Self {
+        Self { has_log: false, ..self }
     }
 
     /// Appends each call to this file, and counts the calls that are in it or that others add.
     ///
-    /// A pipe or `/dev/stdout` is only written to.
+    /// Its folder is made if need be. A pipe or `/dev/stdout` is only written to.
     pub fn ledger(self, path: impl Into<PathBuf>) -> Self {
         Self { ledger: Some(path.into()), ..self }
     }
@@ -170,21 +185,28 @@ impl Builder {
     /// Installs a global subscriber with the layer, and with log output on standard error.
     ///
     /// `RUST_LOG` filters the log alone, at `info` by default. What an LLM client logs may quote a
-    /// reply, so it is withheld unless `RUST_LOG` names that crate.
+    /// reply, so it is withheld unless `RUST_LOG` names that crate. The logger of the `log` crate is
+    /// left to you, to set before or after.
     ///
     /// # Errors
     ///
     /// As [`Builder::build`], and if there is a global subscriber already.
     pub fn init(self) -> Result<Telemetry, Error> {
+        let log = self.has_log.then(log::layer);
         let (layer, telemetry) = Self { has_bridge: Some(false), ..self }.build()?;
-        let installed = tracing_subscriber::registry().with(layer).with(log::layer()).try_init();
-        // It is an error too if only the `log` crate had a logger, which does us no harm.
-        if installed.is_err() && !telemetry.0.calls.tree.is_in_default_subscriber() {
+        let subscriber = tracing_subscriber::registry().with(layer);
+        // A layer that is `None` would have every span and event made, for nothing.
+        let installed = match log {
+            Some(log) => tracing::subscriber::set_global_default(subscriber.with(log)),
+            None => tracing::subscriber::set_global_default(subscriber),
+        };
+        if installed.is_err() {
             return Err(Error::new(
                 "a global tracing subscriber is installed already: add the layer from \
                  `tracing_llm::builder().build()` to it instead",
             ));
         }
+        telemetry.0.calls.tree.pipeline.monitor.log_warnings();
         Ok(telemetry)
     }
 
@@ -195,43 +217,43 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// If the ledger cannot be opened, or the store's URL, the file of plans, a budget, a tag or an export setting is wrong.
+    /// If the file of plans, a budget or the store's URL is wrong, or the system refuses a thread.
+    /// Anything else that is amiss is a [warning](crate::Health::warnings).
     pub fn build<S>(mut self) -> Result<(impl Layer<S> + Send + Sync + use<S>, Telemetry), Error>
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
-        let from_env = |variable| env::path(variable).filter(|_| self.reads_env);
-        let plans_path = from_env(env::PRICES);
+        let env = self.env;
+        let monitor = Arc::<Monitor>::default();
+        let plans_path = env.path(env::PRICES);
         let prices = match (self.prices, &plans_path) {
             (None, Some(path)) => files::plans(path)?,
             (prices, _) => prices.unwrap_or_default(),
         };
-        let prices = if self.reads_env { prices.with_downloaded_lists() } else { prices };
-        let budgets_path = from_env(env::BUDGETS).filter(|_| self.budgets.file.is_none());
+        let prices = if env == Env::Process { prices.with_downloaded_lists() } else { prices };
+        let budgets_path = if self.budgets.file.is_none() { env.path(env::BUDGETS) } else { None };
         if let Some(path) = &budgets_path {
             self.budgets.file = Some(files::budgets(path)?);
         }
         let budgets = self.budgets.settle()?;
-        let mut inherited =
-            if self.reads_env { child::inherited()? } else { Attribution::default() };
-        let service = self.reads_env.then(env::service_name).flatten();
+        let mut inherited = child::inherited(env, &monitor);
+        let service = env::service_name(env);
         #[cfg(feature = "otlp")]
         let service = service.or_else(|| self.export.service_name.clone());
         inherited.service = service.as_deref().and_then(Name::non_empty);
-        let content =
-            self.content.or_else(|| Content::from_env_value(from_env(env::CONTENT)?.to_str()?));
+        let content = self.content.or_else(|| Content::from_env_value(&env.text(env::CONTENT)?));
         #[cfg(feature = "otel")]
-        let content = content.map(|content| content.within(max_value_bytes()));
+        let content = content.map(|content| content.within(max_value_bytes(env)));
 
         let instance = unique_number();
-        let store_url = self.store.or_else(|| env::text(env::STORE).filter(|_| self.reads_env));
+        let store_url = self.store.or_else(|| env.text(env::STORE));
         let fleet = store_url.as_deref().map(Store::new).transpose()?.map(|store| FleetSettings {
             store,
             writer: WriterId(instance),
             service: inherited.service.clone(),
             timeout: self.store_timeout,
         });
-        let ledger = self.ledger.or(from_env(env::LEDGER));
+        let ledger = self.ledger.or(env.path(env::LEDGER));
         let ledger =
             ledger.map(|path| Ledger::open(&path, WriterId(instance), &budgets.0)).transpose()?;
         let shared = SharedFiles {
@@ -241,12 +263,10 @@ impl Builder {
             budgets: budgets_path.and_then(|path| std::path::absolute(path).ok()),
         };
 
-        let monitor = Arc::<Monitor>::default();
         #[cfg(feature = "otel")]
-        let settings = super::export::settle(self.export, self.reads_env)?;
+        let settings = super::export::settle(self.export, env, &monitor);
         #[cfg(feature = "otel")]
-        let mut export =
-            Export::start(settings, content.clone(), self.reads_env, instance, &monitor)?;
+        let mut export = Export::start(settings, content.clone(), env, instance, &monitor);
         #[cfg(feature = "otel")]
         let (metrics, spans) = (std::mem::take(&mut export.sinks), Some(export.spans()));
         #[cfg(not(feature = "otel"))]
@@ -264,10 +284,9 @@ impl Builder {
         .map_err(|error| Error::new("cannot start a thread").because(error))?;
         // Without this thread, the first call decodes the price lists.
         let _ = thread::Builder::new().name("tracing-llm-prices".to_owned()).spawn(move || {
-            prices
-                .warm_up()
-                .iter()
-                .for_each(|warning| monitor.warn_once(warning, || warning.clone()));
+            for warning in prices.warm_up() {
+                monitor.warn(Topic::Prices, &warning, || warning.clone());
+            }
         });
 
         let tree = Tree::new(pipeline, spans, inherited);
@@ -282,7 +301,7 @@ impl Builder {
         #[cfg(feature = "otel")]
         let layer = export.layer(layer, Arc::clone(&calls.tree));
         #[cfg(not(feature = "otel"))]
-        let layer = crate::layer::filtered(layer, crate::layer::InContext);
+        let layer = crate::layer::filtered(layer, crate::layer::ForMetering);
         let telemetry = Telemetry(Arc::new(Running {
             calls,
             #[cfg(feature = "otel")]
@@ -297,7 +316,7 @@ impl Builder {
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder")
-            .field("reads_env", &self.reads_env)
+            .field("env", &self.env)
             .field("ledger", &self.ledger.as_deref().map(without_password))
             .field("content", &self.content)
             .finish_non_exhaustive()

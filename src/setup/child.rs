@@ -9,7 +9,9 @@ use tracing_subscriber::Layer;
 use super::env;
 use crate::{
     layer::{Attribution, MeteringLayer},
-    model::{Error, Name, TAG_PREFIX, Tags},
+    model::{Name, TAG_PREFIX, Tags},
+    pipeline::{Monitor, Topic},
+    plumbing::Env,
 };
 
 /// The files to hand down. It is a layer only so that [`child_env`] can find it in the subscriber.
@@ -58,26 +60,29 @@ pub fn child_env() -> Vec<(&'static str, OsString)> {
     variables
 }
 
-pub(super) fn inherited() -> Result<Attribution, Error> {
-    let name = |variable| Name::non_empty(&env::path(variable)?.to_string_lossy());
+pub(super) fn inherited(env: Env, monitor: &Monitor) -> Attribution {
+    let name = |variable| Name::non_empty(&env.path(variable)?.to_string_lossy());
     let mut names = Attribution {
         usage_id: name(env::USAGE_ID),
         agent_name: name(env::AGENT_NAME),
         conversation_id: name(env::CONVERSATION_ID),
         ..Attribution::default()
     };
-    for tag in
-        env::text(env::TAGS).unwrap_or_default().split(',').filter(|tag| !tag.trim().is_empty())
-    {
-        let parts = tag.split_once('=').filter(|(key, _)| !key.trim().is_empty());
-        let refusal =
-            || Error::new(format!("{} has {tag:?}, where it takes key=value,key=value", env::TAGS));
-        let [key, value] = <[_; 2]>::from(parts.ok_or_else(refusal)?)
-            .map(|it| percent_decode_str(it.trim()).decode_utf8_lossy());
+    let tags = env.text(env::TAGS).unwrap_or_default();
+    for tag in tags.split(',').filter(|tag| !tag.trim().is_empty()) {
+        let Some((key, value)) = tag.split_once('=').filter(|(key, _)| !key.trim().is_empty())
+        else {
+            monitor.warn_later(Topic::Settings, env::TAGS, || {
+                format!("{} takes key=value,key=value, so its {tag:?} is left out", env::TAGS)
+            });
+            continue;
+        };
+        let key = percent_decode_str(key.trim()).decode_utf8_lossy();
+        let value = percent_decode_str(value.trim()).decode_utf8_lossy();
         let key = key.strip_prefix(TAG_PREFIX).unwrap_or(&key);
         names.has_cut_tags |= !names.tags.set_text(key, &value);
     }
-    Ok(names)
+    names
 }
 
 fn spell(tags: &Tags) -> String {

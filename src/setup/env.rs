@@ -1,6 +1,6 @@
 //! The environment variables of our own.
 
-pub(super) use crate::plumbing::env::{path, text};
+use crate::plumbing::Env;
 
 pub(super) const LEDGER: &str = "TRACING_LLM_LEDGER";
 pub(super) const STORE: &str = "TRACING_LLM_STORE";
@@ -15,9 +15,9 @@ pub(super) const BACKEND: &str = "TRACING_LLM_BACKEND";
 pub(super) const CONTENT: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
 
 /// As OpenTelemetry's variables name it.
-pub(super) fn service_name() -> Option<String> {
-    text("OTEL_SERVICE_NAME").or_else(|| {
-        let attributes = text("OTEL_RESOURCE_ATTRIBUTES")?;
+pub(super) fn service_name(env: Env) -> Option<String> {
+    env.text("OTEL_SERVICE_NAME").or_else(|| {
+        let attributes = env.text("OTEL_RESOURCE_ATTRIBUTES")?;
         let pairs = attributes.split(',').filter_map(|pair| pair.split_once('='));
         pairs
             .rev()

@@ -7,7 +7,9 @@ use opentelemetry_sdk::{metrics::SdkMeterProvider, trace::SdkTracerProvider};
 use super::{Builder, env};
 use crate::{
     export::{Backend, ExportSettings},
-    model::{Code, Error, Name, TAG_PREFIX},
+    model::{Code, Name, TAG_PREFIX},
+    pipeline::{Monitor, Topic},
+    plumbing::Env,
 };
 
 impl Builder {
@@ -58,24 +60,30 @@ impl Builder {
 }
 
 /// Adds what our own variables say.
-pub(super) fn settle(
-    mut settings: ExportSettings,
-    reads_env: bool,
-) -> Result<ExportSettings, Error> {
-    let named = env::text(env::BACKEND).filter(|_| reads_env && settings.backend.is_none());
-    if let Some(name) = named {
-        let backend = Backend::from_code(&name.to_lowercase().replace(['_', ' '], "-"));
-        settings.backend = Some(backend.ok_or_else(|| {
-            let known: Vec<_> = Backend::ALL.iter().map(|backend| backend.as_str()).collect();
-            Error::new(format!("{} is {name:?}: use one of {}", env::BACKEND, known.join(", ")))
-        })?);
+pub(super) fn settle(settings: ExportSettings, env: Env, monitor: &Monitor) -> ExportSettings {
+    ExportSettings {
+        backend: settings.backend.or_else(|| backend(env, monitor)),
+        metric_tags: metric_tags(&settings.metric_tags, env),
+        ..settings
     }
-    Ok(ExportSettings { metric_tags: metric_tags(&settings.metric_tags, reads_env), ..settings })
+}
+
+fn backend(env: Env, monitor: &Monitor) -> Option<Backend> {
+    let name = env.text(env::BACKEND)?;
+    let backend = Backend::from_code(&name.to_lowercase().replace(['_', ' '], "-"));
+    if backend.is_none() {
+        monitor.warn_later(Topic::Settings, env::BACKEND, || {
+            let known: Vec<_> = Backend::ALL.iter().map(|backend| backend.as_str()).collect();
+            let known = known.join(", ");
+            format!("{} is {name:?}, which is ignored: use one of {known}", env::BACKEND)
+        });
+    }
+    backend
 }
 
 /// The keys that were named in code and in the environment, each once.
-fn metric_tags(named: &[Name], reads_env: bool) -> Vec<Name> {
-    let listed = env::text("TRACING_LLM_METRIC_TAGS").filter(|_| reads_env).unwrap_or_default();
+fn metric_tags(named: &[Name], env: Env) -> Vec<Name> {
+    let listed = env.text("TRACING_LLM_METRIC_TAGS").unwrap_or_default();
     let keys = named.iter().map(Name::as_str).chain(listed.split(',')).map(str::trim);
     let keys = keys.filter_map(|key| Name::non_empty(key.strip_prefix(TAG_PREFIX).unwrap_or(key)));
     Vec::from_iter(BTreeSet::from_iter(keys))

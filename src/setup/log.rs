@@ -18,8 +18,10 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
-use super::env;
-use crate::content::{crate_of, is_content_key, is_llm_client};
+use crate::{
+    content::{crate_of, is_content_key, is_llm_client},
+    plumbing::env,
+};
 
 const DIRECTIVES: &str = "RUST_LOG";
 

@@ -68,6 +68,7 @@ impl Running {
         #[cfg(feature = "otel")]
         self.export.run(left, &tree.pipeline.monitor);
         tree.pipeline.count_stragglers(left.saturating_sub(flushed.elapsed()));
+        tree.pipeline.monitor.log_warnings();
         self.has_shut_down.store(true, Ordering::SeqCst);
     }
 }

@@ -2,14 +2,16 @@
 
 use std::{
     collections::VecDeque,
-    io,
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use serde::Serialize;
 
 use super::{
-    LedgerError, layout,
+    LedgerError, as_url,
+    error::Refusal,
+    layout,
     pipe::Pipe,
     presence::{Loss, Presence, Writers},
     writer::Writer,
@@ -49,8 +51,37 @@ pub(crate) struct Outbox {
 }
 
 enum Target {
-    File { file: Box<Writer>, writers: Writers, presence: Option<Presence> },
+    File {
+        file: Box<Writer>,
+        writers: Writers,
+        presence: Option<Presence>,
+    },
     Pipe(Pipe),
+    /// It could not be opened. Lines wait in the queue, and each retry has another go.
+    Unopened {
+        path: PathBuf,
+        cause: LedgerError,
+    },
+}
+
+impl Target {
+    /// `path` is absolute.
+    fn open(path: &Path, writer: WriterId) -> Result<Self, LedgerError> {
+        let refusal = |error: io::Error| LedgerError::new(path, error);
+        if layout::is_write_only(path) {
+            return Ok(Self::Pipe(Pipe::start(path.to_owned()).map_err(refusal)?));
+        }
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder).map_err(refusal)?;
+        }
+        let is_new = !path.exists() && layout::rotated(path).is_ok_and(|it| it.is_empty());
+        let file = Box::new(Writer::open(path)?);
+        let writers = Writers::of(path);
+        if is_new {
+            writers.start_afresh();
+        }
+        Ok(Self::File { file, presence: writers.join(writer).ok(), writers })
+    }
 }
 
 /// A write failed.
@@ -98,20 +129,14 @@ impl Lines {
 }
 
 impl Outbox {
-    /// Also gives the path, in a form that holds in any directory.
+    /// Also gives the path, in a form that holds in any directory. Fails only for a URL.
     pub(crate) fn open(path: &Path, writer: WriterId) -> Result<(Self, PathBuf), LedgerError> {
-        let refusal = |error: io::Error| LedgerError::new(path, error);
-        let absolute = std::path::absolute(path).map_err(refusal)?;
-        let target = if layout::is_write_only(&absolute) {
-            Target::Pipe(Pipe::start(absolute.clone()).map_err(refusal)?)
-        } else {
-            let is_new = !path.exists() && layout::rotated(path).is_ok_and(|it| it.is_empty());
-            let (file, writers) = (Box::new(Writer::open(path)?), Writers::of(path));
-            if is_new {
-                writers.start_afresh();
-            }
-            Target::File { file, presence: writers.join(writer).ok(), writers }
-        };
+        if as_url(path).is_some() {
+            return Err(LedgerError::new(path, Refusal::Url));
+        }
+        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let target = Target::open(&absolute, writer)
+            .unwrap_or_else(|cause| Target::Unopened { path: absolute.clone(), cause });
         let (queue, queued_bytes, queued_records, dropped, notes, untold) = Default::default();
         let outbox =
             Self { writer, target, queue, queued_bytes, queued_records, dropped, notes, untold };
@@ -121,6 +146,13 @@ impl Outbox {
     /// Whether what is written can be read back.
     pub(crate) fn is_file(&self) -> bool {
         matches!(self.target, Target::File { .. })
+    }
+
+    pub(crate) fn why_unopened(&self) -> Option<String> {
+        match &self.target {
+            Target::Unopened { cause, .. } => Some(cause.to_string()),
+            _ => None,
+        }
     }
 
     /// Whether other processes can tell that this one lives, and see its losses.
@@ -160,6 +192,11 @@ impl Outbox {
 
     /// Tries one write that has failed, or that a rotation has undone. Says whether more are waiting.
     pub(crate) fn retry(&mut self) -> io::Result<bool> {
+        if let Target::Unopened { path, .. } = &self.target
+            && let Ok(opened) = Target::open(path, self.writer)
+        {
+            self.target = opened;
+        }
         if let Target::File { writers, presence, .. } = &mut self.target
             && presence.as_ref().is_none_or(Presence::is_missing)
         {
@@ -238,6 +275,7 @@ impl Outbox {
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         let (written, has_lost_lines) = match &mut self.target {
+            Target::Unopened { .. } => return Err(io::Error::other("it could not be opened")),
             Target::Pipe(pipe) => (pipe.append(bytes), &mut pipe.has_lost_lines),
             Target::File { file, presence, .. } => {
                 let before = file.last_write();

@@ -18,6 +18,7 @@ mod report;
 mod spreadsheet;
 mod store;
 mod time;
+mod tls;
 
 use std::process::ExitCode;
 
@@ -59,6 +60,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    tls::install_provider();
     exit::code(match Cli::parse().command {
         Command::Report(args) => report::run(args),
         Command::Calls(args) => calls::run(args),

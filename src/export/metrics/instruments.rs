@@ -3,7 +3,7 @@
 use crate::model::{Code, Keyed};
 
 codes! {
-    pub(in crate::export) enum Metric {
+    pub(super) enum Metric {
         Input = "gen_ai.client.inference.usage.input_tokens",
         CacheRead = "gen_ai.client.inference.usage.cache_read.input_tokens",
         CacheWrite = "gen_ai.client.inference.usage.cache_write.input_tokens",
@@ -37,13 +37,13 @@ codes! {
     }
 }
 
-pub(in crate::export) type ByMetric<T> = Keyed<Metric, T, { Metric::ALL.len() }>;
+pub(super) type ByMetric<T> = Keyed<Metric, T, { Metric::ALL.len() }>;
 
 /// What a metric's values are, and how they are summed.
 #[derive(Clone, Copy)]
-pub(in crate::export) struct Kind {
-    pub(in crate::export) unit: &'static str,
-    pub(in crate::export) is_whole: bool,
+pub(super) struct Kind {
+    pub(super) unit: &'static str,
+    pub(super) is_whole: bool,
     /// The first bound, the factor to each next one, and their number. A counter has none.
     buckets: Option<(f64, f64, usize)>,
 }
@@ -60,7 +60,7 @@ const COSTS: Kind = Kind { unit: "USD", is_whole: false, buckets: Some((0.0001, 
 
 impl Metric {
     /// Its kind and its description.
-    pub(in crate::export) fn about(self) -> (Kind, &'static str) {
+    pub(super) fn about(self) -> (Kind, &'static str) {
         match self {
             Self::Input => (TOKENS, "Input, cached or not"),
             Self::CacheRead => (TOKENS, "Input read from a cache"),
@@ -98,7 +98,7 @@ impl Metric {
 
 impl Kind {
     /// The upper bounds of a histogram's buckets.
-    pub(in crate::export) fn bounds(self) -> Option<Vec<f64>> {
+    pub(super) fn bounds(self) -> Option<Vec<f64>> {
         let (first, factor, count) = self.buckets?;
         Some(std::iter::successors(Some(first), |bound| Some(bound * factor)).take(count).collect())
     }

@@ -6,16 +6,15 @@ mod series;
 
 use std::{cmp::Ordering, sync::Arc, time::Duration};
 
-#[cfg(feature = "otlp")]
-pub(super) use instruments::ByMetric;
-pub(super) use instruments::Metric;
-use opentelemetry::KeyValue;
-pub(super) use recorder::{Instruments, Measure, Recorder};
+use instruments::Metric;
+use opentelemetry::{KeyValue, metrics::MeterProvider};
+use opentelemetry_sdk::metrics::SdkMeterProvider;
+use recorder::{Instruments, Labelled};
 #[cfg(feature = "otlp")]
 pub(super) use series::MAX_LABEL_SETS;
 use series::{SeriesTable, common_labels};
 
-use super::Backend;
+use super::{Backend, scope};
 use crate::{
     model::attribute::*,
     model::{Code, Count, Detail, Keyed, Name, REFUSED, Record, Source, Timing, Usage},
@@ -36,50 +35,51 @@ const READ_OLDER_METRICS: &[Backend] = &[Backend::GrafanaCloud, Backend::Logfire
 
 type ByModality<T> = Keyed<Modality, T, { Modality::ALL.len() }>;
 
-struct Metrics<R: Recorder> {
-    recorder: Arc<R>,
+struct Metrics {
+    instruments: Arc<Instruments>,
     backend: Backend,
-    series: SeriesTable<R>,
-    /// For what has none of a call's labels.
-    unlabelled: Arc<R::Series>,
+    series: SeriesTable,
 }
 
-/// The sink that gives `recorder` its measurements. `tags` are the keys of the tags that are labels.
-pub(super) fn sink<R: Recorder>(
-    recorder: Arc<R>,
+/// The sink that records through `provider`. `tags` are the keys of the tags that are labels.
+pub(super) fn sink(
+    provider: &SdkMeterProvider,
     backend: Backend,
     tags: Vec<Name>,
     monitor: &Monitor,
 ) -> Box<dyn Sink> {
-    let unlabelled = Arc::new(recorder.series(Vec::new()));
-    let for_losses = (Arc::clone(&recorder), Arc::clone(&unlabelled));
+    let instruments = Arc::new(Instruments::new(&provider.meter_with_scope(scope())));
+    let for_losses = Arc::clone(&instruments);
     monitor.on_loss.get_or_init(|| {
         Box::new(move |loss, count| {
-            let (recorder, series) = &for_losses;
             let label = KeyValue::new("tracing_llm.loss", loss.as_str());
-            recorder.open(series).add(Metric::Losses, count as f64, &[label]);
+            for_losses.add(Metric::Losses, count as f64, &[label]);
         })
     });
-    Box::new(Metrics { series: SeriesTable::new(&*recorder, tags), recorder, backend, unlabelled })
+    Box::new(Metrics { instruments, backend, series: SeriesTable::new(tags) })
 }
 
-impl<R: Recorder> Sink for Metrics<R> {
+impl Sink for Metrics {
     fn counted(&self, record: &Record, increase: &Increase, timing: Option<&Timing>) {
-        let series = self.series.get(&self.recorder, increase, record);
-        let (backend, error) = (self.backend, error_label(record));
-        let mut call =
-            Counted { to: self.recorder.open(&series), backend, record, increase, error };
+        let mut call = Counted {
+            to: self.instruments.labelled(&self.series.labels(increase, record)),
+            backend: self.backend,
+            record,
+            increase,
+            error: error_label(record),
+        };
         call.count_call();
         call.count_tokens();
         call.count_cost();
         call.observe_sizes();
         call.observe_older_metrics();
-        timing.into_iter().for_each(|timing| call.observe_timing(timing));
+        if let Some(timing) = timing {
+            call.observe_timing(timing);
+        }
     }
 
     fn chunk_gap(&self, call: &Record, gap: Duration) {
-        let labels = common_labels(call);
-        self.recorder.open(&self.unlabelled).add(Metric::ChunkGap, gap.as_secs_f64(), &labels);
+        self.instruments.add(Metric::ChunkGap, gap.as_secs_f64(), &common_labels(call));
     }
 
     fn step_ended(&self, Step { is_tool, name, record, duration }: &Step<'_>) {
@@ -92,20 +92,20 @@ impl<R: Recorder> Sink for Metrics<R> {
         let name = name.map(|name| KeyValue::new(name_key, name.to_string()));
         let operation = (!is_tool).then(|| KeyValue::new(OPERATION, operation.to_owned()));
         let labels: Vec<_> = [name, operation, error_label(record)].into_iter().flatten().collect();
-        self.recorder.open(&self.unlabelled).add(metric, duration.as_secs_f64(), &labels);
+        self.instruments.add(metric, duration.as_secs_f64(), &labels);
     }
 }
 
 /// One sighting, while it is being measured.
-struct Counted<'a, M> {
-    to: M,
+struct Counted<'a> {
+    to: Labelled<'a>,
     backend: Backend,
     record: &'a Record,
     increase: &'a Increase,
     error: Option<KeyValue>,
 }
 
-impl<M: Measure> Counted<'_, M> {
+impl Counted<'_> {
     fn count_call(&mut self) {
         let Self { to, record, increase, error, .. } = self;
         if increase.withdrawn_calls > 0 {

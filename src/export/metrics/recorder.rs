@@ -1,31 +1,16 @@
-//! Where measurements go: to the application's meter provider, or to the sums that we export ourselves.
+//! The instruments of one meter provider: the application's, or the one that we export ourselves.
 
 use opentelemetry::{KeyValue, metrics::Meter};
 
 use super::instruments::{ByMetric, Metric};
 
-pub(in crate::export) trait Recorder: Send + Sync + 'static {
-    /// One set of labels, made ready for many measurements.
-    type Series: Send + Sync;
-
-    fn series(&self, labels: Vec<KeyValue>) -> Self::Series;
-
-    /// For the measurements of one call.
-    fn open<'a>(&'a self, series: &'a Self::Series) -> impl Measure + 'a;
-}
-
-pub(in crate::export) trait Measure {
-    /// `more` are labels beside those of the series. A count is far too small to lose digits as a float.
-    fn add(&mut self, metric: Metric, value: f64, more: &[KeyValue]);
-}
-
 /// Synchronous instruments, since the SDK's observable ones lose usage past their limit on series.
-pub(in crate::export) struct Instruments(ByMetric<Instrument>);
+pub(super) struct Instruments(ByMetric<Instrument>);
 
 type Instrument = Box<dyn Fn(f64, &[KeyValue]) + Send + Sync>;
 
 impl Instruments {
-    pub(in crate::export) fn new(meter: &Meter) -> Self {
+    pub(super) fn new(meter: &Meter) -> Self {
         Self(ByMetric::from_fn(|metric| -> Instrument {
             let (name, (kind, description)) = (metric.as_str(), metric.about());
             macro_rules! described {
@@ -53,32 +38,34 @@ impl Instruments {
             }
         }))
     }
-}
 
-impl Recorder for Instruments {
-    type Series = Vec<KeyValue>;
-
-    fn series(&self, labels: Vec<KeyValue>) -> Self::Series {
-        labels
+    /// A count is far too small to lose digits as a float.
+    pub(super) fn add(&self, metric: Metric, value: f64, labels: &[KeyValue]) {
+        self.0[metric](value, labels);
     }
 
-    fn open<'a>(&'a self, series: &'a Self::Series) -> impl Measure + 'a {
-        let mut labels = Vec::with_capacity(series.len() + 3);
-        labels.extend_from_slice(series);
+    /// For the measurements of one call, which all have its labels.
+    pub(super) fn labelled(&self, of_call: &[KeyValue]) -> Labelled<'_> {
+        let mut labels = Vec::with_capacity(of_call.len() + MAX_FURTHER_LABELS);
+        labels.extend_from_slice(of_call);
         Labelled { instruments: self, labels }
     }
 }
 
-struct Labelled<'a> {
+/// The count of calls has the most: a state, an outcome and an error.
+const MAX_FURTHER_LABELS: usize = 3;
+
+pub(super) struct Labelled<'a> {
     instruments: &'a Instruments,
     labels: Vec<KeyValue>,
 }
 
-impl Measure for Labelled<'_> {
-    fn add(&mut self, metric: Metric, value: f64, more: &[KeyValue]) {
-        let own = self.labels.len();
-        self.labels.extend_from_slice(more);
-        self.instruments.0[metric](value, &self.labels);
-        self.labels.truncate(own);
+impl Labelled<'_> {
+    /// `further` are labels beside those of the call.
+    pub(super) fn add(&mut self, metric: Metric, value: f64, further: &[KeyValue]) {
+        let of_call = self.labels.len();
+        self.labels.extend_from_slice(further);
+        self.instruments.add(metric, value, &self.labels);
+        self.labels.truncate(of_call);
     }
 }

@@ -8,7 +8,6 @@ use std::{
 use opentelemetry::KeyValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Recorder;
 use crate::{
     model::attribute::*,
     model::{Name, OVERFLOW, QuickHash, Record, TAG_PREFIX},
@@ -18,22 +17,25 @@ use crate::{
 /// Further sets of labels are folded into one. Each export repeats them all, at up to 10 kB a set.
 pub(in crate::export) const MAX_LABEL_SETS: usize = 500;
 
-pub(super) struct SeriesTable<R: Recorder> {
-    /// By the hash of their labels.
-    known: RwLock<HashMap<u64, Arc<R::Series>, QuickHash>>,
-    overflow: Arc<R::Series>,
+type Labels = Arc<[KeyValue]>;
+
+pub(super) struct SeriesTable {
+    /// By the hash of their values.
+    known: RwLock<HashMap<u64, Labels, QuickHash>>,
+    overflow: Labels,
     /// The keys of the tags that are labels.
     tags: Vec<Name>,
 }
 
-impl<R: Recorder> SeriesTable<R> {
-    pub(super) fn new(recorder: &R, tags: Vec<Name>) -> Self {
+impl SeriesTable {
+    pub(super) fn new(tags: Vec<Name>) -> Self {
         let folded = [USAGE_ID, REQUEST_MODEL, RESPONSE_MODEL];
-        let labels = folded.map(|key| KeyValue::new(key, OVERFLOW.to_string())).into();
-        Self { known: RwLock::default(), tags, overflow: Arc::new(recorder.series(labels)) }
+        let overflow = folded.map(|key| KeyValue::new(key, OVERFLOW.to_string())).into();
+        Self { known: RwLock::default(), overflow, tags }
     }
 
-    pub(super) fn get(&self, recorder: &R, increase: &Increase, record: &Record) -> Arc<R::Series> {
+    /// The labels of a call: its own, unless there are too many sets already.
+    pub(super) fn labels(&self, increase: &Increase, record: &Record) -> Labels {
         let usage_id = &increase.usage_id;
         // The hash of each name is seeded with that of the names before.
         let port = record.server_port.map_or(0, u64::from);
@@ -47,7 +49,7 @@ impl<R: Recorder> SeriesTable<R> {
         let key = tags().fold(key, |seed, (_, value)| {
             xxh3_64_with_seed(value.map(Name::as_str).unwrap_or_default().as_bytes(), seed)
         });
-        let existing = |known: &HashMap<u64, Arc<R::Series>, QuickHash>| {
+        let existing = |known: &HashMap<u64, Labels, QuickHash>| {
             known.get(&key).or((known.len() >= MAX_LABEL_SETS).then_some(&self.overflow)).cloned()
         };
         if let Some(series) = existing(&self.known.read().unwrap_or_else(PoisonError::into_inner)) {
@@ -59,9 +61,7 @@ impl<R: Recorder> SeriesTable<R> {
             Some(KeyValue::new([TAG_PREFIX, key].concat(), shared(value?)))
         }));
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
-        existing(&known).unwrap_or_else(|| {
-            Arc::clone(known.entry(key).or_insert(Arc::new(recorder.series(labels))))
-        })
+        existing(&known).unwrap_or_else(|| Arc::clone(known.entry(key).or_insert(labels.into())))
     }
 }
 

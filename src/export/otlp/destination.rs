@@ -1,23 +1,21 @@
 use std::{fmt, time::Duration};
 
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
+use percent_encoding::percent_decode_str;
 
-use super::{Otlp, Signal, env};
+use super::{Otlp, Signal, Variables};
 use crate::{export::privacy::without_secrets, model::Error};
 
 /// Where one signal goes. It displays without credentials.
 #[derive(Clone)]
 pub(super) struct Destination {
     pub(super) signal: Signal,
-    pub(super) url: String,
+    url: String,
     pub(super) protocol: Protocol,
-    pub(super) timeout: Duration,
+    /// `None` if the application has set none.
+    pub(super) timeout: Option<Duration>,
     pub(super) headers: Vec<(String, String)>,
-    pub(super) is_gzipped: bool,
-    /// In PEM, to be trusted instead of the system's.
-    pub(super) authorities: Option<Vec<u8>>,
-    /// A client's certificate and its key, in PEM.
-    pub(super) identity: Option<(Vec<u8>, Vec<u8>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,17 +27,7 @@ pub(super) enum Protocol {
 
 impl Destination {
     pub(super) fn at(url: String, signal: Signal, protocol: Protocol) -> Self {
-        let timeout = Otlp::DEFAULT_TIMEOUT;
-        Self {
-            signal,
-            url,
-            protocol,
-            timeout,
-            headers: Vec::new(),
-            is_gzipped: false,
-            authorities: None,
-            identity: None,
-        }
+        Self { signal, url, protocol, timeout: None, headers: Vec::new() }
     }
 
     /// Over HTTP, each signal has a path beneath the URL that both share.
@@ -51,14 +39,19 @@ impl Destination {
         Self::at(format!("{}/v1/{signal}{query}", path.trim_end_matches('/')), signal, protocol)
     }
 
-    /// With what the environment says, which applies to an endpoint that was named in code too.
-    pub(super) fn with_variables(mut self) -> Self {
-        let is_unset = |(name, _): &(String, String)| {
-            !self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name))
-        };
-        let more: Vec<_> = env::headers(self.signal).into_iter().filter(is_unset).collect();
-        self.headers.extend(more);
-        Self { is_gzipped: env::is_gzipped(self.signal), ..self }
+    /// Takes from the environment what the application has not set.
+    pub(super) fn with_variables(mut self, variables: Variables) -> Self {
+        for (name, value) in variables.headers() {
+            if !self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(&name)) {
+                self.headers.push((name, value));
+            }
+        }
+        self.timeout = self.timeout.or(variables.timeout());
+        self
+    }
+
+    pub(super) fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(Otlp::DEFAULT_TIMEOUT)
     }
 
     /// A receiver may quote the key that it refuses.
@@ -70,45 +63,59 @@ impl Destination {
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[masked]"))
     }
 
-    pub(super) fn uses_tls(&self) -> Result<bool, Error> {
-        let uri = self
-            .url
-            .parse::<Uri>()
-            .ok()
-            .filter(|uri| uri.host().is_some_and(|host| !host.is_empty()));
+    pub(super) fn uses_tls(&self) -> bool {
+        self.uri().is_ok_and(|uri| uri.scheme_str() == Some("https"))
+    }
+
+    /// Without its user and password, which go in a [header](Self::header_map).
+    pub(super) fn uri(&self) -> Result<Uri, Error> {
+        let not_a_url = || self.error("it is not a URL that starts with http:// or https://");
+        let mut parts = self.url.parse::<Uri>().map_err(|_| not_a_url())?.into_parts();
+        let has_scheme = parts.scheme.as_ref().is_some_and(|it| it == "http" || it == "https");
+        let authority = parts.authority.take().filter(|it| !it.host().is_empty());
+        let authority = authority.ok_or_else(not_a_url)?;
+        if !has_scheme {
+            return Err(not_a_url());
+        }
         // A port that is not a number would be taken for the scheme's usual one.
-        let has_bad_port = |uri: &Uri| {
-            let address = uri.authority().map_or("", |authority| authority.as_str());
-            uri.port().is_none() && !address.ends_with(uri.host().unwrap_or_default())
-        };
-        if uri.as_ref().is_some_and(has_bad_port) {
+        if authority.port().is_none() && !authority.as_str().ends_with(authority.host()) {
             return Err(self.error("it is not a URL: its port is not a number up to 65535"));
         }
-        match uri.as_ref().and_then(Uri::scheme_str) {
-            Some("https") => Ok(true),
-            Some("http") => Ok(false),
-            _ => Err(self.error("it is not a URL that starts with http:// or https://")),
-        }
+        let host_and_port = authority.as_str().rsplit('@').next().unwrap_or_default();
+        parts.authority = host_and_port.parse().ok();
+        Uri::from_parts(parts).map_err(|_| not_a_url())
     }
 
     pub(super) fn header_map(&self) -> Result<HeaderMap, Error> {
-        let parse = |(name, value): &(String, String)| {
-            let mut value = HeaderValue::try_from(value).ok()?;
+        let mut headers = HeaderMap::new();
+        for (name, value) in self.headers.iter().cloned().chain(self.basic_authorization()) {
+            let (Ok(typed_name), Ok(mut value)) =
+                (HeaderName::try_from(&name), HeaderValue::try_from(value))
+            else {
+                let cause = format!("the header {name:?} has a character that HTTP forbids");
+                return Err(self.error(cause));
+            };
             value.set_sensitive(true);
-            Some((HeaderName::try_from(name).ok()?, value))
-        };
-        let invalid = |name: &str| {
-            self.error(format_args!("the header {name:?} has a character that HTTP forbids"))
-        };
-        self.headers.iter().map(|header| parse(header).ok_or_else(|| invalid(&header.0))).collect()
+            headers.append(typed_name, value);
+        }
+        Ok(headers)
+    }
+
+    /// The header for the URL's user and password, unless one was given.
+    fn basic_authorization(&self) -> Option<(String, String)> {
+        let name = header::AUTHORIZATION.to_string();
+        if self.headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(&name)) {
+            return None;
+        }
+        let uri: Uri = self.url.parse().ok()?;
+        let (login, _) = uri.authority()?.as_str().rsplit_once('@')?;
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        let pair: Vec<u8> = percent_decode_str(&format!("{user}:{password}")).collect();
+        Some((name, format!("Basic {}", BASE64_STANDARD.encode(pair))))
     }
 
     pub(super) fn error(&self, cause: impl fmt::Display) -> Error {
-        Error::new(format!("{}: {cause}", self.cannot_export()))
-    }
-
-    pub(super) fn cannot_export(&self) -> Error {
-        Error::new(format!("cannot export {} to {self}", self.signal))
+        Error::new(format!("cannot export {} to {self}: {cause}", self.signal))
     }
 }
 

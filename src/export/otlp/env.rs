@@ -1,107 +1,127 @@
 //! The `OTEL_*` variables of the exporter.
 
-use std::{fs, time::Duration};
+use std::time::Duration;
 
-use opentelemetry_proto::tonic::metrics::v1::AggregationTemporality as Temporality;
+use opentelemetry_sdk::metrics::Temporality;
 use percent_encoding::percent_decode_str;
 
 use super::{Destination, Protocol, Signal};
-use crate::{model::Error, plumbing::env::text};
+use crate::{
+    model::Error,
+    plumbing::{Env, tls::PemFile},
+};
 
-pub(super) fn is_on(signal: Signal) -> bool {
-    let names_otlp =
-        |list: String| list.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp"));
-    let exporters = text(&format!("OTEL_{}_EXPORTER", signal.as_str().to_uppercase()));
-    !is_true(text("OTEL_SDK_DISABLED")) && exporters.is_none_or(names_otlp)
+/// The variables as they apply to one signal: its own come before the general ones.
+#[derive(Clone, Copy)]
+pub(super) struct Variables {
+    env: Env,
+    signal: Signal,
 }
 
-pub(super) fn milliseconds(variable: &str) -> Option<Duration> {
-    text(variable)?.parse().ok().filter(|count| *count > 0).map(Duration::from_millis)
-}
-
-/// `None` if the signal is off or has no endpoint. There is no default endpoint.
-pub(super) fn destination(signal: Signal) -> Result<Option<Destination>, Error> {
-    let variable = |setting| variable(signal, setting);
-    let endpoint = variable("ENDPOINT");
-    let Some(mut url) = text(&endpoint).filter(|_| is_on(signal)) else { return Ok(None) };
-    let protocol = protocol(&variable("PROTOCOL"))?;
-    if protocol != Protocol::Http && !url.contains("://") {
-        url.insert_str(
-            0,
-            if is_true(text(&variable("INSECURE"))) { "http://" } else { "https://" },
-        );
+impl Variables {
+    pub(super) fn new(env: Env, signal: Signal) -> Self {
+        Self { env, signal }
     }
 
-    let mut destination = match endpoint != "OTEL_EXPORTER_OTLP_ENDPOINT" {
-        true => Destination::at(url, signal, protocol),
-        false => Destination::beneath(&url, signal, protocol),
-    };
-    destination.timeout = milliseconds(&variable("TIMEOUT")).unwrap_or(destination.timeout);
-    destination.authorities = file(&variable("CERTIFICATE"))?;
-    destination.identity =
-        match (file(&variable("CLIENT_CERTIFICATE"))?, file(&variable("CLIENT_KEY"))?) {
-            (Some(certificate), Some(key)) => Some((certificate, key)),
-            (None, None) => None,
-            _ => {
-                return Err(
-                    destination.error("a client certificate needs both its variable and its key's")
-                );
+    pub(super) fn is_on(self) -> bool {
+        if is_true(self.env.text("OTEL_SDK_DISABLED")) {
+            return false;
+        }
+        match self.env.text(&format!("OTEL_{}_EXPORTER", self.signal_in_names())) {
+            Some(list) => list.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp")),
+            None => true,
+        }
+    }
+
+    /// `None` if the signal is off or has no endpoint. There is no default endpoint.
+    pub(super) fn destination(self) -> Result<Option<Destination>, Error> {
+        let Some(mut url) = self.setting("ENDPOINT") else { return Ok(None) };
+        if !self.is_on() {
+            return Ok(None);
+        }
+        let protocol = self.protocol()?;
+        if protocol != Protocol::Http && !url.contains("://") {
+            let scheme = if is_true(self.setting("INSECURE")) { "http://" } else { "https://" };
+            url.insert_str(0, scheme);
+        }
+        if self.name_of("ENDPOINT") == "OTEL_EXPORTER_OTLP_ENDPOINT" {
+            Ok(Some(Destination::beneath(&url, self.signal, protocol)))
+        } else {
+            Ok(Some(Destination::at(url, self.signal, protocol)))
+        }
+    }
+
+    pub(super) fn headers(self) -> Vec<(String, String)> {
+        let list = self.setting("HEADERS").unwrap_or_default();
+        let decoded = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
+        let pairs = list.split(',').filter_map(|pair| pair.split_once('='));
+        pairs.map(|(name, value)| (decoded(name), decoded(value))).collect()
+    }
+
+    pub(super) fn timeout(self) -> Option<Duration> {
+        milliseconds(self.env, &self.name_of("TIMEOUT"))
+    }
+
+    /// Every receiver must take gzip, so that stands in for any other compression too.
+    pub(super) fn is_gzipped(self) -> bool {
+        !self.setting("COMPRESSION").is_some_and(|name| name.eq_ignore_ascii_case("none"))
+    }
+
+    /// The file that a setting such as `CERTIFICATE` names.
+    pub(super) fn file(self, setting: &str) -> Option<PemFile> {
+        Some(PemFile { setting: self.name_of(setting), path: self.setting(setting)? })
+    }
+
+    fn protocol(self) -> Result<Protocol, Error> {
+        let name = self.setting("PROTOCOL").map(|name| name.to_ascii_lowercase());
+        let mend = match name.as_deref() {
+            // Whatever takes OTLP as JSON takes it as protobuf too.
+            None | Some("http/protobuf" | "http/json" | "http") => return Ok(Protocol::Http),
+            #[cfg(feature = "grpc")]
+            Some("grpc") => return Ok(Protocol::Grpc),
+            #[cfg(not(feature = "grpc"))]
+            Some("grpc") => {
+                "turn on tracing-llm's feature `grpc`, or use `http/protobuf` and the endpoint's \
+                 HTTP port, usually 4318"
             }
+            Some(_) => "use `http/protobuf` or `grpc`",
         };
-    Ok(Some(destination))
+        let variable = self.name_of("PROTOCOL");
+        let name = name.unwrap_or_default();
+        Err(Error::new(format!("cannot export, as {variable} is {name:?}: {mend}")))
+    }
+
+    fn setting(self, setting: &str) -> Option<String> {
+        self.env.text(&self.name_of(setting))
+    }
+
+    /// The name of the signal's own variable if that is set, else that of the general one.
+    fn name_of(self, setting: &str) -> String {
+        let own = format!("OTEL_EXPORTER_OTLP_{}_{setting}", self.signal_in_names());
+        if self.env.text(&own).is_some() { own } else { format!("OTEL_EXPORTER_OTLP_{setting}") }
+    }
+
+    fn signal_in_names(self) -> String {
+        self.signal.as_str().to_uppercase()
+    }
 }
 
-pub(super) fn headers(signal: Signal) -> Vec<(String, String)> {
-    let list = text(&variable(signal, "HEADERS")).unwrap_or_default();
-    let decoded = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
-    let pairs = list.split(',').filter_map(|pair| pair.split_once('='));
-    pairs.map(|(name, value)| (decoded(name), decoded(value))).collect()
-}
-
-pub(super) fn is_gzipped(signal: Signal) -> bool {
-    text(&variable(signal, "COMPRESSION")).is_some_and(|name| name.eq_ignore_ascii_case("gzip"))
-}
-
-pub(super) fn temporality() -> Option<Temporality> {
-    match text("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE")?.to_lowercase().as_str() {
+pub(super) fn temporality(env: Env) -> Option<Temporality> {
+    let preference = env.text("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE")?;
+    match preference.to_lowercase().as_str() {
         "cumulative" => Some(Temporality::Cumulative),
         "delta" | "lowmemory" => Some(Temporality::Delta),
         _ => None,
     }
 }
 
-/// The name of the signal's own variable if that is set, else that of the general one.
-fn variable(signal: Signal, setting: &str) -> String {
-    match format!("OTEL_EXPORTER_OTLP_{}_{setting}", signal.as_str().to_uppercase()) {
-        own if text(&own).is_some() => own,
-        _ => format!("OTEL_EXPORTER_OTLP_{setting}"),
-    }
+pub(super) fn milliseconds(env: Env, variable: &str) -> Option<Duration> {
+    positive_number(env, variable).map(|count| Duration::from_millis(count.into()))
 }
 
-fn protocol(variable: &str) -> Result<Protocol, Error> {
-    match text(variable).map(|name| name.to_ascii_lowercase()).as_deref() {
-        // Whatever takes OTLP as JSON takes it as protobuf too.
-        None | Some("http/protobuf" | "http/json" | "http") => Ok(Protocol::Http),
-        #[cfg(feature = "grpc")]
-        Some("grpc") => Ok(Protocol::Grpc),
-        #[cfg(not(feature = "grpc"))]
-        Some("grpc") => Err(Error::new(format!(
-            "{variable} is `grpc`, but tracing-llm was built without its `grpc` feature: turn that \
-             on, or use `http/protobuf` and the endpoint's HTTP port, usually 4318"
-        ))),
-        Some(other) => {
-            Err(Error::new(format!("{variable} is {other:?}: use `http/protobuf` or `grpc`")))
-        }
-    }
-}
-
-fn file(variable: &str) -> Result<Option<Vec<u8>>, Error> {
-    let read = |path: String| {
-        fs::read(&path).map_err(|error| {
-            Error::new(format!("cannot read {path}, which {variable} names")).because(error)
-        })
-    };
-    text(variable).map(read).transpose()
+/// Any other value counts as unset, as OpenTelemetry asks.
+pub(super) fn positive_number(env: Env, variable: &str) -> Option<u32> {
+    env.text(variable)?.parse().ok().filter(|number| *number > 0)
 }
 
 fn is_true(value: Option<String>) -> bool {

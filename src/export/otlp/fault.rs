@@ -3,6 +3,7 @@
 use std::{error::Error, fmt, iter, time::Duration};
 
 use super::{Destination, Protocol, Signal};
+use crate::plumbing::tls::SetupError;
 
 /// Why an endpoint did not take an export.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -21,6 +22,8 @@ pub(super) enum Failure {
     Refused,
     UnknownHost,
     TimedOut,
+    /// Nothing can do the cryptography of TLS.
+    NoProvider,
     Untrusted,
     OtherName,
     Expired,
@@ -36,9 +39,8 @@ pub(super) enum Failure {
     Unsupported(&'static str),
     TooMuch(&'static str),
     Status(u16),
-    /// A gRPC status, by name.
     #[cfg(feature = "grpc")]
-    Code(String),
+    Code(tonic::Code),
     /// It took the request, and said that it had dropped some of the data.
     Rejected(u64),
     Other(String),
@@ -55,7 +57,8 @@ pub(super) struct Rejection {
     pub(super) retry: Retry,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// When OTLP lets a request be sent again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Retry {
     Never,
     Soon,
@@ -69,17 +72,30 @@ impl From<Failure> for Rejection {
 }
 
 impl Rejection {
-    pub(super) fn of_transport(error: &dyn Error) -> Self {
-        // The error itself would show the URL.
-        let causes = iter::successors(error.source(), |cause| (*cause).source());
-        let causes: Vec<_> = causes.map(ToString::to_string).collect();
-        Self { retry: Retry::Soon, ..Failure::of_message(&causes.join(": ")).into() }
+    /// No answer came.
+    pub(super) fn of_transport(error: &(dyn Error + 'static)) -> Self {
+        let failure = match error.downcast_ref() {
+            Some(SetupError::NoProvider) => Failure::NoProvider,
+            Some(unusable) => return Failure::Other(unusable.to_string()).into(),
+            None => {
+                let causes = iter::successors(Some(error), |cause| (*cause).source());
+                let causes: Vec<_> = causes.map(ToString::to_string).collect();
+                Failure::of_message(&causes.join(": "))
+            }
+        };
+        Self { retry: Retry::Soon, ..failure.into() }
     }
 
-    /// From what a receiver says that it dropped of a request that it took.
-    pub(super) fn unless_none(rejected: Option<(i64, String)>) -> Result<(), Self> {
-        let Some((count @ 1.., explanation)) = rejected else { return Ok(()) };
-        Err(Self { explanation, ..Failure::Rejected(count.unsigned_abs()).into() })
+    /// Whether the same request would be refused however the receiver or our key were mended, or
+    /// has been taken in part.
+    pub(super) fn is_of_the_data(&self) -> bool {
+        match self.failure {
+            Failure::Rejected(_) | Failure::Unsupported(_) | Failure::Status(400) => true,
+            Failure::TooMuch(_) => self.retry == Retry::Never,
+            #[cfg(feature = "grpc")]
+            Failure::Code(tonic::Code::InvalidArgument) => true,
+            _ => false,
+        }
     }
 
     pub(super) fn explain(&self, destination: &Destination) -> ExportFault {
@@ -134,6 +150,7 @@ impl Failure {
                 "h2 protocol",
                 "http2 error",
                 "connection closed",
+                "channel closed",
                 "connection reset",
                 "broken pipe",
             ]) =>
@@ -158,11 +175,12 @@ impl Failure {
                 "Correct the host in OTEL_EXPORTER_OTLP_ENDPOINT".to_owned(),
             ),
             Self::TimedOut => (
-                format!("there was no answer within the timeout of {:?}", destination.timeout),
+                format!("there was no answer within the timeout of {:?}", destination.timeout()),
                 "Check that the collector is healthy and that no firewall drops the traffic, or raise \
                  OTEL_EXPORTER_OTLP_TIMEOUT (in milliseconds)"
                     .to_owned(),
             ),
+            Self::NoProvider => (SetupError::NO_PROVIDER.to_owned(), SetupError::INSTALL_A_PROVIDER.to_owned()),
             Self::Untrusted => (
                 "TLS failed: the server's certificate is not trusted".to_owned(),
                 "Name the PEM file of the authority that signed it in OTEL_EXPORTER_OTLP_CERTIFICATE".to_owned(),
@@ -188,8 +206,8 @@ impl Failure {
                 format!("the port speaks another protocol than OTLP over {}", if is_http { "HTTP" } else { "gRPC" }),
                 match destination.uses_tls() {
                     // A server that refuses us may hang up before its reason arrives.
-                    Ok(true) => format!("{PORTS}. If it wants a client certificate, set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE"),
-                    _ => format!("{PORTS}. If the port expects TLS, write https://"),
+                    true => format!("{PORTS}. If it wants a client certificate, set OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE"),
+                    false => format!("{PORTS}. If the port expects TLS, write https://"),
                 },
             ),
             Self::WebPage => (
@@ -230,7 +248,7 @@ impl Failure {
             ),
             Self::Status(status) => (format!("the answer had the status {status}"), "See the receiver's log".to_owned()),
             #[cfg(feature = "grpc")]
-            Self::Code(code) => (format!("the answer was {code}"), "See the receiver's log".to_owned()),
+            Self::Code(code) => (format!("the answer was {code:?}"), "See the receiver's log".to_owned()),
             Self::Rejected(count) => (format!("it rejected {count} items"), "See the receiver's log".to_owned()),
             Self::Other(message) => (message.clone(), format!("Check the endpoint: {PORTS}")),
         };

@@ -1,107 +1,84 @@
-//! OTLP over gRPC.
+//! OTLP over gRPC: the form of a request, and the meaning of an answer.
+//!
+//! A request has the same protobuf as over HTTP, behind five bytes. The gRPC exporter of
+//! `opentelemetry-otlp` takes no client of ours, so it could not be kept from sending more metrics
+//! at once than receivers take, nor asked what they rejected.
 
-use std::error::Error as _;
-
-use opentelemetry_proto::tonic::collector::{
-    metrics::v1::metrics_service_client::MetricsServiceClient,
-    trace::v1::trace_service_client::TraceServiceClient,
-};
-use tonic::{
-    Code, Status,
-    codec::CompressionEncoding,
-    metadata::MetadataMap,
-    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity},
-};
+use bytes::Bytes;
+use http::{Uri, header};
+use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
 use super::{
-    Destination,
+    Signal,
+    connection::Answer,
     fault::{Failure, Rejection, Retry},
-    request::Request,
+    request::{Request, gunzip, judge_success},
 };
-use crate::model::Error;
 
-pub(super) struct Client {
-    traces: TraceServiceClient<Channel>,
-    metrics: MetricsServiceClient<Channel>,
-    metadata: MetadataMap,
-}
-
-impl Client {
-    /// Needs a runtime.
-    pub(super) fn new(destination: &Destination) -> Result<Self, Error> {
-        let (uses_tls, refused) =
-            (destination.uses_tls()?, |error| destination.cannot_export().because(error));
-        let endpoint = Endpoint::from_shared(destination.url.clone());
-        let mut endpoint =
-            endpoint.and_then(|it| it.user_agent(super::USER_AGENT)).map_err(refused)?;
-        if uses_tls {
-            endpoint = endpoint.tls_config(tls(destination)).map_err(refused)?;
-        }
-        let channel = endpoint.connect_timeout(destination.timeout).connect_lazy();
-        let (mut traces, mut metrics) =
-            (TraceServiceClient::new(channel.clone()), MetricsServiceClient::new(channel));
-        if destination.is_gzipped {
-            traces = traces.send_compressed(CompressionEncoding::Gzip);
-            metrics = metrics.send_compressed(CompressionEncoding::Gzip);
-        }
-        Ok(Self { traces, metrics, metadata: MetadataMap::from_headers(destination.header_map()?) })
-    }
-
-    pub(super) async fn send(&self, request: &Request) -> Result<(), Rejection> {
-        let rejected = match request.clone() {
-            Request::Traces(request) => {
-                let answer = self.traces.clone().export(self.wrap(request)).await?.into_inner();
-                answer.partial_success.map(|it| (it.rejected_spans, it.error_message))
-            }
-            Request::Metrics(request) => {
-                let answer = self.metrics.clone().export(self.wrap(request)).await?.into_inner();
-                answer.partial_success.map(|it| (it.rejected_data_points, it.error_message))
-            }
-        };
-        Rejection::unless_none(rejected)
-    }
-
-    fn wrap<T>(&self, message: T) -> tonic::Request<T> {
-        tonic::Request::from_parts(self.metadata.clone(), Default::default(), message)
-    }
-}
-
-fn tls(destination: &Destination) -> ClientTlsConfig {
-    let tls = match &destination.authorities {
-        Some(pem) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem)),
-        None => ClientTlsConfig::new().with_native_roots(),
+pub(super) fn message(
+    receiver: &Uri,
+    signal: Signal,
+    request: &Request,
+) -> http::Result<http::Request<Bytes>> {
+    let method = match signal {
+        Signal::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+        Signal::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
     };
-    match &destination.identity {
-        Some((certificate, key)) => tls.identity(Identity::from_pem(certificate, key)),
-        None => tls,
+    let path = format!("{}{method}", receiver.path().trim_end_matches('/'));
+    let mut message = http::Request::builder()
+        .uri(http::uri::Builder::from(receiver.clone()).path_and_query(path).build()?)
+        .header(header::CONTENT_TYPE, "application/grpc")
+        .header(header::TE, "trailers");
+    if request.is_gzipped {
+        message = message.header("grpc-encoding", "gzip");
+    }
+    let is_compressed = [u8::from(request.is_gzipped)];
+    let length = u32::try_from(request.body.len()).unwrap_or(u32::MAX).to_be_bytes();
+    message.body([&is_compressed[..], &length, &request.body].concat().into())
+}
+
+pub(super) fn judge(answer: &Answer) -> Result<(), Rejection> {
+    let Some(status) = Status::from_header_map(&answer.headers) else {
+        return Err(without_status(answer));
+    };
+    if status.code() != Code::Ok {
+        return Err(rejection(&status));
+    }
+    match answer.body.split_first_chunk::<5>() {
+        Some(([0, ..], response)) => judge_success(response),
+        Some((_, compressed)) => judge_success(&gunzip(compressed).unwrap_or_default()),
+        None => Ok(()),
     }
 }
 
-impl From<Status> for Rejection {
-    fn from(status: Status) -> Self {
-        use Code::*;
-
-        // Only a status that the transport made up has a cause.
-        if status.source().is_some() {
-            return Self::of_transport(&status);
-        }
-        let failure = match status.code() {
-            Unauthenticated => Failure::Unauthorized("Unauthenticated"),
-            PermissionDenied => Failure::Unauthorized("PermissionDenied"),
-            ResourceExhausted => Failure::TooMuch("ResourceExhausted"),
-            Unimplemented => Failure::Unsupported("Unimplemented"),
-            DeadlineExceeded => Failure::TimedOut,
-            code => Failure::Code(format!("{code:?}")),
-        };
-        let pause = status.get_details_retry_info().and_then(|info| info.retry_delay);
-        let retry = match status.code() {
-            Cancelled | DeadlineExceeded | Aborted | OutOfRange | Unavailable | DataLoss => {
-                pause.map_or(Retry::Soon, Retry::After)
-            }
-            ResourceExhausted => pause.map_or(Retry::Never, Retry::After),
-            _ => Retry::Never,
-        };
-        Self { failure, explanation: status.message().to_owned(), retry }
+/// A proxy or a server of plain HTTP has answered, or the answer broke off.
+fn without_status(answer: &Answer) -> Rejection {
+    match super::http::judge(answer) {
+        Ok(()) => Failure::OtherProtocol.into(),
+        Err(rejection) => rejection,
     }
+}
+
+fn rejection(status: &Status) -> Rejection {
+    let failure = match status.code() {
+        Code::Unauthenticated => Failure::Unauthorized("Unauthenticated"),
+        Code::PermissionDenied => Failure::Unauthorized("PermissionDenied"),
+        Code::ResourceExhausted => Failure::TooMuch("ResourceExhausted"),
+        Code::Unimplemented => Failure::Unsupported("Unimplemented"),
+        Code::DeadlineExceeded => Failure::TimedOut,
+        code => Failure::Code(code),
+    };
+    let pause = status.get_details_retry_info().and_then(|info| info.retry_delay);
+    let retry = match status.code() {
+        Code::Cancelled
+        | Code::DeadlineExceeded
+        | Code::Aborted
+        | Code::OutOfRange
+        | Code::Unavailable
+        | Code::DataLoss => pause.map_or(Retry::Soon, Retry::After),
+        Code::ResourceExhausted => pause.map_or(Retry::Never, Retry::After),
+        _ => Retry::Never,
+    };
+    Rejection { failure, explanation: status.message().to_owned(), retry }
 }

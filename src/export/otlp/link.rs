@@ -1,108 +1,121 @@
-//! Sends requests to one destination, over either protocol, and tries again as OTLP asks.
-//!
-//! `opentelemetry-otlp` keeps a receiver's answer to itself, and drops a batch when told to wait.
+//! Makes one try at a request to one destination, over either protocol.
 
-use std::{
-    fmt,
-    sync::Mutex,
-    thread,
-    time::{Duration, Instant},
-};
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, header};
+use opentelemetry_http::HttpClient;
+use opentelemetry_otlp::{Compression, RetryPolicy, WithExportConfig, WithHttpConfig};
 
 use super::{
-    Destination, Protocol,
+    Destination, Protocol, USER_AGENT, Variables,
+    connection::{Answer, Connection},
+    connector::{BoxError, Connector},
     fault::{Failure, Rejection, Retry},
-    http,
     request::Request,
 };
 use crate::{
     model::Error,
-    plumbing::{Runtime, lock},
+    plumbing::{Env, Runtime, lock},
 };
-
-/// The waits before each further try, when the receiver names none.
-const BACKOFF: [Duration; 3] =
-    [Duration::from_millis(100), Duration::from_millis(200), Duration::from_millis(400)];
-
-/// How long one request is kept for a receiver that asks us to wait, and the longest single wait.
-const MAX_PAUSE: Duration = Duration::from_secs(300);
 
 pub(super) struct Link {
     pub(super) destination: Destination,
-    transport: Transport,
+    headers: HeaderMap,
+    is_gzipped: bool,
+    connector: Connector,
+    /// The connection that last gave an answer.
+    idle: Mutex<Option<Connection>>,
     runtime: Runtime,
-    /// The receiver wants no request before this.
-    not_before: Mutex<Instant>,
-}
-
-enum Transport {
-    Http(Box<http::Client>),
-    #[cfg(feature = "grpc")]
-    Grpc(Box<super::grpc::Client>),
 }
 
 impl Link {
-    pub(super) fn connect(destination: Destination) -> Result<Self, Error> {
-        let destination = destination.with_variables();
-        let runtime = Runtime::start("tracing-llm-otlp")
-            .map_err(|error| destination.cannot_export().because(error))?;
-        let transport = match destination.protocol {
-            Protocol::Http => Transport::Http(Box::new(http::Client::new(&destination)?)),
-            #[cfg(feature = "grpc")]
-            Protocol::Grpc => {
-                let _entered = runtime.handle.enter();
-                Transport::Grpc(Box::new(super::grpc::Client::new(&destination)?))
-            }
-        };
-        Ok(Self { destination, transport, runtime, not_before: Mutex::new(Instant::now()) })
+    /// Checks the settings. It connects only when it is first used.
+    pub(super) fn new(destination: Destination, env: Env) -> Result<Self, Error> {
+        let variables = Variables::new(env, destination.signal);
+        let destination = destination.with_variables(variables);
+        let connector = Connector::new(destination.uri()?, destination.protocol, variables)
+            .map_err(|cause| destination.error(cause))?;
+        let mut headers = destination.header_map()?;
+        headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
+        let runtime =
+            Runtime::without_thread("tracing-llm-otlp").map_err(|it| destination.error(it))?;
+        Ok(Self {
+            destination,
+            headers,
+            is_gzipped: variables.is_gzipped(),
+            connector,
+            idle: Mutex::new(None),
+            runtime,
+        })
     }
 
-    /// It blocks, so it belongs on a thread that has no runtime. A wait that the receiver asks for
-    /// does not count towards the timeout.
+    /// Sets an exporter of `opentelemetry-otlp` up to hand each request to `client`, once.
+    ///
+    /// Only the body of such a request is used. The exporter would give it the environment's
+    /// headers even where we have been told to ignore those.
+    pub(super) fn configure<B>(&self, exporter: B, client: Arc<dyn HttpClient>) -> B
+    where
+        B: WithExportConfig + WithHttpConfig,
+    {
+        let exporter = exporter
+            .with_shared_http_client(client)
+            .with_endpoint(self.connector.receiver.to_string())
+            .with_protocol(opentelemetry_otlp::Protocol::HttpBinary)
+            .with_retry_policy(RetryPolicy::disabled())
+            .with_max_request_body_size(usize::MAX);
+        if self.is_gzipped { exporter.with_compression(Compression::Gzip) } else { exporter }
+    }
+
+    /// It blocks for the timeout at most, so it belongs on a thread that has no runtime.
     pub(super) fn send(&self, request: &Request) -> Result<(), Rejection> {
-        let (mut backoff, mut time_left, started) =
-            (BACKOFF.into_iter(), self.destination.timeout, Instant::now());
-        loop {
-            let not_before = *lock(&self.not_before);
-            thread::sleep(not_before.saturating_duration_since(Instant::now()));
-            let tried = Instant::now();
-            let Err(rejection) = self.send_once(request, time_left) else { return Ok(()) };
-            match rejection.retry {
-                Retry::After(pause) if pause >= BACKOFF[0] => {
-                    *lock(&self.not_before) = Instant::now() + pause.min(MAX_PAUSE);
-                    if started.elapsed() > MAX_PAUSE {
-                        return Err(rejection);
-                    }
-                }
-                Retry::After(_) | Retry::Soon => {
-                    let Some(wait) = backoff.next() else { return Err(rejection) };
-                    time_left = time_left.saturating_sub(tried.elapsed() + wait);
-                    if time_left < wait {
-                        return Err(rejection);
-                    }
-                    thread::sleep(wait);
-                }
-                Retry::Never => return Err(rejection),
-            }
+        let timeout = self.destination.timeout();
+        let exchange = async { tokio::time::timeout(timeout, self.exchange(request)).await };
+        let answer = match self.runtime.block_on(exchange) {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(error)) => return Err(Rejection::of_transport(&*error)),
+            Err(_) => return Err(Rejection { retry: Retry::Soon, ..Failure::TimedOut.into() }),
+        };
+        match self.destination.protocol {
+            Protocol::Http => super::http::judge(&answer),
+            #[cfg(feature = "grpc")]
+            Protocol::Grpc => super::grpc::judge(&answer),
         }
     }
 
-    pub(super) fn send_once(&self, request: &Request, timeout: Duration) -> Result<(), Rejection> {
-        let send = async {
-            match &self.transport {
-                Transport::Http(client) => client.send(request).await,
-                #[cfg(feature = "grpc")]
-                Transport::Grpc(client) => client.send(request).await,
-            }
-        };
-        let sent =
-            self.runtime.handle.block_on(async { tokio::time::timeout(timeout, send).await });
-        sent.unwrap_or(Err(Failure::TimedOut.into()))
+    async fn exchange(&self, request: &Request) -> Result<Answer, BoxError> {
+        let idle = lock(&self.idle).take();
+        // A receiver closes connections that are idle, and we find that out only by using one.
+        if let Some(connection) = idle
+            && let Ok(answer) = self.exchange_on(connection, request).await
+        {
+            return Ok(answer);
+        }
+        self.exchange_on(Connection::open(&self.connector).await?, request).await
     }
-}
 
-impl fmt::Debug for Link {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.destination.fmt(f)
+    async fn exchange_on(
+        &self,
+        mut connection: Connection,
+        request: &Request,
+    ) -> Result<Answer, BoxError> {
+        let answer = connection.send(self.message(request)?, &self.connector).await?;
+        *lock(&self.idle) = Some(connection);
+        Ok(answer)
+    }
+
+    fn message(&self, request: &Request) -> Result<http::Request<Bytes>, BoxError> {
+        let receiver = &self.connector.receiver;
+        let mut message = match self.destination.protocol {
+            Protocol::Http => super::http::message(receiver, request)?,
+            #[cfg(feature = "grpc")]
+            Protocol::Grpc => super::grpc::message(receiver, self.destination.signal, request)?,
+        };
+        *message.method_mut() = Method::POST;
+        // The protocol's own headers replace any of the same name.
+        let mut headers = self.headers.clone();
+        headers.extend(std::mem::take(message.headers_mut()));
+        *message.headers_mut() = headers;
+        Ok(message)
     }
 }

@@ -1,143 +1,265 @@
-//! Sends our sums: at an interval, soon after a call, and once more at shutdown.
+//! Our own export of metrics: at an interval, soon after a call, and once more at shutdown.
+//!
+//! The SDK's thread makes every export, one at a time. A call only tells the prompting thread that
+//! there is news. That thread waits its turn, and then has the SDK flush.
 
 use std::{
-    io,
+    fmt,
     sync::{
-        Arc, Mutex, Weak,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
+        mpsc::{self, Receiver, SyncSender},
     },
-    thread::{self, Thread},
+    thread,
     time::{Duration, Instant},
 };
 
-use jiff::Timestamp;
-use opentelemetry_proto::tonic::metrics::v1::AggregationTemporality as Temporality;
-use opentelemetry_sdk::Resource;
+use bytes::Bytes;
+use opentelemetry_http::{HttpClient, HttpError};
+use opentelemetry_otlp::MetricExporter;
+use opentelemetry_sdk::{
+    Resource,
+    error::OTelSdkResult,
+    metrics::{
+        Instrument, PeriodicReader, SdkMeterProvider, Stream, Temporality, data::ResourceMetrics,
+        exporter::PushMetricExporter,
+    },
+};
 
 use super::{
-    GATHERING,
-    counted::warn_of,
-    fault::{Failure, Rejection},
-    link::Link,
+    GATHERING, Otlp,
+    fault::{Failure, Rejection, Retry},
     request::Request,
-    sums::{Period, Sums},
+    retry::Sender,
 };
 use crate::{
-    export::shutdown::Finisher,
-    model::{Record, Timing},
-    pipeline::{Increase, Loss, Monitor, Sink},
+    export::{metrics::MAX_LABEL_SETS, shutdown::Finisher},
+    model::{Error, Record, Timing},
+    pipeline::{Increase, Loss, Sink},
     plumbing::lock,
 };
 
-pub(super) struct MetricsExport {
-    pub(super) sums: Arc<Sums>,
-    link: Link,
-    temporality: Temporality,
+/// One set of labels makes several series of a metric: by modality, state or error type.
+const MAX_SERIES: usize = MAX_LABEL_SETS * 5;
+
+/// What the exports that calls prompt may add up to, before compression. A cumulative export repeats
+/// every series, so a process with many sends them less often.
+const PROMPTED_BYTES_A_SECOND: f64 = 40_000.0;
+
+pub(in crate::export) struct MetricExport {
+    pub(in crate::export) provider: SdkMeterProvider,
+    pub(in crate::export) finisher: Finisher,
+    /// The sink that has metrics sent soon after a call.
+    pub(in crate::export) prompter: Option<Box<dyn Sink>>,
+}
+
+/// With an `interval` of the user's, calls prompt no export.
+pub(super) fn start(
+    sender: Sender,
     resource: Resource,
-    monitor: Arc<Monitor>,
-    /// Where the next export's period starts, or `None` after the last. It is held while one is sent.
-    start: Mutex<Option<u64>>,
-    /// The latest export failed, where one might have succeeded.
+    temporality: Temporality,
+    interval: Option<Duration>,
+) -> Result<MetricExport, Error> {
+    let client = Arc::new(MetricClient {
+        sender,
+        temporality,
+        next_prompt: Mutex::new(Instant::now()),
+        is_behind: AtomicBool::new(false),
+        has_sent_last: AtomicBool::new(false),
+    });
+    let link = &client.sender.link;
+    let exporter = link
+        .configure(MetricExporter::builder().with_http(), client.clone())
+        .build()
+        .map_err(|error| link.destination.error(error))?;
+    let reader = PeriodicReader::builder(UntilShutdown { exporter, client: Arc::clone(&client) })
+        .with_interval(interval.unwrap_or(Otlp::DEFAULT_METRICS_INTERVAL))
+        .build();
+    let provider = SdkMeterProvider::builder()
+        .with_resource(resource)
+        .with_reader(reader)
+        .with_view(|_: &Instrument| {
+            Stream::builder().with_cardinality_limit(MAX_SERIES).build().ok()
+        })
+        .build();
+
+    let prompter = match interval {
+        Some(_) => None,
+        None => Some(Prompter::start(provider.clone(), Arc::clone(&client))?),
+    };
+    Ok(MetricExport { finisher: finisher(provider.clone(), client), provider, prompter })
+}
+
+fn finisher(provider: SdkMeterProvider, client: Arc<MetricClient>) -> Finisher {
+    let for_report = Arc::clone(&client);
+    let deliver = move || {
+        client.sender.monitor.is_closed.store(true, Ordering::SeqCst);
+        client.sender.begin_shutdown();
+        // The SDK waits 5 s for the export that its shutdown makes, whatever our deadline. For a
+        // flush it waits as long as that takes, so the last export is a flush.
+        let flushed = provider.force_flush();
+        client.has_sent_last.store(true, Ordering::SeqCst);
+        flushed.and(provider.shutdown())
+    };
+    let report = move |is_finished: bool| {
+        let is_behind = for_report.is_behind.load(Ordering::SeqCst);
+        // An export that is behind has been counted.
+        if !is_finished && !is_behind {
+            for_report.sender.monitor.lose(Loss::MetricExport, 1);
+        }
+        (!is_finished || is_behind).then(|| "the last metrics were not delivered".to_owned())
+    };
+    Finisher { deliver: Box::new(deliver), report: Box::new(report) }
+}
+
+/// Sends the exporter's requests, and notes how each export went.
+struct MetricClient {
+    sender: Sender,
+    temporality: Temporality,
+    /// A call prompts no export before this.
+    next_prompt: Mutex<Instant>,
+    /// The latest export has failed, at a receiver that does take metrics.
     is_behind: AtomicBool,
-    has_news: AtomicBool,
+    has_sent_last: AtomicBool,
 }
 
-impl MetricsExport {
-    pub(super) fn new(
-        link: Link,
-        temporality: Temporality,
-        resource: Resource,
-        monitor: Arc<Monitor>,
-    ) -> Arc<Self> {
-        let (sums, start, is_behind, has_news) =
-            (Arc::new(Sums::new()), Some(now()).into(), false.into(), false.into());
-        Arc::new(Self { sums, link, temporality, resource, monitor, start, is_behind, has_news })
-    }
-
-    /// Gives the sink that has metrics sent soon after each call.
-    pub(super) fn start(self: &Arc<Self>, interval: Duration) -> io::Result<impl Sink + use<>> {
-        let this = Arc::downgrade(self);
-        let thread = thread::Builder::new().name("tracing-llm-metrics".to_owned());
-        let thread = thread.spawn(move || keep_sending(&this, interval))?;
-        Ok(Prompter { export: Arc::clone(self), thread: thread.thread().clone() })
-    }
-
-    pub(super) fn finisher(self: Arc<Self>) -> Finisher {
-        let this = Arc::clone(&self);
-        let deliver = move || {
-            this.monitor.is_closed.store(true, Ordering::SeqCst);
-            this.send(true);
-            Ok(())
-        };
-        let report = move |is_finished: bool| {
-            self.monitor.lose(Loss::MetricExport, (!is_finished).into());
-            let is_lost = !is_finished || self.is_behind.load(Ordering::Relaxed);
-            is_lost.then(|| "the last metrics were not delivered".to_owned())
-        };
-        Finisher { deliver: Box::new(deliver), report: Box::new(report) }
-    }
-
-    fn send(&self, is_last: bool) {
-        let mut next_start = lock(&self.start);
-        let Some(period) = next_start.map(|start| Period { start, end: now() }) else { return };
-        let metrics = self.sums.collect(self.temporality, period);
-        let start = if self.temporality == Temporality::Delta { period.end } else { period.start };
-        *next_start = (!is_last).then_some(start);
-        if metrics.is_empty() {
-            return;
+impl MetricClient {
+    /// No later export repeats a delta, so one is kept even where OTLP would have it dropped, as
+    /// after a 401 or a 500. The SDK sums the next one meanwhile.
+    fn is_worth_keeping(&self, rejection: &Rejection) -> bool {
+        match self.temporality {
+            Temporality::Cumulative => rejection.retry != Retry::Never,
+            _ => !rejection.is_of_the_data(),
         }
-        let (started, requests) = (Instant::now(), Request::of_metrics(metrics, &self.resource));
-        let sent = requests.iter().map(|it| self.link.send(it)).fold(Ok(()), Result::and);
+    }
+}
+
+#[async_trait::async_trait]
+impl HttpClient for MetricClient {
+    /// Answers 200 whatever happened: the SDK would log an error for each export, where we warn once.
+    async fn send_bytes(
+        &self,
+        exported: http::Request<Bytes>,
+    ) -> Result<http::Response<Bytes>, HttpError> {
+        let monitor = &self.sender.monitor;
+        let requests = Request::split(exported)?;
+        let mut has_failed = false;
+        let mut is_delivered = true;
+        for request in &requests {
+            let sent = self.sender.send(request, |rejection| {
+                // It counts now, and not when it is given up: an outage must show while it lasts.
+                if !has_failed {
+                    has_failed = true;
+                    monitor.lose(Loss::MetricExport, 1);
+                }
+                let takes_metrics = !matches!(rejection.failure, Failure::Unsupported(_));
+                self.is_behind.store(takes_metrics, Ordering::SeqCst);
+                self.is_worth_keeping(rejection)
+            });
+            is_delivered &= sent.is_ok();
+        }
+        if is_delivered {
+            self.is_behind.store(false, Ordering::SeqCst);
+            monitor.metric_exports.fetch_add(1, Ordering::Relaxed);
+        }
+
+        let bytes = requests.iter().map(|request| request.plain_bytes).sum();
+        *lock(&self.next_prompt) = Instant::now() + rest_after(bytes);
         // Prometheus keeps one sample a millisecond, and the export at shutdown can follow at once.
-        thread::sleep(Duration::from_millis(1).saturating_sub(started.elapsed()));
-        let might_succeed = |it: &Rejection| !matches!(it.failure, Failure::Unsupported(_));
-        self.is_behind.store(sent.as_ref().is_err_and(might_succeed), Ordering::Relaxed);
-        self.monitor.metric_exports.fetch_add(sent.is_ok().into(), Ordering::Relaxed);
-        self.monitor.lose(Loss::MetricExport, sent.is_err().into());
-        drop(next_start);
-        sent.unwrap_or_else(|rejection| warn_of(&rejection, &self.link.destination, &self.monitor));
+        thread::sleep(Duration::from_millis(1));
+        Ok(http::Response::default())
     }
 }
 
-fn keep_sending(export: &Weak<MetricsExport>, interval: Duration) {
-    let mut last_timed = Instant::now();
-    loop {
-        thread::park_timeout(interval.saturating_sub(last_timed.elapsed()));
-        let Some(export) = export.upgrade() else { return };
-        let (is_due, has_news) =
-            (last_timed.elapsed() >= interval, export.has_news.load(Ordering::SeqCst));
-        if is_due {
-            last_timed = Instant::now();
-        } else if has_news {
-            thread::sleep(GATHERING);
+/// How long calls prompt no export after one of so many bytes.
+fn rest_after(bytes: usize) -> Duration {
+    let rest = Duration::from_secs_f64(bytes as f64 / PROMPTED_BYTES_A_SECOND);
+    rest.min(Otlp::DEFAULT_METRICS_INTERVAL)
+}
+
+/// Leaves out the export that the SDK's shutdown makes, which would repeat our last.
+struct UntilShutdown {
+    exporter: MetricExporter,
+    client: Arc<MetricClient>,
+}
+
+impl PushMetricExporter for UntilShutdown {
+    async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
+        if self.client.has_sent_last.load(Ordering::SeqCst) {
+            return Ok(());
         }
-        if export.monitor.is_closed.load(Ordering::SeqCst) {
-            return;
-        }
-        if is_due || has_news {
-            export.has_news.store(false, Ordering::SeqCst);
-            export.send(false);
-        }
-        // Waiting for the receiver may have used up the wake-up of a call that came meanwhile.
-        if export.has_news.load(Ordering::SeqCst) {
-            thread::current().unpark();
-        }
+        self.exporter.export(metrics).await
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.exporter.force_flush()
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.exporter.shutdown_with_timeout(timeout)
+    }
+
+    fn temporality(&self) -> Temporality {
+        self.client.temporality
     }
 }
 
-struct Prompter {
-    export: Arc<MetricsExport>,
-    thread: Thread,
+/// Its channel has room for one message: that there is news.
+struct Prompter(SyncSender<()>);
+
+impl Prompter {
+    fn start(
+        provider: SdkMeterProvider,
+        client: Arc<MetricClient>,
+    ) -> Result<Box<dyn Sink>, Error> {
+        let (sender, news) = mpsc::sync_channel(1);
+        thread::Builder::new()
+            .name("tracing-llm-metrics".to_owned())
+            .spawn(move || export_after_calls(&news, &provider, &client))
+            .map_err(|error| Error::new("cannot start a thread").because(error))?;
+        Ok(Box::new(Self(sender)))
+    }
 }
 
 impl Sink for Prompter {
     fn counted(&self, _: &Record, _: &Increase, _: Option<&Timing>) {
-        if !self.export.has_news.swap(true, Ordering::SeqCst) {
-            self.thread.unpark();
-        }
+        // If the channel is full, the thread knows already.
+        let _ = self.0.try_send(());
     }
 }
 
-fn now() -> u64 {
-    Timestamp::now().as_nanosecond().try_into().unwrap_or_default()
+fn export_after_calls(news: &Receiver<()>, provider: &SdkMeterProvider, client: &MetricClient) {
+    while news.recv().is_ok() {
+        thread::sleep(GATHERING);
+        // An export at the interval can put the next prompt off while we wait for it.
+        loop {
+            let next_prompt = *lock(&client.next_prompt);
+            let Some(rest) = next_prompt.checked_duration_since(Instant::now()) else { break };
+            thread::sleep(rest);
+        }
+        if client.sender.monitor.is_closed.load(Ordering::SeqCst) {
+            return;
+        }
+        // This export will have the calls that ended meanwhile too.
+        let _ = news.try_recv();
+        let _ = provider.force_flush();
+    }
+}
+
+impl fmt::Debug for MetricClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.sender.link.destination.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_larger_export_is_followed_by_a_longer_rest_up_to_the_interval() {
+        assert!(rest_after(6_000) < GATHERING);
+        assert_eq!(rest_after(400_000), Duration::from_secs(10));
+        assert_eq!(rest_after(5_000_000), Duration::from_secs(60));
+    }
 }

@@ -1,6 +1,15 @@
 //! Export over OTLP, with every failure explained and every loss counted.
+//!
+//! The SDK gathers spans and metrics, and `opentelemetry-otlp` makes requests of them. It hands
+//! those to an `HttpClient` of ours, because its own keeps a receiver's answer to itself, drops a
+//! request when told to wait, and would turn on a provider of rustls.
+//!
+//! ```text
+//! spans or metrics ─ opentelemetry-otlp ─ request ─ retry ─ link ─ http or grpc ─ connection
+//! ```
 
-mod counted;
+mod connection;
+mod connector;
 mod destination;
 mod env;
 mod fault;
@@ -10,18 +19,20 @@ mod http;
 mod link;
 mod metrics;
 mod probe;
-mod providers;
 mod request;
-mod sums;
+mod retry;
+mod spans;
+mod start;
 
 use std::time::Duration;
 
 use destination::{Destination, Protocol};
+use env::Variables;
 pub use fault::ExportFault;
 pub use probe::Probe;
-pub(super) use providers::resource;
+pub(super) use start::OwnExport;
 
-use crate::model::Error;
+use crate::{model::Error, plumbing::Env};
 
 /// How long calls are gathered before they are sent. With the sending, that is under a second.
 const GATHERING: Duration = Duration::from_millis(500);
@@ -35,7 +46,8 @@ const USER_AGENT: &str = concat!("tracing-llm/", env!("CARGO_PKG_VERSION"));
 /// let builder = tracing_llm::builder().otlp(otlp);
 /// ```
 ///
-/// OpenTelemetry's own variables for headers, compression, sampling and batching apply as well.
+/// OpenTelemetry's own variables set what is not set here, such as certificates, compression and
+/// sampling, unless the builder is told to [ignore them](crate::Builder::ignore_env).
 #[derive(Clone, Debug)]
 #[must_use = "nothing is exported until this is given to the builder"]
 pub struct Otlp {
@@ -57,11 +69,11 @@ codes! {
 }
 
 impl Otlp {
-    /// How often metrics go out unless [told](Self::metrics_interval): every 5 seconds, and within a
-    /// second of each call.
-    pub const DEFAULT_METRICS_INTERVAL: Duration = Duration::from_secs(5);
+    /// How often metrics go out unless [told](Self::metrics_interval): every 60 seconds. A call has
+    /// them sent sooner: within a second while an export is small.
+    pub const DEFAULT_METRICS_INTERVAL: Duration = Duration::from_secs(60);
 
-    /// How long one export may take unless [told](Self::timeout): 10 seconds.
+    /// How long one try at a request may take unless [told](Self::timeout): 10 seconds.
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
     /// OTLP over HTTP, to `/v1/traces` and `/v1/metrics` beneath a URL such as `http://localhost:4318`.
@@ -79,16 +91,15 @@ impl Otlp {
     ///
     /// # Errors
     ///
-    /// If one names a protocol that this build lacks, or a certificate file that cannot be read.
+    /// If one names a protocol that this build lacks.
     pub fn from_env() -> Result<Option<Self>, Error> {
-        let (traces, metrics) =
-            (env::destination(Signal::Traces)?, env::destination(Signal::Metrics)?);
-        let metrics_interval = env::milliseconds("OTEL_METRIC_EXPORT_INTERVAL");
-        Ok((traces.is_some() || metrics.is_some()).then_some(Self {
-            traces,
-            metrics,
-            metrics_interval,
-        }))
+        let destination = |signal| Variables::new(Env::Process, signal).destination();
+        let traces = destination(Signal::Traces)?;
+        let metrics = destination(Signal::Metrics)?;
+        if traces.is_none() && metrics.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Self { traces, metrics, metrics_interval: None }))
     }
 
     /// Adds a header to each request. Its value is never printed.
@@ -96,9 +107,9 @@ impl Otlp {
         self.each(|destination| destination.headers.push((name.to_owned(), value.to_owned())))
     }
 
-    /// Sets how long one export may take, with its retries but without waits that the receiver asks for.
+    /// Sets how long one try at a request may take.
     pub fn timeout(self, timeout: Duration) -> Self {
-        self.each(|destination| destination.timeout = timeout)
+        self.each(|destination| destination.timeout = Some(timeout))
     }
 
     /// Sets how often metrics go out. A call then no longer has them sent sooner.
@@ -106,26 +117,19 @@ impl Otlp {
         Self { metrics_interval: Some(metrics_interval), ..self }
     }
 
-    /// The application's choice, else the environment's. The environment can turn off either.
-    pub(super) fn choose(given: Option<Self>, reads_env: bool) -> Result<Option<Self>, Error> {
-        match given {
-            Some(Self { traces, metrics, metrics_interval }) if reads_env => {
-                let is_on = |destination: &Destination| env::is_on(destination.signal);
-                Ok(Some(Self {
-                    traces: traces.filter(is_on),
-                    metrics: metrics.filter(is_on),
-                    metrics_interval,
-                }))
-            }
-            None if reads_env => Self::from_env(),
-            given => Ok(given),
+    fn destination(&self, signal: Signal) -> Option<&Destination> {
+        match signal {
+            Signal::Traces => self.traces.as_ref(),
+            Signal::Metrics => self.metrics.as_ref(),
         }
     }
 
     fn to(destination: impl Fn(Signal) -> Destination) -> Self {
-        let (traces, metrics) =
-            (Some(destination(Signal::Traces)), Some(destination(Signal::Metrics)));
-        Self { traces, metrics, metrics_interval: None }
+        Self {
+            traces: Some(destination(Signal::Traces)),
+            metrics: Some(destination(Signal::Metrics)),
+            metrics_interval: None,
+        }
     }
 
     fn each(mut self, change: impl Fn(&mut Destination)) -> Self {

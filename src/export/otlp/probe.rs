@@ -1,15 +1,27 @@
 //! Tries an endpoint once, through the same transport as real data.
 
-use std::{thread, time::SystemTime};
-
-use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceState};
-use opentelemetry_sdk::{
-    Resource,
-    trace::{IdGenerator, RandomIdGenerator, SpanData},
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+    thread,
+    time::{Duration, SystemTime},
 };
 
-use super::{Destination, ExportFault, Otlp, Signal, link::Link, request::Request};
-use crate::model::Error;
+use bytes::Bytes;
+use opentelemetry::trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceState};
+use opentelemetry_http::{HttpClient, HttpError};
+use opentelemetry_sdk::{
+    Resource,
+    trace::{IdGenerator, RandomIdGenerator, SpanData, SpanExporter},
+};
+
+use super::{
+    Destination, ExportFault, Otlp, Signal, fault::Rejection, link::Link, request::Request,
+};
+use crate::{
+    model::Error,
+    plumbing::{Env, wait_for},
+};
 
 /// What came of [probing](Otlp::probe) one signal's endpoint.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -30,7 +42,7 @@ impl Otlp {
     ///
     /// # Errors
     ///
-    /// If a URL, a header or a certificate is malformed, so that nothing can be sent.
+    /// If a URL, a header or a certificate is malformed or cannot be read, so that nothing can be sent.
     pub fn probe(&self) -> Result<Vec<Probe>, Error> {
         thread::scope(|scope| {
             let start = |destination| scope.spawn(move || probe(destination));
@@ -44,21 +56,63 @@ impl Otlp {
 }
 
 fn probe(destination: &Destination) -> Result<Probe, Error> {
-    let request = match destination.signal {
-        Signal::Traces => {
-            let resource = Resource::builder_empty().with_service_name("tracing-llm-probe").build();
-            Request::of_spans(vec![span()], &resource).pop().map(|(request, _)| request)
-        }
-        Signal::Metrics => Some(Request::Metrics(Default::default())),
-    };
-    let link = Link::connect(destination.clone())?;
-    let rejection = request.and_then(|it| link.send_once(&it, destination.timeout).err());
-    let fault = rejection.map(|rejection| rejection.explain(&link.destination));
+    let link = Link::new(destination.clone(), Env::Process)?;
+    let client = Arc::new(OneTry { link, rejection: OnceLock::new() });
+    match destination.signal {
+        Signal::Traces => export_one_span(&client).map_err(|error| destination.error(error))?,
+        // An export of nothing is a message of no bytes.
+        Signal::Metrics => client.send(&Request::default()),
+    }
+    let fault = client.rejection.get().map(|rejection| rejection.explain(&client.link.destination));
     Ok(Probe { signal: destination.signal, endpoint: destination.to_string(), fault })
 }
 
+fn export_one_span(client: &Arc<OneTry>) -> Result<(), HttpError> {
+    let builder = opentelemetry_otlp::SpanExporter::builder().with_http();
+    let mut exporter = client.link.configure(builder, client.clone()).build()?;
+    exporter
+        .set_resource(&Resource::builder_empty().with_service_name("tracing-llm-probe").build());
+    // The link keeps the timeout.
+    wait_for(exporter.export(vec![span()]), Duration::MAX).transpose()?;
+    Ok(())
+}
+
+/// Sends without retries, and keeps what went wrong.
+struct OneTry {
+    link: Link,
+    rejection: OnceLock<Rejection>,
+}
+
+impl OneTry {
+    fn send(&self, request: &Request) {
+        if let Err(rejection) = self.link.send(request) {
+            self.rejection.get_or_init(|| rejection);
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl HttpClient for OneTry {
+    async fn send_bytes(
+        &self,
+        exported: http::Request<Bytes>,
+    ) -> Result<http::Response<Bytes>, HttpError> {
+        for request in Request::split(exported)? {
+            self.send(&request);
+        }
+        Ok(http::Response::default())
+    }
+}
+
+impl fmt::Debug for OneTry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.link.destination.fmt(f)
+    }
+}
+
 fn span() -> SpanData {
-    let (ids, now) = (RandomIdGenerator::default(), SystemTime::now());
+    let ids = RandomIdGenerator::default();
+    let now = SystemTime::now();
     SpanData {
         span_context: SpanContext::new(
             ids.new_trace_id(),

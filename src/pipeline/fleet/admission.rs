@@ -14,7 +14,7 @@ use super::Fleet;
 use crate::{
     account::Rule,
     pipeline::{
-        Claim, Pipeline,
+        Claim, Pipeline, Topic,
         admission::{Others, Room},
         claim::{Gate, Keeper},
     },
@@ -115,7 +115,7 @@ impl Pipeline {
         let room = self.try_admit(claim, Others::AsLastKnown);
         if room == Room::Free {
             self.monitor.offline_calls.fetch_add(1, Ordering::Relaxed);
-            self.monitor.warn_once("offline", || {
+            self.monitor.warn(Topic::Store, "offline", || {
                 "the store cannot be asked, so budgets go on from its last known totals and this process's \
                  own spend. Until it is back, the fleet together can pass them"
                     .to_owned()

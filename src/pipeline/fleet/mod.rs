@@ -29,7 +29,7 @@ use futures_channel::oneshot;
 pub(super) use known::Known;
 use queue::Queue;
 
-use super::{Loss, Monitor};
+use super::{Loss, Monitor, Topic};
 use crate::{
     model::{Name, WriterId},
     plumbing::{lock, wait_for},
@@ -128,7 +128,7 @@ impl Fleet {
         }
         if !is_queued && self.0.ledger.is_none() {
             self.0.monitor.lose(Loss::StoreRecord, records);
-            self.0.monitor.warn_once(Loss::StoreRecord, || {
+            self.0.monitor.warn(Topic::Store, "dropped", || {
                 "records are being dropped, as too many wait for the store, so the fleet's totals will \
                  be `partial`. With a ledger, none would be lost"
                     .to_owned()
@@ -168,7 +168,7 @@ impl Fleet {
             let store = &self.0.settings.store;
             let warning =
                 format!("{unsent} records had not reached the store {store} at shutdown. {fate}");
-            self.0.monitor.warn_once("unsent", || warning);
+            self.0.monitor.warn(Topic::Store, "unsent", || warning);
         }
     }
 
@@ -203,7 +203,7 @@ impl Shared {
     }
 
     fn warn_of_outage(&self, fault: &Fault) {
-        self.monitor.warn_once("store", || {
+        self.monitor.warn(Topic::Store, "outage", || {
             let waits = if self.ledger.is_some() { "the ledger" } else { "a bounded queue" };
             format!(
                 "{}. Calls carry on, and their records wait in {waits}",

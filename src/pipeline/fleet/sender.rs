@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::{Job, PAUSE, Shared, queue::Dropped};
 use crate::{
     model::{Name, Note, NoteKind},
-    pipeline::Loss,
+    pipeline::{Loss, Topic},
     plumbing::{contained, lock},
     store::{
         Lines,
@@ -150,7 +150,7 @@ impl Sender<'_> {
     fn add(&self, session: &Session, parcels: &[Parcel]) -> Result<(), Fault> {
         for cause in session.add(parcels)?.refusals {
             self.shared.monitor.lose(Loss::StoreRecord, 1);
-            self.shared.monitor.warn_once("refused by the store", || {
+            self.shared.monitor.warn(Topic::Store, "refused", || {
                 format!("the store refused a record, so its totals are `partial`: {cause}")
             });
         }

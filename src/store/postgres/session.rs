@@ -84,10 +84,10 @@ impl Session {
     }
 
     pub(super) fn connect(store: &Store) -> Result<Self, Fault> {
-        let runtime = Runtime::start("tracing-llm-postgres").map_err(Fault::new)?;
+        let runtime = Runtime::with_thread("tracing-llm-postgres").map_err(Fault::new)?;
         let ((sender, connected), address) = (oneshot::channel(), store.0.clone());
-        runtime.handle.spawn(async move {
-            match address.config.connect(address.tls.connector.clone()).await {
+        runtime.spawn(async move {
+            match address.config.connect(address.tls.clone()).await {
                 Ok((client, connection)) => drop((sender.send(Ok(client)), connection.await)),
                 Err(error) => drop(sender.send(Err(error))),
             }

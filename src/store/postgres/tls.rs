@@ -1,6 +1,6 @@
 //! TLS as libpq's `sslmode` describes it.
 
-use std::{fs, sync::Arc};
+use std::{error, pin::Pin, sync::Arc};
 
 use rustls::{
     ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
@@ -9,13 +9,23 @@ use rustls::{
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
     crypto::{self, WebPkiSupportedAlgorithms},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, ServerName, UnixTime},
     server::ParsedCertificate,
 };
-use tokio_postgres::config::SslMode;
+use tokio_postgres::{
+    Socket,
+    config::SslMode,
+    tls::{MakeTlsConnect, TlsConnect},
+};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::plumbing::env;
+use crate::plumbing::{
+    env,
+    tls::{self, Identity, PemFile, SetupError},
+};
+
+type Encrypted = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
+type BoxError = Box<dyn error::Error + Send + Sync>;
 
 /// The parameters that `tokio-postgres` lacks, or knows only in part.
 pub(super) struct Settings {
@@ -43,9 +53,12 @@ impl Settings {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Tls {
     pub(super) mode: SslMode,
-    pub(super) connector: MakeRustlsConnect,
+    /// `None` if any certificate will do.
+    roots: Option<Arc<RootCertStore>>,
+    identity: Option<Arc<Identity>>,
     /// Whether the server must prove that it is the host that was named.
     pub(super) checks_name: bool,
 }
@@ -77,54 +90,68 @@ impl Tls {
                 );
             }
         };
-        let trusted = match authorities.filter(|_| !is_systems) {
-            Some(path) => Some(certificates("sslrootcert", &path)?),
-            None => checks_name.then(|| rustls_native_certs::load_native_certs().certs),
+        let file = |setting: &str, path| PemFile { setting: setting.to_owned(), path };
+        let roots = match authorities {
+            Some(path) if !is_systems => Some(file("sslrootcert", path).authorities()?),
+            _ => checks_name.then(tls::system_authorities),
         };
-        let roots = trusted.map(|trusted| {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(trusted);
-            roots
-        });
-
-        let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-        let verifier =
-            Verifier { roots, checks_name, algorithms: provider.signature_verification_algorithms };
-        let builder =
-            ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let builder = builder.map_err(|error| error.to_string())?;
-        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-        let config = match (certificate, key) {
-            (None, None) => builder.with_no_client_auth(),
-            (Some(certificate), Some(path)) => {
-                let key = PrivateKeyDer::from_pem_slice(&read("sslkey", &path)?);
-                let key = key
-                    .map_err(|_| format!("{path}, which sslkey names, has no key in PEM format"))?;
-                let config =
-                    builder.with_client_auth_cert(certificates("sslcert", &certificate)?, key);
-                config.map_err(|error| format!("sslcert and sslkey cannot be used: {error}"))?
+        let identity = match (certificate, key) {
+            (None, None) => None,
+            (Some(certificate), Some(key)) => {
+                Some(Identity::read(&file("sslcert", certificate), &file("sslkey", key))?)
             }
             _ => return Err("a client certificate needs both sslcert and sslkey".to_owned()),
         };
-        Ok(Self { mode, connector: MakeRustlsConnect::new(config), checks_name })
+        Ok(Self { mode, roots: roots.map(Arc::new), identity: identity.map(Arc::new), checks_name })
+    }
+
+    fn config(&self) -> Result<ClientConfig, SetupError> {
+        let builder = tls::config_builder()?;
+        let verifier = Verifier {
+            roots: self.roots.clone(),
+            checks_name: self.checks_name,
+            algorithms: builder.crypto_provider().signature_verification_algorithms,
+        };
+        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+        tls::finish_config(builder, self.identity.as_deref())
     }
 }
 
-fn read(parameter: &str, path: &str) -> Result<Vec<u8>, String> {
-    fs::read(path).map_err(|error| format!("cannot read {path}, which {parameter} names: {error}"))
+impl MakeTlsConnect<Socket> for Tls {
+    type Stream = Encrypted;
+    type TlsConnect = Handshake;
+    type Error = BoxError;
+
+    fn make_tls_connect(&mut self, host: &str) -> Result<Handshake, BoxError> {
+        Ok(Handshake { tls: self.clone(), host: host.to_owned() })
+    }
 }
 
-fn certificates(parameter: &str, path: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    let found: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(&read(parameter, path)?).collect();
-    let refusal = || format!("{path}, which {parameter} names, has no certificate in PEM format");
-    found.ok().filter(|found| !found.is_empty()).ok_or_else(refusal)
+/// Sets TLS up only once a server has agreed to it. A server without TLS then needs no provider of
+/// cryptography, and one with TLS is never spoken to in the clear for lack of one.
+pub(super) struct Handshake {
+    tls: Tls,
+    host: String,
+}
+
+impl TlsConnect<Socket> for Handshake {
+    type Stream = Encrypted;
+    type Error = BoxError;
+    type Future = Pin<Box<dyn Future<Output = Result<Encrypted, BoxError>> + Send>>;
+
+    fn connect(self, socket: Socket) -> Self::Future {
+        Box::pin(async move {
+            let mut rustls = MakeRustlsConnect::new(self.tls.config()?);
+            let handshake = MakeTlsConnect::<Socket>::make_tls_connect(&mut rustls, &self.host)?;
+            Ok(handshake.connect(socket).await?)
+        })
+    }
 }
 
 /// Checks as much as the mode asks for. Without roots, TLS only keeps out those who merely listen.
 #[derive(Debug)]
 struct Verifier {
-    roots: Option<RootCertStore>,
+    roots: Option<Arc<RootCertStore>>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }

@@ -15,7 +15,7 @@ pub use metered::Metered;
 pub use port::Port;
 #[cfg(unix)]
 pub use postgres::Postgres;
-pub use receiver::Receiver;
+pub use receiver::{Receiver, unpacked};
 pub use server::Server;
 
 pub fn repository() -> &'static std::path::Path {

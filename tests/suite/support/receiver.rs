@@ -1,4 +1,7 @@
-use std::sync::{Arc, Mutex};
+use std::{
+    io::Read,
+    sync::{Arc, Mutex},
+};
 
 use axum::{
     Router,
@@ -28,6 +31,7 @@ impl Receiver {
         let sink = Arc::clone(&taken);
         let take = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
             let status = answer(uri.path(), &headers);
+            let body = unpacked(&headers, &body);
             match (status, uri.path()) {
                 (StatusCode::OK, "/v1/traces") => sink.lock().unwrap().take_traces(&body),
                 (StatusCode::OK, "/v1/metrics") => sink.lock().unwrap().take_metrics(&body),
@@ -45,4 +49,14 @@ impl Receiver {
     pub fn exported(&self) -> Exported {
         self.taken.lock().unwrap().clone()
     }
+}
+
+/// A request's body without its compression.
+pub fn unpacked(headers: &HeaderMap, body: &[u8]) -> Vec<u8> {
+    if headers.get("content-encoding").is_none_or(|encoding| encoding != "gzip") {
+        return body.to_vec();
+    }
+    let mut plain = Vec::new();
+    flate2::read::GzDecoder::new(body).read_to_end(&mut plain).unwrap();
+    plain
 }

@@ -9,7 +9,7 @@ pub(super) fn check() -> Vec<Finding> {
         Err(error) => vec![Finding::fault(
             "export",
             error,
-            "Correct that OTEL_EXPORTER_OTLP_* variable: the application would refuse to start",
+            "Correct that OTEL_EXPORTER_OTLP_* variable: until then the application exports nothing",
         )],
         Ok(None) => vec![Finding::note(
             "export",

@@ -57,7 +57,7 @@ pub(super) fn check(path: Option<&Path>, has_store: bool) -> Vec<Finding> {
                 }
                 Err(error) => unusable(
                     format!("it cannot be created: {error}"),
-                    "Create its folder, make that writable and free some space",
+                    "Make its folder writable and free some space",
                 ),
             };
         }

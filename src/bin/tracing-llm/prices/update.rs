@@ -2,8 +2,9 @@
 
 use std::{fs::File, io::Read, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tracing_llm::{NewPriceList, PriceList};
+use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::{Done, output};
 
@@ -46,13 +47,11 @@ pub fn run(args: Args) -> Result<Done> {
 
 fn get(list: PriceList, source: &str) -> Result<NewPriceList> {
     let mut json = Vec::new();
+    let limit = PriceList::MAX_BYTES + 1;
     if source.starts_with("https://") || source.starts_with("http://") {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        // A mirror's URL may hold a key.
-        runtime.block_on(download(source, &mut json)).map_err(reqwest::Error::without_url)?;
+        download(source)?.take(limit).read_to_end(&mut json)?;
     } else {
-        let read = File::open(source)
-            .and_then(|file| file.take(PriceList::MAX_BYTES + 1).read_to_end(&mut json));
+        let read = File::open(source).and_then(|file| file.take(limit).read_to_end(&mut json));
         read.with_context(|| format!("cannot read {source}"))?;
     }
     ensure!(
@@ -63,14 +62,13 @@ fn get(list: PriceList, source: &str) -> Result<NewPriceList> {
     Ok(list.check(&json)?)
 }
 
-/// Stops once `body` is past the limit.
-async fn download(url: &str, body: &mut Vec<u8>) -> reqwest::Result<()> {
-    let client = reqwest::Client::builder().timeout(TIMEOUT).build()?;
-    let mut response = client.get(url).send().await?.error_for_status()?;
-    while body.len() as u64 <= PriceList::MAX_BYTES
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend_from_slice(&chunk);
+/// No error quotes the URL: a mirror's may hold a key.
+fn download(url: &str) -> Result<impl Read + use<>> {
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+    let request = ureq::get(url).config().timeout_global(Some(TIMEOUT)).tls_config(tls).build();
+    match request.call() {
+        Ok(response) => Ok(response.into_body().into_reader()),
+        Err(ureq::Error::BadUri(_)) => bail!("it is not a URL"),
+        Err(error) => Err(error.into()),
     }
-    Ok(())
 }
