@@ -12,8 +12,10 @@ const RATE: &str = "<dollars per million tokens>";
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(not(feature = "catalog"), expect(dead_code, reason = "most come from the lists"))]
 pub(crate) enum Lack {
-    /// Nothing says who served the call.
+    /// Nothing says who runs the call's host.
     UnknownHost,
+    /// The call names neither a provider nor a host.
+    NoProvider,
     /// No list has the provider.
     UnknownProvider,
     /// No list has rates for the model under its provider.
@@ -51,6 +53,7 @@ impl Lack {
     pub(crate) fn advice(&self, record: &Record) -> Option<String> {
         let cause = match self {
             Self::UnknownHost => "the provider of this host is not known",
+            Self::NoProvider => "it names no provider or host",
             Self::UnknownProvider => "no price list has this provider",
             Self::UnknownModel => "no price list has this model",
             #[cfg(not(feature = "catalog"))]
@@ -93,7 +96,8 @@ impl Lack {
     }
 
     fn rates(self, record: &Record) -> Option<String> {
-        let model = pattern::names(record, record.provider.as_deref()).next();
+        // Where the plan covers a model alone, its first line has named that model.
+        let model = if has_host_or_provider(record) { priced_model(record) } else { None };
         let narrowing = [
             ("model", model),
             ("speed", record.speed.as_deref().filter(|_| self == Self::Speed)),
@@ -124,8 +128,19 @@ fn used_units(record: &Record) -> Vec<Unit> {
     tokens.into_iter().filter_map(|(unit, is_used)| is_used.then_some(unit)).chain(pieces).collect()
 }
 
+fn has_host_or_provider(record: &Record) -> bool {
+    record.server_address.is_some() || record.provider.is_some()
+}
+
+fn priced_model(record: &Record) -> Option<&str> {
+    pattern::names(record, record.provider.as_deref()).next()
+}
+
 /// The line that says whom a plan covers: the host if one was seen, as it is the most specific.
 fn channel(record: &Record) -> Option<String> {
+    if !has_host_or_provider(record) {
+        return Some(format!("model = {}", quoted(priced_model(record)?)));
+    }
     let Some(host) = record.server_address.as_deref().map(host::bare) else {
         let name = record.provider.as_deref()?;
         let key = if provider::known(name).is_some() { "provider" } else { "custom_provider" };

@@ -1,11 +1,11 @@
 use super::Rates;
 
-/// What you pay one provider or host, where the price lists do not know or are not your price.
+/// What you pay for one provider, host or model, where the price lists do not know or are not your price.
 ///
 /// A plan says whom it covers, may narrow that down, and sets [`rates`](Self::rates), a
 /// [discount](Self::discount_percent) or [`free`](Self::free). The most specific plan
-/// wins: a host with its port, then a host, then a provider; among those, one that names a speed
-/// or a service tier, or the longest input; then the closest model.
+/// wins: a host with its port, then a host, then a provider, then a model alone; among those, one
+/// that names a speed or a service tier, or the longest input; then the closest model.
 ///
 /// In a file, each plan is a `[[plan]]` table:
 ///
@@ -69,6 +69,12 @@ impl Plan {
     /// and the port count.
     pub fn host(host: impl Into<String>) -> Self {
         Self { host: Some(host.into()), ..Self::BLANK }
+    }
+
+    /// Covers a model whoever serves it, so also in spans that name no provider. The name is
+    /// matched as for [`model`](Self::model). Any plan for a call's host or provider comes first.
+    pub fn for_model(model: impl Into<String>) -> Self {
+        Self::BLANK.model(model)
     }
 
     /// Names the provider behind a [`host`](Self::host). All calls to the host are recorded as

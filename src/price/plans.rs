@@ -50,7 +50,10 @@ impl Plans {
                 return Err(Fault::at("include_usage", "`include_usage` needs a `host`"));
             }
             (None, Some(provider)) => Channel::Provider(provider),
-            (None, None) => return Err(Fault::of_plan("a plan needs a `provider` or a `host`")),
+            (None, None) if plan.model.is_some() => Channel::Any,
+            (None, None) => {
+                return Err(Fault::of_plan("a plan needs a `provider`, a `host` or a `model`"));
+            }
         };
 
         let is_narrowed = plan.model.is_some()
@@ -155,11 +158,14 @@ struct Cover {
 enum Channel {
     Host(Host),
     Provider(Name),
+    /// The plan names only a model.
+    Any,
 }
 
 /// How closely a [`Channel`] fits a call, from least to most.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum ChannelFit {
+    Any,
     Family,
     Provider,
     Host { with_port: bool },
@@ -170,6 +176,11 @@ impl Cover {
         let model = Pattern::parse(plan.model.as_deref().unwrap_or("*")).ok_or_else(|| {
             Fault::at("model", "`model` must be a name, with a `*` only at its end")
         })?;
+        if channel == Channel::Any && model == Pattern::Any {
+            let cause = "`model = \"*\"` alone would price every call: name a model, or add a \
+                         `provider` or a `host`";
+            return Err(Fault::at("model", cause));
+        }
         let fold = |text: &Option<String>| text.as_ref().map(|t| t.trim().to_ascii_lowercase());
         Ok(Self {
             channel,
@@ -193,6 +204,7 @@ impl Cover {
             Channel::Provider(name) if *name == provider? => ChannelFit::Provider,
             Channel::Provider(name) if *name == provider::family(provider?)? => ChannelFit::Family,
             Channel::Provider(_) => return None,
+            Channel::Any => ChannelFit::Any,
         };
         let narrows = |wanted: &Option<String>, seen: &Option<Name>| match wanted {
             None => Some(false),

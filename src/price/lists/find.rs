@@ -61,7 +61,8 @@ impl<'a> Found<'a> {
                 Lack::UnknownModel
             }
             Some(_) => Lack::UnknownProvider,
-            None => Lack::UnknownHost,
+            None if record.server_address.is_some() => Lack::UnknownHost,
+            None => Lack::NoProvider,
         };
         tried.find(Self::is_listed).map_or((first, Some(lack)), |second| (second, None))
     }

@@ -112,7 +112,7 @@ fn a_look_alike_is_not_priced() {
         listed(&Record { url_path: Some("/x.googleapis.com".into()), ..in_path }),
         unknown(CostGap::Model)
     );
-    assert_eq!(lack(&call("", "gpt-4o")), Some(Lack::UnknownHost));
+    assert_eq!(lack(&call("", "gpt-4o")), Some(Lack::NoProvider));
     assert_eq!(lack(&call("not-openai", "gpt-4o")), Some(Lack::UnknownProvider));
     assert_eq!(lack(&call("litellm", "openai/gpt-4o")), Some(Lack::UnknownProvider));
 }

@@ -37,7 +37,9 @@ fn a_wrong_file_is_refused_with_its_line_and_cause() {
         ("host = 'h'\nmodel = '*-mini'\nfree = true", 8, "only at its end"),
         ("host = 'h:99999'\nfree = true", 7, "one host"),
         ("host = '*.example.com'\nfree = true", 7, "one host"),
-        ("free = true", 6, "needs a `provider` or a `host`"),
+        ("free = true", 6, "needs a `provider`, a `host` or a `model`"),
+        ("model = '*'\nfree = true", 7, "would price every call"),
+        ("model = 'm'", 6, "sets no price"),
         ("provider = 'groq'\ninclude_usage = true", 8, "needs a `host`"),
         ("provider = 'OpenAI'\nmodel = 'M'\nfree = true", 6, "earlier plan"),
         ("host='h'\nprovider='groq'\n[[plan]]\nhost='H'\nprovider='xai'", 11, "another `provider`"),
@@ -64,6 +66,7 @@ fn pasting_the_advice_prices_the_call() {
     let fast = Record { speed: Some("fast".into()), ..call("anthropic", "claude-sonnet-5") };
     let mut cases = vec![
         (call("acme", "m"), 4.0),
+        (call("", "m"), 4.0),
         (at("api.openai.com", 443, call("openai", "a\"b\\c\n\u{1b}[31m\u{7f}é")), 4.0),
         (fast, 4.0),
         (using(Usage::new(0, 0), &[(Detail::WebSearches, 3)], call("venice", "m")), 6.0),
@@ -93,7 +96,7 @@ fn pasting_the_advice_prices_the_call() {
 
 #[test]
 fn there_is_no_advice_where_no_plan_would_help() {
-    for record in [call("", "m"), using(Usage::default(), &[], call("openai", "gpt-5"))] {
+    for record in [call("", ""), using(Usage::default(), &[], call("openai", "gpt-5"))] {
         assert_eq!(
             Prices::default().quote(&record).lack.and_then(|lack| lack.advice(&record)),
             None

@@ -68,6 +68,8 @@ fn free_is_a_true_zero_even_without_counts() {
 fn the_most_specific_plan_wins_in_either_order() {
     let gemini = || Plan::provider("gemini");
     let mut plans = vec![
+        flat(Plan::for_model("g*"), 0.25),
+        flat(Plan::for_model("g-5"), 0.5),
         flat(Plan::provider("google"), 1.0),
         flat(gemini(), 2.0),
         flat(gemini().model("g*"), 3.0),
@@ -83,6 +85,10 @@ fn the_most_specific_plan_wins_in_either_order() {
         plans.reverse();
         let prices = prices(plans.clone());
         for (record, expected) in [
+            (call("", "g-4"), 0.25),
+            (call("", "g-5-20250807"), 0.5),
+            (call("openai", "g-5"), 0.5),
+            (at("elsewhere", 80, call("", "g-5")), 0.5),
             (call("gcp.vertex_ai", "g-5"), 1.0),
             (call("gcp.gemini", "other"), 2.0),
             (call("gcp.gemini", "g-4"), 3.0),
@@ -98,6 +104,14 @@ fn the_most_specific_plan_wins_in_either_order() {
             assert_eq!(dollars(&prices, &record), Ok(expected), "{record:?}");
         }
     }
+}
+
+#[test]
+fn a_plan_for_a_model_alone_covers_no_other_model() {
+    let prices = prices([Plan::for_model("m").free()]);
+    assert_eq!(dollars(&prices, &call("", "m")), Ok(0.0));
+    assert_eq!(dollars(&prices, &call("", "m-mini")), unknown(CostGap::Model));
+    assert_eq!(dollars(&prices, &call("", "")), unknown(CostGap::Model));
 }
 
 #[test]
