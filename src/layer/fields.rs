@@ -13,6 +13,7 @@ use tracing::{
 
 use super::{
     Attribution, Observation,
+    older_rig::OlderRigSpan,
     value::{BadCount, Recorded},
 };
 use crate::{
@@ -41,6 +42,7 @@ pub(super) struct Fields {
     /// It has a field for usage or for an operation, with or without a value.
     declares_call: bool,
     pub(super) declares_usage: bool,
+    older_rig: Option<OlderRigSpan>,
 }
 
 /// One value, formatted. Formatting runs the application's code, so it is done before any lock is taken.
@@ -96,6 +98,9 @@ impl Fields {
         let declares_usage = names().any(|name| name.starts_with(USAGE_PREFIX));
         let declares_call = declares_usage || names().any(|name| name == OPERATION);
         let mut fields = Box::new(Self { declares_call, declares_usage, ..Self::default() });
+        if declares_usage {
+            fields.older_rig = OlderRigSpan::of(attributes.metadata());
+        }
         attributes.record(&mut visitor(|update| fields.apply(update)));
         fields
     }
@@ -152,7 +157,7 @@ impl Fields {
             http_status: self.claims.http_status.or_else(|| error_type?.parse().ok()),
             ..self.claims.clone()
         };
-        let usage = Usage {
+        let mut usage = Usage {
             details: self.details.clone(),
             ..Usage::from_counts(self.counts.map(|count| count?.ok()))
         };
@@ -160,6 +165,9 @@ impl Fields {
             (record.state, record.unreadable) = (State::Unreadable, Some(Unreadable::BadCount));
         } else if !usage.is_blank() {
             // Nothing but zeros is how clients without optional counts say that none came.
+            if let Some(span) = self.older_rig {
+                span.correct(&mut usage, &self.claims);
+            }
             record.set_claimed_usage(usage);
         }
         if ending == Ending::Cancelled && !failed && record.state != State::Measured {

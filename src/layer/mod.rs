@@ -10,6 +10,7 @@ mod finish;
 mod hidden;
 mod in_flight;
 mod node;
+mod older_rig;
 mod opening;
 mod probe;
 mod settle;

@@ -186,6 +186,14 @@ codes! {
         UnlistedOutput = "unlisted_output_tokens",
         /// Finer counts that were there and could not be read.
         BadCounts = "bad_counts",
+        /// Input that is counted as plain, and may have been read from a cache.
+        PossibleCacheRead = "possible_cache_read_tokens",
+        /// Input that is counted as plain, and may have been written to a cache.
+        PossibleCacheWrite = "possible_cache_write_tokens",
+        /// Cache writes whose lifetime the client did not pass on.
+        UnlistedCacheWrite = "unlisted_cache_write_tokens",
+        /// 1 if the client may have left billed tokens out of every count.
+        MissingCounts = "missing_counts",
     }
 }
 

@@ -171,7 +171,13 @@ impl<'a> Items<'a> {
             let tokens = self.take(&mut written, self.detail(detail));
             self.add(unit, tokens);
         }
+        self.add_writes_of_unknown_lifetime(&mut written);
+        self.add_possibly_cached(&mut plain);
         plain = self.with_search_results(plain);
+        if self.detail(Detail::MissingCounts) > 0 {
+            self.is_unbounded = true;
+            self.doubts.insert(CostGap::Counts);
+        }
         if self.detail(Detail::BadCounts) > 0 {
             // What could not be read may have been the cached share, or tokens on top.
             self.is_unbounded = true;
@@ -182,6 +188,46 @@ impl<'a> Items<'a> {
         self.add(Unit::CacheRead, read);
         self.add(Unit::CacheWrite, written);
         self.add(Unit::Routing, self.rates.get(Unit::Routing).map_or(0, |_| input));
+    }
+
+    /// Takes out of `written` what may have been written for longer, at the dear end of the range.
+    fn add_writes_of_unknown_lifetime(&mut self, written: &mut u64) {
+        let dearest = self.dearest_cache_write();
+        if dearest != Unit::CacheWrite {
+            let unlisted = self.detail(Detail::UnlistedCacheWrite).min(*written);
+            let tokens = self.either(0, unlisted, CostGap::Counts);
+            *written -= tokens;
+            self.add(dearest, tokens);
+        }
+    }
+
+    /// Takes out of `plain` what may have been cached: as read at the cheap end of the range, and as
+    /// written at the dear end. Where a cache does not change the rate, there is no doubt.
+    fn add_possibly_cached(&mut self, plain: &mut u64) {
+        let possibly_read = self.detail(Detail::PossibleCacheRead).min(*plain);
+        let possibly_written = self.detail(Detail::PossibleCacheWrite).min(*plain);
+        let input_rate = self.rates.get(Unit::Input);
+        if self.rates.nearest(Unit::CacheRead) < input_rate {
+            let tokens = self.either(possibly_read, 0, CostGap::Counts);
+            *plain -= tokens;
+            self.add(Unit::CacheRead, tokens);
+        }
+        let dearest = self.dearest_cache_write();
+        if self.rates.nearest(dearest) > input_rate {
+            let tokens = self.either(0, possibly_written, CostGap::Counts);
+            *plain -= tokens;
+            self.add(dearest, tokens);
+        }
+    }
+
+    fn dearest_cache_write(&self) -> Unit {
+        let mut dearest = Unit::CacheWrite;
+        for unit in [Unit::CacheWrite1h, Unit::CacheWrite12h] {
+            if self.rates.get(unit) > self.rates.nearest(dearest) {
+                dearest = unit;
+            }
+        }
+        dearest
     }
 
     /// What searches retrieve can be counted and not billed, or billed and not counted.

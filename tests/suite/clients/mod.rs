@@ -10,6 +10,7 @@ mod failures;
 mod genai;
 mod llama;
 mod log;
+mod older_rig;
 mod passing;
 mod privacy;
 mod refusals;
