@@ -8,7 +8,7 @@
 use std::borrow::BorrowMut;
 
 use super::Attempts;
-use crate::model::{Count, Counts, Record, Sighting, State};
+use crate::model::{Count, Counts, Detail, Record, Sighting, Source, State};
 
 /// The part that a span plays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +87,7 @@ pub(crate) fn decide<T: BorrowMut<Sighting>>(mut span: Finished<T>) -> Decision<
     let Finished { mut attempts, counted, has_wrapper, child_process, .. } = span;
     let is_unattributed = not_a_call.as_ref().is_some_and(|own| {
         attempts.complete_with(own.borrow(), counted);
-        Tokens::of(own.borrow()).exceed(counted.plus(attempts.pending_tokens()))
+        Tokens::surely_claimed_by(own.borrow()).exceed(counted.plus(attempts.pending_tokens()))
             && child_process != ChildProcess::MayHaveRecorded
     });
     let calls = match call {
@@ -134,6 +134,20 @@ impl Tokens {
     pub(crate) fn of(sighting: &Sighting) -> Self {
         let others = sighting.other_models.iter().map(|other| other.usage.counts());
         Self(others.fold(sighting.record.counts(), Counts::plus))
+    }
+
+    /// Leaves out what a client's span is known to overstate, which is no sign of a missed call.
+    fn surely_claimed_by(sighting: &Sighting) -> Self {
+        let mut tokens = Self::of(sighting);
+        if sighting.record.source == Source::Span {
+            for (count, detail) in
+                [(Count::Input, Detail::DoubtfulInput), (Count::Output, Detail::DoubtfulOutput)]
+            {
+                let doubtful = sighting.record.details.count(detail);
+                tokens.0[count] = tokens.0[count].map(|claimed| claimed.saturating_sub(doubtful));
+            }
+        }
+        tokens
     }
 
     pub(crate) fn plus(self, other: Self) -> Self {

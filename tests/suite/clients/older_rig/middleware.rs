@@ -59,7 +59,7 @@ async fn geminis_thoughts_and_cache_reads_are_counted_as_billed() {
         way.ask(&replies).await;
 
         assert_eq!(metered.counts(), (1, Some(5000), Some(100)), "{way:?}");
-        assert_eq!(metered.total().cost_usd, Some(true_cost(&replies[0])), "{way:?}");
+        assert_eq!(Figure::of(&metered.total()), Figure::Exact(true_cost(&replies[0])), "{way:?}");
         metered.finish();
     }
 }
