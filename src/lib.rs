@@ -47,13 +47,13 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `catalog` (default) | List prices, from `genai-prices` and LiteLLM's table. Without it, only your own [`Plan`]s and stated costs apply |
-//! | `index` (default) | An index beside a long ledger, on SQLite, so that its history costs neither start-up time nor memory |
 //! | `toml` (default) | Files of plans and of budgets |
 //! | `gzip` (default) | Reading a ledger's rotated `.gz` files |
 //! | `time-zones` (default) | A copy of the time zones, for systems that have none |
-//! | `log` (default) | For the log of [`init`]: colours, the `log` crate's records, and filters on spans in `RUST_LOG` |
+//! | `log` (default) | For the log of [`init`]: filters on spans in `RUST_LOG` |
 //! | `signal` (default) | `Telemetry::flush_on_signal`, on Unix |
 //! | `otlp` (default) | Export over HTTP, with TLS |
+//! | `index` | An index beside a long ledger, so that its history costs neither start-up time nor memory. It builds SQLite |
 //! | `grpc` | Export over gRPC |
 //! | `otel` | Only export through OpenTelemetry providers of your own |
 //! | `rig`, `genai`, `async-openai`, `bedrock`, `reqwest`, `reqwest-middleware`, `tower`, `tokio-tungstenite` | That client's adapter |
@@ -62,6 +62,8 @@
 //! | `testing` | A helper that asserts the calls and cost of a block in your own tests |
 //! | `import` | Importers for the logs of Claude Code, Codex and OpenHands, and for saved batch results |
 //! | `cli` | The `tracing-llm` tool |
+//!
+//! No feature turns on a provider of rustls, and only `index` and `cli` build C.
 
 #![warn(unreachable_pub)]
 #![cfg_attr(docsrs, feature(doc_cfg))]

@@ -8,6 +8,8 @@ mod counting {}
 mod guides_cap_spend {}
 #[doc = include_str!("../docs/guides/check-the-bill.md")]
 mod guides_check_the_bill {}
+#[doc = include_str!("../docs/guides/existing-agent.md")]
+mod guides_existing_agent {}
 #[doc = include_str!("../docs/guides/fleet.md")]
 mod guides_fleet {}
 #[doc = include_str!("../docs/guides/own-subscriber.md")]

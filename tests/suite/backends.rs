@@ -57,14 +57,10 @@ fn each_back_end_finds_its_names_by_default_and_when_it_is_named() {
 }
 
 #[test]
-fn datadog_alone_gets_deltas_and_an_unknown_name_is_refused() {
-    match role().as_deref() {
-        Some("wrong") => return eprint!("{}", tracing_llm::init().unwrap_err()),
-        Some(_) => {
-            let _telemetry = init();
-            return call_chat("", 100, 20);
-        }
-        None => {}
+fn datadog_alone_gets_deltas() {
+    if role().is_some() {
+        let _telemetry = init();
+        return call_chat("", 100, 20);
     }
     for (name, is_delta) in [("Datadog", true), ("grafana_cloud", false), ("", false)] {
         let receiver = Receiver::start();
@@ -73,8 +69,6 @@ fn datadog_alone_gets_deltas_and_an_unknown_name_is_refused() {
         succeed(child("agent").envs(variables));
         assert_eq!(receiver.exported().has_deltas, is_delta, "{name}");
     }
-    let error = succeed(child("wrong").env("TRACING_LLM_BACKEND", "datadgo"));
-    assert!(error.contains("\"datadgo\"") && error.contains("datadog, grafana-cloud"), "{error}");
 }
 
 #[test]

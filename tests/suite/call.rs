@@ -212,7 +212,7 @@ fn an_unknown_host_is_unpriced_and_one_warning_shows_the_plan() {
     let total = metered.total();
     assert_eq!((total.unpriced, total.cost_usd, total.coverage), (3, None, Coverage::Partial));
     let [warning] = &metered.warnings()[..] else { panic!("{:?}", metered.warnings()) };
-    assert!(warning.contains("[[plan]]\nhost = \"llm.example.com\""), "{warning}");
+    assert!(warning.contains("[[plan]]; host = \"llm.example.com\""), "{warning}");
     assert_eq!(metered.finish().metric("tracing_llm.unpriced_calls"), 3.0);
 }
 

@@ -36,14 +36,19 @@ fn the_log_level_changes_nothing_for_a_task_under_a_plain_span() {
                 .unwrap();
         };
         let work = info_span!("work", usage_id = "agent", gen_ai.conversation.id = "one");
-        for plain in [|| info_span!("task"), || debug_span!("task"), || trace_span!("task")] {
+        let plain_spans: [fn() -> Span; 3] = [
+            || info_span!("task"),
+            || debug_span!("task").or_current(),
+            || trace_span!("task").or_current(),
+        ];
+        for plain in plain_spans {
             spawn(work.in_scope(plain));
             let wrapper = work.in_scope(|| client_span("gpt-4o"));
             spawn(wrapper.in_scope(plain));
             // Other counts, so that only nesting can tell that it is the same call.
             report(wrapper, 100, 19);
         }
-        spawn(debug_span!(parent: &work, "task"));
+        spawn(info_span!(parent: &work, "task"));
 
         let (reader, budget) = (telemetry.reader(), tracing_llm::Budget::tokens(7 * 120 - 1));
         assert_eq!(
@@ -65,7 +70,7 @@ fn the_log_level_changes_nothing_for_a_task_under_a_plain_span() {
     let spans = receiver.exported().spans;
     assert_eq!(
         spans.iter().filter(|span| span.proto.name == "task").count(),
-        2,
+        3,
         "only INFO spans leave"
     );
 }

@@ -12,24 +12,21 @@ mod callbacks;
 mod cli;
 mod clients;
 mod context;
-mod delivery;
+mod export;
 #[cfg(unix)]
 mod fleet;
-mod grpc;
+mod guest;
 mod identity;
 mod import;
 mod in_flight;
-mod label_cap;
 mod ledger;
 #[cfg(unix)]
 mod manual;
 mod nesting;
 mod privacy;
-mod receivers;
 mod reconcile;
 mod reentry;
 mod runs;
-mod samples;
 mod shutdown;
 mod sockets;
 mod spans;

@@ -93,7 +93,7 @@ fn neither_sampling_nor_the_log_level_changes_totals_or_metrics() {
 }
 
 #[test]
-fn the_layer_enables_spans_but_for_those_of_transports_and_no_events() {
+fn the_layer_enables_no_event_and_below_info_only_spans_with_its_fields() {
     // Whether a callsite is enabled depends on every subscriber in the process.
     if role().is_none() {
         return drop(succeed(&mut child("alone")));
@@ -103,7 +103,8 @@ fn the_layer_enables_spans_but_for_those_of_transports_and_no_events() {
         assert!(!trace_span!("a", usage_id = "a").is_disabled());
         assert!(!trace_span!("b", gen_ai.request.model = "b").is_disabled());
         assert!(!tracing::event_enabled!(Level::ERROR));
-        assert!(!trace_span!("plain").is_disabled());
+        assert!(!info_span!("plain").is_disabled());
+        assert!(debug_span!("plain").is_disabled());
         assert!(tracing::error_span!(target: "h2::codec", "frame").is_disabled());
     });
 }

@@ -132,11 +132,10 @@ fn the_environment_sets_the_outermost_tags_and_a_child_gets_every_value_as_it_is
                     .env("OTEL_RESOURCE_ATTRIBUTES", "service.name=helper"),
             ));
         }
-        Some("child") => {
+        Some(_) => {
             let _telemetry = init();
             return call_chat("", 100, 20);
         }
-        Some(_) => return eprint!("{}", tracing_llm::init().unwrap_err()),
         None => {}
     }
     let folder = tempfile::tempdir().unwrap();
@@ -152,7 +151,6 @@ fn the_environment_sets_the_outermost_tags_and_a_child_gets_every_value_as_it_is
         (&record["tags"], &record["service"]),
         (&json!({"tenant": AWKWARD, "env": "test", "share": "50%"}), &json!("helper"))
     );
-    assert!(succeed(child("wrong").env("TRACING_LLM_TAGS", "acme")).contains("key=value"));
 }
 
 #[test]

@@ -15,6 +15,7 @@ pub fn install_provider() {
     // Only a builder has rustls install the provider of its features, and it panics if there is none.
     let hook = panic::take_hook();
     panic::set_hook(Box::new(|_| {}));
+    #[allow(deprecated, reason = "nothing else finds that provider")]
     let _ = panic::catch_unwind(ClientConfig::builder);
     panic::set_hook(hook);
 }

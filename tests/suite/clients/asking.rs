@@ -49,7 +49,7 @@ async fn another_host_is_not_asked_and_one_warning_names_the_fix() {
 
     assert_eq!(metered.total().unreported, 2);
     let [warning] = &metered.warnings()[..] else { panic!("{:?}", metered.warnings()) };
-    assert!(warning.contains("host = \"llm.test\"\ninclude_usage = true"), "{warning}");
+    assert!(warning.contains("host = \"llm.test\"; include_usage = true"), "{warning}");
 }
 
 #[tokio::test]
@@ -58,7 +58,7 @@ async fn with_asking_off_the_warning_offers_no_plan() {
     sent(UNKNOWN, STREAM, KEY).await;
 
     let [warning] = &metered.warnings()[..] else { panic!("{:?}", metered.warnings()) };
-    assert!(warning.ends_with("Send `stream_options.include_usage`"), "{warning}");
+    assert!(warning.contains("Send `stream_options.include_usage` (see"), "{warning}");
 }
 
 #[tokio::test]

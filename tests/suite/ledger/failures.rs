@@ -1,7 +1,7 @@
 //! A ledger that cannot be opened, written or read.
 
 use tracing_llm::{Coverage, Usd};
-use tracing_subscriber::{Registry, layer::SubscriberExt};
+use tracing_subscriber::layer::SubscriberExt;
 
 use super::*;
 use crate::support::Metered;
@@ -54,15 +54,18 @@ fn a_file_that_turns_unwritable_fails_no_call_and_its_records_are_written_later(
 }
 
 #[test]
-fn a_ledger_that_cannot_be_opened_is_an_error_that_names_the_path_and_the_cause() {
+fn a_ledger_that_cannot_be_opened_is_warned_of_and_its_loss_is_counted() {
     let (ledger, folder) = new_ledger();
     let refusal = |path: &Path| {
-        let error =
-            tracing_llm::builder().ignore_env().ledger(path).build::<Registry>().err().unwrap();
-        assert!(error.is_ledger() && error.to_string().contains(path.to_str().unwrap()), "{error}");
-        error.to_string()
+        let metered = Metered::with(|builder| builder.ledger(path));
+        assert_eq!(metered.total().coverage, Coverage::Partial, "its history is unknown");
+        spend("agent", 1);
+        let health = metered.telemetry.shutdown();
+        assert_eq!((metered.total().calls, health.lost_records), (1, 1));
+        let [warning] = &health.warnings[..] else { panic!("{health:?}") };
+        assert!(warning.contains(path.to_str().unwrap()), "{warning}");
+        warning.clone()
     };
-    refusal(&folder.path().join("missing/ledger.jsonl"));
     refusal(folder.path());
     for (text, cause) in [
         (r#"{"v":3,"id":"a"}"#, "version 3"),
@@ -132,11 +135,8 @@ fn an_error_gives_its_source_down_to_the_systems_own() {
     }
 
     let (missing, _folder) = new_ledger();
-    let build =
-        tracing_llm::builder().ignore_env().ledger(missing.join("ledger")).build::<Registry>();
     let import = tracing_llm::import::Import::new(tracing_llm::import::Tool::Codex).path(&missing);
     for kind in [
-        root(&build.err().unwrap()),
         root(&Report::new([&missing]).read().unwrap_err()),
         root(&tracing_llm::Prices::from_file(&missing).unwrap_err()),
         root(&import.run(&missing).unwrap_err()),

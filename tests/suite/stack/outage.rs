@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{
     agent::{self, Service, Step},
-    dashboard::{View, sum},
+    dashboard::View,
     eventually,
     figures::{Figures, cell},
     same,
@@ -23,7 +23,7 @@ fn total(phases: &[&[Work]]) -> Figures {
 
 #[test]
 #[ignore = "needs the servers that tests/servers/build compiles"]
-fn while_the_collector_is_down_calls_go_on_and_only_spans_are_lost() {
+fn while_the_collector_is_down_calls_go_on_and_nothing_is_lost() {
     if agent::played() {
         return;
     }
@@ -39,9 +39,7 @@ fn while_the_collector_is_down_calls_go_on_and_only_spans_are_lost() {
 
         stack.collector.program.kill();
         agent.run(&DURING.map(Step::Call));
-        let lost = DURING.len() as u64;
-        let health = agent
-            .wait_until(|health| health.lost_spans == lost && health.failed_metric_exports > 0);
+        let health = agent.wait_until(|it| it.failed_metric_exports > 0 && !it.warnings.is_empty());
         let is_explained = |warning: &String| warning.contains("the connection was refused");
         assert!(health.warnings.iter().any(is_explained), "{health:#?}");
         view(&stack.prometheus).shows(&total(&[&BEFORE])).unwrap();
@@ -52,14 +50,10 @@ fn while_the_collector_is_down_calls_go_on_and_only_spans_are_lost() {
         let health = agent.finish();
         eventually(|| view(&stack.prometheus).shows(&total(&[&BEFORE, &DURING, &AFTER])));
 
-        let delivered = BEFORE.len() + AFTER.len();
-        assert_eq!((health.exported_spans, health.lost_spans), (delivered as u64, lost));
+        let delivered = BEFORE.len() + DURING.len() + AFTER.len();
+        assert_eq!((health.exported_spans, health.lost_spans), (delivered as u64, 0));
         eventually(|| same("spans", stack.jaeger.spans(name, json!({})).len(), delivered));
-        let query =
-            format!("tracing_llm_losses_total{{service_name={name:?}, tracing_llm_loss='span'}}");
-        let series = stack.prometheus.ask("query", &[("query", &query)]);
-        assert_eq!(series.iter().map(sum).collect::<Vec<_>>(), [lost as f64]);
-        let losses = (lost + health.failed_metric_exports) as f64;
+        let losses = health.failed_metric_exports as f64;
         assert_eq!(view(&stack.prometheus).stat("Losses"), Some(cell(losses)));
     }
 }

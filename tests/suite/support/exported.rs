@@ -18,6 +18,8 @@ pub struct Exported {
     /// The points of each process's latest export, by `service.instance.id`.
     pub metrics: BTreeMap<String, Vec<Point>>,
     pub has_deltas: bool,
+    /// Of metrics, in bytes without compression.
+    pub largest_request: usize,
     bytes: Vec<u8>,
 }
 
@@ -56,6 +58,7 @@ impl Exported {
 
     pub(super) fn take_metrics(&mut self, body: &[u8]) {
         self.bytes.extend(body);
+        self.largest_request = self.largest_request.max(body.len());
         for resource in ExportMetricsServiceRequest::decode(body).unwrap().resource_metrics {
             let mut points = Vec::new();
             for metric in resource.scope_metrics.iter().flat_map(|scope| &scope.metrics) {

@@ -9,7 +9,7 @@ datasources:
     isDefault: true
     jsonData:
       httpMethod: POST # the dashboard's queries are long
-      timeInterval: 5s # the export interval
+      timeInterval: 5s # the finest step of a chart
   - name: Jaeger
     uid: jaeger
     type: jaeger

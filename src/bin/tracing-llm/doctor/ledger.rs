@@ -80,7 +80,10 @@ fn write_only(path: &Path) -> Finding {
 
 /// Only writing tells of every obstacle: permissions, a read-only mount, a full disk.
 fn try_folder_of(path: &Path) -> io::Result<()> {
-    let trial = path.with_file_name(format!(".tracing-llm-doctor-{}", process::id()));
+    // The library makes the folders that are missing, so it is the nearest other that matters.
+    let path = std::path::absolute(path)?;
+    let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(&path);
+    let trial = folder.join(format!(".tracing-llm-doctor-{}", process::id()));
     let written = File::create_new(&trial)?.write_all(b"\n");
     written.and(fs::remove_file(trial))
 }

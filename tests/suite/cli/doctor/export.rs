@@ -216,9 +216,9 @@ fn a_backend_that_takes_only_traces_is_a_note() {
 }
 
 #[test]
-fn a_setting_that_would_stop_the_application_is_a_fault() {
+fn a_setting_that_would_stop_export_is_a_fault() {
     let receiver = Receiver::start();
-    let (url, host) = (receiver.server.url.as_str(), receiver.server.host());
+    let host = receiver.server.host();
     doctor(Http, &format!("me:{SECRET}@{host}"), None).exits(1).prints("starts with http://");
     for protocol in [Http, Grpc] {
         doctor(protocol, &format!("http://me:{SECRET}@{host}/a b"), None).exits(1);
@@ -232,6 +232,8 @@ fn a_setting_that_would_stop_the_application_is_a_fault() {
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "use `http/protobuf` or `grpc`"),
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", "cannot read nonsense"),
     ] {
-        doctor_with(Http, url, None, &[(variable, "nonsense")]).exits(1).prints(cause);
+        doctor_with(Http, &format!("https://{host}"), None, &[(variable, "nonsense")])
+            .exits(1)
+            .prints(cause);
     }
 }

@@ -14,11 +14,9 @@ fn a_ledger_that_is_yet_to_be_is_not_created() {
     let ran = Ran::of(folder.command(["doctor"]).env("TRACING_LLM_LEDGER", "a"));
     ran.exits(0).prints("a will be created");
     assert_eq!(fs::read_dir(folder.path(".")).unwrap().count(), 0);
-    folder
-        .run("doctor --ledger absent/a")
-        .exits(1)
-        .prints("cannot be created")
-        .prints("its folder");
+    folder.run("doctor --ledger absent/a").exits(0).prints("will be created");
+    assert_eq!(fs::read_dir(folder.path(".")).unwrap().count(), 0);
+    folder.write("file", "").run("doctor --ledger file/a").exits(1).prints("folders on its path");
 }
 
 #[test]

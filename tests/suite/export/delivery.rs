@@ -136,23 +136,6 @@ fn with_no_endpoint_no_export_thread_starts() {
 }
 
 #[test]
-fn a_wrong_setting_is_refused_with_its_name() {
-    if role().is_some() {
-        return eprint!("{}", tracing_llm::init().unwrap_err());
-    }
-    for (variable, value, message) in [
-        (ENDPOINT, "localhost:4318", "starts with http://"),
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "thrift", "OTEL_EXPORTER_OTLP_PROTOCOL is \"thrift\""),
-        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "missing.pem", "cannot read missing.pem"),
-        ("TRACING_LLM_PRICES", "missing.toml", "missing.toml"),
-        ("TRACING_LLM_LEDGER", "missing/ledger.jsonl", "missing/ledger.jsonl"),
-    ] {
-        let log = succeed(agent_sending_to(&closed_port()).env(variable, value));
-        assert!(log.contains(message), "{log}");
-    }
-}
-
-#[test]
 fn a_refused_export_is_counted_and_explained_without_the_key() {
     let refusing = Receiver::answering(|_, _| StatusCode::UNAUTHORIZED);
     let url = refusing.server.url.replace("//", "//me:SECRET@") + "?key=SECRET";

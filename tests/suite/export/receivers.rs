@@ -73,7 +73,7 @@ impl Protocol {
     }
 
     /// Exports `work`'s spans. `answer` gets the number of each request of them. Also gives each
-    /// request's time and length.
+    /// request's time and its length without compression.
     fn export(
         self,
         timeout: Duration,
@@ -87,7 +87,10 @@ impl Protocol {
                 return self.accept(0, "");
             }
             let mut seen = seen.lock().unwrap();
-            seen.push((Instant::now(), body.len()));
+            let framing = if self == Self::Grpc { 5 } else { 0 };
+            let mut plain = Vec::new();
+            flate2::read::GzDecoder::new(&body[framing..]).read_to_end(&mut plain).unwrap();
+            seen.push((Instant::now(), plain.len()));
             answer(seen.len())
         };
         let server = Server::start(Router::new().fallback(take).layer(DefaultBodyLimit::disable()));
@@ -147,10 +150,12 @@ fn spans_that_a_receiver_drops_from_a_request_are_lost() {
 fn a_batch_of_large_spans_goes_in_requests_that_a_receiver_takes() {
     let text = "x".repeat(50_000);
     let work = || (0..200).for_each(|_| drop(tracing::info_span!("page", text)));
-    let (health, requests) = Protocol::Grpc.export(PATIENT, |_| Protocol::Grpc.accept(0, ""), work);
+    for protocol in PROTOCOLS {
+        let (health, requests) = protocol.export(PATIENT, move |_| protocol.accept(0, ""), work);
 
-    assert_eq!(health.exported_spans, 200);
-    assert!(requests.iter().all(|(_, length)| *length < 4 << 20), "{requests:?}");
+        assert_eq!(health.exported_spans, 200);
+        assert!(requests.iter().all(|(_, length)| *length < 4 << 20), "{requests:?}");
+    }
 }
 
 #[test]

@@ -9,10 +9,10 @@ use opentelemetry_proto::tonic::{
 use prost::Message;
 use tracing_llm::Otlp;
 
-use crate::support::{Metered, Server};
+use crate::support::{Metered, Server, unpacked};
 
-fn millisecond(export: Bytes) -> u64 {
-    let request = ExportMetricsServiceRequest::decode(export).unwrap();
+fn millisecond(export: Vec<u8>) -> u64 {
+    let request = ExportMetricsServiceRequest::decode(&*export).unwrap();
     match &request.resource_metrics[0].scope_metrics[0].metrics[0].data {
         Some(Data::Histogram(histogram)) => histogram.data_points[0].time_unix_nano / 1_000_000,
         other => panic!("{other:?}"),
@@ -22,7 +22,7 @@ fn millisecond(export: Bytes) -> u64 {
 #[test]
 fn exports_that_follow_at_once_never_share_a_millisecond() {
     let (sender, exports) = mpsc::channel();
-    let take = async move |export: Bytes| drop(sender.send(export));
+    let take = async move |headers, body: Bytes| drop(sender.send(unpacked(&headers, &body)));
     let server =
         Server::start(Router::new().route("/v1/metrics", post(take)).fallback(async || ()));
     let otlp = Otlp::http(&server.url).metrics_interval(Duration::from_micros(1));

@@ -1,13 +1,12 @@
 //! Metrics stay bounded and right, however many usage ids and models there are.
 
-use std::{collections::HashSet, sync::mpsc};
+use std::collections::HashSet;
 
-use http::{StatusCode, header::CONTENT_LENGTH};
 use serde_json::json;
 use tracing::info_span;
-use tracing_llm::{Call, Otlp, Plan, Prices, Rates};
+use tracing_llm::{Call, Plan, Prices, Rates};
 
-use crate::support::{Metered, Receiver, responses::*};
+use crate::support::{Metered, responses::*};
 
 /// As `docs/reference/telemetry.md` states it.
 const CAP: u64 = 500;
@@ -57,14 +56,7 @@ fn past_the_cap_new_labels_fold_into_one_series_and_sums_hold() {
 
 #[test]
 fn at_the_cap_an_export_fits_what_grpc_receivers_take_by_default() {
-    let (sender, sizes) = mpsc::channel::<usize>();
-    let receiver = Receiver::answering(move |path, headers| {
-        if path == "/v1/metrics" {
-            sender.send(headers[CONTENT_LENGTH].to_str().unwrap().parse().unwrap()).unwrap();
-        }
-        StatusCode::OK
-    });
-    let metered = Metered::with(|builder| builder.otlp(Otlp::http(&receiver.server.url)));
+    let metered = Metered::start();
     let events: Vec<_> = anthropic_events("").iter().map(sse).collect();
     let stream = |events: &[String]| {
         let call = Call::for_request("POST", "https://api.anthropic.com/v1/messages").unwrap();
@@ -79,7 +71,8 @@ fn at_the_cap_an_export_fits_what_grpc_receivers_take_by_default() {
     }
 
     metered.telemetry.shutdown();
-    assert_eq!(receiver.exported().metric("tracing_llm.calls"), (4 * CAP) as f64);
-    let largest = sizes.try_iter().max().unwrap();
-    assert!(largest < 4 << 20, "{largest} bytes");
+    let exported = metered.receiver.exported();
+    assert_eq!(exported.metric("tracing_llm.calls"), (4 * CAP) as f64);
+    let largest = exported.largest_request;
+    assert!((1 << 20..4 << 20).contains(&largest), "{largest} bytes");
 }
