@@ -1,6 +1,7 @@
 use super::{
+    Format,
     draft::Draft,
-    formats::Rules,
+    formats::{self, Rules},
     json::{Json, SMALL, Shape, Skim, Tape},
     payloads::Copies,
 };
@@ -18,6 +19,8 @@ pub(super) struct Events {
 
 struct FormatReader {
     rules: &'static Rules,
+    /// Present if the rules are those of a format, whose events can be told from others'.
+    format: Option<Format>,
     draft: Draft,
     /// Events with output that the scanner has not yet reported.
     outputs: usize,
@@ -36,12 +39,18 @@ pub(super) enum Pushed<'a> {
 impl Events {
     pub(super) fn new(rules: &'static Rules, draft: Draft) -> Self {
         Self {
-            reader: FormatReader { rules, draft, outputs: 0, streamed: false },
+            reader: FormatReader { rules, format: None, draft, outputs: 0, streamed: false },
             shape: Shape::default(),
             tape: Tape::default(),
             skim: Skim::new(rules.keep),
             copies: None,
         }
+    }
+
+    pub(super) fn of_format(format: Format, draft: Draft) -> Self {
+        let mut events = Self::new(formats::rules(format), draft);
+        events.reader.format = Some(format);
+        events
     }
 
     pub(super) fn draft(&mut self) -> &mut Draft {
@@ -165,7 +174,11 @@ impl FormatReader {
         let draft = &mut self.draft;
         draft.news = false;
         draft.check(event.get("error"));
-        let output = (self.rules.read)(draft, event).unwrap_or_else(|fault| {
+        let output = match self.format {
+            Some(format) if formats::is_foreign(format, event) => Err(Unreadable::Malformed),
+            _ => (self.rules.read)(draft, event),
+        };
+        let output = output.unwrap_or_else(|fault| {
             draft.fault(fault);
             Json::default()
         });

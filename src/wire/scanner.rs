@@ -23,7 +23,7 @@ impl Scanner {
     pub(crate) fn new(format: Format, provider: Option<&str>) -> Self {
         let mut draft = Draft::default();
         draft.memory = Memory::new(provider);
-        let events = Events::new(formats::rules(format), draft);
+        let events = Events::of_format(format, draft);
         Self { format, head: Head::default(), framing: Framing::Undecided, events }
     }
 

@@ -169,7 +169,8 @@ impl WireCounts {
         let mut noted = Usage::default();
         let mut finer = |value| finer(&mut noted, value);
         let usual_read = finer(object.get("cache_read_input_tokens"));
-        let other_read = finer(object.get("cached_tokens"))
+        let in_details = || object.get("input_tokens_details").get("cached_tokens");
+        let other_read = finer(object.get("cached_tokens").or(in_details))
             .filter(|read| *read > 0 && usual_read.unwrap_or(0) == 0);
         let read = other_read.or(usual_read);
         let input = object.get("input_tokens");

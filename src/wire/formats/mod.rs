@@ -9,6 +9,7 @@ mod bedrock_trace;
 mod cohere;
 mod cost;
 mod counts;
+mod foreign;
 mod gemini;
 mod gemini_embeddings;
 mod gemini_grounding;
@@ -30,6 +31,7 @@ mod tool_counts;
 #[cfg(feature = "import")]
 pub(crate) use anthropic_usage::read_anthropic_usage;
 pub(super) use counts::Exclusive;
+pub(super) use foreign::is_foreign;
 
 use super::{
     End, Format,

@@ -63,6 +63,9 @@ pub(super) fn read(draft: &mut Draft, object: Json<'_>) -> Result<Usage, Unreada
     ]);
     usage.cache_read_tokens = finer(&mut usage, read);
     usage.cache_write_tokens = finer(&mut usage, written);
+    if has_only_anthropics_names(object) && !input.exists() {
+        add_cache_to_input(&mut usage);
+    }
     add_details(&mut usage, input, INPUT_MODALITIES);
     add_details(&mut usage, input.get("cached_tokens_details"), CACHED_MODALITIES);
     add_details(&mut usage, output, OUTPUT_MODALITIES);
@@ -90,6 +93,22 @@ pub(super) fn read(draft: &mut Draft, object: Json<'_>) -> Result<Usage, Unreada
         }
     }
     Ok(usage)
+}
+
+/// Whether a gateway seems to have passed Anthropic's usage object on, with no total to check it by.
+fn has_only_anthropics_names(object: Json<'_>) -> bool {
+    object.any(&["cache_read_input_tokens", "cache_creation_input_tokens"]).exists()
+        && !object.any(&["prompt_tokens", "total_tokens"]).exists()
+}
+
+/// Anthropic's input leaves out the cache. If it is large enough, the gateway may have added that already.
+fn add_cache_to_input(usage: &mut Usage) {
+    let Some(stated) = usage.input_tokens else { return };
+    let cached = usage.counts().cached();
+    usage.input_tokens = Some(stated.saturating_add(cached));
+    if stated >= cached {
+        usage.details.add(Detail::DoubtfulInput, cached);
+    }
 }
 
 fn read_beside_tokens(draft: &mut Draft, usage: &mut Usage, object: Json<'_>) {

@@ -8,6 +8,7 @@ mod cost;
 mod fixtures;
 mod gemini;
 mod limits;
+mod mismatch;
 mod others;
 mod outcomes;
 mod properties;
