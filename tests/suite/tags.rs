@@ -167,3 +167,51 @@ fn tags_that_every_call_has_do_not_hide_the_last_of_a_reports_keys() {
     folder.write("a", String::from_iter((1..most).map(|key| line(key, &[0, key]))));
     assert_eq!(tracing_llm::Report::new([folder.path("a")]).read().unwrap().tag_keys.len(), most);
 }
+
+#[test]
+fn a_name_is_the_same_however_it_was_recorded() {
+    let metered = Metered::start();
+    for name in ["None", "Some(x)", "\"q\"", "Some(\"x\")", "a\\n\t'b'\u{200b}", "\"", "Some(\n)"] {
+        for span in [
+            info_span!("text", tag.tenant = name, usage_id = name, gen_ai.conversation.id = name),
+            info_span!("display", tag.tenant = %name, usage_id = %name, gen_ai.conversation.id = %name),
+            info_span!("debug", tag.tenant = ?name, usage_id = ?name, gen_ai.conversation.id = ?name),
+            info_span!("option", tag.tenant = ?Some(name), usage_id = ?Some(name), gen_ai.conversation.id = ?Some(name)),
+        ] {
+            span.in_scope(|| call_chat("", 100, 20));
+            let record = json!(metered.records().last());
+            assert_eq!(
+                [&record["tags"]["tenant"], &record["usage_id"], &record["conversation_id"]],
+                [name; 3],
+                "{span:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_none_that_may_be_a_tenants_name_is_kept_only_as_a_tag() {
+    struct Tenant(&'static str);
+
+    impl std::fmt::Display for Tenant {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str(self.0)
+        }
+    }
+
+    let metered = Metered::start();
+    let absent = None::<&str>;
+    let span = info_span!(
+        "request",
+        tag.tenant = %Tenant("None"),
+        tag.team = %Tenant("Some(x)"),
+        tag.plan = absent,
+        usage_id = ?absent,
+        gen_ai.conversation.id = ?absent,
+    );
+    span.in_scope(|| call_chat("", 100, 20));
+
+    let record = metered.record();
+    assert_eq!(json!(record.tags), json!({"tenant": "None", "team": "Some(x)"}));
+    assert_eq!((record.usage_id.as_str(), record.conversation_id), ("default", None));
+}
