@@ -6,7 +6,8 @@ use opentelemetry_sdk::trace::SpanData;
 use super::Backend;
 use crate::{
     model::{
-        self, Count, FIELDS, Name, Outcome, Record, Sighting, TAG_PREFIX, Tags, Usage, attribute::*,
+        self, Code, Count, FIELDS, Name, Outcome, Record, Sighting, TAG_PREFIX, Tags, Usage,
+        attribute::*,
     },
     pipeline::{Increase, Verdict},
 };
@@ -31,6 +32,8 @@ pub(super) fn annotate(
         span.attributes.retain(|KeyValue { key, .. }| {
             !key.as_str().starts_with(OWN_PREFIX) && !key.as_str().starts_with(AGGREGATED_PREFIX)
         });
+    } else {
+        place_other_usage(&mut span.attributes, increase.as_ref());
     }
     let mut attributes = Attributes::new(&mut span.attributes);
     match increase {
@@ -53,6 +56,37 @@ pub(super) fn annotate(
         span.status = Status::error("");
     } else if of_tap.is_some() {
         span.status = Status::Unset;
+    }
+}
+
+/// Whether this is a count or a cost that [`annotate`] writes anew, under its current name.
+pub(super) fn is_rewritten(key: &str) -> bool {
+    if !key.starts_with(USAGE_PREFIX) {
+        return false;
+    }
+    renamed(key).is_some()
+        || matches!(key, COST | COST_AMOUNT | COST_CURRENCY | COST_SOURCE)
+        || Count::ALL.iter().any(|count| count.attribute().on_call == key)
+        || DETAILS.iter().any(|(_, name)| name.on_call == key)
+}
+
+/// Usage that we do not rewrite, such as `gen_ai.usage.total_tokens`, goes where the span's counts
+/// go, so that a sum over all spans has it once.
+fn place_other_usage(attributes: &mut Vec<KeyValue>, increase: Option<&Increase>) {
+    if let Some(increase) = increase {
+        let brings_the_counts = increase.has_first_counts && increase.usage.has_tokens();
+        if !increase.is_new_call && !brings_the_counts {
+            attributes.retain(|attribute| !attribute.key.as_str().starts_with(USAGE_PREFIX));
+        }
+        return;
+    }
+    let is_usage = |attribute: &mut KeyValue| attribute.key.as_str().starts_with(USAGE_PREFIX);
+    let repeated: Vec<_> = attributes.extract_if(.., is_usage).collect();
+    for KeyValue { key, value, .. } in repeated {
+        let key = key.as_str().replacen(USAGE_PREFIX, AGGREGATED_PREFIX, 1);
+        if !attributes.iter().any(|attribute| attribute.key.as_str() == key) {
+            attributes.push(KeyValue::new(key, value));
+        }
     }
 }
 

@@ -8,14 +8,14 @@ use opentelemetry_sdk::{
 };
 
 use super::{
-    annotate::annotate,
+    annotate::{annotate, is_rewritten},
     cap::{self, cap},
     privacy,
     repair::repair,
     span::annotation_of,
     watched::Watched,
 };
-use crate::{content::is_content_key, model::attribute::USAGE_PREFIX};
+use crate::content::is_content_key;
 
 /// Wraps a span processor of your own, so that what it exports is right and private.
 ///
@@ -64,7 +64,7 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
         let this = Self { inner: Arc::clone(&self.inner), max_value_bytes };
         if annotation.is_some() {
             // Only the verdict says what this span adds to the totals.
-            span.attributes.retain(|attribute| !attribute.key.as_str().starts_with(USAGE_PREFIX));
+            span.attributes.retain(|attribute| !is_rewritten(attribute.key.as_str()));
         } else if let Some(watched) = Watched::find(id) {
             return watched.set_aside(span, move |span| this.on_end(span));
         }

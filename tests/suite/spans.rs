@@ -164,3 +164,47 @@ async fn names_are_inherited_across_awaits_and_tasks() {
         assert_eq!(record.conversation_id.unwrap().as_str(), task.to_string());
     }
 }
+
+#[test]
+fn a_count_may_be_an_option_that_was_formatted_beforehand() {
+    let metered = Metered::start();
+    drop(info_span!(
+        "chat",
+        gen_ai.usage.input_tokens = %"Some(4)",
+        gen_ai.usage.cache_read.input_tokens = %"None",
+        gen_ai.usage.reasoning.output_tokens = ?None::<u64>,
+        gen_ai.usage.output_tokens = ?Some("40"),
+    ));
+
+    assert_eq!(metered.counts(), (1, Some(4), Some(40)));
+}
+
+#[test]
+fn usage_that_we_do_not_rewrite_is_exported_and_sums_once() {
+    macro_rules! chat_span {
+        ($name:literal) => {
+            info_span!(
+                $name,
+                gen_ai.operation.name = "chat",
+                gen_ai.provider.name = "openai",
+                gen_ai.response.id = long_id(1),
+                gen_ai.usage.prompt_tokens = 100_u64,
+                gen_ai.usage.output_tokens = 20_u64,
+                gen_ai.usage.total_tokens = 120_u64,
+            )
+        };
+    }
+    let metered = Metered::start();
+    chat_span!("wrapper").in_scope(|| drop(chat_span!("call")));
+    drop(chat_span!("duplicate"));
+
+    let exported = metered.finish();
+    let totals = |name| {
+        let attributes = &exported.span(name).attributes;
+        ["gen_ai.usage.total_tokens", "gen_ai.aggregated_usage.total_tokens"]
+            .map(|key| attributes[key].as_u64())
+    };
+    assert_eq!(totals("call"), [Some(120), None]);
+    assert_eq!(totals("wrapper"), [None, Some(120)]);
+    assert_eq!(totals("duplicate"), [None, None]);
+}
