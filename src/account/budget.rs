@@ -2,6 +2,7 @@ use serde::Serialize;
 
 use super::{
     Amount, Dimension, Spend,
+    conditions::Conditions,
     scope::{Condition, Period, Scope},
 };
 use crate::model::Usd;
@@ -10,6 +11,11 @@ use crate::model::Usd;
 ///
 /// A [`Reader`](crate::Reader) checks or watches it. It stops calls only if it is
 /// [enforced](crate::Builder::enforce), or is that of a [`Run`](crate::Run).
+///
+/// Conditions add up: a call must have the usage id, the conversation and every tag that the budget
+/// names. A second value for one of them replaces the first. With several conditions, the reader's
+/// amounts are exact if there is a store, or an enforced budget has the same dimensions. Otherwise
+/// they are a range, and a watch may miss calls from before it began, or of other processes.
 ///
 /// ```
 /// use tracing_llm::{Budget, BudgetStatus, Usd};
@@ -24,7 +30,7 @@ use crate::model::Usd;
 #[must_use = "a budget does nothing until it is checked, watched or enforced"]
 pub struct Budget {
     pub(super) limit: Limit,
-    pub(super) condition: Option<Condition>,
+    pub(super) conditions: Conditions,
     pub(super) period: Period,
     pub(super) needs_store: bool,
 }
@@ -102,7 +108,7 @@ impl Budget {
     pub fn cost(limit: Usd) -> Self {
         Self {
             limit: Limit::Cost(limit),
-            condition: None,
+            conditions: Conditions::default(),
             period: Period::AllTime,
             needs_store: false,
         }
@@ -113,19 +119,26 @@ impl Budget {
         Self { limit: Limit::Tokens(limit), ..Self::cost(Usd::ZERO) }
     }
 
-    /// Applies the limit to one usage id instead.
+    /// Narrows it to one usage id.
     pub fn for_usage_id(self, usage_id: &str) -> Self {
-        Self { condition: Condition::new(&Dimension::UsageId, usage_id), ..self }
+        self.narrowed(&Dimension::UsageId, usage_id)
     }
 
-    /// Applies the limit to one conversation instead.
+    /// Narrows it to one conversation.
     pub fn for_conversation(self, conversation_id: &str) -> Self {
-        Self { condition: Condition::new(&Dimension::Conversation, conversation_id), ..self }
+        self.narrowed(&Dimension::Conversation, conversation_id)
     }
 
-    /// Applies the limit to the calls that have this tag instead. `key` is without `tag.`.
+    /// Narrows it to the calls that have this tag. `key` is without `tag.`.
     pub fn for_tag(self, key: &str, value: &str) -> Self {
-        Self { condition: Condition::new(&Dimension::tag(key), value), ..self }
+        self.narrowed(&Dimension::tag(key), value)
+    }
+
+    fn narrowed(mut self, dimension: &Dimension, value: &str) -> Self {
+        if let Some(condition) = Condition::new(dimension, value) {
+            self.conditions.set(condition);
+        }
+        self
     }
 
     /// Starts afresh each day, in the [builder's zone](crate::Builder::time_zone).
@@ -145,7 +158,22 @@ impl Budget {
     }
 
     pub(crate) fn scope(&self) -> Scope {
-        Scope::of(self.condition, self.period)
+        Scope::of(self.conditions.as_slice().iter().copied(), self.period)
+    }
+
+    /// Whether it has several conditions.
+    pub(crate) fn is_combination(&self) -> bool {
+        self.conditions.as_slice().len() > 1
+    }
+
+    /// The scope of each of its conditions alone.
+    pub(crate) fn single_scopes(&self) -> impl Iterator<Item = Scope> {
+        self.conditions.as_slice().iter().map(|condition| Scope::of([*condition], self.period))
+    }
+
+    /// The scope of all calls in its period.
+    pub(crate) fn widest_scope(&self) -> Scope {
+        Scope::of([], self.period)
     }
 
     /// `has_losses` says whether records are missing that could be anyone's.

@@ -23,8 +23,8 @@ pub(crate) struct Rule {
 
 impl Rule {
     pub(crate) fn new(budget: Budget, each: Option<Dimension>) -> Self {
-        let Budget { limit, condition, period, needs_store } = budget;
-        Self { limit, period, conditions: Vec::from_iter(condition), each, needs_store }
+        let Budget { limit, conditions, period, needs_store } = budget;
+        Self { limit, period, conditions: conditions.as_slice().to_vec(), each, needs_store }
     }
 
     /// Whether a budget can be about this dimension.

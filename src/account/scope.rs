@@ -1,13 +1,15 @@
 //! The sets of calls whose spend is kept up to date for budgets, each named by a hash.
 
+use std::borrow::Cow;
+
 use jiff::{Timestamp, ToSpan, civil::Date, tz::TimeZone};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Dimension, Owner, entry::Origin, hash::Label};
+use super::{Budget, Dimension, Owner, entry::Origin, hash::Label};
 use crate::model::Name;
 
 /// That one dimension has one value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Condition {
     pub(super) dimension: u64,
     pub(crate) hash: u64,
@@ -180,6 +182,21 @@ impl Layout {
         self.shapes
             .iter()
             .any(|it| it.iter().fold(0_u64, |sum, part| sum.wrapping_add(*part)) == shape)
+    }
+
+    /// Whether it has the accounts of `budget`. One that it lacks would read as empty.
+    pub(crate) fn keeps(&self, budget: &Budget) -> bool {
+        !budget.is_combination() || self.enforces(budget.scope().shape)
+    }
+
+    /// This layout with the accounts of `budget` too, for picking its calls out of a list.
+    pub(crate) fn including(&self, budget: &Budget) -> Cow<'_, Self> {
+        let mut layout = Cow::Borrowed(self);
+        if !self.keeps(budget) {
+            let dimensions = budget.conditions.as_slice().iter().map(|it| it.dimension);
+            layout.to_mut().shapes.push(dimensions.collect());
+        }
+        layout
     }
 
     /// The same for two layouts that keep the same accounts.

@@ -5,7 +5,7 @@
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Condition, Owned, Owner, Scope, entry::Origin};
+use super::{Budget, Condition, Owned, Owner, Scope, entry::Origin};
 use crate::model::Note;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,9 +17,19 @@ pub(crate) struct Selection {
 }
 
 impl Scope {
-    /// Of the period that `time` is in. Only for a scope with one condition at most, as a budget's is.
+    /// Of the period that `time` is in. Only for a scope with one condition at most.
     pub(crate) fn selection(self, time: Timestamp, zone: &TimeZone) -> Selection {
         let keys = Vec::from_iter((self.shape != 0).then_some(self.hash));
+        Selection { keys, period: self.period.bounds(time, zone) }
+    }
+}
+
+impl Budget {
+    /// Of the period that `time` is in.
+    pub(crate) fn selection(&self, time: Timestamp, zone: &TimeZone) -> Selection {
+        let mut keys: Vec<_> = self.conditions.as_slice().iter().map(|it| it.hash).collect();
+        // In the order that an enforced rule has them, so that both share one account.
+        keys.sort_unstable();
         Selection { keys, period: self.period.bounds(time, zone) }
     }
 }

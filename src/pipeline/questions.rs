@@ -37,6 +37,11 @@ impl Pipeline {
         self.unfinished.get_or_init(|| unfinished);
     }
 
+    #[cfg(feature = "bedrock")]
+    pub(crate) fn has_store(&self) -> bool {
+        self.fleet.is_some()
+    }
+
     pub(crate) fn summary(&self) -> Summary {
         self.with_calls_in_flight(self.fleet_tally(|| self.tally_here()), Which::All)
     }
@@ -65,11 +70,32 @@ impl Pipeline {
 
     /// In the period that `time` is in. Of our own calls in flight, it has only these.
     pub(crate) fn balance(&self, budget: &Budget, time: Timestamp, which: Which<'_>) -> Balance {
-        let account = budget.scope().on(self.layout.day(time));
-        let (spend, in_flight, has_losses) =
-            self.fleet_sums(account, time, || self.sums_here(account));
-        let in_flight = self.layout.in_flight(account, &self.owned_in_flight(which), in_flight);
+        let day = self.layout.day(time);
+        let account = budget.scope().on(day);
+        let here = || match self.layout.keeps(budget) {
+            true => self.sums_here(account),
+            false => self.bounds_here(budget, day),
+        };
+        let (spend, in_flight, has_losses) = match budget {
+            #[cfg(feature = "postgres")]
+            _ if budget.is_combination() => self.fleet_sums_of_combination(budget, time, here),
+            _ => self.fleet_sums(account, time, here),
+        };
+        let own_calls = self.owned_in_flight(which);
+        let in_flight = self.layout.including(budget).in_flight(account, &own_calls, in_flight);
         budget.balance(spend, in_flight, has_losses)
+    }
+
+    /// As [`Pipeline::sums_here`], for a combination that has no account.
+    fn bounds_here(&self, budget: &Budget, day: i32) -> (Spend, InFlight, bool) {
+        let mut parts = Vec::new();
+        for scope in budget.single_scopes() {
+            let (spend, in_flight, _) = self.sums_here(scope.on(day));
+            parts.push((spend, in_flight));
+        }
+        let (all, _, has_losses) = self.sums_here(budget.widest_scope().on(day));
+        let (spend, in_flight) = budget.overlap(&parts, all);
+        (spend, in_flight, has_losses)
     }
 
     /// Spend, other processes' calls in flight, and whether records are missing.
@@ -88,6 +114,13 @@ impl Pipeline {
 
     /// If the budget is exceeded already, the callback runs at once, unless a long history is unread.
     pub(crate) fn watch(self: &Arc<Self>, budget: Budget, callback: Callback) -> WatchId {
+        if !self.layout.keeps(&budget) && self.fleet.is_none() && self.has_history() {
+            self.monitor.warn_once("unkept combination", || {
+                "a watch on a budget with several conditions counts only this process's calls from now on, and \
+                 not the rest of the ledger. Enforce a budget with the same dimensions to have all counted"
+                    .to_owned()
+            });
+        }
         let mut history = self.history_if_quick();
         let (mut others, mut due) = (Callbacks::default(), Callbacks::default());
         let today = budget.scope().on(self.layout.day(Timestamp::now()));
@@ -96,7 +129,7 @@ impl Pipeline {
         });
         let mut totals = lock(&self.totals);
         totals.turn_to_today();
-        let (id, account) = totals.watching.add(budget, callback);
+        let (id, account) = totals.add_watch(budget, callback);
         totals.learn(Vec::from_iter(known), &mut due);
         totals.watch(account, &mut due);
         drop((totals, history));

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Callbacks, fleet::Known, holds::Holds, watching::Watching};
+use super::{Callbacks, callbacks::Callback, fleet::Known, holds::Holds, watching::Watching};
 use crate::{
     account::{
-        Account, Arrival, Books, Breakdown, Increase, Item, Layout, Line, Owned, RecentSpending,
-        Spend,
+        Account, Arrival, Books, Breakdown, Budget, InFlight, Increase, Item, Layout, Line, Owned,
+        RecentSpending, Spend, WatchId,
     },
-    model::{Note, Record},
+    model::{Note, Record, Source},
 };
 
 /// How many of its own responses a process remembers, at least: with no history, and with one.
@@ -70,7 +70,26 @@ impl LiveTotals {
                 self.holds.expect(account, spend.charged);
             }
         }
+        // A fetch may be of a call that only the history knows, under other tags than the fetch has.
+        let is_under_its_own_tags = counts_here || record.source != Source::Fetch;
+        if is_under_its_own_tags && self.is_watching() {
+            for account in self.watching.count_in_unkept(self.books.last_change()) {
+                self.watch(account, due);
+            }
+        }
         self.books.increase(record)
+    }
+
+    pub(super) fn add_watch(&mut self, budget: Budget, callback: Callback) -> (WatchId, Account) {
+        let (id, account) = self.watching.add(budget, callback, &self.layout);
+        if !self.layout.keeps(&budget) {
+            let spend_of = |scope| self.spending.get(Account { scope, ..account });
+            let part = |scope| (spend_of(scope), InFlight::default());
+            let parts: Vec<_> = budget.single_scopes().map(part).collect();
+            let (so_far, _) = budget.overlap(&parts, spend_of(budget.widest_scope()));
+            self.watching.count_at_least(account, so_far.least);
+        }
+        (id, account)
     }
 
     /// Also keeps the watches on the accounts of today.
@@ -83,9 +102,12 @@ impl LiveTotals {
     }
 
     #[cfg(feature = "postgres")]
-    pub(super) fn watched_accounts(&mut self) -> Vec<Account> {
+    pub(super) fn watched_accounts(
+        &mut self,
+        now: Timestamp,
+    ) -> (Vec<Account>, Vec<crate::account::Selection>) {
         self.turn_to_today();
-        self.watching.accounts().collect()
+        self.watching.selections(now, &self.layout.zone).unzip()
     }
 
     pub(super) fn turn_to_today(&mut self) {

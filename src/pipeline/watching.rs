@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Callbacks, callbacks::Callback};
-use crate::account::{Account, Budget, Scope, Spend, WatchId, Watches};
+use crate::account::{Account, Amount, Budget, Change, Layout, Scope, Spend, WatchId, Watches};
 
 /// Only the accounts of today are watched.
 #[derive(Default)]
@@ -14,6 +14,17 @@ pub(super) struct Watching {
     estimates: HashMap<Account, Estimate>,
     /// Those that the history is to be asked about next.
     unsure: HashSet<Account>,
+    /// A budget on each watched scope that has several conditions.
+    combinations: HashMap<Scope, Combination>,
+    /// Has the accounts of all those that are not kept. `None` if there are none.
+    unkept_layout: Option<Layout>,
+}
+
+struct Combination {
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "there is no store"))]
+    budget: Budget,
+    /// Whether the totals and the history have its accounts.
+    is_kept: bool,
 }
 
 /// An account's spend in the history.
@@ -25,10 +36,25 @@ struct Estimate {
     /// Some may be duplicates.
     being_read: Spend,
     unread: Spend,
+    /// For an account that is not kept: what was proven when the watch began, and our own calls since.
+    counted_here: Spend,
 }
 
 impl Watching {
-    pub(super) fn add(&mut self, budget: Budget, callback: Callback) -> (WatchId, Account) {
+    pub(super) fn add(
+        &mut self,
+        budget: Budget,
+        callback: Callback,
+        layout: &Layout,
+    ) -> (WatchId, Account) {
+        if budget.is_combination() {
+            let is_kept = layout.keeps(&budget);
+            self.combinations.insert(budget.scope(), Combination { budget, is_kept });
+            if !is_kept {
+                let so_far = self.unkept_layout.as_ref().unwrap_or(layout);
+                self.unkept_layout = Some(so_far.including(&budget).into_owned());
+            }
+        }
         let account = budget.scope().on(self.today);
         self.estimates.entry(account).or_default();
         self.unsure.insert(account);
@@ -46,8 +72,36 @@ impl Watching {
     }
 
     #[cfg(feature = "postgres")]
-    pub(super) fn accounts(&self) -> impl Iterator<Item = Account> {
-        self.estimates.keys().copied()
+    pub(super) fn selections(
+        &self,
+        now: jiff::Timestamp,
+        zone: &jiff::tz::TimeZone,
+    ) -> impl Iterator<Item = (Account, crate::account::Selection)> {
+        self.estimates.keys().map(move |account| match self.combinations.get(&account.scope) {
+            Some(combination) => (*account, combination.budget.selection(now, zone)),
+            None => (*account, account.scope.selection(now, zone)),
+        })
+    }
+
+    /// Takes what an account that is not kept is proven to hold already.
+    pub(super) fn count_at_least(&mut self, account: Account, least: Amount) {
+        if let Some(estimate) = self.estimates.get_mut(&account) {
+            estimate.counted_here.least = estimate.counted_here.least.max(least);
+        }
+    }
+
+    /// Adds one of our own calls to the watched accounts that nothing else keeps, and gives those.
+    pub(super) fn count_in_unkept(&mut self, change: &Change) -> Vec<Account> {
+        let mut touched = Vec::new();
+        for (account, spend) in self.unkept_layout.iter().flat_map(|it| it.changes(change)) {
+            if self.combinations.get(&account.scope).is_some_and(|it| !it.is_kept)
+                && let Some(estimate) = self.estimates.get_mut(&account)
+            {
+                estimate.counted_here.add(1, spend);
+                touched.push(account);
+            }
+        }
+        touched
     }
 
     /// Moves the watches on to the accounts of a new day.
@@ -60,14 +114,18 @@ impl Watching {
         }
     }
 
-    /// What the history held at the last reading. `None` if the account is not watched.
+    /// What the history held at the last reading, or what was counted here for want of an account.
+    /// `None` if the account is not watched.
     pub(super) fn known(&self, account: Account) -> Option<Spend> {
-        Some(self.estimates.get(&account)?.known)
+        let estimate = self.estimates.get(&account)?;
+        let mut spend = estimate.known;
+        spend.add(1, estimate.counted_here);
+        Some(spend)
     }
 
     /// Whether a watch may come due, if `more` is added to all that the history may hold.
     pub(super) fn may_cross(&self, account: Account, more: impl FnOnce() -> Spend) -> bool {
-        let Some(Estimate { known, being_read, unread }) = self.estimates.get(&account) else {
+        let Some(Estimate { known, being_read, unread, .. }) = self.estimates.get(&account) else {
             return false;
         };
         let mut spend = more();
@@ -121,6 +179,10 @@ impl Watching {
         if !self.watches.has(scope) {
             self.estimates.remove(&scope.on(self.today));
             self.unsure.remove(&scope.on(self.today));
+            self.combinations.remove(&scope);
+            if self.combinations.is_empty() {
+                self.unkept_layout = None;
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::Fleet;
 use crate::{
-    account::{Account, InFlight, Spend, Tally},
+    account::{Account, Budget, InFlight, Layout, Selection, Spend, Tally},
     model::Record,
     pipeline::{Callbacks, Pipeline},
     plumbing::{lock, wait_for},
@@ -64,15 +64,38 @@ impl Pipeline {
         time: Timestamp,
         here: impl FnOnce() -> Sums,
     ) -> Sums {
+        let selection = || account.scope.selection(time, &self.layout.zone);
+        self.sums_at_store(account, selection, &self.layout, here)
+    }
+
+    /// The store makes an account of any conditions that it is asked about, enforced or not.
+    pub(in crate::pipeline) fn fleet_sums_of_combination(
+        &self,
+        budget: &Budget,
+        time: Timestamp,
+        here: impl FnOnce() -> Sums,
+    ) -> Sums {
+        let account = budget.scope().on(self.layout.day(time));
+        let selection = || budget.selection(time, &self.layout.zone);
+        self.sums_at_store(account, selection, &self.layout.including(budget), here)
+    }
+
+    fn sums_at_store(
+        &self,
+        account: Account,
+        selection: impl FnOnce() -> Selection,
+        layout: &Layout,
+        here: impl FnOnce() -> Sums,
+    ) -> Sums {
         let Some(fleet) = &self.fleet else { return here() };
-        let (own, selection) =
-            (fleet.0.settings.writer, account.scope.selection(time, &self.layout.zone));
+        let own = fleet.0.settings.writer;
+        let selection = selection();
         if let Some(mut found) = fleet.ask(move |session| session.statement_of(&selection, own)) {
             lock(&self.totals).fleet.learn(account, found.spend);
-            found.spend.add(1, self.layout.spend(account, &found.interrupted));
+            found.spend.add(1, layout.spend(account, &found.interrupted));
             return (
                 found.spend,
-                self.layout.in_flight(account, &found.in_flight, InFlight::default()),
+                layout.in_flight(account, &found.in_flight, InFlight::default()),
                 found.has_losses,
             );
         }
@@ -101,9 +124,7 @@ impl Pipeline {
         }
         let (asking, pipeline, now) =
             (Asking(Arc::clone(shared)), Arc::downgrade(self), Timestamp::now());
-        let accounts = lock(&self.totals).watched_accounts();
-        let selections: Vec<_> =
-            accounts.iter().map(|it| it.scope.selection(now, &self.layout.zone)).collect();
+        let (accounts, selections) = lock(&self.totals).watched_accounts(now);
         if accounts.is_empty() {
             return;
         }

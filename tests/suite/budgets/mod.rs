@@ -1,6 +1,7 @@
 //! Budgets that stop calls, and the reader's amounts.
 
 mod amounts;
+pub mod combinations;
 mod file;
 mod holds;
 pub mod processes;

@@ -7,7 +7,9 @@ use tracing_llm::{Budget, BudgetStatus, Dimension, Refusal};
 
 use super::*;
 use crate::budgets::{
-    answer, exhaust, five_cents,
+    answer,
+    combinations::{admitted, customer, free_acme, spend},
+    exhaust, five_cents,
     processes::{at_once, reply, serve, without_ledger},
     request, tenant,
 };
@@ -161,5 +163,35 @@ fn the_reader_and_a_watch_see_other_replicas_spend_and_calls_in_flight() {
     );
     assert!(exceeded.try_recv().is_err());
     answer(open);
+    exceeded.recv_timeout(PATIENCE).unwrap();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_store_answers_for_several_conditions_whether_they_are_enforced_or_not() {
+    let server = Postgres::start();
+    let enforcer = Replica::with(&server, |it| it.enforce(free_acme()));
+    let other = Replica::of(&server);
+    let (sender, exceeded) = mpsc::channel();
+    let _watch =
+        other.telemetry.reader().on_exceeded(free_acme(), move || sender.send(()).unwrap());
+    other.run(|| {
+        for (tenant, plan) in [("acme", "paid"), ("globex", "free"), ("globex", "paid")] {
+            spend(customer(tenant, plan), 4);
+        }
+        spend(customer("acme", "free"), 1);
+    });
+    assert_eq!(other.total().calls, 13);
+    assert!(exceeded.try_recv().is_err());
+
+    assert_eq!(enforcer.run(|| admitted(customer("acme", "free"))), 2);
+    let _open = enforcer.run(|| customer("acme", "free").in_scope(|| request().start()));
+    for replica in [&enforcer, &other] {
+        let balance = replica.telemetry.reader().balance(&free_acme());
+        assert_eq!(
+            (Some(balance.spent_usd), balance.spent_max_usd, balance.in_flight),
+            (cost_of(3), cost_of(3), 1)
+        );
+    }
     exceeded.recv_timeout(PATIENCE).unwrap();
 }
