@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use http::{Uri, uri::Authority};
 use percent_encoding::percent_decode_str;
+use tracing::Dispatch;
 
+use super::CallsLayer;
 use crate::{model::Name, provider::provider_of};
 
 /// A URL's parts, borrowed from whichever type a client keeps them in.
@@ -42,13 +44,19 @@ impl<'a> Url<'a> {
         }
     }
 
-    /// Shows `read` the parts of an absolute URL.
+    /// Shows `read` the parts of a URL that names a host. With no scheme, it has no usual port.
     pub(super) fn parse<T>(text: &str, read: impl FnOnce(&Url<'_>) -> T) -> Option<T> {
         let text = text.split_once('#').map_or(text, |(text, _)| text);
         // People type queries that `Uri` would refuse.
         let (text, query) = text.split_once('?').unwrap_or((text, ""));
-        let uri: Uri = text.parse().ok()?;
-        Some(read(&Url { query, ..Url::of(&uri, Some(uri.authority()?)) }))
+        // A base URL that was read from a file has its line end in the middle of the whole.
+        let text = match text.contains(char::is_whitespace) {
+            true => Cow::Owned(text.split_whitespace().collect()),
+            false => Cow::Borrowed(text),
+        };
+        let uri = if has_scheme(&text) { text.parse().ok()? } else { without_scheme(&text)? };
+        let url = Url { query: query.trim(), ..Url::of(&uri, uri.authority()) };
+        if url.host.is_empty() { None } else { Some(read(&url)) }
     }
 
     pub(super) fn host(&self) -> Cow<'a, str> {
@@ -89,5 +97,30 @@ impl Address {
             before = segment;
         }
         Name::non_empty(&masked)
+    }
+}
+
+fn has_scheme(text: &str) -> bool {
+    text.split_once("://").is_some_and(|(before, _)| !before.contains('/'))
+}
+
+/// `None` unless it starts with what is surely a host: `v1/chat/completions` is only a path.
+fn without_scheme(text: &str) -> Option<Uri> {
+    let uri: Uri = format!("unknown://{}", text.strip_prefix("//").unwrap_or(text)).parse().ok()?;
+    let host = uri.host()?;
+    let is_host = host.contains(['.', '['])
+        || host.eq_ignore_ascii_case("localhost")
+        || uri.port().is_some()
+        || !text.contains('/');
+    is_host.then_some(uri)
+}
+
+/// It does not quote the URL, which may hold a key.
+pub(super) fn warn_of_unreadable_url(dispatch: &Dispatch) {
+    if let Some(CallsLayer(calls)) = dispatch.downcast_ref() {
+        calls.tree.pipeline.monitor.warn_once("unreadable URL", || {
+            "a URL could not be read, so its calls have no host or are not metered. Write it as `https://host/path`"
+                .to_owned()
+        });
     }
 }

@@ -6,7 +6,7 @@ use tracing::Dispatch;
 
 use super::{
     Applicant, Call, CallsLayer, Download, Tap,
-    address::{Address, Url},
+    address::{Address, Url, warn_of_unreadable_url},
     credentials,
 };
 use crate::{
@@ -26,8 +26,9 @@ pub struct CallBuilder<'a> {
     model: Option<Name>,
     request_body: Option<&'a [u8]>,
     request_headers: Option<&'a HeaderMap>,
-    /// The credentials in the URL.
+    /// The credentials that are not among the headers, such as those in the URL.
     secrets: Vec<String>,
+    has_unreadable_url: bool,
     /// The URL asks for a later page of a list.
     is_continued: bool,
     time: Option<Timestamp>,
@@ -39,7 +40,11 @@ impl<'a> CallBuilder<'a> {
     }
 
     pub(super) fn for_request(method: &str, url: &str) -> Option<Self> {
-        Url::parse(url, |url| Self::for_url(method, url, b""))?
+        let builder = Url::parse(url, |url| Self::for_url(method, url, b""));
+        if builder.is_none() {
+            warn_of_unreadable_url(&tracing::dispatcher::get_default(Dispatch::clone));
+        }
+        builder?
     }
 
     /// Allocates nothing for a request that is no LLM call. A body that was not seen is empty.
@@ -70,6 +75,7 @@ impl<'a> CallBuilder<'a> {
             request_body: None,
             request_headers: None,
             secrets: Vec::new(),
+            has_unreadable_url: false,
             is_continued: false,
             time: None,
         }
@@ -86,9 +92,15 @@ impl<'a> CallBuilder<'a> {
     }
 
     /// Names the server, from which the provider follows. Its credentials and its query are never
-    /// recorded.
+    /// recorded. It needs no scheme, and one that cannot be read is warned of.
     pub fn url(mut self, url: &str) -> Self {
-        Url::parse(url, |url| self.locate(url));
+        self.has_unreadable_url = Url::parse(url, |url| self.locate(url)).is_none();
+        self
+    }
+
+    /// Masks credentials that are in neither the URL nor the headers that it was given.
+    pub(crate) fn secrets(mut self, secrets: impl IntoIterator<Item = String>) -> Self {
+        self.secrets.extend(secrets);
         self
     }
 
@@ -171,11 +183,19 @@ impl<'a> CallBuilder<'a> {
             model,
             request_body,
             request_headers,
-            secrets,
+            mut secrets,
+            has_unreadable_url,
             is_continued,
             time,
         } = self;
         let (tree, parent) = (&calls.tree, calls.tree.current(&dispatch));
+        if has_unreadable_url {
+            warn_of_unreadable_url(&dispatch);
+        }
+        if calls.settings.content.is_some() {
+            secrets.extend(request_headers.into_iter().flat_map(credentials::in_headers));
+            calls.remember_secrets(&secrets);
+        }
 
         let read = |body| wire::read_request(route.format, body);
         let mut request: RequestFacts = request_body.map(read).unwrap_or_default();
@@ -220,8 +240,7 @@ impl<'a> CallBuilder<'a> {
         if let Some(capture) =
             calls.settings.content.as_ref().and_then(|policy| tap.capture(policy))
         {
-            let in_headers = request_headers.into_iter().flat_map(credentials::in_headers);
-            in_headers.chain(secrets).for_each(|secret| capture.secret(&secret));
+            secrets.iter().for_each(|secret| capture.secret(secret));
             request_body.into_iter().for_each(|body| capture.request(body));
         }
         let node = tree.open_call(parent, span.id(), operation);

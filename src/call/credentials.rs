@@ -42,8 +42,15 @@ pub(super) fn in_headers(headers: &HeaderMap) -> impl Iterator<Item = String> {
     });
     secret.map(move |(_, value)| text(value)).flat_map(|value| {
         let password = basic_password(&value);
-        [value].into_iter().chain(password)
+        [aws_access_key(&value).unwrap_or(value)].into_iter().chain(password)
     })
+}
+
+/// The rest of an AWS signature is new with each request, and would soon push every lasting key
+/// out of those that are remembered.
+fn aws_access_key(value: &str) -> Option<String> {
+    let (_, credential) = value.strip_prefix("AWS4-")?.split_once("Credential=")?;
+    Some(credential.split_once('/')?.0.to_owned())
 }
 
 /// reqwest moves a URL's password into such a header.

@@ -57,6 +57,13 @@ impl Calls {
         call
     }
 
+    /// Another crate's span may quote a request's credentials, whether or not we capture its messages.
+    pub(super) fn remember_secrets(&self, secrets: &[String]) {
+        if let Some(content) = &self.settings.content {
+            secrets.iter().for_each(|secret| content.remember_secret(secret));
+        }
+    }
+
     /// Records every call that is still open as cancelled.
     pub(crate) fn cancel_all(&self) {
         let open = self.open.values();

@@ -41,9 +41,7 @@ impl Capture {
 
     /// Masks one of the request's credentials, a header's or a query's value, wherever it appears.
     pub(crate) fn secret(&mut self, value: &str) {
-        let spellings = scrub::spellings(value);
-        self.policy.known.add(&spellings);
-        self.secrets.extend(spellings);
+        self.secrets.extend(scrub::spellings(value));
     }
 
     /// Reads the request's whole body.

@@ -84,6 +84,11 @@ impl Content {
         (is("span_only") || is("span_and_event")).then(Self::new)
     }
 
+    /// Has a request's credential masked in the content of other crates' spans.
+    pub(crate) fn remember_secret(&self, value: &str) {
+        self.known.add(&scrub::spellings(value));
+    }
+
     /// Keeps each attribute within what may be exported, where a later cut would break its JSON.
     #[cfg(feature = "otel")]
     pub(crate) fn within(self, limit: usize) -> Self {

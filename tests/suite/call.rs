@@ -235,3 +235,66 @@ fn the_speed_of_a_response_is_on_its_span() {
     post("https://api.anthropic.com/v1/messages").body(start["message"].to_string().as_bytes());
     assert_eq!(metered.finish().span("chat").attributes["tracing_llm.speed"], "fast");
 }
+
+#[test]
+fn a_url_needs_no_scheme_and_may_have_stray_white_space() {
+    for (url, host, port, provider) in [
+        ("api.openai.com/v1/chat/completions", "api.openai.com", None, Some("openai")),
+        ("//api.openai.com/v1/chat/completions", "api.openai.com", None, Some("openai")),
+        (
+            "me:pw@api.openai.com/v1/chat/completions?a=b://c",
+            "api.openai.com",
+            None,
+            Some("openai"),
+        ),
+        ("localhost:11434/v1/chat/completions", "localhost", Some(11434), Some("ollama")),
+        ("localhost/v1/chat/completions", "localhost", None, None),
+        ("[::1]:8080/v1/chat/completions", "::1", Some(8080), None),
+        (
+            " https://api.openai.com/v1\n/chat/completions\r\n",
+            "api.openai.com",
+            Some(443),
+            Some("openai"),
+        ),
+    ] {
+        let metered = Metered::start();
+        Call::builder(Format::OpenAiChat).url(url).start().finish();
+        Call::for_request("POST", url).expect(url).start().finish();
+        tracing_llm::Socket::new(url).message(r#"{"type": "response.done", "response": {}}"#);
+
+        assert_eq!(metered.records().len(), 3, "{url}");
+        for record in metered.records() {
+            assert_eq!(
+                (record.server_address.as_deref(), record.server_port, record.provider.as_deref()),
+                (Some(host), port, provider),
+                "{url}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_url_that_cannot_be_read_is_warned_of_once_and_not_quoted() {
+    let uses: [fn(&str); 3] = [
+        |url| Call::builder(Format::OpenAiChat).url(url).start().finish(),
+        |url| assert!(Call::for_request("POST", url).is_none()),
+        |url| drop(tracing_llm::Socket::new(url)),
+    ];
+    for use_url in uses {
+        for url in [
+            "/heron/chat/completions",
+            "heron/chat/completions",
+            "https:/heron.com/v1",
+            "http://<heron>",
+        ] {
+            let metered = Metered::start();
+            use_url(url);
+            use_url(url);
+
+            let warnings = metered.warnings();
+            assert_eq!(warnings.iter().filter(|it| it.contains("URL")).count(), 1, "{url}");
+            assert!(!warnings.concat().contains("heron"));
+            assert!(metered.records().iter().all(|record| record.server_address.is_none()));
+        }
+    }
+}

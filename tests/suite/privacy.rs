@@ -3,7 +3,7 @@
 use http::{HeaderMap, StatusCode};
 use serde_json::json;
 use tracing::{error, info, info_span};
-use tracing_llm::{Call, Content};
+use tracing_llm::{Call, Content, Socket};
 
 use crate::support::{Metered, responses::*};
 
@@ -94,4 +94,36 @@ fn with_content_on_another_crates_content_is_redacted_and_kept() {
     let exported = metered.finish();
     assert_eq!(exported.span("chat").attributes["gen_ai.input.messages"], "a [bird]");
     assert_eq!(exported.span("scope").attributes["gen_ai.system_instructions"], "no [bird]");
+}
+
+#[test]
+fn the_credentials_of_any_kind_of_request_are_masked_where_another_crate_quotes_them() {
+    let metered = Metered::with(|builder| builder.content(Content::new()));
+    let requests = [
+        ("POST", "https://api.cohere.com/v2/chat"),
+        ("POST", "https://generativelanguage.googleapis.com/v1beta/models/m:generateContent"),
+        ("POST", "https://ollama.com/api/chat"),
+        ("POST", "https://bedrock-runtime.us-east-1.amazonaws.com/model/m/converse"),
+        ("POST", "https://api.openai.com/v1/embeddings"),
+        ("GET", "https://api.anthropic.com/v1/messages/batches/msgbatch_1/results"),
+    ];
+    let mut keys = Vec::new();
+    for (number, (method, url)) in requests.into_iter().enumerate() {
+        let in_header = format!("{MARKER}-header-{number}");
+        let in_query = format!("{MARKER}-query-{number}");
+        let mut headers = HeaderMap::new();
+        headers.insert("authorization", format!("Bearer {in_header}").parse().unwrap());
+        let call = Call::for_request(method, &format!("{url}?key={in_query}")).unwrap();
+        call.request_headers(&headers).start().finish();
+        keys.extend([in_header, in_query]);
+    }
+    let of_socket = format!("{MARKER}-socket");
+    let _socket = Socket::new(&format!("wss://api.openai.com/v1/realtime?api-key={of_socket}"));
+    keys.push(of_socket);
+    drop(info_span!("quoting", gen_ai.input.messages = keys.join(" ")));
+
+    assert_eq!(
+        metered.finish().span("quoting").attributes["gen_ai.input.messages"],
+        vec!["[masked]"; keys.len()].join(" ")
+    );
 }

@@ -37,7 +37,6 @@ pub(super) async fn chat(
     let builder = Call::builder(chat_format(target)).request_headers(&headers);
     let mut call = start(builder.request_body(settings.as_bytes()), target).await?;
     call.with_capture(|capture| {
-        target.auth.single_key_value().into_iter().for_each(|key| capture.secret(&key));
         capture.chat_request(json!({"messages": messages(request)}).to_string().as_bytes());
     });
     Ok(call)
@@ -50,8 +49,9 @@ pub(super) async fn embed(target: &ServiceTarget, options: Option<&EmbedOptions>
         _ => Format::OpenAiEmbeddings,
     };
     let settings = json!({"dimensions": options.and_then(EmbedOptions::dimensions)}).to_string();
-    start(Call::builder(format).operation("embeddings").request_body(settings.as_bytes()), target)
-        .await
+    let headers = header_map(target, options.and_then(|options| options.headers.as_ref()));
+    let builder = Call::builder(format).operation("embeddings").request_headers(&headers);
+    start(builder.request_body(settings.as_bytes()), target).await
 }
 
 async fn start(builder: CallBuilder<'_>, target: &ServiceTarget) -> Result<Call> {
@@ -59,6 +59,7 @@ async fn start(builder: CallBuilder<'_>, target: &ServiceTarget) -> Result<Call>
         AuthData::RequestOverride { url, .. } => url,
         _ => target.endpoint.base_url(),
     };
+    let builder = builder.secrets(keys(&target.auth));
     let builder = builder.url(url).model(target.model.model_name.namespace_and_name().1);
     let format = builder.format();
     builder.admit().await.map_err(|refusal| {
@@ -85,6 +86,13 @@ fn chat_format(target: &ServiceTarget) -> Format {
         // One of the two exists only with a feature of genai's.
         kind if kind.as_lower_str().starts_with("bedrock") => Format::BedrockConverse,
         _ => Format::OpenAiChat,
+    }
+}
+
+fn keys(auth: &AuthData) -> Vec<String> {
+    match auth {
+        AuthData::MultiKeys(keys) => keys.values().cloned().collect(),
+        _ => auth.single_key_value().into_iter().collect(),
     }
 }
 

@@ -12,7 +12,8 @@ use super::format_at;
 use crate::{
     call::{
         Applicant, Call, CallBuilder, CallsLayer,
-        address::{Address, Url},
+        address::{Address, Url, warn_of_unreadable_url},
+        credentials,
     },
     model::{Name, Refusal},
     plumbing::lock,
@@ -30,6 +31,8 @@ pub struct Gate(pub(super) Weak<Line>);
 pub(super) struct Line {
     pub(super) format: Format,
     address: Option<Address>,
+    /// The credentials in the URL.
+    secrets: Vec<String>,
     /// Where the socket was made.
     span: Span,
     dispatch: Dispatch,
@@ -84,22 +87,36 @@ impl Gate {
 }
 
 impl Line {
-    pub(super) fn to(url: &Url<'_>) -> Self {
+    pub(super) fn new(url: &str) -> Self {
+        let Some(line) = Url::parse(url, Self::to) else {
+            let line = Self::nowhere();
+            warn_of_unreadable_url(&line.dispatch);
+            return line;
+        };
+        if let Some(CallsLayer(calls)) = line.dispatch.downcast_ref() {
+            calls.remember_secrets(&line.secrets);
+        }
+        line
+    }
+
+    fn to(url: &Url<'_>) -> Self {
         let model = url.parameter("model").or_else(|| url.parameter("deployment"));
         let settings =
             Settings { model: model.map(|model| Name::from(&*model)), ..Settings::default() };
         Self {
             format: format_at(url.path),
             address: url.address(),
+            secrets: credentials::in_url(url).map(str::to_owned).collect(),
             settings: settings.into(),
             ..Self::nowhere()
         }
     }
 
-    pub(super) fn nowhere() -> Self {
+    fn nowhere() -> Self {
         Self {
             format: Format::OpenAiRealtime,
             address: None,
+            secrets: Vec::new(),
             span: Span::current(),
             dispatch: dispatcher::get_default(Dispatch::clone),
             settings: Mutex::default(),
@@ -142,8 +159,10 @@ impl Line {
         // A request of the Responses API names its own.
         let model = own_model
             .or(model.as_ref().filter(|_| format != Format::OpenAiResponses || request.is_empty()));
-        let builder =
-            CallBuilder::new(format).at_address(self.address.clone()).request_body(request);
+        let builder = CallBuilder::new(format)
+            .at_address(self.address.clone())
+            .secrets(self.secrets.iter().cloned())
+            .request_body(request);
         let builder = provider.iter().fold(builder, |builder, provider| builder.provider(provider));
         let builder = model.iter().fold(builder, |builder, model| builder.model(model));
         let builder = time.into_iter().fold(builder, CallBuilder::at);

@@ -10,7 +10,6 @@ use gate::Line;
 use jiff::Timestamp;
 use turns::Turns;
 
-use super::address::Url;
 use crate::{
     model::Name,
     plumbing::{contained, lock},
@@ -48,7 +47,7 @@ impl Socket {
     /// For a connection to `url`, from which the provider follows. Its credentials and its query are
     /// never recorded.
     pub fn new(url: &str) -> Self {
-        let line = Arc::new(Url::parse(url, Line::to).unwrap_or_else(Line::nowhere));
+        let line = Arc::new(Line::new(url));
         Self { turns: Turns::new(Arc::clone(&line)), line, messages: Messages::default() }
     }
 
