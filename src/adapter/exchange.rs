@@ -8,7 +8,7 @@ use http::{HeaderMap, Method, Response, header, response};
 use super::{ask, refused, usage_chunk::UsageChunk};
 use crate::{
     call::{Applicant, Call, CallBuilder, Url},
-    model::Ending,
+    model::{Ending, Refusal},
     wire::Format,
 };
 
@@ -64,11 +64,18 @@ impl Unsent {
         &mut self,
         context: &mut Context<'_>,
     ) -> Poll<Result<Exchange, Refused>> {
-        self.applicant.poll(context).map(|admitted| match admitted {
-            Ok(call) => {
-                Ok(Exchange { call, usage_chunk: self.asks_for_usage.then(UsageChunk::default) })
-            }
-            Err(refusal) => Err(Box::new(refused::response(&refusal, self.format))),
+        let format = self.format;
+        self.poll_budgets(context).map_err(|refusal| Box::new(refused::response(&refusal, format)))
+    }
+
+    /// As [`Unsent::poll_admission`], with no response made of a refusal.
+    pub(super) fn poll_budgets(
+        &mut self,
+        context: &mut Context<'_>,
+    ) -> Poll<Result<Exchange, Refusal>> {
+        self.applicant.poll(context).map_ok(|call| Exchange {
+            call,
+            usage_chunk: self.asks_for_usage.then(UsageChunk::default),
         })
     }
 
@@ -77,8 +84,13 @@ impl Unsent {
     }
 
     #[cfg(feature = "bedrock")]
-    pub(super) fn without_waiting(self) -> Result<Exchange, crate::model::Refusal> {
-        self.applicant.without_waiting().map(|call| Exchange { call, usage_chunk: None })
+    pub(super) fn forgo_waiting(&mut self) {
+        self.applicant.forgo_waiting();
+    }
+
+    #[cfg(feature = "bedrock")]
+    pub(super) fn force(self) -> Exchange {
+        Exchange { call: self.applicant.force(), usage_chunk: None }
     }
 }
 

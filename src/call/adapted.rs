@@ -26,6 +26,13 @@ impl Call {
         });
         may_ask == Some(true)
     }
+
+    #[cfg(any(feature = "bedrock", feature = "genai"))]
+    pub(crate) fn warn_once(&self, message: &'static str) {
+        if let Some(open) = &self.open {
+            open.calls.tree.pipeline.monitor.warn_once(message, || message.to_owned());
+        }
+    }
 }
 
 /// genai shows neither its request nor its response's bytes.
@@ -39,11 +46,5 @@ impl Call {
     /// Ends the client's own span for this call, which would otherwise hold the record back.
     pub(crate) fn end_client_span(&self) {
         self.open.iter().for_each(|open| open.node.end_last_child(&open.calls.tree));
-    }
-
-    pub(crate) fn warn_once(&self, message: &'static str) {
-        if let Some(open) = &self.open {
-            open.calls.tree.pipeline.monitor.warn_once(message, || message.to_owned());
-        }
     }
 }

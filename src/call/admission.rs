@@ -74,11 +74,18 @@ impl Applicant {
         Poll::Ready(answer.map(|()| call))
     }
 
-    /// Refuses a call that would have to wait.
+    /// Has the call refused, and not kept waiting, if calls in flight hold what it needs.
     #[cfg(feature = "bedrock")]
-    pub(crate) fn without_waiting(mut self) -> Result<Call, Refusal> {
-        self.claim.iter_mut().for_each(|claim| claim.patience = Duration::ZERO);
-        self.admit_blocking()
+    pub(crate) fn forgo_waiting(&mut self) {
+        /// A store keeps the hold of a call that has just ended until its record arrives.
+        const STORE_DELAY: Duration = Duration::from_secs(1);
+
+        let open = self.call.as_ref().and_then(|call| call.open.as_ref());
+        let has_store = open.is_some_and(|open| open.calls.tree.pipeline.has_store());
+        if let Some(claim) = &mut self.claim {
+            claim.patience =
+                if has_store { claim.patience.min(STORE_DELAY) } else { Duration::ZERO };
+        }
     }
 
     /// The call, for what must be settled before its request is sent.

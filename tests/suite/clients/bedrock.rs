@@ -1,19 +1,22 @@
 //! The AWS SDK, with static credentials and the scripted provider as its endpoint.
 
-use std::time::Duration;
+use std::{error::Error, time::Duration};
 
 use aws_sdk_bedrockruntime::{
     Client, Config,
     config::{
-        BehaviorVersion, Builder, Credentials, Region, retry::RetryConfig, timeout::TimeoutConfig,
+        BehaviorVersion, Builder, Credentials, HttpClient, Region, StalledStreamProtectionConfig,
+        retry::RetryConfig, timeout::TimeoutConfig,
     },
     primitives::Blob,
     types::{ContentBlock, ConversationRole, Message},
 };
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use scripted::{Provider, Reply, Twist};
-use tracing_llm::{Coverage, Outcome, State, bedrock::MeterInterceptor};
+use tracing_llm::{Budget, Coverage, Outcome, State, Usd, bedrock::MeterInterceptor, is_refusal};
 
-use super::{failures::closed_port, metered, until};
+use super::{failures::closed_port, metered, prices, until};
+use crate::support::Metered;
 
 const MODEL: &str = "us.anthropic.claude-sonnet-4-5-20250929-v1:0";
 
@@ -153,4 +156,108 @@ async fn a_call_without_a_response_says_why() {
     assert_eq!(errors, [Some("not_sent"), None, Some("timeout"), Some("timeout"), Some("timeout")]);
     assert_eq!(records[1].outcome, Outcome::Cancelled);
     metered.finish();
+}
+
+async fn invoke(client: &Client) -> Result<(), Box<dyn Error>> {
+    let body = Blob::new(r#"{"max_tokens": 1000, "messages": []}"#);
+    client.invoke_model().model_id("anthropic.claude").body(body).send().await?;
+    Ok(())
+}
+
+/// The test's runtime has one thread, so nothing else would run while that is parked.
+#[tokio::test]
+async fn other_tasks_run_while_the_store_is_asked_and_its_answer_decides() {
+    for needs_store in [false, true] {
+        let silent_store = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url =
+            format!("postgres://me@{}/db?sslmode=disable", silent_store.local_addr().unwrap());
+        let budget = Budget::tokens(1_000_000);
+        let budget = if needs_store { budget.refuse_offline() } else { budget };
+        let metered = Metered::with(|builder| {
+            let builder = builder.store(url).store_timeout(Duration::from_secs(20));
+            builder.prices(prices()).enforce(budget).shutdown_deadline(Duration::from_millis(100))
+        });
+        let provider = Provider::start([cached()]);
+        let config = config(&provider.url, "key").retry_config(RetryConfig::standard());
+        let client = Client::from_conf(config.build());
+
+        let other_task = async {
+            tokio::time::sleep(Duration::from_millis(300)).await;
+            let health = metered.telemetry.health();
+            assert_eq!((health.offline_calls, health.refused_calls, provider.count().0), (0, 0, 0));
+            drop(silent_store);
+        };
+        let (result, ()) = tokio::join!(invoke(&client), other_task);
+
+        if needs_store {
+            assert!(is_refusal(&*result.unwrap_err()));
+            assert_eq!(metered.record().error_type.as_deref(), Some("budget_refused"));
+            assert_eq!(provider.count().0, 0);
+        } else {
+            result.unwrap();
+            assert_eq!(metered.record().input_tokens, Some(1210));
+        }
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_interceptor_alone_holds_a_cap_across_replicas() {
+    let server = crate::support::Postgres::start();
+    // A call costs $0.003, so the fourth passes a cent.
+    let provider = Provider::start([Reply::new(1450, 10)]);
+    let config = config(&provider.url, "key").retry_config(RetryConfig::standard());
+    let client = Client::from_conf(config.build());
+    for expected in [[true, true, true], [true, false, false], [false, false, false]] {
+        let metered = Metered::with(|builder| {
+            let builder = builder.store(server.url()).store_timeout(Duration::from_secs(60));
+            builder.prices(prices()).enforce(Budget::cost(Usd::from_cents(1)))
+        });
+        for is_admitted in expected {
+            match invoke(&client).await {
+                Ok(()) => assert!(is_admitted),
+                Err(error) => assert!(!is_admitted && is_refusal(&*error), "{error:?}"),
+            }
+        }
+        assert_eq!(metered.records().len(), 3, "none is retried");
+        metered.telemetry.shutdown();
+    }
+    assert_eq!(provider.count().0, 4);
+}
+
+/// With no grace, the SDK takes an upload for stalled after about a second.
+fn impatient(url: &str, http: impl HttpClient + 'static) -> Client {
+    let protection = StalledStreamProtectionConfig::enabled().grace_period(Duration::ZERO).build();
+    let config = config(url, "key").stalled_stream_protection(protection);
+    Client::from_conf(config.http_client(tracing_llm::bedrock::waiting(http)).build())
+}
+
+#[tokio::test]
+async fn waiting_for_a_budget_is_not_taken_for_a_stalled_upload() {
+    let _metered = Metered::with(|builder| builder.prices(prices()).enforce(Budget::tokens(2000)));
+    let provider = Provider::start([cached()]);
+    let client = impatient(&provider.url, aws_smithy_http_client::Builder::new().build_http());
+    let in_the_way = crate::budgets::request().start();
+    let make_room = async {
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        assert_eq!(provider.count().0, 0);
+        crate::budgets::answer(in_the_way);
+    };
+
+    tokio::join!(invoke(&client), make_room).0.unwrap();
+    assert_eq!(provider.requests()[0].body, r#"{"max_tokens": 1000, "messages": []}"#);
+}
+
+#[tokio::test]
+async fn a_call_that_need_not_wait_is_still_protected_from_a_stalled_upload() {
+    let _metered = Metered::with(|builder| builder.prices(prices()).enforce(Budget::tokens(2000)));
+    let never_reads = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    // The handshake gets no answer, so the request's body is never read.
+    let url = format!("https://{}", never_reads.local_addr().unwrap());
+    let tls = aws_smithy_http_client::tls::Provider::Rustls(CryptoMode::AwsLc);
+    let http = aws_smithy_http_client::Builder::new().tls_provider(tls).build_https();
+
+    let error = invoke(&impatient(&url, http)).await.unwrap_err();
+    assert!(format!("{error:?}").contains("ThroughputBelowMinimum"), "{error:?}");
 }

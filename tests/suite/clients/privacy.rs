@@ -146,3 +146,53 @@ fn a_call_made_by_hand_masks_its_credentials_but_no_ordinary_value() {
 
     assert!(metered.finish().holds("[masked] preview [masked] [masked] blue-team"));
 }
+
+/// What another crate's span exports if it has `key` in its messages.
+fn quoted(metered: &Metered, key: &str) -> serde_json::Value {
+    drop(info_span!("quoting", gen_ai.input.messages = format!("my key is {key}")));
+    metered.finish().span("quoting").attributes["gen_ai.input.messages"].clone()
+}
+
+#[tokio::test]
+async fn bedrocks_session_token_is_masked_and_its_signatures_push_out_no_other_key() {
+    let metered = Metered::with(|builder| builder.content(Content::new()));
+    let provider = Provider::start([Reply::new(100, 20)]);
+    Call::for_request("POST", &format!("{CHAT_URL}?key={QUERY}")).unwrap().start().finish();
+    let client =
+        aws_sdk_bedrockruntime::Client::from_conf(bedrock::config(&provider.url, KEY).build());
+    for number in 0..150 {
+        bedrock::converse(&client, &number.to_string()).await.unwrap();
+    }
+
+    assert_eq!(quoted(&metered, &format!("{KEY} {QUERY}")), "my key is [masked] [masked]");
+}
+
+#[tokio::test]
+async fn genais_key_is_masked_whatever_the_format() {
+    use genai::{
+        ModelIden, ServiceTarget,
+        adapter::AdapterKind,
+        chat::ChatRequest,
+        resolver::{AuthData, Endpoint},
+    };
+
+    let provider = Provider::start([Reply::refusal(401)]);
+    let client = genai::Client::builder().with_reqwest(super::driver::http()).build().unwrap();
+    let client = tracing_llm::genai::meter(client);
+    for kind in [AdapterKind::Cohere, AdapterKind::Gemini, AdapterKind::OpenAI] {
+        for is_embedding in [false, true] {
+            let metered = Metered::with(|builder| builder.content(Content::new()));
+            let target = ServiceTarget {
+                endpoint: Endpoint::from_owned(format!("{}/v1/", provider.url)),
+                auth: AuthData::from_single(KEY),
+                model: ModelIden::new(kind, "model"),
+            };
+            if is_embedding {
+                client.embed(target, "Hi", None).await.unwrap_err();
+            } else {
+                client.exec_chat(target, ChatRequest::from_user("Hi"), None).await.unwrap_err();
+            }
+            assert_eq!(quoted(&metered, KEY), "my key is [masked]", "{kind} {is_embedding}");
+        }
+    }
+}
