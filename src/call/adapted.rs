@@ -28,9 +28,9 @@ impl Call {
     }
 
     #[cfg(any(feature = "bedrock", feature = "genai"))]
-    pub(crate) fn warn_once(&self, message: &'static str) {
+    pub(crate) fn warn(&self, topic: super::Topic, message: &'static str) {
         if let Some(open) = &self.open {
-            open.calls.tree.pipeline.monitor.warn_once(message, || message.to_owned());
+            open.calls.tree.pipeline.monitor.warn(topic, message, || message.to_owned());
         }
     }
 }

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use tracing::Dispatch;
 
 use super::CallsLayer;
-use crate::{model::Name, provider::provider_of};
+use crate::{model::Name, pipeline::Topic, provider::provider_of};
 
 /// A URL's parts, borrowed from whichever type a client keeps them in.
 pub(crate) struct Url<'a> {
@@ -118,7 +118,7 @@ fn without_scheme(text: &str) -> Option<Uri> {
 /// It does not quote the URL, which may hold a key.
 pub(super) fn warn_of_unreadable_url(dispatch: &Dispatch) {
     if let Some(CallsLayer(calls)) = dispatch.downcast_ref() {
-        calls.tree.pipeline.monitor.warn_once("unreadable URL", || {
+        calls.tree.pipeline.monitor.warn(Topic::Calls, "unreadable URL", || {
             "a URL could not be read, so its calls have no host or are not metered. Write it as `https://host/path`"
                 .to_owned()
         });

@@ -10,7 +10,7 @@ use std::{
 use super::Call;
 use crate::{
     model::{Ending, REFUSED, Refusal},
-    pipeline::Claim,
+    pipeline::{Claim, Topic},
     plumbing::{contained, wait_for},
 };
 
@@ -65,9 +65,9 @@ impl Applicant {
         let mut call = self.take_call();
         if let Err(refusal) = &answer {
             pipeline.monitor.refused_calls.fetch_add(1, Ordering::Relaxed);
-            pipeline
-                .monitor
-                .warn_once("refusal", || format!("{refusal}\nFurther refusals are only counted"));
+            pipeline.monitor.warn(Topic::Budgets, "refusal", || {
+                format!("{refusal} (further refusals are only counted)")
+            });
             call.with_tap(|tap| tap.record.http_status = Some(402));
             call.end(Ending::Failed(REFUSED));
         }

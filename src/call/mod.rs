@@ -32,6 +32,8 @@ pub use spans::{agent_span, tool_span};
 pub use stream::{MeteredBytes, MeteredChunks};
 use tap::Tap;
 
+#[cfg(any(feature = "bedrock", feature = "genai"))]
+pub(crate) use crate::pipeline::Topic;
 use crate::{
     layer::HiddenScope,
     model::{Ending, Name, Usage},

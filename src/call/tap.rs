@@ -13,6 +13,7 @@ use crate::{
         Detail, Ending, Limits, NOT_SENT, Name, Outcome, Record, Sighting, Source, State, Timing,
         Unreadable, Usage, Value,
     },
+    pipeline::Topic,
     provider::accepts_include_usage,
     wire::{End, Format, OTHER_OPERATION, RequestFacts, Scan, Scanner, error::CONNECTION},
 };
@@ -277,7 +278,7 @@ fn warn_if_usage_was_not_sent(record: &Record, calls: &Calls) {
     }
     let (host, port) = (record.server_address.as_deref(), record.server_port);
     let pipeline = &calls.tree.pipeline;
-    pipeline.monitor.advise_once(("no usage", host), || {
+    pipeline.monitor.warn(Topic::Calls, ("no usage", host), || {
         let cause = "a stream ended without usage, so the call is `unreported`. Send `stream_options.include_usage`";
         let would_listing_help = |host: &&str| {
             calls.settings.ask_for_usage

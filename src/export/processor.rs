@@ -15,7 +15,7 @@ use super::{
     span::annotation_of,
     watched::Watched,
 };
-use crate::content::is_content_key;
+use crate::{content::is_content_key, plumbing::Env};
 
 /// Wraps a span processor of your own, so that what it exports is right and private.
 ///
@@ -42,10 +42,10 @@ pub struct LlmSpanProcessor<P> {
 impl<P> LlmSpanProcessor<P> {
     /// Wraps `processor`.
     pub fn new(processor: P) -> Self {
-        Self::under(crate::plumbing::Env::Process, processor)
+        Self::under(Env::Process, processor)
     }
 
-    pub(super) fn under(env: crate::plumbing::Env, processor: P) -> Self {
+    pub(super) fn under(env: Env, processor: P) -> Self {
         Self { inner: Arc::new(processor), max_value_bytes: cap::max_value_bytes(env) }
     }
 }

@@ -162,14 +162,6 @@ impl Monitor {
         self.warnings.log_new();
     }
 
-    pub(crate) fn warn_once(&self, subject: impl Hash, message: impl FnOnce() -> String) {
-        self.warn(Topic::Calls, subject, message);
-    }
-
-    pub(crate) fn advise_once(&self, subject: impl Hash, message: impl FnOnce() -> String) {
-        self.warn(Topic::Calls, subject, message);
-    }
-
     /// Runs the application's sampler or span processors. If one panics, only its span is lost.
     pub(crate) fn run_span_processor<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         contained(work).or_else(|| {

@@ -11,7 +11,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Callbacks, Pipeline, RunBooks, callbacks::Callback};
+use super::{Callbacks, Pipeline, RunBooks, Topic, callbacks::Callback};
 use crate::{
     account::{Account, Balance, Budget, InFlight, Owned, Spend, Summary, Tally, WatchId},
     model::{Record, Sighting},
@@ -115,7 +115,7 @@ impl Pipeline {
     /// If the budget is exceeded already, the callback runs at once, unless a long history is unread.
     pub(crate) fn watch(self: &Arc<Self>, budget: Budget, callback: Callback) -> WatchId {
         if !self.layout.keeps(&budget) && self.fleet.is_none() && self.has_history() {
-            self.monitor.warn_once("unkept combination", || {
+            self.monitor.warn(Topic::Budgets, "unkept combination", || {
                 "a watch on a budget with several conditions counts only this process's calls from now on, and \
                  not the rest of the ledger. Enforce a budget with the same dimensions to have all counted"
                     .to_owned()

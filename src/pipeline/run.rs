@@ -53,10 +53,13 @@ impl RunBooks {
 impl Pipeline {
     pub(crate) fn start_run(&self, budget: Option<Budget>) -> Arc<RunBooks> {
         let books = Books::bounded(Breakdown::by_usage_id(), RESPONSES_ALONE);
+        let rule = budget.map(|budget| Rule::new(budget, None));
+        // Only the run's own budget reads these accounts, and it may need a combination of its own.
+        let layout = Rule::layout(rule.as_slice(), self.layout.zone.clone());
         Arc::new(RunBooks {
             number: self.ids.next().number,
-            rule: budget.map(|budget| Rule::new(budget, None)),
-            totals: Mutex::new((books, RecentSpending::new(Arc::clone(&self.layout)))),
+            rule,
+            totals: Mutex::new((books, RecentSpending::new(Arc::new(layout)))),
         })
     }
 

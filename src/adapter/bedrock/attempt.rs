@@ -14,6 +14,7 @@ use aws_smithy_types::config_bag::{Storable, StoreReplace};
 
 use crate::{
     adapter::exchange::{Exchange, Unsent},
+    call::Topic,
     model::{NOT_SENT, Refusal},
     plumbing::lock,
 };
@@ -112,7 +113,7 @@ impl Attempt {
             Stage::Unsent(unsent) => {
                 let exchange = unsent.force();
                 if is_success {
-                    exchange.call.warn_once(UNHELD_WARNING);
+                    exchange.call.warn(Topic::Budgets, UNHELD_WARNING);
                 }
                 Some(exchange)
             }

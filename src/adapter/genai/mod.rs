@@ -96,7 +96,7 @@ impl MeteredClient {
             (Err(error), _) => outcome::fail(&mut call, error),
             (Ok(_), Some(sink)) => sink.hold(call),
             (Ok(_), None) => {
-                call.warn_once(SINK_WARNING);
+                call.warn(crate::call::Topic::Calls, SINK_WARNING);
                 call.finish();
             }
         }

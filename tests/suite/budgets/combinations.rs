@@ -138,3 +138,13 @@ fn a_watch_on_a_combination_starts_from_what_is_proven_to_be_spent() {
     spend(customer("acme", "free"), 1);
     assert!(crossed.try_recv().is_ok());
 }
+
+#[test]
+fn a_runs_budget_stops_only_the_calls_that_meet_all_its_conditions() {
+    let _metered = Metered::start();
+    let run = tracing_llm::Run::with_budget(free_acme());
+    let _run = run.span().entered();
+    assert_eq!(admitted(customer("globex", "free")), 10);
+    assert_eq!(admitted(customer("acme", "paid")), 10);
+    assert_eq!(admitted(customer("acme", "free")), 3);
+}
