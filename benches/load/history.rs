@@ -2,10 +2,10 @@
 
 use std::{
     env,
-    fs::File,
+    fs::{self, File},
     io::{BufWriter, Write},
-    path::Path,
-    process::Command,
+    path::{Path, PathBuf},
+    process::{self, Command},
     thread,
     time::{Duration, Instant},
 };
@@ -26,6 +26,7 @@ const SIZES: [u64; 2] = [100_000, 10_000_000];
 const END: &str = "2026-12-31T00:00:00Z";
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 const STARTS: usize = 21;
+const BUSY_CALLS: usize = 300_000;
 const USAGE_IDS: u64 = 100;
 const CALLS_PER_CONVERSATION: u64 = 20;
 
@@ -34,12 +35,32 @@ pub fn run() {
     let ledgers = SIZES.map(|records| {
         let ledger = folder.path().join(format!("{records}.jsonl"));
         write_ledger(&ledger, records);
+        let started = Instant::now();
+        assert_eq!(Report::new([&ledger]).read().unwrap().summary.total.calls, records);
+        let report_seconds = started.elapsed().as_secs_f64();
         let [seconds, peak] = measure("start", &ledger, records);
         println!(
-            "history: indexing {records} records took {seconds:.1} s and {peak:.0} MB at most"
+            "history: indexing {records} records took {seconds:.1} s, {:.2} times a report's {report_seconds:.1} s, and {peak:.0} MB at most",
+            seconds / report_seconds
         );
         ledger
     });
+    compare_starts(&ledgers);
+    compare_reports(&ledgers[1], SIZES[1]);
+    let [_, peak] = measure("work", &ledgers[1], SIZES[1]);
+    println!("history: 200,000 further calls on {} records took {peak:.0} MB at most", SIZES[1]);
+    assert!(peak < 100.0);
+
+    println!("history: two busy writers now add {BUSY_CALLS} calls each");
+    thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| measure("busy", &ledgers[1], SIZES[1]));
+        }
+    });
+    compare_starts(&ledgers);
+}
+
+fn compare_starts(ledgers: &[PathBuf; 2]) {
     let starts =
         [(); STARTS].map(|()| [0, 1].map(|size| measure("start", &ledgers[size], SIZES[size])[0]));
     let [short, long] = [0, 1].map(|size| {
@@ -53,10 +74,20 @@ pub fn run() {
         long * 1e3,
         long / short
     );
-    compare_reports(&ledgers[1], SIZES[1]);
-    let [_, peak] = measure("work", &ledgers[1], SIZES[1]);
-    println!("history: 200,000 further calls on {} records took {peak:.0} MB at most", SIZES[1]);
-    assert!(peak < 100.0);
+    let index = ledgers[1].with_file_name(format!(".{}.jsonl.index", SIZES[1]));
+    let ledger_bytes = bytes_in(&ledgers[1]) as f64;
+    println!(
+        "history: the index is {:.3} times as large as the ledger's {:.0} MB",
+        bytes_in(&index) as f64 / ledger_bytes,
+        ledger_bytes / 1e6
+    );
+}
+
+fn bytes_in(path: &Path) -> u64 {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| bytes_in(&entry.unwrap().path())).sum(),
+        Err(_) => fs::metadata(path).unwrap().len(),
+    }
 }
 
 /// Late in the day, `--since yesterday` is of two whole days.
@@ -140,6 +171,15 @@ pub fn run_case(case: &str) {
         }
         let total = reader.summary().total;
         assert_eq!((total.calls, total.duplicates), (records + 200_000, 20_000));
+    }
+    if case == "busy" {
+        for number in 0..BUSY_CALLS {
+            let conversation = format!("{}-{}", process::id(), number / 20);
+            let _scope =
+                info_span!("work", usage_id = "busy", gen_ai.conversation.id = conversation)
+                    .entered();
+            call_chat(&long_id((process::id() as usize) << 32 | number), 1000, 100);
+        }
     }
     println!("[{seconds}, {}]", megabytes("VmHWM:"));
 }

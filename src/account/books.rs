@@ -24,7 +24,7 @@ pub(crate) enum Arrival {
     Own,
     /// From a ledger, which may hold it more than once.
     Read,
-    /// From a file that took another's place, so having seen it before is no sign of a duplicate.
+    /// It may have been entered before it was in a file, so having seen it is no sign of a duplicate.
     Reread,
     /// As [`Arrival::Read`], with a cost that was worked out just now. A stored one comes first.
     PricedLate,
@@ -34,6 +34,8 @@ pub(crate) struct Books {
     pub(crate) tally: Tally,
     /// The calls that have begun and not ended, by id. They are in no total.
     pub(crate) open: KeyMap<Opening>,
+    /// How many lines have opened a call.
+    openings: u64,
     index: Index,
     /// If memory is bounded: the index before this one, and how many responses one holds.
     previous: Option<(Index, usize)>,
@@ -56,6 +58,7 @@ impl Books {
             keeps_owners: breakdown.needs_owners(),
             tally: Tally::new(breakdown),
             open: KeyMap::default(),
+            openings: 0,
             index: Index::default(),
             previous: None,
             batches: Index::default(),
@@ -68,6 +71,13 @@ impl Books {
     /// Books that keep their totals, and remember only the last so many `responses`, or a few more.
     pub(crate) fn bounded(breakdown: Breakdown, responses: usize) -> Self {
         Self { previous: Some((Index::default(), responses)), ..Self::new(breakdown) }
+    }
+
+    /// Changes how many responses bounded books remember.
+    pub(crate) fn remember_only(&mut self, responses: usize) {
+        if let Some((_, limit)) = &mut self.previous {
+            *limit = responses;
+        }
     }
 
     pub(crate) fn enter(&mut self, line: &Line, arrival: Arrival) {
@@ -103,10 +113,10 @@ impl Books {
                 return self.admit_sighting(item, response, entry, arrival);
             }
             Kind::Opening { writer, entry } => {
-                let opening = Opening { writer, call: Owned { entry, owner: item.owner.clone() } };
-                let has_ended =
-                    self.index.position_of(item.id).is_some() || self.others.contains(&item.id);
-                return !has_ended && self.open.insert(item.id, opening).is_none();
+                self.openings += 1;
+                let call = Owned { entry, owner: item.owner.clone() };
+                let opening = Opening { writer, call, place: self.openings };
+                return !self.has_id(item.id) && self.open.insert(item.id, opening).is_none();
             }
             Kind::Closing if is_new() => _ = self.open.remove(&item.id),
             Kind::Unattributed(origin) if is_new() => {
@@ -205,8 +215,9 @@ impl Books {
         self.owner_of(&call).marker(&call)
     }
 
-    pub(crate) fn has_note(&self, id: &str) -> bool {
-        self.others.contains(&Key::of_id(id))
+    /// Whether a line with this id has been entered, other than one that opens a call.
+    pub(crate) fn has_id(&self, id: Key) -> bool {
+        self.index.position_of(id).is_some() || self.others.contains(&id)
     }
 
     /// Whether `record` has the response id of a sighting that is remembered.

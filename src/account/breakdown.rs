@@ -1,6 +1,9 @@
 //! Running sums by group. Entries hold hashes in place of names, so the names are kept here.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::RangeInclusive,
+};
 
 use jiff::{
     Timestamp, ToSpan,
@@ -9,7 +12,7 @@ use jiff::{
 };
 
 use super::{
-    Digest, Dimension, Entry, GroupKey, Owner, Totals,
+    Coverage, Digest, Dimension, Entry, GroupKey, Owner, Totals,
     entry::Origin,
     hash::{Label, LabelMap},
     sums::Sums,
@@ -155,9 +158,39 @@ impl Breakdown {
         self.names.values()
     }
 
-    pub(super) fn groups(&self) -> Vec<(GroupKey, Totals)> {
-        let key = |cell| GroupKey(self.by.iter().map(|&by| (by, self.value(cell, by))).collect());
-        self.cells.iter().map(|(cell, sums)| (key(cell), sums.totals())).collect()
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        self.names.contains_key(&Label::of(name))
+    }
+
+    /// A group is `partial` if calls of one of the `missing_times` could have been in it.
+    pub(super) fn groups(&self, missing_times: &[RangeInclusive<i64>]) -> Vec<(GroupKey, Totals)> {
+        let mut groups = Vec::new();
+        for (cell, sums) in &self.cells {
+            let key = GroupKey(self.by.iter().map(|&by| (by, self.value(cell, by))).collect());
+            let mut totals = sums.totals();
+            if totals.coverage != Coverage::NoData
+                && missing_times.iter().any(|times| self.may_have_calls_of(cell, times))
+            {
+                totals.mark_as_lower_bound();
+            }
+            groups.push((key, totals));
+        }
+        groups
+    }
+
+    /// Whether the filter lets in any of these microseconds.
+    pub(super) fn covers_any_of(&self, times: &RangeInclusive<i64>) -> bool {
+        self.filter.since.is_none_or(|since| since.as_microsecond() <= *times.end())
+            && self.filter.until.is_none_or(|until| until.as_microsecond() > *times.start())
+    }
+
+    fn may_have_calls_of(&self, cell: &Cell, times: &RangeInclusive<i64>) -> bool {
+        let first_day_at = |time: i64| {
+            let time = Timestamp::from_microsecond(time).unwrap_or_default();
+            first_day(self.zone.to_datetime(time).date(), &self.by)
+        };
+        // All three are `None` unless the groups are by a time.
+        (first_day_at(*times.start())..=first_day_at(*times.end())).contains(&cell.day)
     }
 
     /// Whether the filter lets this call in.
@@ -256,20 +289,11 @@ impl Breakdown {
             .filter(|_| by.iter().any(|by| by.is_time()));
         let offset = time.map(|time| self.zone.to_offset(time));
         let time = time.zip(offset).map(|(time, offset)| offset.to_datetime(time));
-        // The days of a week or a month share a cell, which the first of them stands for.
-        let first_day = |day: Date, by: &Dimension| match by {
-            Dimension::Hour | Dimension::Day => Some(day),
-            Dimension::Week => {
-                Some(day.saturating_sub(day.weekday().to_monday_zero_offset().days()))
-            }
-            Dimension::Month => Some(day.first_of_month()),
-            _ => None,
-        };
         Cell {
             usage_id: has(Dimension::UsageId).then_some(origin.usage_id),
             conversation: origin.conversation.filter(|_| has(Dimension::Conversation)),
             service: service.filter(|_| has(Dimension::Provider) || has(Dimension::Model)),
-            day: time.and_then(|time| by.iter().filter_map(|by| first_day(time.date(), by)).max()),
+            day: time.and_then(|time| first_day(time.date(), by)),
             hour: time.filter(|_| has(Dimension::Hour)).map(|time| time.hour()).zip(offset),
             of_owner: by
                 .iter()
@@ -278,4 +302,15 @@ impl Breakdown {
                 .collect(),
         }
     }
+}
+
+/// The days of a week or a month share a cell, which the first of them stands for.
+fn first_day(day: Date, by: &[Dimension]) -> Option<Date> {
+    let first_of = |by: &Dimension| match by {
+        Dimension::Hour | Dimension::Day => Some(day),
+        Dimension::Week => Some(day.saturating_sub(day.weekday().to_monday_zero_offset().days())),
+        Dimension::Month => Some(day.first_of_month()),
+        _ => None,
+    };
+    by.iter().filter_map(first_of).max()
 }

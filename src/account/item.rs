@@ -55,6 +55,8 @@ pub(crate) struct Opening {
     pub(crate) writer: Option<WriterId>,
     /// How it counts if that process never does.
     pub(crate) call: Owned,
+    /// Rises in the order of the lines. A line that is written again takes the later place.
+    pub(crate) place: u64,
 }
 
 impl Line {
@@ -127,13 +129,20 @@ impl Item {
         matches!(self.kind, Kind::Opening { .. })
     }
 
-    #[cfg(feature = "index")]
-    pub(crate) fn is_closing(&self) -> bool {
-        self.kind == Kind::Closing
+    pub(crate) fn is_sighting(&self) -> bool {
+        matches!(self.kind, Kind::Sighting { .. })
+    }
+
+    /// As [`Record::may_repeat_another`].
+    pub(crate) fn may_repeat_another(&self) -> bool {
+        matches!(self.kind, Kind::Sighting { response: Some(_), entry } if !entry.is_request)
+    }
+
+    pub(crate) fn is_loss(&self) -> bool {
+        matches!(self.kind, Kind::Lost(_))
     }
 
     /// In microseconds. `None` if it belongs to no time, as a loss does.
-    #[cfg(feature = "index")]
     pub(crate) fn time(&self) -> Option<i64> {
         match self.kind {
             Kind::Sighting { entry, .. } | Kind::Opening { entry, .. } => Some(entry.origin.time),

@@ -7,7 +7,9 @@
 //!                                             └─ Increase, for export
 //! ```
 
+mod allowances;
 mod attempts;
+mod bloom;
 mod books;
 mod breakdown;
 mod budget;
@@ -40,6 +42,7 @@ mod tally;
 mod tests;
 mod watches;
 
+pub(crate) use allowances::Allowances;
 pub(crate) use attempts::Attempts;
 pub(crate) use books::{Arrival, Books};
 pub(crate) use breakdown::{Breakdown, Filter, MAX_USAGE_IDS};
@@ -59,7 +62,7 @@ pub(crate) use scope::Condition;
 #[cfg(feature = "toml")]
 pub(crate) use scope::Period;
 pub(crate) use scope::{Account, Layout, Scope};
-pub(crate) use spend::{Amount, Spend, Spending};
+pub(crate) use spend::{Amount, DailySpending, Spend};
 pub(crate) use strays::Strays;
 pub(crate) use summary::Missing;
 pub use summary::{Coverage, Group, GroupKey, Summary, Totals};

@@ -25,8 +25,7 @@ impl Budget {
         if all.incomplete <= 0 {
             least = all.least;
             for (part, _) in parts {
-                let outside_part = all.least + part.least.times(-1);
-                least = least + outside_part.times(-1);
+                least = least - (all.least - part.least);
             }
         }
         (

@@ -4,7 +4,8 @@ use std::{collections::HashMap, mem, sync::Arc};
 
 use super::{
     Account, Change, Layout, MAX_USAGE_IDS, Spend,
-    scope::{CONVERSATION, Period, Scope, USAGE_ID},
+    bloom::Bloom,
+    scope::{CONVERSATION, Period, USAGE_ID},
 };
 use crate::model::QuickHash;
 
@@ -12,16 +13,11 @@ use crate::model::QuickHash;
 /// It is what a hash map holds just before it doubles.
 const MANY: usize = 114_688;
 
-/// A Bloom filter of this many bits takes one new scope in 6,000 for a forgotten one after a million
-/// have been forgotten.
-const FORGOTTEN_BITS: usize = 1 << 25;
-
 pub(crate) struct RecentSpending {
     layout: Arc<Layout>,
     /// By shape, so that a tag with a value for each request does not push out the tenants.
     shapes: HashMap<u64, Generations, QuickHash>,
-    /// Empty until a scope is forgotten.
-    forgotten: Vec<u64>,
+    forgotten: Bloom,
 }
 
 /// When the newer is full, whatever is still in the older is forgotten.
@@ -41,7 +37,7 @@ struct Periods {
 
 impl RecentSpending {
     pub(crate) fn new(layout: Arc<Layout>) -> Self {
-        Self { layout, shapes: HashMap::default(), forgotten: Vec::new() }
+        Self { layout, shapes: HashMap::default(), forgotten: Bloom::default() }
     }
 
     pub(crate) fn apply(&mut self, change: &Change) {
@@ -71,28 +67,23 @@ impl RecentSpending {
                 periods.spends[scope.period as usize]
             }
             Some(periods) if scope.on(periods.day).date < date => Spend::default(),
-            None if !is_forgotten(&self.forgotten, scope.hash) => Spend::default(),
+            None if !self.forgotten.may_contain(scope.hash) => Spend::default(),
             _ => Spend::INCOMPLETE,
         }
-    }
-
-    /// Whether calls of this scope may have been forgotten.
-    pub(crate) fn has_forgotten(&self, scope: Scope) -> bool {
-        is_forgotten(&self.forgotten, scope.hash)
     }
 }
 
 impl Generations {
-    fn get_mut(&mut self, hash: u64, capacity: usize, forgotten: &mut Vec<u64>) -> &mut Periods {
+    fn get_mut(&mut self, hash: u64, capacity: usize, forgotten: &mut Bloom) -> &mut Periods {
         let Self { newer, older } = self;
         if !newer.contains_key(&hash) {
             let unseen = || Periods { day: i32::MIN, ..Periods::default() };
             let periods = older.remove(&hash).unwrap_or_else(unseen);
             if newer.len() >= capacity {
                 mem::swap(newer, older);
-                newer.drain().for_each(|(hash, _)| forget(forgotten, hash));
+                newer.drain().for_each(|(hash, _)| forgotten.insert(hash));
             }
-            let is_back = periods.day == i32::MIN && is_forgotten(forgotten, hash);
+            let is_back = periods.day == i32::MIN && forgotten.may_contain(hash);
             newer.insert(
                 hash,
                 if is_back {
@@ -119,20 +110,4 @@ impl Periods {
         }
         self.day = latest.max(day);
     }
-}
-
-fn bits(hash: u64) -> [(usize, u64); 4] {
-    [0, 1, 2, 3].map(|number| {
-        let bit = hash.wrapping_add(number * (hash >> 32 | 1)) as usize % FORGOTTEN_BITS;
-        (bit / 64, 1 << (bit % 64))
-    })
-}
-
-fn forget(forgotten: &mut Vec<u64>, hash: u64) {
-    forgotten.resize(FORGOTTEN_BITS / 64, 0);
-    bits(hash).into_iter().for_each(|(word, bit)| forgotten[word] |= bit);
-}
-
-fn is_forgotten(forgotten: &[u64], hash: u64) -> bool {
-    !forgotten.is_empty() && bits(hash).into_iter().all(|(word, bit)| forgotten[word] & bit != 0)
 }

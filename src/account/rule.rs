@@ -34,11 +34,17 @@ impl Rule {
 
     /// The accounts that `rules` need.
     pub(crate) fn layout(rules: &[Self], zone: TimeZone) -> Layout {
-        let shape = |rule: &Self| {
-            let conditions = rule.conditions.iter().map(|condition| condition.dimension);
-            sorted(conditions.chain(rule.each.as_ref().and_then(number_of)).collect())
-        };
-        Layout { zone, shapes: sorted(rules.iter().map(shape).collect()) }
+        Layout { zone, shapes: sorted(rules.iter().map(Self::dimensions).collect()) }
+    }
+
+    fn dimensions(&self) -> Vec<u64> {
+        let conditions = self.conditions.iter().map(|condition| condition.dimension);
+        sorted(conditions.chain(self.each.as_ref().and_then(number_of)).collect())
+    }
+
+    /// That of the scopes of its allowances.
+    pub(super) fn shape(&self) -> u64 {
+        self.dimensions().into_iter().fold(0, u64::wrapping_add)
     }
 
     /// The allowance that a call draws on. `None` if it is not under this rule.

@@ -1,6 +1,6 @@
 //! The sets of calls whose spend is kept up to date for budgets, each named by a hash.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::RangeInclusive};
 
 use jiff::{Timestamp, ToSpan, civil::Date, tz::TimeZone};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
@@ -125,6 +125,17 @@ impl Scope {
     }
 }
 
+impl Account {
+    /// The days in it, as [`Layout::day`] gives them.
+    pub(crate) fn days(self) -> RangeInclusive<i32> {
+        match self.scope.period {
+            Period::AllTime => i32::MIN..=i32::MAX,
+            Period::Month => self.date..=self.date + 31,
+            Period::Day => self.date..=self.date,
+        }
+    }
+}
+
 impl Default for Layout {
     fn default() -> Self {
         Self { zone: TimeZone::UTC, shapes: Vec::new() }
@@ -175,6 +186,13 @@ impl Layout {
     pub(crate) fn covers(&self, account: Account, origin: &Origin, owner: &Owner) -> bool {
         (account.date == 0 || account.scope.on(self.day_of(origin)) == account)
             && self.scopes(origin, owner).any(|scope| scope.hash == account.scope.hash)
+    }
+
+    /// Whether any of these microseconds is in the account's period.
+    pub(crate) fn overlaps(&self, account: Account, times: &RangeInclusive<i64>) -> bool {
+        let day = |time: &i64| self.day(Timestamp::from_microsecond(*time).unwrap_or_default());
+        let days = account.days();
+        day(times.start()) <= *days.end() && day(times.end()) >= *days.start()
     }
 
     /// Whether an enforced budget is about scopes of this shape.

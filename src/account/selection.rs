@@ -5,7 +5,7 @@
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Budget, Condition, Owned, Owner, Scope, entry::Origin};
+use super::{Budget, Condition, Owned, Owner, entry::Origin};
 use crate::model::Note;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,14 +14,6 @@ pub(crate) struct Selection {
     pub(crate) keys: Vec<u64>,
     /// `None` for all time.
     pub(crate) period: Option<(Timestamp, Timestamp)>,
-}
-
-impl Scope {
-    /// Of the period that `time` is in. Only for a scope with one condition at most.
-    pub(crate) fn selection(self, time: Timestamp, zone: &TimeZone) -> Selection {
-        let keys = Vec::from_iter((self.shape != 0).then_some(self.hash));
-        Selection { keys, period: self.period.bounds(time, zone) }
-    }
 }
 
 impl Budget {

@@ -1,11 +1,15 @@
 //! The few sums that budgets need, for every account.
 
-use std::{collections::HashMap, ops::Add, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    ops::{Add, Sub},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Change, Entry, InFlight, Layout, Limit, Owned, Owner, entry::Origin};
-use crate::model::{QuickHash, Usd};
+use crate::model::{Record, Usd};
 
 /// So many trillionths of a dollar, and so many tokens.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +46,11 @@ impl Amount {
         }
     }
 
+    /// The least that a sighting has used.
+    pub(crate) fn used_by(record: &Record) -> Self {
+        Self::new(record.cost_usd, record.counts().total())
+    }
+
     /// The most that a call in flight can use.
     pub(crate) fn held_by(Owned { entry, owner }: &Owned) -> Self {
         let least = Spend::of(entry, owner).least;
@@ -52,12 +61,11 @@ impl Amount {
         Self { pico, ..tokens.map_or(Self::ALL, |tokens| Self::new(None, tokens)) }.max(least)
     }
 
-    pub(crate) fn times(self, sign: i8) -> Self {
+    fn times(self, sign: i8) -> Self {
         Self { pico: self.pico * i128::from(sign), tokens: self.tokens.saturating_mul(sign.into()) }
     }
 
     /// Whether it is as much as `other`, in dollars and in tokens.
-    #[cfg(feature = "postgres")]
     pub(crate) fn covers(self, other: Self) -> bool {
         self.max(other) == self
     }
@@ -72,6 +80,14 @@ impl Add for Amount {
 
     fn add(self, other: Self) -> Self {
         Self { pico: self.pico + other.pico, tokens: self.tokens.saturating_add(other.tokens) }
+    }
+}
+
+impl Sub for Amount {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self { pico: self.pico - other.pico, tokens: self.tokens.saturating_sub(other.tokens) }
     }
 }
 
@@ -197,20 +213,47 @@ impl Layout {
     }
 }
 
-/// Every account's spend.
-pub(crate) struct Spending {
+/// Each scope's spend on each day. A month or all time is summed when it is asked for.
+pub(crate) struct DailySpending {
     pub(crate) layout: Arc<Layout>,
-    pub(crate) accounts: HashMap<Account, Spend, QuickHash>,
+    /// By the scope's hash, and the day as [`Layout::day`] gives it.
+    days: BTreeMap<(u64, i32), Spend>,
 }
 
-impl Spending {
+impl DailySpending {
     pub(crate) fn new(layout: Arc<Layout>) -> Self {
-        Self { layout, accounts: HashMap::default() }
+        Self { layout, days: BTreeMap::new() }
     }
 
     pub(crate) fn apply(&mut self, change: &Change) {
-        for (account, spend) in self.layout.changes(change) {
-            self.accounts.entry(account).or_default().add(1, spend);
+        for (origin, owner, spend) in Spend::changes(change) {
+            self.add(1, origin, owner, spend);
         }
+    }
+
+    /// Adds a call that no books hold if `sign` is 1, and takes it out if that is -1.
+    pub(crate) fn count(&mut self, sign: i8, Owned { entry, owner }: &Owned) {
+        self.add(sign, &entry.origin, owner, Spend::of(entry, owner));
+    }
+
+    fn add(&mut self, sign: i8, origin: &Origin, owner: &Owner, spend: Spend) {
+        let day = self.layout.day_of(origin);
+        for scope in self.layout.scopes(origin, owner) {
+            self.days.entry((scope.hash, day)).or_default().add(sign, spend);
+        }
+    }
+
+    pub(crate) fn get(&self, account: Account) -> Spend {
+        let (first, last) = account.days().into_inner();
+        let mut spend = Spend::default();
+        for (_, day) in self.days.range((account.scope.hash, first)..=(account.scope.hash, last)) {
+            spend.add(1, *day);
+        }
+        spend
+    }
+
+    #[cfg(feature = "index")]
+    pub(crate) fn by_scope_and_day(&self) -> &BTreeMap<(u64, i32), Spend> {
+        &self.days
     }
 }

@@ -104,8 +104,16 @@ pub struct Totals {
     pub lost_records: u64,
     /// Ledger lines that could not be read. They are treated like lost records.
     pub damaged_lines: u64,
+    /// Files that the ledger has had, and that are gone or cut. They show in the overall total, and
+    /// lower the coverage of each group whose time they touch. JSON has it only if there are any.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub missing_files: u64,
     /// Whether anything is missing.
     pub coverage: Coverage,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// What is missing from the totals without being known to belong to any one group.
@@ -125,9 +133,10 @@ impl Summary {
     pub(super) fn new(
         groups: impl IntoIterator<Item = (GroupKey, Totals)>,
         missing: Missing,
+        missing_files: u64,
     ) -> Self {
         let Missing { lost_records, damaged_lines } = missing;
-        let mut total = Totals { lost_records, damaged_lines, ..Totals::default() };
+        let mut total = Totals { lost_records, damaged_lines, missing_files, ..Totals::default() };
         let mut merged = BTreeMap::<GroupKey, Totals>::new();
         for (key, totals) in groups {
             if totals.coverage != Coverage::NoData || totals.in_flight > 0 {
@@ -138,9 +147,12 @@ impl Summary {
         let mut groups: Vec<_> =
             merged.into_iter().map(|(key, totals)| Group { key, totals }).collect();
         if missing.any() {
-            for totals in groups.iter_mut().map(|group| &mut group.totals).chain([&mut total]) {
-                (totals.coverage, totals.cost_max_usd) = (Coverage::Partial, None);
+            for group in &mut groups {
+                group.totals.mark_as_lower_bound();
             }
+        }
+        if missing.any() || missing_files > 0 {
+            total.mark_as_lower_bound();
         }
         match groups.first().and_then(|group| group.key.iter().next()).map(|(first, _)| first) {
             // When the clocks go back, the later hour has the name that sorts first.
@@ -163,8 +175,15 @@ impl Summary {
     #[must_use]
     pub fn regroup(&self, by: &[Dimension]) -> Self {
         let groups = self.groups.iter().map(|group| (group.key.narrowed(by), group.totals.clone()));
-        let Totals { lost_records, damaged_lines, .. } = self.total;
-        Self::new(groups, Missing { lost_records, damaged_lines })
+        let Totals { lost_records, damaged_lines, missing_files, .. } = self.total;
+        let mut summary = Self::new(groups, Missing { lost_records, damaged_lines }, missing_files);
+        // The missing calls may be of a time at which one of these groups had no others.
+        if missing_files > 0 && !by.iter().any(|by| by.is_time()) {
+            for group in &mut summary.groups {
+                group.totals.mark_as_lower_bound();
+            }
+        }
+        summary
     }
 }
 
@@ -201,12 +220,17 @@ impl Totals {
         Some(self.cache_read_tokens? as f64 / input as f64)
     }
 
+    pub(super) fn mark_as_lower_bound(&mut self) {
+        self.coverage = Coverage::Partial;
+        self.cost_max_usd = None;
+    }
+
     fn has_no_bound(&self) -> bool {
         self.cost_max_usd.is_none() && self.coverage == Coverage::Partial
     }
 }
 
-/// Adds other calls. Lost records and damaged lines belong to no group, so they are not added.
+/// Adds other calls. Lost records, damaged lines and missing files belong to no group, so they are not added.
 impl AddAssign<&Self> for Totals {
     fn add_assign(&mut self, other: &Self) {
         let plus = |a: Option<Usd>, b| a.into_iter().chain(b).reduce(Usd::add);

@@ -88,6 +88,7 @@ impl Totals {
             ),
             (self.lost_records, "record", "lost before reaching the ledger"),
             (self.damaged_lines, "ledger line", "damaged and skipped"),
+            (self.missing_files, "ledger file", "deleted or cut, with the calls in it"),
             (self.duplicates, "duplicate sighting", "not counted again"),
             (self.in_flight, "call", in_flight.as_str()),
         ])
@@ -120,11 +121,13 @@ impl Summary {
     /// The headings and the figures of one row of the table, for those who lay out their own.
     /// `totals` is this summary's total, or one of its groups'.
     pub fn figures(&self, totals: &Totals) -> impl Iterator<Item = (&'static str, String)> + use<> {
-        HEADINGS.into_iter().zip(totals.cells(self.has_losses()))
+        HEADINGS.into_iter().zip(totals.cells(self.has_losses(totals)))
     }
 
-    fn has_losses(&self) -> bool {
-        self.total.lost_records > 0 || self.total.damaged_lines > 0
+    /// Whether calls of which nothing is known may belong to `totals`.
+    fn has_losses(&self, totals: &Totals) -> bool {
+        let may_lack_a_file = self.total.missing_files > 0 && totals.coverage == Coverage::Partial;
+        self.total.lost_records > 0 || self.total.damaged_lines > 0 || may_lack_a_file
     }
 }
 
@@ -147,10 +150,10 @@ impl fmt::Display for Summary {
         for group in &self.groups {
             let key =
                 group.key.iter().map(|(_, name)| name.map_or(UNKNOWN, |name| name).to_owned());
-            table.row(row(key.collect(), group.totals.cells(self.has_losses())));
+            table.row(row(key.collect(), group.totals.cells(self.has_losses(&group.totals))));
         }
         table.rule();
-        table.row(row(vec!["total".to_owned()], self.total.cells(self.has_losses())));
+        table.row(row(vec!["total".to_owned()], self.total.cells(self.has_losses(&self.total))));
         let mut text = table.take();
         for caveat in self.total.caveats() {
             write!(text, "\n{caveat}")?;

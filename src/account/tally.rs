@@ -1,16 +1,20 @@
 //! Sums without the sightings that they came from. Several can be added up to one summary.
 
+use std::ops::RangeInclusive;
+
 use super::{Breakdown, Change, Owned, Summary, summary::Missing};
 
 #[derive(Clone)]
 pub(crate) struct Tally {
     pub(crate) breakdown: Breakdown,
     pub(crate) missing: Missing,
+    /// The times, in microseconds, of each of the ledger's files that is gone or cut.
+    pub(crate) missing_files: Vec<RangeInclusive<i64>>,
 }
 
 impl Tally {
     pub(crate) fn new(breakdown: Breakdown) -> Self {
-        Self { breakdown, missing: Missing::default() }
+        Self { breakdown, missing: Missing::default(), missing_files: Vec::new() }
     }
 
     pub(crate) fn apply(&mut self, change: &Change) {
@@ -54,9 +58,16 @@ impl Tally {
         other.breakdown.usage_ids().for_each(|(name, sums)| self.breakdown.add_group(name, sums));
         self.lose_records(other.missing.lost_records);
         self.missing.damaged_lines += other.missing.damaged_lines;
+        self.missing_files.extend_from_slice(&other.missing_files);
     }
 
     pub(crate) fn summary(&self) -> Summary {
-        Summary::new(self.breakdown.groups(), self.missing)
+        let mut missing_files = self.missing_files.clone();
+        missing_files.retain(|times| self.breakdown.covers_any_of(times));
+        Summary::new(
+            self.breakdown.groups(&missing_files),
+            self.missing,
+            missing_files.len() as u64,
+        )
     }
 }

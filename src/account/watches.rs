@@ -35,10 +35,6 @@ impl<T> Watches<T> {
         self.waiting.remove(&id)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
-    }
-
     pub(crate) fn has(&self, scope: Scope) -> bool {
         let first = WatchId { scope, limit: Limit::ZERO[0], number: 0 };
         self.waiting.range(first..).next().is_some_and(|(id, _)| id.scope == scope)

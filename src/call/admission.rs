@@ -4,27 +4,28 @@ use std::{
     fmt,
     sync::atomic::Ordering,
     task::{Context, Poll, ready},
-    time::Duration,
 };
 
 use super::Call;
 use crate::{
     model::{Ending, REFUSED, Refusal},
-    pipeline::{Claim, Topic},
-    plumbing::{contained, wait_for},
+    pipeline::{Admission, Claim, Topic},
+    plumbing::{block_on, contained},
 };
 
 /// A call whose request must not be sent yet. Dropping it records one that was never sent.
 pub(crate) struct Applicant {
     call: Option<Call>,
     /// `None` if no budget has a say.
-    claim: Option<Box<Claim>>,
+    admission: Option<Box<Admission>>,
 }
 
 impl Applicant {
     pub(super) fn new(call: Call, claim: Option<Claim>) -> Self {
-        let mut applicant = Self { call: Some(call), claim: claim.map(Box::new) };
-        if applicant.claim.as_ref().is_some_and(|claim| claim.is_under_a_budget()) {
+        let is_under_a_budget = claim.as_ref().is_some_and(Claim::is_under_a_budget);
+        let admission = claim.map(|claim| Box::new(Admission::new(claim)));
+        let mut applicant = Self { call: Some(call), admission };
+        if is_under_a_budget {
             applicant.set_waiting(true);
         } else {
             applicant.open_unasked();
@@ -44,14 +45,14 @@ impl Applicant {
     }
 
     pub(super) fn admit_blocking(self) -> Result<Call, Refusal> {
-        // Admission keeps to the budgets' own patience.
-        wait_for(self.admit(), Duration::MAX).unwrap_or_else(|| Err(Refusal::shut_down()))
+        // Admission keeps its own deadlines.
+        block_on(self.admit())
     }
 
     /// A refused call has been recorded by the time that this says so.
     pub(crate) fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Call, Refusal>> {
         let open = self.call.as_ref().and_then(|call| call.open.clone());
-        let Some((open, claim)) = open.zip(self.claim.as_mut()) else {
+        let Some((open, admission)) = open.zip(self.admission.as_mut()) else {
             return Poll::Ready(Ok(self.take_call()));
         };
         if open.with_tap(|_| ()).is_none() {
@@ -59,7 +60,7 @@ impl Applicant {
         }
         // A fault of ours must not stop the call.
         let pipeline = &open.calls.tree.pipeline;
-        let answer = contained(|| pipeline.poll_admission(claim, context));
+        let answer = contained(|| pipeline.poll_admission(admission, context));
         let answer = ready!(answer.unwrap_or(Poll::Ready(Ok(()))));
         self.set_waiting(false);
         let mut call = self.take_call();
@@ -77,14 +78,16 @@ impl Applicant {
     /// Has the call refused, and not kept waiting, if calls in flight hold what it needs.
     #[cfg(feature = "bedrock")]
     pub(crate) fn forgo_waiting(&mut self) {
+        use std::time::Duration;
+
         /// A store keeps the hold of a call that has just ended until its record arrives.
         const STORE_DELAY: Duration = Duration::from_secs(1);
 
         let open = self.call.as_ref().and_then(|call| call.open.as_ref());
-        let has_store = open.is_some_and(|open| open.calls.tree.pipeline.has_store());
-        if let Some(claim) = &mut self.claim {
-            claim.patience =
-                if has_store { claim.patience.min(STORE_DELAY) } else { Duration::ZERO };
+        let has_store = open.is_some_and(|open| open.calls.tree.pipeline.spans_machines());
+        if let Some(admission) = &mut self.admission {
+            let wait = &mut admission.claim.wait;
+            *wait = if has_store { STORE_DELAY.min(*wait) } else { Duration::ZERO };
         }
     }
 
@@ -96,13 +99,15 @@ impl Applicant {
 
     fn open_unasked(&mut self) {
         let open = self.call.as_ref().and_then(|call| call.open.as_ref());
-        if let Some((open, claim)) = open.zip(self.claim.take()) {
-            contained(|| open.calls.tree.pipeline.open_call(&claim));
+        if let Some((open, admission)) = open.zip(self.admission.take()) {
+            contained(|| open.calls.tree.pipeline.open_call(&admission.claim));
         }
     }
 
     fn set_waiting(&mut self, is_waiting: bool) {
-        if let Some(call) = self.call.as_mut().filter(|_| self.claim.is_some()) {
+        if let Some(call) = &mut self.call
+            && self.admission.is_some()
+        {
             call.with_tap(|tap| tap.is_waiting = is_waiting);
         }
     }

@@ -7,7 +7,7 @@ use http::{HeaderMap, StatusCode};
 use super::Calls;
 use crate::{
     model::{Ending, Record},
-    pipeline::{BatchNews, Extent, RunBooks},
+    pipeline::{BatchNews, Extent, RunHandle},
     plumbing::contained,
     wire::{self, BatchReader, BatchRoute, Holds},
 };
@@ -18,7 +18,7 @@ const LINES_AT_ONCE: usize = 256;
 pub(super) struct Download {
     calls: Arc<Calls>,
     request: Record,
-    runs: Vec<Arc<RunBooks>>,
+    runs: Vec<Arc<RunHandle>>,
     route: BatchRoute,
     is_first_page: bool,
     status: StatusCode,
@@ -30,7 +30,7 @@ impl Download {
     /// `request` is a marker with the request's host and names.
     pub(super) fn new(
         calls: &Arc<Calls>,
-        (request, runs): (Record, Vec<Arc<RunBooks>>),
+        (request, runs): (Record, Vec<Arc<RunHandle>>),
         route: BatchRoute,
         is_first_page: bool,
     ) -> Box<Self> {

@@ -100,7 +100,7 @@ impl OpenCall {
         if let Some((record, gap, chunks)) = timed.as_deref() {
             // Chunks that came together had no wait between them.
             for gap in gap.iter().copied().chain(std::iter::repeat_n(Duration::ZERO, chunks - 1)) {
-                self.calls.tree.pipeline.each_sink(|sink| sink.chunk_gap(record, gap));
+                self.calls.tree.pipeline.outlets.each_sink(|sink| sink.chunk_gap(record, gap));
             }
         }
         is_over

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     account::{
-        Arrival, Books, Breakdown, Counted, Coverage, Entry, Filter, Label, LabelMap, Line,
+        Arrival, Books, Breakdown, Counted, Coverage, Entry, Filter, Key, Label, LabelMap, Line,
         Position, Sums,
     },
     model::{Note, NoteKind, Record, Usd},
@@ -116,7 +116,7 @@ impl Intake {
         };
 
         for id in found.lost_calls {
-            if !self.books.has_note(&id) {
+            if !self.books.has_id(Key::of_id(&id)) {
                 self.append(&Line::Note(Note::new(id, Timestamp::now(), NoteKind::Lost, 1)));
             }
         }

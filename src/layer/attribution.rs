@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use crate::{
     model::{DEFAULT_USAGE_ID, Name, Record, Tags},
-    pipeline::RunBooks,
+    pipeline::RunHandle,
 };
 
 /// Whose calls those beneath a span are. The nearest span that gives a name decides it.
@@ -15,7 +15,7 @@ pub(crate) struct Attribution {
     pub(crate) tags: Tags,
     /// A tag was left out, or was cut.
     pub(crate) has_cut_tags: bool,
-    pub(crate) runs: Vec<Arc<RunBooks>>,
+    pub(crate) runs: Vec<Arc<RunHandle>>,
 }
 
 impl Attribution {
@@ -34,7 +34,7 @@ impl Attribution {
         self.add_runs(&outer.runs);
     }
 
-    pub(super) fn add_runs(&mut self, runs: &[Arc<RunBooks>]) {
+    pub(super) fn add_runs(&mut self, runs: &[Arc<RunHandle>]) {
         for run in runs {
             if !self.is_beneath(run) {
                 self.runs.push(Arc::clone(run));
@@ -42,12 +42,12 @@ impl Attribution {
         }
     }
 
-    pub(crate) fn is_beneath(&self, run: &RunBooks) -> bool {
+    pub(crate) fn is_beneath(&self, run: &RunHandle) -> bool {
         self.runs.iter().any(|own| own.number == run.number)
     }
 
     /// Returns the runs.
-    pub(super) fn write_to(self, record: &mut Record) -> Vec<Arc<RunBooks>> {
+    pub(super) fn write_to(self, record: &mut Record) -> Vec<Arc<RunHandle>> {
         record.usage_id =
             self.usage_id.or_else(|| self.agent_name.clone()).unwrap_or(DEFAULT_USAGE_ID);
         (record.conversation_id, record.tags) = (self.conversation_id, self.tags);

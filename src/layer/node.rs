@@ -19,7 +19,7 @@ use super::{
 use crate::{
     account::nesting::Role,
     model::{Ending, Name, Sighting, TagKey, Tags},
-    pipeline::{CallId, Callbacks, Loss, PendingVerdict, RunBooks, Step, Submission, Topic},
+    pipeline::{CallId, Callbacks, Loss, PendingVerdict, RunHandle, Step, Submission, Topic},
     plumbing::{contained, lock},
 };
 
@@ -35,7 +35,7 @@ pub(crate) struct Node {
     /// Present for a call that has a request.
     pub(crate) request: OnceLock<Weak<dyn OpenRequest>>,
     /// The run that starts at this node, or that has adopted it.
-    pub(super) run: OnceLock<Arc<RunBooks>>,
+    pub(super) run: OnceLock<Arc<RunHandle>>,
     /// The node of a run that was [entered](super::entered) when this opened, and is not above it.
     joined: OnceLock<Arc<Node>>,
     pub(super) inner: Mutex<Inner>,
@@ -222,7 +222,7 @@ impl Node {
         span: Span,
         observe: impl FnOnce(&Observation) -> Option<Box<Sighting>>,
     ) {
-        let (at_work, mut due) = (tree.pipeline.progress.begin(), Callbacks::default());
+        let (at_work, mut due) = (tree.pipeline.ongoing.begin(), Callbacks::default());
         if contained(|| self.try_end(tree, span, observe, &mut due)).is_none() {
             tree.pipeline.lose_call();
             contained(|| tree.pipeline.withdraw_call(&self.id.name()));
@@ -287,7 +287,7 @@ impl Node {
         tree: &Tree,
         sighting: &mut Sighting,
         exported: Option<&dyn ExportedSpan>,
-    ) -> Vec<Arc<RunBooks>> {
+    ) -> Vec<Arc<RunHandle>> {
         let record = &mut sighting.record;
         record.id = self.id.name();
         let names = self.attribution(tree);
@@ -333,7 +333,7 @@ impl Node {
         iter::successors(Some(self), |node| node.parent.as_deref())
     }
 
-    pub(crate) fn is_beneath(&self, run: &RunBooks) -> bool {
+    pub(crate) fn is_beneath(&self, run: &RunHandle) -> bool {
         self.context().any(|node| node.run.get().is_some_and(|own| own.number == run.number))
     }
 
@@ -370,6 +370,6 @@ fn report_step(tree: &Tree, role: Role, name: Option<&Name>, sighting: &Sighting
     if matches!(role, Role::Agent | Role::Tool) {
         let (record, duration) = (&sighting.record, sighting.timing.duration);
         let step = Step { is_tool: role == Role::Tool, name, record, duration };
-        tree.pipeline.each_sink(|sink| sink.step_ended(&step));
+        tree.pipeline.outlets.each_sink(|sink| sink.step_ended(&step));
     }
 }

@@ -93,7 +93,7 @@ impl Node {
     /// Records the last attempt now, as a further one is about to begin. Its hold would else keep
     /// that one waiting.
     pub(super) fn release_last_attempt(&self, tree: &Tree) {
-        let (at_work, mut due) = (tree.pipeline.progress.begin(), Callbacks::default());
+        let (at_work, mut due) = (tree.pipeline.ongoing.begin(), Callbacks::default());
         let mut inner = lock(&self.inner);
         let beneath = &mut inner.beneath;
         let Some(last) = beneath.attempts.take_pending() else { return };
@@ -120,7 +120,9 @@ impl Node {
         let (wrapper, is_silent) = (self.wrapper(), own.is_none());
         let child_process = match child_process {
             None => ChildProcess::None,
-            Some(writes) if writes == pipeline.others_writes() => ChildProcess::RecordedNothing,
+            Some(writes) if writes.is_the_same_as(pipeline.others_writes()) => {
+                ChildProcess::RecordedNothing
+            }
             Some(_) => ChildProcess::MayHaveRecorded,
         };
         let has_wrapper = wrapper.is_some();
@@ -135,7 +137,7 @@ impl Node {
             if decision.is_unattributed {
                 pipeline.note_unattributed(&own);
             }
-            pipeline.conclude(own, None);
+            pipeline.outlets.conclude(own, None);
         }
         let earlier = wrapper.and_then(|node| {
             let mut inner = lock(&node.inner);

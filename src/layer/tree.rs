@@ -25,11 +25,11 @@ use super::{
 use crate::{
     account::{Strays, nesting::Role},
     model::{Ending, Record},
-    pipeline::{Pipeline, RunBooks, Topic},
+    pipeline::{Pipeline, RunHandle, Topic},
     plumbing::{ShardedMap, lock},
 };
 
-type Adoption = fn(&Node) -> Option<Arc<RunBooks>>;
+type Adoption = fn(&Node) -> Option<Arc<RunHandle>>;
 
 pub(crate) struct Tree {
     pub(crate) pipeline: Arc<Pipeline>,
@@ -106,7 +106,7 @@ impl Tree {
     }
 
     /// Puts all that is beneath `span` in `run`. Says whether the layer has seen that span.
-    pub(crate) fn start_run(&self, span: Option<span::Id>, run: &Arc<RunBooks>) -> bool {
+    pub(crate) fn start_run(&self, span: Option<span::Id>, run: &Arc<RunHandle>) -> bool {
         self.has_runs.store(true, Ordering::Relaxed);
         let node = span.and_then(|span| self.nodes.get(span.into_u64()));
         node.is_some_and(|node| node.run.set(Arc::clone(run)).is_ok())
@@ -143,7 +143,7 @@ impl Tree {
         subject: Subject,
     ) -> Arc<Node> {
         let key = span.as_ref().map(span::Id::into_u64);
-        let node = Node::open(self.pipeline.ids.next(), parent, span, subject);
+        let node = Node::open(self.pipeline.next_id(), parent, span, subject);
         if let Some(run) = self.has_runs().then(entered::innermost).flatten() {
             node.join(run);
         }
@@ -180,7 +180,11 @@ impl Tree {
     }
 
     /// Gives `record` the names that apply beneath `node`, and returns the runs that are there.
-    pub(crate) fn attribute(&self, node: Option<&Node>, record: &mut Record) -> Vec<Arc<RunBooks>> {
+    pub(crate) fn attribute(
+        &self,
+        node: Option<&Node>,
+        record: &mut Record,
+    ) -> Vec<Arc<RunHandle>> {
         let node = node.map(|node| node.attribution(self));
         let mut names = node.unwrap_or_else(|| self.inherited.clone());
         entered::innermost().iter().for_each(|run| names.inherit(&run.attribution(self)));

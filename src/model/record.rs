@@ -258,6 +258,11 @@ impl Record {
         self.response_id.as_ref().filter(|id| is_unique_response_id(id) || self.is_batch())
     }
 
+    /// Whether it may be of a call that another record is of. A request that generates never is.
+    pub(crate) fn may_repeat_another(&self) -> bool {
+        !self.is_generation() && !self.is_opening() && self.identity().is_some()
+    }
+
     /// Whether it is of a request that generates. Two of those are two calls, whatever their ids.
     pub(crate) fn is_generation(&self) -> bool {
         self.source == Source::Request && !self.is_batch()

@@ -18,6 +18,9 @@ enum Cause {
     /// With the plan to add.
     Unpriced(String),
     Unreachable,
+    /// The ledger was still being read.
+    Unread,
+    Forgotten,
     ShutDown,
 }
 
@@ -38,10 +41,10 @@ impl Refusal {
         &self.budget
     }
 
-    /// Whether only other calls in flight were in the way, or the store could not be asked, so that a
-    /// later try may succeed.
+    /// Whether only other calls in flight were in the way, or the totals could not be had in time, so
+    /// that a later try may succeed.
     pub fn is_temporary(&self) -> bool {
-        matches!(self.cause, Cause::Held(_) | Cause::Unreachable)
+        matches!(self.cause, Cause::Held(_) | Cause::Unreachable | Cause::Unread)
     }
 
     pub(crate) fn spent(budget: String) -> Self {
@@ -58,6 +61,14 @@ impl Refusal {
 
     pub(crate) fn unreachable(budget: String) -> Self {
         Self { budget, cause: Cause::Unreachable }
+    }
+
+    pub(crate) fn unread(budget: String) -> Self {
+        Self { budget, cause: Cause::Unread }
+    }
+
+    pub(crate) fn forgotten(budget: String) -> Self {
+        Self { budget, cause: Cause::Forgotten }
     }
 
     pub(crate) fn shut_down() -> Self {
@@ -78,6 +89,14 @@ impl fmt::Display for Refusal {
             Cause::Unreachable => {
                 write!(f, "the store that keeps the budget of {budget} cannot be reached")
             }
+            Cause::Unread => {
+                write!(f, "the ledger that keeps the budget of {budget} is still being read")
+            }
+            Cause::Forgotten => write!(
+                f,
+                "what was spent of the budget of {budget} had to be forgotten, as there are more \
+                 allowances than memory is kept for. A ledger keeps them all"
+            ),
             Cause::ShutDown => f.write_str("metering was shut down while it waited for a budget"),
         }
     }

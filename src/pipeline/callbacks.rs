@@ -22,6 +22,10 @@ pub(crate) struct Callbacks(pub(super) Vec<Callback>);
 type Queue = Arc<Mutex<vec::IntoIter<Callback>>>;
 
 impl Callbacks {
+    pub(super) fn append(&mut self, mut other: Self) {
+        self.0.append(&mut other.0);
+    }
+
     /// Runs them on this thread. Should one take long, another thread takes over the rest.
     pub(crate) fn run(self) {
         if !self.0.is_empty() {

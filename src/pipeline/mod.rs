@@ -1,321 +1,332 @@
-//! The one path of a sighting: it is priced, written to the ledger, counted, and shown to the sinks.
+//! The one path of a call, and what it takes to answer for all calls.
 //!
-//! Sinks, callbacks and warnings are the application's code. None of them runs while a lock of ours
-//! is held, on the thread that follows the ledger, or on a thread that only asks for totals.
+//! ```text
+//! sighting ─ price ─ Backend::append ─ Meter::count ─ sinks, span
+//! ```
+//!
+//! The [`meter`] is what this process knows, and the [`backend`] what it shares with others. [`Pipeline`]
+//! only carries events between them.
+//!
+//! Sinks, callbacks, wakers and log layers are the application's code. None of it runs while a lock of
+//! ours is held.
 
 mod admission;
+mod backend;
+mod background;
 mod batches;
 mod callbacks;
 mod claim;
-mod errands;
-#[cfg_attr(not(feature = "postgres"), path = "no_fleet.rs")]
-mod fleet;
-mod following;
 mod health;
-mod holds;
-mod ids;
-mod ledger;
-mod poller;
-mod progress;
+mod meter;
+mod ongoing;
+mod outlets;
+mod priced;
+mod process;
 mod questions;
 mod run;
+mod shared_meter;
 mod sink;
-mod totals;
 mod verdict;
 mod warnings;
-mod watching;
 
 use std::{
-    io, iter,
-    sync::{Arc, Mutex, OnceLock, Weak, atomic::Ordering},
+    sync::{
+        Arc, OnceLock, Weak,
+        atomic::{AtomicU64, Ordering},
+    },
     time::{Duration, Instant},
 };
 
+pub(crate) use admission::{Admission, Enforcement};
+use backend::{Appended, Context, Judging};
+pub(crate) use backend::{BackendSettings, OthersWrites, StoreSettings};
+use background::Background;
 use batches::Batches;
 pub(crate) use batches::{BatchNews, Extent};
 pub(crate) use callbacks::Callbacks;
-pub(crate) use claim::{Claim, Enforcement};
-use errands::Errands;
-use fleet::Fleet;
-pub(crate) use fleet::FleetSettings;
+pub(crate) use claim::Claim;
 pub use health::Health;
 pub(crate) use health::{Loss, Monitor};
-use holds::Released;
-pub(crate) use ids::{CallId, Ids};
-use ledger::Written;
-pub(crate) use ledger::{Ledger, OthersWrites};
-use poller::Poller;
-use progress::Progress;
+use jiff::Timestamp;
+use meter::{Effects, Ended, Meter};
+use ongoing::Ongoing;
+use outlets::Outlets;
+use priced::PricedCall;
+pub(crate) use process::CallId;
+use process::Process;
 pub(crate) use questions::{Unfinished, Which};
-pub(crate) use run::RunBooks;
+pub(crate) use run::RunHandle;
+use shared_meter::SharedMeter;
 pub(crate) use sink::{RecordHook, Sink, Step};
-use totals::LiveTotals;
 pub(crate) use verdict::{PendingVerdict, Submission, Verdict};
 pub(crate) use warnings::Topic;
 
 pub(crate) use crate::account::Increase;
 use crate::{
-    account::{Arrival, Layout},
-    model::{Cost, CostSource, Name, Note, Record, Sighting, Source, State, Usd},
-    plumbing::{contained, lock},
-    price::{Lack, Prices, Quote},
+    account::{Arrival, Budget, Layout, Rule},
+    model::{Error, Note, Source, WriterId},
+    plumbing::{unique_number, wait_for},
+    price::Prices,
+    store::Lines,
 };
 
 /// Even with the deadline spent, a call that is ending at that instant is not taken for a stuck one.
 const LAST_CHANCE: Duration = Duration::from_millis(50);
 
+/// How long a call that may have crossed a watched budget waits for the ledger to tell.
+const REPORT_TIMEOUT: Duration = Duration::from_secs(1);
+
 pub(crate) struct Pipeline {
-    pub(crate) ids: Ids,
     pub(crate) prices: Prices,
     pub(crate) monitor: Arc<Monitor>,
-    pub(crate) progress: Progress,
+    pub(crate) outlets: Arc<Outlets>,
+    pub(crate) ongoing: Arc<Ongoing>,
+    this: Weak<Self>,
     layout: Arc<Layout>,
-    enforcement: Enforcement,
-    ledger: Option<Ledger>,
-    fleet: Option<Fleet>,
-    totals: Mutex<LiveTotals>,
-    sinks: Vec<Box<dyn Sink>>,
+    rules: Vec<Arc<Rule>>,
+    budget_wait: Duration,
+    meter: Arc<SharedMeter>,
+    settings: BackendSettings,
+    keeps_lines: bool,
+    /// Set before the pipeline is handed out.
+    first_process: OnceLock<Process>,
+    last_number: AtomicU64,
     batches: Batches,
-    errands: Errands,
-    poller: Poller,
     unfinished: OnceLock<Weak<dyn Unfinished>>,
 }
 
-/// A sighting that has its cost, and a record for each further model that it bills.
-struct Priced {
-    submission: Submission,
-    other_models: Vec<Record>,
-    /// Present once it has been counted, if it held part of a budget.
-    released: Option<Released>,
+pub(crate) struct PipelineSettings {
+    pub(crate) writer: WriterId,
+    pub(crate) prices: Prices,
+    pub(crate) layout: Arc<Layout>,
+    pub(crate) enforcement: Enforcement,
+    pub(crate) backend: BackendSettings,
+    pub(crate) sinks: Vec<Box<dyn Sink>>,
+    pub(crate) monitor: Arc<Monitor>,
 }
 
-impl Priced {
-    fn records(&self) -> impl Iterator<Item = &Record> {
-        iter::once(&self.submission.sighting.record).chain(&self.other_models)
-    }
-
-    /// The call's one span has the cost of all its models, so it needs all their gaps and bounds.
-    fn widen_range_for_span(&mut self) {
-        let record = &mut self.submission.sighting.record;
-        let mut most = record.cost().upper_bound();
-        for other in &self.other_models {
-            most = most.zip(other.cost().upper_bound()).map(|(sum, more)| sum + more);
-            record.cost_gaps.insert(other.cost_gaps);
-        }
-        record.cost_max_usd = most.filter(|_| !record.cost_gaps.is_empty());
-    }
-}
-
+/// Starting, and starting again after a fork.
 impl Pipeline {
-    /// Starts the threads that a ledger and a store need.
-    pub(crate) fn start(
-        ids: Ids,
-        prices: Prices,
-        (layout, enforcement): (Arc<Layout>, Enforcement),
-        (ledger, fleet): (Option<Ledger>, Option<FleetSettings>),
-        sinks: Vec<Box<dyn Sink>>,
-        monitor: Arc<Monitor>,
-    ) -> io::Result<Arc<Self>> {
-        let outbox = ledger.as_ref().filter(|it| it.history.is_some()).map(|it| it.path.clone());
-        let has_budgets = !enforcement.rules.is_empty();
-        let fleet = fleet
-            .map(|it| Fleet::start(it, outbox, has_budgets, Arc::clone(&monitor)))
-            .transpose()?;
-        let pipeline = Arc::new(Self {
-            totals: Mutex::new(LiveTotals::new(
-                &layout,
-                ledger.as_ref().is_some_and(|it| it.history.is_some()),
-            )),
-            progress: Progress::default(),
-            batches: Batches::default(),
-            errands: Errands::default(),
-            poller: Poller::default(),
-            unfinished: OnceLock::new(),
-            ids,
+    pub(crate) fn start(settings: PipelineSettings) -> Result<Arc<Self>, Error> {
+        let PipelineSettings { writer, prices, layout, enforcement, backend, sinks, monitor } =
+            settings;
+        let meter = Meter::new(Arc::clone(&layout), &enforcement.rules);
+        let pipeline = Arc::new_cyclic(|this| Self {
             prices,
+            outlets: Arc::new(Outlets { sinks, monitor: Arc::clone(&monitor) }),
             monitor,
+            ongoing: Arc::default(),
+            this: Weak::clone(this),
             layout,
-            enforcement,
-            ledger,
-            fleet,
-            sinks,
+            rules: enforcement.rules.into_iter().map(Arc::new).collect(),
+            budget_wait: enforcement.wait,
+            meter: Arc::new(SharedMeter::new(meter)),
+            keeps_lines: backend.ledger.is_some() || backend.store.is_some(),
+            settings: backend,
+            first_process: OnceLock::new(),
+            last_number: AtomicU64::new(0),
+            batches: Batches::default(),
+            unfinished: OnceLock::new(),
         });
-        if pipeline.keeps_lines() {
-            pipeline.start_polling()?;
-            pipeline.start_errands()?;
-        }
-        if let Some(ledger) = &pipeline.ledger {
-            pipeline.review_opening_of(ledger);
-        }
+        let context = pipeline.context_for(writer);
+        let backend = backend::start(&pipeline.settings, &context)?;
+        pipeline.first_process.get_or_init(|| Process::new(context, backend));
         Ok(pipeline)
+    }
+
+    fn context_for(&self, writer: WriterId) -> Context {
+        let pipeline = Weak::clone(&self.this);
+        let tick = Box::new(move || pipeline.upgrade()?.tick());
+        Context {
+            writer,
+            layout: Arc::clone(&self.layout),
+            meter: Arc::clone(&self.meter),
+            monitor: Arc::clone(&self.monitor),
+            outlets: Arc::clone(&self.outlets),
+            background: Background::new(tick, Arc::clone(&self.ongoing)),
+        }
+    }
+
+    fn process(&self) -> &Process {
+        let pid = std::process::id();
+        let mut process = self.first_process.wait();
+        while process.pid != pid {
+            process = process.child.get_or_init(|| Box::new(self.start_again_after_fork()));
+        }
+        process
+    }
+
+    fn start_again_after_fork(&self) -> Process {
+        let context = self.context_for(WriterId(unique_number()));
+        let backend = backend::start(&self.settings, &context).unwrap_or_else(|error| {
+            self.monitor.warn_later(Topic::Ledger, "fork", || {
+                format!("{error}, so this forked process keeps its calls only in memory")
+            });
+            backend::in_memory(&context)
+        });
+        Process::new(context, backend)
+    }
+}
+
+/// The path of a call.
+impl Pipeline {
+    pub(crate) fn next_id(&self) -> CallId {
+        CallId { writer: self.process().writer, number: self.next_number() }
+    }
+
+    fn next_number(&self) -> u64 {
+        self.last_number.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    pub(crate) fn start_run(&self, budget: Option<Budget>) -> Arc<RunHandle> {
+        Arc::new(RunHandle::start(self.next_number(), budget, &self.meter))
     }
 
     /// Takes a call. The callbacks of the budgets that it crosses are added to `due`.
     pub(crate) fn submit(&self, submission: Submission, due: &mut Callbacks) {
-        submission.verdict.iter().for_each(|it| it.is_submitted.store(true, Ordering::Relaxed));
-        if submission.sighting.record.is_batch() {
-            self.remember_batch(&submission.sighting.record);
+        if let Some(verdict) = &submission.verdict {
+            verdict.mark_as_submitted();
         }
-        let mut priced = self.price(submission);
-        // The store, the ledger and the totals come first, since a hook may be slow.
-        let lines = self.queue_for_store(|lines| priced.records().for_each(|it| lines.record(it)));
-        let written = match &self.ledger {
-            Some(ledger) => self.write_call(ledger, priced, lines, due),
-            None => {
-                let increases = self.count(&mut priced, true, due);
-                self.after_release(priced.released.take());
-                Written::Counted(priced, Some(increases))
-            }
-        };
+        if submission.sighting.record.is_batch() {
+            self.batches.remember(&submission.sighting.record);
+        }
+        let call = PricedCall::new(submission, &self.prices, &self.monitor);
+        let may_repeat_another = call.own_record().may_repeat_another();
+        // The back end may take the call, and the hook still runs here.
+        let mut copies = Vec::new();
+        if may_repeat_another && self.keeps_lines && self.outlets.has_record_hook() {
+            copies.extend(call.records().cloned());
+        }
+
+        // The back end and the totals come first, since a hook may be slow.
+        let (call, judging, effects) = self.append_and_count(call, may_repeat_another);
+        due.append(self.carry_out(effects));
         self.monitor.notice_late_call();
         self.monitor.log_warnings();
-        let show = |record: &Record| self.each_sink(|sink| sink.sighted(record));
-        match written {
-            Written::Waiting(records) => records.iter().for_each(show),
-            Written::Counted(priced, increases) => {
-                priced.records().for_each(show);
-                match increases {
-                    Some(increases) => self.deliver(priced, increases),
-                    None => {
-                        self.monitor.lose(Loss::MetricExport, 1);
-                        self.conclude(priced.submission, None);
-                    }
-                }
-            }
+        let show = |record| self.outlets.each_sink(|sink| sink.sighted(record));
+        let Some(call) = call else { return copies.iter().for_each(show) };
+        for record in call.records() {
+            self.outlets.each_sink(|sink| sink.sighted(record));
         }
+        // Most fetches are of a known response, so one that cannot be judged is not taken for new.
+        if may_repeat_another
+            && judging == Judging::Full
+            && call.own_record().source != Source::Span
+        {
+            self.outlets.drop_from_export(call);
+        } else {
+            self.outlets.deliver(call);
+        }
+    }
+
+    /// Gives the call back, unless the back end has taken it to find out what it adds.
+    fn append_and_count(
+        &self,
+        call: PricedCall,
+        may_repeat_another: bool,
+    ) -> (Option<PricedCall>, Judging, Effects) {
+        let mut lines = Lines::default();
+        if self.keeps_lines {
+            call.records().for_each(|record| lines.record(record));
+        }
+        let runs = run_numbers(&call.submission);
+        let arrival = if call.submission.may_share_id { Arrival::Read } else { Arrival::Own };
+        let mut kept = Some(call);
+        let mut outcome = (Judging::Unavailable, Effects::default());
+        self.process().backend.append(lines, &mut |Appended { placement, judging }| {
+            let call = kept.as_mut()?;
+            let ended = Ended { records: call.records(), arrival, runs: &runs, placement };
+            let (increases, effects) =
+                self.meter.update(|meter| meter.count(ended, Timestamp::now));
+            call.increases = increases;
+            outcome = (judging, effects);
+            if may_repeat_another && judging == Judging::Offered { kept.take() } else { None }
+        });
+        (kept, outcome.0, outcome.1)
+    }
+
+    /// Does what the meter asks for, but for the callbacks: where those run is up to the caller.
+    fn carry_out(&self, mut effects: Effects) -> Callbacks {
+        effects.wake();
+        if effects.is_urgent {
+            self.process().backend.hurry();
+        }
+        if effects.awaits_report {
+            let backend = &self.process().backend;
+            if backend.is_nearly_caught_up() {
+                wait_for(backend.catch_up(), REPORT_TIMEOUT);
+            }
+            effects.callbacks.append(self.meter.lock().take_claimed_callbacks());
+        }
+        effects.callbacks
     }
 
     /// Lowers coverage for usage that `claimant` says was spent, and that no call accounts for.
     pub(crate) fn note_unattributed(&self, claimant: &Submission) {
-        let note = Note::unattributed(self.ids.next().name(), &claimant.sighting.record);
-        claimant.runs.iter().for_each(|run| run.enter_note(&note));
-        if !self.write(|lines| lines.note(&note)) {
-            lock(&self.totals).enter_note(note);
-        }
+        let note = Note::unattributed(self.next_id().name(), &claimant.sighting.record);
+        let mut lines = Lines::default();
+        lines.note(&note);
+        self.process().backend.append(lines, &mut |appended| {
+            self.meter.lock().count_note(&note, &run_numbers(claimant), appended.placement);
+            None
+        });
         self.monitor.lose(Loss::Unattributed, 1);
     }
 
     /// Counts a call that a panic of ours kept from being recorded.
     pub(crate) fn lose_call(&self) {
         self.monitor.lose(Loss::Call, 1);
-        self.fleet.iter().for_each(Fleet::note_missing);
-        if let Some(ledger) = &self.ledger {
-            lock(&ledger.outbox).note_missing(1);
-        }
-        if !self.has_history() {
-            lock(&self.totals).books.tally.lose_records(1);
-        }
+        self.process().backend.note_missing();
     }
 
+    /// Whether anything will see a record whole, and not just its share of the totals.
+    pub(crate) fn hands_out_records(&self) -> bool {
+        self.keeps_lines || self.outlets.has_record_hook()
+    }
+
+    pub(crate) fn others_writes(&self) -> OthersWrites {
+        self.process().backend.others_writes()
+    }
+
+    /// Whether other machines share the budgets, so that news of a hold's end takes a moment.
+    #[cfg(feature = "bedrock")]
+    pub(crate) fn spans_machines(&self) -> bool {
+        self.process().backend.reach() == meter::Reach::Fleet
+    }
+}
+
+/// Health and shutdown.
+impl Pipeline {
     pub(crate) fn health(&self) -> Health {
         let mut health = self.monitor.health();
-        health.lost_records +=
-            self.ledger.as_ref().map_or(0, |it| lock(&it.outbox).queued_records());
-        health.unsent_records = self.fleet.as_ref().map_or(0, Fleet::unsent_records);
+        self.process().backend.add_health(&mut health);
         health
     }
 
-    /// Waits, for `patience` at most, until the calls that have ended are in the ledger, the store and the sinks.
+    /// Waits, for `timeout` at most, until the calls that have ended are in the back end and the sinks.
     /// Returns how long that took, less the time for reading the ledger.
-    pub(crate) fn flush(&self, patience: Duration) -> Duration {
-        let (mut waited, mut due) = (Duration::ZERO, Callbacks::default());
-        let mut timed = |wait: &mut dyn FnMut(Duration)| {
-            let started = Instant::now();
-            wait(patience.saturating_sub(waited));
-            waited += started.elapsed();
-        };
-        self.poller.stop();
-        self.run_errands();
-        timed(&mut |patience| _ = self.progress.wait(patience));
-        if let Some(ledger) = &self.ledger {
-            if ledger.undelivered.load(Ordering::SeqCst) > 0 {
-                self.ask(&mut due, |_| Ok(()));
-            }
-            timed(&mut |patience| self.close_outbox(ledger, patience, &mut due));
-            self.run_errands();
-            timed(&mut |patience| _ = self.progress.wait(patience));
-            self.close_history(ledger, &mut due);
-        }
-        if let Some(fleet) = &self.fleet {
-            timed(&mut |patience| fleet.shut_down(patience));
-        }
+    pub(crate) fn flush(&self, timeout: Duration) -> Duration {
+        let Process { backend, background, .. } = self.process();
+        // A callback that shutdown sets off must have run before the process exits.
+        self.meter.lock().claim_callbacks();
+        self.batches.is_closed.store(true, Ordering::SeqCst);
+        backend.stop_judging();
+        background.run_all();
+        let started = Instant::now();
+        self.ongoing.wait(timeout);
+        backend.close(timeout.saturating_sub(started.elapsed()));
+        let waited = started.elapsed();
+        let due = self.meter.lock().take_claimed_callbacks();
         due.run();
         waited
     }
 
     /// Gives the calls that other threads are still recording their last chance, and counts the rest.
-    pub(crate) fn count_stragglers(&self, patience: Duration) {
-        self.monitor.give_up_on(self.progress.wait(patience.max(LAST_CHANCE)) as u64);
+    pub(crate) fn count_stragglers(&self, timeout: Duration) {
+        self.monitor.give_up_on(self.ongoing.wait(timeout.max(LAST_CHANCE)) as u64);
     }
+}
 
-    /// Whether anything will see a record whole, and not just its share of the totals.
-    pub(crate) fn hands_out_records(&self) -> bool {
-        self.keeps_lines() || self.sinks.iter().any(|sink| sink.keeps_records())
-    }
-
-    fn keeps_lines(&self) -> bool {
-        self.ledger.is_some() || self.fleet.is_some()
-    }
-
-    /// A sink that panics affects neither the call nor the other sinks.
-    pub(crate) fn each_sink(&self, show: impl Fn(&dyn Sink)) {
-        self.sinks.iter().for_each(|sink| _ = contained(|| show(&**sink)));
-    }
-
-    fn price(&self, mut submission: Submission) -> Priced {
-        let sighting = &mut *submission.sighting;
-        let record = &mut sighting.record;
-        if record.source == Source::Replay && record.cost_usd.is_none() {
-            record.set_cost(Cost::exact(Usd::ZERO, CostSource::Provider));
-        }
-        let parts = sighting.other_models.drain(..).zip(1..).map(|(work, part)| {
-            record.other_model(Name::format(format_args!("{}.{part}", record.id)), part, work)
-        });
-        let mut other_models: Vec<_> = parts.collect();
-        for record in iter::once(record).chain(&mut other_models) {
-            let Quote { cost, lack } = self.prices.quote(record);
-            record.set_cost(cost);
-            lack.iter().for_each(|lack| self.explain(lack, record));
-        }
-        let is_open_ended =
-            sighting.record.state != State::Measured && sighting.record.may_have_been_billed();
-        if let Some(bounds) = sighting.bounds.filter(|_| is_open_ended) {
-            sighting.record.hold = Some(self.prices.hold(&sighting.record, Some(bounds)).0);
-        }
-        Priced { submission, other_models, released: None }
-    }
-
-    fn explain(&self, why: &Lack, record: &Record) {
-        let model = record.model().filter(|_| !matches!(why, Lack::UnknownHost));
-        let subject =
-            (std::mem::discriminant(why), &record.provider, &record.server_address, model);
-        self.monitor.warn(Topic::Prices, subject, || why.advice(record));
-    }
-
-    /// Gives what each record adds to this process's calls, and adds it to the totals if it
-    /// `counts_here`, as opposed to in a history. It runs none of the application's code.
-    fn count(&self, priced: &mut Priced, counts_here: bool, due: &mut Callbacks) -> Vec<Increase> {
-        let arrival = if priced.submission.may_share_id { Arrival::Read } else { Arrival::Own };
-        let mut totals = lock(&self.totals);
-        let enter = |record| {
-            let increase = totals.enter(record, arrival, counts_here, due);
-            priced.submission.runs.iter().for_each(|run| run.enter(record, arrival, &increase));
-            increase
-        };
-        let increases = priced.records().map(enter).collect();
-        // Under the same lock, so that the call is never missing from both the holds and the spend.
-        priced.released = totals.holds.release(&priced.submission.sighting.record.id);
-        increases
-    }
-
-    /// Shows the sinks what a call added, and releases its span.
-    fn deliver(&self, mut priced: Priced, increases: Vec<Increase>) {
-        let Sighting { record, timing, .. } = &*priced.submission.sighting;
-        let timings = iter::once(record.duration_ms.map(|_| timing)).chain(iter::repeat(None));
-        for ((record, increase), timing) in priced.records().zip(&increases).zip(timings) {
-            self.each_sink(|sink| sink.counted(record, increase, timing));
-        }
-        priced.widen_range_for_span();
-        self.conclude(priced.submission, increases.into_iter().reduce(Increase::add));
-    }
+fn run_numbers(submission: &Submission) -> Vec<u64> {
+    submission.runs.iter().map(|run| run.number).collect()
 }

@@ -12,7 +12,7 @@ use std::{
     },
 };
 
-use super::{Pipeline, RunBooks};
+use super::{Monitor, RunHandle};
 use crate::{account::Increase, model::Sighting, plumbing::lock};
 
 /// A sighting on its way to the totals.
@@ -24,7 +24,7 @@ pub(crate) struct Submission {
     /// Another sighting of the call may come with the same id.
     pub(crate) may_share_id: bool,
     /// The runs that it is beneath.
-    pub(crate) runs: Vec<Arc<RunBooks>>,
+    pub(crate) runs: Vec<Arc<RunHandle>>,
     /// Present if a span may be waiting.
     pub(crate) verdict: Option<Arc<PendingVerdict>>,
 }
@@ -39,7 +39,7 @@ pub(crate) struct Verdict {
 pub(crate) struct PendingVerdict {
     verdict: OnceLock<Verdict>,
     waiters: Mutex<Vec<Waiter>>,
-    pub(super) is_submitted: AtomicBool,
+    is_submitted: AtomicBool,
 }
 
 type Waiter = Box<dyn FnOnce(&Verdict) + Send>;
@@ -61,16 +61,17 @@ impl PendingVerdict {
         drop(waiters);
         waiter(verdict);
     }
-}
 
-impl Pipeline {
-    /// Releases a sighting's span. `increase` is `None` if it was no call of its own.
-    pub(crate) fn conclude(&self, submission: Submission, increase: Option<Increase>) {
-        let Submission { sighting, verdict: Some(pending), .. } = submission else { return };
-        let verdict = pending.verdict.get_or_init(|| Verdict { sighting, increase });
-        let waiters = mem::take(&mut *lock(&pending.waiters));
+    pub(super) fn mark_as_submitted(&self) {
+        self.is_submitted.store(true, Ordering::Relaxed);
+    }
+
+    /// Runs the waiters, which run the application's span processors.
+    pub(super) fn give(&self, verdict: Verdict, monitor: &Monitor) {
+        let verdict = self.verdict.get_or_init(|| verdict);
+        let waiters = mem::take(&mut *lock(&self.waiters));
         for waiter in waiters {
-            self.monitor.run_span_processor(|| waiter(verdict));
+            monitor.run_span_processor(|| waiter(verdict));
         }
     }
 }

@@ -16,4 +16,4 @@ pub(crate) use random::unique_number;
 pub(crate) use runtime::Runtime;
 pub(crate) use shards::ShardedMap;
 pub(crate) use sync::{contained, lock};
-pub(crate) use wait::wait_for;
+pub(crate) use wait::{block_on, wait_for};

@@ -19,7 +19,6 @@ impl Runtime {
 
     /// One that makes progress only inside [`block_on`](Self::block_on). `name` is that of the
     /// short-lived threads that look up hosts.
-    #[cfg(feature = "otlp")]
     pub(crate) fn without_thread(name: &str) -> io::Result<Self> {
         Self::build(&mut Builder::new_current_thread(), name)
     }
@@ -35,7 +34,6 @@ impl Runtime {
     }
 
     /// For a thread that is in no other runtime.
-    #[cfg(feature = "otlp")]
     pub(crate) fn block_on<F: Future>(&self, future: F) -> F::Output {
         self.inner().block_on(future)
     }

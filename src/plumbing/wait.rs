@@ -16,14 +16,28 @@ impl Wake for Unpark {
     }
 }
 
-/// `None` if it is not done after `patience`. The future must need no runtime of its own.
-pub(crate) fn wait_for<F: Future>(future: F, patience: Duration) -> Option<F::Output> {
-    let (mut future, started) = (pin!(future), Instant::now());
+/// A future with a deadline is polled this often, so that it needs no other thread to keep its time.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// `None` if it is not done after `timeout`. The future must need no runtime of its own.
+pub(crate) fn wait_for<F: Future>(future: F, timeout: Duration) -> Option<F::Output> {
+    let mut future = pin!(future);
+    let started = Instant::now();
     let waker = Waker::from(Arc::new(Unpark(thread::current())));
     loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return Some(output),
-            Poll::Pending => thread::park_timeout(patience.checked_sub(started.elapsed())?),
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return Some(output);
+        }
+        thread::park_timeout(timeout.checked_sub(started.elapsed())?.min(POLL_INTERVAL));
+    }
+}
+
+/// The same, for as long as it takes.
+pub(crate) fn block_on<F: Future>(future: F) -> F::Output {
+    let mut future = pin!(future);
+    loop {
+        if let Some(output) = wait_for(future.as_mut(), Duration::MAX) {
+            return output;
         }
     }
 }

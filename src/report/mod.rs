@@ -5,6 +5,7 @@ mod of_store;
 
 use std::{
     collections::{BTreeSet, HashSet},
+    convert::Infallible,
     fmt, fs,
     ops::ControlFlow,
     path::PathBuf,
@@ -19,8 +20,8 @@ use crate::{
     price::Prices,
     provider::canonical_provider,
     store::{
-        DamagedLine, LedgerError, Period, bytes_in, digest_ledgers, digest_period, read_ledgers,
-        without_password,
+        DamagedLine, LedgerError, Period, Surroundings, bytes_in, digest_ledgers, digest_period,
+        read_ledgers, without_password,
     },
 };
 
@@ -190,8 +191,9 @@ impl<'a> Report<'a> {
         let times = since.map_or(i64::MIN, Timestamp::as_microsecond)
             ..until.map_or(i64::MAX, Timestamp::as_microsecond);
         let mut books = Books::new(self.breakdown());
-        let Period { alive, tag_keys } =
-            digest_period(ledger, times, |digest, arrival| books.enter_digest(digest, arrival))?;
+        let Period { alive, tag_keys, missing_files } =
+            digest_period(ledger, times, |digest| books.enter_digest(digest, Arrival::Read))?;
+        books.tally.missing_files = missing_files;
         Some(Reading { summary: conclude(&mut books, &alive), damaged_lines: Vec::new(), tag_keys })
     }
 
@@ -208,20 +210,24 @@ impl<'a> Report<'a> {
             true => Arrival::PricedLate,
             false => Arrival::Read,
         };
-        let alive = digest_ledgers(&self.paths, &mut self.progress, &prepare, |line| match line {
-            Ok(digests) => {
-                books.prefetch(digests);
-                for (digest, arrival) in digests {
-                    books.enter_digest(digest, *arrival);
-                    digest.item.list_tag_keys(&mut tag_keys);
+        let Surroundings { alive, mut inventory } =
+            digest_ledgers(&self.paths, &mut self.progress, &prepare, |line| match line {
+                Ok(digests) => {
+                    books.prefetch(digests);
+                    for (digest, arrival) in digests {
+                        books.enter_digest(digest, *arrival);
+                        digest.item.list_tag_keys(&mut tag_keys);
+                    }
                 }
-            }
-            Err(line) => {
-                books.tally.missing.damaged_lines += 1;
-                damaged_lines
-                    .extend((damaged_lines.len() < Reading::MAX_DAMAGED_LINES).then_some(line));
-            }
-        })?;
+                Err(line) => {
+                    books.tally.missing.damaged_lines += 1;
+                    damaged_lines
+                        .extend((damaged_lines.len() < Reading::MAX_DAMAGED_LINES).then_some(line));
+                }
+            })?;
+        let Ok(()) =
+            inventory.forget_files_that_are_read(|id| Ok::<_, Infallible>(books.has_id(id)));
+        books.tally.missing_files = inventory.times();
         let summary = conclude(&mut books, &alive);
         Ok((books, Reading { summary, damaged_lines, tag_keys }))
     }

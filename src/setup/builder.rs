@@ -17,10 +17,13 @@ use crate::{
     content::Content,
     layer::{MeteringLayer, Tree},
     model::{Error, Name, Record, WriterId},
-    pipeline::{FleetSettings, Ids, Ledger, Monitor, Pipeline, RecordHook, Sink, Topic},
+    pipeline::{
+        BackendSettings, Monitor, Pipeline, PipelineSettings, RecordHook, Sink, StoreSettings,
+        Topic,
+    },
     plumbing::{Env, unique_number},
     price::Prices,
-    store::{postgres::Store, without_password},
+    store::{Outbox, postgres::Store, without_password},
 };
 
 /// Sets up the layer.
@@ -247,17 +250,17 @@ impl Builder {
 
         let instance = unique_number();
         let store_url = self.store.or_else(|| env.text(env::STORE));
-        let fleet = store_url.as_deref().map(Store::new).transpose()?.map(|store| FleetSettings {
+        let (layout, enforcement) = budgets;
+        let store = store_url.as_deref().map(Store::new).transpose()?.map(|store| StoreSettings {
             store,
-            writer: WriterId(instance),
             service: inherited.service.clone(),
             timeout: self.store_timeout,
+            has_budgets: !enforcement.rules.is_empty(),
         });
         let ledger = self.ledger.or(env.path(env::LEDGER));
-        let ledger =
-            ledger.map(|path| Ledger::open(&path, WriterId(instance), &budgets.0)).transpose()?;
+        let ledger = ledger.as_deref().map(Outbox::checked_path).transpose()?;
         let shared = SharedFiles {
-            ledger: ledger.as_ref().map(|ledger| ledger.path.clone()),
+            ledger: ledger.clone(),
             store_url,
             plans: plans_path.and_then(|path| std::path::absolute(path).ok()),
             budgets: budgets_path.and_then(|path| std::path::absolute(path).ok()),
@@ -273,15 +276,15 @@ impl Builder {
         let (metrics, spans) = (None, None);
 
         let sinks = self.on_record.into_iter().chain(metrics).collect();
-        let pipeline = Pipeline::start(
-            Ids::new(instance),
-            prices.clone(),
-            budgets,
-            (ledger, fleet),
+        let pipeline = Pipeline::start(PipelineSettings {
+            writer: WriterId(instance),
+            prices: prices.clone(),
+            layout,
+            enforcement,
+            backend: BackendSettings { ledger, store },
             sinks,
-            Arc::clone(&monitor),
-        )
-        .map_err(|error| Error::new("cannot start a thread").because(error))?;
+            monitor: Arc::clone(&monitor),
+        })?;
         // Without this thread, the first call decodes the price lists.
         let _ = thread::Builder::new().name("tracing-llm-prices".to_owned()).spawn(move || {
             for warning in prices.warm_up() {

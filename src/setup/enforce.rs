@@ -81,7 +81,7 @@ impl BudgetSettings {
         let file = self.file.unwrap_or_default();
         self.rules.extend(file.rules.into_iter().map(|(rule, _)| rule));
         let layout = Rule::layout(&self.rules, file.zone.or(self.zone).unwrap_or(TimeZone::UTC));
-        let patience = file.wait.or(self.wait).unwrap_or(Builder::DEFAULT_BUDGET_WAIT);
-        Ok((Arc::new(layout), Enforcement { rules: self.rules, patience }))
+        let wait = file.wait.or(self.wait).unwrap_or(Builder::DEFAULT_BUDGET_WAIT);
+        Ok((Arc::new(layout), Enforcement { rules: self.rules, wait }))
     }
 }

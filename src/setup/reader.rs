@@ -8,13 +8,14 @@ use jiff::Timestamp;
 use crate::{
     account::{Balance, Budget, BudgetStatus, Summary, WatchId},
     pipeline::{Pipeline, Which},
+    plumbing::block_on,
 };
 
 /// Answers what has been spent: by this process, or by every process that shares its ledger or its store.
 ///
-/// It is cheap to clone. With a ledger, an answer first reads the lines that its index lacks, and
-/// makes the index if there is none. With a store, it waits for that, and is `partial` if none comes
-/// in time. The `_async` methods leave both to another thread.
+/// It is cheap to clone. With a ledger, an answer waits until our thread has read the lines that the
+/// index lacks. With a store, it waits for that, and is `partial` if none comes in time. The `_async`
+/// methods wait without blocking their thread.
 #[derive(Clone)]
 pub struct Reader(pub(super) Arc<Pipeline>);
 
@@ -30,27 +31,22 @@ pub struct Watch {
 impl Reader {
     /// The totals of all finished calls, by usage id, with the calls in flight beside them.
     pub fn summary(&self) -> Summary {
-        self.0.summary()
+        block_on(self.summary_async())
     }
 
     /// As [`Reader::summary`], without blocking the thread. It works on any runtime.
     pub async fn summary_async(&self) -> Summary {
-        self.0.answer(Pipeline::summary).await
+        self.0.summary().await
     }
 
     /// As [`Reader::check`], without blocking the thread. It works on any runtime.
     pub async fn check_async(&self, budget: &Budget) -> BudgetStatus {
-        let budget = *budget;
-        self.0
-            .answer(move |pipeline| {
-                pipeline.balance(&budget, Timestamp::now(), Which::WithUsage).status
-            })
-            .await
+        self.0.balance(*budget, Timestamp::now(), Which::WithUsage).await.status
     }
 
     /// Whether finished calls, and the usage that open spans hold already, are within a budget.
     pub fn check(&self, budget: &Budget) -> BudgetStatus {
-        self.0.balance(budget, Timestamp::now(), Which::WithUsage).status
+        block_on(self.check_async(budget))
     }
 
     /// What is spent, in flight and left of a budget. One for a day or a month is of the current one.
@@ -72,13 +68,12 @@ impl Reader {
     /// As [`Reader::balance`], for the day or the month that `time` is in. Without a ledger, only the
     /// latest in which the budget had a call is known.
     pub fn balance_at(&self, budget: &Budget, time: Timestamp) -> Balance {
-        self.0.balance(budget, time, Which::All)
+        block_on(self.0.balance(*budget, time, Which::All))
     }
 
     /// As [`Reader::balance`], without blocking the thread. It works on any runtime.
     pub async fn balance_async(&self, budget: &Budget) -> Balance {
-        let budget = *budget;
-        self.0.answer(move |pipeline| pipeline.balance(&budget, Timestamp::now(), Which::All)).await
+        self.0.balance(*budget, Timestamp::now(), Which::All).await
     }
 
     /// Calls `callback` once, when the budget is known to be exceeded, which may be at once.

@@ -5,7 +5,7 @@ use tracing::{Dispatch, Span, error_span, field::Empty};
 use crate::{
     account::{Breakdown, Budget, Summary, Tally},
     layer::{MeteringLayer, RUN_TARGET},
-    pipeline::{Pipeline, RunBooks},
+    pipeline::{Pipeline, RunHandle},
 };
 
 /// One request or one run of an agent: a span, and the totals of all the calls beneath it.
@@ -30,7 +30,7 @@ use crate::{
 pub struct Run {
     span: Span,
     /// `None` if nothing is metering.
-    pub(super) books: Option<(Arc<Pipeline>, Arc<RunBooks>)>,
+    pub(super) books: Option<(Arc<Pipeline>, Arc<RunHandle>)>,
 }
 
 impl Run {

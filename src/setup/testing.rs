@@ -30,12 +30,12 @@ use crate::{
     account::{Coverage, Summary},
     layer::{MeteringLayer, Node},
     model::Usd,
-    pipeline::RunBooks,
+    pipeline::RunHandle,
     plumbing::lock,
 };
 
 /// The blocks that are being measured, each with its runtime.
-static BLOCKS: Mutex<Vec<(Option<Id>, Arc<RunBooks>)>> = Mutex::new(Vec::new());
+static BLOCKS: Mutex<Vec<(Option<Id>, Arc<RunHandle>)>> = Mutex::new(Vec::new());
 
 /// Never dropped, so that it never shuts down. `None` if the process had a subscriber already.
 static INSTALLED: OnceLock<Option<Telemetry>> = OnceLock::new();
@@ -144,7 +144,7 @@ impl<T> Measured<T> {
 struct Listed(u64);
 
 impl Listed {
-    fn new(books: &Arc<RunBooks>) -> Self {
+    fn new(books: &Arc<RunHandle>) -> Self {
         lock(&BLOCKS).push((runtime(), Arc::clone(books)));
         Self(books.number)
     }
@@ -161,7 +161,7 @@ fn runtime() -> Option<Id> {
 }
 
 /// Finds the block of a call that is beneath none. In doubt, no block may pass for whole.
-fn adopt(call: &Node) -> Option<Arc<RunBooks>> {
+fn adopt(call: &Node) -> Option<Arc<RunHandle>> {
     let (blocks, runtime) = (lock(&BLOCKS).clone(), runtime());
     if blocks.iter().any(|(_, books)| call.is_beneath(books)) {
         return None;

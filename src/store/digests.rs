@@ -12,15 +12,17 @@ use std::{
 
 use super::{
     DamagedLine, LedgerError,
+    bookmark::Excerpt,
     error::Refusal,
+    follower::{Findings, NewLines},
     lines::RawLine,
     parse::read_usual,
     reader::Origin,
-    union::{Visitor, read_line_of, read_union},
+    union::{Surroundings, Visitor, read_line_of, read_union},
 };
 use crate::{
     account::{Arrival, Digest, Key, Line},
-    model::{QuickHash, Record, WriterId},
+    model::{QuickHash, Record},
 };
 
 /// With its digests, a batch stays in a core's own cache.
@@ -35,8 +37,10 @@ const BATCHES_PER_WORKER: usize = 6;
 /// So many may wait to be handed over.
 const MAX_PENDING: usize = 32;
 
-/// Some lines, in their order.
-type Digested<'a> = Result<&'a [(Digest, Arrival)], DamagedLine>;
+/// Some lines in their order, or one that is damaged.
+type Digested<'a, Damage> = Result<&'a [(Digest, Arrival)], Damage>;
+
+type ExcerptedDamage = (DamagedLine, Excerpt);
 
 /// May change a record before it is digested, and says how it then counts.
 type Prepare<'a> = &'a (dyn Fn(&mut Record) -> Arrival + Sync);
@@ -46,16 +50,48 @@ pub(crate) fn digest_ledgers(
     paths: &[PathBuf],
     progress: impl FnMut(u64),
     prepare: Prepare<'_>,
-    take: impl FnMut(Digested<'_>),
-) -> Result<HashSet<WriterId>, LedgerError> {
+    mut take: impl FnMut(Digested<'_, DamagedLine>),
+) -> Result<Surroundings, LedgerError> {
+    let take = |digested: Digested<'_, ExcerptedDamage>| take(digested.map_err(|(line, _)| line));
+    thread::scope(|scope| read_union(paths, progress, Dispatcher::new(scope, prepare, take)))
+}
+
+/// The same for a follower's lines.
+pub(super) fn digest_new_lines(
+    lines: &mut NewLines<'_>,
+    findings: &mut Findings,
+    mut take_damage: impl FnMut(DamagedLine),
+    mut take_digest: impl FnMut(&Digest),
+) {
+    let take = |digested: Digested<'_, ExcerptedDamage>| match digested {
+        Ok(digests) => {
+            for (digest, _) in digests {
+                findings.add(&digest.item);
+                take_digest(digest);
+            }
+        }
+        Err((line, excerpt)) => {
+            findings.add_damage(excerpt);
+            take_damage(line);
+        }
+    };
+    let path = lines.path;
     thread::scope(|scope| {
-        let (batch, workers, pending, spare) = Default::default();
-        read_union(
-            paths,
-            progress,
-            Dispatcher { scope, prepare, take, batch, workers, pending, spare },
-        )
-    })
+        let mut dispatcher = Dispatcher::new(scope, &|_| Arrival::Read, take);
+        // Only the lines of a file that was named can have it refused.
+        while let Some(raw) = lines.next() {
+            let _ = dispatcher.raw(&raw, path, false);
+        }
+        let _ = dispatcher.end_of_file();
+    });
+}
+
+/// Where a line stands in its batch, and stood in its file.
+struct BatchLine {
+    place: Range<usize>,
+    number: u64,
+    offset: u64,
+    is_overlong: bool,
 }
 
 /// Some lines of one file, and then what they say.
@@ -64,24 +100,24 @@ struct Batch {
     path: PathBuf,
     is_named: bool,
     bytes: Vec<u8>,
-    /// Each with its number, and whether it is overlong.
-    lines: Vec<(Range<usize>, u64, bool)>,
+    lines: Vec<BatchLine>,
     /// The calls that end in the lines that have been digested.
     ended: HashSet<Key, QuickHash>,
     digests: Vec<(Digest, Arrival)>,
-    damaged: Vec<DamagedLine>,
+    damaged: Vec<ExcerptedDamage>,
     refusal: Option<Refusal>,
 }
 
 impl Batch {
     /// Going backwards shows which openings need no digest, and that is nearly all of them.
     fn digest(&mut self, prepare: Prepare<'_>) {
-        let (mut usual, mut lines, bytes) =
-            (Record::default(), mem::take(&mut self.lines), mem::take(&mut self.bytes));
+        let mut usual = Record::default();
+        let mut lines = mem::take(&mut self.lines);
+        let bytes = mem::take(&mut self.bytes);
         self.digests.clear();
         self.ended.clear();
-        for (place, number, is_overlong) in lines.drain(..).rev() {
-            let raw = RawLine { number, offset: 0, bytes: &bytes[place], is_overlong };
+        for BatchLine { place, number, offset, is_overlong } in lines.drain(..).rev() {
+            let raw = RawLine { number, offset, bytes: &bytes[place], is_overlong };
             if !is_overlong && read_usual(raw.bytes, &mut usual) {
                 self.add_record(&mut usual, prepare);
                 continue;
@@ -89,14 +125,16 @@ impl Batch {
             let read = read_line_of(&raw, self.is_named, |line, _| match line {
                 Line::Record(mut record) => self.add_record(&mut record, prepare),
                 Line::Damaged(cause) => {
-                    self.damaged.push(DamagedLine { path: self.path.clone(), line: number, cause })
+                    let line = DamagedLine { path: self.path.clone(), line: number, cause };
+                    self.damaged.push((line, Excerpt::of(&raw)));
                 }
                 other => self.digests.extend(Digest::of(&other).map(|it| (it, Arrival::Read))),
             });
             self.refusal = read.err().or(self.refusal.take());
         }
         self.digests.reverse();
-        (self.lines, self.bytes) = (lines, bytes);
+        self.lines = lines;
+        self.bytes = bytes;
         self.bytes.clear();
     }
 
@@ -111,7 +149,10 @@ impl Batch {
         self.digests.push((Digest::of_record(record), arrival));
     }
 
-    fn hand_over(&mut self, take: &mut impl FnMut(Digested<'_>)) -> Result<(), Refusal> {
+    fn hand_over(
+        &mut self,
+        take: &mut impl FnMut(Digested<'_, ExcerptedDamage>),
+    ) -> Result<(), Refusal> {
         take(Ok(&self.digests));
         self.damaged.drain(..).rev().for_each(|line| take(Err(line)));
         self.refusal.take().map_or(Ok(()), Err)
@@ -144,7 +185,19 @@ enum Pending {
     Digested(Box<Batch>),
 }
 
-impl<T: FnMut(Digested<'_>)> Dispatcher<'_, '_, T> {
+impl<'scope, 'env, T: FnMut(Digested<'_, ExcerptedDamage>)> Dispatcher<'scope, 'env, T> {
+    fn new(scope: &'scope Scope<'scope, 'env>, prepare: Prepare<'env>, take: T) -> Self {
+        Self {
+            scope,
+            prepare,
+            take,
+            batch: Batch::default(),
+            workers: None,
+            pending: VecDeque::new(),
+            spare: Vec::new(),
+        }
+    }
+
     fn dispatch(&mut self) -> Result<(), Refusal> {
         self.hand_over(MAX_PENDING)?;
         let (scope, prepare) = (self.scope, self.prepare);
@@ -194,7 +247,7 @@ impl<T: FnMut(Digested<'_>)> Dispatcher<'_, '_, T> {
     }
 }
 
-impl<T: FnMut(Digested<'_>)> Visitor for Dispatcher<'_, '_, T> {
+impl<T: FnMut(Digested<'_, ExcerptedDamage>)> Visitor for Dispatcher<'_, '_, T> {
     fn raw(&mut self, raw: &RawLine<'_>, path: &Path, is_named: bool) -> Result<(), Refusal> {
         let batch = &mut self.batch;
         if batch.lines.is_empty() {
@@ -202,7 +255,13 @@ impl<T: FnMut(Digested<'_>)> Visitor for Dispatcher<'_, '_, T> {
         }
         let start = batch.bytes.len();
         batch.bytes.extend_from_slice(raw.bytes);
-        batch.lines.push((start..batch.bytes.len(), raw.number, raw.is_overlong));
+        let RawLine { number, offset, is_overlong, .. } = *raw;
+        batch.lines.push(BatchLine {
+            place: start..batch.bytes.len(),
+            number,
+            offset,
+            is_overlong,
+        });
         if batch.bytes.len() >= BATCH_BYTES { self.dispatch() } else { Ok(()) }
     }
 
@@ -215,7 +274,9 @@ impl<T: FnMut(Digested<'_>)> Visitor for Dispatcher<'_, '_, T> {
     fn line(&mut self, line: Line, origin: Origin<'_>) {
         match (Digest::of(&line), line) {
             (Some(digest), _) => (self.take)(Ok(&[(digest, Arrival::Read)])),
-            (None, Line::Damaged(cause)) => (self.take)(Err(origin.damaged(cause))),
+            (None, Line::Damaged(cause)) => {
+                (self.take)(Err((origin.damaged(cause), Excerpt::default())))
+            }
             (None, _) => {}
         }
     }

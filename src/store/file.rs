@@ -40,9 +40,9 @@ pub(super) struct Stamp {
     pub(super) modified: Option<SystemTime>,
 }
 
-/// Tells a file from another that has taken its path.
+/// Tells a file from another that has taken its path: its device, and its number there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct FileIdentity(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] Option<SystemTime>);
+pub(super) struct FileIdentity((u64, u64));
 
 /// A hash of a file's first line, which has a unique id. Renaming, copying and gzip all keep it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -53,12 +53,11 @@ pub(super) type Source = Box<dyn Read + Send>;
 impl LedgerFile {
     /// `None` if there is no regular file at `path`.
     pub(super) fn at(path: &Path) -> io::Result<Option<Self>> {
-        let metadata = unless_missing(fs::metadata(path))?.filter(Metadata::is_file);
-        Ok(metadata.map(|it| Self { path: path.to_owned(), stamp: Stamp::of(&it), handle: None }))
+        Ok(Stamp::at(path)?.map(|stamp| Self { path: path.to_owned(), stamp, handle: None }))
     }
 
     pub(super) fn of(path: &Path, handle: Arc<File>) -> io::Result<Self> {
-        let stamp = Stamp::of(&handle.metadata()?);
+        let stamp = Stamp::of(&handle)?;
         Ok(Self { path: path.to_owned(), stamp, handle: Some(handle) })
     }
 
@@ -141,7 +140,7 @@ impl LedgerFile {
             return Ok(Arc::clone(handle));
         }
         let file = File::open(&self.path)?;
-        match FileIdentity::of(&file.metadata()?) == self.stamp.identity {
+        match Stamp::of(&file)?.identity == self.stamp.identity {
             true => Ok(file.into()),
             false => Err(ErrorKind::NotFound.into()),
         }
@@ -170,22 +169,52 @@ impl Head {
 }
 
 impl Stamp {
-    pub(super) fn of(metadata: &Metadata) -> Self {
-        let (identity, length) = (FileIdentity::of(metadata), metadata.len());
-        Self { identity, length, modified: metadata.modified().ok() }
+    /// `None` if there is no regular file at `path`.
+    pub(super) fn at(path: &Path) -> io::Result<Option<Self>> {
+        let Some(metadata) = unless_missing(fs::metadata(path))?.filter(Metadata::is_file) else {
+            return Ok(None);
+        };
+        if cfg!(windows) {
+            // There, only an open file tells its number.
+            return unless_missing(File::open(path))?.as_ref().map(Self::of).transpose();
+        }
+        Ok(Some(Self::new(FileIdentity::in_metadata(&metadata), &metadata)))
+    }
+
+    pub(super) fn of(file: &File) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        #[cfg(windows)]
+        let identity = {
+            // Not its time of creation: NTFS hands that on to a new file of the same name.
+            let information = winapi_util::file::information(file)?;
+            FileIdentity((information.volume_serial_number(), information.file_index()))
+        };
+        #[cfg(not(windows))]
+        let identity = FileIdentity::in_metadata(&metadata);
+        Ok(Self::new(identity, &metadata))
+    }
+
+    fn new(identity: FileIdentity, metadata: &Metadata) -> Self {
+        Self { identity, length: metadata.len(), modified: metadata.modified().ok() }
     }
 }
 
 impl FileIdentity {
     #[cfg(unix)]
-    fn of(metadata: &Metadata) -> Self {
+    fn in_metadata(metadata: &Metadata) -> Self {
         use std::os::unix::fs::MetadataExt;
         Self((metadata.dev(), metadata.ino()))
     }
 
+    /// For systems that give files no numbers.
     #[cfg(not(unix))]
-    fn of(metadata: &Metadata) -> Self {
-        Self(metadata.created().ok())
+    fn in_metadata(metadata: &Metadata) -> Self {
+        let created = metadata
+            .created()
+            .ok()
+            .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+        let created = created.unwrap_or_default();
+        Self((created.as_secs(), created.subsec_nanos().into()))
     }
 }
 

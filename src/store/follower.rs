@@ -1,140 +1,251 @@
 //! Reads a ledger's history, and then whatever is added to it, through edits and rotations.
 //!
-//! A file is known by its content, so one that is renamed, copied or gzipped is not read again.
+//! A *survey* gives each file on the disk its bookmark. A file is known by its content, so one that is
+//! appended to, renamed, copied or gzipped is not read again. After any other change it is read anew,
+//! and its old bookmark is [void](Fate::Void): the caller must take those lines out of its totals.
 
 use std::{
     collections::VecDeque,
     io::{self, ErrorKind},
-    ops::ControlFlow,
-    path::PathBuf,
+    mem,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
 use super::{
-    LedgerError,
-    bookmark::Bookmark,
+    DamagedLine, LedgerError,
+    bookmark::{Bookmark, Contents, Excerpt, Fate, FileEnd},
     error::Refusal,
     file::{LedgerFile, Source},
-    layout::{self, ATTEMPTS},
+    layout::{ATTEMPTS, Rotations},
+    lines::RawLine,
     presence::Extent,
-    reader::{LedgerReader, Origin, read_line},
+    reader::{CUT, LedgerReader, is_bad_data},
 };
-use crate::account::{Arrival, Line};
+use crate::account::{Item, KeyMap};
 
 /// While the ledger only grows, its folder is listed this often.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Follower {
     path: PathBuf,
+    rotations: Rotations,
     /// In the order in which their files were first read.
     pub(super) bookmarks: Vec<Bookmark>,
+    /// Files that went before the index got them. Only this process can tell that they were there.
+    pub(super) unindexed: Vec<Bookmark>,
     /// The ledger itself, held open so that its last lines can be read wherever it is moved.
     current: Option<LedgerFile>,
     unread: VecDeque<Unread>,
     /// When a survey last found every file where it had been.
     calm_since: Option<Instant>,
-    /// A rotation got in the way of this round of reading.
+    /// Whether this round has yet to look at the disk.
+    needs_survey: bool,
+    /// A rotation got in the way of the latest survey, or of reading what it found.
     was_disturbed: bool,
+    surveys_in_round: usize,
     /// The files that could not be read in this round.
     pub(super) failures: Vec<LedgerError>,
+    /// The ends of rotated files that have been found cut short, until they are taken.
+    cuts: Vec<DamagedLine>,
     /// Goes up whenever a bookmark moves.
     pub(super) moves: u64,
-    pub(super) surveys: u64,
+    /// Until the bookmarks have been held against the files once, any change may be an edit.
+    pub(super) has_listed: bool,
+    /// How often the folder has been listed, and how often that showed more than appends.
+    pub(super) listings: u64,
+    pub(super) upheavals: u64,
 }
 
 struct Unread {
     file: LedgerFile,
-    bookmark: usize,
+    /// The number of its bookmark.
+    number: u32,
     reader: Option<LedgerReader<Source>>,
 }
 
-/// Where a line stands.
-pub(super) struct Position<'a> {
-    pub(super) origin: Origin<'a>,
+/// The next lines of one file.
+pub(super) struct NewLines<'a> {
+    pub(super) path: &'a Path,
+    reader: &'a mut LedgerReader<Source>,
+    bookmark: &'a mut Bookmark,
+    lines_left: usize,
+    error: Option<io::Error>,
+}
+
+/// Hears what those lines say.
+pub(super) struct Findings {
+    /// The number of their file's bookmark.
     pub(super) file: u32,
-    pub(super) arrival: Arrival,
+    contents: Contents,
+    /// The first and last ids of the files that are gone, each with its file's number.
+    ids_of_gone_files: KeyMap<u32>,
+    /// The files of which this one looks like a new version.
+    repeated_files: Vec<u32>,
+}
+
+impl NewLines<'_> {
+    pub(super) fn next(&mut self) -> Option<RawLine<'_>> {
+        if self.lines_left == 0 || self.error.is_some() {
+            return None;
+        }
+        match self.reader.raw_line() {
+            Ok(Some(raw)) => {
+                self.lines_left -= 1;
+                self.bookmark.pass(&raw);
+                Some(raw)
+            }
+            Ok(None) => None,
+            Err(error) => {
+                self.error = Some(error);
+                None
+            }
+        }
+    }
+}
+
+impl Findings {
+    pub(super) fn add(&mut self, item: &Item) {
+        self.contents.add(item);
+        if !self.ids_of_gone_files.is_empty() {
+            self.repeated_files.extend(self.ids_of_gone_files.remove(&item.id));
+        }
+    }
+
+    pub(super) fn add_damage(&mut self, line: Excerpt) {
+        self.contents.add_damage(line);
+    }
 }
 
 impl Follower {
     pub(super) fn new(path: PathBuf) -> Self {
         Self {
             path,
+            rotations: Rotations::default(),
             bookmarks: Vec::new(),
+            unindexed: Vec::new(),
             current: None,
             unread: VecDeque::new(),
             calm_since: None,
+            needs_survey: true,
             was_disturbed: false,
+            surveys_in_round: 0,
             failures: Vec::new(),
+            cuts: Vec::new(),
             moves: 0,
-            surveys: 0,
+            has_listed: false,
+            listings: 0,
+            upheavals: 0,
         }
     }
 
-    /// Carries on from where another reader got to.
-    pub(super) fn resume(&mut self, bookmarks: Vec<Bookmark>) {
-        // Damage in a file that has gone can only be known to those who saw it.
-        for mut old in std::mem::replace(&mut self.bookmarks, bookmarks) {
-            let is_known = self.bookmarks.iter().any(|new| new.head == old.head);
-            if old.is_gone && old.damaged_lines() > 0 && !is_known {
-                old.number = self.next_number();
-                self.bookmarks.push(old);
+    /// Carries on from where another reader got to. Says whether that had read lines which we had not.
+    pub(super) fn resume(&mut self, bookmarks: Vec<Bookmark>) -> bool {
+        let earlier = mem::replace(&mut self.bookmarks, bookmarks);
+        let has_skipped = self.bookmarks.iter().any(|new| {
+            let old = earlier.iter().find(|old| old.head == new.head);
+            new.place.offset > old.map_or(0, |old| old.place.offset)
+        });
+        for old in earlier {
+            if old.fate == Fate::Gone && self.bookmarks.iter().all(|new| new.head != old.head) {
+                self.unindexed.push(old);
             }
         }
         self.unread.clear();
         self.calm_since = None;
+        self.begin_round();
+        has_skipped
     }
 
-    /// Visits the lines that were added since the last call. If `visit` breaks, the next call goes
-    /// on from the following line.
-    pub(super) fn read_new(
-        &mut self,
-        mut visit: impl FnMut(Line, Position<'_>) -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        // What was left unread may have been measured long ago.
-        let mut is_out_of_date = !self.unread.is_empty();
-        for _ in 0..ATTEMPTS {
-            if self.unread.is_empty() {
-                self.survey();
+    /// From here, [`Follower::has_more`] is true until all that the files hold now has been read.
+    pub(super) fn begin_round(&mut self) {
+        self.needs_survey = true;
+        self.surveys_in_round = 0;
+    }
+
+    /// Whether there are lines to read, or void files to [forget](Self::forget_void_files).
+    pub(super) fn has_more(&mut self) -> bool {
+        while self.unread.is_empty() && self.void_files().is_empty() {
+            if !(self.needs_survey || self.was_disturbed) || self.surveys_in_round == ATTEMPTS {
+                return false;
             }
-            while let Some(mut unread) = self.unread.pop_front() {
-                match self.read(&mut unread, &mut visit) {
-                    Ok(ControlFlow::Continue(())) => {}
-                    Ok(ControlFlow::Break(())) => {
-                        self.unread.push_front(unread);
-                        return ControlFlow::Break(());
-                    }
-                    Err(Refusal::Io(error)) if error.kind() == ErrorKind::NotFound => {
-                        self.was_disturbed = true;
-                    }
-                    Err(cause) => self.failures.push(LedgerError::new(&unread.file.path, cause)),
-                }
-            }
-            if !(self.was_disturbed || std::mem::take(&mut is_out_of_date)) {
-                break;
-            }
+            self.needs_survey = false;
+            self.surveys_in_round += 1;
+            self.survey();
         }
-        ControlFlow::Continue(())
+        true
+    }
+
+    pub(super) fn void_files(&self) -> Vec<u32> {
+        self.files_that_are(Fate::Void)
+    }
+
+    pub(super) fn files_that_are(&self, fate: Fate) -> Vec<u32> {
+        let files = self.bookmarks.iter().filter(|bookmark| bookmark.fate == fate);
+        files.map(|bookmark| bookmark.number).collect()
+    }
+
+    pub(super) fn forget_void_files(&mut self) {
+        self.bookmarks.retain(|bookmark| bookmark.fate != Fate::Void);
+    }
+
+    /// Gives `take` up to `max_lines` of the next file that has any. It must take them all.
+    pub(super) fn read_some(
+        &mut self,
+        max_lines: usize,
+        take: impl FnOnce(&mut NewLines<'_>, &mut Findings),
+    ) {
+        let Some(mut unread) = self.unread.pop_front() else { return };
+        self.moves += 1;
+        match self.read(&mut unread, max_lines, take) {
+            Ok(Rest::Some) => self.unread.push_front(unread),
+            Ok(Rest::None) => self.note_if_cut(unread.number, &unread.file.path),
+            Err(Refusal::Io(error)) if error.kind() == ErrorKind::NotFound => {
+                self.was_disturbed = true;
+            }
+            Err(cause) => self.failures.push(LedgerError::new(&unread.file.path, cause)),
+        }
+    }
+
+    fn note_if_cut(&mut self, number: u32, path: &Path) {
+        if let Some(file) = self.bookmarks.iter().find(|it| it.number == number && it.is_cut()) {
+            let line = file.place.ended_lines + 1;
+            self.cuts.push(DamagedLine { path: path.to_owned(), line, cause: CUT.to_owned() });
+        }
+    }
+
+    pub(super) fn take_cuts(&mut self) -> Vec<DamagedLine> {
+        mem::take(&mut self.cuts)
     }
 
     /// How many lines cannot be read, as things stand. A file that cannot be read counts as one.
     pub(super) fn damaged_lines(&self) -> u64 {
-        let unreadable = self.failures.len() as u64 + u64::from(self.was_disturbed);
-        self.bookmarks.iter().map(Bookmark::damaged_lines).sum::<u64>() + unreadable
+        let is_superseded =
+            |old: &Bookmark| self.bookmarks.iter().any(|bookmark| bookmark.head == old.head);
+        let unindexed = self.unindexed.iter().filter(|old| !is_superseded(old));
+        let in_files: u64 =
+            self.bookmarks.iter().chain(unindexed).map(Bookmark::damaged_lines).sum();
+        in_files + self.failures.len() as u64 + u64::from(self.was_disturbed)
     }
 
     /// How far each file has been read.
     pub(super) fn extents(&self) -> Vec<Extent> {
-        let extents = self.bookmarks.iter().filter_map(|file| {
-            let (is_current, is_gone) = (file.is_current, file.is_gone);
-            Some(Extent { head: file.head?, length: file.place.offset, is_current, is_gone })
-        });
-        extents.collect()
+        let extent = |file: &Bookmark| {
+            Some(Extent {
+                head: file.head?,
+                length: file.place.offset,
+                is_current: file.is_current,
+                is_gone: file.fate != Fate::Present,
+            })
+        };
+        self.bookmarks.iter().filter_map(extent).collect()
     }
 
     /// How much the last survey found that is still to be read.
     pub(super) fn unread_bytes(&self) -> u64 {
         let rest = |unread: &Unread| {
-            let read = self.bookmarks[unread.bookmark].place.offset;
+            let bookmark = self.bookmarks.iter().find(|it| it.number == unread.number);
+            let read = bookmark.map_or(0, |bookmark| bookmark.place.offset);
             unread.file.unpacked_length().saturating_sub(read)
         };
         self.unread.iter().map(rest).sum()
@@ -142,7 +253,7 @@ impl Follower {
 
     /// Finds out where each file is now, and which have lines to read.
     pub(super) fn survey(&mut self) {
-        if std::mem::take(&mut self.was_disturbed) || !self.failures.is_empty() {
+        if mem::take(&mut self.was_disturbed) || !self.failures.is_empty() {
             self.calm_since = None;
         }
         self.failures.clear();
@@ -159,192 +270,218 @@ impl Follower {
             self.finish(old.refreshed()?);
             return Ok(());
         }
+        let is_the_ledger = |it: &Bookmark| it.is_current && it.fate == Fate::Present;
         if self.calm_since.is_some_and(|time| time.elapsed() < SURVEY_INTERVAL)
             && let Some(file) = &current
-            && let Some(bookmark) =
-                self.bookmarks.iter().position(|it| it.is_current && !it.is_gone)
-            && self.bookmarks[bookmark].is_continued_by(file)
+            && let Some(place) = self.bookmarks.iter().position(is_the_ledger)
+            && self.bookmarks[place].is_continued_by(file)
         {
-            self.claim(bookmark, file.clone(), true);
+            self.assign(place, file.clone(), true);
             return Ok(());
         }
 
         let head = current.as_ref().and_then(LedgerFile::head);
-        let mut files = layout::rotated(&self.path)?;
+        let mut files = self.rotations.list(&self.path)?;
         files.retain(|file| Some(file.stamp.identity) != identity);
         files.extend(current.clone());
         self.current.clone_from(&current);
 
-        let is_calm = self.match_files(files);
+        if self.match_files(files) {
+            self.calm_since = Some(Instant::now());
+        } else {
+            self.calm_since = None;
+            self.upheavals += 1;
+        }
         self.was_disturbed = current.is_some_and(|file| head.is_some() && file.head() != head);
-        self.calm_since = is_calm.then(Instant::now);
-        self.surveys += 1;
+        self.listings += 1;
+        self.has_listed = true;
         Ok(())
     }
 
-    /// Has the rest of a file read that was the ledger. It may be nowhere to be found after this.
+    /// Queues the rest of a file that was the ledger. It may be nowhere to be found after this.
     fn finish(&mut self, old: LedgerFile) {
         self.was_disturbed = true;
         let head = old.head();
         if head.is_some() && self.bookmarks.iter().all(|bookmark| bookmark.head != head) {
             self.bookmarks.retain(|bookmark| bookmark.head.is_some());
-            self.bookmarks.push(Bookmark::new(self.next_number(), old.stamp, Arrival::Read));
+            self.add_bookmark(&old);
         }
-        if let Some(bookmark) = self.bookmarks.iter().position(|it| it.is_continued_by(&old)) {
+        let is_its = |it: &Bookmark| it.fate != Fate::Void && it.is_continued_by(&old);
+        if let Some(place) = self.bookmarks.iter().position(is_its) {
             let was_moved = old.is_linked();
-            self.claim(bookmark, old, !was_moved);
-            self.bookmarks[bookmark].was_moved = was_moved;
+            self.assign(place, old, !was_moved);
+            self.bookmarks[place].was_moved = was_moved;
         }
     }
 
     /// Gives each file its bookmark. Says whether nothing but appends has happened.
     fn match_files(&mut self, files: Vec<LedgerFile>) -> bool {
-        self.bookmarks.retain(|bookmark| bookmark.head.is_some() || bookmark.damage.is_cut);
-        let mut free: Vec<_> = (0..self.bookmarks.len()).collect();
-        let mut take = |is_it: &dyn Fn(&Bookmark) -> bool| {
-            let place = free.iter().position(|bookmark| is_it(&self.bookmarks[*bookmark]))?;
-            Some(free.remove(place))
+        self.bookmarks.retain(|it| it.head.is_some() || it.ending == FileEnd::BrokenOff);
+        let mut unmatched: Vec<_> = (0..self.bookmarks.len()).collect();
+        unmatched.retain(|place| self.bookmarks[*place].fate != Fate::Void);
+        let mut take_match = |is_match: &dyn Fn(&Bookmark) -> bool| {
+            let found = unmatched.iter().position(|place| is_match(&self.bookmarks[*place]))?;
+            Some(unmatched.remove(found))
         };
-        let mut found: Vec<_> =
-            files.iter().map(|file| take(&|bookmark| bookmark.is_continued_by(file))).collect();
+
+        // The quick test goes first for all files, so that a copy cannot take its original's bookmark.
+        let mut matches = Vec::new();
+        for file in &files {
+            matches.push(take_match(&|bookmark| bookmark.is_continued_by(file)));
+        }
         let mut is_calm = true;
-        for (file, found) in files.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
-            let head = file.head();
-            is_calm &= head.is_none();
-            *found = take(&|bookmark| {
-                (self.surveys > 0 && bookmark.may_be_appended_to(file))
-                    || (head.is_some() && bookmark.head == head && bookmark.is_start_of(file))
-            });
-        }
-
-        let was_replaced = self.retire(&free, &files);
-        for (file, found) in files.into_iter().zip(found) {
-            let is_current = self.current.as_ref().is_some_and(|it| it.stamp == file.stamp);
-            let bookmark = found.unwrap_or_else(|| {
-                let arrival = if was_replaced { Arrival::Reread } else { Arrival::Read };
-                self.bookmarks.push(Bookmark::new(self.next_number(), file.stamp, arrival));
-                self.bookmarks.len() - 1
-            });
-            self.claim(bookmark, file, is_current);
-        }
-        is_calm && !was_replaced
-    }
-
-    /// Marks the bookmarks that no file matches. Says whether a new file may repeat their lines.
-    fn retire(&mut self, unmatched: &[usize], files: &[LedgerFile]) -> bool {
-        let mut was_replaced = false;
-        for &bookmark in unmatched {
-            let bookmark = &mut self.bookmarks[bookmark];
-            if !std::mem::replace(&mut bookmark.is_gone, true) {
-                self.moves += 1;
-                // With no good line, a new version could not be known, and the damage would stay.
-                bookmark.damage.is_replaced =
-                    bookmark.damage.first_id.is_none() && !bookmark.was_moved;
-                bookmark.damage.is_cut = false;
-                was_replaced |= files.iter().any(|file| file.head() == bookmark.head);
+        for (file, found) in files.iter().zip(&mut matches) {
+            if found.is_none() {
+                let head = file.head();
+                is_calm &= head.is_none();
+                *found = take_match(&|bookmark| {
+                    (self.has_listed && bookmark.may_be_appended_to(file))
+                        || (head.is_some() && bookmark.head == head && bookmark.is_start_of(file))
+                });
             }
-            was_replaced |= bookmark.is_current;
         }
-        was_replaced
+
+        let mut heads = Vec::new();
+        for (file, found) in files.iter().zip(&matches) {
+            heads.push(found.map_or_else(|| file.head(), |place| self.bookmarks[place].head));
+        }
+        for place in unmatched {
+            let bookmark = &mut self.bookmarks[place];
+            // With no call in it, a new version could not be recognised, and its damage would stay.
+            let has_no_call = bookmark.contents.times.is_none() && !bookmark.was_moved;
+            let is_void = has_no_call || heads.contains(&bookmark.head);
+            let fate = if is_void { Fate::Void } else { Fate::Gone };
+            if mem::replace(&mut bookmark.fate, fate) != fate {
+                is_calm = false;
+                self.moves += 1;
+            }
+        }
+
+        for (file, found) in files.into_iter().zip(matches) {
+            let is_current = self.current.as_ref().is_some_and(|it| it.stamp == file.stamp);
+            let place = found.unwrap_or_else(|| self.add_bookmark(&file));
+            self.assign(place, file, is_current);
+        }
+        is_calm
     }
 
-    fn claim(&mut self, number: usize, file: LedgerFile, is_current: bool) {
-        if self.bookmarks[number].is_gone {
-            self.bring_back(number);
-        }
-        let bookmark = &mut self.bookmarks[number];
-        if bookmark.stamp != file.stamp && !(self.surveys > 0 && bookmark.may_be_appended_to(&file))
-        {
-            (bookmark.stamp, bookmark.is_read, bookmark.damage.is_cut) = (file.stamp, false, false);
+    /// Returns its place.
+    fn add_bookmark(&mut self, file: &LedgerFile) -> usize {
+        let number = self.bookmarks.iter().map(|bookmark| bookmark.number + 1).max().unwrap_or(0);
+        self.bookmarks.push(Bookmark::new(number, file.stamp));
+        self.bookmarks.len() - 1
+    }
+
+    /// Makes `file` that of the bookmark in this place, and queues whatever it has that is unread.
+    fn assign(&mut self, place: usize, file: LedgerFile, is_current: bool) {
+        let bookmark = &mut self.bookmarks[place];
+        if bookmark.fate != Fate::Present || bookmark.is_current != is_current {
+            bookmark.fate = Fate::Present;
+            bookmark.is_current = is_current;
+            // An unfinished last line is looked at again, since a rotation makes it damage.
+            bookmark.is_read &= bookmark.ending == FileEnd::Whole;
             self.moves += 1;
         }
-        bookmark.is_current = is_current;
+        let may_be_mid_append =
+            self.has_listed && bookmark.stamp != file.stamp && bookmark.may_be_appended_to(&file);
+        if bookmark.stamp != file.stamp && !may_be_mid_append {
+            bookmark.stamp = file.stamp;
+            bookmark.is_read = false;
+            bookmark.ending = FileEnd::Whole;
+        }
         if !bookmark.is_read {
-            self.unread.push_back(Unread { file, bookmark: number, reader: None });
+            self.unread.push_back(Unread { file, number: bookmark.number, reader: None });
         }
-    }
-
-    /// A file that was gone is not read again, so its damage takes the place of its other versions' here.
-    fn bring_back(&mut self, number: usize) {
-        let damage = self.bookmarks[number].damage.clone();
-        for other in self.bookmarks.iter_mut().filter(|other| other.is_gone) {
-            damage.ids().for_each(|id| other.damage.yield_to(Some(id)));
-        }
-        let bookmark = &mut self.bookmarks[number];
-        (bookmark.is_gone, bookmark.damage.is_replaced) = (false, false);
-        self.moves += 1;
     }
 
     fn read(
         &mut self,
-        Unread { file, bookmark, reader }: &mut Unread,
-        visit: &mut impl FnMut(Line, Position<'_>) -> ControlFlow<()>,
-    ) -> Result<ControlFlow<()>, Refusal> {
-        let is_damaged = |old: &&mut Bookmark| old.is_gone && old.damaged_lines() > 0;
-        let (before, rest) = self.bookmarks.split_at_mut(*bookmark);
-        let Some((bookmark, after)) = rest.split_first_mut() else {
-            return Ok(ControlFlow::Continue(()));
+        Unread { file, number, reader }: &mut Unread,
+        max_lines: usize,
+        take: impl FnOnce(&mut NewLines<'_>, &mut Findings),
+    ) -> Result<Rest, Refusal> {
+        let ids_of_gone_files = self.ids_of_gone_files();
+        let Some(bookmark) = self.bookmarks.iter_mut().find(|it| it.number == *number) else {
+            return Ok(Rest::None);
         };
-        let mut replaced: Vec<_> = before.iter_mut().chain(after).filter(is_damaged).collect();
-        let (number, arrival) = (bookmark.number, bookmark.arrival);
-        let mut show = |line, place, text: &[u8]| {
-            let origin = Origin { path: &file.path, number: place, text };
-            visit(line, Position { origin, file: number, arrival })
+        let reader = match reader {
+            Some(reader) => reader,
+            None => match open_at(file, bookmark) {
+                Ok(opened) => reader.insert(opened),
+                Err(Refusal::Io(error)) => return end_with_error(file, bookmark, error),
+                Err(refusal) => return Err(refusal),
+            },
         };
 
-        let mut read = || {
-            let reader = match reader {
-                Some(reader) => reader,
-                None => reader.insert(file.read_from(bookmark.place)?),
-            };
-            reader.check_start()?;
-            let mut flow = ControlFlow::Continue(());
-            while flow.is_continue()
-                && let Some(raw) = reader.raw_line()?
-            {
-                bookmark.pass(&raw);
-                let mut take = |line: Line, text: &[u8]| {
-                    bookmark.note(&line);
-                    replaced.iter_mut().for_each(|old| old.damage.yield_to(line.id()));
-                    if show(line, raw.number, text).is_break() {
-                        flow = ControlFlow::Break(());
-                    }
-                };
-                if let Err(refusal) = read_line(&raw, &mut take) {
-                    take(Line::Damaged(refusal.to_string()), raw.bytes);
-                }
-                bookmark.place = reader.place();
-            }
-            bookmark.place = reader.place();
+        let mut findings = Findings {
+            file: *number,
+            contents: mem::take(&mut bookmark.contents),
+            ids_of_gone_files,
+            repeated_files: Vec::new(),
+        };
+        let mut lines =
+            NewLines { path: &file.path, reader, bookmark, lines_left: max_lines, error: None };
+        take(&mut lines, &mut findings);
+        let NewLines { lines_left, error, .. } = lines;
+        bookmark.contents = findings.contents;
+        bookmark.place = reader.place();
+
+        let rest = match error {
+            Some(error) => end_with_error(file, bookmark, error),
+            None if lines_left == 0 => Ok(Rest::Some),
             // It was truncated while it was being read.
-            let is_short = !file.is_gzipped() && reader.offset() < file.stamp.length;
-            if flow.is_continue() && is_short {
-                return Err(io::Error::from(ErrorKind::NotFound).into());
+            None if !file.is_gzipped() && reader.offset() < file.stamp.length => {
+                Err(io::Error::from(ErrorKind::NotFound).into())
             }
-            Ok(flow)
-        };
-        let flow = match read() {
-            Err(Refusal::Io(error)) if file.is_gzipped() && is_bad_data(&error) => {
-                bookmark.damage.is_cut = true;
-                let line = bookmark.place.ended_lines + 1;
-                let _ = show(Line::Damaged(error.to_string()), line, b"");
-                ControlFlow::Continue(())
+            None => {
+                bookmark.is_read = true;
+                if reader.ends_within_a_line() {
+                    bookmark.ending = FileEnd::WithinALine;
+                }
+                Ok(Rest::None)
             }
-            flow => flow?,
         };
-        bookmark.is_read = flow.is_continue();
-        Ok(flow)
+        if !bookmark.has_repeats {
+            for old in &mut self.bookmarks {
+                if findings.repeated_files.contains(&old.number) {
+                    old.fate = Fate::Void;
+                }
+            }
+        }
+        rest
     }
 
-    fn next_number(&self) -> u32 {
-        self.bookmarks.iter().map(|bookmark| bookmark.number + 1).max().unwrap_or(0)
+    fn ids_of_gone_files(&self) -> KeyMap<u32> {
+        let mut ids = KeyMap::default();
+        for bookmark in self.bookmarks.iter().filter(|bookmark| bookmark.fate == Fate::Gone) {
+            ids.extend(bookmark.contents.ids.iter().flatten().map(|id| (*id, bookmark.number)));
+        }
+        ids
     }
 }
 
-/// Whether unpacking failed, as opposed to the disk.
-pub(super) fn is_bad_data(error: &io::Error) -> bool {
-    matches!(
-        error.kind(),
-        ErrorKind::InvalidInput | ErrorKind::InvalidData | ErrorKind::UnexpectedEof
-    )
+/// What is left of a file after some of it has been read.
+enum Rest {
+    Some,
+    None,
+}
+
+fn open_at(file: &LedgerFile, bookmark: &Bookmark) -> Result<LedgerReader<Source>, Refusal> {
+    let mut reader = file.read_from(bookmark.place)?;
+    reader.check_start()?;
+    Ok(reader)
+}
+
+/// A gzipped file that breaks off has been read as far as it ever can be.
+fn end_with_error(
+    file: &LedgerFile,
+    bookmark: &mut Bookmark,
+    error: io::Error,
+) -> Result<Rest, Refusal> {
+    if !(file.is_gzipped() && is_bad_data(&error)) {
+        return Err(error.into());
+    }
+    bookmark.ending = FileEnd::BrokenOff;
+    bookmark.is_read = true;
+    Ok(Rest::None)
 }

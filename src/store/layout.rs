@@ -1,17 +1,19 @@
-//! What lies beside a ledger: its rotated files, and our own hidden folders.
+//! Which files beside a ledger are its rotated ones.
 
 use std::{
-    ffi::OsString,
     fs::{self, File},
     io::{self, ErrorKind, Read},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use memchr::memmem;
 
 use super::{
-    file::{LedgerFile, OTHER_COMPRESSIONS},
+    file::{LedgerFile, OTHER_COMPRESSIONS, Stamp},
+    inventory::Inventory,
     parse::LINE_START,
+    sidecar::real_path,
 };
 
 /// How often something is tried again because a rotation got in its way.
@@ -20,36 +22,88 @@ pub(super) const ATTEMPTS: usize = 8;
 /// How much of a file is looked at to tell what it is.
 const SAMPLE_BYTES: u64 = 4096;
 
-/// `.ledger.jsonl.index`, for instance. It is hidden, so that `ledger.jsonl*` matches only ledgers.
-pub(crate) fn hidden_folder(ledger: &Path, kind: &str) -> PathBuf {
-    let (ledger, mut name) = (real(ledger), OsString::from("."));
-    name.extend([ledger.file_name().unwrap_or_default(), ".".as_ref(), kind.as_ref()]);
-    ledger.with_file_name(name)
+/// Unpacking more than this is put off while gzip may still be writing it.
+const SMALL_BYTES: u64 = 1 << 20;
+const QUIET: Duration = Duration::from_secs(1);
+
+/// The ledger's rotated files, oldest first.
+pub(super) fn rotated(ledger: &Path) -> io::Result<Vec<LedgerFile>> {
+    Rotations::default().list(ledger)
 }
 
-/// The ledger's rotated files, oldest first. One that is still being copied or packed is left out.
-pub(super) fn rotated(ledger: &Path) -> io::Result<Vec<LedgerFile>> {
-    let ledger = real(ledger);
-    // While files are being renamed, one listing can miss some.
-    let mut files = list_rotated(&ledger)?;
-    for _ in 0..ATTEMPTS {
-        let earlier = std::mem::replace(&mut files, list_rotated(&ledger)?);
-        let name = |file: &LedgerFile| (file.path.clone(), file.stamp.identity);
-        if files.iter().map(name).eq(earlier.iter().map(name)) {
-            break;
+/// Lists a ledger's rotated files again and again, and remembers what was slow to find out.
+#[derive(Default)]
+pub(super) struct Rotations {
+    /// Pairs of a plain file and its gzipped twin, and whether the gzipped one has more.
+    twins: Vec<([Stamp; 2], bool)>,
+}
+
+impl Rotations {
+    /// Oldest first. Of a file and an unfinished copy of it, only the file is listed.
+    pub(super) fn list(&mut self, ledger: &Path) -> io::Result<Vec<LedgerFile>> {
+        let ledger = real_path(ledger);
+        // While files are being renamed, one listing can miss some.
+        let mut files = list_rotated(&ledger)?;
+        for _ in 0..ATTEMPTS {
+            let earlier = std::mem::replace(&mut files, list_rotated(&ledger)?);
+            let name = |file: &LedgerFile| (file.path.clone(), file.stamp.identity);
+            if files.iter().map(name).eq(earlier.iter().map(name)) {
+                break;
+            }
+        }
+        self.drop_lesser_twins(&mut files);
+        files.sort_by_key(|file| file.stamp.modified);
+        if let (Some(newest), Some(current)) = (files.last(), LedgerFile::at(&ledger)?)
+            && is_start_of(newest, &current)
+        {
+            files.pop();
+        }
+        Ok(files)
+    }
+
+    /// While gzip or gunzip runs, or after it was killed, a file stands beside a part of itself.
+    /// `files` are sorted by their paths.
+    fn drop_lesser_twins(&mut self, files: &mut Vec<LedgerFile>) {
+        let earlier = std::mem::take(&mut self.twins);
+        let mut lesser = Vec::new();
+        for packed in files.iter().filter(|file| file.is_gzipped()) {
+            let plain_path = packed.path.with_extension("");
+            let Ok(place) = files.binary_search_by(|file| file.path.cmp(&plain_path)) else {
+                continue;
+            };
+            let plain = &files[place];
+            if plain.head().zip(packed.head()).is_some_and(|(a, b)| a != b) {
+                continue;
+            }
+            let stamps = [plain.stamp, packed.stamp];
+            let known = earlier.iter().find(|(pair, _)| *pair == stamps).map(|(_, it)| *it);
+            let packed_has_more = known.or_else(|| has_more_than(packed, plain));
+            self.twins.extend(packed_has_more.map(|has_more| (stamps, has_more)));
+            lesser.push(if packed_has_more == Some(true) {
+                plain_path
+            } else {
+                packed.path.clone()
+            });
+        }
+        files.retain(|file| !lesser.contains(&file.path));
+    }
+}
+
+/// `None` if the gzipped file is large and still being written.
+fn has_more_than(packed: &LedgerFile, plain: &LedgerFile) -> Option<bool> {
+    let is_fresh = |file: &LedgerFile| {
+        file.stamp.modified.and_then(|time| time.elapsed().ok()).is_some_and(|age| age < QUIET)
+    };
+    if plain.stamp.length > SMALL_BYTES {
+        match (is_fresh(packed), is_fresh(plain)) {
+            (true, false) => return None,
+            (false, true) => return Some(true),
+            _ => {}
         }
     }
-    let (current, all) = (LedgerFile::at(&ledger)?, files.clone());
-    files.retain(|file| {
-        let plain = || all.binary_search_by(|it| it.path.cmp(&file.path.with_extension(""))).ok();
-        !(file.is_gzipped() && plain().is_some_and(|plain| is_being_packed(&all[plain], file)))
-    });
-    files.sort_by_key(|file| file.stamp.modified);
-    let newest = files.last().zip(current.as_ref());
-    if newest.is_some_and(|(newest, current)| is_start_of(newest, current)) {
-        files.pop();
-    }
-    Ok(files)
+    // The length that a gzipped file states is nonsense unless it is whole, so it must be unpacked.
+    let next_byte = packed.bytes(plain.stamp.length, 1);
+    Some(next_byte.and_then(|mut bytes| bytes.read_exact(&mut [0])).is_ok())
 }
 
 fn list_rotated(ledger: &Path) -> io::Result<Vec<LedgerFile>> {
@@ -59,11 +113,21 @@ fn list_rotated(ledger: &Path) -> io::Result<Vec<LedgerFile>> {
         }
         entries => entries?,
     };
-    let (name, mut files) = (ledger.file_name().unwrap_or_default().to_string_lossy(), Vec::new());
+    let ledger_name = ledger.file_name().unwrap_or_default().to_string_lossy();
+    let mut inventory = None;
+    let mut files = Vec::new();
     for entry in entries {
         let entry = entry?;
-        if is_rotation_of(&name, &entry.file_name().to_string_lossy()) {
+        let name = entry.file_name();
+        if is_rotation_of(&ledger_name, &name.to_string_lossy()) {
             files.extend(LedgerFile::at(&entry.path())?);
+        } else if may_be_rotation_of(&ledger_name, &name.to_string_lossy())
+            && let Some(file) = LedgerFile::at(&entry.path())?
+        {
+            let inventory = inventory.get_or_insert_with(|| Inventory::load(ledger));
+            if file.head().is_some_and(|head| inventory.has(head)) {
+                files.push(file);
+            }
         }
     }
     files.sort_by(|a, b| a.path.cmp(&b.path));
@@ -72,11 +136,7 @@ fn list_rotated(ledger: &Path) -> io::Result<Vec<LedgerFile>> {
 
 /// The ledger's whole name, then a number or a date, then perhaps `.gz`.
 fn is_rotation_of(ledger: &str, name: &str) -> bool {
-    let Some(suffix) = name.strip_prefix(ledger) else { return false };
-    let packed = suffix
-        .rsplit_once('.')
-        .filter(|(_, kind)| *kind == "gz" || OTHER_COMPRESSIONS.contains(kind));
-    let suffix = packed.map_or(suffix, |(unpacked, _)| unpacked);
+    let Some(suffix) = without_compression(name).strip_prefix(ledger) else { return false };
     let digits = suffix.bytes().filter(u8::is_ascii_digit).count();
     let is_numeric = suffix.bytes().all(|byte| byte.is_ascii_digit() || b".-_:TZ".contains(&byte));
     // `worker-2` is more likely another ledger than a rotation of `worker`.
@@ -84,14 +144,27 @@ fn is_rotation_of(ledger: &str, name: &str) -> bool {
     is_numeric && (is_date || (suffix.starts_with('.') && digits > 0))
 }
 
+/// `ledger.1.jsonl`, as logrotate's `extension` names it. It could as well be another ledger, so it
+/// counts only if this one remembers it.
+fn may_be_rotation_of(ledger: &str, name: &str) -> bool {
+    let ledger = ledger.rsplit_once('.');
+    let name = without_compression(name).rsplit_once('.');
+    ledger.zip(name).is_some_and(|((ledger_stem, ledger_extension), (stem, extension))| {
+        extension == ledger_extension && is_rotation_of(ledger_stem, stem)
+    })
+}
+
+fn without_compression(name: &str) -> &str {
+    match name.rsplit_once('.') {
+        Some((unpacked, kind)) if kind == "gz" || OTHER_COMPRESSIONS.contains(&kind) => unpacked,
+        _ => name,
+    }
+}
+
 /// Whether the name ends as that of a rotated file does.
 pub(super) fn looks_rotated(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.match_indices(['.', '-', '_']).any(|(end, _)| is_rotation_of(&name[..end], &name))
-}
-
-fn is_being_packed(plain: &LedgerFile, packed: &LedgerFile) -> bool {
-    packed.head().is_none_or(|head| Some(head) == plain.head())
 }
 
 /// As `copytruncate` leaves them between its two steps.
@@ -144,11 +217,6 @@ pub(super) fn is_write_only(path: &Path) -> bool {
     let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
     descriptors.iter().any(|descriptor| path.starts_with(descriptor))
         || fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
-}
-
-/// Processes that reach one ledger through different links must look in the same place.
-fn real(path: &Path) -> PathBuf {
-    fs::canonicalize(path).or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
 }
 
 #[cfg(test)]

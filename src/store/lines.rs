@@ -130,7 +130,6 @@ impl<R: Read> LineReader<R> {
     }
 
     /// Whether the file ends in the middle of a line.
-    #[cfg(feature = "import")]
     pub(crate) fn is_unfinished(&self) -> bool {
         self.is_waiting && !trim(&self.held).is_empty()
     }

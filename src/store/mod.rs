@@ -14,6 +14,10 @@ mod error;
 mod file;
 mod follower;
 mod history;
+#[cfg_attr(not(feature = "index"), path = "no_index.rs")]
+mod index;
+mod index_types;
+mod inventory;
 mod layout;
 pub(crate) mod lines;
 mod outbox;
@@ -23,14 +27,17 @@ mod pipe;
 pub(crate) mod postgres;
 mod presence;
 mod reader;
+mod sidecar;
+mod system;
 mod union;
 mod writer;
 
 pub(crate) use digests::digest_ledgers;
 pub use error::{DamagedLine, LedgerError};
 pub(crate) use error::{as_url, without_password};
-pub(crate) use history::{Answers, Event, Fault, History, Period, digest_period};
-pub(crate) use outbox::{Lines, Outbox, Unwritten};
-pub(crate) use union::{bytes_in, read_ledgers};
+pub(crate) use history::{Answers, Event, History, Occasion, Period, digest_period};
+pub(crate) use index_types::IndexError;
+pub(crate) use outbox::{Lines, Outbox};
+pub(crate) use union::{Surroundings, bytes_in, read_ledgers};
 #[cfg(feature = "import")]
-pub(crate) use {layout::hidden_folder, writer::Writer};
+pub(crate) use {sidecar::hidden_folder, writer::Writer};

@@ -2,8 +2,10 @@
 
 use std::{
     collections::VecDeque,
-    fs, io,
+    fs::{self, File},
+    io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::Serialize;
@@ -11,9 +13,10 @@ use serde::Serialize;
 use super::{
     LedgerError, as_url,
     error::Refusal,
+    history::Unwritten,
     layout,
     pipe::Pipe,
-    presence::{Loss, Presence, Writers},
+    presence::{Presence, Shortage, Writers},
     writer::Writer,
 };
 use crate::model::{Name, Note, Record, VERSION, WriterId};
@@ -75,7 +78,8 @@ impl Target {
             fs::create_dir_all(folder).map_err(refusal)?;
         }
         let is_new = !path.exists() && layout::rotated(path).is_ok_and(|it| it.is_empty());
-        let file = Box::new(Writer::open(path)?);
+        let mut file = Box::new(Writer::open(path)?);
+        file.announce(writer);
         let writers = Writers::of(path);
         if is_new {
             writers.start_afresh();
@@ -85,7 +89,7 @@ impl Target {
 }
 
 /// A write failed.
-pub(crate) struct Unwritten {
+pub(crate) struct WriteFailure {
     pub(crate) error: io::Error,
     /// The queue was full, so it will not be tried again.
     pub(crate) is_dropped: bool,
@@ -121,7 +125,7 @@ impl Lines {
         }
     }
 
-    fn of_loss(loss: &Loss) -> Self {
+    fn of_loss(loss: &Shortage) -> Self {
         let mut lines = Self::default();
         lines.note(&loss.note());
         lines
@@ -129,18 +133,28 @@ impl Lines {
 }
 
 impl Outbox {
-    /// Also gives the path, in a form that holds in any directory. Fails only for a URL.
-    pub(crate) fn open(path: &Path, writer: WriterId) -> Result<(Self, PathBuf), LedgerError> {
+    /// The path in a form that holds in any directory. Fails for a URL.
+    pub(crate) fn checked_path(path: &Path) -> Result<PathBuf, LedgerError> {
         if as_url(path).is_some() {
             return Err(LedgerError::new(path, Refusal::Url));
         }
-        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let target = Target::open(&absolute, writer)
-            .unwrap_or_else(|cause| Target::Unopened { path: absolute.clone(), cause });
-        let (queue, queued_bytes, queued_records, dropped, notes, untold) = Default::default();
-        let outbox =
-            Self { writer, target, queue, queued_bytes, queued_records, dropped, notes, untold };
-        Ok((outbox, absolute))
+        Ok(std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
+    }
+
+    /// `path` has been [checked](Self::checked_path).
+    pub(crate) fn open(path: &Path, writer: WriterId) -> Self {
+        let target = Target::open(path, writer)
+            .unwrap_or_else(|cause| Target::Unopened { path: path.to_owned(), cause });
+        Self {
+            writer,
+            target,
+            queue: VecDeque::new(),
+            queued_bytes: 0,
+            queued_records: 0,
+            dropped: 0,
+            notes: 0,
+            untold: 0,
+        }
     }
 
     /// Whether what is written can be read back.
@@ -172,7 +186,7 @@ impl Outbox {
     }
 
     /// Lines that fail are tried again, if there is room for them in the queue.
-    pub(crate) fn send(&mut self, lines: Lines) -> Result<(), Unwritten> {
+    pub(crate) fn send(&mut self, lines: Lines) -> Result<(), WriteFailure> {
         let older = (0..RETRIES_PER_WRITE).try_for_each(|_| self.send_oldest().map(drop));
         let sent = older.and_then(|()| self.write(&lines.bytes)).map_err(|error| {
             let is_dropped = self.queued_bytes + lines.bytes.len() > MAX_QUEUED_BYTES;
@@ -184,7 +198,7 @@ impl Outbox {
                 self.queue
                     .push_back((Lines { bytes: lines.bytes.as_slice().into(), ..lines }, false));
             }
-            Unwritten { error, is_dropped }
+            WriteFailure { error, is_dropped }
         });
         self.update_mark();
         sent
@@ -206,6 +220,14 @@ impl Outbox {
         let has_more = self.write(&[]).and_then(|()| self.send_oldest());
         self.update_mark();
         has_more
+    }
+
+    /// The ledger, if it has been written to since the last call.
+    pub(crate) fn take_unsynced_file(&mut self) -> Option<Arc<File>> {
+        match &mut self.target {
+            Target::File { file, .. } => file.take_unsynced_file(),
+            _ => None,
+        }
     }
 
     /// Writes a dead writer's note. If that fails, its mark still stands.
@@ -247,14 +269,14 @@ impl Outbox {
     }
 
     /// The lines that have joined the queue since the last call, and a note of all that is unwritten.
-    pub(crate) fn unwritten(&mut self) -> (Vec<u8>, Option<Note>) {
+    pub(crate) fn unwritten(&mut self) -> Unwritten {
         let mut bytes = Vec::new();
         let unshown = self.queue.iter().rev().take_while(|(_, is_shown)| !is_shown).count();
         for (lines, is_shown) in self.queue.range_mut(self.queue.len() - unshown..) {
             bytes.extend(&lines.bytes);
             *is_shown = true;
         }
-        (bytes, self.loss().map(|loss| loss.note()))
+        Unwritten { new_lines: bytes, note: self.loss().map(|loss| loss.note()) }
     }
 
     /// Writes the oldest lines of the queue, or once that is empty, the note of those that were dropped.
@@ -298,10 +320,10 @@ impl Outbox {
     }
 
     /// A line that only opens a call counts too: should the process die, nothing else tells of it.
-    fn loss(&self) -> Option<Loss> {
+    fn loss(&self) -> Option<Shortage> {
         let count = (self.dropped + self.queued_records).max((!self.queue.is_empty()).into());
         let head = if let Target::File { file, .. } = &self.target { file.head() } else { None };
-        (count > 0).then_some(Loss { writer: self.writer, number: self.notes + 1, count, head })
+        (count > 0).then_some(Shortage { writer: self.writer, number: self.notes + 1, count, head })
     }
 
     fn update_mark(&mut self) {

@@ -3,10 +3,12 @@
 //! | File | Says |
 //! | --- | --- |
 //! | `<writer>` | By its lock, that the process lives. By its content, where its last line ended |
+//! | `inventory.json` | Which files the ledger has had: see [`inventory`](super::inventory) |
 //! | `<writer>.mark` | Nothing yet. It is made at start-up, while there is room |
 //! | `<writer>.mark.<note>.<count>.<head>` | That records are not in the ledger. Renaming needs no room |
 
 use std::{
+    collections::HashSet,
     fs::{self, File, TryLockError},
     io,
     path::{Path, PathBuf},
@@ -15,7 +17,11 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{file::Head, layout};
+use super::{
+    file::Head,
+    sidecar::{self, Audience},
+    system,
+};
 use crate::model::{Name, Note, NoteKind, WriterId};
 
 /// How long a dead writer's receipt is kept. A rotation that was under way has ended by then.
@@ -24,6 +30,7 @@ const RECEIPT_LIFETIME: Duration = Duration::from_secs(120);
 /// The writers of one ledger.
 #[derive(Clone)]
 pub(super) struct Writers {
+    ledger: PathBuf,
     folder: PathBuf,
 }
 
@@ -35,12 +42,12 @@ pub(super) struct Presence {
     file: File,
     mark: PathBuf,
     /// What the mark says.
-    loss: Option<Loss>,
+    loss: Option<Shortage>,
 }
 
 /// Records that a writer made, and that the ledger lacks.
 #[derive(Clone, PartialEq)]
-pub(super) struct Loss {
+pub(super) struct Shortage {
     pub(super) writer: WriterId,
     /// Tells the writer's losses apart.
     pub(super) number: u64,
@@ -66,7 +73,7 @@ pub(super) struct Extent {
 
 impl Writers {
     pub(super) fn of(ledger: &Path) -> Self {
-        Self { folder: layout::hidden_folder(ledger, "writers") }
+        Self { ledger: ledger.to_owned(), folder: sidecar::hidden_folder(ledger, "writers") }
     }
 
     /// Whether the ledger lies where they wrote it.
@@ -76,32 +83,45 @@ impl Writers {
     }
 
     pub(super) fn join(&self, writer: WriterId) -> io::Result<Presence> {
-        fs::create_dir(&self.folder)
-            .or_else(|error| self.folder.is_dir().then_some(()).ok_or(error))?;
-        let file = File::create(self.path(writer, ""))?;
+        sidecar::make_folder(&self.folder, &self.ledger, Audience::Everyone)?;
+        let file = sidecar::create_file(&self.path(writer, ""))?;
         // Only a reader that is asking whether we live can hold it, and only for an instant.
         file.lock()?;
         let mark = self.path(writer, ".mark");
-        File::create(&mark)?;
+        sidecar::create_file(&mark)?;
         let mut presence = Presence { writers: self.clone(), writer, file, mark, loss: None };
         presence.give_receipt(Head(0), 0);
         Ok(presence)
     }
 
     pub(super) fn is_alive(&self, writer: WriterId) -> bool {
+        self.holds_its_file(writer) || self.announced().contains(&writer)
+    }
+
+    pub(super) fn alive(&self) -> HashSet<WriterId> {
+        let holding = self.known().filter(|writer| self.holds_its_file(*writer));
+        holding.chain(self.announced()).collect()
+    }
+
+    fn holds_its_file(&self, writer: WriterId) -> bool {
         let file = File::open(self.path(writer, ""));
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    pub(super) fn alive(&self) -> Vec<WriterId> {
-        self.known().filter(|writer| self.is_alive(*writer)).collect()
+    /// Those that hold a lock on the ledger itself. They may have no access to this folder.
+    fn announced(&self) -> Vec<WriterId> {
+        // Opening a pipe would wait for its other end.
+        match self.ledger.is_file().then(|| File::open(&self.ledger)) {
+            Some(Ok(ledger)) => system::announced_writers(&ledger),
+            _ => Vec::new(),
+        }
     }
 
-    pub(super) fn marks(&self) -> Vec<Loss> {
+    pub(super) fn marks(&self) -> Vec<Shortage> {
         let read = |(writer, suffix): (WriterId, String)| {
             let mut numbers = suffix.strip_prefix(".mark.")?.split('.').map(|it| it.parse().ok());
             let (number, count) = (numbers.next()??, numbers.next()??);
-            Some(Loss { writer, number, count, head: numbers.next().flatten().map(Head) })
+            Some(Shortage { writer, number, count, head: numbers.next().flatten().map(Head) })
         };
         self.files().filter_map(read).collect()
     }
@@ -115,7 +135,7 @@ impl Writers {
     }
 
     /// Removes the files of dead writers: all that are `unwanted`, and old ones that have no `losses`.
-    pub(super) fn sweep(&self, unwanted: impl Fn(WriterId) -> bool, losses: &[Loss]) {
+    pub(super) fn sweep(&self, unwanted: impl Fn(WriterId) -> bool, losses: &[Shortage]) {
         let is_spent = |writer: WriterId| {
             let written = fs::metadata(self.path(writer, "")).and_then(|file| file.modified());
             let age = written.ok().map(|time| time.elapsed().unwrap_or_default());
@@ -164,11 +184,11 @@ impl Presence {
             .and_then(|()| io::Write::write_all(&mut self.file, &bytes));
     }
 
-    pub(super) fn mark(&mut self, loss: Option<Loss>) {
+    pub(super) fn mark(&mut self, loss: Option<Shortage>) {
         if loss == self.loss {
             return;
         }
-        let details = loss.as_ref().map(|Loss { number, count, head, .. }| {
+        let details = loss.as_ref().map(|Shortage { number, count, head, .. }| {
             format!(".{number}.{count}.{}", head.map_or("none".into(), |head| head.0.to_string()))
         });
         let mark = self.writers.path(self.writer, &format!(".mark{}", details.unwrap_or_default()));
@@ -183,7 +203,7 @@ impl Presence {
     }
 }
 
-impl Loss {
+impl Shortage {
     /// Whoever writes it, it has the same id.
     pub(super) fn note(&self) -> Note {
         let id = Name::format(format_args!("{}-lost-{}", self.writer, self.number));
@@ -198,13 +218,13 @@ impl Loss {
 
 impl Receipt {
     /// The loss, if the file was rotated without the writer's last line.
-    pub(super) fn shortfall(&self, files: &[Extent]) -> Option<Loss> {
+    pub(super) fn shortfall(&self, files: &[Extent]) -> Option<Shortage> {
         let mut copies = files.iter().filter(|file| file.head == self.head).peekable();
         copies.peek()?;
         // The ledger itself can only be shorter because its owner has edited it.
         let is_whole =
             |file: &Extent| file.length >= self.end || (file.is_current && !file.is_gone);
-        let loss = Loss { writer: self.writer, number: 0, count: 1, head: Some(self.head) };
+        let loss = Shortage { writer: self.writer, number: 0, count: 1, head: Some(self.head) };
         (!copies.any(is_whole)).then_some(loss)
     }
 }

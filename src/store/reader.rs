@@ -1,7 +1,7 @@
 //! Reads the records and notes of one file.
 
 use std::{
-    io::{self, BufReader, Read},
+    io::{self, BufReader, ErrorKind, Read},
     path::Path,
 };
 
@@ -16,6 +16,9 @@ use crate::account::Line;
 const MAX_LINE_BYTES: usize = 1 << 20;
 
 pub(super) const BUFFER_BYTES: usize = 128 << 10;
+
+/// What is wrong with the last line of a rotated file that is cut short.
+pub(super) const CUT: &str = "the file ends within it";
 
 /// Where a line was read, and what stood there.
 #[derive(Clone, Copy)]
@@ -60,6 +63,11 @@ impl<R: Read> LedgerReader<R> {
         self.0.next()
     }
 
+    /// At the end of the file: whether its last line is cut short.
+    pub(super) fn ends_within_a_line(&self) -> bool {
+        self.0.is_unfinished()
+    }
+
     /// Refuses, by its first bytes, a file that is no ledger.
     pub(super) fn check_start(&mut self) -> Result<(), Refusal> {
         if self.offset() == 0 { parse::check_head(self.0.peek()?) } else { Ok(()) }
@@ -76,4 +84,12 @@ pub(super) fn read_line(
         return Ok(());
     }
     parse::parse(raw.bytes, visit)
+}
+
+/// Whether unpacking failed, as opposed to the disk.
+pub(super) fn is_bad_data(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::InvalidInput | ErrorKind::InvalidData | ErrorKind::UnexpectedEof
+    )
 }

@@ -12,21 +12,28 @@ use super::{
     LedgerError,
     error::Refusal,
     file::{FileIdentity, Head, LedgerFile, Source},
-    follower::is_bad_data,
+    inventory::Inventory,
     layout::{self, ATTEMPTS},
     lines::{Place, RawLine},
     presence::{Extent, Writers},
-    reader::{BUFFER_BYTES, LedgerReader, Origin, read_line},
+    reader::{BUFFER_BYTES, CUT, LedgerReader, Origin, is_bad_data, read_line},
 };
 use crate::{account::Line, model::WriterId};
 
+/// What is known of some ledgers beyond their lines.
+pub(crate) struct Surroundings {
+    /// The writers that were alive while they were read.
+    pub(crate) alive: HashSet<WriterId>,
+    pub(crate) inventory: Inventory,
+}
+
 /// Gives `visit` each line with its origin, until it breaks, and now and then tells
-/// `progress` how many more bytes were read. Returns the writers that were alive meanwhile.
+/// `progress` how many more bytes were read.
 pub(crate) fn read_ledgers(
     paths: &[PathBuf],
     progress: impl FnMut(u64),
     visit: impl FnMut(Line, Origin<'_>) -> ControlFlow<()>,
-) -> Result<HashSet<WriterId>, LedgerError> {
+) -> Result<Surroundings, LedgerError> {
     read_union(paths, progress, OneByOne { visit, has_stopped: false })
 }
 
@@ -85,7 +92,7 @@ pub(super) fn read_union(
     paths: &[PathBuf],
     progress: impl FnMut(u64),
     visitor: impl Visitor,
-) -> Result<HashSet<WriterId>, LedgerError> {
+) -> Result<Surroundings, LedgerError> {
     let ledgers = expand(paths)?;
     let named = ledgers.iter().filter_map(|path| LedgerFile::at(path).ok()?);
     let done = named.map(|file| (file.stamp.identity, file.head())).collect();
@@ -96,8 +103,15 @@ pub(super) fn read_union(
     let mut alive: HashSet<_> = writers.iter().flat_map(Writers::alive).collect();
     let claims: Vec<_> =
         writers.iter().map(|writers| (writers.marks(), writers.receipts())).collect();
+    let mut inventory = Inventory::default();
     for ledger in &ledgers {
+        let its_inventory = Inventory::load(ledger);
+        let earlier_files = union.extents.len();
         union.read_ledger(ledger).map_err(|cause| LedgerError::new(ledger, cause))?;
+        // A ledger with no line at all has no data, as opposed to missing some.
+        if union.extents.len() > earlier_files {
+            inventory.append(its_inventory);
+        }
     }
     alive.extend(writers.iter().flat_map(Writers::alive));
     for (ledger, (marks, receipts)) in ledgers.iter().zip(claims) {
@@ -106,7 +120,7 @@ pub(super) fn read_union(
             shortfalls.chain(marks).filter(|it| it.applies_to(&union.extents)).collect();
         losses.iter().for_each(|loss| union.show(ledger, 0, Line::Note(loss.note())));
     }
-    Ok(alive)
+    Ok(Surroundings { alive, inventory })
 }
 
 /// About how many bytes [`read_ledgers`] will read.
@@ -216,16 +230,20 @@ impl<P: FnMut(u64), V: Visitor> Union<P, V> {
             }
         }
         self.visitor.end_of_file()?;
+        let is_current = is_named && !layout::looks_rotated(path);
         match failure {
             Some(error) if is_bad_data(&error) => {
                 self.show(path, reader.place().ended_lines + 1, Line::Damaged(error.to_string()));
             }
             Some(error) => return Err(error.into()),
+            // Nobody will finish that line, and any number may have followed it.
+            None if !is_current && reader.ends_within_a_line() => {
+                self.show(path, reader.place().ended_lines + 1, Line::Damaged(CUT.to_owned()));
+            }
             None => {}
         }
         (self.progress)(reader.offset() - told);
         let length = reader.place().offset;
-        let is_current = is_named && !layout::looks_rotated(path);
         self.extents.extend(head.map(|head| Extent { head, length, is_current, is_gone: false }));
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::{
     fs::{self, File, OpenOptions},
     io::{self, ErrorKind, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -12,10 +13,12 @@ use super::{
     LedgerError,
     error::Refusal,
     file::{Head, Stamp},
+    inventory::Inventory,
     layout::{self, ATTEMPTS},
     reader::{BUFFER_BYTES, LedgerReader, read_line},
+    system,
 };
-use crate::model::VERSION;
+use crate::model::{VERSION, WriterId};
 
 /// How much of what was written is kept, in case the file is truncated before it is copied.
 const RECENT_BYTES: usize = 1 << 20;
@@ -26,15 +29,18 @@ const RECENT_AGE: Duration = Duration::from_secs(10);
 pub(crate) struct Writer {
     path: PathBuf,
     open: OpenFile,
+    /// Present if other processes are to see that this one lives.
+    announced: Option<WriterId>,
     /// Lines that a truncation took. They go before the next.
     to_repeat: Vec<u8>,
     /// A truncation took more than was kept.
     pub(super) has_lost_lines: bool,
     bytes_written: u64,
+    bytes_synced: u64,
 }
 
 struct OpenFile {
-    file: File,
+    file: Arc<File>,
     /// As our last look found it.
     stamp: Stamp,
     head: Option<Head>,
@@ -66,22 +72,27 @@ impl Writer {
             }
             // The application may change its directory, and so may a child that inherits the path.
             let path = std::path::absolute(path)?;
+            let existed = path.exists();
             let open = OpenFile::new(&path)?;
-            (&open.file).rewind()?;
-            let mut start = LedgerReader::new((&open.file).take(open.stamp.length));
+            if open.stamp.length == 0 {
+                forget_files_if_started_afresh(&path, existed, &open);
+            }
+            (&*open.file).rewind()?;
+            let mut start = LedgerReader::new((&*open.file).take(open.stamp.length));
             start.check_start()?;
             while start.offset() < BUFFER_BYTES as u64
                 && let Some(raw) = start.raw_line()?
             {
                 read_line(&raw, |_, _| {})?;
             }
-            let to_repeat = Vec::new();
             Ok::<_, Refusal>(Self {
                 path,
                 open,
-                to_repeat,
+                announced: None,
+                to_repeat: Vec::new(),
                 has_lost_lines: false,
                 bytes_written: 0,
+                bytes_synced: 0,
             })
         };
         open().map_err(|cause| LedgerError::new(path, cause))
@@ -90,6 +101,27 @@ impl Writer {
     #[cfg(feature = "import")]
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(super) fn announce(&mut self, writer: WriterId) {
+        self.announced = Some(writer);
+        system::announce_writer(&self.open.file, writer);
+    }
+
+    /// The file, if it has been written to since the last call. Syncing it needs no lock of ours.
+    pub(super) fn take_unsynced_file(&mut self) -> Option<Arc<File>> {
+        let synced = std::mem::replace(&mut self.bytes_synced, self.bytes_written);
+        (synced != self.bytes_written).then(|| Arc::clone(&self.open.file))
+    }
+
+    fn reopen(&mut self) -> io::Result<()> {
+        let open = OpenFile::new(&self.path)?;
+        // Before the old file is closed, so that there is no moment without a lock.
+        if let Some(writer) = self.announced {
+            system::announce_writer(&open.file, writer);
+        }
+        self.open = open;
+        Ok(())
     }
 
     /// The file's length, less what this writer has added.
@@ -137,7 +169,7 @@ impl Writer {
         let reserved = self.follow_rotation().ok().and_then(|()| self.open.reserved.take());
         // An edit may have moved it.
         let is_there = |(offset, reserve): &(u64, Vec<u8>)| {
-            let (mut file, mut found) = (&self.open.file, vec![0; reserve.len()]);
+            let (mut file, mut found) = (&*self.open.file, vec![0; reserve.len()]);
             let read =
                 file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_exact(&mut found));
             read.is_ok() && found == *reserve && line.len() <= reserve.len()
@@ -165,7 +197,7 @@ impl Writer {
                 }
                 // It was moved just now, and may have been packed before the write. A line that
                 // stands in both files counts once.
-                None => self.open = OpenFile::new(&self.path)?,
+                None => self.reopen()?,
             }
         }
         Ok(())
@@ -173,7 +205,7 @@ impl Writer {
 
     /// `None` if the path no longer leads to the open file.
     fn stamp_now(&self) -> Option<Stamp> {
-        let stamp = fs::metadata(&self.path).ok().map(|metadata| Stamp::of(&metadata));
+        let stamp = Stamp::at(&self.path).ok().flatten();
         stamp.filter(|stamp| stamp.identity == self.open.stamp.identity)
     }
 
@@ -190,8 +222,7 @@ impl Writer {
             self.open.stamp = now;
             return Ok(());
         }
-        self.open = OpenFile::new(&self.path)?;
-        Ok(())
+        self.reopen()
     }
 
     /// `copytruncate` loses whatever was written between the copy and the truncation.
@@ -206,6 +237,15 @@ impl Writer {
         };
         self.has_lost_lines |= copied.is_some_and(|length| *forgotten_end > length);
         self.to_repeat.extend(recent.drain(..).skip_while(is_safe).flat_map(|it| it.lines));
+    }
+}
+
+/// An empty ledger with no rotated file starts afresh if its owner deleted it or emptied it. If it is
+/// an empty file in the old one's place, a rotation has moved that out of sight.
+fn forget_files_if_started_afresh(path: &Path, existed: bool, open: &OpenFile) {
+    let was_cleared = !existed || Inventory::load(path).had_as_current(open.stamp.identity);
+    if was_cleared && layout::rotated(path).is_ok_and(|files| files.is_empty()) {
+        Inventory::delete(path);
     }
 }
 
@@ -227,8 +267,8 @@ impl OpenFile {
         // A pipe cannot seek, and writing to one could wait for another process.
         file.rewind()?;
         let mut open = Self {
-            stamp: Stamp::of(&file.metadata()?),
-            file,
+            stamp: Stamp::of(&file)?,
+            file: Arc::new(file),
             head: None,
             may_be_torn: true,
             recent: VecDeque::new(),
@@ -241,7 +281,7 @@ impl OpenFile {
     }
 
     fn read_head(&self) -> Option<Head> {
-        let (mut file, length) = (&self.file, self.file.metadata().ok()?.len());
+        let (mut file, length) = (&*self.file, self.file.metadata().ok()?.len());
         file.rewind().ok().and_then(|()| Head::read(file.take(length)))
     }
 
@@ -266,7 +306,7 @@ impl OpenFile {
     fn overwrite(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
         // Our own handle can only append.
         let mut file = OpenOptions::new().write(true).open(path)?;
-        let now = Stamp::of(&file.metadata()?);
+        let now = Stamp::of(&file)?;
         if now.identity == self.stamp.identity && now.length >= offset + bytes.len() as u64 {
             file.seek(SeekFrom::Start(offset))?;
             file.write_all(bytes)?;

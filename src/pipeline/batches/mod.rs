@@ -6,16 +6,16 @@
 mod memory;
 
 use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicUsize, Ordering::SeqCst},
+    Arc, Mutex, Weak,
+    atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
 };
 
 use memory::Memory;
 
-use super::{Callbacks, Pipeline, RunBooks, Submission};
+use super::{Callbacks, Pipeline, RunHandle, Submission};
 use crate::{
     model::{BatchResult, BatchStatus, Name, Record, Sighting},
-    plumbing::lock,
+    plumbing::{block_on, lock},
 };
 
 /// How many results may wait for our thread. Further ones are recorded by what is known so far.
@@ -25,13 +25,15 @@ const MAX_WAITING: usize = 32_768;
 pub(super) struct Batches {
     memory: Mutex<Memory>,
     waiting: AtomicUsize,
+    /// Shutdown has begun, so nothing more is left to our thread.
+    pub(super) is_closed: AtomicBool,
 }
 
 /// Some of what one request has fetched.
 pub(crate) struct BatchNews {
     /// A marker of the request: its host, its time and its names.
     pub(crate) request: Record,
-    pub(crate) runs: Vec<Arc<RunBooks>>,
+    pub(crate) runs: Vec<Arc<RunHandle>>,
     /// The id of the batch, or of the file or folder, that the URL names.
     pub(crate) place: Option<Name>,
     /// Whether the request had no earlier news.
@@ -64,22 +66,35 @@ impl BatchNews {
     }
 }
 
+impl Batches {
+    /// Takes the marker of a batch that this process has created.
+    pub(super) fn remember(&self, marker: &Record) {
+        if let Some(place) = &marker.response_id {
+            let mut created = Record::batch(None, marker.time);
+            created.adopt_batch(marker);
+            lock(&self.memory).learn(place, created);
+        }
+    }
+}
+
 impl Pipeline {
     /// It runs sinks and callbacks, so no lock may be held.
     pub(crate) fn take_batch_news(&self, news: BatchNews) {
-        let Batches { memory, waiting } = &self.batches;
+        let Batches { memory, waiting, is_closed } = &self.batches;
+        let process = self.process();
         let is_known = news.places().all(|place| lock(memory).knows_origin_of(place));
-        let is_quick =
-            || self.fleet.is_none() && (!self.has_history() || self.history_if_quick().is_some());
         // Once some news waits, all does, so that it keeps its order.
-        let must_wait = waiting.load(SeqCst) > 0 || !(is_known || is_quick());
+        let must_wait = waiting.load(SeqCst) > 0 || !(is_known || process.backend.is_quick());
         let size = news.results.len() + 1;
-        if must_wait && !self.poller.is_stopped() && waiting.load(SeqCst) + size <= MAX_WAITING {
+        if must_wait && !is_closed.load(SeqCst) && waiting.load(SeqCst) + size <= MAX_WAITING {
             waiting.fetch_add(size, SeqCst);
-            return self.errands.add_long(move |pipeline| {
-                pipeline.find_origins(&news);
-                pipeline.record_batch_news(news);
-                pipeline.batches.waiting.fetch_sub(size, SeqCst);
+            let pipeline = Weak::clone(&self.this);
+            return process.background.add_long(move || {
+                if let Some(pipeline) = pipeline.upgrade() {
+                    pipeline.find_origins(&news);
+                    pipeline.record_batch_news(news);
+                    pipeline.batches.waiting.fetch_sub(size, SeqCst);
+                }
             });
         }
         if !must_wait {
@@ -88,26 +103,22 @@ impl Pipeline {
         self.record_batch_news(news);
     }
 
-    pub(super) fn remember_batch(&self, marker: &Record) {
-        if let Some(place) = &marker.response_id {
-            let mut created = Record::batch(None, marker.time);
-            created.adopt_batch(marker);
-            lock(&self.batches.memory).learn(place, created);
+    fn find_origins(&self, news: &BatchNews) {
+        let memory = &self.batches.memory;
+        for place in news.places().filter(|place| !lock(memory).knows_origin_of(place)) {
+            let probe = Record::batch(Some(lock(memory).key_of(place)), news.request.time);
+            if let Some(marker) = block_on(self.process().backend.marker_like(probe)) {
+                lock(memory).learn(place, marker);
+            }
         }
     }
 
-    fn find_origins(&self, news: &BatchNews) {
-        for place in
-            news.places().filter(|place| !lock(&self.batches.memory).knows_origin_of(place))
-        {
-            let key = lock(&self.batches.memory).key_of(place);
-            let (probe, mut due) =
-                (Record::batch(Some(key), news.request.time), Callbacks::default());
-            let in_ledger = self.ask(&mut due, |answers| answers.marker_like(&probe)).flatten();
-            due.run_elsewhere();
-            if let Some(marker) = in_ledger.or_else(|| self.fleet.as_ref()?.marker_like(&probe)) {
-                lock(&self.batches.memory).learn(place, marker);
-            }
+    /// Does our threads' work here, if results come faster than those judge and export them.
+    fn keep_up_with_exports(&self) {
+        let process = self.process();
+        if process.backend.is_congested() {
+            block_on(process.backend.catch_up());
+            while process.backend.is_congested() && process.background.run_one() {}
         }
     }
 
@@ -137,9 +148,10 @@ impl Pipeline {
             .map(Sighting::untimed)
             .chain(results)
             .chain(settled.into_iter().map(Sighting::untimed));
-        let (at_work, mut due) = (self.progress.begin(), Callbacks::default());
+        let at_work = self.ongoing.begin();
+        let mut due = Callbacks::default();
         for mut sighting in sightings.map(Box::new) {
-            let id = self.ids.next();
+            let id = self.next_id();
             sighting.record.id = id.name();
             sighting.record.scope_to_job(place.as_deref());
             let (number, runs) = (id.number, runs.clone());
@@ -147,7 +159,7 @@ impl Pipeline {
                 Submission { sighting, number, may_share_id: false, runs, verdict: None },
                 &mut due,
             );
-            self.keep_up_with_exports(&mut due);
+            self.keep_up_with_exports();
         }
         drop(at_work);
         due.run();
@@ -175,7 +187,7 @@ impl Pipeline {
             Extent::All => true,
         };
         // Another machine's ledger may have the creation.
-        let may_have_a_gap = batch.created.is_some() || (has_results && self.keeps_lines());
+        let may_have_a_gap = batch.created.is_some() || (has_results && self.keeps_lines);
         batch.is_settled = is_whole;
         (is_whole && may_have_a_gap).then(|| marker.marker(&key, true))
     }

@@ -1,33 +1,36 @@
 //! The questions that a history answers once it has been read to its end.
 
-use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
-use super::{
-    index::{Fault, Index, Row},
-    overlay::Overlay,
-};
+use super::overlay::{Overlay, Recalled};
 use crate::{
     account::{
-        Account, Arrival, Dimension, InFlight, Increase, Line, Missing, Opening, Owned, Spend,
-        Tally,
+        Account, Amount, Arrival, Books, Breakdown, Digest, Dimension, InFlight, Increase, Key,
+        Missing, Owned, Spend, Tally,
     },
     model::{Record, WriterId},
+    store::{index::Index, index_types::IndexError},
 };
 
 pub(crate) struct Answers<'a> {
     pub(super) overlay: &'a Overlay,
-    pub(super) index: Option<&'a dyn Index>,
+    pub(super) index: Option<&'a mut Index>,
     pub(super) own: WriterId,
-    pub(super) dead: &'a HashSet<WriterId>,
     pub(crate) missing: Missing,
+    /// The times of each file that is gone or cut.
+    pub(crate) missing_files: &'a [RangeInclusive<i64>],
 }
 
 impl Answers<'_> {
-    pub(crate) fn spend(&self, account: Account) -> Result<Spend, Fault> {
-        let spending = &self.overlay.spending;
-        let mut spend = self.index.map_or(Ok(Spend::default()), |index| index.spend(account))?;
-        spend.add(1, spending.accounts.get(&account).copied().unwrap_or_default());
-        spend.add(1, spending.layout.spend(account, self.interrupted()));
+    pub(crate) fn spend(&mut self, account: Account) -> Result<Spend, IndexError> {
+        let mut spend = self.overlay.spending.get(account);
+        if let Some(index) = &mut self.index {
+            spend.add(1, index.spend(account)?);
+        }
+        let layout = &self.overlay.spending.layout;
+        if self.missing_files.iter().any(|times| layout.overlaps(account, times)) {
+            spend.add(1, Spend::INCOMPLETE);
+        }
         Ok(spend)
     }
 
@@ -36,62 +39,70 @@ impl Answers<'_> {
         self.overlay.spending.layout.in_flight(account, self.of_others(), InFlight::default())
     }
 
+    /// What is held by the calls, ours included, that were opened before the one with this id. If its
+    /// opening is not to be found, all count.
+    pub(crate) fn held_before(&self, id: Key, account: Account) -> Amount {
+        let open = &self.overlay.books.open;
+        let place = open.get(&id).map_or(u64::MAX, |own| own.place);
+        let earlier = open.values().filter(|other| other.place < place).map(|other| &other.call);
+        self.overlay.spending.layout.in_flight(account, earlier, InFlight::default()).held
+    }
+
     /// By usage id. This process's own calls in flight are not in it.
-    pub(crate) fn tally(&self) -> Result<Tally, Fault> {
-        let mut tally = Tally { missing: self.missing, ..self.overlay.books.tally.clone() };
-        for (name, sums) in self.index.map_or(Ok(Vec::new()), Index::usage_ids)? {
-            tally.breakdown.add_group(name.as_ref(), &sums);
+    pub(crate) fn tally(&mut self) -> Result<Tally, IndexError> {
+        let mut tally = self.overlay.books.tally.clone();
+        tally.missing = self.missing;
+        tally.missing_files = self.missing_files.to_vec();
+        if let Some(index) = &mut self.index {
+            for (name, sums) in index.usage_ids()? {
+                // A name whose calls were all taken out must not use up a place among the names.
+                if name.as_ref().is_none_or(|name| tally.breakdown.has_name(name)) {
+                    tally.breakdown.add_group(name.as_ref(), &sums);
+                }
+            }
         }
-        self.interrupted().for_each(|call| tally.count(1, call));
-        self.of_others().for_each(|call| tally.add_in_flight(call));
+        for call in self.of_others() {
+            tally.add_in_flight(call);
+        }
         Ok(tally)
     }
 
     /// What one of our records added to the lines before it, if another process put it in the index
     /// before we had read it.
-    pub(crate) fn increase(&self, record: &Record) -> Result<Option<Increase>, Fault> {
-        let row = Row::of(&Line::Record(record.clone()), 0, Arrival::Read);
-        let Some((row, index)) = row.zip(self.index) else { return Ok(None) };
-        let mut replay = Overlay::new(&self.overlay.spending.layout);
-        for (_, earlier) in replay.recalled.related(&row, index)? {
-            replay
-                .books
-                .tally
-                .breakdown
-                .learn(Dimension::UsageId, earlier.digest.usage_id.as_ref());
-            replay.books.admit(&earlier.digest.item, earlier.arrival);
-            if earlier.digest.item.id == row.digest.item.id {
-                return Ok(Some(replay.books.increase(record)));
+    pub(crate) fn increase(&mut self, record: &Record) -> Result<Option<Increase>, IndexError> {
+        let id = Key::of_id(&record.id);
+        let mut books = Books::new(Breakdown::by_usage_id());
+        for earlier in self.indexed_relatives(record)? {
+            books.tally.breakdown.learn(Dimension::UsageId, earlier.usage_id.as_ref());
+            books.admit(&earlier.item, Arrival::Read);
+            if earlier.item.id == id && !earlier.item.is_opening() {
+                return Ok(Some(books.increase(record)));
             }
         }
         Ok(None)
     }
 
     /// The earliest marker with the response id of `probe`.
-    pub(crate) fn marker_like(&self, probe: &Record) -> Result<Option<Record>, Fault> {
-        let row = Row::of(&Line::Record(probe.clone()), 0, Arrival::Read);
-        let in_overlay = self.overlay.books.marker_like(probe);
-        let Some((row, index)) = row.zip(self.index).filter(|_| in_overlay.is_none()) else {
-            return Ok(in_overlay);
-        };
-        let mut replay = Overlay::new(&self.overlay.spending.layout);
-        for (_, earlier) in replay.recalled.related(&row, index)? {
-            replay.books.admit(&earlier.digest.item, earlier.arrival);
+    pub(crate) fn marker_like(&mut self, probe: &Record) -> Result<Option<Record>, IndexError> {
+        if let Some(marker) = self.overlay.books.marker_like(probe) {
+            return Ok(Some(marker));
         }
-        Ok(replay.books.marker_like(probe))
+        let mut books = Books::new(Breakdown::by_usage_id());
+        for earlier in self.indexed_relatives(probe)? {
+            books.admit(&earlier.item, Arrival::Read);
+        }
+        Ok(books.marker_like(probe))
     }
 
-    fn interrupted(&self) -> impl Iterator<Item = &Owned> {
-        let open = self.overlay.books.open.values();
-        open.filter(|opening| self.is_interrupted(opening)).map(|opening| &opening.call)
+    fn indexed_relatives(&mut self, record: &Record) -> Result<Vec<Digest>, IndexError> {
+        match &mut self.index {
+            Some(index) => Recalled::default().related(&Digest::of_record(record), index),
+            None => Ok(Vec::new()),
+        }
     }
 
     fn of_others(&self) -> impl Iterator<Item = &Owned> {
-        let open = self.overlay.books.open.values().filter(|it| it.writer != Some(self.own));
-        open.filter(|opening| !self.is_interrupted(opening)).map(|opening| &opening.call)
-    }
-
-    fn is_interrupted(&self, opening: &Opening) -> bool {
-        opening.writer.is_none_or(|writer| self.dead.contains(&writer))
+        let open = self.overlay.books.open.values();
+        open.filter(|opening| opening.writer != Some(self.own)).map(|opening| &opening.call)
     }
 }

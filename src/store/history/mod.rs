@@ -1,4 +1,4 @@
-//! A live process's view of all that its ledger holds.
+//! A live process's view of all that its ledger holds. One thread owns it.
 //!
 //! ```text
 //! rotated files, ledger:  ────────── in the index ──────────┤── overlay ──┤── unread
@@ -8,117 +8,96 @@
 //! read on from there. With no index, the overlay holds everything, and the answers are the same.
 
 mod answers;
-mod fold;
-mod index;
+mod layers;
+mod losses;
 mod overlay;
-#[cfg(feature = "index")]
 mod period;
-#[cfg(feature = "index")]
-mod shelf;
-#[cfg(feature = "index")]
-mod sqlite;
-
-#[cfg(not(feature = "index"))]
-mod shelf {
-    use std::path::Path;
-
-    use super::{
-        Layout,
-        index::{Fault, Index},
-    };
-
-    pub(super) fn open(_: &Path, _: &Layout, _: bool) -> Result<Option<Box<dyn Index>>, Fault> {
-        Ok(None)
-    }
-}
+mod transfer;
 
 use std::{
-    collections::{BTreeSet, HashSet},
-    ops::ControlFlow,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 pub(crate) use answers::Answers;
-use fold::Fold;
-pub(crate) use index::Fault;
-use index::Row;
-#[cfg(feature = "index")]
-pub(crate) use period::digest_period;
+use layers::Layers;
+use losses::Losses;
+pub(crate) use period::{Period, digest_period};
+use transfer::BATCH_ROWS;
 
 use super::{
-    DamagedLine, LedgerError,
-    follower::Follower,
-    layout::ATTEMPTS,
-    parse,
-    presence::{Loss, Writers},
+    DamagedLine, LedgerError, digests::digest_new_lines, follower::Follower,
+    index_types::IndexError, inventory::Inventory, layout::ATTEMPTS, parse, presence::Writers,
 };
 use crate::{
-    account::{Arrival, Books, Layout, Line, Missing},
-    model::{Name, Note, WriterId},
+    account::{Books, Digest, Layout, Missing},
+    model::{Note, WriterId},
 };
 
 /// With fewer rows than this, a ledger needs no index, and an index needs no update.
 const MIN_ROWS: usize = 4096;
 
-/// A long history goes into the index in batches, which bounds the memory.
-const BATCH_ROWS: usize = 32_768;
+/// Enough to keep the parsing threads busy, and few enough to keep a batch near its size.
+const LINES_PER_READ: usize = 16_384;
 
-/// How long to wait, in the middle of a long history, for another process's batch.
-const BATCH_PATIENCE: Duration = Duration::from_secs(10);
+/// About what can be read in a few dozen milliseconds.
+const QUICK_BYTES: u64 = 4 << 20;
+
+/// With more than this to read, one process loads the index in bulk, and the others wait for it.
+const BULK_BYTES: u64 = 32 << 20;
 
 /// Once the ledger has been left alone for this long, the index gets its last lines. The next
 /// process to start can then tell whether it has been edited.
 const IDLE: Duration = Duration::from_secs(2);
 
-/// About what can be read in a few dozen milliseconds.
-const QUICK_BYTES: u64 = 4 << 20;
+/// The inventory is brought up to date this often.
+const INVENTORY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct History {
+    ledger: PathBuf,
     own: WriterId,
-    follower: Follower,
-    fold: Fold,
     writers: Writers,
-    /// Those with an open call that they will never end.
-    dead: HashSet<WriterId>,
-    /// What other writers' marks say, and what their receipts did at the last survey.
-    marks: Vec<Loss>,
-    shortfalls: Vec<Loss>,
-    /// A file that had been deleted was in an index that has been given up.
-    has_forgotten: bool,
-    /// The follower's count of moves when it was last saved, and its latest count with the time.
+    follower: Follower,
+    layers: Layers,
+    losses: Losses,
+    /// The follower's count of moves when the index last had them all.
     saved_moves: u64,
+    /// The same for the inventory, with the time.
+    inventoried: Option<(u64, Instant)>,
+    /// The latest count of moves, and when it was first seen.
     last_move: (u64, Instant),
-    swept_at_survey: u64,
 }
 
-/// What a reading of one period found beside its lines.
-pub(crate) struct Period {
-    pub(crate) alive: HashSet<WriterId>,
-    /// Of the whole ledger.
-    pub(crate) tag_keys: BTreeSet<Name>,
-}
-
-#[cfg(not(feature = "index"))]
-pub(crate) fn digest_period(
-    _: &std::path::Path,
-    _: std::ops::Range<i64>,
-    _: impl FnMut(&crate::account::Digest, Arrival),
-) -> Option<Period> {
-    None
+/// This process's lines that could not be written.
+#[derive(Default)]
+pub(crate) struct Unwritten {
+    /// Those that the history has not been shown yet.
+    pub(crate) new_lines: Vec<u8>,
+    /// Tells of all of them.
+    pub(crate) note: Option<Note>,
 }
 
 /// What happens while a history is read.
 pub(crate) enum Event<'a> {
     /// The books' last change is this line's.
-    Line(&'a Line, &'a Books),
-    /// Lines went into the index without being shown.
+    Line(&'a Digest, &'a Books),
+    /// Totals have changed without each line being shown.
     Skipped,
     /// There is much to read.
     Slow,
     Damaged(DamagedLine),
     Unreadable(&'a LedgerError),
+}
+
+/// What [`History::maintain`] is to allow for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Occasion {
+    Routine,
+    /// The ledger itself cannot grow.
+    DiskFull,
+    /// The process is about to end.
+    Shutdown,
 }
 
 impl History {
@@ -127,19 +106,13 @@ impl History {
             own,
             writers: Writers::of(&ledger),
             follower: Follower::new(ledger.clone()),
-            fold: Fold::new(ledger, layout),
-            dead: HashSet::new(),
-            marks: Vec::new(),
-            shortfalls: Vec::new(),
-            has_forgotten: false,
+            layers: Layers::new(ledger.clone(), layout),
+            losses: Losses::new(ledger.clone(), own),
+            ledger,
             saved_moves: 0,
+            inventoried: None,
             last_move: (0, Instant::now()),
-            swept_at_survey: 0,
         }
-    }
-
-    pub(crate) fn has_index(&self) -> bool {
-        self.fold.index.is_some()
     }
 
     /// Whether reading the rest takes no time to speak of. It does not look in the index.
@@ -148,209 +121,234 @@ impl History {
         self.follower.unread_bytes() < QUICK_BYTES
     }
 
-    /// Reads to the end, and answers a question. `unwritten` are our own lines that are in no file
-    /// yet, and `own_loss` tells of all such.
-    ///
-    /// If the index fails, it is given up and the question is asked again.
+    /// Reads to the end, and answers a question. If the index fails, it is given up and the question
+    /// is asked again.
     pub(crate) fn ask<T>(
         &mut self,
-        (unwritten, own_loss): (Vec<u8>, Option<Note>),
+        unwritten: &Unwritten,
         mut listen: impl FnMut(Event<'_>),
-        mut question: impl FnMut(&Answers<'_>) -> Result<T, Fault>,
+        mut question: impl FnMut(&mut Answers<'_>) -> Result<T, IndexError>,
     ) -> T {
         loop {
-            let read = self.catch_up(&unwritten, &mut listen);
-            let answer = read.and_then(|()| question(&self.answers(own_loss.as_ref())));
-            self.fold.end();
-            match answer {
+            let read = self.catch_up(&unwritten.new_lines, &mut listen);
+            match read.and_then(|()| question(&mut self.answers(unwritten.note.as_ref())?)) {
                 Ok(answer) => return answer,
-                Err(fault) => self.recover(&fault),
+                Err(error) => self.recover(&error),
             }
         }
     }
 
-    /// Gives the index the last few lines, if the ledger is idle or this is the `last_chance`.
-    pub(crate) fn tidy(&mut self, last_chance: bool) {
+    /// Does the work that no question waits for. Says whether to come back for more at once.
+    /// `write_note` is to put a dead writer's loss in the ledger.
+    pub(crate) fn maintain(&mut self, occasion: Occasion, write_note: impl FnMut(&Note)) -> bool {
+        if self.layers.generation().is_none() {
+            return false;
+        }
+        self.try_maintain(occasion, write_note).unwrap_or_else(|error| {
+            self.recover(&error);
+            true
+        })
+    }
+
+    fn try_maintain(
+        &mut self,
+        occasion: Occasion,
+        write_note: impl FnMut(&Note),
+    ) -> Result<bool, IndexError> {
+        self.losses.sweep(&self.follower, &mut self.layers)?.iter().for_each(write_note);
+        self.update_inventory(occasion);
+
         let moves = self.follower.moves;
         if moves != self.last_move.0 {
             self.last_move = (moves, Instant::now());
         }
-        let is_due = last_chance || self.last_move.1.elapsed() > IDLE;
-        if is_due && moves != self.saved_moves && self.has_index() {
-            self.saved_moves = moves;
-            if let Err(fault) = self.fold.save(&self.follower, Duration::ZERO) {
-                self.recover(&fault);
-            }
+        let is_idle = occasion == Occasion::Shutdown || self.last_move.1.elapsed() > IDLE;
+        let is_behind = moves != self.saved_moves && self.layers.has_index();
+        if is_idle && is_behind && !self.layers.is_paused() {
+            self.save_unless_busy()?;
         }
+        let has_more = self.layers.maintain(occasion == Occasion::DiskFull)?;
+        if self.layers.generation().is_none() {
+            self.losses.doubt_inventory();
+        }
+        Ok(has_more)
     }
 
-    /// Clears away what dead writers left. `write` is to put a note of their losses in the ledger.
-    pub(crate) fn sweep(&mut self, mut write: impl FnMut(&Note)) {
-        if std::mem::replace(&mut self.swept_at_survey, self.follower.surveys)
-            == self.follower.surveys
-        {
-            return;
-        }
-        let mut present = self.follower.extents();
-        present.retain(|file| !file.is_gone);
-        let losses = self.marks.iter().chain(&self.shortfalls).filter(|it| it.applies_to(&present));
-        let (noted, unnoted): (Vec<_>, Vec<_>) =
-            losses.cloned().partition(|it| self.is_noted(&it.note()));
-        for loss in unnoted.iter().filter(|loss| !self.writers.is_alive(loss.writer)) {
-            // It may have made good its loss just before it ended.
-            let shortfalls =
-                self.writers.receipts().into_iter().filter_map(|it| it.shortfall(&present));
-            if self.writers.marks().into_iter().chain(shortfalls).any(|now| now == *loss) {
-                write(&loss.note());
+    fn update_inventory(&mut self, occasion: Occasion) {
+        let is_due = self.inventoried.is_none_or(|(moves, time)| {
+            moves != self.follower.moves
+                && (occasion == Occasion::Shutdown || time.elapsed() > INVENTORY_INTERVAL)
+        });
+        if is_due {
+            let has_read = |id| self.layers.has_read(id).unwrap_or(false);
+            if Inventory::update(&self.ledger, &self.follower.bookmarks, has_read).is_ok() {
+                self.inventoried = Some((self.follower.moves, Instant::now()));
             }
         }
-        let is_settled = |writer| {
-            let is_its = |loss: &Loss| loss.writer == writer;
-            noted.iter().any(is_its) && !unnoted.iter().any(is_its)
-        };
-        self.writers.sweep(is_settled, &unnoted);
     }
 
     fn catch_up(
         &mut self,
         unwritten: &[u8],
         listen: &mut impl FnMut(Event<'_>),
-    ) -> Result<(), Fault> {
-        // Before the lines are read, as a writer clears its mark after it has written them.
-        self.marks = self.writers.marks();
-        self.marks.retain(|mark| mark.writer != self.own);
-        let surveys = self.follower.surveys;
-        self.begin(listen)?;
+    ) -> Result<(), IndexError> {
+        if self.layers.generation().is_none() {
+            self.take_up_index(listen)?;
+            listen(Event::Skipped);
+        }
         self.enter_unwritten(unwritten, listen)?;
         for _ in 0..ATTEMPTS {
+            self.losses.before_reading(&self.follower);
             self.read_files(listen)?;
-            // A writer may have ended its call, and exited, since the files were read.
-            if !self.find_dead_writers() {
+            // A writer that is dead now may have ended its call, and exited, since the files were read.
+            let is_alive = |writer| writer == self.own || self.writers.is_alive(writer);
+            let has_found_dead = self.layers.overlay.interrupt(is_alive);
+            if self.layers.unsaved_rows() >= MIN_ROWS {
+                self.save_unless_busy()?;
+            }
+            self.layers.end_turn()?;
+            if !has_found_dead && self.losses.has_fresh_inventory(&self.follower) {
                 break;
             }
         }
-        self.follower.failures.iter().for_each(|error| listen(Event::Unreadable(error)));
-
-        if surveys != self.follower.surveys || !self.shortfalls.is_empty() {
-            let (extents, receipts) = (self.follower.extents(), self.writers.receipts());
-            self.shortfalls = receipts.iter().filter_map(|it| it.shortfall(&extents)).collect();
+        for error in &self.follower.failures {
+            listen(Event::Unreadable(error));
         }
-        Ok(())
-    }
-
-    /// Says whether another process has moved the index on.
-    fn begin(&mut self, listen: &mut impl FnMut(Event<'_>)) -> Result<bool, Fault> {
-        let has_moved = self.fold.begin(&mut self.follower)?;
-        if has_moved {
-            self.saved_moves = self.follower.moves;
-            listen(Event::Skipped);
-        }
-        Ok(has_moved)
+        self.losses.after_reading(&self.follower, &mut self.layers)
     }
 
     fn enter_unwritten(
         &mut self,
         bytes: &[u8],
         listen: &mut impl FnMut(Event<'_>),
-    ) -> Result<(), Fault> {
-        let mut lines = Vec::new();
+    ) -> Result<(), IndexError> {
+        let mut digests = Vec::new();
         for bytes in bytes.split_inclusive(|byte| *byte == b'\n') {
-            let _ = parse::parse(bytes, |line, _| lines.push(line));
+            let _ = parse::parse(bytes, |line, _| digests.extend(Digest::of(&line)));
         }
-        for line in &lines {
-            if let Some(row) = Row::of(line, 0, Arrival::Read) {
-                self.fold.enter_extra(row)?;
-                listen(Event::Line(line, &self.fold.overlay.books));
-            }
+        for digest in digests {
+            self.layers.enter_extra(digest.clone())?;
+            listen(Event::Line(&digest, &self.layers.overlay.books));
         }
         Ok(())
     }
 
-    fn read_files(&mut self, listen: &mut impl FnMut(Event<'_>)) -> Result<(), Fault> {
-        loop {
-            let Self { follower, fold, dead, .. } = self;
-            let mut entered = Ok(());
-            let flow = follower.read_new(|line, at| {
-                let Some(row) = Row::of(&line, at.file, at.arrival) else {
-                    if let Line::Damaged(cause) = line {
-                        listen(Event::Damaged(at.origin.damaged(cause)));
-                    }
-                    return ControlFlow::Continue(());
-                };
-                // It cannot be told apart from a dead one while its folder is missing.
-                if row.digest.item.is_opening()
-                    && let Some(writer) = line.id().and_then(|id| WriterId::of(id))
-                {
-                    dead.remove(&writer);
-                }
-                match fold.enter(row) {
-                    Ok(()) => listen(Event::Line(&line, &fold.overlay.books)),
-                    Err(fault) => entered = Err(fault),
-                }
-                match entered.is_err() || fold.unsaved() >= BATCH_ROWS {
-                    true => ControlFlow::Break(()),
-                    false => ControlFlow::Continue(()),
-                }
-            });
-            entered?;
-            if flow.is_break() {
+    fn read_files(&mut self, listen: &mut impl FnMut(Event<'_>)) -> Result<(), IndexError> {
+        self.follower.begin_round();
+        self.read_to_end(listen)?;
+        // Our own reading goes first. A file that has just been moved away is known only to us.
+        if self.take_up_index(listen)? {
+            self.read_to_end(listen)?;
+        }
+        Ok(())
+    }
+
+    fn read_to_end(&mut self, listen: &mut impl FnMut(Event<'_>)) -> Result<(), IndexError> {
+        while self.follower.has_more() {
+            let unread_bytes = self.follower.unread_bytes();
+            let has_void_files = !self.follower.void_files().is_empty();
+            let is_bulk = unread_bytes > BULK_BYTES && !self.layers.is_paused();
+            let is_full = self.layers.unsaved_rows() >= BATCH_ROWS;
+            let must_write = has_void_files || is_bulk || is_full;
+            if unread_bytes > QUICK_BYTES {
                 listen(Event::Slow);
-            } else if self.fold.unsaved() < MIN_ROWS {
-                return Ok(());
             }
-            let patience = if flow.is_break() { BATCH_PATIENCE } else { Duration::ZERO };
-            self.saved_moves = self.follower.moves;
-            self.fold.save(&self.follower, patience)?;
-            if !self.begin(listen)? && flow.is_continue() {
-                return Ok(());
+            // Another process may have done the work already.
+            if (must_write || unread_bytes > QUICK_BYTES) && self.take_up_index(listen)? {
+                continue;
             }
+            if is_bulk || is_full {
+                self.layers.ensure_index();
+            }
+            if must_write && !self.layers.take_turn(true)? {
+                continue;
+            }
+
+            if has_void_files {
+                self.layers.take_out_void_files(&mut self.follower)?;
+                self.losses.doubt_inventory();
+                listen(Event::Skipped);
+                continue;
+            }
+            if is_bulk {
+                self.layers.begin_bulk_load(unread_bytes);
+            }
+            if is_full {
+                self.save()?;
+            }
+            self.read_some(listen)?;
         }
+        Ok(())
     }
 
-    /// Says whether any has died since the last look.
-    fn find_dead_writers(&mut self) -> bool {
-        let open = self.fold.overlay.books.writers();
-        self.dead.retain(|writer| open.contains(writer));
-        let before = self.dead.len();
-        for writer in open {
-            if writer != self.own && !self.dead.contains(&writer) && !self.writers.is_alive(writer)
-            {
-                self.dead.insert(writer);
-            }
+    fn read_some(&mut self, listen: &mut impl FnMut(Event<'_>)) -> Result<(), IndexError> {
+        let mut result = Ok(());
+        let mut damaged = Vec::new();
+        self.follower.read_some(LINES_PER_READ, |lines, findings| {
+            let file = findings.file;
+            digest_new_lines(
+                lines,
+                findings,
+                |line| damaged.push(line),
+                |digest| {
+                    if result.is_ok() {
+                        result = self.layers.enter(digest, file);
+                    }
+                    if result.is_ok() {
+                        listen(Event::Line(digest, &self.layers.overlay.books));
+                    }
+                },
+            );
+        });
+        for line in damaged.into_iter().chain(self.follower.take_cuts()) {
+            listen(Event::Damaged(line));
         }
-        self.dead.len() > before
+        result
     }
 
-    fn answers(&self, own_loss: Option<&Note>) -> Answers<'_> {
-        let Fold { overlay, index, lost_records, .. } = &self.fold;
-        let mut losses = self.marks.iter().chain(&self.shortfalls).peekable();
-        let extents = if losses.peek().is_some() { self.follower.extents() } else { Vec::new() };
-        let notes = losses
-            .filter(|loss| loss.applies_to(&extents))
-            .map(Loss::note)
-            .chain(own_loss.cloned());
-        let unnoted = notes.filter(|note| !self.is_noted(note)).map(|note| note.count);
-        let noted =
-            [*lost_records, overlay.books.tally.missing.lost_records, self.has_forgotten.into()];
+    /// Says whether another process had moved the index on.
+    fn take_up_index(&mut self, listen: &mut impl FnMut(Event<'_>)) -> Result<bool, IndexError> {
+        let unindexed = self.follower.unindexed.len();
+        let Some(has_skipped) = self.layers.take_up_index(&mut self.follower)? else {
+            return Ok(false);
+        };
+        self.saved_moves = self.follower.moves;
+        if has_skipped {
+            listen(Event::Skipped);
+        }
+        if self.follower.unindexed.len() > unindexed {
+            self.losses.doubt_inventory();
+        }
+        Ok(true)
+    }
+
+    fn save_unless_busy(&mut self) -> Result<(), IndexError> {
+        self.layers.ensure_index();
+        if self.layers.take_turn(false)? {
+            self.save()?;
+        }
+        self.layers.end_turn()
+    }
+
+    fn save(&mut self) -> Result<(), IndexError> {
+        self.saved_moves = self.follower.moves;
+        let is_alive = |writer| writer == self.own || self.writers.is_alive(writer);
+        self.layers.save(&self.follower, is_alive)
+    }
+
+    fn answers(&mut self, own_loss: Option<&Note>) -> Result<Answers<'_>, IndexError> {
+        let unnoted = self.losses.unnoted_records(own_loss, &self.follower, &mut self.layers)?;
         let missing = Missing {
-            lost_records: unnoted.chain(noted).fold(0, u64::saturating_add),
+            lost_records: self.layers.lost_records().saturating_add(unnoted),
             damaged_lines: self.follower.damaged_lines(),
         };
-        Answers { overlay, index: index.as_deref(), own: self.own, dead: &self.dead, missing }
+        let (overlay, index) = self.layers.overlay_and_index();
+        let missing_files = &self.losses.missing_files;
+        Ok(Answers { overlay, index, own: self.own, missing, missing_files })
     }
 
-    /// Whether the ledger has this note.
-    fn is_noted(&self, note: &Note) -> bool {
-        let row = Row::of(&Line::Note(note.clone()), 0, Arrival::Read);
-        let in_index = self.fold.index.as_ref().zip(row).is_some_and(|(index, row)| {
-            let found = index.find(index::Locator::Id(row.by_id)).unwrap_or_default();
-            found.iter().any(|(_, found)| found.digest.item.id == row.digest.item.id)
-        });
-        in_index || self.fold.overlay.books.has_note(&note.id)
-    }
-
-    fn recover(&mut self, fault: &Fault) {
-        self.has_forgotten |= self.follower.bookmarks.iter().any(|file| file.is_gone);
-        self.fold.recover(fault);
+    fn recover(&mut self, error: &IndexError) {
+        self.layers.recover(error);
+        self.losses.doubt_inventory();
     }
 }

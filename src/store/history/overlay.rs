@@ -1,78 +1,153 @@
 //! The totals of some lines, as a difference from those of the index beneath them.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
-use super::index::{Fault, Index, Locator, Row};
 use crate::{
-    account::{Arrival, Books, Breakdown, Dimension, Layout, Spending},
-    model::QuickHash,
+    account::{
+        Arrival, Books, Breakdown, DailySpending, Digest, Dimension, KeyMap, Layout, Opening,
+    },
+    model::{Name, WriterId},
+    store::{
+        index::Index,
+        index_types::{Addition, IndexError, Locator, LocatorSet, Row},
+    },
 };
 
 pub(super) struct Overlay {
+    /// Their open calls are those whose processes were alive at the last look.
     pub(super) books: Books,
-    pub(super) spending: Spending,
-    /// All that the index had under these is in the books.
+    pub(super) spending: DailySpending,
+    /// Open calls whose processes are gone. They count in these totals or in the index's, so no
+    /// question has to go through them. A line that ends one takes it out again.
+    interrupted: KeyMap<Opening>,
     pub(super) recalled: Recalled,
 }
 
-/// What the index has been asked for.
+/// The locators under which the index had rows. All those rows have been handed out once.
 #[derive(Default)]
-pub(super) struct Recalled(pub(super) HashSet<Locator, QuickHash>);
+pub(super) struct Recalled(LocatorSet);
 
 impl Overlay {
-    pub(super) fn new(layout: &Arc<Layout>) -> Self {
+    /// With the index's `usage_ids`, both put the same ones past the cap on names.
+    pub(super) fn new(layout: &Arc<Layout>, usage_ids: &[Name]) -> Self {
+        let mut breakdown = Breakdown::by_usage_id();
+        for name in usage_ids {
+            breakdown.learn(Dimension::UsageId, Some(name));
+        }
         Self {
-            books: Books::new(Breakdown::by_usage_id()),
-            spending: Spending::new(Arc::clone(layout)),
+            books: Books::new(breakdown),
+            spending: DailySpending::new(Arc::clone(layout)),
+            interrupted: KeyMap::default(),
             recalled: Recalled::default(),
         }
     }
 
-    /// Says whether there was any news in the row.
+    /// Says whether there was any news in the digest.
     pub(super) fn enter(
         &mut self,
-        row: &Row,
+        digest: &Digest,
         arrival: Arrival,
-        index: Option<&dyn Index>,
-    ) -> Result<bool, Fault> {
+        index: Option<&mut Index>,
+    ) -> Result<bool, IndexError> {
         if let Some(index) = index {
-            for (_, earlier) in self.recalled.related(row, index)? {
-                self.books.admit(&earlier.digest.item, earlier.arrival);
+            self.recall(digest, index)?;
+        }
+        let id = digest.item.id;
+        if !self.interrupted.is_empty() && self.interrupted.contains_key(&id) {
+            if digest.item.is_opening() {
+                return Ok(false);
+            }
+            if let Some(opening) = self.interrupted.remove(&id) {
+                self.count_interrupted(-1, &opening);
             }
         }
-        Ok(self.count(row, arrival))
-    }
-
-    /// As [`Overlay::enter`], for a row that the index has no bearing on.
-    pub(super) fn count(&mut self, row: &Row, arrival: Arrival) -> bool {
-        self.books.tally.breakdown.learn(Dimension::UsageId, row.digest.usage_id.as_ref());
-        let is_news = self.books.admit(&row.digest.item, arrival);
+        self.books.tally.breakdown.learn(Dimension::UsageId, digest.usage_id.as_ref());
+        let is_news = self.books.admit(&digest.item, arrival);
         self.books.count_last_change();
         self.spending.apply(self.books.last_change());
-        is_news
+        Ok(is_news)
+    }
+
+    /// Shows the books what the index has of the same call, without counting it again.
+    fn recall(&mut self, digest: &Digest, index: &mut Index) -> Result<(), IndexError> {
+        let earlier = self.recalled.related(digest, index)?;
+        for digest in &earlier {
+            self.books.admit(&digest.item, Arrival::Read);
+        }
+        // The index counts each of its openings that nothing ends as interrupted.
+        for digest in earlier.iter().filter(|digest| digest.item.is_opening()) {
+            self.interrupted.extend(self.books.open.remove_entry(&digest.item.id));
+        }
+        Ok(())
+    }
+
+    /// Counts the open calls of dead processes. Says whether there were any.
+    pub(super) fn interrupt(&mut self, mut is_alive: impl FnMut(WriterId) -> bool) -> bool {
+        let mut alive = self.books.writers();
+        alive.retain(|writer| is_alive(*writer));
+        let is_interrupted =
+            |opening: &Opening| opening.writer.is_none_or(|writer| !alive.contains(&writer));
+        let calls: Vec<_> = self.books.open.extract_if(|_, call| is_interrupted(call)).collect();
+        let has_any = !calls.is_empty();
+        if has_any {
+            // Questions go through this table, and take as long as it has room.
+            self.books.open.shrink_to_fit();
+        }
+        for (id, opening) in calls {
+            self.count_interrupted(1, &opening);
+            self.interrupted.insert(id, opening);
+        }
+        has_any
+    }
+
+    fn count_interrupted(&mut self, sign: i8, opening: &Opening) {
+        self.books.tally.count(sign, &opening.call);
+        self.spending.count(sign, &opening.call);
+    }
+
+    pub(super) fn usage_ids(&self) -> Vec<Name> {
+        self.books.tally.breakdown.names().cloned().collect()
+    }
+
+    /// These totals, to be added to an index if `sign` is 1, or subtracted if that is -1.
+    pub(super) fn addition<'a>(&'a self, sign: i8, rows: &'a [&'a Row]) -> Addition<'a> {
+        Addition {
+            rows,
+            known_locators: &self.recalled.0,
+            sign,
+            spending: &self.spending,
+            breakdown: &self.books.tally.breakdown,
+        }
     }
 }
 
 impl Recalled {
-    /// The rows that could be of one call with `row` and have not been recalled yet, in the order
-    /// in which they were read.
+    /// The index's rows that could be of one call with `digest` and have not been handed out yet, in
+    /// the order in which they were read.
     pub(super) fn related(
         &mut self,
-        row: &Row,
-        index: &dyn Index,
-    ) -> Result<Vec<(i64, Row)>, Fault> {
-        let (mut wanted, mut rows) = (Vec::from_iter(row.locators()), Vec::new());
-        while let Some(locator) = wanted.pop() {
-            if !self.0.insert(locator) {
+        digest: &Digest,
+        index: &mut Index,
+    ) -> Result<Vec<Digest>, IndexError> {
+        let mut own_locators = Locator::all_of(digest);
+        let mut further_locators = Vec::new();
+        let mut rows = Vec::new();
+        while let Some(locator) = own_locators.next().or_else(|| further_locators.pop()) {
+            if self.0.contains(&locator) {
                 continue;
             }
             for (number, found) in index.find(locator)? {
-                wanted.extend(found.locators());
+                self.0.insert(locator);
+                further_locators.extend(Locator::all_of(&found));
                 rows.push((number, found));
             }
         }
         rows.sort_by_key(|(number, _)| *number);
         rows.dedup_by_key(|(number, _)| *number);
-        Ok(rows)
+        Ok(rows.into_iter().map(|(_, digest)| digest).collect())
+    }
+
+    pub(super) fn has(&self, digest: &Digest) -> bool {
+        self.0.contains(&Locator::of(digest.item.id))
     }
 }

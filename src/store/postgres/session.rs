@@ -1,4 +1,4 @@
-//! One connection, used by blocking calls that each have a time limit. They work on any thread.
+//! One connection, used by blocking calls that each have a time limit.
 
 use std::{cell::RefCell, collections::HashMap, error::Error, iter, pin::pin, time::Duration};
 
@@ -9,6 +9,8 @@ use tokio_postgres::{Client, Row, Statement, types::ToSql};
 
 use super::{Store, schema};
 use crate::plumbing::{Runtime, wait_for};
+
+const THREAD_NAME: &str = "tracing-llm-postgres";
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -40,8 +42,27 @@ pub(crate) struct Session {
     pub(super) store: Store,
     patience: Duration,
     statements: RefCell<HashMap<&'static str, Statement>>,
-    /// It drives the connection, and closes it when it is dropped.
-    _runtime: Runtime,
+    driver: Driver,
+}
+
+/// It runs the connection, and closes it when it is dropped.
+enum Driver {
+    /// The caller's thread does the work. That is a thread of ours, and so in no other runtime.
+    Caller(Runtime),
+    /// The caller may be inside the application's runtime, where another cannot be run.
+    OwnThread(Runtime),
+}
+
+impl Driver {
+    fn wait<F: Future>(&self, work: F, timeout: Duration) -> Result<F::Output, Fault> {
+        let output = match self {
+            Self::Caller(runtime) => {
+                runtime.block_on(async { tokio::time::timeout(timeout, work).await.ok() })
+            }
+            Self::OwnThread(_) => wait_for(work, timeout),
+        };
+        output.ok_or_else(|| Fault::new(format!("there was no answer within {timeout:?}")))
+    }
 }
 
 /// After one, the session is of no more use, unless a transaction was rolled back for bad data.
@@ -74,7 +95,8 @@ impl From<tokio_postgres::Error> for Fault {
 impl Session {
     /// Brings the schema up to date.
     pub(crate) fn for_replica(store: &Store) -> Result<Self, Fault> {
-        let session = Self { patience: LIVE_PATIENCE, ..Self::connect(store)? };
+        let runtime = Runtime::without_thread(THREAD_NAME).map_err(Fault::new)?;
+        let session = Self::open(store, Driver::Caller(runtime), LIVE_PATIENCE)?;
         session.run(FOR_REPLICAS)?;
         session.prepared_to_write()
     }
@@ -84,8 +106,14 @@ impl Session {
     }
 
     pub(super) fn connect(store: &Store) -> Result<Self, Fault> {
-        let runtime = Runtime::with_thread("tracing-llm-postgres").map_err(Fault::new)?;
-        let ((sender, connected), address) = (oneshot::channel(), store.0.clone());
+        let runtime = Runtime::with_thread(THREAD_NAME).map_err(Fault::new)?;
+        Self::open(store, Driver::OwnThread(runtime), LONG_PATIENCE)
+    }
+
+    fn open(store: &Store, driver: Driver, statement_timeout: Duration) -> Result<Self, Fault> {
+        let (sender, connected) = oneshot::channel();
+        let address = store.0.clone();
+        let (Driver::Caller(runtime) | Driver::OwnThread(runtime)) = &driver;
         runtime.spawn(async move {
             match address.config.connect(address.tls.clone()).await {
                 Ok((client, connection)) => drop((sender.send(Ok(client)), connection.await)),
@@ -93,14 +121,11 @@ impl Session {
             }
         });
         let patience = store.0.config.get_connect_timeout().copied().unwrap_or(CONNECT_PATIENCE);
-        let client = wait_for(connected, patience)
-            .ok_or_else(|| no_answer(patience))?
-            .map_err(Fault::new)??;
+        let client = driver.wait(connected, patience)?.map_err(Fault::new)??;
         let statements = RefCell::default();
-        let session =
-            Self { client, store: store.clone(), patience, statements, _runtime: runtime };
+        let session = Self { client, store: store.clone(), patience, statements, driver };
         session.run(SETTINGS)?;
-        Ok(Self { patience: LONG_PATIENCE, ..session })
+        Ok(Self { patience: statement_timeout, ..session })
     }
 
     fn prepared_to_write(self) -> Result<Self, Fault> {
@@ -113,7 +138,7 @@ impl Session {
         &self,
         work: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T, Fault> {
-        Ok(wait_for(work, self.patience).ok_or_else(|| no_answer(self.patience))??)
+        Ok(self.driver.wait(work, self.patience)??)
     }
 
     /// Any number of statements, with no values.
@@ -199,8 +224,4 @@ impl Session {
         let done = work()?;
         self.run("COMMIT").map(|()| done)
     }
-}
-
-fn no_answer(patience: Duration) -> Fault {
-    Fault::new(format!("there was no answer within {patience:?}"))
 }

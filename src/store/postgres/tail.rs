@@ -3,16 +3,18 @@
 //! The store itself keeps how far each file has been sent. So one that is new, or was restored from
 //! a backup, gets all that it lacks.
 
-use std::{
-    ops::ControlFlow,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use super::{BATCH_LINES, Fault, Parcel, Session, writers::heads};
 use crate::{
     account::Line,
     model::WriterId,
-    store::{bookmark::Bookmark, follower::Follower, reader::Origin},
+    store::{
+        bookmark::{Bookmark, Fate},
+        follower::Follower,
+        reader::Origin,
+        union::read_line_of,
+    },
 };
 
 const SENT: &str = "SELECT bookmark FROM tracing_llm.bookmarks WHERE ledger = ANY($1)";
@@ -70,20 +72,26 @@ impl Tail {
     /// The next lines, each with the writer that made it, if it is a call's.
     pub(crate) fn next_batch(&mut self) -> Vec<(Option<WriterId>, Parcel)> {
         let mut batch = Vec::new();
-        let flow = self.follower.read_new(|line, at| {
-            let writer = line
-                .id()
-                .filter(|_| !matches!(line, Line::Note(_)))
-                .and_then(|id| WriterId::of(id));
-            batch.push((writer, Parcel::of(line, at.origin)));
-            if batch.len() < BATCH_LINES {
-                ControlFlow::Continue(())
-            } else {
-                ControlFlow::Break(())
-            }
-        });
-        self.has_more = flow.is_break();
-        if flow.is_continue() {
+        self.follower.begin_round();
+        while batch.len() < BATCH_LINES && self.follower.has_more() {
+            // The store keeps what it was sent of a file that has been edited since.
+            self.follower.forget_void_files();
+            self.follower.read_some(BATCH_LINES - batch.len(), |lines, _| {
+                let path = lines.path;
+                while let Some(raw) = lines.next() {
+                    let _ = read_line_of(&raw, false, |line, text| {
+                        let origin = Origin { path, number: raw.number, text };
+                        batch.push((writer_of(&line), Parcel::of(line, origin)));
+                    });
+                }
+            });
+        }
+        self.has_more = batch.len() >= BATCH_LINES;
+        if !self.has_more {
+            batch.extend(self.follower.take_cuts().into_iter().map(|cut| {
+                let origin = Origin { path: &cut.path, number: cut.line, text: b"" };
+                (None, Parcel::of(Line::Damaged(cut.cause.clone()), origin))
+            }));
             batch.extend(self.follower.failures.iter().map(|error| {
                 let origin = Origin { path: error.path(), number: 1, text: b"" };
                 (None, Parcel::of(Line::Damaged(error.to_string()), origin))
@@ -94,7 +102,7 @@ impl Tail {
 
     /// To be called once the store has every line of the batches so far.
     pub(crate) fn mark_as_sent(&mut self, session: &Session) -> Result<(), Fault> {
-        let present = self.follower.bookmarks.iter().filter(|bookmark| !bookmark.is_gone);
+        let present = self.follower.bookmarks.iter().filter(|it| it.fate == Fate::Present);
         let rows = present
             .filter_map(|it| Some((it.head?.0.cast_signed(), serde_json::to_string(it).ok()?)));
         let (heads, bookmarks): (Vec<_>, Vec<_>) = rows.unzip();
@@ -103,5 +111,13 @@ impl Tail {
             self.marked = bookmarks;
         }
         if self.has_more { Ok(()) } else { session.settle(&std::mem::take(&mut self.dead_writers)) }
+    }
+}
+
+/// `None` for a note, which any process may write for another.
+fn writer_of(line: &Line) -> Option<WriterId> {
+    match line {
+        Line::Note(_) => None,
+        line => WriterId::of(line.id()?),
     }
 }

@@ -11,7 +11,7 @@ use super::*;
 use crate::support::{Metered, process::must_return};
 
 /// Without a ledger and with one.
-fn both(configure: impl Fn(Builder) -> Builder, test: impl Fn(&Metered)) {
+pub fn both(configure: impl Fn(Builder) -> Builder, test: impl Fn(&Metered)) {
     let folder = tempfile::tempdir().unwrap();
     test(&Metered::with(&configure));
     test(&Metered::with(|builder| configure(builder).ledger(folder.path().join("ledger.jsonl"))));

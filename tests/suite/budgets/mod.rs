@@ -5,6 +5,7 @@ pub mod combinations;
 mod file;
 mod holds;
 pub mod processes;
+mod waiting;
 
 use serde_json::json;
 use tracing::{Span, info_span};

@@ -136,3 +136,42 @@ fn a_call_is_open_once_however_many_spans_describe_it() {
     let _fetch = Call::for_request("GET", &format!("{RESPONSES_URL}/resp_1")).unwrap().start();
     assert_eq!(report(&ledger).total.in_flight, 0);
 }
+
+/// A hard link in another folder is what a file that is mounted alone into a container looks like.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_call_is_in_flight_for_those_who_see_only_the_ledger_itself() {
+    if role().is_some() {
+        let (_telemetry, _call) = (init(), stream_a_fourth_call());
+        pause("streaming");
+        std::process::exit(0);
+    }
+    let ((ledger, _folder), (mounted, _container)) = (new_ledger(), new_ledger());
+    let mut agents = [(); 3].map(|()| Running::start(child("agent").env(LEDGER, &ledger)));
+    agents.iter_mut().for_each(|agent| agent.wait_for("streaming"));
+    fs::hard_link(&ledger, &mounted).unwrap();
+    let live = reader(&mounted);
+    for total in [report(&mounted).total, live.summary().total] {
+        assert_eq!((total.in_flight, total.coverage), (3, Coverage::Complete));
+    }
+
+    agents[1].finish();
+    for total in [report(&mounted).total, live.summary().total] {
+        assert_eq!((total.in_flight, total.interrupted), (2, 1));
+    }
+}
+
+#[test]
+fn the_hidden_folders_are_open_to_whoever_may_write_the_ledger() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let (ledger, _folder) = new_ledger();
+    let mode_of_writers = || {
+        let _metered = Metered::with(|builder| builder.ledger(&ledger));
+        let folder = fs::metadata(ledger.with_file_name(".ledger.jsonl.writers")).unwrap();
+        folder.permissions().mode() & 0o777
+    };
+    assert_eq!(mode_of_writers(), 0o755);
+    fs::set_permissions(&ledger, fs::Permissions::from_mode(0o660)).unwrap();
+    assert_eq!(mode_of_writers(), 0o775);
+}

@@ -7,7 +7,7 @@ use tracing_llm::{Budget, BudgetStatus, Coverage, Dimension, Usd};
 use super::*;
 use crate::support::{
     Metered, Receiver,
-    process::{Running, child, init, must_return, role},
+    process::{Running, child, eventually, init, must_return, role},
 };
 
 /// Enough for an index to be made.
@@ -44,9 +44,20 @@ fn index_folder(ledger: &Path) -> PathBuf {
     ledger.with_file_name(".ledger.jsonl.index")
 }
 
+/// The folder of each index that is not known to be damaged.
 fn databases(ledger: &Path) -> Vec<PathBuf> {
-    let files = fs::read_dir(index_folder(ledger)).unwrap().map(|entry| entry.unwrap().path());
-    files.filter(|file| file.extension().is_some_and(|it| it == "sqlite")).collect()
+    let entries = fs::read_dir(index_folder(ledger)).unwrap().map(|entry| entry.unwrap().path());
+    entries.filter(|path| path.is_dir() && !path.join("damaged").exists()).collect()
+}
+
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn segments(ledger: &Path) -> Vec<PathBuf> {
+    let mut files: Vec<_> = databases(ledger).iter().flat_map(|it| files_in(it)).collect();
+    files.retain(|file| file.extension().is_some_and(|it| it == "segment"));
+    files
 }
 
 /// A report on all time never uses the index.
@@ -80,7 +91,7 @@ fn assert_agrees_and_leave(ledger: &Path) {
     // The reader's threads let go of it a moment after the reader is dropped.
     if index_folder(ledger).is_dir() {
         for database in databases(ledger) {
-            drop(fs::File::open(database.with_extension("users")).map(|users| users.lock()));
+            drop(fs::File::open(database.join("users")).map(|users| users.lock()));
         }
     }
 }
@@ -111,6 +122,10 @@ fn reads_files_for_two_days(ledger: &Path, first: u8) -> bool {
     {
         fs::copy(file.path(), copies.path().join(file.file_name())).unwrap();
     }
+    // The copy is to know which files the ledger has had, as the original does.
+    let inventory = Path::new(".ledger.jsonl.writers/inventory.json");
+    fs::create_dir(copies.path().join(inventory.parent().unwrap())).unwrap();
+    let _ = fs::copy(ledger.with_file_name(inventory), copies.path().join(inventory));
     let [(found, bytes), (expected, _)] =
         [ledger, &copies.path().join("ledger.jsonl")].map(|ledger| {
             let (day, mut bytes) =
@@ -231,8 +246,8 @@ fn one_that_is_missing_damaged_or_unwritable_changes_no_answer() {
         Vec::clear,
         |bytes| bytes.truncate(bytes.len() / 2),
         |bytes| bytes.fill(b'x'),
-        |bytes| bytes[40_000..].fill(0),
-        // Inside a value, where SQLite sees nothing wrong.
+        |bytes| bytes.iter_mut().skip(40_000).for_each(|byte| *byte = 0),
+        // Inside a value, which leaves the structure sound.
         |bytes| {
             (0..bytes.len() - 5).for_each(|at| {
                 if bytes[at..].starts_with(b"judge") {
@@ -242,14 +257,18 @@ fn one_that_is_missing_damaged_or_unwritable_changes_no_answer() {
         },
     ];
     for damage in damages {
-        let database =
-            databases(&ledger).into_iter().find(|it| !it.with_extension("condemned").exists());
-        let mut bytes = fs::read(database.as_ref().unwrap()).unwrap();
-        damage(&mut bytes);
-        fs::write(database.unwrap(), bytes).unwrap();
+        for segment in segments(&ledger) {
+            let mut bytes = fs::read(&segment).unwrap();
+            damage(&mut bytes);
+            fs::write(segment, bytes).unwrap();
+        }
         append(&ledger, &lines(&mut random, 200));
         assert_agrees_and_leave(&ledger);
     }
+
+    fs::write(databases(&ledger)[0].join("manifest"), "not a manifest").unwrap();
+    assert_agrees_and_leave(&ledger);
+    assert_eq!(databases(&ledger).len(), 1);
 
     let running = reader(&ledger);
     assert_agrees(&running, &[&ledger]);
@@ -334,4 +353,75 @@ fn an_async_answer_leaves_its_thread_free_while_the_history_is_held_up() {
             assert_eq!(answers.await, (report(&ledger), BudgetStatus::Exceeded));
         });
     });
+}
+
+#[test]
+fn it_clears_its_folder_of_what_is_not_its_own() {
+    let (ledger, _folder) = indexed(&mut Rng::with_seed(8));
+    let root = index_folder(&ledger);
+    fs::write(root.join("3-0-1-0-0123.sqlite"), "an earlier release's").unwrap();
+    fs::create_dir(root.join("99-0123-4567")).unwrap();
+    fs::write(databases(&ledger)[0].join("0123.segment"), "a killed writer's").unwrap();
+    append(&ledger, &lines(&mut Rng::with_seed(9), MANY));
+    assert_agrees_and_leave(&ledger);
+
+    assert_eq!(files_in(&root).len(), 2, "one index, and the lock for choosing it");
+    assert!(segments(&ledger).iter().all(|file| !file.ends_with("0123.segment")));
+}
+
+#[test]
+fn any_file_that_is_deleted_or_edited_is_taken_out_and_the_others_are_not_indexed_again() {
+    let mut random = Rng::with_seed(10);
+    let (ledger, _folder) = indexed(&mut random);
+    for suffix in [".3", ".2", ".1"] {
+        fs::rename(&ledger, beside(&ledger, suffix)).unwrap();
+        fs::write(&ledger, lines(&mut random, 1000)).unwrap();
+    }
+    assert_agrees_and_leave(&ledger);
+    let index = databases(&ledger);
+
+    fs::remove_file(beside(&ledger, ".2")).unwrap();
+    assert_agrees_and_leave(&ledger);
+    let running = reader(&ledger);
+    assert_agrees(&running, &[&ledger]);
+    let edited = fs::read_to_string(beside(&ledger, ".1")).unwrap();
+    let edited = edited.replace(r#""cost_usd":3"#, r#""cost_usd":0.5"#);
+    fs::write(beside(&ledger, ".1"), edited).unwrap();
+    // The folder is listed once a second.
+    eventually(|| running.summary() == report(&ledger));
+    assert_eq!(databases(&ledger), index);
+}
+
+#[test]
+fn interrupted_calls_go_into_it_and_come_out_if_they_end_after_all() {
+    let line = |number, rest| {
+        format!(r#"{{"v":2,"id":"call-{number}","time":"2026-01-01T00:00:00Z",{rest}}}"#) + "\n"
+    };
+    let opening = |number| line(number, r#""state":"open","cost_gaps":["usage"],"cost_max_usd":2"#);
+    let end = |number| line(number, r#""state":"measured","input_tokens":1,"cost_usd":1"#);
+    let (ledger, _folder) = new_ledger();
+    fs::write(&ledger, (0..MANY).map(opening).collect::<String>()).unwrap();
+    assert_agrees_and_leave(&ledger);
+    let manifest = fs::metadata(databases(&ledger)[0].join("manifest")).unwrap();
+    assert!(manifest.len() < MANY as u64, "every process reads the manifest, so it lists none");
+
+    append(&ledger, &(0..100).map(end).chain((50..150).map(opening)).collect::<String>());
+    let total = reader(&ledger).summary().total;
+    assert_eq!((total.measured, total.interrupted), (100, MANY as u64 - 100));
+    assert_eq!(total.cost_max_usd, Some(Usd::from_cents(100 * (100 + 2 * (MANY as u64 - 100)))));
+    assert_agrees_and_leave(&ledger);
+}
+
+#[test]
+fn it_stays_a_few_small_files_however_often_processes_add_to_it() {
+    let mut random = Rng::with_seed(11);
+    let (ledger, _folder) = indexed(&mut random);
+    for _ in 0..40 {
+        append(&ledger, &lines(&mut random, 20));
+        let metered = Metered::with(|builder| builder.ledger(&ledger));
+        assert!(metered.total().calls > 0);
+        metered.telemetry.shutdown();
+    }
+    assert_agrees_and_leave(&ledger);
+    assert!(segments(&ledger).len() <= 4, "{:?}", segments(&ledger));
 }

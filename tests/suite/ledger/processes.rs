@@ -94,3 +94,39 @@ fn after_a_kill_at_any_moment_every_finished_call_is_there() {
     assert!(finished.len() >= 12);
     assert_eq!(finished.iter().find(|id| !written.contains(*id)), None);
 }
+
+#[cfg(unix)]
+#[test]
+fn the_children_of_a_fork_have_ids_of_their_own_and_share_the_cap() {
+    use fork::Fork;
+    use tracing_llm::Budget;
+
+    use crate::budgets::{exhaust, request};
+
+    if role().is_some() {
+        // A call is 1,100 tokens, so the 320th reaches it.
+        let budget = Budget::tokens(320 * 1100);
+        let telemetry = tracing_llm::builder().enforce(budget).init().unwrap();
+        (0..10).for_each(|_| call_chat("", 1000, 100));
+        assert_eq!(telemetry.reader().summary().total.calls, 10);
+        // Our threads are idle by now. One that was busy could leave a lock held in the child.
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        let mut children = Vec::new();
+        for _ in 0..3 {
+            match fork::fork().unwrap() {
+                Fork::Parent(pid) => children.push(pid),
+                Fork::Child => {
+                    exhaust(request);
+                    let has_all = telemetry.reader().summary().total.measured == 320;
+                    telemetry.shutdown();
+                    std::process::exit(if has_all { 0 } else { 1 });
+                }
+            }
+        }
+        return assert!(children.into_iter().all(|pid| fork::waitpid(pid).unwrap() == 0));
+    }
+    let (ledger, _folder) = new_ledger();
+    succeed(child("parent").env(LEDGER, &ledger));
+    let total = report(&ledger).total;
+    assert_eq!((total.measured, total.duplicates, total.coverage), (320, 0, Coverage::Complete));
+}

@@ -114,6 +114,13 @@ fn contents(path: &Path) -> Vec<Finding> {
             "Its totals stay lower bounds. Check that its disk has room",
         )
     }));
+    findings.extend((total.missing_files > 0).then(|| {
+        Finding::note(
+            CHECK,
+            format_args!("it lacks {} that it once had", counted(total.missing_files, "file")),
+            "Totals that reach back so far are lower bounds. Keep rotated files beside the ledger",
+        )
+    }));
     findings.extend((total.interrupted > 0).then(|| {
         Finding::note(
             CHECK,

@@ -137,7 +137,8 @@ impl Outcome {
             *causes.entry(row.cause).or_default() += row.difference_usd.unwrap_or_default();
         }
         let total = &reading.summary.total;
-        let has_losses = total.lost_records + total.damaged_lines + total.unattributed > 0;
+        let has_losses =
+            total.lost_records + total.damaged_lines + total.missing_files + total.unattributed > 0;
         let notes = [
             (bill_usd.is_none(), "The files have usage and no costs, so only tokens are compared."),
             (

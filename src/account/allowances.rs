@@ -1,0 +1,109 @@
+//! What is charged to each allowance of enforced budgets, in bounded memory.
+//!
+//! Every period has its own entry, so a call counts in its own day however late it ends, and whatever
+//! the clock does in between.
+
+use std::{collections::HashMap, mem};
+
+use jiff::tz::TimeZone;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{Account, Amount, Change, Layout, Rule, Scope, Spend, bloom::Bloom, scope::Period};
+use crate::model::QuickHash;
+
+/// How many allowances are remembered, at least. It is what a hash map holds just before it doubles.
+const CAPACITY: usize = 114_688;
+
+pub(crate) struct Allowances {
+    layout: Layout,
+    /// The shape and the period of each budget's scopes.
+    kinds: Vec<(u64, Period)>,
+    /// When the newer is full, whatever is still in the older is forgotten.
+    newer: HashMap<Account, Amount, QuickHash>,
+    older: HashMap<Account, Amount, QuickHash>,
+    forgotten: Bloom,
+    capacity: usize,
+}
+
+impl Allowances {
+    pub(crate) fn new(rules: &[Rule], zone: TimeZone) -> Self {
+        let mut kinds: Vec<_> = rules.iter().map(|rule| (rule.shape(), rule.period)).collect();
+        kinds.sort_unstable();
+        kinds.dedup();
+        Self {
+            layout: Rule::layout(rules, zone),
+            capacity: CAPACITY * kinds.len(),
+            kinds,
+            newer: HashMap::default(),
+            older: HashMap::default(),
+            forgotten: Bloom::default(),
+        }
+    }
+
+    pub(crate) fn apply(&mut self, change: &Change) {
+        if self.kinds.is_empty() {
+            return;
+        }
+        for (origin, owner, spend) in Spend::changes(change) {
+            let day = self.layout.day_of(origin);
+            let mut accounts = Vec::new();
+            for scope in self.layout.scopes(origin, owner) {
+                for &(_, period) in self.kinds.iter().filter(|(shape, _)| *shape == scope.shape) {
+                    accounts.push(Scope { period, ..scope }.on(day));
+                }
+            }
+            for account in accounts {
+                self.charge(account, spend.charged, day);
+            }
+        }
+    }
+
+    /// `None` if it has been forgotten. It must then not be taken for empty.
+    pub(crate) fn get(&self, account: Account) -> Option<Amount> {
+        match self.newer.get(&account).or_else(|| self.older.get(&account)) {
+            Some(charged) => Some(*charged),
+            None if self.forgotten.may_contain(hash_of(account)) => None,
+            None => Some(Amount::default()),
+        }
+    }
+
+    fn charge(&mut self, account: Account, amount: Amount, today: i32) {
+        let Some(so_far) = self.get(account) else { return };
+        if self.newer.len() >= self.capacity && !self.newer.contains_key(&account) {
+            self.older.remove(&account);
+            mem::swap(&mut self.newer, &mut self.older);
+            for (forgotten, _) in self.newer.drain() {
+                // No call begins in a period that is long over.
+                if *forgotten.days().end() >= today - 1 {
+                    self.forgotten.insert(hash_of(forgotten));
+                }
+            }
+        }
+        self.older.remove(&account);
+        self.newer.insert(account, so_far + amount);
+    }
+}
+
+fn hash_of(account: Account) -> u64 {
+    xxh3_64_with_seed(&account.date.to_le_bytes(), account.scope.hash)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::account::Budget;
+
+    #[test]
+    fn one_that_is_forgotten_never_starts_afresh_and_a_new_one_is_not_taken_for_it() {
+        let mut allowances = Allowances { capacity: 100, ..Allowances::new(&[], TimeZone::UTC) };
+        let account =
+            |tenant: u32| Budget::tokens(1).for_usage_id(&tenant.to_string()).scope().on(0);
+        let token = Amount { pico: 0, tokens: 1 };
+        for tenant in (0..1000).chain([0, 999]) {
+            allowances.charge(account(tenant), token, 20270101);
+        }
+        assert!(allowances.get(account(0)).is_none());
+        assert!(allowances.get(account(999)) == Some(token + token));
+        assert!((1000..100_000).all(|new| allowances.get(account(new)) == Some(Amount::default())));
+    }
+}

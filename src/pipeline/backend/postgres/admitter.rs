@@ -1,0 +1,104 @@
+//! The thread that asks the store to admit calls. It has a connection of its own, so that no batch
+//! of lines is in its way.
+
+use std::sync::{
+    atomic::Ordering::SeqCst,
+    mpsc::{Receiver, RecvTimeoutError},
+};
+
+use futures_channel::oneshot;
+
+use super::shared::{PAUSE, Shared};
+use crate::{
+    account::Account,
+    pipeline::meter::Room,
+    plumbing::contained,
+    store::postgres::{Application, Fault, Standing},
+};
+
+pub(super) struct Question {
+    pub(super) application: Application,
+    /// For each of its limits: the place of its gate, and its account.
+    pub(super) gates: Vec<(usize, Account)>,
+    pub(super) answer: oneshot::Sender<(Room, usize)>,
+}
+
+/// Returns once the back end is dropped.
+pub(super) fn run(shared: &Shared, inbox: &Receiver<Question>) {
+    let mut waiting = Vec::new();
+    loop {
+        let mut has_worked = false;
+        let result = contained(|| serve(shared, inbox, &mut waiting, &mut has_worked));
+        if matches!(result, Some(Ok(()))) {
+            return;
+        }
+        // A connection that has merely gone stale is no outage.
+        if has_worked {
+            continue;
+        }
+        shared.cannot_admit.store(true, SeqCst);
+        if let Some(Err(fault)) = result {
+            shared.warn_of_outage(&fault);
+        }
+        // Dropping a question tells its call to go on without the store.
+        contained(|| waiting.clear());
+        loop {
+            match inbox.recv_timeout(PAUSE) {
+                Ok(question) => _ = contained(|| drop(question)),
+                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+}
+
+/// Works until the connection fails, or the back end is dropped.
+fn serve(
+    shared: &Shared,
+    inbox: &Receiver<Question>,
+    waiting: &mut Vec<Question>,
+    has_worked: &mut bool,
+) -> Result<(), Fault> {
+    let session = shared.connect()?;
+    // If the server crashes and forgets an opening, the sender has the same line.
+    session.run("SET synchronous_commit = off")?;
+    *has_worked = waiting.is_empty();
+    loop {
+        waiting.extend(inbox.try_iter());
+        waiting.retain(|question| !question.answer.is_canceled());
+        if waiting.is_empty() {
+            shared.cannot_admit.store(false, SeqCst);
+            match inbox.recv_timeout(PAUSE) {
+                Ok(question) => waiting.push(question),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            }
+            continue;
+        }
+        let applications: Vec<_> = waiting.iter().map(|question| &question.application).collect();
+        let answers = session.admit(&applications)?;
+        for (question, standings) in waiting.drain(..).zip(answers) {
+            answer(shared, question, &standings);
+        }
+        *has_worked = true;
+    }
+}
+
+fn answer(shared: &Shared, question: Question, standings: &[Standing]) {
+    let mut worst = (Room::Free, 0);
+    let mut spends = Vec::new();
+    for ((place, account), standing) in question.gates.into_iter().zip(standings) {
+        spends.push((account, standing.spend));
+        let room = match standing {
+            Standing { is_spent: true, .. } => Room::Spent,
+            Standing { is_held: true, .. } => Room::Held,
+            _ => Room::Free,
+        };
+        if room > worst.0 {
+            worst = (room, place);
+        }
+    }
+    // Our latest lines may still be in the sender's queue.
+    shared.report(spends, None);
+    contained(|| question.answer.send(worst));
+}

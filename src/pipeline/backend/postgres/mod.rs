@@ -1,0 +1,394 @@
+//! The back end of a fleet: PostgreSQL, on top of a ledger or of memory.
+//!
+//! ```text
+//! lines ─ Queue ──┬─ sender ─▶ store ◀─ admitter ─ calls under a budget
+//! ledger ─ Tail ──┘    ▲
+//!                   the reader's questions, after all lines that came before them
+//! ```
+//!
+//! Every line also goes to the local back end. While the store cannot be asked, that answers in its
+//! place, together with the store's last reports.
+
+mod admitter;
+mod queue;
+mod sender;
+mod shared;
+
+use std::{
+    future::poll_fn,
+    io,
+    path::PathBuf,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::Ordering::{Relaxed, SeqCst},
+        mpsc::{self, Sender},
+    },
+    task::{self, Poll},
+    thread,
+    time::{Duration, Instant},
+};
+
+use futures_channel::oneshot;
+use jiff::Timestamp;
+use sender::Message;
+use shared::Shared;
+
+use super::{
+    StoreSettings,
+    contract::{Appended, Backend, Context, OthersWrites, Reply, Reservation, Sums},
+};
+use crate::{
+    account::{Budget, InFlight, Tally},
+    model::Record,
+    pipeline::{
+        Health, Loss, Topic,
+        claim::Claim,
+        meter::{Placement, Reach, Room},
+        priced::PricedCall,
+    },
+    plumbing::{lock, wait_for},
+    store::{
+        Lines,
+        postgres::{Application, Fault, Session},
+    },
+};
+
+pub(super) struct Postgres {
+    shared: Arc<Shared>,
+    local: Box<dyn Backend>,
+    sender: Sender<Message>,
+    admitter: Sender<admitter::Question>,
+}
+
+impl Postgres {
+    pub(super) fn start(
+        settings: StoreSettings,
+        local: Box<dyn Backend>,
+        ledger: Option<PathBuf>,
+        context: Context,
+    ) -> io::Result<Self> {
+        let shared = Arc::new(Shared {
+            settings,
+            context,
+            ledger: if local.reach() == Reach::Host { ledger } else { None },
+            queue: Default::default(),
+            is_behind: false.into(),
+            cannot_admit: false.into(),
+            is_hurried: false.into(),
+            has_shut_down: false.into(),
+        });
+        let (sender, messages) = mpsc::channel();
+        let for_sender = Arc::clone(&shared);
+        let thread = thread::Builder::new().name("tracing-llm-store".to_owned());
+        thread.spawn(move || sender::run(&for_sender, &messages))?;
+
+        let (admitter, questions) = mpsc::channel();
+        if shared.settings.has_budgets {
+            let for_admitter = Arc::clone(&shared);
+            let thread = thread::Builder::new().name("tracing-llm-budgets".to_owned());
+            thread.spawn(move || admitter::run(&for_admitter, &questions))?;
+        }
+        Ok(Self { shared, local, sender, admitter })
+    }
+
+    /// The lines must not be in the ledger yet, or they could be marked as sent before they are.
+    fn queue(&self, lines: Lines) {
+        let records = lines.records;
+        let mut queue = lock(&self.shared.queue);
+        let is_queued = queue.push(lines);
+        let has_a_batch = queue.has_a_batch();
+        drop(queue);
+        if has_a_batch || self.shared.has_shut_down.load(SeqCst) {
+            self.wake_sender();
+        }
+        if !is_queued && self.shared.ledger.is_none() {
+            let monitor = &self.shared.context.monitor;
+            monitor.lose(Loss::StoreRecord, records);
+            monitor.warn_later(Topic::Store, "dropped", || {
+                "records are being dropped, as too many wait for the store, so the fleet's totals will \
+                 be `partial`. With a ledger, none would be lost"
+                    .to_owned()
+            });
+        }
+    }
+
+    fn wake_sender(&self) {
+        // One message is enough, and a sender that is stuck must not have them pile up.
+        if !self.shared.is_hurried.swap(true, SeqCst) {
+            let _ = self.sender.send(Message::Hurry);
+        }
+    }
+
+    /// Has the sender run `job` once the store has all lines so far. If it fails, the answer is cancelled.
+    fn submit<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Session) -> Result<T, Fault> + Send + 'static,
+    ) -> oneshot::Receiver<T> {
+        let (sender, answer) = oneshot::channel();
+        let _ = self.sender.send(Message::Job(Box::new(move |session| {
+            if !sender.is_canceled() {
+                let _ = sender.send(job(session)?);
+            }
+            Ok(())
+        })));
+        answer
+    }
+
+    /// `None` if the store does not answer in time, or is known to be away.
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&Session) -> Result<T, Fault> + Send + 'static,
+    ) -> Option<T> {
+        if self.shared.is_behind.load(SeqCst) {
+            return None;
+        }
+        let asked_at = Instant::now();
+        let mut answer = self.submit(question);
+        poll_fn(|task| match Pin::new(&mut answer).poll(task) {
+            Poll::Ready(answer) => Poll::Ready(answer.ok()),
+            Poll::Pending if asked_at.elapsed() >= self.shared.settings.timeout => {
+                // Further questions do not wait, until the sender is through.
+                self.shared.is_behind.store(true, SeqCst);
+                Poll::Ready(None)
+            }
+            Poll::Pending => {
+                self.shared.context.background.wake_soon(task.waker());
+                Poll::Pending
+            }
+        })
+        .await
+    }
+
+    fn apply(&self, claim: &Claim) -> oneshot::Receiver<(Room, usize)> {
+        let call = &claim.opening;
+        let mut application =
+            Application { opening: claim.opening_line().bytes, limits: Vec::new() };
+        let mut gates = Vec::new();
+        for (place, gate) in claim.shared_gates() {
+            let rule = &claim.rules[place];
+            let selection = rule.selection(call, &self.shared.context.layout.zone);
+            application.limits.push((selection, rule.limit, rule.describe(call)));
+            gates.push((place, gate.pool.account));
+        }
+        let (answer, receiver) = oneshot::channel();
+        let _ = self.admitter.send(admitter::Question { application, gates, answer });
+        receiver
+    }
+
+    /// `Ready(None)` if the store cannot be asked.
+    fn poll_store(
+        &self,
+        claim: &Claim,
+        reservation: &mut Reservation,
+        task: &mut task::Context<'_>,
+    ) -> Poll<Option<(Room, usize)>> {
+        if reservation.question.is_none() && self.shared.can_admit() {
+            reservation.question = Some((self.apply(claim), Instant::now()));
+        }
+        let Some((answer, asked_at)) = &mut reservation.question else { return Poll::Ready(None) };
+        let answer = match Pin::new(answer).poll(task) {
+            Poll::Ready(answer) => answer.ok(),
+            Poll::Pending if asked_at.elapsed() < self.shared.settings.timeout => {
+                return Poll::Pending;
+            }
+            Poll::Pending => {
+                // The next calls do not wait, until the store has answered.
+                self.shared.cannot_admit.store(true, SeqCst);
+                None
+            }
+        };
+        reservation.question = None;
+        Poll::Ready(answer)
+    }
+
+    /// The gate, if any, that turns the call away while the store cannot be asked.
+    fn refusal_offline(&self, claim: &Claim) -> Option<(Room, usize)> {
+        let mut gates = claim.shared_gates();
+        if let Some((place, _)) = gates.find(|(place, _)| claim.rules[*place].needs_store) {
+            return Some((Room::Unreachable, place));
+        }
+        let meter = self.shared.context.meter.lock();
+        let spent = claim.shared_gates().find(|(_, gate)| meter.is_spent_as_last_known(gate));
+        spent.map(|(place, _)| (Room::Spent, place))
+    }
+
+    fn count_offline_call(&self) {
+        let monitor = &self.shared.context.monitor;
+        monitor.offline_calls.fetch_add(1, Relaxed);
+        monitor.warn(Topic::Store, "offline", || {
+            "the store cannot be asked, so budgets go on from its last known totals and this process's \
+             own spend. Until it is back, the fleet together can pass them"
+                .to_owned()
+        });
+    }
+}
+
+impl Backend for Postgres {
+    fn reach(&self) -> Reach {
+        Reach::Fleet
+    }
+
+    fn keeps_lines(&self) -> bool {
+        true
+    }
+
+    fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<PricedCall>) {
+        let seq = self.shared.context.meter.next_seq();
+        let local_lines = if self.local.keeps_lines() { lines.clone() } else { Lines::default() };
+        self.queue(lines);
+        self.local.append(local_lines, &mut |appended| {
+            count(Appended { placement: Placement { seq, ..appended.placement }, ..appended })
+        });
+    }
+
+    fn poll_reserve(
+        &self,
+        claim: &mut Claim,
+        reservation: &mut Reservation,
+        task: &mut task::Context<'_>,
+    ) -> Poll<(Room, usize)> {
+        if !reservation.is_offline {
+            let answer = match claim.is_under_a_shared_budget() {
+                true => task::ready!(self.poll_store(claim, reservation, task)),
+                false => Some((Room::Free, 0)),
+            };
+            if let Some(answer) = answer {
+                if answer.0 == Room::Free {
+                    claim.is_open = true;
+                    self.append(claim.opening_line(), &mut |_| None);
+                }
+                return Poll::Ready(answer);
+            }
+            if let Some(refusal) = self.refusal_offline(claim) {
+                return Poll::Ready(refusal);
+            }
+            reservation.is_offline = true;
+            self.queue(claim.opening_line());
+        }
+        let answer = task::ready!(self.local.poll_reserve(claim, reservation, task));
+        if answer.0 == Room::Free {
+            self.count_offline_call();
+        }
+        Poll::Ready(answer)
+    }
+
+    fn tally(&self) -> Reply<'_, Tally> {
+        Box::pin(async {
+            let Context { meter, writer, .. } = &self.shared.context;
+            let own = *writer;
+            if let Some(tally) = self.ask(move |session| session.tally(own)).await {
+                *meter.lock().last_known_tally() = Some(tally.clone());
+                return tally;
+            }
+            let last_known = meter.lock().last_known_tally().clone();
+            let mut tally = match last_known {
+                Some(tally) => tally,
+                None => self.local.tally().await,
+            };
+            // It stands for whatever the others have spent since.
+            tally.lose_records(1);
+            tally
+        })
+    }
+
+    fn sums(&self, budget: Budget, time: Timestamp) -> Reply<'_, Sums> {
+        Box::pin(async move {
+            let Context { meter, layout, writer, .. } = &self.shared.context;
+            let account = budget.scope().on(layout.day(time));
+            let selection = budget.selection(time, &layout.zone);
+            let own = *writer;
+            let last_seq = meter.last_seq();
+            let shared = Arc::clone(&self.shared);
+            let statement = self.ask(move |session| {
+                let statement = session.statement_of(&selection, own)?;
+                shared.report([(account, statement.spend)], Some(last_seq));
+                Ok(statement)
+            });
+            if let Some(found) = statement.await {
+                // The store makes an account of any conditions that it is asked about.
+                let layout = layout.including(&budget);
+                let mut spend = found.spend;
+                spend.add(1, layout.spend(account, &found.interrupted));
+                let in_flight = layout.in_flight(account, &found.in_flight, InFlight::default());
+                return Sums { spend, in_flight, has_losses: found.has_losses };
+            }
+            let mut sums = self.local.sums(budget, time).await;
+            if let Some(known) = meter.lock().last_known_spend(account)
+                && known.least.covers(sums.spend.least)
+            {
+                sums.spend = known;
+            }
+            Sums { has_losses: true, ..sums }
+        })
+    }
+
+    fn marker_like(&self, probe: Record) -> Reply<'_, Option<Record>> {
+        Box::pin(async {
+            match self.local.marker_like(probe.clone()).await {
+                Some(marker) => Some(marker),
+                None => self.ask(move |session| session.marker_like(&probe)).await?,
+            }
+        })
+    }
+
+    fn catch_up(&self) -> Reply<'_, ()> {
+        self.local.catch_up()
+    }
+
+    fn is_nearly_caught_up(&self) -> bool {
+        self.local.is_nearly_caught_up()
+    }
+
+    fn is_congested(&self) -> bool {
+        self.local.is_congested()
+    }
+
+    fn hurry(&self) {
+        self.wake_sender();
+        self.local.hurry();
+    }
+
+    fn note_missing(&self) {
+        // A ledger's own note reaches the store with its other lines.
+        if self.shared.ledger.is_none() {
+            lock(&self.shared.queue).note_dropped(1);
+        }
+        self.local.note_missing();
+    }
+
+    fn others_writes(&self) -> OthersWrites {
+        OthersWrites::Unknown
+    }
+
+    fn add_health(&self, health: &mut Health) {
+        self.local.add_health(health);
+        health.unsent_records = lock(&self.shared.queue).records();
+    }
+
+    fn stop_judging(&self) {
+        self.local.stop_judging();
+    }
+
+    fn close(&self, timeout: Duration) {
+        let started = Instant::now();
+        self.local.close(timeout);
+        self.shared.has_shut_down.store(true, SeqCst);
+        let time_left = timeout.saturating_sub(started.elapsed());
+        let is_done = wait_for(self.submit(|_| Ok(())), time_left) == Some(Ok(()));
+        let unsent = lock(&self.shared.queue).records();
+        if is_done || unsent == 0 {
+            return;
+        }
+        let fate = match self.shared.ledger {
+            Some(_) => "They are in the ledger, and the next start sends them",
+            None => {
+                "They are lost if the process ends now. With a ledger, the next start would send them"
+            }
+        };
+        let store = &self.shared.settings.store;
+        self.shared.context.monitor.warn(Topic::Store, "unsent", || {
+            format!("{unsent} records had not reached the store {store} at shutdown. {fate}")
+        });
+    }
+}

@@ -1,0 +1,79 @@
+//! What the application's threads and the store's two threads all use.
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use super::queue::Queue;
+use crate::{
+    account::{Account, Spend},
+    pipeline::{
+        Topic,
+        backend::{StoreSettings, contract::Context},
+        meter::{Inclusion, Moment, Report, Seq},
+    },
+    store::postgres::{Fault, Session},
+};
+
+/// How long a store that has failed is left alone.
+pub(super) const PAUSE: Duration = Duration::from_millis(500);
+
+pub(super) struct Shared {
+    pub(super) settings: StoreSettings,
+    pub(super) context: Context,
+    /// The ledger, if there is one that can be read back. It keeps whatever the queue has to drop.
+    pub(super) ledger: Option<PathBuf>,
+    pub(super) queue: Mutex<Queue>,
+    /// Sending has failed, and has not caught up since. So the store lacks some of our spend.
+    pub(super) is_behind: AtomicBool,
+    /// The latest admission failed, or took too long.
+    pub(super) cannot_admit: AtomicBool,
+    /// The sender has been told to hurry, and has yet to begin that round.
+    pub(super) is_hurried: AtomicBool,
+    pub(super) has_shut_down: AtomicBool,
+}
+
+impl Shared {
+    pub(super) fn connect(&self) -> Result<Session, Fault> {
+        let session = Session::for_replica(&self.settings.store)?;
+        session.join(
+            self.context.writer,
+            self.settings.service.as_deref(),
+            self.ledger.as_deref(),
+        )?;
+        Ok(session)
+    }
+
+    pub(super) fn can_admit(&self) -> bool {
+        !self.cannot_admit.load(SeqCst) && !self.is_behind.load(SeqCst)
+    }
+
+    /// Tells the meter what the store has just said. `all_up_to` is as in [`Inclusion`].
+    pub(super) fn report(
+        &self,
+        spends: impl IntoIterator<Item = (Account, Spend)>,
+        all_up_to: Option<Seq>,
+    ) {
+        let meter = &self.context.meter;
+        let inclusion = Inclusion { all_up_to, none_after: meter.last_seq() };
+        meter.update_in_background(|meter| {
+            for (account, spend) in spends {
+                let report = Report { spend, inclusion, begun: Moment::default(), others: None };
+                meter.take_report(account, report);
+            }
+        });
+    }
+
+    pub(super) fn warn_of_outage(&self, fault: &Fault) {
+        self.context.monitor.warn(Topic::Store, "outage", || {
+            let waits = if self.ledger.is_some() { "the ledger" } else { "a bounded queue" };
+            let error = self.settings.store.error(fault);
+            format!("{error}. Calls carry on, and their records wait in {waits}")
+        });
+    }
+}

@@ -1,0 +1,147 @@
+//! The thread that keeps time, and does the work that no thread of the application's is there for.
+//!
+//! Its tasks run the application's span processors and log layers, which may block, panic or ask for
+//! totals. That is why they are not left to a back end's thread, which has to answer such questions.
+//! Any thread may work the queues off, as shutdown does. Their users keep them bounded.
+
+use std::{
+    collections::VecDeque,
+    mem,
+    sync::{Arc, Mutex, OnceLock},
+    task::Waker,
+    thread::{self, Thread},
+    time::{Duration, Instant},
+};
+
+use super::ongoing::Ongoing;
+use crate::plumbing::{contained, lock};
+
+/// How often anything that waits looks at the time, or tries again.
+pub(super) const TICK: Duration = Duration::from_millis(20);
+
+type Task = Box<dyn FnOnce() + Send>;
+
+/// Does what is due. Returns when it is to run next, or `None` for when the thread is woken.
+pub(super) type Tick = Box<dyn Fn() -> Option<Duration> + Send + Sync>;
+
+pub(super) struct Background {
+    queues: Mutex<Queues>,
+    /// Set at the first need. `None` if the system had no thread to give.
+    thread: OnceLock<Option<Thread>>,
+    tick: Tick,
+    ongoing: Arc<Ongoing>,
+}
+
+#[derive(Default)]
+struct Queues {
+    tasks: VecDeque<Task>,
+    /// Those that record calls, and so may add to `tasks` or work that off.
+    long_tasks: VecDeque<Task>,
+    sleepers: Vec<Waker>,
+    /// A tick is due within [`TICK`], whatever the last one said.
+    needs_tick: bool,
+}
+
+impl Background {
+    pub(super) fn new(tick: Tick, ongoing: Arc<Ongoing>) -> Arc<Self> {
+        Arc::new(Self { queues: Mutex::default(), thread: OnceLock::new(), tick, ongoing })
+    }
+
+    pub(super) fn add(self: &Arc<Self>, task: impl FnOnce() + Send + 'static) {
+        lock(&self.queues).tasks.push_back(Box::new(task));
+        self.wake();
+    }
+
+    pub(super) fn add_long(self: &Arc<Self>, task: impl FnOnce() + Send + 'static) {
+        lock(&self.queues).long_tasks.push_back(Box::new(task));
+        self.wake();
+    }
+
+    /// Has a future polled again at the next tick.
+    pub(super) fn wake_soon(self: &Arc<Self>, waker: &Waker) {
+        let sleeper = waker.clone();
+        lock(&self.queues).sleepers.push(sleeper);
+        if !self.tick_soon() {
+            self.wake_sleepers();
+        }
+    }
+
+    /// Says whether there is a thread to do it.
+    pub(super) fn tick_soon(self: &Arc<Self>) -> bool {
+        let was_needed = mem::replace(&mut lock(&self.queues).needs_tick, true);
+        if was_needed { self.thread().is_some() } else { self.wake() }
+    }
+
+    fn wake(self: &Arc<Self>) -> bool {
+        self.thread().inspect(|thread| thread.unpark()).is_some()
+    }
+
+    fn thread(self: &Arc<Self>) -> Option<&Thread> {
+        let start = || {
+            let background = Arc::downgrade(self);
+            let work = move || {
+                let mut next_tick = None;
+                while let Some(background) = background.upgrade() {
+                    background.take_turn(&mut next_tick);
+                    drop(background);
+                    match next_tick {
+                        Some(time) => thread::park_timeout(time - Instant::now()),
+                        None => thread::park(),
+                    }
+                }
+            };
+            let builder = thread::Builder::new().name("tracing-llm-background".to_owned());
+            builder.spawn(work).ok().map(|handle| handle.thread().clone())
+        };
+        self.thread.get_or_init(start).as_ref()
+    }
+
+    /// The time is looked at between tasks, so a long queue delays no deadline.
+    fn take_turn(&self, next_tick: &mut Option<Instant>) {
+        loop {
+            let now = Instant::now();
+            if next_tick.is_some_and(|time| time <= now) {
+                lock(&self.queues).needs_tick = false;
+                self.wake_sleepers();
+                *next_tick = contained(&self.tick).flatten().map(|pause| now + pause);
+            }
+            if lock(&self.queues).needs_tick {
+                *next_tick = Some(next_tick.map_or(now + TICK, |time| time.min(now + TICK)));
+            }
+            if !self.run_one() && !self.run_next(|queues| &mut queues.long_tasks) {
+                return;
+            }
+        }
+    }
+
+    fn wake_sleepers(&self) {
+        let sleepers = mem::take(&mut lock(&self.queues).sleepers);
+        for waker in sleepers {
+            contained(|| waker.wake());
+        }
+    }
+
+    pub(super) fn run_all(&self) {
+        while self.run_one() || self.run_next(|queues| &mut queues.long_tasks) {}
+    }
+
+    /// Runs a task that is not long. Says whether there was one.
+    pub(super) fn run_one(&self) -> bool {
+        self.run_next(|queues| &mut queues.tasks)
+    }
+
+    fn run_next(&self, queue: fn(&mut Queues) -> &mut VecDeque<Task>) -> bool {
+        // From before a task leaves its queue, so that shutdown finds it in one place or the other.
+        let _work = self.ongoing.begin();
+        let task = queue(&mut lock(&self.queues)).pop_front();
+        task.map(contained).is_some()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if let Some(Some(thread)) = self.thread.get() {
+            thread.unpark();
+        }
+    }
+}

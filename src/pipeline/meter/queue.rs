@@ -1,0 +1,344 @@
+//! The calls that hold part of a budget, and those that wait to.
+//!
+//! A call arrives with its *gates*: the limits that it is under. If all have room, it takes its hold.
+//! If one is spent, it is refused. Otherwise it joins the line at the gate that is in its way.
+//!
+//! Whoever makes room hands it out in the same step, to the calls in the order of their arrival. Room
+//! does not depend on the size of the call that asks, so a call that arrives later finds the same gate
+//! shut, and cannot overtake. Every wait has a deadline.
+//!
+//! A hold is only this process's consent. The back end then has its say, for the other processes.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    task::Waker,
+    time::{Duration, Instant},
+};
+
+pub(crate) use super::totals::Pool;
+use super::{
+    reports::Moment,
+    totals::{Basis, Totals},
+};
+use crate::{
+    account::{Amount, Limit},
+    model::{Name, QuickHash},
+};
+
+/// Even a call that is not to wait for other calls waits this long for its totals.
+const MIN_WAIT_FOR_TOTALS: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Gate {
+    pub(crate) pool: Pool,
+    pub(crate) limit: Limit,
+}
+
+pub(crate) struct Request {
+    pub(crate) id: Name,
+    pub(crate) gates: Vec<Gate>,
+    pub(crate) hold: Amount,
+    /// How long it may wait for other calls' holds.
+    pub(crate) wait: Duration,
+}
+
+/// What a call finds at a gate. Greater is worse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Room {
+    Free,
+    /// Only holds are in the way.
+    Held,
+    /// The totals are not known well enough yet.
+    Unknown,
+    /// The store cannot be asked, and the budget needs it.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "there is no store"))]
+    Unreachable,
+    /// What was spent has had to be forgotten.
+    Forgotten,
+    Spent,
+}
+
+impl Room {
+    /// The one rule of admission. The store's function `admit` states it in SQL.
+    pub(crate) fn at(limit: Limit, spent: Amount, held: Amount) -> Self {
+        if limit.left_by(spent) <= 0 {
+            Self::Spent
+        } else if limit.left_by(spent + held) <= 0 {
+            Self::Held
+        } else {
+            Self::Free
+        }
+    }
+
+    /// Whether a call that finds this, and may `wait` so long, is refused once it has `waited`.
+    pub(crate) fn is_final(self, wait: Duration, waited: Duration) -> bool {
+        match self {
+            Self::Free => false,
+            Self::Held => waited >= wait,
+            Self::Unknown => waited >= wait.max(MIN_WAIT_FOR_TOTALS),
+            Self::Unreachable | Self::Forgotten | Self::Spent => true,
+        }
+    }
+}
+
+/// How far a call has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Progress {
+    /// It is in the line of the gate in this place.
+    Waiting {
+        gate: usize,
+        room: Room,
+    },
+    /// If the ledger still gives `others_writes`, other processes leave room too.
+    Holding {
+        others_writes: Option<u64>,
+    },
+    Refused {
+        gate: usize,
+        room: Room,
+    },
+    /// It has ended, as at shutdown.
+    Gone,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    /// By the call's id.
+    tickets: HashMap<Name, Ticket>,
+    /// What is held of each pool, and by how many calls.
+    holds: HashMap<Pool, (Amount, usize), QuickHash>,
+    /// No line is empty.
+    lines: HashMap<Pool, BTreeMap<Moment, Name>, QuickHash>,
+}
+
+struct Ticket {
+    request: Request,
+    arrival: Moment,
+    arrived_at: Instant,
+    progress: Progress,
+    waker: Option<Waker>,
+}
+
+impl Ticket {
+    /// Two budgets may be about one pool, and the call holds it once.
+    fn pools(&self) -> Vec<Pool> {
+        let mut pools = Vec::new();
+        for gate in &self.request.gates {
+            if !pools.contains(&gate.pool) {
+                pools.push(gate.pool);
+            }
+        }
+        pools
+    }
+
+    fn line(&self) -> Option<Pool> {
+        match self.progress {
+            Progress::Waiting { gate, .. } => Some(self.request.gates[gate].pool),
+            _ => None,
+        }
+    }
+
+    fn is_overdue(&self, now: Instant) -> bool {
+        let waited = now.saturating_duration_since(self.arrived_at);
+        matches!(self.progress, Progress::Waiting { room, .. } if room.is_final(self.request.wait, waited))
+    }
+}
+
+impl Queue {
+    pub(super) fn has_waiting_calls(&self) -> bool {
+        !self.lines.is_empty()
+    }
+
+    pub(super) fn arrive(
+        &mut self,
+        request: Request,
+        arrival: Moment,
+        now: Instant,
+        totals: &mut Totals,
+    ) {
+        let progress = self.judge(&request, arrival, totals);
+        self.insert(Ticket { request, arrival, arrived_at: now, progress, waker: None });
+    }
+
+    pub(super) fn force(&mut self, request: Request, arrival: Moment, now: Instant) {
+        let progress = Progress::Holding { others_writes: None };
+        self.insert(Ticket { request, arrival, arrived_at: now, progress, waker: None });
+    }
+
+    /// If the call is to wait, `waker` is swapped with its earlier one. The caller drops that, because
+    /// dropping a waker runs the application's code.
+    pub(super) fn poll(&mut self, id: &Name, waker: &mut Option<Waker>, now: Instant) -> Progress {
+        let Some(ticket) = self.tickets.get_mut(id) else { return Progress::Gone };
+        match ticket.progress {
+            Progress::Waiting { gate, room } if ticket.is_overdue(now) => {
+                Progress::Refused { gate, room }
+            }
+            Progress::Waiting { .. } => {
+                std::mem::swap(&mut ticket.waker, waker);
+                ticket.progress
+            }
+            progress => progress,
+        }
+    }
+
+    pub(super) fn expire(&mut self, now: Instant, wakers: &mut Vec<Waker>) {
+        for id in self.lines.values().flat_map(BTreeMap::values) {
+            if let Some(ticket) = self.tickets.get_mut(id)
+                && ticket.is_overdue(now)
+            {
+                wakers.extend(ticket.waker.take());
+            }
+        }
+    }
+
+    /// Says whether the call had a hold.
+    pub(super) fn release(
+        &mut self,
+        id: &Name,
+        totals: &mut Totals,
+        wakers: &mut Vec<Waker>,
+    ) -> bool {
+        if self.tickets.is_empty() {
+            return false;
+        }
+        let Some(mut ticket) = self.remove(id) else { return false };
+        wakers.extend(ticket.waker.take());
+        self.review(&ticket.pools(), totals, wakers);
+        matches!(ticket.progress, Progress::Holding { .. })
+    }
+
+    pub(super) fn review_all(&mut self, totals: &mut Totals, wakers: &mut Vec<Waker>) {
+        let pools: Vec<_> = self.lines.keys().copied().collect();
+        self.review(&pools, totals, wakers);
+    }
+
+    /// Judges the calls in these pools' lines again, the earliest first. A line is left alone once its
+    /// first call has to stay in it.
+    pub(super) fn review(&mut self, pools: &[Pool], totals: &mut Totals, wakers: &mut Vec<Waker>) {
+        if self.lines.is_empty() {
+            return;
+        }
+        let mut firsts = BTreeMap::new();
+        for pool in pools {
+            firsts.extend(self.first_in_line(*pool));
+        }
+        while let Some((_, (pool, id))) = firsts.pop_first() {
+            let Some(mut ticket) = self.remove(&id) else { continue };
+            debug_assert_eq!(ticket.line(), Some(pool));
+            ticket.progress = self.judge(&ticket.request, ticket.arrival, totals);
+            let line = ticket.line();
+            if line.is_none() {
+                wakers.extend(ticket.waker.take());
+            }
+            self.insert(ticket);
+            if line != Some(pool) {
+                firsts.extend(self.first_in_line(pool));
+            }
+        }
+    }
+
+    fn first_in_line(&self, pool: Pool) -> Option<(Moment, (Pool, Name))> {
+        let (arrival, id) = self.lines.get(&pool)?.first_key_value()?;
+        Some((*arrival, (pool, id.clone())))
+    }
+
+    /// By the worst of its gates. It asks for the reports that it lacks.
+    fn judge(&self, request: &Request, arrival: Moment, totals: &mut Totals) -> Progress {
+        let mut worst = (Room::Free, 0);
+        let mut others_writes = Vec::new();
+        for (place, gate) in request.gates.iter().enumerate() {
+            let (room, mark) = self.room_at(gate, arrival, totals);
+            if room == Room::Unknown {
+                totals.want(gate.pool.account);
+            }
+            if gate.pool.run.is_none() {
+                others_writes.push(mark);
+            }
+            if room > worst.0 {
+                worst = (room, place);
+            }
+        }
+        match worst {
+            (Room::Free, _) => {
+                // The reports on all gates must be of one state of the ledger.
+                others_writes.dedup();
+                Progress::Holding {
+                    others_writes: if let [mark] = others_writes[..] { mark } else { None },
+                }
+            }
+            (room @ (Room::Held | Room::Unknown), gate) => Progress::Waiting { gate, room },
+            (room, gate) => Progress::Refused { gate, room },
+        }
+    }
+
+    /// Also gives the ledger's mark of others' writes, if their holds left room too when it was made.
+    fn room_at(&self, gate: &Gate, arrival: Moment, totals: &Totals) -> (Room, Option<u64>) {
+        let estimate = totals.estimate(gate.pool);
+        let held = self.holds.get(&gate.pool).map(|(held, _)| *held).unwrap_or_default();
+        let room_with = |more: Amount| Room::at(gate.limit, estimate.spent, held + more);
+        let room = match room_with(Amount::default()) {
+            Room::Free if room_with(estimate.unsure) != Room::Free => Room::Unknown,
+            room => room,
+        };
+        match estimate.basis {
+            Basis::Own => (room, None),
+            Basis::Forgotten => (Room::Forgotten, None),
+            Basis::Unreported => (Room::Unknown, None),
+            // Spend can go down, as when another process fetches the usage of a call that had none.
+            Basis::Ledger { begun, .. } if room == Room::Spent && begun < arrival => {
+                (Room::Unknown, None)
+            }
+            Basis::Ledger { others: Some((held_by_others, mark)), .. }
+                if room_with(estimate.unsure + held_by_others) == Room::Free =>
+            {
+                (room, Some(mark))
+            }
+            Basis::Ledger { .. } => (room, None),
+            // This keeps to the limit while the store is away. Only the store may call it spent.
+            Basis::Store { last_known } if Room::at(gate.limit, last_known, held) == Room::Held => {
+                (room.max(Room::Held), None)
+            }
+            Basis::Store { .. } => (room, None),
+        }
+    }
+
+    fn insert(&mut self, ticket: Ticket) {
+        if let Some(pool) = ticket.line() {
+            self.lines.entry(pool).or_default().insert(ticket.arrival, ticket.request.id.clone());
+        }
+        if matches!(ticket.progress, Progress::Holding { .. }) {
+            for pool in ticket.pools() {
+                let (held, calls) = self.holds.entry(pool).or_default();
+                *held = *held + ticket.request.hold;
+                *calls += 1;
+            }
+        }
+        let earlier = self.tickets.insert(ticket.request.id.clone(), ticket);
+        debug_assert!(earlier.is_none(), "a call arrives once");
+    }
+
+    fn remove(&mut self, id: &Name) -> Option<Ticket> {
+        let ticket = self.tickets.remove(id)?;
+        if let Some(pool) = ticket.line()
+            && let Some(line) = self.lines.get_mut(&pool)
+        {
+            line.remove(&ticket.arrival);
+            if line.is_empty() {
+                self.lines.remove(&pool);
+            }
+        }
+        if matches!(ticket.progress, Progress::Holding { .. }) {
+            for pool in ticket.pools() {
+                match self.holds.get_mut(&pool) {
+                    Some((held, calls @ 2..)) => {
+                        *held = *held - ticket.request.hold;
+                        *calls -= 1;
+                    }
+                    _ => _ = self.holds.remove(&pool),
+                }
+            }
+        }
+        Some(ticket)
+    }
+}

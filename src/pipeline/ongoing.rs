@@ -1,0 +1,65 @@
+//! Lets shutdown wait for the calls that other threads are in the middle of recording.
+
+use std::{
+    cell::Cell,
+    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+    thread,
+    time::{Duration, Instant},
+};
+
+thread_local! {
+    /// This thread's own work in each round. A hook that shuts down must not wait for itself.
+    static OWN_WORK: Cell<[usize; 2]> = const { Cell::new([0; 2]) };
+}
+
+/// Counts work in two rounds that take turns, so that a wait is not prolonged by later work.
+#[derive(Default)]
+pub(crate) struct Ongoing {
+    round: AtomicUsize,
+    at_work: [AtomicUsize; 2],
+}
+
+/// Work is in progress until this is dropped.
+pub(crate) struct AtWork<'a> {
+    ongoing: &'a Ongoing,
+    round: usize,
+}
+
+impl Ongoing {
+    pub(crate) fn begin(&self) -> AtWork<'_> {
+        let round = self.round.load(SeqCst) % 2;
+        self.at_work[round].fetch_add(1, SeqCst);
+        change_own_work(round, 1);
+        AtWork { ongoing: self, round }
+    }
+
+    /// Waits for the work that other threads have begun. Returns how much of it is not done in time.
+    pub(super) fn wait(&self, patience: Duration) -> usize {
+        let (started, own) = (Instant::now(), OWN_WORK.try_with(Cell::get).unwrap_or_default());
+        let wait_for_round = |_| {
+            let round = self.round.fetch_add(1, SeqCst) % 2;
+            let of_others = || self.at_work[round].load(SeqCst).saturating_sub(own[round]);
+            while of_others() > 0 && started.elapsed() < patience {
+                thread::sleep(Duration::from_millis(1));
+            }
+            of_others()
+        };
+        // Both, as another thread may be waiting too, and have turned the round.
+        (0..2).map(wait_for_round).sum()
+    }
+}
+
+impl Drop for AtWork<'_> {
+    fn drop(&mut self) {
+        change_own_work(self.round, -1);
+        self.ongoing.at_work[self.round].fetch_sub(1, SeqCst);
+    }
+}
+
+fn change_own_work(round: usize, by: isize) {
+    let _ = OWN_WORK.try_with(|own| {
+        let mut counts = own.get();
+        counts[round] = counts[round].saturating_add_signed(by);
+        own.set(counts);
+    });
+}

@@ -1,0 +1,49 @@
+//! The parts of a pipeline that do not survive a `fork`: the ids' prefix, the threads, and the back end
+//! with its open files. A child makes its own the first time that it needs them.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{
+    backend::{Backend, Context},
+    background::Background,
+};
+use crate::model::{Name, WriterId};
+
+pub(super) struct Process {
+    pub(super) pid: u32,
+    /// Random, so that the ids of different processes never meet.
+    pub(super) writer: WriterId,
+    pub(super) backend: Box<dyn Backend>,
+    pub(super) background: Arc<Background>,
+    /// Set only in a child, where the fields above are left-overs of its parent.
+    pub(super) child: OnceLock<Box<Process>>,
+}
+
+impl Process {
+    pub(super) fn new(context: Context, backend: Box<dyn Backend>) -> Self {
+        context.meter.lock().connect(backend.reach());
+        Self {
+            pid: std::process::id(),
+            writer: context.writer,
+            backend,
+            background: context.background,
+            child: OnceLock::new(),
+        }
+    }
+}
+
+/// The id that a span gets when it opens, which its record will have if it turns out to be a call.
+#[derive(Clone, Copy)]
+pub(crate) struct CallId {
+    pub(super) writer: WriterId,
+    pub(crate) number: u64,
+}
+
+impl CallId {
+    pub(crate) fn name(self) -> Name {
+        // Without its leading zeros, an id is short enough to need no allocation.
+        let zeros = self.number.leading_zeros() / 8;
+        let id = u128::from(self.writer.0) << 64 | u128::from(self.number) << (zeros * 8);
+        Name::hex(&id.to_be_bytes()[..16 - zeros as usize])
+    }
+}
