@@ -53,7 +53,7 @@
 //! | `log` (default) | For the log of [`init`]: filters on spans in `RUST_LOG` |
 //! | `signal` (default) | `Telemetry::flush_on_signal`, on Unix |
 //! | `otlp` (default) | Export over HTTP, with TLS |
-//! | `index` | An index beside a long ledger, so that its history costs neither start-up time nor memory. It builds SQLite |
+//! | `index` (default) | An index beside a long ledger, so that its history costs neither start-up time nor memory |
 //! | `grpc` | Export over gRPC |
 //! | `otel` | Only export through OpenTelemetry providers of your own |
 //! | `rig`, `genai`, `async-openai`, `bedrock`, `reqwest`, `reqwest-middleware`, `tower`, `tokio-tungstenite` | That client's adapter |
@@ -63,7 +63,7 @@
 //! | `import` | Importers for the logs of Claude Code, Codex and OpenHands, and for saved batch results |
 //! | `cli` | The `tracing-llm` tool |
 //!
-//! No feature turns on a provider of rustls, and only `index` and `cli` build C.
+//! No feature turns on a provider of rustls, and none builds C.
 
 #![warn(unreachable_pub)]
 #![cfg_attr(docsrs, feature(doc_cfg))]

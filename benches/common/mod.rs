@@ -30,7 +30,7 @@ impl Pipeline {
         pipeline
     }
 
-    /// Metrics are summed as under `init()`. Like the baseline's, they are not sent during a run.
+    /// Metrics go to our own export, as under `init()`. Like the baseline's, they are not sent during a run.
     pub fn with_own_metrics(builder: Builder) -> (Self, Reader) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let otlp = Otlp::http(&format!("http://{}", listener.local_addr().unwrap()));

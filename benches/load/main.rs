@@ -1,7 +1,7 @@
 //! Exact totals under load, memory over millions of calls, the cost of a history and export's delay.
 //!
 //! ```sh
-//! cargo bench --features index --bench load [totals] [memory] [history] [delay] [budgets]
+//! cargo bench --bench load [totals] [memory] [history] [delay] [budgets]
 //! cargo bench --features postgres --bench load [sending] [store]
 //! ```
 //!

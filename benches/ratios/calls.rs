@@ -1,4 +1,5 @@
-//! One call, in batches of 500 that end once the export thread has their spans.
+//! One call, in batches of 500 that end once the export thread has their spans. Our metrics are
+//! recorded on another thread meanwhile, which a batch does not wait for.
 
 use std::{fs, io::Write, time::Duration};
 
@@ -13,8 +14,7 @@ fn batch(pipeline: &Pipeline, call: impl Fn(&str)) -> Duration {
 }
 
 pub fn alone() {
-    let (plain, by_hand, with_provider) =
-        (Pipeline::by_hand(), calls::by_hand(), Pipeline::with_layer());
+    let (plain, by_hand) = (Pipeline::by_hand(), calls::by_hand());
     let (ours, _) = Pipeline::with_own_metrics(tracing_llm::builder());
     take_turns(
         "One call",
@@ -25,10 +25,6 @@ pub fn alone() {
             ("by hand, its span alone", &mut || batch(&plain, calls::on_a_span)),
             ("from a span", &mut || batch(&ours, calls::on_a_span)),
             ("through `Call`", &mut || batch(&ours, calls::through_call)),
-            ("from a span, to a meter provider", &mut || batch(&with_provider, calls::on_a_span)),
-            ("through `Call`, to a meter provider", &mut || {
-                batch(&with_provider, calls::through_call)
-            }),
         ],
     );
 }

@@ -7,7 +7,7 @@ use http::{HeaderMap, Method, Response, header, response};
 
 use super::{ask, refused, usage_chunk::UsageChunk};
 use crate::{
-    call::{Applicant, Call, CallBuilder, Url},
+    call::{Call, CallBuilder, PendingCall, Url},
     model::{Ending, Refusal},
     wire::Format,
 };
@@ -22,7 +22,7 @@ pub(super) struct Exchange {
 /// An exchange whose request may not be sent until its budgets have admitted it.
 #[derive(Debug)]
 pub(super) struct Unsent {
-    applicant: Applicant,
+    pending_call: PendingCall,
     format: Format,
     asks_for_usage: bool,
 }
@@ -46,8 +46,12 @@ pub(super) struct Outgoing<'a> {
 impl Unsent {
     /// `None` if nothing is metering.
     pub(super) fn of(builder: CallBuilder<'_>) -> Option<Self> {
-        let (format, applicant) = (builder.format(), builder.apply());
-        applicant.call().is_some().then_some(Self { applicant, format, asks_for_usage: false })
+        let (format, pending_call) = (builder.format(), builder.apply());
+        pending_call.call().is_some().then_some(Self {
+            pending_call,
+            format,
+            asks_for_usage: false,
+        })
     }
 
     /// Opens the call that a request makes, if any, and gives the body to send if that must change.
@@ -55,8 +59,12 @@ impl Unsent {
         let body = request.body.unwrap_or_default();
         let builder = CallBuilder::for_url(request.method.as_str(), &request.url, body)?;
         let this = Self::of(builder.request_headers(request.headers).request_body(body))?;
-        let asking =
-            this.applicant.call()?.may_ask_for_usage().then(|| ask::for_usage(request)).flatten();
+        let asking = this
+            .pending_call
+            .call()?
+            .may_ask_for_usage()
+            .then(|| ask::for_usage(request))
+            .flatten();
         Some((Self { asks_for_usage: asking.is_some(), ..this }, asking))
     }
 
@@ -73,7 +81,7 @@ impl Unsent {
         &mut self,
         context: &mut Context<'_>,
     ) -> Poll<Result<Exchange, Refusal>> {
-        self.applicant.poll(context).map_ok(|call| Exchange {
+        self.pending_call.poll(context).map_ok(|call| Exchange {
             call,
             usage_chunk: self.asks_for_usage.then(UsageChunk::default),
         })
@@ -85,12 +93,12 @@ impl Unsent {
 
     #[cfg(feature = "bedrock")]
     pub(super) fn forgo_waiting(&mut self) {
-        self.applicant.forgo_waiting();
+        self.pending_call.forgo_waiting();
     }
 
     #[cfg(feature = "bedrock")]
     pub(super) fn force(self) -> Exchange {
-        Exchange { call: self.applicant.force(), usage_chunk: None }
+        Exchange { call: self.pending_call.force(), usage_chunk: None }
     }
 }
 

@@ -10,27 +10,27 @@ use super::Call;
 use crate::{
     model::{Ending, REFUSED, Refusal},
     pipeline::{Admission, Claim, Topic},
-    plumbing::{block_on, contained},
+    plumbing::{block_on, catch_panic},
 };
 
 /// A call whose request must not be sent yet. Dropping it records one that was never sent.
-pub(crate) struct Applicant {
+pub(crate) struct PendingCall {
     call: Option<Call>,
     /// `None` if no budget has a say.
     admission: Option<Box<Admission>>,
 }
 
-impl Applicant {
+impl PendingCall {
     pub(super) fn new(call: Call, claim: Option<Claim>) -> Self {
         let is_under_a_budget = claim.as_ref().is_some_and(Claim::is_under_a_budget);
         let admission = claim.map(|claim| Box::new(Admission::new(claim)));
-        let mut applicant = Self { call: Some(call), admission };
+        let mut pending_call = Self { call: Some(call), admission };
         if is_under_a_budget {
-            applicant.set_waiting(true);
+            pending_call.set_waiting(true);
         } else {
-            applicant.open_unasked();
+            pending_call.open_unasked();
         }
-        applicant
+        pending_call
     }
 
     /// Lets the call go ahead, whatever its budgets say. It still holds its share of them.
@@ -60,7 +60,7 @@ impl Applicant {
         }
         // A fault of ours must not stop the call.
         let pipeline = &open.calls.tree.pipeline;
-        let answer = contained(|| pipeline.poll_admission(admission, context));
+        let answer = catch_panic(|| pipeline.poll_admission(admission, context));
         let answer = ready!(answer.unwrap_or(Poll::Ready(Ok(()))));
         self.set_waiting(false);
         let mut call = self.take_call();
@@ -100,7 +100,7 @@ impl Applicant {
     fn open_unasked(&mut self) {
         let open = self.call.as_ref().and_then(|call| call.open.as_ref());
         if let Some((open, admission)) = open.zip(self.admission.take()) {
-            contained(|| open.calls.tree.pipeline.open_call(&admission.claim));
+            catch_panic(|| open.calls.tree.pipeline.open_call(&admission.claim));
         }
     }
 
@@ -117,8 +117,8 @@ impl Applicant {
     }
 }
 
-impl fmt::Debug for Applicant {
+impl fmt::Debug for PendingCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Applicant").field("call", &self.call).finish_non_exhaustive()
+        f.debug_struct("PendingCall").field("call", &self.call).finish_non_exhaustive()
     }
 }

@@ -5,14 +5,14 @@ use jiff::Timestamp;
 use tracing::Dispatch;
 
 use super::{
-    Applicant, Call, CallsLayer, Download, Tap,
+    Call, CallsLayer, Download, PendingCall, Tap,
     address::{Address, Url, warn_of_unreadable_url},
     credentials,
 };
 use crate::{
     layer::open_call_span,
     model::{Name, Record, Refusal, Source},
-    plumbing::contained,
+    plumbing::catch_panic,
     provider::canonical_provider,
     wire::{self, Format, Holds, RequestFacts, Route},
 };
@@ -171,10 +171,10 @@ impl<'a> CallBuilder<'a> {
         self.apply().admit_blocking()
     }
 
-    pub(crate) fn apply(self) -> Applicant {
+    pub(crate) fn apply(self) -> PendingCall {
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
         let Some(CallsLayer(calls)) = dispatch.downcast_ref() else {
-            return Applicant::new(Call::unmetered(), None);
+            return PendingCall::new(Call::unmetered(), None);
         };
         let Self {
             route,
@@ -229,7 +229,7 @@ impl<'a> CallBuilder<'a> {
             (record.time, record.url_path) = (time.unwrap_or_else(Timestamp::now), None);
             let runs = tree.attribute(parent.as_deref(), &mut record);
             let download = Download::new(calls, (record, runs), route.batch, !is_continued);
-            return Applicant::new(Call::of_download(download), None);
+            return PendingCall::new(Call::of_download(download), None);
         }
 
         let span = open_call_span(operation, &record);
@@ -246,8 +246,8 @@ impl<'a> CallBuilder<'a> {
         let node = tree.open_call(parent, span.id(), operation);
         let is_opened = source == Source::Request && tree.opens_calls();
         let claim =
-            is_opened.then(|| contained(|| node.claim(tree, tap.opening(node.time)))?).flatten();
-        Applicant::new(
+            is_opened.then(|| catch_panic(|| node.claim(tree, tap.opening(node.time)))?).flatten();
+        PendingCall::new(
             Call { span, open: Some(calls.open(node, tap)), download: None, json: Vec::new() },
             claim,
         )

@@ -8,7 +8,7 @@ use super::Calls;
 use crate::{
     model::{Ending, Record},
     pipeline::{BatchNews, Extent, RunHandle},
-    plumbing::contained,
+    plumbing::catch_panic,
     wire::{self, BatchReader, BatchRoute, Holds},
 };
 
@@ -126,7 +126,7 @@ impl Download {
 
     /// A fault of ours must not reach the application.
     fn guarded(&mut self, work: impl FnOnce(&mut Self)) {
-        if contained(|| work(self)).is_none() {
+        if catch_panic(|| work(self)).is_none() {
             self.status = StatusCode::INTERNAL_SERVER_ERROR;
             self.calls.tree.pipeline.lose_call();
         }

@@ -22,7 +22,7 @@ use tracing::Span;
 
 #[cfg(feature = "_adapter")]
 pub(crate) use address::Url;
-pub(crate) use admission::Applicant;
+pub(crate) use admission::PendingCall;
 pub use builder::CallBuilder;
 use download::Download;
 use open::OpenCall;
@@ -37,7 +37,7 @@ pub(crate) use crate::pipeline::Topic;
 use crate::{
     layer::HiddenScope,
     model::{Ending, Name, Usage},
-    plumbing::contained,
+    plumbing::catch_panic,
     wire::Format,
 };
 
@@ -215,7 +215,7 @@ impl Call {
         }
         self.json.clear();
         // What was written of a chunk that fails to serialize is then a malformed event.
-        if contained(|| serde_json::to_writer(&mut self.json, chunk)).is_none() {
+        if catch_panic(|| serde_json::to_writer(&mut self.json, chunk)).is_none() {
             self.with_tap(Tap::give_up);
         }
         self.download.iter_mut().for_each(|download| download.feed(&self.json));

@@ -14,7 +14,7 @@ use crate::{
     content::Content,
     layer::{Node, OpenRequest, Tree},
     model::{Ending, Sighting, Source},
-    plumbing::{ShardedMap, contained, lock},
+    plumbing::{ShardedMap, catch_panic, lock},
 };
 
 pub(crate) struct Calls {
@@ -78,7 +78,7 @@ impl OpenCall {
     pub(super) fn with_tap<T>(&self, work: impl FnOnce(&mut Tap) -> T) -> Option<T> {
         let mut tap = lock(&self.tap);
         let tap = tap.as_mut()?;
-        let result = contained(|| work(tap));
+        let result = catch_panic(|| work(tap));
         if result.is_none() {
             tap.give_up();
         }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     content::is_client_crate,
-    layer::{self, BoxedLayer, Tree, allows_filters, is_metered},
+    layer::{self, BoxedLayer, Tree, allows_filters, has_our_fields},
 };
 
 pub(super) type Bridge<S> = OpenTelemetryLayer<S, ChildTracer>;
@@ -54,7 +54,7 @@ struct Exported;
 
 fn is_exported(metadata: &Metadata<'_>) -> bool {
     if metadata.is_span() {
-        return *metadata.level() <= Level::INFO || is_metered(metadata);
+        return *metadata.level() <= Level::INFO || has_our_fields(metadata);
     }
     // Our warnings are for the log, and one about export must not be exported in turn.
     let target = metadata.target();

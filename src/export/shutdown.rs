@@ -61,18 +61,18 @@ impl Shutdown {
     }
 
     /// The first caller does the work. Others wait for it, unless it is their own thread.
-    pub(crate) fn run(&self, patience: Duration, monitor: &Monitor) {
+    pub(crate) fn run(&self, timeout: Duration, monitor: &Monitor) {
         let (mut stage, this_thread) = (lock(&self.stage), thread::current().id());
         let Stage::Exporting(finishers) = &mut *stage else {
             let is_elsewhere =
                 |stage: &mut Stage| matches!(stage, Stage::Finishing(id) if *id != this_thread);
-            return drop(self.finished.wait_timeout_while(stage, patience, is_elsewhere));
+            return drop(self.finished.wait_timeout_while(stage, timeout, is_elsewhere));
         };
         let finishers = std::mem::take(finishers);
         *stage = Stage::Finishing(this_thread);
         drop(stage);
 
-        let losses = finish(finishers, patience);
+        let losses = finish(finishers, timeout);
         if !losses.is_empty() {
             let (deadline, losses) = (self.deadline, losses.join("; "));
             monitor.warn(Topic::Shutdown, "losses", || {
@@ -86,7 +86,7 @@ impl Shutdown {
 
 /// The SDK's own time limits add up, and some are ignored. So each provider is finished on a thread
 /// that can be left behind.
-fn finish(finishers: Vec<Finisher>, patience: Duration) -> Vec<String> {
+fn finish(finishers: Vec<Finisher>, timeout: Duration) -> Vec<String> {
     let started = Instant::now();
     let spawn = |Finisher { deliver, report }| {
         let (sender, delivered) = mpsc::channel();
@@ -96,7 +96,7 @@ fn finish(finishers: Vec<Finisher>, patience: Duration) -> Vec<String> {
     };
     let running: Vec<_> = finishers.into_iter().map(spawn).collect();
     let losses = running.into_iter().filter_map(|(delivered, report)| {
-        report(delivered.recv_timeout(patience.saturating_sub(started.elapsed())) == Ok(true))
+        report(delivered.recv_timeout(timeout.saturating_sub(started.elapsed())) == Ok(true))
     });
     losses.collect()
 }

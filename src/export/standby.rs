@@ -15,7 +15,7 @@ use tracing_subscriber::{
 };
 
 use super::{BridgedSpans, bridge::Bridge};
-use crate::layer::{Tree, is_metered};
+use crate::layer::{Tree, has_our_fields};
 
 pub(super) struct UnlessOtherBridge(pub(super) Arc<Tree>);
 
@@ -78,7 +78,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Standby<S> {
             return;
         }
         self.bridge.on_new_span(span, id, context.clone());
-        if is_metered(span.metadata()) {
+        if has_our_fields(span.metadata()) {
             self.bridge.on_enter(id, context.clone());
             self.spans.remember(id, opentelemetry::Context::current());
             self.bridge.on_exit(id, context);

@@ -13,15 +13,15 @@ use tracing::{
 
 use super::{
     Attribution, Observation,
+    callsite::{Callsite, Meaning},
     older_rig::OlderRigSpan,
     value::{BadCount, Recorded},
 };
 use crate::{
     account::nesting::Role,
     model::{
-        ByCount, Code, Cost, CostSource, Count, Detail, Details, Ending, Name, Outcome, Record,
-        Setter, Sighting, Source, State, TAG_PREFIX, Timing, Unreadable, Usage, Usd, VERSION,
-        attribute::*, reader_of,
+        ByCount, Cost, CostSource, Count, Detail, Details, Ending, Name, Outcome, Record, Setter,
+        Sighting, Source, State, Timing, Unreadable, Usage, Usd, VERSION, attribute::error_code,
     },
 };
 
@@ -64,44 +64,36 @@ pub(super) enum Update {
 }
 
 impl Update {
-    /// `None` for a field that means nothing to us.
-    fn of(name: &'static str, value: Recorded<'_>) -> Option<Self> {
-        let detail = |detail| Self::Detail(detail, value.count().and_then(Result::ok).unwrap_or(0));
-        Some(match renamed(name).unwrap_or(name) {
-            USAGE_ID => Self::UsageId(value.name()),
-            AGENT_NAME => Self::AgentName(value.name()),
-            CONVERSATION_ID => Self::ConversationId(value.name()),
-            TOOL_NAME => Self::ToolName(value.name()),
-            FIRST_CHUNK => Self::FirstChunk(value.number()),
-            COST | COST_AMOUNT => Self::Cost(value.number()),
-            COST_SOURCE => Self::CostIsProviders(value.is("provider")),
-            COST_CURRENCY => Self::CostIsForeign(!value.is("USD")),
-            "otel.status_code" => Self::Failed(value.is("error")),
-            "gen_ai.usage.tool_use_prompt_tokens" => detail(Detail::InputTool),
-            _ if name.len() > TAG_PREFIX.len() && name.starts_with(TAG_PREFIX) => {
-                Self::Tag(&name[TAG_PREFIX.len()..], value.whole_name())
+    fn of(meaning: Meaning, value: Recorded<'_>) -> Self {
+        match meaning {
+            Meaning::UsageId => Self::UsageId(value.name()),
+            Meaning::AgentName => Self::AgentName(value.name()),
+            Meaning::ConversationId => Self::ConversationId(value.name()),
+            Meaning::ToolName => Self::ToolName(value.name()),
+            Meaning::Tag(key) => Self::Tag(key, value.whole_name()),
+            Meaning::Claim(setter) => Self::Claim(setter, value.name()),
+            Meaning::Status => Self::Failed(value.is("error")),
+            Meaning::FirstChunk => Self::FirstChunk(value.number()),
+            Meaning::Count(count) => Self::Count(count, value.count()),
+            Meaning::Detail(detail) => {
+                Self::Detail(detail, value.count().and_then(Result::ok).unwrap_or(0))
             }
-            name if name.starts_with(USAGE_PREFIX) => {
-                match Count::ALL.iter().find(|count| count.attribute().on_call == name) {
-                    Some(count) => Self::Count(*count, value.count()),
-                    None => detail(DETAILS.iter().find(|(_, key)| key.on_call == name)?.0),
-                }
-            }
-            name => Self::Claim(reader_of(name)?, value.name()),
-        })
+            Meaning::Cost => Self::Cost(value.number()),
+            Meaning::CostSource => Self::CostIsProviders(value.is("provider")),
+            Meaning::CostCurrency => Self::CostIsForeign(!value.is("USD")),
+        }
     }
 }
 
 impl Fields {
-    pub(super) fn of(attributes: &span::Attributes<'_>) -> Box<Self> {
-        let names = || attributes.metadata().fields().iter().map(|field| field.name());
-        let declares_usage = names().any(|name| name.starts_with(USAGE_PREFIX));
-        let declares_call = declares_usage || names().any(|name| name == OPERATION);
-        let mut fields = Box::new(Self { declares_call, declares_usage, ..Self::default() });
-        if declares_usage {
-            fields.older_rig = OlderRigSpan::of(attributes.metadata());
-        }
-        attributes.record(&mut visitor(|update| fields.apply(update)));
+    pub(super) fn of(callsite: &Callsite, attributes: &span::Attributes<'_>) -> Box<Self> {
+        let mut fields = Box::new(Self {
+            declares_call: callsite.declares_call,
+            declares_usage: callsite.declares_usage,
+            older_rig: callsite.older_rig,
+            ..Self::default()
+        });
+        attributes.record(&mut visitor(callsite, |update| fields.apply(update)));
         fields
     }
 
@@ -189,19 +181,24 @@ impl Fields {
 }
 
 /// Hands `take` an update for each field that means something to us.
-pub(super) fn visitor(take: impl FnMut(Update)) -> impl Visit {
-    Visitor(take)
+pub(super) fn visitor(callsite: &Callsite, take: impl FnMut(Update)) -> impl Visit {
+    Visitor { callsite, take }
 }
 
-struct Visitor<F>(F);
+struct Visitor<'a, F> {
+    callsite: &'a Callsite,
+    take: F,
+}
 
-impl<F: FnMut(Update)> Visitor<F> {
+impl<F: FnMut(Update)> Visitor<'_, F> {
     fn take(&mut self, field: &Field, value: Recorded<'_>) {
-        Update::of(field.name(), value).into_iter().for_each(&mut self.0);
+        if let Some(meaning) = self.callsite.meaning_of(field) {
+            (self.take)(Update::of(meaning, value));
+        }
     }
 }
 
-impl<F: FnMut(Update)> Visit for Visitor<F> {
+impl<F: FnMut(Update)> Visit for Visitor<'_, F> {
     fn record_i64(&mut self, field: &Field, value: i64) {
         self.take(field, Recorded::Integer(value.into()));
     }

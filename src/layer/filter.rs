@@ -12,7 +12,7 @@ use crate::model::{TAG_PREFIX, attribute::USAGE_ID};
 pub(crate) type BoxedLayer<S> = Box<dyn Layer<S> + Send + Sync>;
 
 #[inline]
-pub(crate) fn is_metered(metadata: &Metadata<'_>) -> bool {
+pub(crate) fn has_our_fields(metadata: &Metadata<'_>) -> bool {
     let mut fields = metadata.fields().iter().map(|field| field.name());
     !metadata.is_event()
         && fields.any(|name| {
@@ -31,7 +31,7 @@ const TRANSPORT_CRATES: [&str; 6] = ["h2", "hyper", "hyper_util", "rustls", "tok
 fn is_needed(metadata: &Metadata<'_>) -> bool {
     let crate_name = metadata.target().split("::").next().unwrap_or_default();
     let is_visible = metadata.is_span() && *metadata.level() <= Level::INFO;
-    (is_visible && !TRANSPORT_CRATES.contains(&crate_name)) || is_metered(metadata)
+    (is_visible && !TRANSPORT_CRATES.contains(&crate_name)) || has_our_fields(metadata)
 }
 
 /// Enables the spans that metering [needs](is_needed), and no events.
@@ -40,7 +40,7 @@ pub(crate) struct ForMetering;
 impl<S> Filter<S> for ForMetering {
     /// Any other span that gets here exists for another layer, and seeing it does no harm.
     fn enabled(&self, metadata: &Metadata<'_>, _: &Context<'_, S>) -> bool {
-        metadata.is_span() || is_metered(metadata)
+        metadata.is_span() || has_our_fields(metadata)
     }
 
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {

@@ -11,12 +11,14 @@ use super::{
 use crate::{
     model::Record,
     pipeline::{PendingVerdict, Verdict},
-    plumbing::contained,
+    plumbing::catch_panic,
 };
 
 pub(super) struct Finish {
     /// Disabled unless it is a call's own.
     pub(super) span: Span,
+    /// Whether any layer could read the result in that span's fields.
+    pub(super) writes_fields: bool,
     pub(super) exported: Option<Box<dyn ExportedSpan>>,
     pub(super) is_inference: bool,
     pub(super) time: SystemTime,
@@ -27,13 +29,13 @@ pub(super) struct Finish {
 impl Finish {
     /// `attempt` is the call's record, if it has a wrapper.
     pub(super) fn run(self, pending: &Arc<PendingVerdict>, attempt: Option<Record>) {
-        if self.span.is_disabled() {
+        if self.span.is_disabled() || !self.writes_fields {
             return self.export(pending);
         }
         // The wrapper cannot close, and so give the verdict, while this span is kept open.
         if let Some(record) = attempt.filter(|_| !pending.is_due()) {
             let share = if self.leaves_counts { Share::Repeated } else { Share::Seen };
-            contained(|| describe(&self.span, &record, share));
+            catch_panic(|| describe(&self.span, &record, share));
             return self.export(pending);
         }
         // On another thread, the registry would close the span's parent in the wrong subscriber.
@@ -54,7 +56,7 @@ impl Finish {
             Some(increase) => Share::Added(increase),
             None => Share::Repeated,
         };
-        contained(|| describe(&self.span, &verdict.sighting.record, share));
+        catch_panic(|| describe(&self.span, &verdict.sighting.record, share));
     }
 
     fn export(&self, pending: &Arc<PendingVerdict>) {

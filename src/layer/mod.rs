@@ -3,6 +3,7 @@
 
 mod attribution;
 mod call_span;
+mod callsite;
 mod entered;
 mod fields;
 mod filter;
@@ -24,21 +25,20 @@ use tracing::{Dispatch, Metadata, Subscriber, span};
 use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
 
 pub(crate) use attribution::Attribution;
-pub(crate) use call_span::{CALL_TARGET, open_call_span};
+pub(crate) use call_span::open_call_span;
+use callsite::{Callsite, SpanKind};
 pub(crate) use entered::RUN_TARGET;
 #[cfg(feature = "otel")]
 pub(crate) use filter::{BoxedLayer, allows_filters};
-pub(crate) use filter::{ForMetering, filtered, is_metered};
+pub(crate) use filter::{ForMetering, filtered, has_our_fields};
 pub(crate) use hidden::HiddenScope;
 pub(crate) use node::{Node, Observation};
 pub(crate) use opening::OpenRequest;
 pub(crate) use spans::{ExportedSpan, SpanSink};
 pub(crate) use tree::Tree;
 
-/// Whether a span is metered from its fields.
-#[inline]
-fn is_foreign(metadata: &Metadata<'_>) -> bool {
-    is_metered(metadata) && metadata.target() != CALL_TARGET
+fn kind_of(metadata: Option<&'static Metadata<'static>>) -> SpanKind {
+    metadata.map_or(SpanKind::Unmetered, |metadata| Callsite::of(metadata).kind)
 }
 
 pub(crate) struct MeteringLayer(pub(crate) Arc<Tree>);
@@ -67,34 +67,41 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for MeteringLayer {
         id: &span::Id,
         context: Context<'_, S>,
     ) {
-        if is_foreign(attributes.metadata()) {
+        let callsite = Callsite::of(attributes.metadata());
+        if callsite.kind == SpanKind::Foreign {
             let parent = self.0.nearest(context.span(id).and_then(|span| span.parent()));
-            self.0.open_span(parent, id, fields::Fields::of(attributes));
+            self.0.open_span(parent, id, fields::Fields::of(&callsite, attributes));
         }
     }
 
     fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
-        if context.metadata(id).is_some_and(is_foreign)
+        if let Some(callsite) = context.metadata(id).map(Callsite::of)
+            && callsite.kind == SpanKind::Foreign
             && let Some(node) = self.0.nodes.get(id.into_u64())
         {
-            node.record(&self.0, values);
+            node.record(&self.0, &callsite, values);
         }
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
-        self.run_of(id, &context).iter().for_each(entered::enter);
-        if self.0.other_bridge.may_exist() && context.metadata(id).is_some_and(is_foreign) {
+        if let Some(run) = self.run_of(id, &context) {
+            entered::enter(&run);
+        }
+        if self.0.other_bridge.may_exist() && kind_of(context.metadata(id)) == SpanKind::Foreign {
             self.0.watch(id);
         }
     }
 
     fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
-        self.run_of(id, &context).iter().for_each(entered::exit);
+        if let Some(run) = self.run_of(id, &context) {
+            entered::exit(&run);
+        }
     }
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {
-        if let Some(metadata) = context.metadata(&id).filter(|metadata| is_metered(metadata)) {
-            self.0.close_span(&id, metadata.target() != CALL_TARGET);
+        match kind_of(context.metadata(&id)) {
+            SpanKind::Unmetered => {}
+            kind => self.0.close_span(&id, kind == SpanKind::Foreign),
         }
     }
 }

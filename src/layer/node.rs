@@ -2,7 +2,7 @@
 
 use std::{
     iter, mem,
-    sync::{Arc, Mutex, OnceLock, Weak},
+    sync::{Arc, Mutex, OnceLock, Weak, atomic::Ordering},
     time::{Duration, Instant, SystemTime},
 };
 
@@ -11,6 +11,7 @@ use tracing::{Span, span};
 
 use super::{
     Attribution, ExportedSpan, Tree,
+    callsite::Callsite,
     fields::{self, Fields},
     finish::Finish,
     opening::{OpenRequest, Opening},
@@ -20,7 +21,7 @@ use crate::{
     account::nesting::Role,
     model::{Ending, Name, Sighting, TagKey, Tags},
     pipeline::{CallId, Callbacks, Loss, PendingVerdict, RunHandle, Step, Submission, Topic},
-    plumbing::{contained, lock},
+    plumbing::{catch_panic, lock},
 };
 
 pub(crate) struct Node {
@@ -131,8 +132,8 @@ impl Node {
         inner.beneath.wait_for_child()
     }
 
-    pub(super) fn record(&self, tree: &Tree, values: &span::Record<'_>) {
-        values.record(&mut fields::visitor(|update| {
+    pub(super) fn record(&self, tree: &Tree, callsite: &Callsite, values: &span::Record<'_>) {
+        values.record(&mut fields::visitor(callsite, |update| {
             if let Some(fields) = lock(&self.inner).fields() {
                 fields.apply(update);
             }
@@ -223,9 +224,9 @@ impl Node {
         observe: impl FnOnce(&Observation) -> Option<Box<Sighting>>,
     ) {
         let (at_work, mut due) = (tree.pipeline.ongoing.begin(), Callbacks::default());
-        if contained(|| self.try_end(tree, span, observe, &mut due)).is_none() {
+        if catch_panic(|| self.try_end(tree, span, observe, &mut due)).is_none() {
             tree.pipeline.lose_call();
-            contained(|| tree.pipeline.withdraw_call(&self.id.name()));
+            catch_panic(|| tree.pipeline.withdraw_call(&self.id.name()));
         }
         drop(at_work);
         // Last, so that a callback which shuts down and exits leaves nothing half done.
@@ -277,7 +278,9 @@ impl Node {
         if let Some(verdict) = verdict.filter(|_| !is_silent) {
             let (exported, time) = (exported.filter(|_| is_exported), self.time_after(duration));
             let is_inference = matches!(role, Role::Inference { .. });
-            Finish { span, exported, is_inference, time, leaves_counts }.run(&verdict, attempt);
+            let writes_fields = !tree.has_no_other_readers.load(Ordering::Relaxed);
+            Finish { span, writes_fields, exported, is_inference, time, leaves_counts }
+                .run(&verdict, attempt);
         }
         lock(&self.inner).verdict = None;
     }

@@ -24,7 +24,7 @@ use tracing::{
 };
 use tracing_subscriber::layer::SubscriberExt;
 
-use crate::plumbing::contained;
+use crate::plumbing::catch_panic;
 
 static CALLSITE: DefaultCallsite = DefaultCallsite::new(&METADATA);
 static METADATA: Metadata<'static> = Metadata::new(
@@ -75,7 +75,7 @@ impl OtherBridge {
         let Some(dispatch) = dispatch() else { return false };
         // Threads that get here together each probe, since one may hold a lock that another needs.
         IS_PROBING.set(true);
-        let is_found = contained(|| probe(&dispatch)).flatten() == Some(true);
+        let is_found = catch_panic(|| probe(&dispatch)).flatten() == Some(true);
         IS_PROBING.set(false);
         *self.0.get_or_init(|| is_found)
     }

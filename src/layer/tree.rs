@@ -19,8 +19,12 @@ use tracing_subscriber::{
 };
 
 use super::{
-    Attribution, ExportedSpan, HiddenScope, MeteringLayer, Node, SpanSink, entered, fields::Fields,
-    is_metered, node::Subject, probe::OtherBridge,
+    Attribution, ExportedSpan, HiddenScope, MeteringLayer, Node, SpanSink,
+    callsite::{Callsite, SpanKind},
+    entered,
+    fields::Fields,
+    node::Subject,
+    probe::OtherBridge,
 };
 use crate::{
     account::{Strays, nesting::Role},
@@ -49,6 +53,9 @@ pub(crate) struct Tree {
     /// Finds a run for a node that opens, though it is not beneath that run's span.
     pub(crate) adoption: OnceLock<Adoption>,
     pub(crate) other_bridge: OtherBridge,
+    /// Set if the subscriber and its export are all ours. Our span processor then writes a call's result,
+    /// and nothing would read it in the span's fields.
+    pub(crate) has_no_other_readers: AtomicBool,
     dispatch: OnceLock<WeakDispatch>,
 }
 
@@ -58,19 +65,19 @@ impl Tree {
         spans: Option<Box<dyn SpanSink>>,
         inherited: Attribution,
     ) -> Arc<Self> {
-        let (nodes, noticed, strays, open_spans, has_runs, adoption, dispatch) = Default::default();
         let tree = Arc::new(Self {
             pipeline,
             spans,
             inherited,
-            nodes,
-            noticed,
-            strays,
-            open_spans,
-            has_runs,
-            adoption,
+            nodes: ShardedMap::default(),
+            noticed: ShardedMap::default(),
+            strays: Mutex::default(),
+            open_spans: AtomicUsize::new(0),
+            has_runs: AtomicBool::new(false),
+            adoption: OnceLock::new(),
             other_bridge: OtherBridge::default(),
-            dispatch,
+            has_no_other_readers: AtomicBool::new(false),
+            dispatch: OnceLock::new(),
         });
         tree.pipeline.set_unfinished(Arc::<Self>::downgrade(&tree));
         tree
@@ -174,7 +181,8 @@ impl Tree {
         let is_inside =
             |span: &SpanRef<'a, R>| !hidden.as_ref().is_some_and(|call| call.ends_at(&span.id()));
         let spans = span.iter().flat_map(SpanRef::scope).take_while(is_inside);
-        let mut metered = spans.filter(|span| is_metered(span.metadata()));
+        let mut metered =
+            spans.filter(|span| Callsite::of(span.metadata()).kind != SpanKind::Unmetered);
         let node = metered.find_map(|span| self.nodes.get(span.id().into_u64()));
         node.or_else(|| Some(hidden.as_ref()?.node()))
     }

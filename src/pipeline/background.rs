@@ -7,19 +7,22 @@
 use std::{
     collections::VecDeque,
     mem,
-    sync::{Arc, Mutex, OnceLock},
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     task::Waker,
     thread::{self, Thread},
     time::{Duration, Instant},
 };
 
 use super::ongoing::Ongoing;
-use crate::plumbing::{contained, lock};
+use crate::plumbing::{catch_panic, lock};
 
 /// How often anything that waits looks at the time, or tries again.
 pub(super) const TICK: Duration = Duration::from_millis(20);
 
-type Task = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce(&Arc<Background>) + Send>;
 
 /// Does what is due. Returns when it is to run next, or `None` for when the thread is woken.
 pub(super) type Tick = Box<dyn Fn() -> Option<Duration> + Send + Sync>;
@@ -29,6 +32,8 @@ pub(super) struct Background {
     /// Set at the first need. `None` if the system had no thread to give.
     thread: OnceLock<Option<Thread>>,
     tick: Tick,
+    /// A tick is due within [`TICK`], whatever the last one said.
+    needs_tick: AtomicBool,
     ongoing: Arc<Ongoing>,
 }
 
@@ -38,21 +43,25 @@ struct Queues {
     /// Those that record calls, and so may add to `tasks` or work that off.
     long_tasks: VecDeque<Task>,
     sleepers: Vec<Waker>,
-    /// A tick is due within [`TICK`], whatever the last one said.
-    needs_tick: bool,
 }
 
 impl Background {
     pub(super) fn new(tick: Tick, ongoing: Arc<Ongoing>) -> Arc<Self> {
-        Arc::new(Self { queues: Mutex::default(), thread: OnceLock::new(), tick, ongoing })
+        Arc::new(Self {
+            queues: Mutex::default(),
+            thread: OnceLock::new(),
+            tick,
+            needs_tick: AtomicBool::new(false),
+            ongoing,
+        })
     }
 
-    pub(super) fn add(self: &Arc<Self>, task: impl FnOnce() + Send + 'static) {
+    pub(super) fn add(self: &Arc<Self>, task: impl FnOnce(&Arc<Background>) + Send + 'static) {
         lock(&self.queues).tasks.push_back(Box::new(task));
         self.wake();
     }
 
-    pub(super) fn add_long(self: &Arc<Self>, task: impl FnOnce() + Send + 'static) {
+    pub(super) fn add_long(self: &Arc<Self>, task: impl FnOnce(&Arc<Background>) + Send + 'static) {
         lock(&self.queues).long_tasks.push_back(Box::new(task));
         self.wake();
     }
@@ -68,7 +77,7 @@ impl Background {
 
     /// Says whether there is a thread to do it.
     pub(super) fn tick_soon(self: &Arc<Self>) -> bool {
-        let was_needed = mem::replace(&mut lock(&self.queues).needs_tick, true);
+        let was_needed = self.needs_tick.load(SeqCst) || self.needs_tick.swap(true, SeqCst);
         if was_needed { self.thread().is_some() } else { self.wake() }
     }
 
@@ -97,15 +106,15 @@ impl Background {
     }
 
     /// The time is looked at between tasks, so a long queue delays no deadline.
-    fn take_turn(&self, next_tick: &mut Option<Instant>) {
+    fn take_turn(self: &Arc<Self>, next_tick: &mut Option<Instant>) {
         loop {
             let now = Instant::now();
             if next_tick.is_some_and(|time| time <= now) {
-                lock(&self.queues).needs_tick = false;
+                self.needs_tick.store(false, SeqCst);
                 self.wake_sleepers();
-                *next_tick = contained(&self.tick).flatten().map(|pause| now + pause);
+                *next_tick = catch_panic(&self.tick).flatten().map(|pause| now + pause);
             }
-            if lock(&self.queues).needs_tick {
+            if self.needs_tick.load(SeqCst) {
                 *next_tick = Some(next_tick.map_or(now + TICK, |time| time.min(now + TICK)));
             }
             if !self.run_one() && !self.run_next(|queues| &mut queues.long_tasks) {
@@ -117,24 +126,24 @@ impl Background {
     fn wake_sleepers(&self) {
         let sleepers = mem::take(&mut lock(&self.queues).sleepers);
         for waker in sleepers {
-            contained(|| waker.wake());
+            catch_panic(|| waker.wake());
         }
     }
 
-    pub(super) fn run_all(&self) {
+    pub(super) fn run_all(self: &Arc<Self>) {
         while self.run_one() || self.run_next(|queues| &mut queues.long_tasks) {}
     }
 
     /// Runs a task that is not long. Says whether there was one.
-    pub(super) fn run_one(&self) -> bool {
+    pub(super) fn run_one(self: &Arc<Self>) -> bool {
         self.run_next(|queues| &mut queues.tasks)
     }
 
-    fn run_next(&self, queue: fn(&mut Queues) -> &mut VecDeque<Task>) -> bool {
+    fn run_next(self: &Arc<Self>, queue: fn(&mut Queues) -> &mut VecDeque<Task>) -> bool {
         // From before a task leaves its queue, so that shutdown finds it in one place or the other.
         let _work = self.ongoing.begin();
         let task = queue(&mut lock(&self.queues)).pop_front();
-        task.map(contained).is_some()
+        task.map(|task| catch_panic(|| task(self))).is_some()
     }
 }
 

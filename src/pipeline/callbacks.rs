@@ -7,10 +7,10 @@ use std::{
     vec,
 };
 
-use crate::plumbing::{contained, lock};
+use crate::plumbing::{catch_panic, lock};
 
 /// How long one callback may keep the next waiting.
-const PATIENCE: Duration = Duration::from_millis(50);
+const TIMEOUT: Duration = Duration::from_millis(50);
 
 pub(super) type Callback = Box<dyn FnOnce() + Send>;
 
@@ -50,14 +50,14 @@ fn work_off(queue: &Queue) {
     }
     let next = || lock(queue).next();
     while let Some(callback) = next() {
-        contained(callback);
+        catch_panic(callback);
     }
 }
 
 fn take_over_if_stuck(queue: &Queue) {
     let mut waiting = lock(queue).len();
     while waiting > 0 {
-        thread::sleep(PATIENCE);
+        thread::sleep(TIMEOUT);
         let before = std::mem::replace(&mut waiting, lock(queue).len());
         if waiting == before {
             return work_off(queue);

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::warnings::{Topic, Warnings};
 use crate::{
     model::{Code, Keyed},
-    plumbing::contained,
+    plumbing::catch_panic,
 };
 
 /// What this process has delivered, lost and warned of so far.
@@ -164,7 +164,7 @@ impl Monitor {
 
     /// Runs the application's sampler or span processors. If one panics, only its span is lost.
     pub(crate) fn run_span_processor<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        contained(work).or_else(|| {
+        catch_panic(work).or_else(|| {
             self.lose(Loss::Span, 1);
             self.warn(Topic::SpanProcessor, "panicked", || {
                 "a sampler or a span processor panicked, and its span is lost. Totals and metrics are unaffected".to_owned()

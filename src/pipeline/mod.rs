@@ -136,7 +136,10 @@ impl Pipeline {
 
     fn context_for(&self, writer: WriterId) -> Context {
         let pipeline = Weak::clone(&self.this);
-        let tick = Box::new(move || pipeline.upgrade()?.tick());
+        let tick = Box::new(move || {
+            let pipeline = pipeline.upgrade()?;
+            [pipeline.tick_meter(), pipeline.outlets.work_off()].into_iter().flatten().min()
+        });
         Context {
             writer,
             layout: Arc::clone(&self.layout),
@@ -215,7 +218,7 @@ impl Pipeline {
         {
             self.outlets.drop_from_export(call);
         } else {
-            self.outlets.deliver(call);
+            self.outlets.deliver(call, &self.process().background);
         }
     }
 
@@ -314,6 +317,7 @@ impl Pipeline {
         background.run_all();
         let started = Instant::now();
         self.ongoing.wait(timeout);
+        self.outlets.work_off();
         backend.close(timeout.saturating_sub(started.elapsed()));
         let waited = started.elapsed();
         let due = self.meter.lock().take_claimed_callbacks();

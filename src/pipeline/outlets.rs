@@ -1,9 +1,11 @@
 //! Where a call goes once it has been counted: to the sinks, and to its span.
 
-use std::{iter, sync::Arc};
+use std::{iter, sync::Arc, time::Duration};
 
-use super::{Loss, Monitor, Sink, Submission, priced::PricedCall, verdict::Verdict};
-use crate::{account::Increase, model::Sighting, plumbing::contained};
+use super::{
+    Loss, Monitor, Sink, Submission, background::Background, priced::PricedCall, verdict::Verdict,
+};
+use crate::{account::Increase, model::Sighting, plumbing::catch_panic};
 
 /// All of it runs the application's code, so no lock may be held.
 pub(crate) struct Outlets {
@@ -15,7 +17,7 @@ impl Outlets {
     /// A sink that panics affects neither the call nor the other sinks.
     pub(crate) fn each_sink(&self, show: impl Fn(&dyn Sink)) {
         for sink in &self.sinks {
-            contained(|| show(&**sink));
+            catch_panic(|| show(&**sink));
         }
     }
 
@@ -23,12 +25,20 @@ impl Outlets {
         self.sinks.iter().any(|sink| sink.keeps_records())
     }
 
+    /// Has the sinks do what they put off. Returns how soon to do so again.
+    pub(super) fn work_off(&self) -> Option<Duration> {
+        self.sinks.iter().filter_map(|sink| catch_panic(|| sink.work_off())?).min()
+    }
+
     /// Shows the sinks what a call added, and releases its span.
-    pub(super) fn deliver(&self, mut call: PricedCall) {
+    pub(super) fn deliver(&self, mut call: PricedCall, background: &Arc<Background>) {
         let Sighting { record, timing, .. } = &*call.submission.sighting;
         let timings = iter::once(record.duration_ms.map(|_| timing)).chain(iter::repeat(None));
         for ((record, increase), timing) in call.records().zip(&call.increases).zip(timings) {
             self.each_sink(|sink| sink.counted(record, increase, timing));
+        }
+        if self.sinks.iter().any(|sink| sink.works_in_background()) {
+            background.tick_soon();
         }
         call.widen_range_for_span();
         self.conclude(call.submission, call.increases.into_iter().reduce(Increase::add));

@@ -91,7 +91,12 @@ impl Pipeline {
     }
 
     /// Shows the meter the time and the open spans. Returns when to do so again.
-    pub(super) fn tick(&self) -> Option<Duration> {
+    pub(super) fn tick_meter(&self) -> Option<Duration> {
+        let meter = self.meter.lock();
+        if !meter.has_waiting_calls() && !meter.has_watches() {
+            return None;
+        }
+        drop(meter);
         let open_spans = self.open_spans();
         let (next, effects) = self.meter.update(|meter| {
             meter.see_open_spans(open_spans);

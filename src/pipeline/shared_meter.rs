@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use super::meter::{Effects, Meter, Seq};
-use crate::plumbing::{contained, lock};
+use crate::plumbing::{catch_panic, lock};
 
 pub(crate) struct SharedMeter {
     meter: Mutex<Meter>,
@@ -52,7 +52,7 @@ impl Effects {
     /// Wakers are the application's code, so no lock may be held.
     pub(super) fn wake(&mut self) {
         for waker in self.wakers.drain(..) {
-            contained(|| waker.wake());
+            catch_panic(|| waker.wake());
         }
     }
 }

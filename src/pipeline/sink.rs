@@ -20,6 +20,17 @@ pub(crate) trait Sink: Send + Sync {
     /// What a record added to the totals. A further model's work, or a batch's result, has no timing.
     fn counted(&self, _record: &Record, _increase: &Increase, _timing: Option<&Timing>) {}
 
+    /// Whether [`Sink::counted`] leaves work for [`Sink::work_off`].
+    fn works_in_background(&self) -> bool {
+        false
+    }
+
+    /// Runs on the background thread soon after a call, and at shutdown. Returns how soon it is to run
+    /// again if no call comes.
+    fn work_off(&self) -> Option<Duration> {
+        None
+    }
+
     /// The wait for a further chunk of a call that is still open.
     fn chunk_gap(&self, _call: &Record, _gap: Duration) {}
 

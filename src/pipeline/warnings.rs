@@ -14,7 +14,7 @@ use std::{
 
 use tracing::{dispatcher, subscriber::NoSubscriber};
 
-use crate::plumbing::{contained, lock};
+use crate::plumbing::{catch_panic, lock};
 
 /// Some warnings name a host or a model, of which there can be any number.
 const MAX_OPEN_ENDED: usize = 256;
@@ -96,7 +96,7 @@ impl Warnings {
         self.has_unlogged.store(false, Ordering::Relaxed);
         drop(given);
         for line in new {
-            contained(|| tracing::warn!(target: "tracing_llm", parent: None, "{line}"));
+            catch_panic(|| tracing::warn!(target: "tracing_llm", parent: None, "{line}"));
         }
     }
 

@@ -15,5 +15,5 @@ pub(crate) use random::unique_number;
 #[cfg(feature = "_network")]
 pub(crate) use runtime::Runtime;
 pub(crate) use shards::ShardedMap;
-pub(crate) use sync::{contained, lock};
+pub(crate) use sync::{catch_panic, lock};
 pub(crate) use wait::{block_on, wait_for};

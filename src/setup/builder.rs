@@ -1,4 +1,10 @@
-use std::{fmt, path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{
+    fmt,
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering},
+    thread,
+    time::Duration,
+};
 
 use tracing::Subscriber;
 use tracing_subscriber::{Layer, layer::SubscriberExt, registry::LookupSpan};
@@ -155,7 +161,8 @@ impl Builder {
 
     /// Shows `hook` each record as the ledger gets it: priced, and not yet deduplicated.
     ///
-    /// It runs on the thread that finished the call, so it should not wait.
+    /// It runs on the thread that finished the call, so it should not wait. For the results of a batch
+    /// that another process created, it may run on a thread of ours.
     pub fn on_record(self, hook: impl Fn(&Record) + Send + Sync + 'static) -> Self {
         Self { on_record: Some(Box::new(RecordHook(hook))), ..self }
     }
@@ -196,7 +203,12 @@ impl Builder {
     /// As [`Builder::build`], and if there is a global subscriber already.
     pub fn init(self) -> Result<Telemetry, Error> {
         let log = self.has_log.then(log::layer);
+        #[cfg(feature = "otel")]
+        let has_other_readers = self.export.tracer_provider.is_some();
+        #[cfg(not(feature = "otel"))]
+        let has_other_readers = false;
         let (layer, telemetry) = Self { has_bridge: Some(false), ..self }.build()?;
+        telemetry.0.calls.tree.has_no_other_readers.store(!has_other_readers, Ordering::Relaxed);
         let subscriber = tracing_subscriber::registry().with(layer);
         // A layer that is `None` would have every span and event made, for nothing.
         let installed = match log {

@@ -13,7 +13,7 @@ use signal_hook::{
 };
 
 use super::{Telemetry, telemetry::Running};
-use crate::{model::Error, plumbing::contained};
+use crate::{model::Error, plumbing::catch_panic};
 
 impl Telemetry {
     /// On SIGTERM and Ctrl-C, [shuts down](Self::shutdown) and then lets the signal end the process.
@@ -53,7 +53,7 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
 }
 
 fn flush_and_end(running: &Weak<Running>, signal: i32) {
-    contained(|| running.upgrade().map(|running| running.shut_down()));
+    catch_panic(|| running.upgrade().map(|running| running.shut_down()));
     end(signal);
 }
 

@@ -10,7 +10,7 @@ use std::{
 };
 
 /// A call waits this long for its line to be taken, so that an exit right after it loses nothing.
-const PATIENCE: Duration = Duration::from_millis(10);
+const TIMEOUT: Duration = Duration::from_millis(10);
 
 pub(super) struct Pipe {
     lines: Sender<Vec<u8>>,
@@ -48,7 +48,7 @@ impl Pipe {
             return Ok(());
         }
         self.lines.send(lines.to_vec()).map_err(io::Error::other)?;
-        let result = self.results.recv_timeout(PATIENCE);
+        let result = self.results.recv_timeout(TIMEOUT);
         self.is_busy = matches!(result, Err(RecvTimeoutError::Timeout));
         result.unwrap_or(Ok(()))
     }

@@ -11,7 +11,7 @@ use tracing::{Dispatch, Span, dispatcher};
 use super::format_at;
 use crate::{
     call::{
-        Applicant, Call, CallBuilder, CallsLayer,
+        Call, CallBuilder, CallsLayer, PendingCall,
         address::{Address, Url, warn_of_unreadable_url},
         credentials,
     },
@@ -56,8 +56,8 @@ impl Gate {
     ///
     /// If a budget refuses the turn. That is recorded, and the message must not be sent.
     pub async fn admit(&self, message: impl AsRef<[u8]>) -> Result<(), Refusal> {
-        let Some(applicant) = self.apply(message.as_ref()) else { return Ok(()) };
-        applicant.admit().await.map(|call| self.keep(call))
+        let Some(pending_call) = self.apply(message.as_ref()) else { return Ok(()) };
+        pending_call.admit().await.map(|call| self.keep(call))
     }
 
     /// As [`admit`](Self::admit), for blocking code.
@@ -66,11 +66,11 @@ impl Gate {
     ///
     /// The same.
     pub fn admit_blocking(&self, message: impl AsRef<[u8]>) -> Result<(), Refusal> {
-        let Some(applicant) = self.apply(message.as_ref()) else { return Ok(()) };
-        applicant.admit_blocking().map(|call| self.keep(call))
+        let Some(pending_call) = self.apply(message.as_ref()) else { return Ok(()) };
+        pending_call.admit_blocking().map(|call| self.keep(call))
     }
 
-    fn apply(&self, message: &[u8]) -> Option<Applicant> {
+    fn apply(&self, message: &[u8]) -> Option<PendingCall> {
         let line = self.0.upgrade()?;
         // Its hold would keep the next waiting.
         line.give_up_admitted();
@@ -154,7 +154,7 @@ impl Line {
             .for_each(|CallsLayer(calls)| calls.tree.pipeline.lose_call());
     }
 
-    fn apply(&self, format: Format, own_model: Option<&Name>, request: &[u8]) -> Applicant {
+    fn apply(&self, format: Format, own_model: Option<&Name>, request: &[u8]) -> PendingCall {
         let Settings { provider, model, time } = lock(&self.settings).clone();
         // A request of the Responses API names its own.
         let model = own_model

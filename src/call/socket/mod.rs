@@ -12,7 +12,7 @@ use turns::Turns;
 
 use crate::{
     model::Name,
-    plumbing::{contained, lock},
+    plumbing::{catch_panic, lock},
     provider::canonical_provider,
     wire::{Format, Messages},
 };
@@ -72,7 +72,7 @@ impl Socket {
     /// Takes the next message, text or binary, in either direction. Audio costs no allocation.
     pub fn message(&mut self, message: impl AsRef<[u8]>) {
         let bytes = message.as_ref();
-        if contained(|| self.turns.take(self.messages.read(bytes), bytes)).is_none() {
+        if catch_panic(|| self.turns.take(self.messages.read(bytes), bytes)).is_none() {
             self.turns.lose_message();
         }
     }

@@ -1,11 +1,13 @@
 //! Measures what is left of each call after deduplication.
 
+mod backlog;
 mod instruments;
 mod recorder;
 mod series;
 
 use std::{cmp::Ordering, sync::Arc, time::Duration};
 
+use backlog::Backlog;
 use instruments::Metric;
 use opentelemetry::{KeyValue, metrics::MeterProvider};
 use opentelemetry_sdk::metrics::SdkMeterProvider;
@@ -48,7 +50,8 @@ pub(super) fn sink(
     tags: Vec<Name>,
     monitor: &Monitor,
 ) -> Box<dyn Sink> {
-    let instruments = Arc::new(Instruments::new(&provider.meter_with_scope(scope())));
+    let meter = provider.meter_with_scope(scope());
+    let instruments = Arc::new(Instruments::new(&meter));
     let for_losses = Arc::clone(&instruments);
     monitor.on_loss.get_or_init(|| {
         Box::new(move |loss, count| {
@@ -56,7 +59,7 @@ pub(super) fn sink(
             for_losses.add(Metric::Losses, count as f64, &[label]);
         })
     });
-    Box::new(Metrics { instruments, backend, series: SeriesTable::new(tags) })
+    Box::new(Backlog::new(Metrics { instruments, backend, series: SeriesTable::new(tags) }, &meter))
 }
 
 impl Sink for Metrics {

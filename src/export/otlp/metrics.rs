@@ -1,16 +1,15 @@
 //! Our own export of metrics: at an interval, soon after a call, and once more at shutdown.
 //!
-//! The SDK's thread makes every export, one at a time. A call only tells the prompting thread that
-//! there is news. That thread waits its turn, and then has the SDK flush.
+//! The SDK's thread makes every export, one at a time. A call only notes that there is news. Once
+//! an export is due for that, the SDK is asked to flush.
 
 use std::{
     fmt,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
-        mpsc::{self, Receiver, SyncSender},
     },
-    thread,
+    thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
@@ -85,7 +84,7 @@ pub(super) fn start(
 
     let prompter = match interval {
         Some(_) => None,
-        None => Some(Prompter::start(provider.clone(), Arc::clone(&client))?),
+        None => Some(Prompter::boxed(provider.clone(), Arc::clone(&client))),
     };
     Ok(MetricExport { finisher: finisher(provider.clone(), client), provider, prompter })
 }
@@ -204,45 +203,68 @@ impl PushMetricExporter for UntilShutdown {
     }
 }
 
-/// Its channel has room for one message: that there is news.
-struct Prompter(SyncSender<()>);
+/// Has metrics exported soon after a call.
+struct Prompter {
+    provider: SdkMeterProvider,
+    client: Arc<MetricClient>,
+    has_news: AtomicBool,
+    stage: Mutex<Prompt>,
+}
+
+enum Prompt {
+    Idle,
+    /// Calls that end by this time go in the same export.
+    GatheringUntil(Instant),
+    /// A flush blocks until the export is over, so it has a thread for as long as that takes.
+    Flushing(JoinHandle<()>),
+}
 
 impl Prompter {
-    fn start(
-        provider: SdkMeterProvider,
-        client: Arc<MetricClient>,
-    ) -> Result<Box<dyn Sink>, Error> {
-        let (sender, news) = mpsc::sync_channel(1);
-        thread::Builder::new()
-            .name("tracing-llm-metrics".to_owned())
-            .spawn(move || export_after_calls(&news, &provider, &client))
-            .map_err(|error| Error::new("cannot start a thread").because(error))?;
-        Ok(Box::new(Self(sender)))
+    fn boxed(provider: SdkMeterProvider, client: Arc<MetricClient>) -> Box<dyn Sink> {
+        let stage = Mutex::new(Prompt::Idle);
+        Box::new(Self { provider, client, has_news: AtomicBool::new(false), stage })
+    }
+
+    fn start_flush(&self) -> Prompt {
+        self.has_news.store(false, Ordering::SeqCst);
+        let provider = self.provider.clone();
+        let thread = thread::Builder::new().name("tracing-llm-flush".to_owned());
+        // Without a thread, the calls wait for the export at the interval.
+        thread.spawn(move || drop(provider.force_flush())).map_or(Prompt::Idle, Prompt::Flushing)
     }
 }
 
 impl Sink for Prompter {
     fn counted(&self, _: &Record, _: &Increase, _: Option<&Timing>) {
-        // If the channel is full, the thread knows already.
-        let _ = self.0.try_send(());
+        self.has_news.store(true, Ordering::SeqCst);
     }
-}
 
-fn export_after_calls(news: &Receiver<()>, provider: &SdkMeterProvider, client: &MetricClient) {
-    while news.recv().is_ok() {
-        thread::sleep(GATHERING);
-        // An export at the interval can put the next prompt off while we wait for it.
-        loop {
-            let next_prompt = *lock(&client.next_prompt);
-            let Some(rest) = next_prompt.checked_duration_since(Instant::now()) else { break };
-            thread::sleep(rest);
+    fn works_in_background(&self) -> bool {
+        true
+    }
+
+    fn work_off(&self) -> Option<Duration> {
+        let is_closed = self.client.sender.monitor.is_closed.load(Ordering::SeqCst);
+        if is_closed || !self.has_news.load(Ordering::SeqCst) {
+            return None;
         }
-        if client.sender.monitor.is_closed.load(Ordering::SeqCst) {
-            return;
+        let mut stage = lock(&self.stage);
+        match &*stage {
+            Prompt::Flushing(flush) if !flush.is_finished() => Some(GATHERING),
+            Prompt::Idle | Prompt::Flushing(_) => {
+                *stage = Prompt::GatheringUntil(Instant::now() + GATHERING);
+                Some(GATHERING)
+            }
+            Prompt::GatheringUntil(time) => {
+                // An export at the interval can put the next prompt off while we wait for it.
+                let due = lock(&self.client.next_prompt).max(*time);
+                let rest = due.checked_duration_since(Instant::now());
+                if rest.is_none() {
+                    *stage = self.start_flush();
+                }
+                rest
+            }
         }
-        // This export will have the calls that ended meanwhile too.
-        let _ = news.try_recv();
-        let _ = provider.force_flush();
     }
 }
 

@@ -89,7 +89,7 @@ impl Pipeline {
         if must_wait && !is_closed.load(SeqCst) && waiting.load(SeqCst) + size <= MAX_WAITING {
             waiting.fetch_add(size, SeqCst);
             let pipeline = Weak::clone(&self.this);
-            return process.background.add_long(move || {
+            return process.background.add_long(move |_| {
                 if let Some(pipeline) = pipeline.upgrade() {
                     pipeline.find_origins(&news);
                     pipeline.record_batch_news(news);

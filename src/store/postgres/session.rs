@@ -12,13 +12,13 @@ use crate::plumbing::{Runtime, wait_for};
 
 const THREAD_NAME: &str = "tracing-llm-postgres";
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// For a replica's statements, after which it connects anew.
-const LIVE_PATIENCE: Duration = Duration::from_secs(30);
+const LIVE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// For those of reports and upkeep, which may go through the whole store.
-const LONG_PATIENCE: Duration = Duration::from_secs(3600);
+const LONG_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// How many rows of a long answer are in memory at once.
 const FETCH: &str = "FETCH 2000 FROM rows";
@@ -40,7 +40,7 @@ pub(super) type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
 pub(crate) struct Session {
     pub(super) client: Client,
     pub(super) store: Store,
-    patience: Duration,
+    timeout: Duration,
     statements: RefCell<HashMap<&'static str, Statement>>,
     driver: Driver,
 }
@@ -96,7 +96,7 @@ impl Session {
     /// Brings the schema up to date.
     pub(crate) fn for_replica(store: &Store) -> Result<Self, Fault> {
         let runtime = Runtime::without_thread(THREAD_NAME).map_err(Fault::new)?;
-        let session = Self::open(store, Driver::Caller(runtime), LIVE_PATIENCE)?;
+        let session = Self::open(store, Driver::Caller(runtime), LIVE_TIMEOUT)?;
         session.run(FOR_REPLICAS)?;
         session.prepared_to_write()
     }
@@ -107,7 +107,7 @@ impl Session {
 
     pub(super) fn connect(store: &Store) -> Result<Self, Fault> {
         let runtime = Runtime::with_thread(THREAD_NAME).map_err(Fault::new)?;
-        Self::open(store, Driver::OwnThread(runtime), LONG_PATIENCE)
+        Self::open(store, Driver::OwnThread(runtime), LONG_TIMEOUT)
     }
 
     fn open(store: &Store, driver: Driver, statement_timeout: Duration) -> Result<Self, Fault> {
@@ -120,12 +120,12 @@ impl Session {
                 Err(error) => drop(sender.send(Err(error))),
             }
         });
-        let patience = store.0.config.get_connect_timeout().copied().unwrap_or(CONNECT_PATIENCE);
-        let client = driver.wait(connected, patience)?.map_err(Fault::new)??;
+        let timeout = store.0.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
+        let client = driver.wait(connected, timeout)?.map_err(Fault::new)??;
         let statements = RefCell::default();
-        let session = Self { client, store: store.clone(), patience, statements, driver };
+        let session = Self { client, store: store.clone(), timeout, statements, driver };
         session.run(SETTINGS)?;
-        Ok(Self { patience: statement_timeout, ..session })
+        Ok(Self { timeout: statement_timeout, ..session })
     }
 
     fn prepared_to_write(self) -> Result<Self, Fault> {
@@ -138,7 +138,7 @@ impl Session {
         &self,
         work: impl Future<Output = Result<T, tokio_postgres::Error>>,
     ) -> Result<T, Fault> {
-        Ok(self.driver.wait(work, self.patience)??)
+        Ok(self.driver.wait(work, self.timeout)??)
     }
 
     /// Any number of statements, with no values.

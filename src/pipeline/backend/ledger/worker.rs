@@ -27,9 +27,10 @@ use crate::{
     account::{Account, Key},
     pipeline::{
         Topic,
+        backend::contract::Context,
         meter::{Inclusion, Moment, Report, Seq},
     },
-    plumbing::contained,
+    plumbing::catch_panic,
     store::{Answers, Event, History, IndexError, Occasion},
 };
 
@@ -104,7 +105,7 @@ impl Worker {
             }
             let messages: Vec<_> = first.into_iter().chain(inbox.try_iter()).collect();
             // After a panic the questions are dropped, and those who asked make do without.
-            contained(|| self.take_turn(messages));
+            catch_panic(|| self.take_turn(messages));
         }
     }
 
@@ -166,7 +167,7 @@ impl Worker {
     fn read(&mut self, mut questions: Vec<Question>) {
         let Some(mut history) = self.history.take() else { return };
         // Whatever happens, the history is put back.
-        contained(|| self.read_history(&mut history, &mut questions));
+        catch_panic(|| self.read_history(&mut history, &mut questions));
         self.history = Some(history);
         self.shared.is_quick.store(true, Ordering::Release);
     }
@@ -272,11 +273,12 @@ impl Worker {
         }
         let calls = self.shared.writing().unjudged.take_up_to(last);
         for call in calls {
-            let outlets = Arc::clone(&self.shared.context.outlets);
+            let Context { outlets, background, .. } = &self.shared.context;
+            let outlets = Arc::clone(outlets);
             let undelivered = Arc::clone(&self.shared.undelivered);
-            self.shared.context.background.add(move || {
+            background.add(move |background| {
                 undelivered.fetch_sub(1, Ordering::SeqCst);
-                outlets.deliver(call);
+                outlets.deliver(call, background);
             });
         }
         Ok(())
@@ -300,6 +302,6 @@ impl Worker {
 
     fn have_warnings_logged(&self) {
         let monitor = Arc::clone(&self.shared.context.monitor);
-        self.shared.context.background.add(move || monitor.log_warnings());
+        self.shared.context.background.add(move |_| monitor.log_warnings());
     }
 }

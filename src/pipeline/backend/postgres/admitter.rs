@@ -12,7 +12,7 @@ use super::shared::{PAUSE, Shared};
 use crate::{
     account::Account,
     pipeline::meter::Room,
-    plumbing::contained,
+    plumbing::catch_panic,
     store::postgres::{Application, Fault, Standing},
 };
 
@@ -28,7 +28,7 @@ pub(super) fn run(shared: &Shared, inbox: &Receiver<Question>) {
     let mut waiting = Vec::new();
     loop {
         let mut has_worked = false;
-        let result = contained(|| serve(shared, inbox, &mut waiting, &mut has_worked));
+        let result = catch_panic(|| serve(shared, inbox, &mut waiting, &mut has_worked));
         if matches!(result, Some(Ok(()))) {
             return;
         }
@@ -41,10 +41,10 @@ pub(super) fn run(shared: &Shared, inbox: &Receiver<Question>) {
             shared.warn_of_outage(&fault);
         }
         // Dropping a question tells its call to go on without the store.
-        contained(|| waiting.clear());
+        catch_panic(|| waiting.clear());
         loop {
             match inbox.recv_timeout(PAUSE) {
-                Ok(question) => _ = contained(|| drop(question)),
+                Ok(question) => _ = catch_panic(|| drop(question)),
                 Err(RecvTimeoutError::Timeout) => break,
                 Err(RecvTimeoutError::Disconnected) => return,
             }
@@ -100,5 +100,5 @@ fn answer(shared: &Shared, question: Question, standings: &[Standing]) {
     }
     // Our latest lines may still be in the sender's queue.
     shared.report(spends, None);
-    contained(|| question.answer.send(worst));
+    catch_panic(|| question.answer.send(worst));
 }

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     model::{Name, Note, NoteKind},
     pipeline::{Loss, Topic},
-    plumbing::{contained, lock},
+    plumbing::{catch_panic, lock},
     store::{
         Lines,
         postgres::{BATCH_LINES, Fault, Parcel, Session, Tail},
@@ -74,7 +74,7 @@ pub(super) fn run(shared: &Shared, inbox: &Receiver<Message>) {
         watched_at: Instant::now(),
     };
     while !sender.is_dropped {
-        let result = contained(|| sender.serve());
+        let result = catch_panic(|| sender.serve());
         // A connection that has merely gone stale is no outage.
         if mem::take(&mut sender.has_worked) {
             continue;
@@ -83,7 +83,7 @@ pub(super) fn run(shared: &Shared, inbox: &Receiver<Message>) {
         if let Some(Err(fault)) = result {
             shared.warn_of_outage(&fault);
         }
-        contained(|| sender.jobs.clear());
+        catch_panic(|| sender.jobs.clear());
         let paused_at = Instant::now();
         while sender.jobs.is_empty() && !sender.is_dropped && paused_at.elapsed() < PAUSE {
             sender.receive(PAUSE.saturating_sub(paused_at.elapsed()));

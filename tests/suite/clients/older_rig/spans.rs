@@ -119,7 +119,7 @@ async fn an_agents_turn_is_priced_by_the_plan_that_its_warning_suggests() {
         way.ask(&replies).await;
         assert_eq!(Figure::of(&metered.total()), Figure::Unknown);
         let warnings = metered.warnings();
-        let plan = "[[plan]]\nmodel = \"scripted\"\ninput = ";
+        let plan = "[[plan]]; model = \"scripted\"; input = ";
         assert!(warnings.iter().any(|warning| warning.contains(plan)), "{warnings:?}");
     }
     assert_eq!(figure(way, &replies[0]).await, Figure::Exact(true_cost(&replies[0])));
