@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, mem};
 
-use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Account, Amount, Change, Layout, Rule, Scope, Spend, bloom::Bloom, scope::Period};
@@ -13,6 +13,8 @@ use crate::model::QuickHash;
 
 /// How many allowances are remembered, at least. It is what a hash map holds just before it doubles.
 const CAPACITY: usize = 114_688;
+
+const LONG_AGO: SignedDuration = SignedDuration::from_hours(48);
 
 pub(crate) struct Allowances {
     layout: Layout,
@@ -53,7 +55,7 @@ impl Allowances {
                 }
             }
             for account in accounts {
-                self.charge(account, spend.charged, day);
+                self.charge(account, spend.charged, origin.timestamp());
             }
         }
     }
@@ -67,14 +69,15 @@ impl Allowances {
         }
     }
 
-    fn charge(&mut self, account: Account, amount: Amount, today: i32) {
+    fn charge(&mut self, account: Account, amount: Amount, time: Timestamp) {
         let Some(so_far) = self.get(account) else { return };
         if self.newer.len() >= self.capacity && !self.newer.contains_key(&account) {
             self.older.remove(&account);
             mem::swap(&mut self.newer, &mut self.older);
+            let long_ago = self.layout.day(time.saturating_sub(LONG_AGO).unwrap_or(time));
             for (forgotten, _) in self.newer.drain() {
                 // No call begins in a period that is long over.
-                if *forgotten.days().end() >= today - 1 {
+                if *forgotten.days().end() >= long_ago {
                     self.forgotten.insert(hash_of(forgotten));
                 }
             }
@@ -100,7 +103,7 @@ mod tests {
             |tenant: u32| Budget::tokens(1).for_usage_id(&tenant.to_string()).scope().on(0);
         let token = Amount { pico: 0, tokens: 1 };
         for tenant in (0..1000).chain([0, 999]) {
-            allowances.charge(account(tenant), token, 20270101);
+            allowances.charge(account(tenant), token, Timestamp::UNIX_EPOCH);
         }
         assert!(allowances.get(account(0)).is_none());
         assert!(allowances.get(account(999)) == Some(token + token));

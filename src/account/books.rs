@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Breakdown, Change, Digest, Entry, Increase, Item, Line, Opening, Owned, Owner, Tally,
     hash::{Key, KeyMap},
-    index::{Counted, Index},
+    index::{CallTable, Counted},
     item::Kind,
 };
 use crate::model::{Record, WriterId};
@@ -36,11 +36,11 @@ pub(crate) struct Books {
     pub(crate) open: KeyMap<Opening>,
     /// How many lines have opened a call.
     openings: u64,
-    index: Index,
+    index: CallTable,
     /// If memory is bounded: the index before this one, and how many responses one holds.
-    previous: Option<(Index, usize)>,
+    previous: Option<(CallTable, usize)>,
     /// If memory is bounded: the markers of batches, which their own results would push out.
-    batches: Index,
+    batches: CallTable,
     /// The ids of notes and closings.
     others: HashSet<Key>,
     /// What the latest line did. It is kept for its buffers.
@@ -59,9 +59,9 @@ impl Books {
             tally: Tally::new(breakdown),
             open: KeyMap::default(),
             openings: 0,
-            index: Index::default(),
+            index: CallTable::default(),
             previous: None,
-            batches: Index::default(),
+            batches: CallTable::default(),
             others: HashSet::new(),
             change: Change::default(),
             call: None,
@@ -70,7 +70,7 @@ impl Books {
 
     /// Books that keep their totals, and remember only the last so many `responses`, or a few more.
     pub(crate) fn bounded(breakdown: Breakdown, responses: usize) -> Self {
-        Self { previous: Some((Index::default(), responses)), ..Self::new(breakdown) }
+        Self { previous: Some((CallTable::default(), responses)), ..Self::new(breakdown) }
     }
 
     /// Changes how many responses bounded books remember.
@@ -164,7 +164,7 @@ impl Books {
 
     fn forget_if_full(&mut self) {
         if self.batches.sightings() >= MAX_BATCH_MARKERS {
-            self.batches = Index::default();
+            self.batches = CallTable::default();
         }
         if let Some((previous, responses)) = &mut self.previous
             && (self.index.responses() >= *responses

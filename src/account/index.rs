@@ -12,7 +12,7 @@ use super::{
 pub(crate) type Position = u32;
 
 #[derive(Default)]
-pub(super) struct Index {
+pub(super) struct CallTable {
     /// By position.
     entries: Vec<Entry>,
     ids: Keys,
@@ -70,7 +70,7 @@ impl Change {
     }
 }
 
-impl Index {
+impl CallTable {
     /// Adds a sighting, and gives the call that it belongs to.
     pub(super) fn admit(
         &mut self,
@@ -189,7 +189,7 @@ impl Index {
 }
 
 #[cfg(feature = "import")]
-impl Index {
+impl CallTable {
     /// The call that a new sighting with this response id would join.
     pub(super) fn call_for(&self, response: Key, entry: &Entry) -> Option<Counted> {
         match self.shared.get(&response) {

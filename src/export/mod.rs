@@ -93,7 +93,7 @@ impl Export {
             finishers.push(Finisher::flush("meter", move || provider.force_flush()));
         }
 
-        let mut prompter: Option<Box<dyn Sink>> = None;
+        let mut early_flush: Option<Box<dyn Sink>> = None;
         #[cfg(feature = "otlp")]
         {
             let own = otlp::OwnExport {
@@ -114,7 +114,7 @@ impl Export {
             {
                 metrics = Some(started.provider);
                 finishers.push(started.finisher);
-                prompter = started.prompter;
+                early_flush = started.early_flush;
             }
         }
 
@@ -126,7 +126,7 @@ impl Export {
             remote_parent: context::inherited(env),
             finishers,
             // A call is measured before it prompts an export.
-            sinks: recorder.into_iter().chain(prompter).collect(),
+            sinks: recorder.into_iter().chain(early_flush).collect(),
         }
     }
 

@@ -21,7 +21,7 @@ pub(super) struct Callsite {
     pub(super) kind: SpanKind,
     /// It has a field for usage, with or without a value.
     pub(super) declares_usage: bool,
-    /// The same, or one for an operation.
+    /// It has a field for usage, or `gen_ai.operation.name`.
     pub(super) declares_call: bool,
     pub(super) older_rig: Option<OlderRigSpan>,
     /// By the field's index. It is empty unless the span is foreign.

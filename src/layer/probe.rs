@@ -1,7 +1,7 @@
 //! Finds out whether the subscriber has a `tracing-opentelemetry` layer, of any version.
 //!
 //! A subscriber can be asked only for a type that we can name, and another version's we cannot. But
-//! each version shows an error's causes before the error, where log layers show the error first.
+//! each version formats an error's `source()` before the error itself, and log layers do the reverse.
 //!
 //! So we open a span with such an error, once, and watch what the layers do with it. That happens on
 //! the caller's thread. Another thread could wait for ever for a lock that the caller holds, such as

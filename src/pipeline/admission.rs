@@ -33,11 +33,13 @@ pub(crate) struct Enforcement {
 pub(crate) struct Admission {
     pub(crate) claim: Claim,
     reservation: Reservation,
+    /// The gate at which the back end has found holds in the way.
+    held_at: Option<usize>,
 }
 
 impl Admission {
     pub(crate) fn new(claim: Claim) -> Self {
-        Self { claim, reservation: Reservation::default() }
+        Self { claim, reservation: Reservation::default(), held_at: None }
     }
 }
 
@@ -131,7 +133,7 @@ impl Pipeline {
         admission: &mut Admission,
         task: &mut Context<'_>,
     ) -> Poll<Result<(), Refusal>> {
-        let Admission { claim, reservation } = admission;
+        let Admission { claim, reservation, held_at } = admission;
         if let Some(refusal) = refusal_for_lack_of_a_price(claim) {
             return Poll::Ready(Err(refusal));
         }
@@ -145,9 +147,16 @@ impl Pipeline {
             }
             Progress::Gone => return Poll::Ready(Err(Refusal::shut_down())),
             Progress::Refused { gate, room } => (room, gate),
-            Progress::Holding { others_writes } => {
-                reservation.others_writes = others_writes;
-                let answer = process.backend.poll_reserve(claim, reservation, task);
+            Progress::Holding => {
+                let mut answer = process.backend.poll_reserve(claim, reservation, task);
+                // While the back end is being asked again, its last answer stands.
+                match answer {
+                    Poll::Ready((Room::Held, gate)) => *held_at = Some(gate),
+                    Poll::Ready((Room::Unknown, _)) => {
+                        answer = held_at.map_or(answer, |gate| Poll::Ready((Room::Held, gate)));
+                    }
+                    _ => {}
+                }
                 self.monitor.log_warnings();
                 let waited = claim.arrived_at.map(|time| time.elapsed()).unwrap_or_default();
                 match answer {

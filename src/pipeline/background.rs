@@ -40,8 +40,9 @@ pub(super) struct Background {
 #[derive(Default)]
 struct Queues {
     tasks: VecDeque<Task>,
-    /// Those that record calls, and so may add to `tasks` or work that off.
+    /// Those that may wait for a back end. They run in order, on a thread that ends when they do.
     long_tasks: VecDeque<Task>,
+    has_long_thread: bool,
     sleepers: Vec<Waker>,
 }
 
@@ -62,8 +63,25 @@ impl Background {
     }
 
     pub(super) fn add_long(self: &Arc<Self>, task: impl FnOnce(&Arc<Background>) + Send + 'static) {
-        lock(&self.queues).long_tasks.push_back(Box::new(task));
-        self.wake();
+        let mut queues = lock(&self.queues);
+        queues.long_tasks.push_back(Box::new(task));
+        if !queues.has_long_thread {
+            let background = Arc::clone(self);
+            let thread = thread::Builder::new().name("tracing-llm-batches".to_owned());
+            // Without a thread, the task waits for the next one, or for shutdown.
+            queues.has_long_thread = thread.spawn(move || background.run_long_tasks()).is_ok();
+        }
+    }
+
+    fn run_long_tasks(self: &Arc<Self>) {
+        loop {
+            while self.run_next(|queues| &mut queues.long_tasks) {}
+            let mut queues = lock(&self.queues);
+            if queues.long_tasks.is_empty() {
+                queues.has_long_thread = false;
+                return;
+            }
+        }
     }
 
     /// Has a future polled again at the next tick.
@@ -117,7 +135,7 @@ impl Background {
             if self.needs_tick.load(SeqCst) {
                 *next_tick = Some(next_tick.map_or(now + TICK, |time| time.min(now + TICK)));
             }
-            if !self.run_one() && !self.run_next(|queues| &mut queues.long_tasks) {
+            if !self.run_one() {
                 return;
             }
         }

@@ -259,7 +259,7 @@ impl Pipeline {
             if backend.is_nearly_caught_up() {
                 wait_for(backend.catch_up(), REPORT_TIMEOUT);
             }
-            effects.callbacks.append(self.meter.lock().take_claimed_callbacks());
+            effects.callbacks.append(self.meter.lock().take_kept_callbacks());
         }
         effects.callbacks
     }
@@ -311,7 +311,7 @@ impl Pipeline {
     pub(crate) fn flush(&self, timeout: Duration) -> Duration {
         let Process { backend, background, .. } = self.process();
         // A callback that shutdown sets off must have run before the process exits.
-        self.meter.lock().claim_callbacks();
+        self.meter.lock().keep_callbacks();
         self.batches.is_closed.store(true, Ordering::SeqCst);
         backend.stop_judging();
         background.run_all();
@@ -320,7 +320,7 @@ impl Pipeline {
         self.outlets.work_off();
         backend.close(timeout.saturating_sub(started.elapsed()));
         let waited = started.elapsed();
-        let due = self.meter.lock().take_claimed_callbacks();
+        let due = self.meter.lock().take_kept_callbacks();
         due.run();
         waited
     }

@@ -88,6 +88,10 @@ impl PemFile {
 
     fn read(&self) -> Result<Vec<u8>, String> {
         let Self { setting, path } = self;
+        // That could be a private key, which the next message would quote.
+        if path.contains("-----") || path.contains('\n') {
+            return Err(format!("{setting} holds the text of a file, and must be its path"));
+        }
         fs::read(path)
             .map_err(|error| format!("cannot read {path}, which {setting} names: {error}"))
     }

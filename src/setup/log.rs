@@ -27,13 +27,18 @@ const DIRECTIVES: &str = "RUST_LOG";
 
 pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
     let directives = env::text(DIRECTIVES).unwrap_or_default();
-    let words = directives.split(|it: char| !it.is_alphanumeric() && it != '_');
-    let named_clients = words.filter(|word| is_llm_client(word)).map(str::to_owned).collect();
+    let named_clients = clients_named_in(&directives);
     let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
     let log = if io::IsTerminal::is_terminal(&io::stderr()) { log } else { log.with_ansi(false) };
     log.fmt_fields(WithoutContent)
         .event_format(Withholding { format: Format::default(), named_clients })
         .with_filter(filter(&directives))
+}
+
+/// Only a directive's crate counts: `my_app::genai=debug` does not ask for what `genai` logs.
+fn clients_named_in(directives: &str) -> Vec<String> {
+    let crates = directives.split(',').filter_map(|it| it.trim().split([':', '[', '=']).next());
+    crates.filter(|name| is_llm_client(name)).map(str::to_owned).collect()
 }
 
 #[cfg(feature = "log")]
@@ -106,5 +111,14 @@ impl Visit for Skipping<'_> {
         if !is_content_key(field.name()) {
             self.0.record_debug(field, value);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_module_of_the_application_does_not_name_the_client_of_that_name() {
+        let named = super::clients_named_in("info,my_app::genai=debug, async_openai::client=trace");
+        assert_eq!(named, ["async_openai"]);
     }
 }

@@ -42,7 +42,8 @@ pub(super) struct Bookmark {
     pub(super) ending: FileEnd,
     #[serde(default)]
     pub(super) contents: Contents,
-    /// A writer has repeated lines of an earlier file in it, so that is no sign of an edit.
+    /// A writer has put lines of an earlier file in it again. So ids that it shares with a file that is gone
+    /// do not make it an edited version of that.
     #[serde(default)]
     pub(super) has_repeats: bool,
     /// The sum of every line's [`Excerpt::hash`].

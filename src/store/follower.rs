@@ -38,23 +38,23 @@ pub(super) struct Follower {
     current: Option<LedgerFile>,
     unread: VecDeque<Unread>,
     /// When a survey last found every file where it had been.
-    calm_since: Option<Instant>,
+    only_appends_since: Option<Instant>,
     /// Whether this round has yet to look at the disk.
     needs_survey: bool,
     /// A rotation got in the way of the latest survey, or of reading what it found.
-    was_disturbed: bool,
+    rotation_interfered: bool,
     surveys_in_round: usize,
     /// The files that could not be read in this round.
     pub(super) failures: Vec<LedgerError>,
     /// The ends of rotated files that have been found cut short, until they are taken.
     cuts: Vec<DamagedLine>,
-    /// Goes up whenever a bookmark moves.
-    pub(super) moves: u64,
+    /// Goes up whenever a bookmark changes.
+    pub(super) changes: u64,
     /// Until the bookmarks have been held against the files once, any change may be an edit.
     pub(super) has_listed: bool,
     /// How often the folder has been listed, and how often that showed more than appends.
     pub(super) listings: u64,
-    pub(super) upheavals: u64,
+    pub(super) reshuffles: u64,
 }
 
 struct Unread {
@@ -126,33 +126,37 @@ impl Follower {
             unindexed: Vec::new(),
             current: None,
             unread: VecDeque::new(),
-            calm_since: None,
+            only_appends_since: None,
             needs_survey: true,
-            was_disturbed: false,
+            rotation_interfered: false,
             surveys_in_round: 0,
             failures: Vec::new(),
             cuts: Vec::new(),
-            moves: 0,
+            changes: 0,
             has_listed: false,
             listings: 0,
-            upheavals: 0,
+            reshuffles: 0,
         }
     }
 
-    /// Carries on from where another reader got to. Says whether that had read lines which we had not.
+    /// Carries on from where another reader got to. Says whether that had read lines which we had not,
+    /// or taken any out.
     pub(super) fn resume(&mut self, bookmarks: Vec<Bookmark>) -> bool {
         let earlier = mem::replace(&mut self.bookmarks, bookmarks);
-        let has_skipped = self.bookmarks.iter().any(|new| {
-            let old = earlier.iter().find(|old| old.head == new.head);
-            new.place.offset > old.map_or(0, |old| old.place.offset)
-        });
+        let is_read_by_us = |new: &Bookmark| {
+            let is_the_same = |old: &&Bookmark| old.head == new.head && old.number == new.number;
+            let read = earlier.iter().find(is_the_same).map_or(0, |old| old.place.offset);
+            new.place.offset <= read
+        };
+        let has_skipped = !self.bookmarks.iter().all(is_read_by_us)
+            || earlier.iter().any(|old| old.fate == Fate::Void);
         for old in earlier {
             if old.fate == Fate::Gone && self.bookmarks.iter().all(|new| new.head != old.head) {
                 self.unindexed.push(old);
             }
         }
         self.unread.clear();
-        self.calm_since = None;
+        self.only_appends_since = None;
         self.begin_round();
         has_skipped
     }
@@ -166,7 +170,8 @@ impl Follower {
     /// Whether there are lines to read, or void files to [forget](Self::forget_void_files).
     pub(super) fn has_more(&mut self) -> bool {
         while self.unread.is_empty() && self.void_files().is_empty() {
-            if !(self.needs_survey || self.was_disturbed) || self.surveys_in_round == ATTEMPTS {
+            if !(self.needs_survey || self.rotation_interfered) || self.surveys_in_round == ATTEMPTS
+            {
                 return false;
             }
             self.needs_survey = false;
@@ -196,12 +201,12 @@ impl Follower {
         take: impl FnOnce(&mut NewLines<'_>, &mut Findings),
     ) {
         let Some(mut unread) = self.unread.pop_front() else { return };
-        self.moves += 1;
+        self.changes += 1;
         match self.read(&mut unread, max_lines, take) {
             Ok(Rest::Some) => self.unread.push_front(unread),
             Ok(Rest::None) => self.note_if_cut(unread.number, &unread.file.path),
             Err(Refusal::Io(error)) if error.kind() == ErrorKind::NotFound => {
-                self.was_disturbed = true;
+                self.rotation_interfered = true;
             }
             Err(cause) => self.failures.push(LedgerError::new(&unread.file.path, cause)),
         }
@@ -225,7 +230,7 @@ impl Follower {
         let unindexed = self.unindexed.iter().filter(|old| !is_superseded(old));
         let in_files: u64 =
             self.bookmarks.iter().chain(unindexed).map(Bookmark::damaged_lines).sum();
-        in_files + self.failures.len() as u64 + u64::from(self.was_disturbed)
+        in_files + self.failures.len() as u64 + u64::from(self.rotation_interfered)
     }
 
     /// How far each file has been read.
@@ -253,8 +258,8 @@ impl Follower {
 
     /// Finds out where each file is now, and which have lines to read.
     pub(super) fn survey(&mut self) {
-        if mem::take(&mut self.was_disturbed) || !self.failures.is_empty() {
-            self.calm_since = None;
+        if mem::take(&mut self.rotation_interfered) || !self.failures.is_empty() {
+            self.only_appends_since = None;
         }
         self.failures.clear();
         self.unread.clear();
@@ -271,7 +276,7 @@ impl Follower {
             return Ok(());
         }
         let is_the_ledger = |it: &Bookmark| it.is_current && it.fate == Fate::Present;
-        if self.calm_since.is_some_and(|time| time.elapsed() < SURVEY_INTERVAL)
+        if self.only_appends_since.is_some_and(|time| time.elapsed() < SURVEY_INTERVAL)
             && let Some(file) = &current
             && let Some(place) = self.bookmarks.iter().position(is_the_ledger)
             && self.bookmarks[place].is_continued_by(file)
@@ -287,12 +292,13 @@ impl Follower {
         self.current.clone_from(&current);
 
         if self.match_files(files) {
-            self.calm_since = Some(Instant::now());
+            self.only_appends_since = Some(Instant::now());
         } else {
-            self.calm_since = None;
-            self.upheavals += 1;
+            self.only_appends_since = None;
+            self.reshuffles += 1;
         }
-        self.was_disturbed = current.is_some_and(|file| head.is_some() && file.head() != head);
+        self.rotation_interfered =
+            current.is_some_and(|file| head.is_some() && file.head() != head);
         self.listings += 1;
         self.has_listed = true;
         Ok(())
@@ -300,7 +306,7 @@ impl Follower {
 
     /// Queues the rest of a file that was the ledger. It may be nowhere to be found after this.
     fn finish(&mut self, old: LedgerFile) {
-        self.was_disturbed = true;
+        self.rotation_interfered = true;
         let head = old.head();
         if head.is_some() && self.bookmarks.iter().all(|bookmark| bookmark.head != head) {
             self.bookmarks.retain(|bookmark| bookmark.head.is_some());
@@ -329,11 +335,11 @@ impl Follower {
         for file in &files {
             matches.push(take_match(&|bookmark| bookmark.is_continued_by(file)));
         }
-        let mut is_calm = true;
+        let mut has_only_appends = true;
         for (file, found) in files.iter().zip(&mut matches) {
             if found.is_none() {
                 let head = file.head();
-                is_calm &= head.is_none();
+                has_only_appends &= head.is_none();
                 *found = take_match(&|bookmark| {
                     (self.has_listed && bookmark.may_be_appended_to(file))
                         || (head.is_some() && bookmark.head == head && bookmark.is_start_of(file))
@@ -352,8 +358,8 @@ impl Follower {
             let is_void = has_no_call || heads.contains(&bookmark.head);
             let fate = if is_void { Fate::Void } else { Fate::Gone };
             if mem::replace(&mut bookmark.fate, fate) != fate {
-                is_calm = false;
-                self.moves += 1;
+                has_only_appends = false;
+                self.changes += 1;
             }
         }
 
@@ -362,7 +368,7 @@ impl Follower {
             let place = found.unwrap_or_else(|| self.add_bookmark(&file));
             self.assign(place, file, is_current);
         }
-        is_calm
+        has_only_appends
     }
 
     /// Returns its place.
@@ -380,7 +386,7 @@ impl Follower {
             bookmark.is_current = is_current;
             // An unfinished last line is looked at again, since a rotation makes it damage.
             bookmark.is_read &= bookmark.ending == FileEnd::Whole;
-            self.moves += 1;
+            self.changes += 1;
         }
         let may_be_mid_append =
             self.has_listed && bookmark.stamp != file.stamp && bookmark.may_be_appended_to(&file);

@@ -5,7 +5,7 @@
 //! repaired, and only losing its calls shows.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs,
     io::{self, Write},
     ops::RangeInclusive,
@@ -79,7 +79,7 @@ impl Inventory {
         self.files.iter().any(|file| file.current_as == Some(identity))
     }
 
-    /// Leaves the missing files. `has_read` says whether the call with an id has been read.
+    /// Keeps only the files whose first or last call was not read. `has_read` says whether the call with an id has been read.
     pub(crate) fn forget_files_that_are_read<E>(
         &mut self,
         mut has_read: impl FnMut(Key) -> Result<bool, E>,
@@ -103,9 +103,11 @@ impl Inventory {
     }
 
     /// Notes the files as they have been read. Fails if another process is doing the same.
+    /// `noted_before` is the caller's memory of the files that it has noted.
     pub(super) fn update(
         ledger: &Path,
         bookmarks: &[Bookmark],
+        noted_before: &mut HashSet<Head>,
         mut has_read: impl FnMut(Key) -> bool,
     ) -> io::Result<()> {
         let path = path_for(ledger);
@@ -113,7 +115,13 @@ impl Inventory {
         lock.try_lock()?;
         let mut inventory = Self::load(ledger);
         let mut has_changed = false;
-        for file in bookmarks.iter().filter_map(KnownFile::of) {
+        for bookmark in bookmarks {
+            let Some(file) = KnownFile::of(bookmark) else { continue };
+            // Its owner has deleted the inventory, to accept the loss of this file.
+            let is_accepted = bookmark.fate == Fate::Gone && !inventory.has(file.head);
+            if !noted_before.insert(file.head) && is_accepted {
+                continue;
+            }
             let is_the_same = |known: &KnownFile| {
                 (known.head, known.ids, known.current_as) == (file.head, file.ids, file.current_as)
             };

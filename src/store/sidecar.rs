@@ -24,7 +24,7 @@ pub(super) fn real_path(path: &Path) -> PathBuf {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Audience {
     AsTheLedger,
-    /// It says nothing of any call, and users who are given the ledger later must be able to read it.
+    /// It has no names or amounts, and users who are given the ledger later must be able to read it.
     Everyone,
 }
 

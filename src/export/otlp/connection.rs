@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     Protocol,
@@ -52,6 +53,7 @@ impl Connection {
         &mut self,
         request: http::Request<Bytes>,
         connector: &Connector,
+        deadline: Instant,
     ) -> Result<Answer, BoxError> {
         let response = match self {
             Self::Http1(sender) => {
@@ -64,7 +66,8 @@ impl Connection {
         };
         let (mut head, body) = response.into_parts();
         // The status has settled whether the data arrived, whatever becomes of the body.
-        let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.unwrap_or_default();
+        let body = timeout_at(deadline, Limited::new(body, MAX_ANSWER_BYTES).collect()).await;
+        let body = body.ok().and_then(Result::ok).unwrap_or_default();
         head.headers.extend(body.trailers().cloned().unwrap_or_default());
         Ok(Answer { status: head.status, headers: head.headers, body: body.to_bytes() })
     }

@@ -35,7 +35,7 @@ pub(super) struct Connector {
     pub(super) receiver: Uri,
     pub(super) protocol: Protocol,
     proxy: Option<Intercept>,
-    /// Those of the variable's file. Else the system's, which the first handshake reads.
+    /// The trusted authorities: from `…_CERTIFICATE`, else the system's, which the first handshake reads.
     authorities: OnceLock<Arc<RootCertStore>>,
     identity: Option<Identity>,
 }

@@ -58,7 +58,9 @@ impl Destination {
     pub(super) fn without_credentials(&self, text: &str) -> String {
         let url = without_secrets(&self.url);
         let in_url = self.url.split(['/', ':', '@', '?', '&', '=']).filter(|it| !url.contains(it));
-        let in_headers = self.headers.iter().filter_map(|(_, value)| value.split(' ').next_back());
+        let basic = self.basic_authorization();
+        let in_headers =
+            self.headers.iter().chain(&basic).filter_map(|(_, value)| value.split(' ').next_back());
         let secrets = in_headers.chain(in_url).filter(|secret| secret.len() >= 4);
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[masked]"))
     }
@@ -88,13 +90,15 @@ impl Destination {
 
     pub(super) fn header_map(&self) -> Result<HeaderMap, Error> {
         let mut headers = HeaderMap::new();
-        for (name, value) in self.headers.iter().cloned().chain(self.basic_authorization()) {
-            let (Ok(typed_name), Ok(mut value)) =
-                (HeaderName::try_from(&name), HeaderValue::try_from(value))
-            else {
-                let cause = format!("the header {name:?} has a character that HTTP forbids");
-                return Err(self.error(cause));
-            };
+        let given = self.headers.iter().cloned().chain(self.basic_authorization());
+        for ((name, value), place) in given.zip(1..) {
+            // After a slip such as `Name: key==`, the name holds the key. So it is not quoted.
+            let typed_name = HeaderName::try_from(&name).map_err(|_| {
+                self.error(format!("the name of header {place} has a character that HTTP forbids"))
+            })?;
+            let mut value = HeaderValue::try_from(value).map_err(|_| {
+                self.error(format!("the header {name:?} has a character that HTTP forbids"))
+            })?;
             value.set_sensitive(true);
             headers.append(typed_name, value);
         }

@@ -86,11 +86,11 @@ impl Rejection {
         Self { retry: Retry::Soon, ..failure.into() }
     }
 
-    /// Whether the same request would be refused however the receiver or our key were mended, or
-    /// has been taken in part.
-    pub(super) fn is_of_the_data(&self) -> bool {
+    /// Whether the same request would be refused however the receiver or our key were mended, or may
+    /// have been taken already.
+    pub(super) fn resending_cannot_help(&self) -> bool {
         match self.failure {
-            Failure::Rejected(_) | Failure::Unsupported(_) | Failure::Status(400) => true,
+            Failure::Rejected(_) | Failure::WebPage | Failure::Status(400 | 422) => true,
             Failure::TooMuch(_) => self.retry == Retry::Never,
             #[cfg(feature = "grpc")]
             Failure::Code(tonic::Code::InvalidArgument) => true,

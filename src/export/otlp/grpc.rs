@@ -54,7 +54,12 @@ pub(super) fn judge(answer: &Answer) -> Result<(), Rejection> {
 
 /// A proxy or a server of plain HTTP has answered, or the answer broke off.
 fn without_status(answer: &Answer) -> Rejection {
+    let content_type = answer.headers.get(header::CONTENT_TYPE);
+    let is_grpc = content_type.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
     match super::http::judge(answer) {
+        Ok(()) if is_grpc => {
+            Rejection { retry: Retry::Soon, ..Failure::Other("its answer broke off".into()).into() }
+        }
         Ok(()) => Failure::OtherProtocol.into(),
         Err(rejection) => rejection,
     }

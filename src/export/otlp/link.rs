@@ -1,11 +1,15 @@
 //! Makes one try at a request to one destination, over either protocol.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, SystemTime},
+};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, header};
 use opentelemetry_http::HttpClient;
 use opentelemetry_otlp::{Compression, RetryPolicy, WithExportConfig, WithHttpConfig};
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     Destination, Protocol, USER_AGENT, Variables,
@@ -19,13 +23,20 @@ use crate::{
     plumbing::{Env, Runtime, lock},
 };
 
+/// A router may have dropped an older connection in silence, and a request on it would hang for longer
+/// than shutdown waits.
+const MAX_IDLE: Duration = Duration::from_secs(30);
+
+/// A longer one could not be added to the time.
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
+
 pub(super) struct Link {
     pub(super) destination: Destination,
     headers: HeaderMap,
     is_gzipped: bool,
     connector: Connector,
-    /// The connection that last gave an answer.
-    idle: Mutex<Option<Connection>>,
+    /// The connection that last gave an answer, and when. That clock runs on while a laptop sleeps.
+    idle: Mutex<Option<(Connection, SystemTime)>>,
     runtime: Runtime,
 }
 
@@ -69,8 +80,8 @@ impl Link {
 
     /// It blocks for the timeout at most, so it belongs on a thread that has no runtime.
     pub(super) fn send(&self, request: &Request) -> Result<(), Rejection> {
-        let timeout = self.destination.timeout();
-        let exchange = async { tokio::time::timeout(timeout, self.exchange(request)).await };
+        let deadline = Instant::now() + self.destination.timeout().min(MAX_TIMEOUT);
+        let exchange = async { timeout_at(deadline, self.exchange(request, deadline)).await };
         let answer = match self.runtime.block_on(exchange) {
             Ok(Ok(answer)) => answer,
             Ok(Err(error)) => return Err(Rejection::of_transport(&*error)),
@@ -83,24 +94,28 @@ impl Link {
         }
     }
 
-    async fn exchange(&self, request: &Request) -> Result<Answer, BoxError> {
+    async fn exchange(&self, request: &Request, deadline: Instant) -> Result<Answer, BoxError> {
         let idle = lock(&self.idle).take();
         // A receiver closes connections that are idle, and we find that out only by using one.
-        if let Some(connection) = idle
-            && let Ok(answer) = self.exchange_on(connection, request).await
+        if let Some((connection, since)) = idle
+            && since.elapsed().is_ok_and(|idle| idle < MAX_IDLE)
+            && let Ok(answer) = self.exchange_on(connection, request, deadline).await
         {
             return Ok(answer);
         }
-        self.exchange_on(Connection::open(&self.connector).await?, request).await
+        self.exchange_on(Connection::open(&self.connector).await?, request, deadline).await
     }
 
     async fn exchange_on(
         &self,
         mut connection: Connection,
         request: &Request,
+        deadline: Instant,
     ) -> Result<Answer, BoxError> {
-        let answer = connection.send(self.message(request)?, &self.connector).await?;
-        *lock(&self.idle) = Some(connection);
+        let answer = connection.send(self.message(request)?, &self.connector, deadline).await?;
+        if Instant::now() < deadline {
+            *lock(&self.idle) = Some((connection, SystemTime::now()));
+        }
         Ok(answer)
     }
 

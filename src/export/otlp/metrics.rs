@@ -41,18 +41,18 @@ use crate::{
 /// One set of labels makes several series of a metric: by modality, state or error type.
 const MAX_SERIES: usize = MAX_LABEL_SETS * 5;
 
-/// What the exports that calls prompt may add up to, before compression. A cumulative export repeats
+/// What the exports that calls set off may add up to, before compression. A cumulative export repeats
 /// every series, so a process with many sends them less often.
-const PROMPTED_BYTES_A_SECOND: f64 = 40_000.0;
+const EARLY_BYTES_A_SECOND: f64 = 40_000.0;
 
 pub(in crate::export) struct MetricExport {
     pub(in crate::export) provider: SdkMeterProvider,
     pub(in crate::export) finisher: Finisher,
     /// The sink that has metrics sent soon after a call.
-    pub(in crate::export) prompter: Option<Box<dyn Sink>>,
+    pub(in crate::export) early_flush: Option<Box<dyn Sink>>,
 }
 
-/// With an `interval` of the user's, calls prompt no export.
+/// With an `interval` of the user's, calls set off no export.
 pub(super) fn start(
     sender: Sender,
     resource: Resource,
@@ -62,8 +62,8 @@ pub(super) fn start(
     let client = Arc::new(MetricClient {
         sender,
         temporality,
-        next_prompt: Mutex::new(Instant::now()),
-        is_behind: AtomicBool::new(false),
+        next_early_flush: Mutex::new(Instant::now()),
+        has_failed_last: AtomicBool::new(false),
         has_sent_last: AtomicBool::new(false),
     });
     let link = &client.sender.link;
@@ -82,11 +82,11 @@ pub(super) fn start(
         })
         .build();
 
-    let prompter = match interval {
+    let early_flush = match interval {
         Some(_) => None,
-        None => Some(Prompter::boxed(provider.clone(), Arc::clone(&client))),
+        None => Some(EarlyFlush::boxed(provider.clone(), Arc::clone(&client))),
     };
-    Ok(MetricExport { finisher: finisher(provider.clone(), client), provider, prompter })
+    Ok(MetricExport { finisher: finisher(provider.clone(), client), provider, early_flush })
 }
 
 fn finisher(provider: SdkMeterProvider, client: Arc<MetricClient>) -> Finisher {
@@ -101,12 +101,12 @@ fn finisher(provider: SdkMeterProvider, client: Arc<MetricClient>) -> Finisher {
         flushed.and(provider.shutdown())
     };
     let report = move |is_finished: bool| {
-        let is_behind = for_report.is_behind.load(Ordering::SeqCst);
-        // An export that is behind has been counted.
-        if !is_finished && !is_behind {
+        let has_failed_last = for_report.has_failed_last.load(Ordering::SeqCst);
+        // An export that has failed has been counted.
+        if !is_finished && !has_failed_last {
             for_report.sender.monitor.lose(Loss::MetricExport, 1);
         }
-        (!is_finished || is_behind).then(|| "the last metrics were not delivered".to_owned())
+        (!is_finished || has_failed_last).then(|| "the last metrics were not delivered".to_owned())
     };
     Finisher { deliver: Box::new(deliver), report: Box::new(report) }
 }
@@ -115,10 +115,10 @@ fn finisher(provider: SdkMeterProvider, client: Arc<MetricClient>) -> Finisher {
 struct MetricClient {
     sender: Sender,
     temporality: Temporality,
-    /// A call prompts no export before this.
-    next_prompt: Mutex<Instant>,
+    /// A call sets off no export before this.
+    next_early_flush: Mutex<Instant>,
     /// The latest export has failed, at a receiver that does take metrics.
-    is_behind: AtomicBool,
+    has_failed_last: AtomicBool,
     has_sent_last: AtomicBool,
 }
 
@@ -128,8 +128,14 @@ impl MetricClient {
     fn is_worth_keeping(&self, rejection: &Rejection) -> bool {
         match self.temporality {
             Temporality::Cumulative => rejection.retry != Retry::Never,
-            _ => !rejection.is_of_the_data(),
+            _ => self.takes_metrics(rejection) && !rejection.resending_cannot_help(),
         }
+    }
+
+    /// A receiver that has taken metrics before, and now has no place for them, is being replaced.
+    fn takes_metrics(&self, rejection: &Rejection) -> bool {
+        !matches!(rejection.failure, Failure::Unsupported(_))
+            || self.sender.monitor.metric_exports.load(Ordering::Relaxed) > 0
     }
 }
 
@@ -151,28 +157,27 @@ impl HttpClient for MetricClient {
                     has_failed = true;
                     monitor.lose(Loss::MetricExport, 1);
                 }
-                let takes_metrics = !matches!(rejection.failure, Failure::Unsupported(_));
-                self.is_behind.store(takes_metrics, Ordering::SeqCst);
+                self.has_failed_last.store(self.takes_metrics(rejection), Ordering::SeqCst);
                 self.is_worth_keeping(rejection)
             });
             is_delivered &= sent.is_ok();
         }
         if is_delivered {
-            self.is_behind.store(false, Ordering::SeqCst);
+            self.has_failed_last.store(false, Ordering::SeqCst);
             monitor.metric_exports.fetch_add(1, Ordering::Relaxed);
         }
 
         let bytes = requests.iter().map(|request| request.plain_bytes).sum();
-        *lock(&self.next_prompt) = Instant::now() + rest_after(bytes);
+        *lock(&self.next_early_flush) = Instant::now() + rest_after(bytes);
         // Prometheus keeps one sample a millisecond, and the export at shutdown can follow at once.
         thread::sleep(Duration::from_millis(1));
         Ok(http::Response::default())
     }
 }
 
-/// How long calls prompt no export after one of so many bytes.
+/// How long calls set off no export after one of so many bytes.
 fn rest_after(bytes: usize) -> Duration {
-    let rest = Duration::from_secs_f64(bytes as f64 / PROMPTED_BYTES_A_SECOND);
+    let rest = Duration::from_secs_f64(bytes as f64 / EARLY_BYTES_A_SECOND);
     rest.min(Otlp::DEFAULT_METRICS_INTERVAL)
 }
 
@@ -204,14 +209,14 @@ impl PushMetricExporter for UntilShutdown {
 }
 
 /// Has metrics exported soon after a call.
-struct Prompter {
+struct EarlyFlush {
     provider: SdkMeterProvider,
     client: Arc<MetricClient>,
-    has_news: AtomicBool,
-    stage: Mutex<Prompt>,
+    has_unsent_calls: AtomicBool,
+    stage: Mutex<FlushStage>,
 }
 
-enum Prompt {
+enum FlushStage {
     Idle,
     /// Calls that end by this time go in the same export.
     GatheringUntil(Instant),
@@ -219,24 +224,26 @@ enum Prompt {
     Flushing(JoinHandle<()>),
 }
 
-impl Prompter {
+impl EarlyFlush {
     fn boxed(provider: SdkMeterProvider, client: Arc<MetricClient>) -> Box<dyn Sink> {
-        let stage = Mutex::new(Prompt::Idle);
-        Box::new(Self { provider, client, has_news: AtomicBool::new(false), stage })
+        let stage = Mutex::new(FlushStage::Idle);
+        Box::new(Self { provider, client, has_unsent_calls: AtomicBool::new(false), stage })
     }
 
-    fn start_flush(&self) -> Prompt {
-        self.has_news.store(false, Ordering::SeqCst);
+    fn start_flush(&self) -> FlushStage {
+        self.has_unsent_calls.store(false, Ordering::SeqCst);
         let provider = self.provider.clone();
         let thread = thread::Builder::new().name("tracing-llm-flush".to_owned());
         // Without a thread, the calls wait for the export at the interval.
-        thread.spawn(move || drop(provider.force_flush())).map_or(Prompt::Idle, Prompt::Flushing)
+        thread
+            .spawn(move || drop(provider.force_flush()))
+            .map_or(FlushStage::Idle, FlushStage::Flushing)
     }
 }
 
-impl Sink for Prompter {
+impl Sink for EarlyFlush {
     fn counted(&self, _: &Record, _: &Increase, _: Option<&Timing>) {
-        self.has_news.store(true, Ordering::SeqCst);
+        self.has_unsent_calls.store(true, Ordering::SeqCst);
     }
 
     fn works_in_background(&self) -> bool {
@@ -245,19 +252,19 @@ impl Sink for Prompter {
 
     fn work_off(&self) -> Option<Duration> {
         let is_closed = self.client.sender.monitor.is_closed.load(Ordering::SeqCst);
-        if is_closed || !self.has_news.load(Ordering::SeqCst) {
+        if is_closed || !self.has_unsent_calls.load(Ordering::SeqCst) {
             return None;
         }
         let mut stage = lock(&self.stage);
         match &*stage {
-            Prompt::Flushing(flush) if !flush.is_finished() => Some(GATHERING),
-            Prompt::Idle | Prompt::Flushing(_) => {
-                *stage = Prompt::GatheringUntil(Instant::now() + GATHERING);
+            FlushStage::Flushing(flush) if !flush.is_finished() => Some(GATHERING),
+            FlushStage::Idle | FlushStage::Flushing(_) => {
+                *stage = FlushStage::GatheringUntil(Instant::now() + GATHERING);
                 Some(GATHERING)
             }
-            Prompt::GatheringUntil(time) => {
-                // An export at the interval can put the next prompt off while we wait for it.
-                let due = lock(&self.client.next_prompt).max(*time);
+            FlushStage::GatheringUntil(time) => {
+                // An export at the interval can put the next early one off while we wait for it.
+                let due = lock(&self.client.next_early_flush).max(*time);
                 let rest = due.checked_duration_since(Instant::now());
                 if rest.is_none() {
                     *stage = self.start_flush();

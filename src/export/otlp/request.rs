@@ -100,7 +100,7 @@ impl Export {
         let mut parts = Vec::new();
         for resource in &self.resources {
             for scope in &resource.scopes {
-                for items in runs_that_fit(&scope.items) {
+                for items in chunks_that_fit(&scope.items) {
                     let scope = OfScope {
                         scope: scope.scope.clone(),
                         items,
@@ -120,7 +120,7 @@ impl Export {
 }
 
 /// An item that is too large by itself stands alone, so that it takes no other down with it.
-fn runs_that_fit(items: &[Bytes]) -> Vec<Vec<Bytes>> {
+fn chunks_that_fit(items: &[Bytes]) -> Vec<Vec<Bytes>> {
     let mut runs: Vec<Vec<Bytes>> = Vec::new();
     let mut bytes_in_last = 0;
     for item in items {

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// A request gets so many tries, which take under a second of back-off, before its failure is
-/// believed. At shutdown it gets no more.
+/// taken for more than a blip. At shutdown it gets no more.
 const QUICK_TRIES: u32 = 4;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -69,10 +69,10 @@ impl Sender {
                 *lock(&self.not_before) = Instant::now() + pause.min(MAX_PAUSE);
             }
 
-            let is_believed = tries >= QUICK_TRIES
+            let is_persistent = tries >= QUICK_TRIES
                 || rejection.retry == Retry::Never
                 || rejection.failure == Failure::TimedOut;
-            if is_believed {
+            if is_persistent {
                 self.warn_of(&rejection);
                 let is_last_try = was_shutting_down && tries >= QUICK_TRIES;
                 if !is_worth_keeping(&rejection) || is_last_try {
@@ -104,7 +104,8 @@ impl Sender {
         let destination = &self.link.destination;
         let is_of_one_signal = matches!(rejection.failure, Failure::Unsupported(_));
         let signal = is_of_one_signal.then_some(destination.signal);
-        let kind = (mem::discriminant(&rejection.failure), signal);
+        // A failure that drops data must not be hidden by an earlier one that only delayed it.
+        let kind = (mem::discriminant(&rejection.failure), rejection.retry == Retry::Never, signal);
         self.monitor.warn(Topic::Export, kind, || {
             destination.error(rejection.explain(destination)).to_string()
         });

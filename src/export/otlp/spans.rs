@@ -36,6 +36,8 @@ use crate::{
 
 /// Four times the SDK's, which a burst of calls fills while one batch is on its way.
 const DEFAULT_QUEUE_SIZE: u32 = 8192;
+/// The SDK allocates the whole queue at the start, so a size that is meant as "no limit" must be cut.
+const MAX_QUEUE_SIZE: u32 = 1 << 18;
 const DEFAULT_BATCH_SIZE: u32 = 512;
 
 /// The shutdown deadline is kept elsewhere, so the SDK need not keep one.
@@ -48,7 +50,7 @@ pub(in crate::export) struct SpanExport {
 
 pub(super) fn start(sender: Sender, resource: Resource, env: Env) -> Result<SpanExport, Error> {
     let number = |variable, default| env::positive_number(env, variable).unwrap_or(default);
-    let capacity = number("OTEL_BSP_MAX_QUEUE_SIZE", DEFAULT_QUEUE_SIZE);
+    let capacity = number("OTEL_BSP_MAX_QUEUE_SIZE", DEFAULT_QUEUE_SIZE).min(MAX_QUEUE_SIZE);
     let batching = BatchConfigBuilder::default()
         .with_max_queue_size(capacity as usize)
         .with_max_export_batch_size(

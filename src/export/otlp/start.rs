@@ -16,7 +16,7 @@ use crate::{
     export::{Backend, context::INSTANCE_ID},
     model::Error,
     pipeline::{Monitor, Topic},
-    plumbing::Env,
+    plumbing::{Env, catch_panic},
 };
 
 const SERVICE_NAME: &str = "service.name";
@@ -58,7 +58,10 @@ impl OwnExport<'_> {
         start: impl FnOnce(Sender) -> Result<T, Error>,
     ) -> Option<T> {
         let started = self.link(signal).and_then(|link| {
-            link.map(|link| start(Sender::new(link, Arc::clone(self.monitor)))).transpose()
+            let Some(link) = link else { return Ok(None) };
+            // The SDK panics if the system refuses it a thread.
+            let started = catch_panic(|| start(Sender::new(link, Arc::clone(self.monitor))));
+            started.unwrap_or_else(|| Err(Error::new("cannot start a thread for export"))).map(Some)
         });
         started.unwrap_or_else(|error| {
             let cause = error.to_string();
@@ -69,7 +72,7 @@ impl OwnExport<'_> {
         })
     }
 
-    /// To the application's choice, else the environment's. The environment can turn off either.
+    /// Uses the endpoint that was set in code, else the environment's. The environment can turn off either.
     fn link(&self, signal: Signal) -> Result<Option<Link>, Error> {
         let variables = Variables::new(self.env, signal);
         let destination = match &self.given {

@@ -34,8 +34,8 @@ pub(in crate::pipeline) trait Backend: Send + Sync {
     /// If not, it is given no lines.
     fn keeps_lines(&self) -> bool;
 
-    /// Takes lines without waiting for any other thread or process. `count` runs before any later lines
-    /// are taken. If it was offered judging and returns the call, the back end delivers that.
+    /// Takes lines without waiting for the network or another process, and then runs `count`. If that
+    /// was offered judging and returns the call, the back end delivers that.
     fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<PricedCall>);
 
     /// Opens a call that has its hold in this process, and says what room other processes leave it: the
@@ -116,8 +116,6 @@ pub(in crate::pipeline) enum Judging {
 /// How far a claim has got with the back end.
 #[derive(Default)]
 pub(in crate::pipeline) struct Reservation {
-    /// If the ledger still gives this value after the call's opening, there is room.
-    pub(in crate::pipeline) others_writes: Option<u64>,
     /// The store could not be asked, so the back end beneath it decides.
     #[cfg(feature = "postgres")]
     pub(in crate::pipeline) is_offline: bool,

@@ -75,7 +75,9 @@ impl Backend for Memory {
         false
     }
 
-    fn hurry(&self) {}
+    fn hurry(&self) {
+        self.0.meter.lock().forget_wants();
+    }
 
     fn note_missing(&self) {
         self.0.meter.lock().lose_records(1);

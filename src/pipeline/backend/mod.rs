@@ -46,8 +46,8 @@ pub(super) fn start(
     let no_thread = |error| Error::new("cannot start a thread").because(error);
     let local: Box<dyn Backend> = match &settings.ledger {
         Some(path) => {
-            let is_whole = settings.store.is_none();
-            Box::new(Ledger::start(path, is_whole, context.clone()).map_err(no_thread)?)
+            let has_all_processes = settings.store.is_none();
+            Box::new(Ledger::start(path, has_all_processes, context.clone()).map_err(no_thread)?)
         }
         None => Box::new(Memory(context.clone())),
     };

@@ -37,8 +37,8 @@ pub(crate) struct Meter {
     effects: Effects,
     /// How many threads wait for a report in order to run the callbacks that it sets off, and those
     /// callbacks.
-    claimants: usize,
-    claimed: Callbacks,
+    report_waiters: usize,
+    kept_callbacks: Callbacks,
 }
 
 /// What is to be done once no lock is held.
@@ -49,8 +49,8 @@ pub(crate) struct Effects {
     pub(crate) callbacks: Callbacks,
     /// The back end should see to something now: a report is wanted, or a hold has gone.
     pub(crate) is_urgent: bool,
-    /// A watch may have been crossed, and only a report can tell. The caller has
-    /// [claimed](Meter::claim_callbacks) the callbacks.
+    /// A watch may have been crossed, and only a report can tell. The meter
+    /// [keeps](Meter::keep_callbacks) the callbacks for the caller.
     pub(crate) awaits_report: bool,
 }
 
@@ -70,8 +70,8 @@ impl Meter {
             queue: Queue::default(),
             watching: Watching::default(),
             effects: Effects::default(),
-            claimants: 0,
-            claimed: Callbacks::default(),
+            report_waiters: 0,
+            kept_callbacks: Callbacks::default(),
         }
     }
 
@@ -154,6 +154,11 @@ impl Meter {
         self.queue.poll(id, waker, now)
     }
 
+    /// See [`Queue::sure_version`].
+    pub(crate) fn sure_version(&self, id: &Name) -> Option<u64> {
+        self.queue.sure_version(id)
+    }
+
     /// Ends a call's hold, or its wait.
     pub(crate) fn release(&mut self, id: &Name) {
         if self.queue.release(id, &mut self.totals, &mut self.effects.wakers) {
@@ -191,6 +196,11 @@ impl Meter {
         (self.totals.reports.next_moment(), self.totals.reports.take_wanted())
     }
 
+    /// For a back end that has no reports to give.
+    pub(crate) fn forget_wants(&mut self) {
+        self.totals.reports.take_wanted();
+    }
+
     /// Asks for a report on the account, to come with the next.
     pub(crate) fn want(&mut self, account: Account) {
         self.totals.want(account);
@@ -199,7 +209,11 @@ impl Meter {
     pub(crate) fn take_report(&mut self, account: Account, report: Report) {
         self.totals.take_report(account, report);
         self.queue.review(&[Pool::shared(account)], &mut self.totals, &mut self.effects.wakers);
-        let due = if self.claimants > 0 { &mut self.claimed } else { &mut self.effects.callbacks };
+        let due = if self.report_waiters > 0 {
+            &mut self.kept_callbacks
+        } else {
+            &mut self.effects.callbacks
+        };
         self.watching.take_exceeded(account, &mut self.totals, due);
     }
 
@@ -242,16 +256,16 @@ impl Meter {
         self.watching.accounts()
     }
 
-    /// From here to [`Meter::take_claimed_callbacks`], the callbacks that come due are kept for the
+    /// From here to [`Meter::take_kept_callbacks`], the callbacks that come due are kept for the
     /// caller. So a call that crosses a budget runs its callback, even if only a report can show that.
-    pub(crate) fn claim_callbacks(&mut self) {
-        self.claimants += 1;
+    pub(crate) fn keep_callbacks(&mut self) {
+        self.report_waiters += 1;
     }
 
-    pub(crate) fn take_claimed_callbacks(&mut self) -> Callbacks {
-        debug_assert!(self.claimants > 0);
-        self.claimants -= 1;
-        mem::take(&mut self.claimed)
+    pub(crate) fn take_kept_callbacks(&mut self) -> Callbacks {
+        debug_assert!(self.report_waiters > 0);
+        self.report_waiters -= 1;
+        mem::take(&mut self.kept_callbacks)
     }
 
     fn check_watches(&mut self, account: Account) {
@@ -264,7 +278,7 @@ impl Meter {
     fn await_report(&mut self, account: Account) {
         self.totals.want(account);
         if !mem::replace(&mut self.effects.awaits_report, true) {
-            self.claim_callbacks();
+            self.keep_callbacks();
         }
     }
 

@@ -11,6 +11,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    ops::Bound::{Excluded, Unbounded},
     task::Waker,
     time::{Duration, Instant},
 };
@@ -90,10 +91,7 @@ pub(crate) enum Progress {
         gate: usize,
         room: Room,
     },
-    /// If the ledger still gives `others_writes`, other processes leave room too.
-    Holding {
-        others_writes: Option<u64>,
-    },
+    Holding,
     Refused {
         gate: usize,
         room: Room,
@@ -110,6 +108,8 @@ pub(super) struct Queue {
     holds: HashMap<Pool, (Amount, usize), QuickHash>,
     /// No line is empty.
     lines: HashMap<Pool, BTreeMap<Moment, Name>, QuickHash>,
+    /// How many calls got their holds with the ledger yet to be asked.
+    unsure_grants: u64,
 }
 
 struct Ticket {
@@ -117,10 +117,24 @@ struct Ticket {
     arrival: Moment,
     arrived_at: Instant,
     progress: Progress,
+    /// The ledger's version, if its report left room beside other processes' holds too, and the
+    /// queue's count of unsure grants then.
+    sure_at: Option<(u64, u64)>,
     waker: Option<Waker>,
 }
 
 impl Ticket {
+    fn holding(request: Request, arrival: Moment, arrived_at: Instant) -> Self {
+        Self {
+            request,
+            arrival,
+            arrived_at,
+            progress: Progress::Holding,
+            sure_at: None,
+            waker: None,
+        }
+    }
+
     /// Two budgets may be about one pool, and the call holds it once.
     fn pools(&self) -> Vec<Pool> {
         let mut pools = Vec::new();
@@ -157,13 +171,22 @@ impl Queue {
         now: Instant,
         totals: &mut Totals,
     ) {
-        let progress = self.judge(&request, arrival, totals);
-        self.insert(Ticket { request, arrival, arrived_at: now, progress, waker: None });
+        let mut ticket = Ticket::holding(request, arrival, now);
+        self.decide(&mut ticket, totals);
+        self.insert(ticket);
     }
 
     pub(super) fn force(&mut self, request: Request, arrival: Moment, now: Instant) {
-        let progress = Progress::Holding { others_writes: None };
-        self.insert(Ticket { request, arrival, arrived_at: now, progress, waker: None });
+        self.insert(Ticket::holding(request, arrival, now));
+    }
+
+    /// The version of the ledger at which other processes are known to leave room for this call too.
+    ///
+    /// It is to be asked after the call's opening is written. A later call that was not so sure goes by
+    /// the order of the file, where it may stand first and so not count this one. Then there is none.
+    pub(super) fn sure_version(&self, id: &Name) -> Option<u64> {
+        let (version, unsure_grants) = self.tickets.get(id)?.sure_at?;
+        (unsure_grants == self.unsure_grants).then_some(version)
     }
 
     /// If the call is to wait, `waker` is swapped with its earlier one. The caller drops that, because
@@ -205,7 +228,7 @@ impl Queue {
         let Some(mut ticket) = self.remove(id) else { return false };
         wakers.extend(ticket.waker.take());
         self.review(&ticket.pools(), totals, wakers);
-        matches!(ticket.progress, Progress::Holding { .. })
+        matches!(ticket.progress, Progress::Holding)
     }
 
     pub(super) fn review_all(&mut self, totals: &mut Totals, wakers: &mut Vec<Waker>) {
@@ -213,66 +236,69 @@ impl Queue {
         self.review(&pools, totals, wakers);
     }
 
-    /// Judges the calls in these pools' lines again, the earliest first. A line is left alone once its
-    /// first call has to stay in it.
+    /// Decides again on the calls in these pools' lines, the earliest first. A line is left alone from
+    /// the first call for which nothing has changed.
     pub(super) fn review(&mut self, pools: &[Pool], totals: &mut Totals, wakers: &mut Vec<Waker>) {
         if self.lines.is_empty() {
             return;
         }
-        let mut firsts = BTreeMap::new();
+        let mut next_calls = BTreeMap::new();
         for pool in pools {
-            firsts.extend(self.first_in_line(*pool));
+            next_calls.extend(self.next_in_line(*pool, Moment::default()));
         }
-        while let Some((_, (pool, id))) = firsts.pop_first() {
+        while let Some((arrival, (pool, id))) = next_calls.pop_first() {
             let Some(mut ticket) = self.remove(&id) else { continue };
             debug_assert_eq!(ticket.line(), Some(pool));
-            ticket.progress = self.judge(&ticket.request, ticket.arrival, totals);
-            let line = ticket.line();
-            if line.is_none() {
+            let before = ticket.progress;
+            self.decide(&mut ticket, totals);
+            if ticket.line().is_none() {
                 wakers.extend(ticket.waker.take());
             }
-            self.insert(ticket);
-            if line != Some(pool) {
-                firsts.extend(self.first_in_line(pool));
+            if ticket.progress != before {
+                next_calls.extend(self.next_in_line(pool, arrival));
             }
+            self.insert(ticket);
         }
     }
 
-    fn first_in_line(&self, pool: Pool) -> Option<(Moment, (Pool, Name))> {
-        let (arrival, id) = self.lines.get(&pool)?.first_key_value()?;
+    fn next_in_line(&self, pool: Pool, after: Moment) -> Option<(Moment, (Pool, Name))> {
+        let (arrival, id) = self.lines.get(&pool)?.range((Excluded(after), Unbounded)).next()?;
         Some((*arrival, (pool, id.clone())))
     }
 
-    /// By the worst of its gates. It asks for the reports that it lacks.
-    fn judge(&self, request: &Request, arrival: Moment, totals: &mut Totals) -> Progress {
+    /// Goes by the worst of the call's gates, and asks for the reports that could tell more.
+    fn decide(&mut self, ticket: &mut Ticket, totals: &mut Totals) {
         let mut worst = (Room::Free, 0);
-        let mut others_writes = Vec::new();
-        for (place, gate) in request.gates.iter().enumerate() {
-            let (room, mark) = self.room_at(gate, arrival, totals);
-            if room == Room::Unknown {
+        let mut versions = Vec::new();
+        for (place, gate) in ticket.request.gates.iter().enumerate() {
+            let (room, version) = self.room_at(gate, ticket.arrival, totals);
+            if room == Room::Unknown && totals.could_learn_more(gate.pool.account, ticket.arrival) {
                 totals.want(gate.pool.account);
             }
             if gate.pool.run.is_none() {
-                others_writes.push(mark);
+                versions.push(version);
             }
             if room > worst.0 {
                 worst = (room, place);
             }
         }
-        match worst {
-            (Room::Free, _) => {
-                // The reports on all gates must be of one state of the ledger.
-                others_writes.dedup();
-                Progress::Holding {
-                    others_writes: if let [mark] = others_writes[..] { mark } else { None },
-                }
-            }
+        ticket.progress = match worst {
+            (Room::Free, _) => Progress::Holding,
             (room @ (Room::Held | Room::Unknown), gate) => Progress::Waiting { gate, room },
             (room, gate) => Progress::Refused { gate, room },
+        };
+        if ticket.progress == Progress::Holding {
+            // The reports on all gates must be of one version of the ledger.
+            versions.dedup();
+            match versions[..] {
+                [] => {}
+                [Some(version)] => ticket.sure_at = Some((version, self.unsure_grants)),
+                _ => self.unsure_grants += 1,
+            }
         }
     }
 
-    /// Also gives the ledger's mark of others' writes, if their holds left room too when it was made.
+    /// Also gives the ledger's version, if other processes' holds left room too at that.
     fn room_at(&self, gate: &Gate, arrival: Moment, totals: &Totals) -> (Room, Option<u64>) {
         let estimate = totals.estimate(gate.pool);
         let held = self.holds.get(&gate.pool).map(|(held, _)| *held).unwrap_or_default();
@@ -289,10 +315,10 @@ impl Queue {
             Basis::Ledger { begun, .. } if room == Room::Spent && begun < arrival => {
                 (Room::Unknown, None)
             }
-            Basis::Ledger { others: Some((held_by_others, mark)), .. }
+            Basis::Ledger { others: Some((held_by_others, version)), .. }
                 if room_with(estimate.unsure + held_by_others) == Room::Free =>
             {
-                (room, Some(mark))
+                (room, Some(version))
             }
             Basis::Ledger { .. } => (room, None),
             // This keeps to the limit while the store is away. Only the store may call it spent.
@@ -307,7 +333,7 @@ impl Queue {
         if let Some(pool) = ticket.line() {
             self.lines.entry(pool).or_default().insert(ticket.arrival, ticket.request.id.clone());
         }
-        if matches!(ticket.progress, Progress::Holding { .. }) {
+        if matches!(ticket.progress, Progress::Holding) {
             for pool in ticket.pools() {
                 let (held, calls) = self.holds.entry(pool).or_default();
                 *held = *held + ticket.request.hold;
@@ -328,7 +354,7 @@ impl Queue {
                 self.lines.remove(&pool);
             }
         }
-        if matches!(ticket.progress, Progress::Holding { .. }) {
+        if matches!(ticket.progress, Progress::Holding) {
             for pool in ticket.pools() {
                 match self.holds.get_mut(&pool) {
                     Some((held, calls @ 2..)) => {

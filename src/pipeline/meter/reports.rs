@@ -25,8 +25,8 @@ pub(crate) struct Report {
     pub(crate) inclusion: Inclusion,
     /// When the back end began to work it out.
     pub(crate) begun: Moment,
-    /// What other processes' calls in flight hold, with a value that the ledger gives for as long as
-    /// no other process writes to it. `None` if there is no such value.
+    /// What other processes' calls in flight hold, with the ledger's *version*: a value that stays the
+    /// same for as long as no other process writes to it. `None` if it has none.
     pub(crate) others: Option<(Amount, u64)>,
 }
 

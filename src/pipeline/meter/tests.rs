@@ -181,7 +181,7 @@ fn calls_run_in_the_order_of_their_arrival_just_when_a_plain_sum_has_room_for_th
 
             for (call, stage) in &model.0 {
                 match (stage, call.progress(&mut meter, now)) {
-                    (Stage::Running, Progress::Holding { .. })
+                    (Stage::Running, Progress::Holding)
                     | (Stage::Waiting, Progress::Waiting { .. })
                     | (Stage::Ended { .. }, Progress::Gone) => {}
                     // A call in one line hears late that another of its gates is spent.
@@ -275,7 +275,7 @@ fn reports_and_our_later_lines_never_count_a_call_twice_and_in_the_end_miss_none
             let effects = meter.take_effects();
             effects.callbacks.run();
             if effects.awaits_report {
-                meter.take_claimed_callbacks().run();
+                meter.take_kept_callbacks().run();
             }
 
             if let Some(reported) = meter.totals.reports.get(account) {
@@ -317,11 +317,31 @@ fn a_span_that_ends_during_an_admission_counts_once() {
     meter.arrive(Request { wait: Duration::ZERO, ..next.request() }, now);
     assert!(matches!(next.progress(&mut meter, now), Progress::Waiting { .. }));
     meter.see_open_spans(OpenSpans { calls: Vec::new(), counted_before: meter.counted_so_far() });
-    assert!(matches!(next.progress(&mut meter, now), Progress::Holding { .. }));
+    assert!(matches!(next.progress(&mut meter, now), Progress::Holding));
 }
 
 #[test]
 fn a_limit_that_is_reached_is_spent_and_one_that_holds_reach_is_held() {
     let room = |spent, held| Room::at(Limit::Tokens(10), tokens(spent), tokens(held));
     assert_eq!([room(9, 0), room(9, 1), room(10, 0)], [Room::Free, Room::Held, Room::Spent]);
+}
+
+#[test]
+fn a_call_is_not_sure_of_its_room_once_a_later_one_may_pass_it_in_the_file() {
+    let mut meter = meter(Reach::Host);
+    let [first, second] = [0, 1].map(|number| Call { number, tenant: 0, day: 0, hold: 30 });
+    let accounts = first.request().gates.into_iter().map(|gate| gate.pool.account);
+    accounts.for_each(|account| meter.want(account));
+    let (begun, wanted) = meter.begin_reports(DAYS[0].parse().unwrap());
+    let inclusion = Inclusion { all_up_to: Some(Seq(0)), none_after: Seq(0) };
+    for account in wanted {
+        let others = Some((tokens(DAILY_TOKENS - 20), 7));
+        meter.take_report(account, Report { spend: Spend::default(), inclusion, begun, others });
+    }
+
+    meter.arrive(first.request(), Instant::now());
+    assert_eq!(meter.sure_version(&first.record(0).id), Some(7));
+    meter.arrive(second.request(), Instant::now());
+    assert_eq!(second.progress(&mut meter, Instant::now()), Progress::Holding);
+    assert_eq!([first, second].map(|call| meter.sure_version(&call.record(0).id)), [None, None]);
 }

@@ -74,7 +74,7 @@ pub(super) enum Basis {
         begun: Moment,
         others: Option<(Amount, u64)>,
     },
-    /// `spent` is this process's alone. This is what the store last had, with our calls since.
+    /// `spent` has only our own calls that are in no ledger. This is what the store last had, with our calls since.
     Store {
         last_known: Amount,
     },
@@ -95,7 +95,7 @@ pub(super) struct Totals {
     pub(super) recent: RecentSpending,
     allowances: Allowances,
     /// Our own calls in watched combinations of conditions for which nothing keeps an account.
-    pub(super) unkept: HashMap<Account, Spend, QuickHash>,
+    pub(super) watch_only_spend: HashMap<Account, Spend, QuickHash>,
     pub(super) reports: Reports,
     /// The back end's last totals by usage id, with our calls since, if it has left any here.
     pub(super) reported_tally: Option<Tally>,
@@ -113,7 +113,7 @@ impl Totals {
             allowances: Allowances::new(rules, layout.zone.clone()),
             layout,
             reach: Reach::Process,
-            unkept: HashMap::default(),
+            watch_only_spend: HashMap::default(),
             reports: Reports::default(),
             reported_tally: None,
             runs: HashMap::default(),
@@ -199,6 +199,12 @@ impl Totals {
         }
     }
 
+    /// Whether a new report could tell a call that arrived then anything.
+    pub(super) fn could_learn_more(&self, account: Account, arrival: Moment) -> bool {
+        let reported = self.reports.get(account);
+        reported.is_none_or(|it| it.begun < arrival || it.unsure != Spend::default())
+    }
+
     pub(super) fn take_report(&mut self, account: Account, report: Report) {
         match self.reach {
             Reach::Fleet => self.reports.take_unasked(account, report, self.report_capacity()),
@@ -229,8 +235,8 @@ impl Totals {
     /// The least that an account's finished calls add up to.
     pub(super) fn spend(&self, account: Account) -> Spend {
         let mut own = self.recent.get(account);
-        if let Some(unkept) = self.unkept.get(&account) {
-            own.add(1, *unkept);
+        if let Some(watch_only_spend) = self.watch_only_spend.get(&account) {
+            own.add(1, *watch_only_spend);
         }
         let Some(reported) = self.reports.get(account) else { return own };
         match self.reach {

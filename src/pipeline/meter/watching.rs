@@ -19,7 +19,7 @@ pub(super) struct Watching {
     /// As [`Layout::day`] gives it.
     today: i32,
     /// Has the accounts of the watched combinations that nothing keeps. `None` if there are none.
-    unkept_layout: Option<Layout>,
+    watch_only_layout: Option<Layout>,
 }
 
 impl Watching {
@@ -47,9 +47,9 @@ impl Watching {
         if self.scopes.insert(budget.scope(), budget).is_none() {
             follow(account, totals);
             if !totals.layout.keeps(&budget) {
-                let so_far = self.unkept_layout.as_ref().unwrap_or(&totals.layout);
-                self.unkept_layout = Some(so_far.including(&budget).into_owned());
-                totals.unkept.insert(account, proven_spend(&budget, account, totals));
+                let so_far = self.watch_only_layout.as_ref().unwrap_or(&totals.layout);
+                self.watch_only_layout = Some(so_far.including(&budget).into_owned());
+                totals.watch_only_spend.insert(account, proven_spend(&budget, account, totals));
             }
         }
         (self.watches.add(budget, callback), account)
@@ -76,8 +76,8 @@ impl Watching {
         for scope in self.scopes.keys().filter(|scope| scope.on(yesterday) != scope.on(today)) {
             totals.reports.set_watched(scope.on(yesterday), false);
             follow(scope.on(today), totals);
-            if totals.unkept.remove(&scope.on(yesterday)).is_some() {
-                totals.unkept.insert(scope.on(today), Spend::default());
+            if totals.watch_only_spend.remove(&scope.on(yesterday)).is_some() {
+                totals.watch_only_spend.insert(scope.on(today), Spend::default());
             }
         }
     }
@@ -91,11 +91,13 @@ impl Watching {
         // A fetch may be of a call that only the back end knows, under other tags than the fetch has.
         let is_under_its_own_tags =
             totals.reach == Reach::Process || record.source != Source::Fetch;
-        let layout = self.unkept_layout.as_ref().unwrap_or(&totals.layout);
+        let layout = self.watch_only_layout.as_ref().unwrap_or(&totals.layout);
         let mut accounts = Vec::new();
         for (account, spend) in layout.changes(totals.books.last_change()) {
-            if is_under_its_own_tags && let Some(unkept) = totals.unkept.get_mut(&account) {
-                unkept.add(1, spend);
+            if is_under_its_own_tags
+                && let Some(watch_only_spend) = totals.watch_only_spend.get_mut(&account)
+            {
+                watch_only_spend.add(1, spend);
             }
             if self.has(account) {
                 accounts.push(account);
@@ -129,9 +131,9 @@ impl Watching {
     fn forget_if_unwatched(&mut self, scope: Scope, totals: &mut Totals) {
         if !self.watches.has(scope) && self.scopes.remove(&scope).is_some() {
             totals.reports.set_watched(scope.on(self.today), false);
-            totals.unkept.remove(&scope.on(self.today));
-            if totals.unkept.is_empty() {
-                self.unkept_layout = None;
+            totals.watch_only_spend.remove(&scope.on(self.today));
+            if totals.watch_only_spend.is_empty() {
+                self.watch_only_layout = None;
             }
         }
     }

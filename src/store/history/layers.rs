@@ -42,7 +42,9 @@ pub(super) struct Layers {
     /// It begins with the checkpoint's openings.
     journal: Vec<Row>,
     extras: KeyMap<Vec<Digest>>,
+    /// How many indexes have failed in short succession, and when the last did.
     failures: u8,
+    failed_at: Option<Instant>,
     paused_at: Option<Instant>,
 }
 
@@ -56,6 +58,14 @@ enum Storage {
     Memory {
         since: Instant,
     },
+}
+
+#[must_use]
+pub(super) enum Uptake {
+    /// The overlay lies on the latest generation already.
+    Unchanged,
+    /// `has_skipped` says whether the totals have changed by lines that this process has not read.
+    Advanced { has_skipped: bool },
 }
 
 impl Storage {
@@ -78,6 +88,7 @@ impl Layers {
             journal: Vec::new(),
             extras: KeyMap::default(),
             failures: 0,
+            failed_at: None,
             paused_at: None,
         }
     }
@@ -114,12 +125,17 @@ impl Layers {
         self.storage.index().map_or(Ok(false), |index| has_id(index, id))
     }
 
-    /// Moves on to the latest generation of the index, and the follower with it. `None` if the overlay
-    /// lies on that already. Else it says whether lines were passed over that we had not read.
-    pub(super) fn take_up_index(
-        &mut self,
-        follower: &mut Follower,
-    ) -> Result<Option<bool>, IndexError> {
+    /// Whether the overlay lies on the index as this process has it open. If not, their sum is wrong, and
+    /// [`Layers::take_up_index`] must come before any line is entered or question is answered.
+    pub(super) fn is_current(&self) -> bool {
+        match &self.storage {
+            Storage::Index(index) => self.generation == Some(index.generation()),
+            _ => self.generation.is_some(),
+        }
+    }
+
+    /// Moves on to the latest generation of the index, and the follower with it.
+    pub(super) fn take_up_index(&mut self, follower: &mut Follower) -> Result<Uptake, IndexError> {
         if matches!(self.storage, Storage::Unknown) {
             self.storage = Storage::Journal;
             if Index::exists(&self.ledger) {
@@ -132,7 +148,7 @@ impl Layers {
             generation = index.generation();
         }
         if self.generation == Some(generation) {
-            return Ok(None);
+            return Ok(Uptake::Unchanged);
         }
 
         // The journal's other rows are in the new generation, or will be read again.
@@ -150,12 +166,13 @@ impl Layers {
         self.journal = checkpoint.openings;
         self.rebuild_overlay()?;
         self.generation = Some(generation);
-        Ok(Some(has_skipped))
+        Ok(Uptake::Advanced { has_skipped })
     }
 
     fn open_index(&mut self) {
-        let disown_gone_files = |checkpoint: &mut Checkpoint| disown(&self.ledger, checkpoint);
-        self.storage = match Index::open(&self.ledger, &self.layout, disown_gone_files) {
+        let void_gone_files =
+            |checkpoint: &mut Checkpoint| mark_gone_files_void(&self.ledger, checkpoint);
+        self.storage = match Index::open(&self.ledger, &self.layout, void_gone_files) {
             Ok(index) => Storage::Index(Box::new(index)),
             Err(_) => Storage::Memory { since: Instant::now() },
         };
@@ -247,8 +264,8 @@ impl Layers {
         }
     }
 
-    /// Says whether the index may be written to now, or there is none. If another process has moved it
-    /// on, [`Layers::take_up_index`] must come first. With `wait`, it may take a moment to say no.
+    /// Says whether the index may be written to now, or there is none. It may find that another process
+    /// has moved the index on, and leave the overlay [behind](Self::is_current). With `wait`, it may take a moment to say no.
     pub(super) fn take_turn(&mut self, wait: bool) -> Result<bool, IndexError> {
         let Some(index) = self.storage.index() else { return Ok(true) };
         let has_turn = if wait { index.wait_for_turn()? } else { index.try_turn()? };
@@ -346,6 +363,9 @@ impl Layers {
 
     /// Gives the index up. The next reading starts from another, or from the ledger's first line.
     pub(super) fn recover(&mut self, error: &IndexError) {
+        if self.failed_at.replace(Instant::now()).is_some_and(|it| it.elapsed() > RETRY_INTERVAL) {
+            self.failures = 0;
+        }
         self.failures += 1;
         let next = match self.failures {
             ..MAX_FAILURES => Storage::Unknown,
@@ -367,7 +387,7 @@ pub(super) fn has_id(index: &mut Index, id: Key) -> Result<bool, IndexError> {
 }
 
 /// Makes void those of the checkpoint's files that are gone. Says whether there were any.
-fn disown(ledger: &Path, checkpoint: &mut Checkpoint) -> bool {
+fn mark_gone_files_void(ledger: &Path, checkpoint: &mut Checkpoint) -> bool {
     let mut follower = Follower::new(ledger.to_owned());
     follower.resume(checkpoint.bookmarks.clone());
     follower.survey();

@@ -26,9 +26,9 @@ pub(super) struct Losses {
     swept_at: u64,
     /// The inventory as it was before the files were last read.
     inventory: Inventory,
-    /// The follower's count of upheavals when that was loaded.
+    /// The follower's count of reshuffles when that was loaded.
     inventory_at: Option<u64>,
-    /// The follower's moves and the index's generation when it was last held against what was read.
+    /// The follower's changes and the index's generation when it was last held against what was read.
     compared_at: Option<(u64, Option<u64>)>,
     pub(super) missing_files: Vec<RangeInclusive<i64>>,
 }
@@ -58,14 +58,14 @@ impl Losses {
         if !self.has_fresh_inventory(follower) {
             self.inventory = Inventory::load(&self.ledger);
             self.inventory.include(&follower.unindexed);
-            self.inventory_at = Some(follower.upheavals);
+            self.inventory_at = Some(follower.reshuffles);
             self.compared_at = None;
         }
     }
 
     /// While files are only appended to, the inventory cannot come to name one that we lack.
     pub(super) fn has_fresh_inventory(&self, follower: &Follower) -> bool {
-        self.inventory_at == Some(follower.upheavals)
+        self.inventory_at == Some(follower.reshuffles)
     }
 
     pub(super) fn after_reading(
@@ -80,7 +80,7 @@ impl Losses {
             self.shortfalls = receipts.iter().filter_map(|it| it.shortfall(&extents)).collect();
         }
 
-        let now = (follower.moves, layers.generation());
+        let now = (follower.changes, layers.generation());
         let is_due = match self.compared_at {
             None => true,
             // A writer may be putting back the lines that a truncation took.
@@ -97,7 +97,7 @@ impl Losses {
     }
 
     /// Has the inventory compared again, because the totals were made anew.
-    pub(super) fn doubt_inventory(&mut self) {
+    pub(super) fn recheck_inventory(&mut self) {
         self.inventory_at = None;
     }
 

@@ -15,19 +15,20 @@ mod period;
 mod transfer;
 
 use std::{
+    collections::HashSet,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 pub(crate) use answers::Answers;
-use layers::Layers;
+use layers::{Layers, Uptake};
 use losses::Losses;
 pub(crate) use period::{Period, digest_period};
 use transfer::BATCH_ROWS;
 
 use super::{
-    DamagedLine, LedgerError, digests::digest_new_lines, follower::Follower,
+    DamagedLine, LedgerError, digests::digest_new_lines, file::Head, follower::Follower,
     index_types::IndexError, inventory::Inventory, layout::ATTEMPTS, parse, presence::Writers,
 };
 use crate::{
@@ -61,12 +62,13 @@ pub(crate) struct History {
     follower: Follower,
     layers: Layers,
     losses: Losses,
-    /// The follower's count of moves when the index last had them all.
-    saved_moves: u64,
+    /// The follower's count of changes when the index last had them all.
+    saved_changes: u64,
     /// The same for the inventory, with the time.
     inventoried: Option<(u64, Instant)>,
-    /// The latest count of moves, and when it was first seen.
-    last_move: (u64, Instant),
+    inventoried_heads: HashSet<Head>,
+    /// The latest count of changes, and when it was first seen.
+    last_change: (u64, Instant),
 }
 
 /// This process's lines that could not be written.
@@ -109,16 +111,11 @@ impl History {
             layers: Layers::new(ledger.clone(), layout),
             losses: Losses::new(ledger.clone(), own),
             ledger,
-            saved_moves: 0,
+            saved_changes: 0,
             inventoried: None,
-            last_move: (0, Instant::now()),
+            inventoried_heads: HashSet::new(),
+            last_change: (0, Instant::now()),
         }
-    }
-
-    /// Whether reading the rest takes no time to speak of. It does not look in the index.
-    pub(crate) fn is_nearly_read(&mut self) -> bool {
-        self.follower.survey();
-        self.follower.unread_bytes() < QUICK_BYTES
     }
 
     /// Reads to the end, and answers a question. If the index fails, it is given up and the question
@@ -141,7 +138,7 @@ impl History {
     /// Does the work that no question waits for. Says whether to come back for more at once.
     /// `write_note` is to put a dead writer's loss in the ledger.
     pub(crate) fn maintain(&mut self, occasion: Occasion, write_note: impl FnMut(&Note)) -> bool {
-        if self.layers.generation().is_none() {
+        if !self.layers.is_current() {
             return false;
         }
         self.try_maintain(occasion, write_note).unwrap_or_else(|error| {
@@ -158,31 +155,33 @@ impl History {
         self.losses.sweep(&self.follower, &mut self.layers)?.iter().for_each(write_note);
         self.update_inventory(occasion);
 
-        let moves = self.follower.moves;
-        if moves != self.last_move.0 {
-            self.last_move = (moves, Instant::now());
+        let changes = self.follower.changes;
+        if changes != self.last_change.0 {
+            self.last_change = (changes, Instant::now());
         }
-        let is_idle = occasion == Occasion::Shutdown || self.last_move.1.elapsed() > IDLE;
-        let is_behind = moves != self.saved_moves && self.layers.has_index();
+        let is_idle = occasion == Occasion::Shutdown || self.last_change.1.elapsed() > IDLE;
+        let is_behind = changes != self.saved_changes && self.layers.has_index();
         if is_idle && is_behind && !self.layers.is_paused() {
             self.save_unless_busy()?;
         }
         let has_more = self.layers.maintain(occasion == Occasion::DiskFull)?;
         if self.layers.generation().is_none() {
-            self.losses.doubt_inventory();
+            self.losses.recheck_inventory();
         }
         Ok(has_more)
     }
 
     fn update_inventory(&mut self, occasion: Occasion) {
-        let is_due = self.inventoried.is_none_or(|(moves, time)| {
-            moves != self.follower.moves
+        let is_due = self.inventoried.is_none_or(|(changes, time)| {
+            changes != self.follower.changes
                 && (occasion == Occasion::Shutdown || time.elapsed() > INVENTORY_INTERVAL)
         });
         if is_due {
             let has_read = |id| self.layers.has_read(id).unwrap_or(false);
-            if Inventory::update(&self.ledger, &self.follower.bookmarks, has_read).is_ok() {
-                self.inventoried = Some((self.follower.moves, Instant::now()));
+            let files = &self.follower.bookmarks;
+            if Inventory::update(&self.ledger, files, &mut self.inventoried_heads, has_read).is_ok()
+            {
+                self.inventoried = Some((self.follower.changes, Instant::now()));
             }
         }
     }
@@ -192,7 +191,7 @@ impl History {
         unwritten: &[u8],
         listen: &mut impl FnMut(Event<'_>),
     ) -> Result<(), IndexError> {
-        if self.layers.generation().is_none() {
+        if !self.layers.is_current() {
             self.take_up_index(listen)?;
             listen(Event::Skipped);
         }
@@ -201,10 +200,15 @@ impl History {
             self.losses.before_reading(&self.follower);
             self.read_files(listen)?;
             // A writer that is dead now may have ended its call, and exited, since the files were read.
-            let is_alive = |writer| writer == self.own || self.writers.is_alive(writer);
-            let has_found_dead = self.layers.overlay.interrupt(is_alive);
+            let mut has_found_dead = self.interrupt_calls_of_the_dead();
             if self.layers.unsaved_rows() >= MIN_ROWS {
                 self.save_unless_busy()?;
+            }
+            // Trying to save can show that another process has put these lines in the index already.
+            if !self.layers.is_current() {
+                self.take_up_index(listen)?;
+                self.read_to_end(listen)?;
+                has_found_dead |= self.interrupt_calls_of_the_dead();
             }
             self.layers.end_turn()?;
             if !has_found_dead && self.losses.has_fresh_inventory(&self.follower) {
@@ -215,6 +219,10 @@ impl History {
             listen(Event::Unreadable(error));
         }
         self.losses.after_reading(&self.follower, &mut self.layers)
+    }
+
+    fn interrupt_calls_of_the_dead(&mut self) -> bool {
+        self.layers.overlay.interrupt(|writer| writer == self.own || self.writers.is_alive(writer))
     }
 
     fn enter_unwritten(
@@ -266,7 +274,7 @@ impl History {
 
             if has_void_files {
                 self.layers.take_out_void_files(&mut self.follower)?;
-                self.losses.doubt_inventory();
+                self.losses.recheck_inventory();
                 listen(Event::Skipped);
                 continue;
             }
@@ -309,15 +317,16 @@ impl History {
     /// Says whether another process had moved the index on.
     fn take_up_index(&mut self, listen: &mut impl FnMut(Event<'_>)) -> Result<bool, IndexError> {
         let unindexed = self.follower.unindexed.len();
-        let Some(has_skipped) = self.layers.take_up_index(&mut self.follower)? else {
+        let Uptake::Advanced { has_skipped } = self.layers.take_up_index(&mut self.follower)?
+        else {
             return Ok(false);
         };
-        self.saved_moves = self.follower.moves;
+        self.saved_changes = self.follower.changes;
         if has_skipped {
             listen(Event::Skipped);
         }
         if self.follower.unindexed.len() > unindexed {
-            self.losses.doubt_inventory();
+            self.losses.recheck_inventory();
         }
         Ok(true)
     }
@@ -331,12 +340,13 @@ impl History {
     }
 
     fn save(&mut self) -> Result<(), IndexError> {
-        self.saved_moves = self.follower.moves;
+        self.saved_changes = self.follower.changes;
         let is_alive = |writer| writer == self.own || self.writers.is_alive(writer);
         self.layers.save(&self.follower, is_alive)
     }
 
     fn answers(&mut self, own_loss: Option<&Note>) -> Result<Answers<'_>, IndexError> {
+        debug_assert!(self.layers.is_current(), "the overlay repeats lines of the index");
         let unnoted = self.losses.unnoted_records(own_loss, &self.follower, &mut self.layers)?;
         let missing = Missing {
             lost_records: self.layers.lost_records().saturating_add(unnoted),
@@ -349,6 +359,6 @@ impl History {
 
     fn recover(&mut self, error: &IndexError) {
         self.layers.recover(error);
-        self.losses.doubt_inventory();
+        self.losses.recheck_inventory();
     }
 }

@@ -79,10 +79,15 @@ impl Root {
         Folder::join(path)
     }
 
-    /// Removes all that no process uses or will want, whoever put it there.
+    /// Removes all that no process uses or will want, whoever put it there. If the folder is a link, it
+    /// may lead to other people's files, and only indexes are removed.
     pub(super) fn clear(&self, accounts: u64) {
+        let is_linked = self.path.is_symlink();
         for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
             let path = entry.path();
+            if is_linked && !is_an_index(&path) {
+                continue;
+            }
             if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 if entry.file_name() != TURN {
                     let _ = fs::remove_file(path);
@@ -92,7 +97,8 @@ impl Root {
             let is_recent = written_at(&path)
                 .is_some_and(|time| time.elapsed().unwrap_or_default() < UNUSED_LIFETIME);
             let is_for_others = is_usable(&path, None) && !is_usable(&path, Some(accounts));
-            if !(is_for_others && is_recent) && !is_in_use(&path) {
+            let is_kept = is_for_others && is_recent;
+            if !is_kept && !is_in_use(&path) {
                 let _ = fs::remove_dir_all(path);
             }
         }
@@ -116,10 +122,25 @@ fn prefix(accounts: u64) -> String {
     format!("{FORMAT}-{accounts:016x}-")
 }
 
+/// Whether it is named as [`Root::create`] names one.
+fn is_an_index(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_hash = |part: &str| part.len() == 16 && u64::from_str_radix(part, 16).is_ok();
+    matches!(name.split('-').collect::<Vec<_>>()[..], [FORMAT, a, b] if is_hash(a) && is_hash(b))
+}
+
+/// Deletes every index of the ledger.
+pub(super) fn delete_all(ledger: &Path) {
+    let entries = fs::read_dir(Root::path_for(ledger)).into_iter().flatten().flatten();
+    for path in entries.map(|entry| entry.path()).filter(|path| is_an_index(path)) {
+        let _ = fs::remove_dir_all(path);
+    }
+}
+
 fn is_usable(path: &Path, accounts: Option<u64>) -> bool {
-    let prefix = accounts.map_or_else(|| format!("{FORMAT}-"), prefix);
+    let prefix = accounts.map(prefix).unwrap_or_default();
     let name = path.file_name().unwrap_or_default();
-    name.to_string_lossy().starts_with(&prefix) && path.is_dir() && !path.join(DAMAGED).exists()
+    name.to_string_lossy().starts_with(&prefix) && is_an_index(path) && !path.join(DAMAGED).exists()
 }
 
 fn written_at(path: &Path) -> Option<SystemTime> {

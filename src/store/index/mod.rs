@@ -69,15 +69,15 @@ impl Index {
 
     /// The ledger's index for `layout`, or a new one.
     ///
-    /// A process that starts must not count files that have been deleted. So `disown_gone_files` is to
+    /// A process that starts must not count files that have been deleted. So `void_gone_files` is to
     /// mark those of a checkpoint for taking out, and say whether there were any.
     pub(super) fn open(
         ledger: &Path,
         layout: &Layout,
-        mut disown_gone_files: impl FnMut(&mut Checkpoint) -> bool,
+        mut void_gone_files: impl FnMut(&mut Checkpoint) -> bool,
     ) -> Result<Self, IndexError> {
         let accounts = layout.fingerprint();
-        if !Self::exists(ledger) && !folder::has_room_for(0, ledger) {
+        if folder::list(ledger, Some(accounts)).is_empty() && !folder::has_room_for(0, ledger) {
             return Err(IndexError::Unavailable);
         }
         let root = Root::enter(ledger)?;
@@ -87,7 +87,7 @@ impl Index {
             let is_in_use = folder::is_in_use(&path);
             let Ok(index) = Self::load(ledger, accounts, Folder::join(path)?) else { continue };
             let mut checkpoint = index.checkpoint().clone();
-            if !disown_gone_files(&mut checkpoint) {
+            if !void_gone_files(&mut checkpoint) {
                 fitting = Some(index);
                 break;
             }
@@ -96,10 +96,18 @@ impl Index {
 
         let index = match (fitting, outdated) {
             (Some(index), _) => index,
-            (None, Some((mut index, checkpoint, is_in_use))) => {
+            (None, Some((mut index, mut checkpoint, is_in_use))) => {
                 // Processes that are running go on counting those files, in the original.
                 if is_in_use || !index.folder.try_turn()? {
-                    index.move_to_a_copy(&root)?;
+                    // They may also merge a segment away before it is linked.
+                    while let Err(error) = index.move_to_a_copy(&root) {
+                        if index.open_manifest.is_latest_in(&index.folder.path) {
+                            return Err(error);
+                        }
+                        index.refresh()?;
+                        checkpoint = index.checkpoint().clone();
+                        void_gone_files(&mut checkpoint);
+                    }
                 }
                 index.publish(checkpoint)?;
                 index.folder.end_turn();
@@ -230,7 +238,7 @@ impl Index {
 
     /// Deletes every index of the ledger. The room is free once each process has noticed.
     pub(super) fn delete_all(self) {
-        let _ = fs::remove_dir_all(Root::path_for(&self.ledger));
+        folder::delete_all(&self.ledger);
     }
 
     /// Keeps processes that start later from using it.

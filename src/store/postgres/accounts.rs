@@ -50,7 +50,7 @@ const ADD: &str = "UPDATE tracing_llm.accounts a SET cost_usd = a.cost_usd + d.c
 const NO_KEY: i64 = 0;
 
 /// A call that asks to go ahead.
-pub(crate) struct Application {
+pub(crate) struct AdmissionRequest {
     /// The line that opens it.
     pub(crate) opening: Vec<u8>,
     /// Each with its name for people.
@@ -77,9 +77,12 @@ pub(crate) struct Statement {
 
 impl Session {
     /// Opens each call that all its limits have room for. They are sent together, and decided in order.
-    pub(crate) fn admit(&self, applications: &[&Application]) -> Result<Vec<Vec<Standing>>, Fault> {
+    pub(crate) fn admit(
+        &self,
+        applications: &[&AdmissionRequest],
+    ) -> Result<Vec<Vec<Standing>>, Fault> {
         let statement = &self.statement(ADMIT)?;
-        let ask = async |Application { opening, limits }: &Application| {
+        let ask = async |AdmissionRequest { opening, limits }: &AdmissionRequest| {
             let opening = match Parcel::all_in(opening).pop() {
                 Some(Parcel::Sighting(opening)) => Some(Columns::alone(&opening).record()),
                 _ => None,

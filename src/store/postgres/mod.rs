@@ -28,7 +28,7 @@ use std::{
 
 use jiff::Timestamp;
 
-pub(crate) use accounts::{Application, Standing};
+pub(crate) use accounts::{AdmissionRequest, Standing};
 use address::Address;
 pub(crate) use parcel::Parcel;
 pub(crate) use read::{Found, Question};

@@ -155,3 +155,49 @@ fn a_connection_that_the_receiver_has_closed_is_no_failure() {
     let health = metered.telemetry.shutdown();
     assert_eq!((health.failed_metric_exports, health.warnings.len()), (0, 0), "{health:?}");
 }
+
+#[test]
+fn a_delta_waits_for_a_receiver_that_is_being_replaced_and_is_not_repeated_to_one_that_took_it() {
+    // The second export's answer, and how often that export is sent.
+    for (status, content_type, sendings) in
+        [(404, "text/plain", 2), (200, "text/html", 1), (422, "text/plain", 1)]
+    {
+        let calls = Arc::<Mutex<Vec<i64>>>::default();
+        let kept = Arc::clone(&calls);
+        let take = async move |headers: HeaderMap, body: Bytes| {
+            let mut calls = kept.lock().unwrap();
+            calls.push(calls_in(&unpacked(&headers, &body)));
+            match calls.len() {
+                2 => (StatusCode::from_u16(status).unwrap(), [("content-type", content_type)]),
+                _ => (StatusCode::OK, [("content-type", "application/x-protobuf")]),
+            }
+        };
+        let router = Router::new().route("/v1/metrics", axum::routing::post(take));
+        let server = Server::start(router.fallback(async || ()));
+        let metered =
+            Metered::with(|it| it.backend(Backend::Datadog).otlp(Otlp::http(&server.url)));
+        for exports in 1..=2 {
+            call_chat("", 100, 20);
+            eventually(|| calls.lock().unwrap().len() >= exports);
+        }
+        metered.telemetry.shutdown();
+        assert_eq!(calls.lock().unwrap().iter().sum::<i64>(), 1 + sendings, "{status}");
+    }
+}
+
+#[test]
+fn spans_that_were_taken_are_not_sent_again_because_the_answers_body_stalls() {
+    let requests = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&requests);
+    let take = async move |_: Bytes| {
+        counted.fetch_add(1, Ordering::SeqCst);
+        axum::body::Body::from_stream(futures::stream::pending::<Result<Bytes, std::io::Error>>())
+    };
+    let router = Router::new().route("/v1/traces", axum::routing::post(take));
+    let server = Server::start(router.fallback(async || ()));
+    let otlp = Otlp::http(&server.url).timeout(std::time::Duration::from_secs(1));
+    let metered = Metered::with(|builder| builder.otlp(otlp));
+    call_chat("", 100, 20);
+    eventually(|| metered.telemetry.health().exported_spans == 1);
+    assert_eq!(requests.load(Ordering::SeqCst), 1);
+}

@@ -188,3 +188,26 @@ fn tls_goes_through_a_proxys_tunnel() {
     );
     assert_eq!(log, "took 1\n");
 }
+
+#[test]
+fn a_key_that_is_put_in_the_wrong_place_is_in_no_warning() {
+    use crate::support::process::{child, role, succeed};
+
+    if role().is_some() {
+        let telemetry = tracing_llm::builder().without_log().init().unwrap();
+        return eprint!("{:?}", telemetry.health().warnings);
+    }
+    let receiver = crate::support::Receiver::start();
+    let endpoint = receiver.server.url.replace("http:", "https:");
+    let pem = "-----BEGIN PRIVATE KEY-----\nc2VjcmV0\n-----END PRIVATE KEY-----";
+    for (variables, cause) in [
+        (&[("HEADERS", "Authorization: Basic c2VjcmV0==")][..], "the name of header 1"),
+        (&[("CLIENT_CERTIFICATE", pem), ("CLIENT_KEY", pem)], "must be its path"),
+    ] {
+        let mut command = child("agent");
+        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint);
+        command.envs(variables.iter().map(|(name, it)| (format!("OTEL_EXPORTER_OTLP_{name}"), it)));
+        let warnings = succeed(command.env("OTEL_BSP_MAX_QUEUE_SIZE", "2147483647"));
+        assert!(warnings.contains(cause) && !warnings.contains("c2VjcmV0"), "{warnings}");
+    }
+}

@@ -425,3 +425,29 @@ fn it_stays_a_few_small_files_however_often_processes_add_to_it() {
     assert_agrees_and_leave(&ledger);
     assert!(segments(&ledger).len() <= 4, "{:?}", segments(&ledger));
 }
+
+#[test]
+fn readers_that_began_before_there_was_one_count_nothing_twice_when_another_makes_it() {
+    let (mut random, (ledger, _folder)) = (Rng::with_seed(12), new_ledger());
+    fs::write(&ledger, lines(&mut random, 10)).unwrap();
+    let both = [(); 2].map(|()| Metered::with(|builder| builder.ledger(&ledger)));
+    // From here on, each reads only when it is asked.
+    both.iter().for_each(|metered| drop(metered.telemetry.shutdown()));
+    append(&ledger, &lines(&mut random, MANY));
+    for metered in &both {
+        assert_eq!(metered.summary(), report(&ledger));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_folder_that_it_is_linked_to_keeps_its_other_files() {
+    let ((ledger, _folder), elsewhere) = (new_ledger(), TempDir::new().unwrap());
+    fs::create_dir(elsewhere.path().join("photos")).unwrap();
+    fs::write(elsewhere.path().join("notes.txt"), "mine").unwrap();
+    std::os::unix::fs::symlink(elsewhere.path(), index_folder(&ledger)).unwrap();
+    fs::write(&ledger, lines(&mut Rng::with_seed(13), MANY)).unwrap();
+    assert_agrees(&reader(&ledger), &[&ledger]);
+    assert_eq!(segments(&ledger).len(), 1);
+    assert!(["photos", "notes.txt"].iter().all(|name| elsewhere.path().join(name).exists()));
+}

@@ -12,6 +12,7 @@ mod shared;
 mod worker;
 
 use std::{
+    future::poll_fn,
     io,
     path::Path,
     pin::Pin,
@@ -42,7 +43,7 @@ use crate::{
         meter::{Placement, Reach, Room},
         priced::PricedCall,
     },
-    plumbing::{block_on, wait_for},
+    plumbing::{block_on, catch_panic, wait_for},
     store::{Answers, History, IndexError, Lines, Outbox},
 };
 
@@ -60,7 +61,11 @@ pub(super) struct Ledger {
 
 impl Ledger {
     /// A file that cannot be opened is tried again later.
-    pub(super) fn start(path: &Path, is_whole: bool, context: Context) -> io::Result<Self> {
+    pub(super) fn start(
+        path: &Path,
+        has_all_processes: bool,
+        context: Context,
+    ) -> io::Result<Self> {
         let outbox = Outbox::open(path, context.writer);
         warn_of_opening(&outbox, path, &context);
         let mut history = None;
@@ -71,10 +76,10 @@ impl Ledger {
             path: path.to_owned(),
             context,
             has_history: history.is_some(),
-            is_whole,
+            has_all_processes,
             writing: Mutex::new(Writing { outbox, unjudged: Default::default(), is_judging: true }),
             undelivered: Arc::default(),
-            is_quick: history.as_mut().is_none_or(History::is_nearly_read).into(),
+            is_quick: true.into(),
         });
         let (sender, inbox) = mpsc::channel();
         let worker = Worker::new(Arc::clone(&shared), history);
@@ -94,7 +99,8 @@ impl Ledger {
             let _ = self.worker.send(Message::Ask(Box::new(move |answers| {
                 if sender.as_ref().is_some_and(|sender| !sender.is_canceled()) {
                     let answer = question(answers)?;
-                    sender.take().map(|sender| sender.send(answer));
+                    // Sending runs a waker, whose panic must not cost the other questions their answers.
+                    catch_panic(|| sender.take().map(|sender| sender.send(answer)));
                 }
                 Ok(())
             })));
@@ -103,15 +109,18 @@ impl Ledger {
     }
 
     /// Appends the call's opening. Says whether it may go ahead with no look at the ledger.
-    fn open(&self, claim: &mut Claim, reservation: &Reservation) -> bool {
+    fn open(&self, claim: &mut Claim) -> bool {
         claim.is_open = true;
-        let others_writes = self.write(claim.opening_line(), &mut |_| None);
-        !self.shared.has_history
-            || !claim.is_under_a_shared_budget()
-            || (others_writes.is_some() && others_writes == reservation.others_writes)
+        let version = self.write(claim.opening_line(), &mut |_| None);
+        if !self.shared.has_history || !claim.is_under_a_shared_budget() {
+            return true;
+        }
+        version.is_some()
+            && version == self.shared.context.meter.lock().sure_version(&claim.opening.id)
     }
 
-    /// Returns a value that changes when another process writes. `None` if lines of ours are missing.
+    /// Returns the ledger's version, which changes when another process writes. `None` if lines of ours
+    /// are missing.
     fn write(
         &self,
         lines: Lines,
@@ -139,11 +148,11 @@ impl Ledger {
                 self.hurry();
             }
         }
-        let others_writes = writing.outbox.others_at_last_write();
+        let version = writing.outbox.others_at_last_write();
         let lost = writing.outbox.take_lost();
         drop(writing);
         shared.note_failure(lost, failure.map(|it| it.error).as_ref());
-        others_writes
+        version
     }
 
     fn ask_for_room(&self, claim: &Claim) -> oneshot::Receiver<(Room, usize)> {
@@ -188,7 +197,7 @@ impl Backend for Ledger {
         reservation: &mut Reservation,
         task: &mut task::Context<'_>,
     ) -> Poll<(Room, usize)> {
-        if !claim.is_open && self.open(claim, reservation) {
+        if !claim.is_open && self.open(claim) {
             return Poll::Ready((Room::Free, 0));
         }
         let first_gate = claim.shared_gates().next().map_or(0, |(place, _)| place);
@@ -297,11 +306,13 @@ impl Backend for Ledger {
         }
         // The worker's last reading also takes in the lines that the ledger will never have, so
         // that this process's totals keep them.
-        let (closer, closed) = oneshot::channel();
+        let (closer, mut closed) = oneshot::channel();
         let _ = self.worker.send(Message::Close(closer));
-        if self.is_quick() {
-            wait_for(closed, timeout.saturating_sub(started.elapsed()));
-        }
+        let is_closed_or_slow = poll_fn(|task| match self.is_nearly_caught_up() {
+            true => Pin::new(&mut closed).poll(task).map(drop),
+            false => Poll::Ready(()),
+        });
+        wait_for(is_closed_or_slow, timeout.saturating_sub(started.elapsed()));
         let mut writing = self.shared.writing();
         writing.outbox.give_up();
         let lost = writing.outbox.take_lost();

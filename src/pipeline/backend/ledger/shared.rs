@@ -22,12 +22,12 @@ pub(super) struct Shared {
     /// A pipe cannot be read back, and neither can a file that could not be opened at the start.
     pub(super) has_history: bool,
     /// It has all processes' calls. Beneath a store it has only this machine's.
-    pub(super) is_whole: bool,
+    pub(super) has_all_processes: bool,
     /// It is locked before the meter, never after.
     pub(super) writing: Mutex<Writing>,
     /// The calls that wait to be judged, and those that have been and are not yet delivered.
     pub(super) undelivered: Arc<AtomicUsize>,
-    /// Little of the history is unread.
+    /// The worker has not found much of the history unread.
     pub(super) is_quick: AtomicBool,
 }
 

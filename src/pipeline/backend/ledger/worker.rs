@@ -1,10 +1,10 @@
-//! The thread that owns a ledger's history. No other thread reads or indexes the files.
+//! The thread that owns a ledger's history. The application's threads never read or index the files.
 //!
 //! A *reading* goes to the end of the ledger. It then gives the meter its reports, sends the calls that
 //! it has judged on their way, and answers every question that was asked before it began. There is
 //! one for each batch of questions, and one at each turn of routine work.
 //!
-//! The worker runs none of the application's code but wakers, so anything may wait for it.
+//! The worker runs none of the application's code but wakers and a counter of losses, so anything may wait for it.
 
 use std::{
     cell::RefCell,
@@ -69,7 +69,7 @@ pub(super) struct Worker {
 struct Start {
     last_seq: Seq,
     moment: Moment,
-    others_writes: Option<u64>,
+    version: Option<u64>,
 }
 
 /// The accounts that a reading has changed, if any is watched.
@@ -105,11 +105,11 @@ impl Worker {
             }
             let messages: Vec<_> = first.into_iter().chain(inbox.try_iter()).collect();
             // After a panic the questions are dropped, and those who asked make do without.
-            catch_panic(|| self.take_turn(messages));
+            catch_panic(|| self.handle(messages));
         }
     }
 
-    fn take_turn(&mut self, messages: Vec<Message>) {
+    fn handle(&mut self, messages: Vec<Message>) {
         let mut questions = Vec::new();
         let mut closers = Vec::new();
         for message in messages {
@@ -165,7 +165,9 @@ impl Worker {
     }
 
     fn read(&mut self, mut questions: Vec<Question>) {
-        let Some(mut history) = self.history.take() else { return };
+        let Some(mut history) = self.history.take() else {
+            return self.shared.context.meter.lock().forget_wants();
+        };
         // Whatever happens, the history is put back.
         catch_panic(|| self.read_history(&mut history, &mut questions));
         self.history = Some(history);
@@ -181,8 +183,8 @@ impl Worker {
         let (moment, wanted) = locked_meter.begin_reports(Timestamp::now());
         let has_watches = locked_meter.has_watches();
         drop(locked_meter);
-        let others_writes = writing.outbox.others_at_last_write();
-        let start = Start { last_seq: meter.last_seq(), moment, others_writes };
+        let version = writing.outbox.others_at_last_write();
+        let start = Start { last_seq: meter.last_seq(), moment, version };
         drop(writing);
 
         self.wanted.extend(wanted);
@@ -248,11 +250,11 @@ impl Worker {
             }
         }
 
-        let all_up_to = self.shared.is_whole.then_some(start.last_seq);
+        let all_up_to = self.shared.has_all_processes.then_some(start.last_seq);
         let inclusion = Inclusion { all_up_to, none_after: meter.last_seq() };
         let mut reports = Vec::new();
         for account in accounts {
-            let others = start.others_writes.map(|mark| (answers.in_flight(account).held, mark));
+            let others = start.version.map(|version| (answers.in_flight(account).held, version));
             let spend = answers.spend(account)?;
             reports.push((account, Report { spend, inclusion, begun: start.moment, others }));
         }

@@ -13,11 +13,11 @@ use crate::{
     account::Account,
     pipeline::meter::Room,
     plumbing::catch_panic,
-    store::postgres::{Application, Fault, Standing},
+    store::postgres::{AdmissionRequest, Fault, Standing},
 };
 
 pub(super) struct Question {
-    pub(super) application: Application,
+    pub(super) request: AdmissionRequest,
     /// For each of its limits: the place of its gate, and its account.
     pub(super) gates: Vec<(usize, Account)>,
     pub(super) answer: oneshot::Sender<(Room, usize)>,
@@ -75,8 +75,8 @@ fn serve(
             }
             continue;
         }
-        let applications: Vec<_> = waiting.iter().map(|question| &question.application).collect();
-        let answers = session.admit(&applications)?;
+        let requests: Vec<_> = waiting.iter().map(|question| &question.request).collect();
+        let answers = session.admit(&requests)?;
         for (question, standings) in waiting.drain(..).zip(answers) {
             answer(shared, question, &standings);
         }

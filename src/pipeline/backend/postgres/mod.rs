@@ -50,7 +50,7 @@ use crate::{
     plumbing::{lock, wait_for},
     store::{
         Lines,
-        postgres::{Application, Fault, Session},
+        postgres::{AdmissionRequest, Fault, Session},
     },
 };
 
@@ -160,19 +160,19 @@ impl Postgres {
         .await
     }
 
-    fn apply(&self, claim: &Claim) -> oneshot::Receiver<(Room, usize)> {
+    fn request_admission(&self, claim: &Claim) -> oneshot::Receiver<(Room, usize)> {
         let call = &claim.opening;
-        let mut application =
-            Application { opening: claim.opening_line().bytes, limits: Vec::new() };
+        let mut request =
+            AdmissionRequest { opening: claim.opening_line().bytes, limits: Vec::new() };
         let mut gates = Vec::new();
         for (place, gate) in claim.shared_gates() {
             let rule = &claim.rules[place];
             let selection = rule.selection(call, &self.shared.context.layout.zone);
-            application.limits.push((selection, rule.limit, rule.describe(call)));
+            request.limits.push((selection, rule.limit, rule.describe(call)));
             gates.push((place, gate.pool.account));
         }
         let (answer, receiver) = oneshot::channel();
-        let _ = self.admitter.send(admitter::Question { application, gates, answer });
+        let _ = self.admitter.send(admitter::Question { request, gates, answer });
         receiver
     }
 
@@ -184,7 +184,7 @@ impl Postgres {
         task: &mut task::Context<'_>,
     ) -> Poll<Option<(Room, usize)>> {
         if reservation.question.is_none() && self.shared.can_admit() {
-            reservation.question = Some((self.apply(claim), Instant::now()));
+            reservation.question = Some((self.request_admission(claim), Instant::now()));
         }
         let Some((answer, asked_at)) = &mut reservation.question else { return Poll::Ready(None) };
         let answer = match Pin::new(answer).poll(task) {

@@ -107,7 +107,7 @@ impl Sender<'_> {
                 return Ok(());
             }
             self.shared.is_hurried.store(false, SeqCst);
-            // Read before the lines are, so that none can come between the last and the last word.
+            // The flag is read first, so that we never say that we have ended with lines unsent.
             let has_shut_down = self.shared.has_shut_down.load(SeqCst);
             let is_beat_due = last_beat
                 .is_none_or(|(time, had_ended)| !had_ended && time.elapsed() > BEAT_INTERVAL);

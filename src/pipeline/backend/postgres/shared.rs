@@ -1,4 +1,4 @@
-//! What the application's threads and the store's two threads all use.
+//! What the request's threads and the store's two threads all use.
 
 use std::{
     path::PathBuf,
