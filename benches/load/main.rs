@@ -1,8 +1,8 @@
 //! Exact totals under load, memory over millions of calls, the cost of a history and export's delay.
 //!
 //! ```sh
-//! cargo bench --bench load [totals] [memory] [history] [delay] [budgets]
-//! cargo bench --features postgres --bench load [sending] [store]
+//! cargo bench --bench load -- [totals] [memory] [history] [delay] [budgets]
+//! cargo bench --features postgres --bench load -- [sending] [store]
 //! ```
 //!
 //! It is a benchmark only so that it is optimised. It fails on a wrong total, never on time.

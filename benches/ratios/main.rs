@@ -1,9 +1,11 @@
 //! Our time over a baseline's. The two take turns, so a busy machine slows both alike.
 //!
 //! ```sh
-//! cargo bench --bench ratios [calls] [ledger] [scan] [serde] [adapter]
+//! cargo bench --bench ratios -- [calls] [ledger] [scan] [serde]
+//! cargo bench --features reqwest --bench ratios -- adapter
 //! ```
 
+#[cfg(feature = "reqwest")]
 mod adapter;
 mod calls;
 #[path = "../common/mod.rs"]
@@ -22,6 +24,7 @@ fn main() {
         ("ledger", calls::with_a_ledger),
         ("scan", scan::beside_memchr),
         ("serde", scan::beside_borrowed_structs),
+        #[cfg(feature = "reqwest")]
         ("adapter", adapter::on_loopback),
     ] {
         if named.is_empty() || named.iter().any(|named| named == name) {

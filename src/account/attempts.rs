@@ -86,7 +86,8 @@ impl<T: BorrowMut<Sighting>> Attempts<T> {
     /// what lies beneath the wrapper.
     pub(super) fn complete_with(&mut self, wrapper: &Sighting, counted: Tokens) {
         let Some(last) = self.pending.as_mut().map(BorrowMut::borrow_mut) else { return };
-        let (record, outer) = (&mut last.record, &wrapper.record);
+        let record = &mut last.record;
+        let outer = &wrapper.record;
         let is_same_response = match (&record.response_id, &outer.response_id) {
             (Some(inner), Some(outer)) => inner == outer,
             _ => !self.earlier_was_measured,
@@ -119,14 +120,15 @@ impl<T: BorrowMut<Sighting>> Attempts<T> {
         let is_vague = record.source == Source::Span
             && (outer.outcome == Outcome::Error && outer.source.is_wire());
         if was_cut_short || is_vague || (is_unmarked && record.state != State::Measured) {
-            (record.outcome, record.error_type) = (outer.outcome, outer.error_type.clone());
+            record.outcome = outer.outcome;
+            record.error_type = outer.error_type.clone();
         }
         if record.source == Source::Span && outer.source.is_wire() {
             record.source = outer.source;
         }
         if record.server_address.is_none() && outer.server_address.is_some() {
-            (record.server_address, record.server_port) =
-                (outer.server_address.clone(), outer.server_port);
+            record.server_address = outer.server_address.clone();
+            record.server_port = outer.server_port;
             record.provider.clone_from(&outer.provider);
         } else if outer.source.is_wire() && record.provider.is_none() {
             record.provider.clone_from(&outer.provider);

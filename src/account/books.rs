@@ -148,7 +148,9 @@ impl Books {
         });
         let index = batches.or(previous).unwrap_or(&mut self.index);
         self.call = Some(index.admit(id, response, entry, arrival, &mut self.change));
-        if let Some(label) = entry.origin.owner.filter(|_| self.keeps_owners) {
+        if self.keeps_owners
+            && let Some(label) = entry.origin.owner
+        {
             self.change.owners.push((label, owner.clone()));
             // Nothing is remembered of a call that cannot be seen again.
             if arrival != Arrival::Own || response.is_some() {
@@ -189,7 +191,7 @@ impl Books {
         let first_owner = self.call.filter(|call| !call.has_usage_id(&record.usage_id));
         let usage_id = first_owner.map(|call| self.tally.breakdown.usage_id(&call));
         let usage_id = usage_id.unwrap_or_else(|| record.usage_id.clone());
-        let changed = self.call.filter(|_| !self.change.removed.is_empty());
+        let changed = if self.change.removed.is_empty() { None } else { self.call };
         let tags = changed.map_or(&record.tags, |call| &self.change.owner_of(&call.origin).tags);
         Increase::of(record, &self.change, usage_id, tags.clone())
     }

@@ -97,7 +97,9 @@ impl Breakdown {
     pub(super) fn learn_names(&mut self, digest: &Digest) {
         self.learn(Dimension::UsageId, digest.usage_id.as_ref());
         self.learn(Dimension::Conversation, digest.conversation_id.as_ref());
-        if let Some(entry) = digest.item.entry().filter(|_| self.names_services()) {
+        if self.names_services()
+            && let Some(entry) = digest.item.entry()
+        {
             let service = || (digest.provider.clone(), digest.model.clone());
             self.services.entry(entry.measure.service).or_insert_with(service);
         }
@@ -254,7 +256,8 @@ impl Breakdown {
             Dimension::Model => service()?.1.clone(),
             Dimension::Day => Some(Name::format(format_args!("{}", cell.day?))),
             Dimension::Hour => {
-                let (day, (hour, offset)) = (cell.day?, cell.hour?);
+                let day = cell.day?;
+                let (hour, offset) = cell.hour?;
                 let (sign, minutes) =
                     (if offset.is_negative() { '-' } else { '+' }, offset.seconds().abs() / 60);
                 Some(match minutes {

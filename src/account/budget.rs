@@ -195,8 +195,8 @@ impl Budget {
             BudgetStatus::Within
         };
         let dollars = |pico: i128| Usd::from_pico(pico.max(0).cast_unsigned());
-        let (left, is_cost) =
-            (self.limit.left_by(spend.charged).max(0), matches!(self.limit, Limit::Cost(_)));
+        let left = self.limit.left_by(spend.charged).max(0);
+        let is_cost = matches!(self.limit, Limit::Cost(_));
         Balance {
             status,
             spent_usd: dollars(spend.least.pico),

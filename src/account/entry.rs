@@ -134,7 +134,8 @@ impl Entry {
 
     /// For a caller that has the record's owner already.
     pub(super) fn with_owner(record: &Record, owner: &Owner) -> Self {
-        let (state, on_the_wire) = (record.state, record.source.is_wire());
+        let state = record.state;
+        let on_the_wire = record.source.is_wire();
         let counts = PackedCounts::new(record.counts());
         let origin = Origin {
             imported: record.source == Source::Import,
@@ -314,7 +315,8 @@ fn cost_with_every_gap(record: &Record) -> Cost {
     let is_measured = record.state == State::Measured && record.input_tokens.is_some();
     let is_vouched_for = record.v > 1 && record.state != State::Other && cost.least.is_some();
     if cost.gaps.is_empty() && !is_measured && !is_vouched_for {
-        (cost.gaps, cost.most) = (CostGap::Usage.into(), None);
+        cost.gaps = CostGap::Usage.into();
+        cost.most = None;
     }
     cost
 }
@@ -324,7 +326,8 @@ impl Entry {
     /// Gives a logged copy of this call whatever this entry has that is further along. Logs copy a
     /// response while it grows, and the copy that is marked as final need not be the longest.
     pub(crate) fn bring_up_to_date(&self, copy: &mut Record) {
-        let (known, own) = (self.counts(), copy.counts());
+        let known = self.counts();
+        let own = copy.counts();
         let mut counts = if self.measure.state > copy.state { known } else { own };
         for count in [Count::Output, Count::Reasoning] {
             counts[count] = known[count].max(own[count]);
@@ -349,7 +352,8 @@ impl Entry {
 /// Makes one record of two logged copies of a call, by the same rules as entries combine.
 #[cfg(feature = "import")]
 pub(crate) fn merge(record: &mut Record, other: Record) {
-    let (ours, theirs) = (Entry::of(record), Entry::of(&other));
+    let ours = Entry::of(record);
+    let theirs = Entry::of(&other);
     if theirs.measure > ours.measure {
         record.take_usage_of(&other);
         record.update_from(&other);
@@ -361,9 +365,11 @@ pub(crate) fn merge(record: &mut Record, other: Record) {
         record.set_cost(other.cost());
     }
     if theirs.origin < ours.origin {
-        (record.side, record.time) = (other.side, other.time);
+        record.side = other.side;
+        record.time = other.time;
         Owner::of(&other).write_to(record);
-        (record.usage_id, record.conversation_id) = (other.usage_id, other.conversation_id);
+        record.usage_id = other.usage_id;
+        record.conversation_id = other.conversation_id;
     }
 }
 

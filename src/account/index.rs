@@ -47,7 +47,8 @@ impl Change {
         self.removed.clear();
         self.added.clear();
         self.owners.clear();
-        (self.unattributed, self.lost_records) = (None, 0);
+        self.unattributed = None;
+        self.lost_records = 0;
     }
 
     pub(super) fn owner_of(&self, origin: &Origin) -> &Owner {
@@ -115,7 +116,8 @@ impl CallTable {
         change: &mut Change,
     ) {
         let at = position as usize;
-        let (known, combined) = (self.entries[at], self.entries[at].combine(line));
+        let known = self.entries[at];
+        let combined = self.entries[at].combine(line);
         let response = response.max(self.responses.at(position));
         let is_copy = response == self.responses.at(position) && combined.says_the_same_as(&known);
         if is_copy && arrival == Arrival::Reread {

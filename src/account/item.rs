@@ -153,7 +153,10 @@ impl Item {
 
     /// Adds the keys of a record's tags, up to [`MAX_TAG_KEYS`] in all.
     pub(crate) fn list_tag_keys(&self, keys: &mut BTreeSet<Name>) {
-        for (key, _) in self.owner.tags.iter().filter(|_| self.entry().is_some()) {
+        if self.entry().is_none() {
+            return;
+        }
+        for (key, _) in self.owner.tags.iter() {
             if keys.len() < MAX_TAG_KEYS && !keys.contains(key) {
                 keys.insert(key.clone());
             }

@@ -38,8 +38,9 @@ impl Owner {
         &Self { tags: Tags::NONE, agent: None, service: None, hold: None, batch: None };
 
     pub(super) fn of(record: &Record) -> Self {
-        let (tags, agent, service) =
-            (record.tags.clone(), record.agent.clone(), record.service.clone());
+        let tags = record.tags.clone();
+        let agent = record.agent.clone();
+        let service = record.service.clone();
         let batch = record.is_batch().then(|| {
             Box::new(BatchNames {
                 id: record.batch_id.clone(),
@@ -108,8 +109,9 @@ impl Owner {
     }
 
     pub(super) fn write_to(&self, record: &mut Record) {
-        (record.tags, record.agent, record.service) =
-            (self.tags.clone(), self.agent.clone(), self.service.clone());
+        record.tags = self.tags.clone();
+        record.agent = self.agent.clone();
+        record.service = self.service.clone();
     }
 }
 

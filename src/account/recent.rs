@@ -101,7 +101,8 @@ impl Periods {
     fn add(&mut self, day: i32, spend: Spend) {
         let latest = if self.day == i32::MIN { day } else { self.day };
         for (period, sum) in Period::ALL.into_iter().zip(&mut self.spends) {
-            let (its, held) = (period.date(day), period.date(latest));
+            let its = period.date(day);
+            let held = period.date(latest);
             if its > held {
                 *sum = spend;
             } else if its == held {

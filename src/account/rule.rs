@@ -49,7 +49,8 @@ impl Rule {
 
     /// The allowance that a call draws on. `None` if it is not under this rule.
     pub(crate) fn scope_of(&self, call: &Record) -> Option<Scope> {
-        let (mut met, mut has_each) = (0, self.each.is_none());
+        let mut met = 0;
+        let mut has_each = self.each.is_none();
         let conditions = self.facts_of(call).map(|(dimension, _, condition)| {
             met += usize::from(self.conditions.contains(&condition));
             has_each |= self.each == Some(dimension);

@@ -145,7 +145,8 @@ impl SameResponse {
 
     /// The matches among the kinds that are [near](Self::near) `traits`.
     fn matches(&self, entries: &[Entry], traits: Traits, limit: usize) -> Vec<Match> {
-        let (kinds, mut matches) = (self.near(entries, traits, limit), Vec::<Match>::new());
+        let kinds = self.near(entries, traits, limit);
+        let mut matches = Vec::<Match>::new();
         for kind in kinds.iter().rev().filter(|kind| !kind.entry(entries).is_request) {
             let own = Counted { first: kind.members[0], entry: kind.entry(entries) };
             let Some(chosen) = self.choose(entries, kinds, &matches, &own.entry) else {
@@ -205,7 +206,8 @@ impl Alike {
         if entry.is_request {
             // The newcomer competes with the leaders, and whichever is worst stays behind them.
             self.members.push(position);
-            let (last, behind) = (self.members.len() - 1, MAX_KINDS.min(self.members.len() - 1));
+            let last = self.members.len() - 1;
+            let behind = MAX_KINDS.min(self.members.len() - 1);
             self.members.swap(behind, last);
             self.members[..=behind].sort_by_key(|member| Reverse(entries[*member as usize].rank()));
         } else {

@@ -105,7 +105,8 @@ impl Spend {
     };
 
     pub(crate) fn of(call: &Entry, owner: &Owner) -> Self {
-        let (cost, is_unmeasured) = (call.cost(), call.is_unmeasured());
+        let cost = call.cost();
+        let is_unmeasured = call.is_unmeasured();
         let least = Amount::new(cost.least, call.counts().total());
         let most = Amount::new(cost.upper_bound(), 0);
         let (held, held_tokens) = owner.hold.filter(|_| is_unmeasured).unwrap_or_default();
@@ -145,7 +146,8 @@ impl Spend {
     /// Each origin that `change` touches, with its owner, and what is added there.
     pub(super) fn changes(change: &Change) -> impl Iterator<Item = (&Origin, &Owner, Self)> {
         let calls = change.terms().map(|(sign, call)| {
-            let (owner, mut spend) = (change.owner_of(&call.origin), Self::default());
+            let owner = change.owner_of(&call.origin);
+            let mut spend = Self::default();
             spend.add(sign, Self::of(call, owner));
             (&call.origin, owner, spend)
         });
@@ -177,6 +179,7 @@ impl Layout {
     }
 
     /// Of those `calls` that are in `account`.
+    #[cfg(feature = "postgres")]
     pub(crate) fn spend<'a>(
         &self,
         account: Account,

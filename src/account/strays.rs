@@ -34,8 +34,10 @@ impl Strays {
         if self.0.len() == MAX_STRAYS {
             self.0.pop_front();
         }
-        let (response_id, host) = (call.response_id.clone(), call.server_address.clone());
-        let (id, entry) = (call.id.clone(), Entry::of(call));
+        let response_id = call.response_id.clone();
+        let host = call.server_address.clone();
+        let id = call.id.clone();
+        let entry = Entry::of(call);
         self.0.push_back(Stray { number, id, response_id, host, entry });
         true
     }
@@ -52,7 +54,8 @@ impl Strays {
         }
         let entry = Entry::of(span);
         self.0.iter().position(|stray| {
-            let (ours, theirs) = (entry.counts(), stray.entry.counts());
+            let ours = entry.counts();
+            let theirs = stray.entry.counts();
             let is_same = |count: &Count| ours[*count] == theirs[*count];
             stray.number > number
                 && ours.total() > 0

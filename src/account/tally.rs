@@ -37,7 +37,8 @@ impl Tally {
     /// The same for a note of unattributed usage.
     #[cfg(feature = "postgres")]
     pub(crate) fn count_note(&mut self, sign: i8, note: &crate::model::Note) {
-        let (origin, owner) = (super::entry::Origin::of_note(note), super::Owner::of_note(note));
+        let origin = super::entry::Origin::of_note(note);
+        let owner = super::Owner::of_note(note);
         super::Digest::of(&super::Line::Note(note.clone()))
             .inspect(|it| self.breakdown.learn_names(it));
         self.breakdown.add_unattributed(sign, &origin, &owner);

@@ -15,7 +15,8 @@ impl Call {
             return false;
         };
         let may_ask = open.with_tap(|tap| {
-            let (host, port) = (tap.record.server_address.as_deref(), tap.record.server_port);
+            let host = tap.record.server_address.as_deref();
+            let port = tap.record.server_port;
             let allows = |host| {
                 let listed = open.calls.tree.pipeline.prices.include_usage(host, port);
                 listed.unwrap_or_else(|| provider::accepts_include_usage(host, port))

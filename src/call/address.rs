@@ -89,7 +89,8 @@ impl Address {
         if provider_of(&self.host, self.port, &self.path).is_some() {
             return Name::non_empty(&self.path);
         }
-        let (mut masked, mut before) = (String::with_capacity(self.path.len()), "");
+        let mut masked = String::with_capacity(self.path.len());
+        let mut before = "";
         for segment in self.path.split('/').filter(|segment| !segment.is_empty()) {
             let is_plain =
                 before == "locations" || WORDS.split_whitespace().any(|word| word == segment);

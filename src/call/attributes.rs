@@ -8,8 +8,8 @@ use crate::{
 type Attribute = (&'static str, Option<Value>);
 
 pub(super) fn of_request(request: RequestFacts) -> [Attribute; 16] {
-    let (integer, number) =
-        (|it: Option<i64>| it.map(Value::Integer), |it: Option<f64>| it.map(Value::Number));
+    let integer = |it: Option<i64>| it.map(Value::Integer);
+    let number = |it: Option<f64>| it.map(Value::Number);
     [
         ("gen_ai.request.max_tokens", integer(request.max_tokens)),
         ("gen_ai.request.top_k", integer(request.top_k)),

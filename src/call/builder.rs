@@ -188,7 +188,8 @@ impl<'a> CallBuilder<'a> {
             is_continued,
             time,
         } = self;
-        let (tree, parent) = (&calls.tree, calls.tree.current(&dispatch));
+        let tree = &calls.tree;
+        let parent = calls.tree.current(&dispatch);
         if has_unreadable_url {
             warn_of_unreadable_url(&dispatch);
         }
@@ -226,7 +227,8 @@ impl<'a> CallBuilder<'a> {
             record.response_id.clone_from(&record.batch_id);
         }
         if record.is_batch() && route.fetch {
-            (record.time, record.url_path) = (time.unwrap_or_else(Timestamp::now), None);
+            record.time = time.unwrap_or_else(Timestamp::now);
+            record.url_path = None;
             let runs = tree.attribute(parent.as_deref(), &mut record);
             let download = Download::new(calls, (record, runs), route.batch, !is_continued);
             return PendingCall::new(Call::of_download(download), None);

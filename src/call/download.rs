@@ -48,7 +48,8 @@ impl Download {
     }
 
     pub(super) fn head(&mut self, status: StatusCode, headers: &HeaderMap) {
-        (self.status, self.request.project) = (status, wire::project_in(headers));
+        self.status = status;
+        self.request.project = wire::project_in(headers);
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8]) {
@@ -79,8 +80,9 @@ impl Download {
     }
 
     fn extent(&self, ending: Ending) -> Extent {
-        let (found, holds, is_first_page) =
-            (&self.reader.found, self.route.holds, self.is_first_page);
+        let found = &self.reader.found;
+        let holds = self.route.holds;
+        let is_first_page = self.is_first_page;
         let is_whole = ending == Ending::Complete
             && found.unreadable == 0
             && self.status != StatusCode::PARTIAL_CONTENT;

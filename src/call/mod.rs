@@ -175,7 +175,8 @@ impl Call {
     /// Ends the call with no record: another tap has its response, or it was never made.
     pub(crate) fn withdraw(&mut self) {
         self.open.take().into_iter().for_each(|open| open.end(None, Span::none()));
-        (self.span, self.download) = (Span::none(), None);
+        self.span = Span::none();
+        self.download = None;
     }
 
     /// Takes one event's JSON.

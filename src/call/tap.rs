@@ -93,7 +93,8 @@ impl Tap {
     }
 
     pub(super) fn give_up(&mut self) {
-        (self.gave_up, self.capture) = (true, None);
+        self.gave_up = true;
+        self.capture = None;
     }
 
     pub(super) fn head(&mut self, status: StatusCode, headers: &HeaderMap) {
@@ -156,7 +157,8 @@ impl Tap {
 
     /// The call as its request alone describes it.
     pub(super) fn opening(&self, started: Timestamp) -> Sighting {
-        let (mut record, mut scan) = (self.record.clone(), Scan::default());
+        let mut record = self.record.clone();
+        let mut scan = Scan::default();
         amend(&mut scan, &self.request, &record, self.format, false);
         record.update_from(&scan.facts);
         // Only tokens have a ceiling.
@@ -276,7 +278,8 @@ fn warn_if_usage_was_not_sent(record: &Record, calls: &Calls) {
     if (record.state, record.outcome) != (State::Unreported, Outcome::Ok) {
         return;
     }
-    let (host, port) = (record.server_address.as_deref(), record.server_port);
+    let host = record.server_address.as_deref();
+    let port = record.server_port;
     let pipeline = &calls.tree.pipeline;
     pipeline.monitor.warn(Topic::Calls, ("no usage", host), || {
         let cause = "a stream ended without usage, so the call is `unreported`. Send `stream_options.include_usage`";

@@ -25,8 +25,8 @@ pub(super) fn annotate(
     backend: Backend,
     verdict: &Verdict,
 ) {
-    let (Sighting { record, timing, attributes: of_tap, .. }, increase) =
-        (&*verdict.sighting, &verdict.increase);
+    let Sighting { record, timing, attributes: of_tap, .. } = &*verdict.sighting;
+    let increase = &verdict.increase;
     if of_tap.is_some() {
         // A call's fields were written for bridges that have no processor of ours.
         span.attributes.retain(|KeyValue { key, .. }| {
@@ -138,7 +138,8 @@ impl<'a> Attributes<'a> {
 
     fn tags(&mut self, tags: &Tags) {
         for (key, value) in tags.iter() {
-            let (key, value) = ([TAG_PREFIX, key].concat(), Value::from(value.to_string()));
+            let key = [TAG_PREFIX, key].concat();
+            let value = Value::from(value.to_string());
             match self.earlier(&key) {
                 Some(earlier) => *earlier = value,
                 None => self.list.push(KeyValue::new(key, value)),

@@ -56,7 +56,8 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
     }
 
     fn on_end(&self, mut span: SpanData) {
-        let (id, max_value_bytes) = (span.span_context.span_id(), self.max_value_bytes);
+        let id = span.span_context.span_id();
+        let max_value_bytes = self.max_value_bytes;
         let annotation = annotation_of(id);
         if annotation.is_none() && has_nothing_to_change(&span, max_value_bytes) {
             return self.inner.on_end(span);
@@ -74,7 +75,8 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
             cap(&mut span, max_value_bytes);
             return self.inner.on_end(span);
         };
-        let (is_inference, backend) = (annotation.is_inference, annotation.backend);
+        let is_inference = annotation.is_inference;
+        let backend = annotation.backend;
         annotation.verdict.then(move |verdict| {
             annotate(&mut span, is_inference, backend, verdict);
             cap(&mut span, max_value_bytes);

@@ -62,7 +62,8 @@ impl Shutdown {
 
     /// The first caller does the work. Others wait for it, unless it is their own thread.
     pub(crate) fn run(&self, timeout: Duration, monitor: &Monitor) {
-        let (mut stage, this_thread) = (lock(&self.stage), thread::current().id());
+        let mut stage = lock(&self.stage);
+        let this_thread = thread::current().id();
         let Stage::Exporting(finishers) = &mut *stage else {
             let is_elsewhere =
                 |stage: &mut Stage| matches!(stage, Stage::Finishing(id) if *id != this_thread);

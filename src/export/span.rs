@@ -67,7 +67,8 @@ struct BridgedSpan {
 
 impl BridgedSpans {
     pub(super) fn new(content: Option<Content>, backend: Backend, monitor: Arc<Monitor>) -> Self {
-        let (has_processor, watched) = Default::default();
+        let has_processor = AtomicBool::new(false);
+        let watched = ShardedMap::default();
         Self(Arc::new(Shared { content, backend, monitor, has_processor, watched }))
     }
 
@@ -123,8 +124,8 @@ impl ExportedSpan for BridgedSpan {
     }
 
     fn end(&self, is_inference: bool, verdict: Arc<PendingVerdict>, time: SystemTime) {
-        let (span, Shared { content, backend, monitor, has_processor, .. }) =
-            (self.context.span(), &*self.shared);
+        let span = self.context.span();
+        let Shared { content, backend, monitor, has_processor, .. } = &*self.shared;
         let annotation =
             Annotation { is_inference, content: content.clone(), backend: *backend, verdict };
         let end = || match self.watched.as_ref().and_then(|watched| watched.stop()) {

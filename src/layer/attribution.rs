@@ -50,8 +50,10 @@ impl Attribution {
     pub(super) fn write_to(self, record: &mut Record) -> Vec<Arc<RunHandle>> {
         record.usage_id =
             self.usage_id.or_else(|| self.agent_name.clone()).unwrap_or(DEFAULT_USAGE_ID);
-        (record.conversation_id, record.tags) = (self.conversation_id, self.tags);
-        (record.agent, record.service) = (self.agent_name, self.service);
+        record.conversation_id = self.conversation_id;
+        record.tags = self.tags;
+        record.agent = self.agent_name;
+        record.service = self.service;
         self.runs
     }
 }

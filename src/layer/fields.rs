@@ -154,7 +154,8 @@ impl Fields {
             ..Usage::from_counts(self.counts.map(|count| count?.ok()))
         };
         if self.counts.values().any(|count| count == Some(Err(BadCount))) {
-            (record.state, record.unreadable) = (State::Unreadable, Some(Unreadable::BadCount));
+            record.state = State::Unreadable;
+            record.unreadable = Some(Unreadable::BadCount);
         } else if !usage.is_blank() {
             // Nothing but zeros is how clients without optional counts say that none came.
             if let Some(span) = self.older_rig {

@@ -33,7 +33,9 @@ impl Finish {
             return self.export(pending);
         }
         // The wrapper cannot close, and so give the verdict, while this span is kept open.
-        if let Some(record) = attempt.filter(|_| !pending.is_due()) {
+        if let Some(record) = attempt
+            && !pending.is_due()
+        {
             let share = if self.leaves_counts { Share::Repeated } else { Share::Seen };
             catch_panic(|| describe(&self.span, &record, share));
             return self.export(pending);

@@ -29,8 +29,8 @@ pub(crate) use call_span::open_call_span;
 use callsite::{Callsite, SpanKind};
 pub(crate) use entered::RUN_TARGET;
 #[cfg(feature = "otel")]
-pub(crate) use filter::{BoxedLayer, allows_filters};
-pub(crate) use filter::{ForMetering, filtered, has_our_fields};
+pub(crate) use filter::{BoxedLayer, allows_filters, has_our_fields};
+pub(crate) use filter::{ForMetering, filtered};
 pub(crate) use hidden::HiddenScope;
 pub(crate) use node::{Node, Observation};
 pub(crate) use opening::OpenRequest;

@@ -108,8 +108,15 @@ impl Node {
         span: Option<span::Id>,
         subject: Subject,
     ) -> Arc<Self> {
-        let (has_ended, verdict, last_child, opening, is_noticed, beneath) = Default::default();
-        let inner = Inner { subject, has_ended, verdict, last_child, opening, is_noticed, beneath };
+        let inner = Inner {
+            subject,
+            has_ended: false,
+            verdict: None,
+            last_child: Weak::new(),
+            opening: Opening::NotYet,
+            is_noticed: false,
+            beneath: Beneath::default(),
+        };
         Arc::new_cyclic(|node| Self {
             holds_parent: parent.as_ref().is_some_and(|parent| parent.adopt(node)),
             id,
@@ -149,7 +156,9 @@ impl Node {
             self.notice(tree, &mut inner);
         }
         drop(inner);
-        self.span.iter().filter(|_| has_counts).for_each(|span| tree.watch(span));
+        if has_counts && let Some(span) = &self.span {
+            tree.watch(span);
+        }
         self.announce_span(tree);
     }
 
@@ -194,7 +203,8 @@ impl Node {
         self.end_span(tree, Ending::Complete);
         // Shutdown may be ending it on another thread. It must not leave without the verdict.
         let inner = lock(&self.inner);
-        let (verdict, role) = (inner.verdict.clone(), inner.role());
+        let verdict = inner.verdict.clone();
+        let role = inner.role();
         drop(inner);
         if let Some(verdict) = verdict
             && let Some(span) = self.exported(tree).filter(|span| span.is_recording())
@@ -223,7 +233,8 @@ impl Node {
         span: Span,
         observe: impl FnOnce(&Observation) -> Option<Box<Sighting>>,
     ) {
-        let (at_work, mut due) = (tree.pipeline.ongoing.begin(), Callbacks::default());
+        let at_work = tree.pipeline.ongoing.begin();
+        let mut due = Callbacks::default();
         if catch_panic(|| self.try_end(tree, span, observe, &mut due)).is_none() {
             tree.pipeline.lose_call();
             catch_panic(|| tree.pipeline.withdraw_call(&self.id.name()));
@@ -258,25 +269,28 @@ impl Node {
             // That bridge starts a span when it is first entered, and ends it when it was last left.
             span.in_scope(|| {});
         }
-        let (exported, duration) = (self.exported(tree), self.started.elapsed());
+        let exported = self.exported(tree);
+        let duration = self.started.elapsed();
         let is_exported = exported.as_ref().is_some_and(|span| span.is_recording());
         let own =
             observe(&Observation { time: self.time, duration, is_exported }).map(|mut sighting| {
                 let runs = self.identify(tree, &mut sighting, exported.as_deref());
                 report_step(tree, role, step_name.as_ref(), &sighting);
-                let (number, verdict) = (self.id.number, verdict.clone());
+                let number = self.id.number;
+                let verdict = verdict.clone();
                 Submission { sighting, number, may_share_id: false, runs, verdict }
             });
         let is_silent = own.is_none();
-        let wrapper = self.wrapper().filter(|_| !span.is_disabled());
+        let wrapper = if span.is_disabled() { None } else { self.wrapper() };
         let attempt = own.as_ref().zip(wrapper).map(|(own, _)| own.sighting.record.clone());
         let leaves_counts = wrapper.is_some_and(|wrapper| wrapper.exports_its_own_counts(tree));
         self.settle(tree, own, due);
         if exported.is_some() && !is_exported && !is_silent {
             tree.pipeline.monitor.lose_span_if_late();
         }
-        if let Some(verdict) = verdict.filter(|_| !is_silent) {
-            let (exported, time) = (exported.filter(|_| is_exported), self.time_after(duration));
+        if !is_silent && let Some(verdict) = verdict {
+            let exported = if is_exported { exported } else { None };
+            let time = self.time_after(duration);
             let is_inference = matches!(role, Role::Inference { .. });
             let writes_fields = !tree.has_no_other_readers.load(Ordering::Relaxed);
             Finish { span, writes_fields, exported, is_inference, time, leaves_counts }
@@ -352,7 +366,8 @@ impl Node {
 
     /// The nodes that wait for this one, from its parent outwards.
     pub(super) fn waiting_ancestors(&self) -> impl Iterator<Item = &Self> {
-        self.lineage().map_while(|node| node.parent.as_deref().filter(|_| node.holds_parent))
+        self.lineage()
+            .map_while(|node| if node.holds_parent { node.parent.as_deref() } else { None })
     }
 }
 
@@ -371,7 +386,8 @@ fn warn_of_cut_tags(tree: &Tree) {
 
 fn report_step(tree: &Tree, role: Role, name: Option<&Name>, sighting: &Sighting) {
     if matches!(role, Role::Agent | Role::Tool) {
-        let (record, duration) = (&sighting.record, sighting.timing.duration);
+        let record = &sighting.record;
+        let duration = sighting.timing.duration;
         let step = Step { is_tool: role == Role::Tool, name, record, duration };
         tree.pipeline.outlets.each_sink(|sink| sink.step_ended(&step));
     }

@@ -29,8 +29,14 @@ pub(super) struct Beneath {
 
 impl Default for Beneath {
     fn default() -> Self {
-        let (own, attempts, counted, child_process, openings) = Default::default();
-        Self { unfinished: 1, own, attempts, counted, child_process, openings }
+        Self {
+            unfinished: 1,
+            own: None,
+            attempts: Attempts::default(),
+            counted: Tokens::default(),
+            child_process: None,
+            openings: Vec::new(),
+        }
     }
 }
 
@@ -81,7 +87,8 @@ impl Node {
                 return;
             }
             let beneath = mem::replace(beneath, Beneath { unfinished: 0, ..Beneath::default() });
-            let (role, was_opened) = (inner.role(), inner.opening.take());
+            let role = inner.role();
+            let was_opened = inner.opening.take();
             if inner.is_noticed {
                 tree.noticed.remove(node.id.number);
             }
@@ -93,7 +100,8 @@ impl Node {
     /// Records the last attempt now, as a further one is about to begin. Its hold would else keep
     /// that one waiting.
     pub(super) fn release_last_attempt(&self, tree: &Tree) {
-        let (at_work, mut due) = (tree.pipeline.ongoing.begin(), Callbacks::default());
+        let at_work = tree.pipeline.ongoing.begin();
+        let mut due = Callbacks::default();
         let mut inner = lock(&self.inner);
         let beneath = &mut inner.beneath;
         let Some(last) = beneath.attempts.take_pending() else { return };
@@ -115,9 +123,10 @@ impl Node {
         was_opened: bool,
         due: &mut Callbacks,
     ) -> Tokens {
-        let (pipeline, Beneath { own, attempts, mut counted, child_process, mut openings, .. }) =
-            (&tree.pipeline, beneath);
-        let (wrapper, is_silent) = (self.wrapper(), own.is_none());
+        let pipeline = &tree.pipeline;
+        let Beneath { own, attempts, mut counted, child_process, mut openings, .. } = beneath;
+        let wrapper = self.wrapper();
+        let is_silent = own.is_none();
         let child_process = match child_process {
             None => ChildProcess::None,
             Some(writes) if writes.is_the_same_as(pipeline.others_writes()) => {

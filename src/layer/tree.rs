@@ -205,7 +205,8 @@ impl Tree {
     }
 
     pub(super) fn exported(&self, span: &span::Id) -> Option<Box<dyn ExportedSpan>> {
-        let (spans, dispatch) = (self.spans.as_ref()?, self.dispatch()?);
+        let spans = self.spans.as_ref()?;
+        let dispatch = self.dispatch()?;
         self.pipeline.monitor.run_span_processor(|| spans.find(span, &dispatch))?
     }
 

@@ -88,7 +88,9 @@ pub(crate) struct Monitor {
 impl Monitor {
     pub(crate) fn lose(&self, loss: Loss, count: u64) {
         self.losses[loss].fetch_add(count, Ordering::Relaxed);
-        if let Some(listener) = self.on_loss.get().filter(|_| count > 0) {
+        if count > 0
+            && let Some(listener) = self.on_loss.get()
+        {
             listener(loss, count);
         }
     }

@@ -35,7 +35,8 @@ impl Ongoing {
 
     /// Waits for the work that other threads have begun. Returns how much of it is not done in time.
     pub(super) fn wait(&self, timeout: Duration) -> usize {
-        let (started, own) = (Instant::now(), OWN_WORK.try_with(Cell::get).unwrap_or_default());
+        let started = Instant::now();
+        let own = OWN_WORK.try_with(Cell::get).unwrap_or_default();
         let wait_for_round = |_| {
             let round = self.round.fetch_add(1, SeqCst) % 2;
             let of_others = || self.at_work[round].load(SeqCst).saturating_sub(own[round]);

@@ -69,7 +69,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, WithoutContent> for 
         writer: Writer<'_>,
         event: &Event<'_>,
     ) -> fmt::Result {
-        let (metadata, name) = (event.metadata(), crate_of(event.metadata().target()));
+        let metadata = event.metadata();
+        let name = crate_of(event.metadata().target());
         if !is_llm_client(name) || self.named_clients.iter().any(|named| named == name) {
             return self.format.format_event(context, writer, event);
         }

@@ -33,8 +33,8 @@ impl Telemetry {
     pub fn flush_on_signal(self) -> Result<Self, Error> {
         let refusal = |error| Error::new("cannot handle signals").because(error);
         let fatal = [SIGTERM, SIGINT].into_iter().filter(|signal| !is_ignored(*signal));
-        let (mut signals, running) =
-            (Signals::new(fatal).map_err(refusal)?, Arc::downgrade(&self.0));
+        let mut signals = Signals::new(fatal).map_err(refusal)?;
+        let running = Arc::downgrade(&self.0);
         let listen = move || {
             let mut signals = signals.forever();
             let Some(first) = signals.next() else { return };

@@ -162,7 +162,8 @@ fn runtime() -> Option<Id> {
 
 /// Finds the block of a call that is beneath none. In doubt, no block may pass for whole.
 fn adopt(call: &Node) -> Option<Arc<RunHandle>> {
-    let (blocks, runtime) = (lock(&BLOCKS).clone(), runtime());
+    let blocks = lock(&BLOCKS).clone();
+    let runtime = runtime();
     if blocks.iter().any(|(_, books)| call.is_beneath(books)) {
         return None;
     }

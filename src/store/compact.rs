@@ -253,7 +253,9 @@ mod tests {
 
     #[test]
     fn whatever_is_read_of_a_changed_line_is_what_serde_reads() {
-        let (line, mut random, mut read) = (full_line(), fastrand::Rng::with_seed(1), 0);
+        let line = full_line();
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut read = 0;
         for _ in 0..5000 {
             let mut bytes = line.clone().into_bytes();
             let at = random.usize(..bytes.len());

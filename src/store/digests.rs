@@ -200,7 +200,8 @@ impl<'scope, 'env, T: FnMut(Digested<'_, ExcerptedDamage>)> Dispatcher<'scope, '
 
     fn dispatch(&mut self) -> Result<(), Refusal> {
         self.hand_over(MAX_PENDING)?;
-        let (scope, prepare) = (self.scope, self.prepare);
+        let scope = self.scope;
+        let prepare = self.prepare;
         let mut full = mem::replace(&mut self.batch, self.spare.pop().unwrap_or_default());
         let workers = self.workers.get_or_insert_with(|| start_workers(scope, prepare));
         let freest = workers.iter_mut().enumerate().min_by_key(|(_, worker)| worker.batches);
@@ -251,7 +252,8 @@ impl<T: FnMut(Digested<'_, ExcerptedDamage>)> Visitor for Dispatcher<'_, '_, T> 
     fn raw(&mut self, raw: &RawLine<'_>, path: &Path, is_named: bool) -> Result<(), Refusal> {
         let batch = &mut self.batch;
         if batch.lines.is_empty() {
-            (batch.path, batch.is_named) = (path.to_owned(), is_named);
+            batch.path = path.to_owned();
+            batch.is_named = is_named;
         }
         let start = batch.bytes.len();
         batch.bytes.extend_from_slice(raw.bytes);
@@ -293,8 +295,8 @@ fn start_workers<'scope, 'env>(
 ) -> Vec<Worker> {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let start = |_| {
-        let ((to_worker, full), (from_worker, digested)) =
-            (mpsc::channel::<Batch>(), mpsc::channel());
+        let (to_worker, full) = mpsc::channel::<Batch>();
+        let (from_worker, digested) = mpsc::channel();
         let work = move || {
             for mut batch in full {
                 batch.digest(prepare);

@@ -184,9 +184,11 @@ fn is_start_of(copy: &LedgerFile, current: &LedgerFile) -> bool {
 pub(super) fn ledgers_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
     entries.sort_by_key(fs::DirEntry::file_name);
-    let (mut ledgers, mut names) = (Vec::new(), Vec::<String>::new());
+    let mut ledgers = Vec::new();
+    let mut names = Vec::<String>::new();
     for entry in entries {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+        let path = entry.path();
+        let name = entry.file_name().to_string_lossy().into_owned();
         if name.starts_with('.') || names.iter().any(|ledger| is_rotation_of(ledger, &name)) {
             continue;
         }

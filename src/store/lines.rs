@@ -81,8 +81,9 @@ impl<R: Read> LineReader<R> {
         self.source.consume(mem::take(&mut self.lent));
         let Some(length) = self.plain_line() else { return self.gather() };
         let offset = self.offset;
-        (self.lent, self.offset, self.ended_lines) =
-            (length, offset + length as u64, self.ended_lines + 1);
+        self.lent = length;
+        self.offset = offset + length as u64;
+        self.ended_lines += 1;
         let bytes = &self.source.buffer()[..length];
         Ok(Some(RawLine { number: self.ended_lines, offset, bytes, is_overlong: false }))
     }
@@ -104,15 +105,16 @@ impl<R: Read> LineReader<R> {
             }
             // After an error, what was read of the line is still there.
             self.is_waiting = true;
-            let (before, number) = (self.held.len(), self.ended_lines + 1);
+            let before = self.held.len();
+            let number = self.ended_lines + 1;
             let room = (self.max_bytes + 1 - before) as u64;
             let read = self.source.by_ref().take(room).read_until(b'\n', &mut self.held);
             self.offset += (self.held.len() - before) as u64;
             if read? == 0 {
                 return Ok(None);
             }
-            let (is_ended, is_overlong) =
-                (self.held.ends_with(b"\n"), self.held.len() > self.max_bytes);
+            let is_ended = self.held.ends_with(b"\n");
+            let is_overlong = self.held.len() > self.max_bytes;
             if !(is_ended || is_overlong || self.is_skipping) && (self.must_wait)(trim(&self.held))
             {
                 return Ok(None);

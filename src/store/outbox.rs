@@ -252,7 +252,8 @@ impl Outbox {
     pub(crate) fn give_up(&mut self) {
         let is_stuck = matches!(&self.target, Target::Pipe(pipe) if pipe.is_busy());
         let records = std::mem::take(&mut self.queued_records) + u64::from(is_stuck);
-        (self.queue, self.queued_bytes) = Default::default();
+        self.queue.clear();
+        self.queued_bytes = 0;
         self.lose(records);
         if let (Some(loss), Target::File { file, .. }) = (self.loss(), &mut self.target) {
             file.use_reserve(&Lines::of_loss(&loss).bytes);
@@ -290,7 +291,8 @@ impl Outbox {
             self.queued_records -= lines.records;
         } else if let Some(loss) = self.loss() {
             self.write(&Lines::of_loss(&loss).bytes)?;
-            (self.dropped, self.notes) = (self.dropped - loss.count, self.notes + 1);
+            self.dropped -= loss.count;
+            self.notes += 1;
         }
         Ok(self.loss().is_some())
     }

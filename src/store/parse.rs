@@ -22,7 +22,8 @@ const NOT_IN_VERSION_1: &str = "it has a code that format version 1 lacks";
 /// Gives `visit` what the line holds, with its text. That is several things if a writer appended to another's
 /// torn line.
 pub(super) fn parse(bytes: &[u8], mut visit: impl FnMut(Line, &[u8])) -> Result<(), Refusal> {
-    let (bytes, mut record) = (trim(bytes), Record::default());
+    let bytes = trim(bytes);
+    let mut record = Record::default();
     if read_usual(bytes, &mut record) {
         visit(Line::Record(record), bytes);
         return Ok(());

@@ -23,7 +23,8 @@ pub(super) struct Pipe {
 
 impl Pipe {
     pub(super) fn start(path: PathBuf) -> io::Result<Self> {
-        let ((lines, to_write), (report, results)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
+        let (lines, to_write) = mpsc::channel::<Vec<u8>>();
+        let (report, results) = mpsc::channel();
         thread::Builder::new().name("tracing-llm-pipe".to_owned()).spawn(move || {
             let mut file = None;
             for lines in to_write {

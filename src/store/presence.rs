@@ -120,7 +120,8 @@ impl Writers {
     pub(super) fn marks(&self) -> Vec<Shortage> {
         let read = |(writer, suffix): (WriterId, String)| {
             let mut numbers = suffix.strip_prefix(".mark.")?.split('.').map(|it| it.parse().ok());
-            let (number, count) = (numbers.next()??, numbers.next()??);
+            let number = numbers.next()??;
+            let count = numbers.next()??;
             Some(Shortage { writer, number, count, head: numbers.next().flatten().map(Head) })
         };
         self.files().filter_map(read).collect()
@@ -193,7 +194,8 @@ impl Presence {
         });
         let mark = self.writers.path(self.writer, &format!(".mark{}", details.unwrap_or_default()));
         if fs::rename(&self.mark, &mark).is_ok() {
-            (self.mark, self.loss) = (mark, loss);
+            self.mark = mark;
+            self.loss = loss;
         }
     }
 

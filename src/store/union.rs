@@ -212,7 +212,9 @@ impl<P: FnMut(u64), V: Visitor> Union<P, V> {
         mut reader: LedgerReader<Source>,
         is_named: bool,
     ) -> Result<(), Refusal> {
-        let (mut head, mut told, mut failure) = (None, 0, None);
+        let mut head = None;
+        let mut told = 0;
+        let mut failure = None;
         reader.check_start()?;
         while !self.visitor.has_stopped() {
             let raw = match reader.raw_line() {

@@ -191,7 +191,7 @@ impl Writer {
                     // A truncation just before the write is for the next look to find.
                     let has_shrunk = stamp.length < self.open.stamp.length + lines.len() as u64;
                     self.open.stamp =
-                        Stamp { modified: stamp.modified.filter(|_| !has_shrunk), ..stamp };
+                        if has_shrunk { Stamp { modified: None, ..stamp } } else { stamp };
                     self.open.head = self.open.head.or_else(|| self.open.read_head());
                     break;
                 }
@@ -281,7 +281,8 @@ impl OpenFile {
     }
 
     fn read_head(&self) -> Option<Head> {
-        let (mut file, length) = (&*self.file, self.file.metadata().ok()?.len());
+        let mut file = &*self.file;
+        let length = self.file.metadata().ok()?.len();
         file.rewind().ok().and_then(|()| Head::read(file.take(length)))
     }
 

@@ -56,7 +56,8 @@ impl Turns {
         match message {
             Message::Session { model, transcriber } => {
                 let mut settings = lock(&self.line.settings);
-                (settings.model, self.transcriber) = (model.or(settings.model.take()), transcriber);
+                settings.model = model.or(settings.model.take());
+                self.transcriber = transcriber;
             }
             Message::Ask { lane, is_warm_up } => {
                 let mut call = self.line.start_turn(self.line.format, bytes);
@@ -220,7 +221,8 @@ impl Turns {
             return;
         };
         let Kind::Gemini { is_complete, has_usage } = &mut self.open[at].kind else { return };
-        (*is_complete, *has_usage) = (*is_complete || completes, *has_usage || brings_usage);
+        *is_complete |= completes;
+        *has_usage |= brings_usage;
         if *is_complete && *has_usage {
             self.finish(at, bytes)
         } else {

@@ -12,7 +12,8 @@ type Instrument = Box<dyn Fn(f64, &[KeyValue]) + Send + Sync>;
 impl Instruments {
     pub(super) fn new(meter: &Meter) -> Self {
         Self(ByMetric::from_fn(|metric| -> Instrument {
-            let (name, (kind, description)) = (metric.as_str(), metric.about());
+            let name = metric.as_str();
+            let (kind, description) = metric.about();
             macro_rules! described {
                 ($instrument:ident) => {
                     meter.$instrument(name).with_unit(kind.unit).with_description(description)

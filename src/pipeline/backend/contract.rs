@@ -31,9 +31,6 @@ pub(in crate::pipeline) type Reply<'a, T> = Pin<Box<dyn Future<Output = T> + Sen
 pub(in crate::pipeline) trait Backend: Send + Sync {
     fn reach(&self) -> Reach;
 
-    /// If not, it is given no lines.
-    fn keeps_lines(&self) -> bool;
-
     /// Takes lines without waiting for the network or another process, and then runs `count`. If that
     /// was offered judging and returns the call, the back end delivers that.
     fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<PricedCall>);

@@ -30,10 +30,6 @@ impl Backend for Memory {
         Reach::Process
     }
 
-    fn keeps_lines(&self) -> bool {
-        false
-    }
-
     fn append(&self, _: Lines, count: &mut dyn FnMut(Appended) -> Option<PricedCall>) {
         let placement = Placement { seq: Seq::default(), is_in_history: false };
         count(Appended { placement, judging: Judging::Unavailable });

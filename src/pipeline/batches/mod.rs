@@ -124,7 +124,8 @@ impl Pipeline {
 
     fn record_batch_news(&self, news: BatchNews) {
         let BatchNews { request, runs, place, statuses, mut results, extent, .. } = news;
-        let (mut memory, mut markers) = (lock(&self.batches.memory), Vec::new());
+        let mut memory = lock(&self.batches.memory);
+        let mut markers = Vec::new();
         for status in statuses {
             if let Some(id) = status.id.clone().or(place.clone()) {
                 markers.extend(take_status(&mut memory, &request, &id, status));
@@ -154,7 +155,8 @@ impl Pipeline {
             let id = self.next_id();
             sighting.record.id = id.name();
             sighting.record.scope_to_job(place.as_deref());
-            let (number, runs) = (id.number, runs.clone());
+            let number = id.number;
+            let runs = runs.clone();
             self.submit(
                 Submission { sighting, number, may_share_id: false, runs, verdict: None },
                 &mut due,
@@ -204,7 +206,8 @@ fn take_status(
     let was_downloaded = file.as_ref().is_some_and(|file| memory.was_downloaded(file));
     let batch = memory.at(id);
     let is_settled = !batch.is_settled && (status.came_to_nothing() || was_downloaded);
-    (batch.is_settled, batch.status) = (batch.is_settled || is_settled, Some(status));
+    batch.is_settled |= is_settled;
+    batch.status = Some(status);
     if batch.created.is_none() {
         return Vec::new();
     }
@@ -214,7 +217,8 @@ fn take_status(
 
 /// The request's marker, with all that is known of its batch.
 fn marker_of(memory: &mut Memory, request: &Record, place: &Name) -> Record {
-    let (mut marker, batch) = (request.clone(), memory.at(place));
+    let mut marker = request.clone();
+    let batch = memory.at(place);
     batch.created.iter().for_each(|created| marker.adopt_batch(created));
     if let Some(status) = &batch.status {
         marker.time = status.ran_at.unwrap_or(marker.time);

@@ -117,7 +117,8 @@ impl Session {
         self.in_snapshot(|| {
             let spend =
                 self.read_spends(std::slice::from_ref(account))?.pop().unwrap_or(Spend::INCOMPLETE);
-            let (mut interrupted, mut in_flight) = (Vec::new(), Vec::new());
+            let mut interrupted = Vec::new();
+            let mut in_flight = Vec::new();
             self.open_calls(Some(account), |open| match open.writer {
                 None => interrupted.push(open.call),
                 Some(writer) if writer != own => in_flight.push(open.call),
@@ -158,8 +159,10 @@ pub(super) fn apply(session: &Session, terms: &[Term]) -> Result<(), Fault> {
     keys.dedup();
     let mut by_first_key = HashMap::<i64, Vec<Touched>>::new();
     for row in session.query(TOUCHED, &[&keys, &terms.iter().map(|term| term.time).min()])? {
-        let (id, keys, since, until) =
-            (row.try_get(0)?, row.try_get(2)?, row.try_get(3)?, row.try_get(4)?);
+        let id = row.try_get(0)?;
+        let keys = row.try_get(2)?;
+        let since = row.try_get(3)?;
+        let until = row.try_get(4)?;
         let account = Touched { id, keys, since, until, change: Spend::default() };
         by_first_key.entry(row.try_get(1)?).or_default().push(account);
     }
@@ -195,7 +198,8 @@ fn id_of(Selection { keys, period }: &Selection) -> i64 {
 
 /// Without its sums.
 fn row_of(account: &Selection) -> String {
-    let (keys, mut row) = (account.keys.iter().map(|key| key.cast_signed()), Columns::default());
+    let keys = account.keys.iter().map(|key| key.cast_signed());
+    let mut row = Columns::default();
     row.value(id_of(account)).value(keys.clone().next().unwrap_or(NO_KEY)).list(Some(keys));
     match account.period {
         Some((since, until)) => row.list(months(since, until)).time(since).time(until),
@@ -205,7 +209,8 @@ fn row_of(account: &Selection) -> String {
 }
 
 fn row_of_limit((account, limit, name): &(Selection, Limit, String)) -> String {
-    let (amount, mut row) = (limit.left_by(Amount::default()), Columns::default());
+    let amount = limit.left_by(Amount::default());
+    let mut row = Columns::default();
     match limit {
         Limit::Cost(_) => row.value(id_of(account)).value("usd").dollars(amount),
         Limit::Tokens(_) => row.value(id_of(account)).value("tokens").value(amount),

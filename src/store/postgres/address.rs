@@ -26,7 +26,8 @@ impl Address {
             return Err("in a user's name or password, write @ as %40 and ? as %3F".to_owned());
         }
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut settings, mut others) = (tls::Settings::from_env(), Vec::new());
+        let mut settings = tls::Settings::from_env();
+        let mut others = Vec::new();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
             match settings.named(key) {

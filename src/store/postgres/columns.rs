@@ -70,7 +70,8 @@ impl Columns {
 
     pub(super) fn dollars(&mut self, pico: i128) -> &mut Self {
         const PICO: u128 = 1_000_000_000_000;
-        let (sign, pico) = (if pico < 0 { "-" } else { "" }, pico.unsigned_abs());
+        let sign = if pico < 0 { "-" } else { "" };
+        let pico = pico.unsigned_abs();
         self.value(format_args!("{sign}{}.{:012}", pico / PICO, pico % PICO))
     }
 
@@ -157,8 +158,9 @@ impl Columns {
     }
 
     fn call(&mut self, record: &Record, call: &Owned) -> &mut Self {
-        let (entry, cost, spend) =
-            (&call.entry, call.entry.cost(), Spend::of(&call.entry, &call.owner));
+        let entry = &call.entry;
+        let cost = call.entry.cost();
+        let spend = Spend::of(&call.entry, &call.owner);
         let names = [
             Some(&record.usage_id),
             record.conversation_id.as_ref(),

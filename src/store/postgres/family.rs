@@ -119,7 +119,8 @@ pub(super) fn divide(members: &Members) -> Vec<Vec<&Member>> {
 
     let records: Vec<_> =
         members.values().filter(|it| it.sighting.record().and(it.twins).is_some()).collect();
-    let (mut parents, mut first_with) = (Vec::from_iter(0..records.len()), HashMap::new());
+    let mut parents = Vec::from_iter(0..records.len());
+    let mut first_with = HashMap::new();
     for (place, member @ Member { sighting, .. }) in records.iter().enumerate() {
         let family = member.family().map(Link::Family);
         for link in [Link::Id(&sighting.id)]

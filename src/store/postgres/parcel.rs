@@ -74,7 +74,8 @@ impl Parcel {
 
     /// Of whole lines that this release, or a store, has written.
     pub(crate) fn all_in(lines: &[u8]) -> Vec<Self> {
-        let (mut parcels, path) = (Vec::new(), "the store".as_ref());
+        let mut parcels = Vec::new();
+        let path = "the store".as_ref();
         let mut take =
             |line, text: &[u8]| parcels.push(Self::of(line, Origin { path, number: 0, text }));
         for text in lines.split(|byte| *byte == b'\n').filter(|text| !text.is_empty()) {

@@ -161,7 +161,9 @@ impl Session {
                 .collect()
         });
         let mut keys: Vec<Vec<_>> = keys.collect();
-        if let Some(since) = since.filter(|_| !keys.is_empty()) {
+        if !keys.is_empty()
+            && let Some(since) = *since
+        {
             const AFTER_LAST: &str =
                 "SELECT max(time) + interval '1 second' FROM tracing_llm.sightings";
             let after_last =

@@ -50,8 +50,8 @@ impl Difference {
     }
 
     fn add_term(&mut self, sign: i8, keys: Vec<u64>, time: Timestamp, whole: Spend) {
-        let (keys, mut spend) =
-            (keys.into_iter().map(u64::cast_signed).collect(), Spend::default());
+        let keys = keys.into_iter().map(u64::cast_signed).collect();
+        let mut spend = Spend::default();
         spend.add(sign, whole);
         self.terms.push(Term { keys, time: storable_time(time), spend });
     }

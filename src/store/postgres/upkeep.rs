@@ -49,7 +49,9 @@ pub(super) fn push(store: &Store, ledgers: &[PathBuf]) -> Result<Pushed, Error> 
     let session = Session::for_upkeep(store).map_err(failed)?;
     let dead_writers: Result<Vec<_>, _> =
         expand(ledgers)?.iter().map(|it| session.dead_writers_of(it)).collect();
-    let (mut pushed, mut batch, mut sent) = (Pushed::default(), Vec::new(), Ok(()));
+    let mut pushed = Pushed::default();
+    let mut batch = Vec::new();
+    let mut sent = Ok(());
     let mut send = |batch: Vec<Parcel>| {
         let added = session.add(&batch)?;
         let damaged =
@@ -91,11 +93,12 @@ pub(super) fn drop_before(session: &Session, time: Timestamp) -> Result<u64, Fau
         limits AS (DELETE FROM tracing_llm.limits WHERE account IN (SELECT id FROM accounts))
         DELETE FROM tracing_llm.open_calls c WHERE time < $1 AND NOT EXISTS (SELECT FROM tracing_llm.live_writers w WHERE w.id = c.writer)";
 
-    let (time, mut calls) = (storable_time(time), 0);
+    let time = storable_time(time);
+    let mut calls = 0;
     let mut drop_some = || {
         let members = family::with_families(session, &session.query(OLD, &[&time])?)?;
-        let (mut difference, all) =
-            (Difference::default(), Vec::from_iter(members.values().map(|it| &it.sighting)));
+        let mut difference = Difference::default();
+        let all = Vec::from_iter(members.values().map(|it| &it.sighting));
         all.iter().for_each(|sighting| difference.count_note(-1, &sighting.line));
         for call in family::divide(&members).iter().flat_map(family::calls) {
             difference.count(-1, &call);
@@ -143,6 +146,7 @@ pub(super) fn status(session: &Session) -> Result<StoreStatus, Fault> {
     let schema_version =
         Some(schema::version(session)?.unsigned_abs()).filter(|version| *version > 0);
     let row = session.one_row(STATUS, &[])?;
-    let (is_encrypted, is_verified) = (row.try_get(0)?, session.store.0.tls.checks_name);
+    let is_encrypted = row.try_get(0)?;
+    let is_verified = session.store.0.tls.checks_name;
     Ok(StoreStatus { schema_version, is_writable: row.try_get(1)?, is_encrypted, is_verified })
 }

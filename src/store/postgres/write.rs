@@ -38,7 +38,8 @@ pub(crate) struct Added {
 impl Session {
     /// A batch that the server refuses for its data is halved until the bad lines stand alone.
     pub(crate) fn add(&self, parcels: &[Parcel]) -> Result<Added, Fault> {
-        let (mut added, mut batches) = (Added::default(), vec![parcels]);
+        let mut added = Added::default();
+        let mut batches = vec![parcels];
         while let Some(batch) = batches.pop() {
             if batch.is_empty() {
                 continue;
@@ -60,7 +61,8 @@ impl Session {
     }
 
     pub(super) fn add_in_turn(&self, parcels: &[Parcel]) -> Result<u64, Fault> {
-        let (mut sightings, mut losses) = (Vec::new(), Vec::new());
+        let mut sightings = Vec::new();
+        let mut losses = Vec::new();
         for parcel in parcels {
             match parcel {
                 Parcel::Sighting(sighting) => sightings.push(sighting),
@@ -90,8 +92,9 @@ impl Session {
 
     /// Stores the members that are new, and what they change of the others.
     fn store_new(&self, members: &Members) -> Result<u64, Fault> {
-        let (mut rows, mut outdated, mut difference) =
-            (String::new(), Vec::new(), Difference::default());
+        let mut rows = String::new();
+        let mut outdated = Vec::new();
+        let mut difference = Difference::default();
         let new =
             || members.values().filter(|member| member.stored.is_none()).map(|it| &it.sighting);
         for sighting in new().filter(|sighting| sighting.record().is_none()) {
@@ -104,15 +107,17 @@ impl Session {
             family::calls(family.iter().filter(|it| it.stored.is_some()))
                 .iter()
                 .for_each(|it| difference.count(-1, it));
-            let (name, twins) = (self.name_family(family)?, twins::fold(family));
+            let name = self.name_family(family)?;
+            let twins = twins::fold(family);
             let members = || family.iter().copied().zip(twins.iter().copied());
             let calls = family::calls_with_twins(members());
             calls.iter().for_each(|call| difference.count(1, call));
-            let (mut calls, mut places) = (calls.iter().peekable(), 0..);
+            let mut calls = calls.iter().peekable();
+            let mut places = 0..;
             for (Member { sighting, stored, .. }, twins) in members() {
                 let place = twins.and_then(|_| places.next());
-                let (call, kinship) =
-                    (calls.next_if(|it| Some(it.place) == place), Kinship { family: name, twins });
+                let call = calls.next_if(|it| Some(it.place) == place);
+                let kinship = Kinship { family: name, twins };
                 if stored.is_none_or(|was| was.is_call || call.is_some() || was.kinship != kinship)
                 {
                     outdated.extend(stored.map(|_| sighting));

@@ -73,7 +73,8 @@ impl Session {
     /// The writers of a ledger that have died without a last word. Once what it holds now has been
     /// sent, they can be [settled](Self::settle). A copy of a ledger has none, as it may lack their last lines.
     pub(super) fn dead_writers_of(&self, ledger: &Path) -> Result<Vec<i64>, Fault> {
-        let (rows, writers) = (self.query(GONE, &[&heads(ledger)])?, Writers::of(ledger));
+        let rows = self.query(GONE, &[&heads(ledger)])?;
+        let writers = Writers::of(ledger);
         let ids = rows.iter().filter_map(|row| row.try_get::<_, i64>(0).ok());
         Ok(ids
             .filter(|id| writers.are_known() && !writers.is_alive(WriterId(id.cast_unsigned())))

@@ -8,6 +8,8 @@ mod outages;
 mod push;
 mod reading;
 mod safety;
+#[cfg(target_os = "linux")]
+mod threads;
 mod upkeep;
 
 use std::path::PathBuf;

@@ -451,3 +451,23 @@ fn a_folder_that_it_is_linked_to_keeps_its_other_files() {
     assert_eq!(segments(&ledger).len(), 1);
     assert!(["photos", "notes.txt"].iter().all(|name| elsewhere.path().join(name).exists()));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn it_gives_its_room_back_when_the_ledger_finds_the_disk_full() {
+    let (ledger, _folder) = indexed(&mut Rng::with_seed(14));
+    let metered = Metered::with(|builder| builder.ledger(&ledger));
+    let calls = metered.total().calls;
+    let aside = beside(&ledger, ".1");
+    fs::rename(&ledger, &aside).unwrap();
+    // Our own thread may make a new file first.
+    eventually(|| {
+        let _ = fs::remove_file(&ledger);
+        std::os::unix::fs::symlink("/dev/full", &ledger).is_ok()
+    });
+    spend("agent", 1);
+    eventually(|| databases(&ledger).is_empty());
+
+    fs::remove_file(&ledger).unwrap();
+    eventually(|| metered.total().calls == calls + 1 && metered.summary() == report(&ledger));
+}

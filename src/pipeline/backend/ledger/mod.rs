@@ -183,10 +183,6 @@ impl Backend for Ledger {
         if self.shared.has_history { Reach::Host } else { Reach::Process }
     }
 
-    fn keeps_lines(&self) -> bool {
-        true
-    }
-
     fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<PricedCall>) {
         self.write(lines, count);
     }

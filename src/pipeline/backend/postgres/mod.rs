@@ -57,6 +57,8 @@ use crate::{
 pub(super) struct Postgres {
     shared: Arc<Shared>,
     local: Box<dyn Backend>,
+    /// If not, `local` has no use for a copy of the lines.
+    has_ledger: bool,
     sender: Sender<Message>,
     admitter: Sender<admitter::Question>,
 }
@@ -68,6 +70,7 @@ impl Postgres {
         ledger: Option<PathBuf>,
         context: Context,
     ) -> io::Result<Self> {
+        let has_ledger = ledger.is_some();
         let shared = Arc::new(Shared {
             settings,
             context,
@@ -89,7 +92,7 @@ impl Postgres {
             let thread = thread::Builder::new().name("tracing-llm-budgets".to_owned());
             thread.spawn(move || admitter::run(&for_admitter, &questions))?;
         }
-        Ok(Self { shared, local, sender, admitter })
+        Ok(Self { shared, local, has_ledger, sender, admitter })
     }
 
     /// The lines must not be in the ledger yet, or they could be marked as sent before they are.
@@ -229,13 +232,9 @@ impl Backend for Postgres {
         Reach::Fleet
     }
 
-    fn keeps_lines(&self) -> bool {
-        true
-    }
-
     fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<PricedCall>) {
         let seq = self.shared.context.meter.next_seq();
-        let local_lines = if self.local.keeps_lines() { lines.clone() } else { Lines::default() };
+        let local_lines = if self.has_ledger { lines.clone() } else { Lines::default() };
         self.queue(lines);
         self.local.append(local_lines, &mut |appended| {
             count(Appended { placement: Placement { seq, ..appended.placement }, ..appended })

@@ -43,7 +43,8 @@ impl Queue {
     }
 
     fn push_first_or_last(&mut self, lines: Lines, push: fn(&mut VecDeque<Lines>, Lines)) {
-        (self.bytes, self.records) = (self.bytes + lines.bytes.len(), self.records + lines.records);
+        self.bytes += lines.bytes.len();
+        self.records += lines.records;
         push(&mut self.waiting, lines);
     }
 
@@ -81,8 +82,8 @@ impl Queue {
 
     pub(super) fn remove(&mut self, count: usize) {
         for lines in self.waiting.drain(..count) {
-            (self.bytes, self.records) =
-                (self.bytes - lines.bytes.len(), self.records - lines.records);
+            self.bytes -= lines.bytes.len();
+            self.records -= lines.records;
         }
     }
 }

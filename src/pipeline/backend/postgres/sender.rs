@@ -193,7 +193,8 @@ impl Sender<'_> {
             self.resends_own = true;
             return;
         }
-        (self.abandons_until, self.notes) = (Some(last_at), self.notes + 1);
+        self.abandons_until = Some(last_at);
+        self.notes += 1;
         let id = Name::format(format_args!("{}-unsent-{}", self.shared.context.writer, self.notes));
         let mut lines = Lines::default();
         lines.note(&Note::new(id, last_at, NoteKind::Lost, records));
