@@ -129,14 +129,6 @@ fn is_an_index(path: &Path) -> bool {
     matches!(name.split('-').collect::<Vec<_>>()[..], [FORMAT, a, b] if is_hash(a) && is_hash(b))
 }
 
-/// Deletes every index of the ledger.
-pub(super) fn delete_all(ledger: &Path) {
-    let entries = fs::read_dir(Root::path_for(ledger)).into_iter().flatten().flatten();
-    for path in entries.map(|entry| entry.path()).filter(|path| is_an_index(path)) {
-        let _ = fs::remove_dir_all(path);
-    }
-}
-
 fn is_usable(path: &Path, accounts: Option<u64>) -> bool {
     let prefix = accounts.map(prefix).unwrap_or_default();
     let name = path.file_name().unwrap_or_default();
@@ -158,6 +150,15 @@ pub(super) struct Folder {
 }
 
 impl Folder {
+    /// Deletes this index and those beside it. They are not looked up by the ledger's path, which
+    /// may be a link that leads elsewhere by now.
+    pub(super) fn delete_all(self) {
+        let Some(Ok(entries)) = self.path.parent().map(fs::read_dir) else { return };
+        for path in entries.flatten().map(|entry| entry.path()).filter(|path| is_an_index(path)) {
+            let _ = fs::remove_dir_all(path);
+        }
+    }
+
     pub(super) fn join(path: PathBuf) -> Result<Self, IndexError> {
         let users = sidecar::open_lock(&path.join(USERS))?;
         // Only a process that asks whether it is in use can be in the way, and only for an instant.

@@ -238,7 +238,7 @@ impl Index {
 
     /// Deletes every index of the ledger. The room is free once each process has noticed.
     pub(super) fn delete_all(self) {
-        folder::delete_all(&self.ledger);
+        self.folder.delete_all();
     }
 
     /// Keeps processes that start later from using it.

@@ -27,7 +27,7 @@ fn a_setting_that_cannot_be_used_is_one_warning_and_calls_count() {
     for (settings, cause) in [
         (&[("OTEL_EXPORTER_OTLP_PROTOCOL", "thrift")][..], "PROTOCOL is \"thrift\""),
         (&[("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "localhost:4318")], "starts with http://"),
-        (&[("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "a b=c")], "the header \"a b\""),
+        (&[("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "a b=c")], "the name of header 1"),
         (
             &[
                 ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", &*with_tls),
