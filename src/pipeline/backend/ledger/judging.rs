@@ -2,6 +2,9 @@
 //!
 //! Going by the order of the file means that, of several processes that fetch one response, exactly
 //! one exports it.
+//!
+//! A call *arrives* with the writing locked. The worker takes all arrivals at once, and judges them with no
+//! lock: busy callers hardly ever let go of it, and a worker that asked for each line would fall behind.
 
 use std::collections::BTreeMap;
 
@@ -27,6 +30,10 @@ impl Unjudged {
         self.calls.insert(seq, call);
     }
 
+    pub(super) fn is_waiting(&self, id: Key) -> bool {
+        self.records.contains_key(&id)
+    }
+
     /// Does nothing unless the record with this id is waiting.
     pub(super) fn judge(&mut self, id: Key, increase_of: impl FnOnce(&Record) -> Increase) {
         let Some((seq, place)) = self.records.remove(&id) else { return };
@@ -40,10 +47,7 @@ impl Unjudged {
     /// Copies of the records up to `last` that are still waiting.
     pub(super) fn records_up_to(&self, last: Seq) -> Vec<Record> {
         let records = self.calls.range(..=last).flat_map(|(_, call)| call.records());
-        records
-            .filter(|record| self.records.contains_key(&Key::of_id(&record.id)))
-            .cloned()
-            .collect()
+        records.filter(|record| self.is_waiting(Key::of_id(&record.id))).cloned().collect()
     }
 
     pub(super) fn take_up_to(&mut self, last: Seq) -> Vec<PricedCall> {

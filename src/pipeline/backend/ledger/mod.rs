@@ -77,8 +77,9 @@ impl Ledger {
             context,
             has_history: history.is_some(),
             has_all_processes,
-            writing: Mutex::new(Writing { outbox, unjudged: Default::default(), is_judging: true }),
+            writing: Mutex::new(Writing { outbox, arrivals: Vec::new(), is_judging: true }),
             undelivered: Arc::default(),
+            may_have_arrivals: false.into(),
             is_quick: true.into(),
         });
         let (sender, inbox) = mpsc::channel();
@@ -131,9 +132,12 @@ impl Ledger {
         // and the worker cannot read a line before its call waits here.
         let mut writing = shared.writing();
         let seq = shared.context.meter.next_seq();
+        let undelivered = shared.undelivered.load(Ordering::SeqCst);
+        if undelivered < MAX_UNDELIVERED {
+            shared.may_have_arrivals.store(true, Ordering::SeqCst);
+        }
         let failure = writing.outbox.send(lines).err();
         let is_in_history = shared.has_history && !failure.as_ref().is_some_and(|it| it.is_dropped);
-        let undelivered = shared.undelivered.load(Ordering::SeqCst);
         let judging = match undelivered {
             _ if !(is_in_history && writing.is_judging) => Judging::Unavailable,
             MAX_UNDELIVERED.. => Judging::Full,
@@ -142,7 +146,7 @@ impl Ledger {
         if let Some(call) = count(Appended { placement: Placement { seq, is_in_history }, judging })
         {
             debug_assert!(judging == Judging::Offered);
-            writing.unjudged.add(seq, call);
+            writing.arrivals.push((seq, call));
             shared.undelivered.fetch_add(1, Ordering::SeqCst);
             if undelivered > 0 && undelivered.is_multiple_of(CONGESTED) {
                 self.hurry();

@@ -9,9 +9,8 @@ use std::{
     },
 };
 
-use super::judging::Unjudged;
 use crate::{
-    pipeline::{Loss, Topic, backend::contract::Context},
+    pipeline::{Loss, Topic, backend::contract::Context, meter::Seq, priced::PricedCall},
     plumbing::lock,
     store::Outbox,
 };
@@ -27,13 +26,16 @@ pub(super) struct Shared {
     pub(super) writing: Mutex<Writing>,
     /// The calls that wait to be judged, and those that have been and are not yet delivered.
     pub(super) undelivered: Arc<AtomicUsize>,
+    /// Set before a line is written whose call may arrive, and cleared as the arrivals are taken.
+    pub(super) may_have_arrivals: AtomicBool,
     /// The worker has not found much of the history unread.
     pub(super) is_quick: AtomicBool,
 }
 
 pub(super) struct Writing {
     pub(super) outbox: Outbox,
-    pub(super) unjudged: Unjudged,
+    /// Calls to be judged, which the worker has not taken yet.
+    pub(super) arrivals: Vec<(Seq, PricedCall)>,
     pub(super) is_judging: bool,
 }
 

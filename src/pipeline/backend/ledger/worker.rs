@@ -11,6 +11,7 @@ use std::{
     collections::HashSet,
     fmt::Display,
     io::ErrorKind,
+    mem,
     sync::{
         Arc,
         atomic::Ordering,
@@ -22,7 +23,7 @@ use std::{
 use futures_channel::oneshot;
 use jiff::Timestamp;
 
-use super::shared::Shared;
+use super::{judging::Unjudged, shared::Shared};
 use crate::{
     account::{Account, Key},
     pipeline::{
@@ -56,6 +57,7 @@ pub(super) enum Message {
 pub(super) struct Worker {
     shared: Arc<Shared>,
     history: Option<History>,
+    unjudged: RefCell<Unjudged>,
     /// `None` after shutdown.
     next_routine: Option<Instant>,
     synced_at: Instant,
@@ -84,6 +86,7 @@ impl Worker {
         Self {
             shared,
             history,
+            unjudged: RefCell::default(),
             next_routine: Some(Instant::now()),
             synced_at: Instant::now(),
             wanted: Vec::new(),
@@ -217,8 +220,11 @@ impl Worker {
                     }
                 }
                 if digest.item.may_repeat_another() {
-                    let mut writing = self.shared.writing();
-                    writing.unjudged.judge(digest.item.id, |record| books.increase(record));
+                    let id = digest.item.id;
+                    if !self.unjudged.borrow().is_waiting(id) {
+                        self.take_arrivals();
+                    }
+                    self.unjudged.borrow_mut().judge(id, |record| books.increase(record));
                 }
             }
             Event::Skipped if matches!(touched, Touched::Unwatched) => {}
@@ -265,16 +271,30 @@ impl Worker {
         }))
     }
 
+    fn take_arrivals(&self) {
+        if !self.shared.may_have_arrivals.load(Ordering::SeqCst) {
+            return;
+        }
+        let mut writing = self.shared.writing();
+        self.shared.may_have_arrivals.store(false, Ordering::SeqCst);
+        let arrivals = mem::take(&mut writing.arrivals);
+        drop(writing);
+        let mut unjudged = self.unjudged.borrow_mut();
+        for (seq, call) in arrivals {
+            unjudged.add(seq, call);
+        }
+    }
+
     fn deliver_judged_calls(&self, answers: &mut Answers<'_>, last: Seq) -> Result<(), IndexError> {
+        self.take_arrivals();
+        let mut unjudged = self.unjudged.borrow_mut();
         // Another process has put these in the index before we had read them.
-        let skipped = self.shared.writing().unjudged.records_up_to(last);
-        for record in skipped {
+        for record in unjudged.records_up_to(last) {
             if let Some(increase) = answers.increase(&record)? {
-                self.shared.writing().unjudged.judge(Key::of_id(&record.id), |_| increase);
+                unjudged.judge(Key::of_id(&record.id), |_| increase);
             }
         }
-        let calls = self.shared.writing().unjudged.take_up_to(last);
-        for call in calls {
+        for call in unjudged.take_up_to(last) {
             let Context { outlets, background, .. } = &self.shared.context;
             let outlets = Arc::clone(outlets);
             let undelivered = Arc::clone(&self.shared.undelivered);
