@@ -49,7 +49,7 @@ pub(super) fn start(
             let has_all_processes = settings.store.is_none();
             Box::new(Ledger::start(path, has_all_processes, context.clone()).map_err(no_thread)?)
         }
-        None => Box::new(Memory(context.clone())),
+        None => in_memory(context),
     };
     #[cfg(feature = "postgres")]
     if let Some(store) = &settings.store {
@@ -60,7 +60,7 @@ pub(super) fn start(
     Ok(local)
 }
 
-/// For a forked process that cannot start its own.
+/// For a process with no ledger, or a forked one that cannot start its own.
 pub(super) fn in_memory(context: &Context) -> Box<dyn Backend> {
     Box::new(Memory(context.clone()))
 }

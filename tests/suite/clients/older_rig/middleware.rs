@@ -11,9 +11,8 @@ use super::{
 
 const APIS: [Api; 3] = [Api::Messages, Api::Chat, Api::Responses];
 
-#[tokio::test]
-async fn a_call_counts_once_at_its_exact_cost() {
-    for way in ways(&APIS, true) {
+async fn assert_counts_once_at_its_exact_cost(apis: &[Api]) {
+    for way in ways(apis, true) {
         let metered = metered_for(way.api);
         let replies = [cached_reply(way.api)];
         way.ask(&replies).await;
@@ -22,6 +21,11 @@ async fn a_call_counts_once_at_its_exact_cost() {
         assert_eq!(Figure::of(&metered.total()), Figure::Exact(true_cost(&replies[0])), "{way:?}");
         metered.finish();
     }
+}
+
+#[tokio::test]
+async fn a_call_counts_once_at_its_exact_cost() {
+    assert_counts_once_at_its_exact_cost(&APIS).await;
 }
 
 #[tokio::test]
@@ -53,13 +57,5 @@ async fn each_turn_of_an_agent_is_one_call() {
 
 #[tokio::test]
 async fn geminis_thoughts_and_cache_reads_are_counted_as_billed() {
-    for way in ways(&[Api::Gemini], true) {
-        let metered = metered_for(way.api);
-        let replies = [cached_reply(way.api)];
-        way.ask(&replies).await;
-
-        assert_eq!(metered.counts(), (1, Some(5000), Some(100)), "{way:?}");
-        assert_eq!(Figure::of(&metered.total()), Figure::Exact(true_cost(&replies[0])), "{way:?}");
-        metered.finish();
-    }
+    assert_counts_once_at_its_exact_cost(&[Api::Gemini]).await;
 }
