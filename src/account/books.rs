@@ -5,12 +5,13 @@ use std::{collections::HashSet, hint::black_box, mem};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Breakdown, Change, Digest, Entry, Increase, Item, Line, Opening, Owned, Owner, Tally,
-    hash::{Key, KeyMap},
-    index::{CallTable, Counted},
-    item::Kind,
+    Breakdown, Change, Digest, Entry, Increase, Line, Owner, Tally,
+    digest::Kind,
+    hash::Key,
+    index::{CallTable, Position},
+    open_calls::OpenCalls,
 };
-use crate::model::{Record, WriterId};
+use crate::model::Record;
 
 /// Bounded books hold this many sightings for each response, at most.
 const SIGHTINGS_PER_RESPONSE: usize = 6;
@@ -32,10 +33,8 @@ pub(crate) enum Arrival {
 
 pub(crate) struct Books {
     pub(crate) tally: Tally,
-    /// The calls that have begun and not ended, by id. They are in no total.
-    pub(crate) open: KeyMap<Opening>,
-    /// How many lines have opened a call.
-    openings: u64,
+    /// They are in no total.
+    pub(crate) open: OpenCalls,
     index: CallTable,
     /// If memory is bounded: the index before this one, and how many responses one holds.
     previous: Option<(CallTable, usize)>,
@@ -57,8 +56,7 @@ impl Books {
         Self {
             keeps_owners: breakdown.needs_owners(),
             tally: Tally::new(breakdown),
-            open: KeyMap::default(),
-            openings: 0,
+            open: OpenCalls::default(),
             index: CallTable::default(),
             previous: None,
             batches: CallTable::default(),
@@ -90,38 +88,33 @@ impl Books {
     /// Brings the places of lines that are about to be entered into the processor's cache. In long books
     /// each look-up is a wait for memory, and only look-ups that are made together wait together.
     pub(crate) fn prefetch(&self, digests: &[(Digest, Arrival)]) {
-        for (Digest { item, .. }, _) in digests {
-            black_box(self.index.position_of(item.id));
-            black_box(item.response().map(|key| self.index.knows_response(key)));
+        for (digest, _) in digests {
+            black_box(self.index.position_of(digest.id));
+            black_box(digest.response().map(|key| self.index.knows_response(key)));
         }
     }
 
     pub(crate) fn enter_digest(&mut self, digest: &Digest, arrival: Arrival) {
-        self.tally.breakdown.learn_names(digest);
-        self.admit(&digest.item, arrival);
-        self.tally.apply(&self.change);
+        self.admit(digest, arrival);
+        self.count_last_change();
     }
 
-    /// Finds the item's place among those before it, and leaves the totals alone. What it does to
+    /// Finds the line's place among those before it, and leaves the totals alone. What it does to
     /// them is the [last change](Self::last_change). Says whether there was any news in it.
-    pub(crate) fn admit(&mut self, item: &Item, arrival: Arrival) -> bool {
+    pub(crate) fn admit(&mut self, digest: &Digest, arrival: Arrival) -> bool {
+        self.tally.breakdown.learn_names(digest);
         self.change.clear();
         self.call = None;
-        let mut is_new = || arrival == Arrival::Own || self.others.insert(item.id);
-        match item.kind {
+        let mut is_new = || arrival == Arrival::Own || self.others.insert(digest.id);
+        match digest.kind {
             Kind::Sighting { response, entry } => {
-                return self.admit_sighting(item, response, entry, arrival);
+                return self.admit_sighting(digest, response, entry, arrival);
             }
-            Kind::Opening { writer, entry } => {
-                self.openings += 1;
-                let call = Owned { entry, owner: item.owner.clone() };
-                let opening = Opening { writer, call, place: self.openings };
-                return !self.has_id(item.id) && self.open.insert(item.id, opening).is_none();
-            }
-            Kind::Closing if is_new() => _ = self.open.remove(&item.id),
+            Kind::Opening { .. } => return !self.has_id(digest.id) && self.open.insert(digest),
+            Kind::Closing if is_new() => _ = self.open.remove(digest.id),
             Kind::Unattributed(origin) if is_new() => {
                 self.change.unattributed = Some(origin);
-                self.change.owners.extend(origin.owner.map(|label| (label, item.owner.clone())));
+                self.change.owners.extend(origin.owner.map(|label| (label, digest.owner.clone())));
             }
             Kind::Lost(count) if is_new() => self.change.lost_records = count,
             _ => return false,
@@ -131,15 +124,13 @@ impl Books {
 
     fn admit_sighting(
         &mut self,
-        &Item { id, ref owner, .. }: &Item,
+        &Digest { id, ref owner, .. }: &Digest,
         response: Option<Key>,
         entry: Entry,
         arrival: Arrival,
     ) -> bool {
         let entry = if arrival == Arrival::PricedLate { entry.priced_late() } else { entry };
-        if !self.open.is_empty() {
-            self.open.remove(&id);
-        }
+        self.open.remove(id);
         self.forget_if_full();
         let batches = (entry.is_batch() && self.previous.is_some()).then_some(&mut self.batches);
         let previous = self.previous.as_mut().map(|(index, _)| index).filter(|index| {
@@ -201,19 +192,14 @@ impl Books {
         call.origin.owner.and_then(|label| self.index.owners.get(&label)).unwrap_or(Owner::NONE)
     }
 
-    /// The processes that have a call open.
-    pub(crate) fn writers(&self) -> HashSet<WriterId> {
-        self.open.values().filter_map(|opening| opening.writer).collect()
-    }
-
-    /// The call that the sighting with this id belongs to.
-    pub(crate) fn call_with_id(&self, id: &str) -> Option<Counted> {
-        Some(self.index.call_at(self.index.position_of(Key::of_id(id))?))
+    /// The call that the sighting with this id belongs to, after the position of its first sighting.
+    pub(crate) fn call_with_id(&self, id: Key) -> Option<(Position, Entry)> {
+        Some(self.index.call_at(self.index.position_of(id)?))
     }
 
     /// The earliest marker with the response id of `probe`, in books that remember everything.
     pub(crate) fn marker_like(&self, probe: &Record) -> Option<Record> {
-        let call = self.index.call_with_response(Key::of_response(probe)?)?.entry;
+        let (_, call) = self.index.call_with_response(Key::of_response(probe)?)?;
         self.owner_of(&call).marker(&call)
     }
 
@@ -234,19 +220,19 @@ impl Books {
 #[cfg(feature = "import")]
 impl Books {
     /// The call that `record` would join by its response id.
-    pub(crate) fn call_with_response(&self, record: &Record) -> Option<Counted> {
+    pub(crate) fn call_with_response(&self, record: &Record) -> Option<(Position, Entry)> {
         self.index.call_for(Key::of_response(record)?, &Entry::of(record))
     }
 
-    pub(crate) fn call_at(&self, position: super::Position) -> Counted {
+    pub(crate) fn call_at(&self, position: Position) -> (Position, Entry) {
         self.index.call_at(position)
     }
 
-    pub(crate) fn position_of(&self, id: Key) -> Option<super::Position> {
+    pub(crate) fn position_of(&self, id: Key) -> Option<Position> {
         self.index.position_of(id)
     }
 
-    pub(crate) fn id_at(&self, position: super::Position) -> Option<Key> {
+    pub(crate) fn id_at(&self, position: Position) -> Option<Key> {
         self.index.id_at(position)
     }
 
@@ -257,7 +243,7 @@ impl Books {
     }
 
     /// The position that the next new sighting gets.
-    pub(crate) fn next_position(&self) -> super::Position {
-        self.index.sightings() as super::Position
+    pub(crate) fn next_position(&self) -> Position {
+        self.index.sightings() as Position
     }
 }

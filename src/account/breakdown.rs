@@ -17,7 +17,7 @@ use super::{
     hash::{Label, LabelMap},
     sums::Sums,
 };
-use crate::model::{Name, OVERFLOW, QuickHash, Record};
+use crate::model::{Name, OVERFLOW, QuickHash};
 
 /// The live reader sums further usage ids in one group.
 pub(crate) const MAX_USAGE_IDS: usize = 16_384;
@@ -88,29 +88,20 @@ impl Breakdown {
         self.max_names < usize::MAX || self.named.iter().any(|named| named.is_of_owner())
     }
 
-    /// Also keeps what [`Breakdown::restore_origin`] needs.
+    /// Also keeps the names that [`Books::call_best_seen_by`](super::Books::call_best_seen_by) needs.
     pub(crate) fn naming_origins(mut self) -> Self {
         self.named.extend([Dimension::UsageId, Dimension::Conversation, Dimension::Agent]);
         self
     }
 
-    pub(super) fn learn_names(&mut self, digest: &Digest) {
+    pub(crate) fn learn_names(&mut self, digest: &Digest) {
         self.learn(Dimension::UsageId, digest.usage_id.as_ref());
         self.learn(Dimension::Conversation, digest.conversation_id.as_ref());
         if self.names_services()
-            && let Some(entry) = digest.item.entry()
+            && let Some(entry) = digest.entry()
         {
             let service = || (digest.provider.clone(), digest.model.clone());
             self.services.entry(entry.measure.service).or_insert_with(service);
-        }
-    }
-
-    pub(crate) fn learn_names_of(&mut self, record: &Record) {
-        self.learn(Dimension::UsageId, Some(&record.usage_id));
-        self.learn(Dimension::Conversation, record.conversation_id.as_ref());
-        if self.names_services() {
-            let service = || (record.provider.clone(), record.model().cloned());
-            self.services.entry(Label::of_service(record)).or_insert_with(service);
         }
     }
 
@@ -196,21 +187,17 @@ impl Breakdown {
     }
 
     /// Whether the filter lets this call in.
-    pub(crate) fn includes(&self, call: &Entry, owner: &Owner) -> bool {
-        self.admits(&call.origin, owner, Some(call.measure.service))
+    pub(crate) fn includes(&self, call: &Digest) -> bool {
+        let entry = call.entry();
+        entry.is_some_and(|it| self.admits(&it.origin, &call.owner, Some(it.measure.service)))
     }
 
-    pub(crate) fn usage_id(&self, call: &Entry) -> Name {
+    pub(super) fn usage_id(&self, call: &Entry) -> Name {
         self.names.get(&call.origin.usage_id).cloned().unwrap_or(OVERFLOW)
     }
 
-    /// Gives one of a call's records the usage id, conversation, tags and time of the call itself.
-    pub(crate) fn restore_origin(&self, call: &Entry, owner: &Owner, record: &mut Record) {
-        owner.write_to(record);
-        record.usage_id = self.usage_id(call);
-        record.conversation_id =
-            call.origin.conversation.and_then(|id| self.names.get(&id).cloned());
-        record.time = call.origin.timestamp();
+    pub(super) fn conversation_id(&self, call: &Entry) -> Option<Name> {
+        self.names.get(&call.origin.conversation?).cloned()
     }
 
     /// `None` if the filter keeps it out. A note has no `service`.

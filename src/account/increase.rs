@@ -98,9 +98,9 @@ impl Increase {
     }
 
     /// Adds the work that the same response bills to a further model.
-    pub(crate) fn add(mut self, other: Self) -> Self {
+    pub(crate) fn add(&mut self, other: &Self) {
         self.usage.add(&other.usage);
-        Self { cost: plus(self.cost, other.cost), ..self }
+        self.cost = plus(self.cost, other.cost);
     }
 }
 

@@ -8,7 +8,8 @@ use super::{
     same_response::SameResponse,
 };
 
-/// A sighting's number, in order of arrival. Lines that share an id are one sighting.
+/// A sighting's number, in order of arrival. Lines that share an id are one sighting. A call is known
+/// by the position of its first.
 pub(crate) type Position = u32;
 
 #[derive(Default)]
@@ -20,14 +21,6 @@ pub(super) struct CallTable {
     responses: Keys,
     shared: KeyMap<SameResponse>,
     pub(super) owners: LabelMap<Owner>,
-}
-
-/// A call, with all its sightings combined.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Counted {
-    /// The position of its first sighting, which tells it from every other call.
-    pub(crate) first: Position,
-    pub(crate) entry: Entry,
 }
 
 /// What one line did to the set of calls. A call that it improved is removed, and added anew.
@@ -103,7 +96,8 @@ impl CallTable {
             self.repeat(position, response, entry, arrival, change);
         }
         change.drop_what_cancels_out();
-        self.call_at(position).entry
+        let (_, call) = self.call_at(position);
+        call
     }
 
     /// Takes a further line with the id of the sighting at `position`.
@@ -161,14 +155,14 @@ impl CallTable {
     }
 
     /// The call that the sighting at `position` belongs to.
-    pub(super) fn call_at(&self, position: Position) -> Counted {
+    pub(super) fn call_at(&self, position: Position) -> (Position, Entry) {
         let shared = self.responses.at(position).and_then(|key| self.shared.get(&key));
         let matched = shared.and_then(|shared| shared.call_of(&self.entries, position));
-        matched.unwrap_or(Counted { first: position, entry: self.entries[position as usize] })
+        matched.unwrap_or((position, self.entries[position as usize]))
     }
 
     /// Any call that has this response id.
-    pub(super) fn call_with_response(&self, response: Key) -> Option<Counted> {
+    pub(super) fn call_with_response(&self, response: Key) -> Option<(Position, Entry)> {
         let shared = || self.shared.get(&response)?.any_member();
         Some(self.call_at(self.responses.find(response).or_else(shared)?))
     }
@@ -193,11 +187,11 @@ impl CallTable {
 #[cfg(feature = "import")]
 impl CallTable {
     /// The call that a new sighting with this response id would join.
-    pub(super) fn call_for(&self, response: Key, entry: &Entry) -> Option<Counted> {
+    pub(super) fn call_for(&self, response: Key, entry: &Entry) -> Option<(Position, Entry)> {
         match self.shared.get(&response) {
             Some(shared) => shared.call_for(&self.entries, entry),
             None => Some(self.call_at(self.responses.find(response)?))
-                .filter(|call| call.entry.may_be(entry)),
+                .filter(|(_, call)| call.may_be(entry)),
         }
     }
 

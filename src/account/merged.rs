@@ -1,75 +1,62 @@
-//! A call as one record.
+//! A call as one digest, whatever the number of its sightings.
 
-use super::{Books, Entry, Owned, index::Position};
-use crate::model::Record;
+use super::{Books, Digest, digest::Kind, index::Position};
 
 impl Books {
-    /// If `record` is the best sighting of its call, gives it the call's own names, time and cost.
-    /// Also returns the call's place among all. The breakdown must be [naming origins](super::Breakdown::naming_origins).
-    pub(crate) fn merge_into(&self, record: &mut Record) -> Option<(Position, Owned)> {
-        let call = self.call_with_id(&record.id)?;
-        if call.entry.measure != Entry::of(record).measure || call.entry.is_settled_batch() {
+    /// If `sighting` is the best of its call: that call's place among all, and its digest. The
+    /// breakdown must be [naming origins](super::Breakdown::naming_origins).
+    pub(crate) fn call_best_seen_by(&self, sighting: &Digest) -> Option<(Position, Digest)> {
+        let (first, entry) = self.call_with_id(sighting.id)?;
+        if entry.measure != sighting.entry()?.measure || entry.is_settled_batch() {
             return None;
         }
-        let owner = self.owner_of(&call.entry).clone();
-        self.tally.breakdown.restore_origin(&call.entry, &owner, record);
-        record.set_cost(call.entry.cost());
-        Some((call.first, Owned { entry: call.entry, owner }))
+        let breakdown = &self.tally.breakdown;
+        let call = Digest {
+            kind: Kind::Sighting { response: sighting.response(), entry },
+            owner: self.owner_of(&entry).clone(),
+            usage_id: Some(breakdown.usage_id(&entry)),
+            conversation_id: breakdown.conversation_id(&entry),
+            ..sighting.clone()
+        };
+        Some((first, call))
     }
 }
 
 #[cfg(feature = "postgres")]
-pub(crate) struct Merged {
-    /// That of its best sighting, among those that were given.
-    pub(crate) place: usize,
-    pub(crate) record: Record,
-    pub(crate) call: Owned,
-}
-
-#[cfg(feature = "postgres")]
-pub(crate) struct Seen {
-    pub(crate) record: Record,
-    pub(crate) arrival: super::Arrival,
-    /// Further sightings that are like it, and later.
-    pub(crate) twins: u32,
-}
-
-/// The calls that some sightings make. No other sighting may bear on them.
-#[cfg(feature = "postgres")]
-pub(crate) fn calls_among(sightings: Vec<Seen>) -> Vec<Merged> {
-    use std::collections::HashMap;
-
-    use super::{Breakdown, Filter, Item};
-
-    let sightings = match <[_; 1]>::try_from(sightings) {
-        Ok([Seen { mut record, twins, .. }]) => {
-            let mut call = Owned::of(&record);
-            call.entry = call.entry.seen_again(twins);
-            record.time = call.entry.origin.timestamp();
-            record.set_cost(call.entry.cost());
-            let is_call = !call.entry.is_settled_batch();
-            return Vec::from_iter(is_call.then_some(Merged { place: 0, record, call }));
+impl Digest {
+    /// Has it stand for so many further sightings that are like it.
+    pub(crate) fn seen_again(mut self, times: u32) -> Self {
+        if let Kind::Sighting { entry, .. } = &mut self.kind {
+            *entry = entry.seen_again(times);
         }
-        Err(several) => several,
-    };
+        self
+    }
+}
+
+/// The calls that some sightings make, each with the place of its best among them. No other sighting
+/// may bear on them.
+#[cfg(feature = "postgres")]
+pub(crate) fn calls_among(mut sightings: Vec<(Digest, super::Arrival)>) -> Vec<(usize, Digest)> {
+    use std::collections::HashSet;
+
+    use super::{Breakdown, Entry, Filter};
+
+    if sightings.len() == 1 {
+        sightings.retain(|(only, _)| !only.entry().is_some_and(Entry::is_settled_batch));
+        return sightings.into_iter().map(|(only, _)| (0, only)).collect();
+    }
     let mut books = Books::new(Breakdown::new(&[], Filter::default()).naming_origins());
-    for Seen { record, arrival, .. } in &sightings {
-        books.tally.breakdown.learn_names_of(record);
-        books.admit(&Item::of_record(record), *arrival);
+    for (sighting, arrival) in &sightings {
+        books.admit(sighting, *arrival);
     }
-    let mut unlisted = HashMap::<_, u32>::new();
-    for (call, twins) in
-        sightings.iter().filter_map(|it| Some((books.call_with_id(&it.record.id)?, it.twins)))
-    {
-        unlisted
-            .entry(call.first)
-            .and_modify(|sum| *sum = sum.saturating_add(twins))
-            .or_insert(twins);
+    let mut listed = HashSet::new();
+    let mut calls = Vec::new();
+    for (place, (sighting, _)) in sightings.iter().enumerate() {
+        if let Some((first, call)) = books.call_best_seen_by(sighting)
+            && listed.insert(first)
+        {
+            calls.push((place, call));
+        }
     }
-    let merge = |(place, Seen { mut record, .. })| {
-        let (first, mut call) = books.merge_into(&mut record)?;
-        call.entry = call.entry.seen_again(unlisted.remove(&first)?);
-        Some(Merged { place, record, call })
-    };
-    sightings.into_iter().enumerate().filter_map(merge).collect()
+    calls
 }

@@ -14,15 +14,17 @@ mod books;
 mod breakdown;
 mod budget;
 mod conditions;
+mod digest;
 mod dimension;
 mod entry;
 mod hash;
 mod increase;
 mod index;
-mod item;
 mod keys;
+mod line;
 mod merged;
 pub(crate) mod nesting;
+mod open_calls;
 mod overlap;
 mod owner;
 mod packed;
@@ -48,13 +50,14 @@ pub(crate) use books::{Arrival, Books};
 pub(crate) use breakdown::{Breakdown, Filter, MAX_USAGE_IDS};
 pub use budget::{Balance, Budget, BudgetStatus};
 pub(crate) use budget::{InFlight, Limit};
+pub(crate) use digest::{Digest, MAX_TAG_KEYS};
 pub use dimension::Dimension;
 pub(crate) use entry::Entry;
 pub(crate) use hash::{Key, KeyMap};
 pub(crate) use increase::Increase;
 pub(crate) use index::Change;
-pub(crate) use item::{Digest, Item, Line, MAX_TAG_KEYS, Opening};
-pub(crate) use owner::{Owned, Owner};
+pub(crate) use line::Line;
+pub(crate) use owner::Owner;
 pub(crate) use recent::RecentSpending;
 pub(crate) use rule::Rule;
 #[cfg(any(feature = "postgres", feature = "toml"))]
@@ -73,10 +76,7 @@ pub(crate) use watches::{WatchId, Watches};
 pub(crate) use {
     entry::merge,
     hash::{Label, LabelMap},
-    index::{Counted, Position},
+    index::Position,
 };
 #[cfg(feature = "postgres")]
-pub(crate) use {
-    merged::{Merged, Seen, calls_among},
-    selection::Selection,
-};
+pub(crate) use {merged::calls_among, selection::Selection};

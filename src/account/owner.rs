@@ -8,9 +8,9 @@ use crate::model::{Name, Note, Record, Tags, Usd};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Owner {
-    pub(super) tags: Tags,
-    agent: Option<Name>,
-    service: Option<Name>,
+    pub(crate) tags: Tags,
+    pub(crate) agent: Option<Name>,
+    pub(crate) service: Option<Name>,
     /// In dollars and in tokens: what the call is charged for as long as it has no final usage.
     pub(super) hold: Option<(Option<Usd>, Option<u64>)>,
     batch: Option<Box<BatchNames>>,
@@ -24,13 +24,6 @@ struct BatchNames {
     conversation_id: Option<Name>,
     model: Option<Name>,
     project: Option<Name>,
-}
-
-/// An entry with its owner, outside any books.
-#[derive(Clone, Debug)]
-pub(crate) struct Owned {
-    pub(crate) entry: Entry,
-    pub(crate) owner: Owner,
 }
 
 impl Owner {
@@ -112,19 +105,5 @@ impl Owner {
         record.tags = self.tags.clone();
         record.agent = self.agent.clone();
         record.service = self.service.clone();
-    }
-}
-
-impl Owned {
-    pub(crate) fn of(record: &Record) -> Self {
-        let owner = Owner::of(record);
-        Self { entry: Entry::with_owner(record, &owner), owner }
-    }
-
-    /// How the call that `opening` begins counts if it never ends.
-    #[cfg(feature = "postgres")]
-    pub(crate) fn interrupted(opening: &Record) -> Self {
-        let Self { entry, owner } = Self::of(opening);
-        Self { entry: entry.interrupted(), owner }
     }
 }

@@ -6,11 +6,7 @@
 
 use std::cmp::Reverse;
 
-use super::{
-    Change, Entry,
-    entry::Traits,
-    index::{Counted, Position},
-};
+use super::{Change, Entry, entry::Traits, index::Position};
 
 /// An id with more kinds of sighting than this comes from a mock or a gateway that gives one id to
 /// everything. Only sightings with the very same input count are then compared.
@@ -32,7 +28,8 @@ struct Alike {
 
 /// A call that has a sighting other than a request.
 struct Match {
-    call: Counted,
+    first: Position,
+    call: Entry,
     request: Option<(Position, Entry)>,
     others: Vec<Traits>,
 }
@@ -94,18 +91,23 @@ impl SameResponse {
     }
 
     /// `None` for a request that no other sighting has joined.
-    pub(super) fn call_of(&self, entries: &[Entry], position: Position) -> Option<Counted> {
+    pub(super) fn call_of(
+        &self,
+        entries: &[Entry],
+        position: Position,
+    ) -> Option<(Position, Entry)> {
         let traits = entries[position as usize].traits();
         let has_it = |found: &Match| {
             found.request.is_some_and(|(request, _)| request == position)
                 || found.others.contains(&traits)
         };
-        self.matches(entries, traits, MAX_KINDS).into_iter().find(has_it).map(|found| found.call)
+        let found = self.matches(entries, traits, MAX_KINDS).into_iter().find(has_it)?;
+        Some((found.first, found.call))
     }
 
     /// The call that a further sighting would join.
     #[cfg(feature = "import")]
-    pub(super) fn call_for(&self, entries: &[Entry], entry: &Entry) -> Option<Counted> {
+    pub(super) fn call_for(&self, entries: &[Entry], entry: &Entry) -> Option<(Position, Entry)> {
         let kinds = self.near(entries, entry.traits(), MAX_KINDS);
         self.choose(entries, kinds, &self.matches(entries, entry.traits(), MAX_KINDS), entry)
     }
@@ -122,13 +124,13 @@ impl SameResponse {
         // An edit that takes the number of kinds across the limit can change every match.
         let limit = if self.kinds.len() > MAX_KINDS + 1 { 0 } else { usize::MAX };
         for found in self.matches(entries, traits, limit) {
-            change.removed.push(found.call.entry);
+            change.removed.push(found.call);
             change.added.extend(found.request.map(|(_, request)| request));
         }
         let place = self.kinds.binary_search_by_key(&traits, |kind| kind.entry(entries).traits());
         edit(&mut self.kinds, entries, place);
         for found in self.matches(entries, traits, limit) {
-            change.added.push(found.call.entry);
+            change.added.push(found.call);
             change.removed.extend(found.request.map(|(_, request)| request));
         }
     }
@@ -148,22 +150,27 @@ impl SameResponse {
         let kinds = self.near(entries, traits, limit);
         let mut matches = Vec::<Match>::new();
         for kind in kinds.iter().rev().filter(|kind| !kind.entry(entries).is_request) {
-            let own = Counted { first: kind.members[0], entry: kind.entry(entries) };
-            let Some(chosen) = self.choose(entries, kinds, &matches, &own.entry) else {
-                matches.push(Match { call: own, request: None, others: vec![own.entry.traits()] });
+            let own_first = kind.members[0];
+            let own = kind.entry(entries);
+            let Some((first, call)) = self.choose(entries, kinds, &matches, &own) else {
+                let others = vec![own.traits()];
+                matches.push(Match { first: own_first, call: own, request: None, others });
                 continue;
             };
             let place =
-                matches.iter().position(|found| found.call == chosen).unwrap_or_else(|| {
-                    let request = Some((chosen.first, chosen.entry));
-                    matches.push(Match { call: chosen, request, others: Vec::new() });
+                matches.iter().position(|found| found.first == first).unwrap_or_else(|| {
+                    matches.push(Match {
+                        first,
+                        call,
+                        request: Some((first, call)),
+                        others: Vec::new(),
+                    });
                     matches.len() - 1
                 });
-            matches[place].others.push(own.entry.traits());
-            matches[place].call = Counted {
-                first: chosen.first.min(own.first),
-                entry: chosen.entry.combine(own.entry),
-            };
+            let joined = &mut matches[place];
+            joined.others.push(own.traits());
+            joined.first = first.min(own_first);
+            joined.call = call.combine(own);
         }
         matches
     }
@@ -175,19 +182,19 @@ impl SameResponse {
         kinds: &[Alike],
         matches: &[Match],
         entry: &Entry,
-    ) -> Option<Counted> {
+    ) -> Option<(Position, Entry)> {
         let is_free = |position: &&Position| {
             !matches.iter().any(|found| found.request.is_some_and(|(taken, _)| taken == **position))
         };
         let requests = kinds.iter().filter(|kind| kind.entry(entries).is_request);
         let requests = requests.filter_map(|kind| kind.members.iter().find(is_free));
-        let requests = requests.map(|&first| Counted { first, entry: entries[first as usize] });
-        let has_same_input = |call: &Counted| call.entry.input() == entry.input();
+        let requests = requests.map(|&first| (first, entries[first as usize]));
+        let has_same_input = |call: &Entry| call.input() == entry.input();
         requests
-            .chain(matches.iter().map(|found| found.call))
-            .filter(|call| call.entry.may_be(entry))
-            .filter(|call| self.kinds.len() <= MAX_KINDS || has_same_input(call))
-            .max_by_key(|call| (has_same_input(call), call.entry.rank()))
+            .chain(matches.iter().map(|found| (found.first, found.call)))
+            .filter(|(_, call)| call.may_be(entry))
+            .filter(|(_, call)| self.kinds.len() <= MAX_KINDS || has_same_input(call))
+            .max_by_key(|(_, call)| (has_same_input(call), call.rank()))
     }
 }
 

@@ -5,8 +5,7 @@
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Budget, Condition, Owned, Owner, entry::Origin};
-use crate::model::Note;
+use super::{Budget, Condition, Digest};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Selection {
@@ -26,14 +25,9 @@ impl Budget {
     }
 }
 
-impl Owned {
+impl Digest {
     pub(crate) fn keys(&self) -> Vec<u64> {
-        Condition::all_of(&self.entry.origin, &self.owner).map(|it| it.hash).collect()
-    }
-}
-
-impl Note {
-    pub(crate) fn keys(&self) -> Vec<u64> {
-        Condition::all_of(&Origin::of_note(self), &Owner::of_note(self)).map(|it| it.hash).collect()
+        let Some(origin) = self.origin() else { return Vec::new() };
+        Condition::all_of(origin, &self.owner).map(|it| it.hash).collect()
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Change, Entry, InFlight, Layout, Limit, Owned, Owner, entry::Origin};
+use super::{Account, Change, Digest, Entry, InFlight, Layout, Limit, Owner, entry::Origin};
 use crate::model::{Record, Usd};
 
 /// So many trillionths of a dollar, and so many tokens.
@@ -52,9 +52,10 @@ impl Amount {
     }
 
     /// The most that a call in flight can use.
-    pub(crate) fn held_by(Owned { entry, owner }: &Owned) -> Self {
-        let least = Spend::of(entry, owner).least;
-        let Some((cost, tokens)) = owner.hold.filter(|_| entry.is_unmeasured()) else {
+    pub(crate) fn held_by(call: &Digest) -> Self {
+        let Some(entry) = call.entry() else { return Self::default() };
+        let least = Spend::of(call).least;
+        let Some((cost, tokens)) = call.owner.hold.filter(|_| entry.is_unmeasured()) else {
             return Self::new(entry.cost().upper_bound(), 0).max(least);
         };
         let pico = cost.map_or(Self::ALL.pico, |cost| cost.pico().cast_signed());
@@ -104,7 +105,15 @@ impl Spend {
         }
     };
 
-    pub(crate) fn of(call: &Entry, owner: &Owner) -> Self {
+    pub(crate) fn of(digest: &Digest) -> Self {
+        match (digest.entry(), digest.origin()) {
+            (Some(call), _) => Self::of_call(call, &digest.owner),
+            (None, Some(_)) => Self::INCOMPLETE,
+            (None, None) => Self::default(),
+        }
+    }
+
+    fn of_call(call: &Entry, owner: &Owner) -> Self {
         let cost = call.cost();
         let is_unmeasured = call.is_unmeasured();
         let least = Amount::new(cost.least, call.counts().total());
@@ -148,7 +157,7 @@ impl Spend {
         let calls = change.terms().map(|(sign, call)| {
             let owner = change.owner_of(&call.origin);
             let mut spend = Self::default();
-            spend.add(sign, Self::of(call, owner));
+            spend.add(sign, Self::of_call(call, owner));
             (&call.origin, owner, spend)
         });
         calls.chain(
@@ -161,6 +170,11 @@ impl Spend {
 }
 
 impl Layout {
+    /// The accounts that a call is in.
+    pub(crate) fn accounts_of<'a>(&'a self, call: &'a Digest) -> impl Iterator<Item = Account> {
+        call.origin().into_iter().flat_map(|origin| self.accounts(origin, &call.owner))
+    }
+
     /// The accounts that `change` touches.
     pub(crate) fn accounts_in<'a>(&'a self, change: &'a Change) -> impl Iterator<Item = Account> {
         change
@@ -183,11 +197,12 @@ impl Layout {
     pub(crate) fn spend<'a>(
         &self,
         account: Account,
-        calls: impl IntoIterator<Item = &'a Owned>,
+        calls: impl IntoIterator<Item = &'a Digest>,
     ) -> Spend {
         let mut spend = Spend::default();
-        self.among(account, calls)
-            .for_each(|call| spend.add(1, Spend::of(&call.entry, &call.owner)));
+        for call in self.among(account, calls) {
+            spend.add(1, Spend::of(call));
+        }
         spend
     }
 
@@ -195,24 +210,26 @@ impl Layout {
     pub(crate) fn in_flight<'a>(
         &self,
         account: Account,
-        calls: impl IntoIterator<Item = &'a Owned>,
+        calls: impl IntoIterator<Item = &'a Digest>,
         sum: InFlight,
     ) -> InFlight {
         self.among(account, calls).fold(sum, |sum, call| InFlight {
             calls: sum.calls + 1,
-            used: sum.used + Spend::of(&call.entry, &call.owner).least,
+            used: sum.used + Spend::of(call).least,
             held: sum.held + Amount::held_by(call),
             has_unknown: sum.has_unknown
-                || (call.entry.is_unmeasured() && call.owner.hold.is_none()),
+                || (call.entry().is_some_and(Entry::is_unmeasured) && call.owner.hold.is_none()),
         })
     }
 
     fn among<'a>(
         &self,
         account: Account,
-        calls: impl IntoIterator<Item = &'a Owned>,
-    ) -> impl Iterator<Item = &'a Owned> {
-        calls.into_iter().filter(move |call| self.covers(account, &call.entry.origin, &call.owner))
+        calls: impl IntoIterator<Item = &'a Digest>,
+    ) -> impl Iterator<Item = &'a Digest> {
+        calls.into_iter().filter(move |call| {
+            call.origin().is_some_and(|origin| self.covers(account, origin, &call.owner))
+        })
     }
 }
 
@@ -235,8 +252,10 @@ impl DailySpending {
     }
 
     /// Adds a call that no books hold if `sign` is 1, and takes it out if that is -1.
-    pub(crate) fn count(&mut self, sign: i8, Owned { entry, owner }: &Owned) {
-        self.add(sign, &entry.origin, owner, Spend::of(entry, owner));
+    pub(crate) fn count(&mut self, sign: i8, call: &Digest) {
+        if let Some(origin) = call.origin() {
+            self.add(sign, origin, &call.owner, Spend::of(call));
+        }
     }
 
     fn add(&mut self, sign: i8, origin: &Origin, owner: &Owner, spend: Spend) {

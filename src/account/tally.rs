@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Breakdown, Change, Owned, Summary, summary::Missing};
+use super::{Breakdown, Change, Digest, Summary, digest::Kind, summary::Missing};
 
 #[derive(Clone)]
 pub(crate) struct Tally {
@@ -22,31 +22,28 @@ impl Tally {
             self.breakdown
                 .update(call, change.owner_of(&call.origin), |sums| sums.apply(sign, call));
         }
-        change
-            .unattributed
-            .iter()
-            .for_each(|origin| self.breakdown.add_unattributed(1, origin, change.owner_of(origin)));
+        if let Some(origin) = &change.unattributed {
+            self.breakdown.add_unattributed(1, origin, change.owner_of(origin));
+        }
         self.lose_records(change.lost_records);
     }
 
-    /// Adds a call that no books hold if `sign` is 1, and takes it out if that is -1.
-    pub(crate) fn count(&mut self, sign: i8, Owned { entry, owner }: &Owned) {
-        self.breakdown.update(entry, owner, |sums| sums.apply(sign, entry));
-    }
-
-    /// The same for a note of unattributed usage.
-    #[cfg(feature = "postgres")]
-    pub(crate) fn count_note(&mut self, sign: i8, note: &crate::model::Note) {
-        let origin = super::entry::Origin::of_note(note);
-        let owner = super::Owner::of_note(note);
-        super::Digest::of(&super::Line::Note(note.clone()))
-            .inspect(|it| self.breakdown.learn_names(it));
-        self.breakdown.add_unattributed(sign, &origin, &owner);
+    /// Adds a call or a note that no books hold if `sign` is 1, and takes it out if that is -1.
+    pub(crate) fn count(&mut self, sign: i8, digest: &Digest) {
+        self.breakdown.learn_names(digest);
+        if let Some(entry) = digest.entry() {
+            self.breakdown.update(entry, &digest.owner, |sums| sums.apply(sign, entry));
+        } else if let Kind::Unattributed(origin) = &digest.kind {
+            self.breakdown.add_unattributed(sign, origin, &digest.owner);
+        }
     }
 
     /// Shows a call that has not ended beside the totals, with whatever cost it is known to have.
-    pub(crate) fn add_in_flight(&mut self, Owned { entry, owner }: &Owned) {
-        self.breakdown.update(entry, owner, |sums| sums.add_in_flight(entry));
+    pub(crate) fn add_in_flight(&mut self, call: &Digest) {
+        self.breakdown.learn_names(call);
+        if let Some(entry) = call.entry() {
+            self.breakdown.update(entry, &call.owner, |sums| sums.add_in_flight(entry));
+        }
     }
 
     /// Lowers coverage for records of which nothing is known.

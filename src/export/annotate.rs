@@ -9,7 +9,7 @@ use crate::{
         self, Code, Count, FIELDS, Name, Outcome, Record, Sighting, TAG_PREFIX, Tags, Usage,
         attribute::*,
     },
-    pipeline::{Increase, Verdict},
+    pipeline::{Increase, Submission},
 };
 
 const OWN_PREFIX: &str = "tracing_llm.";
@@ -23,17 +23,19 @@ pub(super) fn annotate(
     span: &mut SpanData,
     is_inference: bool,
     backend: Backend,
-    verdict: &Verdict,
+    verdict: &Submission,
 ) {
-    let Sighting { record, timing, attributes: of_tap, .. } = &*verdict.sighting;
-    let increase = &verdict.increase;
+    let Sighting { timing, attributes: of_tap, .. } = &*verdict.sighting;
+    let record = &*verdict.record_for_span();
+    let increase = verdict.increase_for_span();
+    let increase = increase.as_deref();
     if of_tap.is_some() {
         // A call's fields were written for bridges that have no processor of ours.
         span.attributes.retain(|KeyValue { key, .. }| {
             !key.as_str().starts_with(OWN_PREFIX) && !key.as_str().starts_with(AGGREGATED_PREFIX)
         });
     } else {
-        place_other_usage(&mut span.attributes, increase.as_ref());
+        place_other_usage(&mut span.attributes, increase);
     }
     let mut attributes = Attributes::new(&mut span.attributes);
     match increase {
@@ -45,9 +47,8 @@ pub(super) fn annotate(
         return attributes.text(CONVERSATION_ID, record.conversation_id.as_ref());
     }
 
-    attributes
-        .text(USAGE_ID, Some(increase.as_ref().map_or(&record.usage_id, |new| &new.usage_id)));
-    attributes.tags(increase.as_ref().map_or(&record.tags, |new| &new.tags));
+    attributes.text(USAGE_ID, Some(increase.map_or(&record.usage_id, |new| &new.usage_id)));
+    attributes.tags(increase.map_or(&record.tags, |new| &new.tags));
     attributes.record(record, increase.is_some());
     attributes.set(FIRST_CHUNK, timing.first_chunk.map(|time| time.as_secs_f64()));
     of_tap.iter().flatten().for_each(|(key, value)| attributes.value(key, value));

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     account::{
-        Arrival, Books, Breakdown, Counted, Coverage, Entry, Filter, Key, Label, LabelMap, Line,
-        Position, Sums,
+        Arrival, Books, Breakdown, Coverage, Entry, Filter, Key, Label, LabelMap, Line, Position,
+        Sums,
     },
     model::{Note, NoteKind, Record, Usd},
     price::{Prices, Quote},
@@ -122,8 +122,8 @@ impl Intake {
         }
         for logged in found.calls {
             if let Some((call, has_news)) = self.admit(logged) {
-                share.calls.push(call.first);
-                self.with_news.extend(has_news.then_some(call.first));
+                share.calls.push(call);
+                self.with_news.extend(has_news.then_some(call));
             }
             self.target.write_if_due()?;
         }
@@ -139,7 +139,9 @@ impl Intake {
         }
         // Two of them may since have turned out to be of one call.
         let [calls, with_news] = [self.calls, self.with_news].map(|mut calls| {
-            calls.iter_mut().for_each(|call| *call = books.call_at(*call).first);
+            for call in &mut calls {
+                (*call, _) = books.call_at(*call);
+            }
             calls.sort_unstable();
             calls.dedup();
             calls
@@ -147,7 +149,7 @@ impl Intake {
         result.updated = with_news.partition_point(|first| *first < first_new) as u64;
         let (mut sums, mut counted_usd) = (Sums::default(), None);
         for first in calls {
-            let call = books.call_at(first).entry;
+            let (_, call) = books.call_at(first);
             sums.apply(1, &call);
             result.added += u64::from(first >= first_new);
             if call.origin.conversation.is_some_and(|id| own_totals.contains_key(&id)) {
@@ -173,25 +175,29 @@ impl Intake {
     }
 
     /// Finds the call, and writes the record if there is news in it. Says whether there was.
-    fn admit(&mut self, logged: LoggedCall) -> Option<(Counted, bool)> {
+    fn admit(&mut self, logged: LoggedCall) -> Option<(Position, bool)> {
         let (mut record, joins_two_names) = self.choose_id(logged);
-        let (by_id, by_response) =
-            (self.books.call_with_id(&record.id), self.books.call_with_response(&record));
+        let id = Key::of_id(&record.id);
+        let by_id = self.books.call_with_id(id);
+        let by_response = self.books.call_with_response(&record);
         let known = by_id.or(by_response);
-        if let Some(known) = known.filter(|call| call.entry.is_only_imported()) {
-            known.entry.bring_up_to_date(&mut record);
+        if let Some((_, known)) = known
+            && known.is_only_imported()
+        {
+            known.bring_up_to_date(&mut record);
         }
-        self.price(&mut record, known.map(|call| call.entry));
+        self.price(&mut record, known.map(|(_, call)| call));
 
         let ties_calls = joins_two_names && by_id != by_response;
-        if let Some(known) =
-            known.filter(|call| !ties_calls && !Entry::of(&record).improves_on(&call.entry))
+        if let Some((first, known)) = known
+            && !ties_calls
+            && !Entry::of(&record).improves_on(&known)
         {
-            return Some((known, false));
+            return Some((first, false));
         }
-        let id = record.id.clone();
         self.append(&Line::Record(record));
-        Some((self.books.call_with_id(&id)?, true))
+        let (first, _) = self.books.call_with_id(id)?;
+        Some((first, true))
     }
 
     /// Settles the id of a call that has two, and says whether the record ties them together.
@@ -200,8 +206,11 @@ impl Intake {
         let Some(id_by_response) = id_by_response else { return (record, false) };
         let can_tie = record.identity().is_some();
         let is_anothers = self.books.has_response(&record.id)
-            && self.books.call_with_id(&record.id) != self.books.call_with_response(&record);
-        if is_anothers || (!can_tie && self.books.call_with_id(&id_by_response).is_some()) {
+            && self.books.call_with_id(Key::of_id(&record.id))
+                != self.books.call_with_response(&record);
+        if is_anothers
+            || (!can_tie && self.books.call_with_id(Key::of_id(&id_by_response)).is_some())
+        {
             record.id = id_by_response;
             return (record, false);
         }

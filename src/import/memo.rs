@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Imported, Log, findings::digest};
 use crate::{
-    account::{Books, Entry, Key, Label, Position},
+    account::{Books, Key, Label, Position},
     model::{QuickHash, Usd},
     plumbing::unique_number,
     store::hidden_folder,
@@ -92,7 +92,10 @@ fn whole(path: &Path) -> String {
 /// `None` if one is unpriced, since today's prices may cover it.
 fn fingerprint_of(calls: &[Position], books: &Books) -> Option<u64> {
     calls.iter().try_fold(0, |sum, call| {
-        let entry = Some(books.call_at(*call).entry).filter(|it| !Entry::is_unpriced(it))?;
+        let (_, entry) = books.call_at(*call);
+        if entry.is_unpriced() {
+            return None;
+        }
         let worth = (entry.measure.state, entry.counts().known().sum::<u64>(), entry.cost().least);
         Some(QuickHash::default().hash_one((sum, worth, entry.origin.timestamp())))
     })

@@ -51,7 +51,7 @@ impl Target {
                     let Ok(digests) = lines else { return count(false) };
                     for (digest, arrival) in digests {
                         count(true);
-                        books.admit(&digest.item, *arrival);
+                        books.admit(digest, *arrival);
                     }
                 },
             )

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::Record,
-    pipeline::{PendingVerdict, Verdict},
+    pipeline::{PendingVerdict, Submission},
     plumbing::catch_panic,
 };
 
@@ -52,13 +52,14 @@ impl Finish {
         });
     }
 
-    fn describe(&self, verdict: &Verdict) {
-        let share = match &verdict.increase {
+    fn describe(&self, verdict: &Submission) {
+        let increase = verdict.increase_for_span();
+        let share = match increase.as_deref() {
             Some(increase) if self.leaves_counts => Share::CostOnly(increase),
             Some(increase) => Share::Added(increase),
             None => Share::Repeated,
         };
-        catch_panic(|| describe(&self.span, &verdict.sighting.record, share));
+        catch_panic(|| describe(&self.span, &verdict.record_for_span(), share));
     }
 
     fn export(&self, pending: &Arc<PendingVerdict>) {

@@ -276,9 +276,7 @@ impl Node {
             observe(&Observation { time: self.time, duration, is_exported }).map(|mut sighting| {
                 let runs = self.identify(tree, &mut sighting, exported.as_deref());
                 report_step(tree, role, step_name.as_ref(), &sighting);
-                let number = self.id.number;
-                let verdict = verdict.clone();
-                Submission { sighting, number, may_share_id: false, runs, verdict }
+                Submission::new(sighting, self.id.number, &runs, verdict.clone())
             });
         let is_silent = own.is_none();
         let wrapper = if span.is_disabled() { None } else { self.wrapper() };

@@ -146,7 +146,7 @@ impl Node {
             if decision.is_unattributed {
                 pipeline.note_unattributed(&own);
             }
-            pipeline.outlets.conclude(own, None);
+            pipeline.outlets.dismiss(own);
         }
         let earlier = wrapper.and_then(|node| {
             let mut inner = lock(&node.inner);

@@ -17,7 +17,7 @@ use super::{
     meter::{Gate, Pool, Progress, Room},
 };
 use crate::{
-    account::{Amount, Limit, Owned, Rule},
+    account::{Amount, Digest, Limit, Rule},
     model::{Cost, CostGap, Limits, Name, Record, Refusal, State, Usage},
     store::Lines,
 };
@@ -95,7 +95,7 @@ impl Pipeline {
             }
         }
         if claim.is_under_a_budget() {
-            claim.hold = Amount::held_by(&Owned::of(&claim.opening));
+            claim.hold = Amount::held_by(&Digest::of_record(&claim.opening));
         }
     }
 

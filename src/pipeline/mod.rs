@@ -20,12 +20,12 @@ mod health;
 mod meter;
 mod ongoing;
 mod outlets;
-mod priced;
 mod process;
 mod questions;
 mod run;
 mod shared_meter;
 mod sink;
+mod submission;
 mod verdict;
 mod warnings;
 
@@ -51,14 +51,14 @@ use jiff::Timestamp;
 use meter::{Effects, Ended, Meter};
 use ongoing::Ongoing;
 use outlets::Outlets;
-use priced::PricedCall;
 pub(crate) use process::CallId;
 use process::Process;
 pub(crate) use questions::{Unfinished, Which};
 pub(crate) use run::RunHandle;
 use shared_meter::SharedMeter;
 pub(crate) use sink::{RecordHook, Sink, Step};
-pub(crate) use verdict::{PendingVerdict, Submission, Verdict};
+pub(crate) use submission::Submission;
+pub(crate) use verdict::PendingVerdict;
 pub(crate) use warnings::Topic;
 
 pub(crate) use crate::account::Increase;
@@ -186,15 +186,15 @@ impl Pipeline {
     }
 
     /// Takes a call. The callbacks of the budgets that it crosses are added to `due`.
-    pub(crate) fn submit(&self, submission: Submission, due: &mut Callbacks) {
-        if let Some(verdict) = &submission.verdict {
+    pub(crate) fn submit(&self, mut call: Submission, due: &mut Callbacks) {
+        if let Some(verdict) = &call.verdict {
             verdict.mark_as_submitted();
         }
-        if submission.sighting.record.is_batch() {
-            self.batches.remember(&submission.sighting.record);
+        if call.sighting.record.is_batch() {
+            self.batches.remember(&call.sighting.record);
         }
-        let call = PricedCall::new(submission, &self.prices, &self.monitor);
-        let may_repeat_another = call.own_record().may_repeat_another();
+        call.price(&self.prices, &self.monitor);
+        let may_repeat_another = call.sighting.record.may_repeat_another();
         // The back end may take the call, and the hook still runs here.
         let mut copies = Vec::new();
         if may_repeat_another && self.keeps_lines && self.outlets.has_record_hook() {
@@ -214,7 +214,7 @@ impl Pipeline {
         // Most fetches are of a known response, so one that cannot be judged is not taken for new.
         if may_repeat_another
             && judging == Judging::Full
-            && call.own_record().source != Source::Span
+            && call.sighting.record.source != Source::Span
         {
             self.outlets.drop_from_export(call);
         } else {
@@ -225,20 +225,19 @@ impl Pipeline {
     /// Gives the call back, unless the back end has taken it to find out what it adds.
     fn append_and_count(
         &self,
-        call: PricedCall,
+        call: Submission,
         may_repeat_another: bool,
-    ) -> (Option<PricedCall>, Judging, Effects) {
+    ) -> (Option<Submission>, Judging, Effects) {
         let mut lines = Lines::default();
         if self.keeps_lines {
             call.records().for_each(|record| lines.record(record));
         }
-        let runs = run_numbers(&call.submission);
-        let arrival = if call.submission.may_share_id { Arrival::Read } else { Arrival::Own };
+        let arrival = if call.may_share_id { Arrival::Read } else { Arrival::Own };
         let mut kept = Some(call);
         let mut outcome = (Judging::Unavailable, Effects::default());
         self.process().backend.append(lines, &mut |Appended { placement, judging }| {
             let call = kept.as_mut()?;
-            let ended = Ended { records: call.records(), arrival, runs: &runs, placement };
+            let ended = Ended { records: call.records(), arrival, runs: &call.runs, placement };
             let (increases, effects) =
                 self.meter.update(|meter| meter.count(ended, Timestamp::now));
             call.increases = increases;
@@ -270,7 +269,7 @@ impl Pipeline {
         let mut lines = Lines::default();
         lines.note(&note);
         self.process().backend.append(lines, &mut |appended| {
-            self.meter.lock().count_note(&note, &run_numbers(claimant), appended.placement);
+            self.meter.lock().count_note(&note, &claimant.runs, appended.placement);
             None
         });
         self.monitor.lose(Loss::Unattributed, 1);
@@ -329,8 +328,4 @@ impl Pipeline {
     pub(crate) fn count_stragglers(&self, timeout: Duration) {
         self.monitor.give_up_on(self.ongoing.wait(timeout.max(LAST_CHANCE)) as u64);
     }
-}
-
-fn run_numbers(submission: &Submission) -> Vec<u64> {
-    submission.runs.iter().map(|run| run.number).collect()
 }

@@ -1,11 +1,9 @@
 //! Where a call goes once it has been counted: to the sinks, and to its span.
 
-use std::{iter, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use super::{
-    Loss, Monitor, Sink, Submission, background::Background, priced::PricedCall, verdict::Verdict,
-};
-use crate::{account::Increase, model::Sighting, plumbing::catch_panic};
+use super::{Loss, Monitor, Sink, Submission, background::Background};
+use crate::plumbing::catch_panic;
 
 /// All of it runs the application's code, so no lock may be held.
 pub(crate) struct Outlets {
@@ -31,28 +29,29 @@ impl Outlets {
     }
 
     /// Shows the sinks what a call added, and releases its span.
-    pub(super) fn deliver(&self, mut call: PricedCall, background: &Arc<Background>) {
-        let Sighting { record, timing, .. } = &*call.submission.sighting;
-        let timings = iter::once(record.duration_ms.map(|_| timing)).chain(iter::repeat(None));
-        for ((record, increase), timing) in call.records().zip(&call.increases).zip(timings) {
-            self.each_sink(|sink| sink.counted(record, increase, timing));
-        }
+    pub(super) fn deliver(&self, mut call: Submission, background: &Arc<Background>) {
+        let verdict = call.verdict.take();
+        let call = Arc::new(call);
+        self.each_sink(|sink| sink.counted(&call));
         if self.sinks.iter().any(|sink| sink.works_in_background()) {
             background.tick_soon();
         }
-        call.widen_range_for_span();
-        self.conclude(call.submission, call.increases.into_iter().reduce(Increase::add));
+        if let Some(verdict) = verdict {
+            verdict.give(call, &self.monitor);
+        }
     }
 
     /// For a call that cannot be told from a duplicate. Its span leaves with no usage.
-    pub(super) fn drop_from_export(&self, call: PricedCall) {
+    pub(super) fn drop_from_export(&self, call: Submission) {
         self.monitor.lose(Loss::MetricExport, 1);
-        self.conclude(call.submission, None);
+        self.dismiss(call);
     }
 
-    /// Releases a sighting's span. `increase` is `None` if it was no call of its own.
-    pub(crate) fn conclude(&self, submission: Submission, increase: Option<Increase>) {
-        let Submission { sighting, verdict: Some(pending), .. } = submission else { return };
-        pending.give(Verdict { sighting, increase }, &self.monitor);
+    /// Releases the span of a sighting that is no call of its own.
+    pub(crate) fn dismiss(&self, mut submission: Submission) {
+        if let Some(verdict) = submission.verdict.take() {
+            submission.increases.clear();
+            verdict.give(Arc::new(submission), &self.monitor);
+        }
     }
 }

@@ -17,8 +17,8 @@ use super::{
     meter::{OpenSpans, Reach},
 };
 use crate::{
-    account::{Balance, Budget, Owned, Summary, Tally, WatchId},
-    model::{Record, Sighting},
+    account::{Balance, Budget, Digest, Summary, Tally, WatchId},
+    model::Sighting,
 };
 
 /// How soon a budget's callback hears of usage in a span that is still open.
@@ -61,7 +61,7 @@ impl Pipeline {
     ) -> Balance {
         let sums = self.process().backend.sums(budget, time).await;
         let account = budget.scope().on(self.layout.day(time));
-        let own_calls: Vec<_> = self.calls_in_flight(which).iter().map(Owned::of).collect();
+        let own_calls = self.calls_in_flight(which);
         let in_flight =
             self.layout.including(&budget).in_flight(account, &own_calls, sums.in_flight);
         budget.balance(sums.spend, in_flight, sums.has_losses)
@@ -112,19 +112,17 @@ impl Pipeline {
 
     pub(super) fn open_spans(&self) -> OpenSpans {
         let counted_before = self.meter.lock().counted_so_far();
-        let calls = self.calls_in_flight(Which::WithUsage).iter().map(Owned::of).collect();
-        OpenSpans { calls, counted_before }
+        OpenSpans { calls: self.calls_in_flight(Which::WithUsage), counted_before }
     }
 
     fn with_calls_in_flight(&self, mut tally: Tally, which: Which<'_>) -> Summary {
         for call in self.calls_in_flight(which) {
-            tally.breakdown.learn_names_of(&call);
-            tally.add_in_flight(&Owned::of(&call));
+            tally.add_in_flight(&call);
         }
         tally.summary()
     }
 
-    fn calls_in_flight(&self, which: Which<'_>) -> Vec<Record> {
+    fn calls_in_flight(&self, which: Which<'_>) -> Vec<Digest> {
         let unfinished = self.unfinished.get().and_then(Weak::upgrade);
         let mut calls = unfinished.map(|it| it.calls(which)).unwrap_or_default();
         if !calls.is_empty() {
@@ -136,7 +134,7 @@ impl Pipeline {
                 record.set_cost(self.prices.quote(&record).cost);
             }
             record.hold = Some(self.prices.hold(&record, bounds).0);
-            record
+            Digest::of_record(&record)
         };
         calls.into_iter().map(priced).collect()
     }

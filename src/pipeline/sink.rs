@@ -1,11 +1,9 @@
 //! What the pipeline tells the outside world through.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use crate::{
-    account::Increase,
-    model::{Name, Record, Timing},
-};
+use super::Submission;
+use crate::model::{Name, Record};
 
 /// Hears of this process's calls. History and other processes' calls never reach a sink.
 pub(crate) trait Sink: Send + Sync {
@@ -17,8 +15,8 @@ pub(crate) trait Sink: Send + Sync {
         false
     }
 
-    /// What a record added to the totals. A further model's work, or a batch's result, has no timing.
-    fn counted(&self, _record: &Record, _increase: &Increase, _timing: Option<&Timing>) {}
+    /// A call, with what each of its records added to the totals.
+    fn counted(&self, _call: &Arc<Submission>) {}
 
     /// Whether [`Sink::counted`] leaves work for [`Sink::work_off`].
     fn works_in_background(&self) -> bool {

@@ -15,8 +15,10 @@ pub use budgets::{Budgets, Standing};
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
-    account::{Arrival, Books, Breakdown, Dimension, Filter, Key, Line, MAX_TAG_KEYS, Summary},
-    model::{Name, Record, State, VERSION, WriterId},
+    account::{
+        Arrival, Books, Breakdown, Digest, Dimension, Filter, KeyMap, Line, MAX_TAG_KEYS, Summary,
+    },
+    model::{Name, Record, VERSION, WriterId},
     price::Prices,
     provider::canonical_provider,
     store::{
@@ -140,7 +142,7 @@ impl<'a> Report<'a> {
     /// an error.
     pub fn read(mut self) -> Result<Reading, LedgerError> {
         let reading = self.read_store(None).or_else(|| self.read_period().map(Ok));
-        reading.unwrap_or_else(|| Ok(self.fold(self.breakdown())?.1))
+        reading.unwrap_or_else(|| Ok(self.fold(&mut Books::new(self.breakdown()))?.0))
     }
 
     /// Reads the ledgers twice, and gives `visit` one record for each call until it breaks: the best
@@ -162,23 +164,26 @@ impl<'a> Report<'a> {
         if let Some(path) = self.paths.iter().find(is_special) {
             return Err(LedgerError::not_a_file(path));
         }
-        let (mut books, reading) = self.fold(self.breakdown().naming_origins())?;
+        let mut books = Books::new(self.breakdown().naming_origins());
+        let (reading, interrupted) = self.fold(&mut books)?;
+        let mut interrupted: KeyMap<_> = interrupted.into_iter().map(|it| (it.id, it)).collect();
         let mut listed = HashSet::new();
         read_ledgers(&self.paths, &mut self.progress, |line, _| {
             let Line::Record(mut record) = line else { return ControlFlow::Continue(()) };
-            if record.is_opening() {
-                let interrupted = books.open.remove(&Key::of_id(&record.id));
-                return match interrupted
-                    .filter(|it| books.tally.breakdown.includes(&it.call.entry, &it.call.owner))
-                {
-                    Some(_) => visit(Record { state: State::Interrupted, ..record }),
-                    None => ControlFlow::Continue(()),
-                };
+            let sighting = Digest::of_record(&record);
+            let call = if sighting.is_opening() {
+                interrupted.remove(&sighting.id)
+            } else {
+                let call = books.call_best_seen_by(&sighting);
+                call.and_then(|(first, call)| listed.insert(first).then_some(call))
+            };
+            match call {
+                Some(call) if books.tally.breakdown.includes(&call) => {
+                    call.write_to(&mut record);
+                    visit(record)
+                }
+                _ => ControlFlow::Continue(()),
             }
-            let is_wanted = books.merge_into(&mut record).is_some_and(|(first, call)| {
-                books.tally.breakdown.includes(&call.entry, &call.owner) && listed.insert(first)
-            });
-            if is_wanted { visit(record) } else { ControlFlow::Continue(()) }
         })?;
         Ok(reading)
     }
@@ -194,17 +199,18 @@ impl<'a> Report<'a> {
         let Period { alive, tag_keys, missing_files } =
             digest_period(ledger, times, |digest| books.enter_digest(digest, Arrival::Read))?;
         books.tally.missing_files = missing_files;
-        Some(Reading { summary: conclude(&mut books, &alive), damaged_lines: Vec::new(), tag_keys })
+        count_open_calls(&mut books, &alive);
+        Some(Reading { summary: books.tally.summary(), damaged_lines: Vec::new(), tag_keys })
     }
 
     fn breakdown(&self) -> Breakdown {
         Breakdown::new(&self.by, self.filter.clone()).in_zone(self.zone.clone())
     }
 
-    /// The books' open calls are the interrupted ones.
-    fn fold(&mut self, breakdown: Breakdown) -> Result<(Books, Reading), LedgerError> {
-        let (mut books, mut damaged_lines, mut tag_keys) =
-            (Books::new(breakdown), Vec::new(), BTreeSet::new());
+    /// Also returns the calls that were interrupted.
+    fn fold(&mut self, books: &mut Books) -> Result<(Reading, Vec<Digest>), LedgerError> {
+        let mut damaged_lines = Vec::new();
+        let mut tag_keys = BTreeSet::new();
         let prices = self.prices.as_ref();
         let prepare = |record: &mut Record| match prices.is_some_and(|it| price_late(record, it)) {
             true => Arrival::PricedLate,
@@ -216,7 +222,7 @@ impl<'a> Report<'a> {
                     books.prefetch(digests);
                     for (digest, arrival) in digests {
                         books.enter_digest(digest, *arrival);
-                        digest.item.list_tag_keys(&mut tag_keys);
+                        digest.list_tag_keys(&mut tag_keys);
                     }
                 }
                 Err(line) => {
@@ -228,22 +234,21 @@ impl<'a> Report<'a> {
         let Ok(()) =
             inventory.forget_files_that_are_read(|id| Ok::<_, Infallible>(books.has_id(id)));
         books.tally.missing_files = inventory.times();
-        let summary = conclude(&mut books, &alive);
-        Ok((books, Reading { summary, damaged_lines, tag_keys }))
+        let interrupted = count_open_calls(books, &alive);
+        Ok((Reading { summary: books.tally.summary(), damaged_lines, tag_keys }, interrupted))
     }
 }
 
-/// Counts the calls that are open: as in flight if their writers are `alive`, and else as interrupted.
-fn conclude(books: &mut Books, alive: &HashSet<WriterId>) -> Summary {
-    books.open.retain(|_, open| {
-        let is_in_flight = open.writer.is_some_and(|writer| alive.contains(&writer));
-        match is_in_flight {
-            true => books.tally.add_in_flight(&open.call),
-            false => books.tally.count(1, &open.call),
-        }
-        !is_in_flight
-    });
-    books.tally.summary()
+/// Counts them as in flight if their writers are `alive`, and else as interrupted. Returns the latter.
+fn count_open_calls(books: &mut Books, alive: &HashSet<WriterId>) -> Vec<Digest> {
+    let interrupted = books.open.take_interrupted(|writer| alive.contains(&writer));
+    for call in &interrupted {
+        books.tally.count(1, call);
+    }
+    for call in books.open.iter() {
+        books.tally.add_in_flight(call);
+    }
+    interrupted
 }
 
 fn price_late(record: &mut Record, prices: &Prices) -> bool {

@@ -35,10 +35,7 @@ impl Report<'_> {
 
     #[cfg(feature = "postgres")]
     fn fold_store(&self, store: &Store, mut visit: Option<Visit<'_>>) -> Result<Reading, Error> {
-        use crate::{
-            account::Tally,
-            store::postgres::{Found, Question},
-        };
+        use crate::{account::Tally, store::postgres::Question};
 
         let mut tally = Tally::new(self.breakdown());
         let question = Question {
@@ -50,21 +47,9 @@ impl Report<'_> {
             max_damaged_lines: Reading::MAX_DAMAGED_LINES,
             max_tag_keys: Reading::MAX_TAG_KEYS,
         };
-        let remarks = store.read(&question, |found| match found {
-            Found::Unattributed(note) => tally.count_note(1, &note),
-            Found::InFlight(record, call) => {
-                tally.breakdown.learn_names_of(&record);
-                tally.add_in_flight(&call);
-            }
-            Found::Call(record, call) => {
-                tally.breakdown.learn_names_of(&record);
-                tally.count(1, &call);
-                if tally.breakdown.includes(&call.entry, &call.owner) {
-                    visit.take_if(|visit| visit(record).is_break());
-                }
-            }
+        let remarks = store.read(&question, &mut tally, |record| {
+            visit.take_if(|visit| visit(record).is_break());
         })?;
-        tally.missing = remarks.missing;
         Ok(Reading {
             summary: tally.summary(),
             damaged_lines: remarks.damaged_lines,

@@ -10,7 +10,7 @@ use super::{
     lines::{Place, RawLine, trim},
     reader::LedgerReader,
 };
-use crate::account::{Item, Key};
+use crate::account::{Digest, Key};
 
 /// Up to this size, going through a file again takes no time to speak of.
 const SMALL_BYTES: u64 = 1 << 20;
@@ -168,11 +168,11 @@ impl Bookmark {
 }
 
 impl Contents {
-    pub(super) fn add(&mut self, item: &Item) {
-        if item.is_sighting() {
-            self.ids.get_or_insert([item.id; 2])[1] = item.id;
+    pub(super) fn add(&mut self, digest: &Digest) {
+        if digest.is_sighting() {
+            self.ids.get_or_insert([digest.id; 2])[1] = digest.id;
         }
-        if let Some(time) = item.time() {
+        if let Some(time) = digest.time() {
             let times = self.times.get_or_insert(time..=time);
             *times = time.min(*times.start())..=time.max(*times.end());
         }

@@ -66,7 +66,7 @@ pub(super) fn digest_new_lines(
     let take = |digested: Digested<'_, ExcerptedDamage>| match digested {
         Ok(digests) => {
             for (digest, _) in digests {
-                findings.add(&digest.item);
+                findings.add(digest);
                 take_digest(digest);
             }
         }

@@ -22,7 +22,7 @@ use super::{
     presence::Extent,
     reader::{CUT, LedgerReader, is_bad_data},
 };
-use crate::account::{Item, KeyMap};
+use crate::account::{Digest, KeyMap};
 
 /// While the ledger only grows, its folder is listed this often.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(1);
@@ -105,10 +105,10 @@ impl NewLines<'_> {
 }
 
 impl Findings {
-    pub(super) fn add(&mut self, item: &Item) {
-        self.contents.add(item);
+    pub(super) fn add(&mut self, digest: &Digest) {
+        self.contents.add(digest);
         if !self.ids_of_gone_files.is_empty() {
-            self.repeated_files.extend(self.ids_of_gone_files.remove(&item.id));
+            self.repeated_files.extend(self.ids_of_gone_files.remove(&digest.id));
         }
     }
 

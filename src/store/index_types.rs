@@ -14,15 +14,7 @@ use crate::{
     model::{Name, QuickHash},
 };
 
-/// A line's digest, with the file that it was read from.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Row {
-    pub(super) digest: Digest,
-    /// The number of the file's bookmark.
-    pub(super) file: u32,
-}
-
-/// A row's block in the index, and its place there. It rises in the order of reading.
+/// A *row* is a digest in the index. This is its block, and its place there. It rises in the order of reading.
 pub(super) type RowNumber = (u32, u8);
 
 /// What rows are looked up by: part of the hash of an id or a response id. Unrelated rows may share
@@ -40,7 +32,7 @@ impl Locator {
     }
 
     pub(super) fn all_of(digest: &Digest) -> impl Iterator<Item = Self> + use<> {
-        digest.item.response().into_iter().chain([digest.item.id]).map(Self::of)
+        digest.response().into_iter().chain([digest.id]).map(Self::of)
     }
 }
 
@@ -49,7 +41,7 @@ impl Locator {
 pub(super) struct Checkpoint {
     pub(super) bookmarks: Vec<Bookmark>,
     /// The calls that living processes have open. They are in no other part of the index.
-    pub(super) openings: Vec<Row>,
+    pub(super) openings: Vec<Digest>,
     pub(super) usage_ids: Vec<Name>,
     pub(super) tag_keys: BTreeSet<Name>,
     pub(super) lost_records: u64,
@@ -57,7 +49,7 @@ pub(super) struct Checkpoint {
 
 /// Rows for an index, with what they do to its totals.
 pub(super) struct Addition<'a> {
-    pub(super) rows: &'a [&'a Row],
+    pub(super) rows: &'a [&'a Digest],
     /// Those of the rows' locators that the index has already.
     pub(super) known_locators: &'a LocatorSet,
     /// 1 to add the totals, and -1 to subtract them.

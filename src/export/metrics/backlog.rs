@@ -13,8 +13,8 @@ use std::{
 use opentelemetry::metrics::Meter;
 
 use crate::{
-    model::{Record, Timing},
-    pipeline::{Increase, Sink, Step},
+    model::Record,
+    pipeline::{Sink, Step, Submission},
     plumbing::lock,
 };
 
@@ -25,15 +25,9 @@ pub(super) struct Backlog<S: Sink>(Arc<Shared<S>>);
 
 struct Shared<S> {
     recorder: S,
-    waiting: Mutex<Vec<Call>>,
+    waiting: Mutex<Vec<Arc<Submission>>>,
     /// The calls that are being recorded. It stays locked meanwhile, so that a collection waits for them.
-    recording: Mutex<Vec<Call>>,
-}
-
-struct Call {
-    record: Record,
-    increase: Increase,
-    timing: Option<Timing>,
+    recording: Mutex<Vec<Arc<Submission>>>,
 }
 
 impl<S: Sink + 'static> Backlog<S> {
@@ -56,22 +50,20 @@ impl<S: Sink> Shared<S> {
     fn record_all(&self) {
         let mut recording = lock(&self.recording);
         mem::swap(&mut *recording, &mut *lock(&self.waiting));
-        for Call { record, increase, timing } in recording.drain(..) {
-            self.recorder.counted(&record, &increase, timing.as_ref());
+        for call in recording.drain(..) {
+            self.recorder.counted(&call);
         }
     }
 }
 
 impl<S: Sink> Sink for Backlog<S> {
-    fn counted(&self, record: &Record, increase: &Increase, timing: Option<&Timing>) {
-        let call =
-            Call { record: record.clone(), increase: increase.clone(), timing: timing.copied() };
+    fn counted(&self, call: &Arc<Submission>) {
         let mut waiting = lock(&self.0.waiting);
         if waiting.len() < MAX_WAITING {
-            waiting.push(call);
+            waiting.push(Arc::clone(call));
         } else {
             drop(waiting);
-            self.0.recorder.counted(record, increase, timing);
+            self.0.recorder.counted(call);
         }
     }
 

@@ -20,7 +20,7 @@ use super::{Backend, scope};
 use crate::{
     model::attribute::*,
     model::{Code, Count, Detail, Keyed, Name, REFUSED, Record, Source, Timing, Usage},
-    pipeline::{Increase, Monitor, Sink, Step},
+    pipeline::{Increase, Monitor, Sink, Step, Submission},
 };
 
 codes! {
@@ -63,21 +63,24 @@ pub(super) fn sink(
 }
 
 impl Sink for Metrics {
-    fn counted(&self, record: &Record, increase: &Increase, timing: Option<&Timing>) {
-        let mut call = Counted {
-            to: self.instruments.labelled(&self.series.labels(increase, record)),
-            backend: self.backend,
-            record,
-            increase,
-            error: error_label(record),
-        };
-        call.count_call();
-        call.count_tokens();
-        call.count_cost();
-        call.observe_sizes();
-        call.observe_older_metrics();
-        if let Some(timing) = timing {
-            call.observe_timing(timing);
+    fn counted(&self, call: &Arc<Submission>) {
+        for (record, increase) in call.increases() {
+            let mut measurer = Measurer {
+                to: self.instruments.labelled(&self.series.labels(increase, record)),
+                backend: self.backend,
+                record,
+                increase,
+                error: error_label(record),
+            };
+            measurer.count_call();
+            measurer.count_tokens();
+            measurer.count_cost();
+            measurer.observe_sizes();
+            measurer.observe_older_metrics();
+            // A further model's work, or a batch's result, was not timed.
+            if record.duration_ms.is_some() {
+                measurer.observe_timing(&call.sighting.timing);
+            }
         }
     }
 
@@ -99,8 +102,8 @@ impl Sink for Metrics {
     }
 }
 
-/// One sighting, while it is being measured.
-struct Counted<'a> {
+/// Gives the instruments what one record added.
+struct Measurer<'a> {
     to: Labelled<'a>,
     backend: Backend,
     record: &'a Record,
@@ -108,7 +111,7 @@ struct Counted<'a> {
     error: Option<KeyValue>,
 }
 
-impl Counted<'_> {
+impl Measurer<'_> {
     fn count_call(&mut self) {
         let Self { to, record, increase, error, .. } = self;
         if increase.withdrawn_calls > 0 {

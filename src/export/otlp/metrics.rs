@@ -33,8 +33,8 @@ use super::{
 };
 use crate::{
     export::{metrics::MAX_LABEL_SETS, shutdown::Finisher},
-    model::{Error, Record, Timing},
-    pipeline::{Increase, Loss, Sink},
+    model::Error,
+    pipeline::{Loss, Sink, Submission},
     plumbing::lock,
 };
 
@@ -242,7 +242,7 @@ impl EarlyFlush {
 }
 
 impl Sink for EarlyFlush {
-    fn counted(&self, _: &Record, _: &Increase, _: Option<&Timing>) {
+    fn counted(&self, _: &Arc<Submission>) {
         self.has_unsent_calls.store(true, Ordering::SeqCst);
     }
 

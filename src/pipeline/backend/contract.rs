@@ -14,12 +14,11 @@ use crate::{
     account::{Account, Budget, InFlight, Layout, Spend, Tally},
     model::{Record, WriterId},
     pipeline::{
-        Health, Monitor,
+        Health, Monitor, Submission,
         background::Background,
         claim::Claim,
         meter::{Placement, Reach, Room},
         outlets::Outlets,
-        priced::PricedCall,
         shared_meter::SharedMeter,
     },
     store::Lines,
@@ -33,7 +32,7 @@ pub(in crate::pipeline) trait Backend: Send + Sync {
 
     /// Takes lines without waiting for the network or another process, and then runs `count`. If that
     /// was offered judging and returns the call, the back end delivers that.
-    fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<PricedCall>);
+    fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<Submission>);
 
     /// Opens a call that has its hold in this process, and says what room other processes leave it: the
     /// worst at any gate, and that gate's place. If holds are in the way, it is asked again later.

@@ -15,10 +15,9 @@ use crate::{
     account::{Budget, Tally},
     model::Record,
     pipeline::{
-        Health,
+        Health, Submission,
         claim::Claim,
         meter::{Placement, Reach, Room, Seq},
-        priced::PricedCall,
     },
     store::Lines,
 };
@@ -30,7 +29,7 @@ impl Backend for Memory {
         Reach::Process
     }
 
-    fn append(&self, _: Lines, count: &mut dyn FnMut(Appended) -> Option<PricedCall>) {
+    fn append(&self, _: Lines, count: &mut dyn FnMut(Appended) -> Option<Submission>) {
         let placement = Placement { seq: Seq::default(), is_in_history: false };
         count(Appended { placement, judging: Judging::Unavailable });
     }

@@ -155,12 +155,7 @@ impl Pipeline {
             let id = self.next_id();
             sighting.record.id = id.name();
             sighting.record.scope_to_job(place.as_deref());
-            let number = id.number;
-            let runs = runs.clone();
-            self.submit(
-                Submission { sighting, number, may_share_id: false, runs, verdict: None },
-                &mut due,
-            );
+            self.submit(Submission::new(sighting, id.number, &runs, None), &mut due);
             self.keep_up_with_exports();
         }
         drop(at_work);

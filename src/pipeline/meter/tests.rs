@@ -13,7 +13,7 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use super::*;
 use crate::{
-    account::{Dimension, Limit, Owned},
+    account::{Digest, Dimension, Limit},
     model::{Source, State, Usage},
 };
 
@@ -308,7 +308,7 @@ fn a_span_that_ends_during_an_admission_counts_once() {
     let mut meter = meter(Reach::Process);
     let [span, next] = [0, 1].map(|number| Call { number, tenant: 0, day: 0, hold: 1 });
     let used = DAILY_TOKENS - 1;
-    let calls = vec![Owned::of(&span.record(used))];
+    let calls = vec![Digest::of_record(&span.record(used))];
     let snapshot = OpenSpans { calls, counted_before: meter.counted_so_far() };
     span.end(used, Placement { seq: Seq(0), is_in_history: false }, &mut meter);
 

@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 use super::reports::{Moment, Report, Reports, Seq};
 use crate::{
     account::{
-        Account, Allowances, Amount, Arrival, Books, Breakdown, InFlight, Increase, Item, Layout,
-        Line, Owned, RecentSpending, Rule, Spend, Tally,
+        Account, Allowances, Amount, Arrival, Books, Breakdown, Digest, InFlight, Increase, Layout,
+        Line, RecentSpending, Rule, Spend, Tally,
     },
     model::{Note, QuickHash, Record},
 };
@@ -50,7 +50,7 @@ impl Pool {
 /// The calls whose spans have some usage already, and have not ended.
 #[derive(Default)]
 pub(crate) struct OpenSpans {
-    pub(crate) calls: Vec<Owned>,
+    pub(crate) calls: Vec<Digest>,
     /// [`Totals::counted`] before they were gathered.
     pub(crate) counted_before: Amount,
 }
@@ -137,10 +137,9 @@ impl Totals {
         runs: &[u64],
         placement: Placement,
     ) -> Increase {
-        let item = Item::of_record(record);
+        let digest = Digest::of_record(record);
         self.counted = self.counted + Amount::used_by(record);
-        self.books.tally.breakdown.learn_names_of(record);
-        self.books.admit(&item, arrival);
+        self.books.admit(&digest, arrival);
         if !placement.is_in_history {
             self.books.count_last_change();
             self.recent.apply(self.books.last_change());
@@ -148,12 +147,12 @@ impl Totals {
         }
         let change = self.books.last_change();
         if let Some(tally) = &mut self.reported_tally {
-            tally.breakdown.learn_names_of(record);
+            tally.breakdown.learn_names(&digest);
             tally.apply(change);
         }
         let will_be_reported = placement.is_in_history || self.reach == Reach::Fleet;
         if will_be_reported && !self.reports.is_empty() {
-            let is_new_call = !(placement.is_in_history && item.may_repeat_another());
+            let is_new_call = !(placement.is_in_history && digest.may_repeat_another());
             for (account, spend) in self.layout.changes(change) {
                 self.reports.add_own(account, placement.seq, spend, is_new_call);
             }
@@ -162,7 +161,7 @@ impl Totals {
         let increase = self.books.increase(record);
         for number in runs {
             if let Some(run) = self.runs.get_mut(number) {
-                run.enter(record, &item, arrival, &increase);
+                run.enter(record, &digest, arrival, &increase);
             }
         }
         increase
@@ -220,7 +219,7 @@ impl Totals {
 
     pub(super) fn accounts_of_open_spans(&self) -> Vec<Account> {
         let calls = self.open_spans.calls.iter();
-        calls.flat_map(|call| self.layout.accounts(&call.entry.origin, &call.owner)).collect()
+        calls.flat_map(|call| self.layout.accounts_of(call)).collect()
     }
 
     /// What open spans surely hold of an account, and what more they may. Any call that has been counted
@@ -290,7 +289,7 @@ impl Totals {
 
 impl Run {
     /// `increase` is what the record added to all of this process's calls.
-    fn enter(&mut self, record: &Record, item: &Item, arrival: Arrival, increase: &Increase) {
+    fn enter(&mut self, record: &Record, digest: &Digest, arrival: Arrival, increase: &Increase) {
         // Fetching a response that was paid for elsewhere costs this run nothing.
         let is_anothers = !increase.is_new_call
             && !increase.has_first_counts
@@ -299,9 +298,7 @@ impl Run {
         if is_anothers {
             return;
         }
-        self.books.tally.breakdown.learn_names_of(record);
-        self.books.admit(item, arrival);
-        self.books.count_last_change();
+        self.books.enter_digest(digest, arrival);
         if let Some(allowances) = &mut self.allowances {
             allowances.apply(self.books.last_change());
         }

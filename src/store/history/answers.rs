@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use super::overlay::{Overlay, Recalled};
 use crate::{
     account::{
-        Account, Amount, Arrival, Books, Breakdown, Digest, Dimension, InFlight, Increase, Key,
-        Missing, Owned, Spend, Tally,
+        Account, Amount, Arrival, Books, Breakdown, Digest, InFlight, Increase, Key, Missing,
+        Spend, Tally,
     },
     model::{Record, WriterId},
     store::{index::Index, index_types::IndexError},
@@ -42,9 +42,7 @@ impl Answers<'_> {
     /// What is held by the calls, ours included, that were opened before the one with this id. If its
     /// opening is not to be found, all count.
     pub(crate) fn held_before(&self, id: Key, account: Account) -> Amount {
-        let open = &self.overlay.books.open;
-        let place = open.get(&id).map_or(u64::MAX, |own| own.place);
-        let earlier = open.values().filter(|other| other.place < place).map(|other| &other.call);
+        let earlier = self.overlay.books.open.before(id);
         self.overlay.spending.layout.in_flight(account, earlier, InFlight::default()).held
     }
 
@@ -73,9 +71,8 @@ impl Answers<'_> {
         let id = Key::of_id(&record.id);
         let mut books = Books::new(Breakdown::by_usage_id());
         for earlier in self.indexed_relatives(record)? {
-            books.tally.breakdown.learn(Dimension::UsageId, earlier.usage_id.as_ref());
-            books.admit(&earlier.item, Arrival::Read);
-            if earlier.item.id == id && !earlier.item.is_opening() {
+            books.admit(&earlier, Arrival::Read);
+            if earlier.id == id && !earlier.is_opening() {
                 return Ok(Some(books.increase(record)));
             }
         }
@@ -89,7 +86,7 @@ impl Answers<'_> {
         }
         let mut books = Books::new(Breakdown::by_usage_id());
         for earlier in self.indexed_relatives(probe)? {
-            books.admit(&earlier.item, Arrival::Read);
+            books.admit(&earlier, Arrival::Read);
         }
         Ok(books.marker_like(probe))
     }
@@ -101,8 +98,7 @@ impl Answers<'_> {
         }
     }
 
-    fn of_others(&self) -> impl Iterator<Item = &Owned> {
-        let open = self.overlay.books.open.values();
-        open.filter(|opening| opening.writer != Some(self.own)).map(|opening| &opening.call)
+    fn of_others(&self) -> impl Iterator<Item = &Digest> {
+        self.overlay.books.open.iter().filter(|opening| opening.writer() != Some(self.own))
     }
 }

@@ -19,7 +19,7 @@ use crate::{
         bookmark::Fate,
         follower::Follower,
         index::Index,
-        index_types::{Checkpoint, IndexError, Locator, Row},
+        index_types::{Checkpoint, IndexError, Locator},
     },
 };
 
@@ -40,7 +40,7 @@ pub(super) struct Layers {
     generation: Option<u64>,
     pub(super) overlay: Overlay,
     /// It begins with the checkpoint's openings.
-    journal: Vec<Row>,
+    journal: Vec<Digest>,
     extras: KeyMap<Vec<Digest>>,
     /// How many indexes have failed in short succession, and when the last did.
     failures: u8,
@@ -155,7 +155,7 @@ impl Layers {
         let gone = follower.files_that_are(Fate::Gone);
         for row in mem::take(&mut self.journal) {
             if gone.contains(&row.file) {
-                self.extras.entry(row.digest.item.id).or_default().push(row.digest);
+                self.extras.entry(row.id).or_default().push(row);
             }
         }
         let checkpoint = self.checkpoint().cloned().unwrap_or_default();
@@ -205,7 +205,7 @@ impl Layers {
     fn enter_journal(&mut self, usage_ids: &[Name]) -> Result<(), IndexError> {
         self.overlay = Overlay::new(&self.layout, usage_ids);
         for row in &self.journal {
-            self.overlay.enter(&row.digest, Arrival::Read, self.storage.index())?;
+            self.overlay.enter(row, Arrival::Read, self.storage.index())?;
         }
         Ok(())
     }
@@ -214,7 +214,9 @@ impl Layers {
     pub(super) fn enter(&mut self, digest: &Digest, file: u32) -> Result<(), IndexError> {
         let arrival = if self.take_extra(digest) { Arrival::Reread } else { Arrival::Read };
         if !matches!(self.storage, Storage::Memory { .. }) {
-            self.journal.push(Row { digest: digest.clone(), file });
+            let mut row = digest.clone();
+            row.file = file;
+            self.journal.push(row);
         }
         self.overlay.enter(digest, arrival, self.storage.index()).map(drop)
     }
@@ -223,7 +225,7 @@ impl Layers {
     pub(super) fn enter_extra(&mut self, digest: Digest) -> Result<(), IndexError> {
         let is_news = self.overlay.enter(&digest, Arrival::Reread, self.storage.index());
         if is_news != Ok(false) {
-            self.extras.entry(digest.item.id).or_default().push(digest);
+            self.extras.entry(digest.id).or_default().push(digest);
         }
         is_news.map(drop)
     }
@@ -233,13 +235,13 @@ impl Layers {
         if self.extras.is_empty() {
             return false;
         }
-        let Some(extras) = self.extras.get_mut(&digest.item.id) else { return false };
-        let Some(place) = extras.iter().position(|extra| extra.item == digest.item) else {
+        let Some(extras) = self.extras.get_mut(&digest.id) else { return false };
+        let Some(place) = extras.iter().position(|extra| extra.is_copy_of(digest)) else {
             return false;
         };
         extras.swap_remove(place);
         if extras.is_empty() {
-            self.extras.remove(&digest.item.id);
+            self.extras.remove(&digest.id);
         }
         true
     }
@@ -383,7 +385,7 @@ impl Layers {
 /// Whether the index has a line with this id, other than one that opens a call.
 pub(super) fn has_id(index: &mut Index, id: Key) -> Result<bool, IndexError> {
     let found = index.find(Locator::of(id))?;
-    Ok(found.iter().any(|(_, digest)| digest.item.id == id && !digest.item.is_opening()))
+    Ok(found.iter().any(|(_, digest)| digest.id == id && !digest.is_opening()))
 }
 
 /// Makes void those of the checkpoint's files that are gone. Says whether there were any.

@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use crate::{
-    account::{
-        Arrival, Books, Breakdown, DailySpending, Digest, Dimension, KeyMap, Layout, Opening,
-    },
+    account::{Arrival, Books, Breakdown, DailySpending, Digest, Dimension, KeyMap, Layout},
     model::{Name, WriterId},
     store::{
         index::Index,
-        index_types::{Addition, IndexError, Locator, LocatorSet, Row},
+        index_types::{Addition, IndexError, Locator, LocatorSet},
     },
 };
 
@@ -19,7 +17,7 @@ pub(super) struct Overlay {
     pub(super) spending: DailySpending,
     /// Open calls whose processes are gone. They count in these totals or in the index's, so no
     /// question has to go through them. A line that ends one takes it out again.
-    interrupted: KeyMap<Opening>,
+    interrupted: KeyMap<Digest>,
     pub(super) recalled: Recalled,
 }
 
@@ -52,17 +50,16 @@ impl Overlay {
         if let Some(index) = index {
             self.recall(digest, index)?;
         }
-        let id = digest.item.id;
+        let id = digest.id;
         if !self.interrupted.is_empty() && self.interrupted.contains_key(&id) {
-            if digest.item.is_opening() {
+            if digest.is_opening() {
                 return Ok(false);
             }
             if let Some(opening) = self.interrupted.remove(&id) {
                 self.count_interrupted(-1, &opening);
             }
         }
-        self.books.tally.breakdown.learn(Dimension::UsageId, digest.usage_id.as_ref());
-        let is_news = self.books.admit(&digest.item, arrival);
+        let is_news = self.books.admit(digest, arrival);
         self.books.count_last_change();
         self.spending.apply(self.books.last_change());
         Ok(is_news)
@@ -72,37 +69,31 @@ impl Overlay {
     fn recall(&mut self, digest: &Digest, index: &mut Index) -> Result<(), IndexError> {
         let earlier = self.recalled.related(digest, index)?;
         for digest in &earlier {
-            self.books.admit(&digest.item, Arrival::Read);
+            self.books.admit(digest, Arrival::Read);
         }
         // The index counts each of its openings that nothing ends as interrupted.
-        for digest in earlier.iter().filter(|digest| digest.item.is_opening()) {
-            self.interrupted.extend(self.books.open.remove_entry(&digest.item.id));
+        for digest in earlier.iter().filter(|digest| digest.is_opening()) {
+            if let Some(opening) = self.books.open.remove(digest.id) {
+                self.interrupted.insert(opening.id, opening);
+            }
         }
         Ok(())
     }
 
     /// Counts the open calls of dead processes. Says whether there were any.
-    pub(super) fn interrupt(&mut self, mut is_alive: impl FnMut(WriterId) -> bool) -> bool {
-        let mut alive = self.books.writers();
-        alive.retain(|writer| is_alive(*writer));
-        let is_interrupted =
-            |opening: &Opening| opening.writer.is_none_or(|writer| !alive.contains(&writer));
-        let calls: Vec<_> = self.books.open.extract_if(|_, call| is_interrupted(call)).collect();
+    pub(super) fn interrupt(&mut self, is_alive: impl FnMut(WriterId) -> bool) -> bool {
+        let calls = self.books.open.take_interrupted(is_alive);
         let has_any = !calls.is_empty();
-        if has_any {
-            // Questions go through this table, and take as long as it has room.
-            self.books.open.shrink_to_fit();
-        }
-        for (id, opening) in calls {
+        for opening in calls {
             self.count_interrupted(1, &opening);
-            self.interrupted.insert(id, opening);
+            self.interrupted.insert(opening.id, opening);
         }
         has_any
     }
 
-    fn count_interrupted(&mut self, sign: i8, opening: &Opening) {
-        self.books.tally.count(sign, &opening.call);
-        self.spending.count(sign, &opening.call);
+    fn count_interrupted(&mut self, sign: i8, opening: &Digest) {
+        self.books.tally.count(sign, opening);
+        self.spending.count(sign, opening);
     }
 
     pub(super) fn usage_ids(&self) -> Vec<Name> {
@@ -110,7 +101,7 @@ impl Overlay {
     }
 
     /// These totals, to be added to an index if `sign` is 1, or subtracted if that is -1.
-    pub(super) fn addition<'a>(&'a self, sign: i8, rows: &'a [&'a Row]) -> Addition<'a> {
+    pub(super) fn addition<'a>(&'a self, sign: i8, rows: &'a [&'a Digest]) -> Addition<'a> {
         Addition {
             rows,
             known_locators: &self.recalled.0,
@@ -148,6 +139,6 @@ impl Recalled {
     }
 
     pub(super) fn has(&self, digest: &Digest) -> bool {
-        self.0.contains(&Locator::of(digest.item.id))
+        self.0.contains(&Locator::of(digest.id))
     }
 }

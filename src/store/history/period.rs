@@ -65,7 +65,7 @@ pub(crate) fn digest_period(
         take: &mut take,
     };
     for opening in &checkpoint.openings {
-        reader.take_newer(&opening.digest).ok()?;
+        reader.take_newer(opening).ok()?;
     }
     reader.read_newer(&mut follower, QUICK_BYTES.max(indexed_bytes / INDEXED_PER_UNREAD))?;
     reader.read_indexed(&times, FEW_LOOKUPS.max(indexed_bytes / BYTES_PER_LOOKUP))?;
@@ -122,8 +122,8 @@ impl PeriodReader<'_> {
         let shared = self.index.shared_locators().ok()?;
         for block in self.index.blocks_of(times).ok()? {
             for digest in self.index.block(block).ok()? {
-                let is_in_period = digest.item.time().is_some_and(|time| times.contains(&time));
-                if !(is_in_period || digest.item.is_loss()) || self.recalled.has(&digest) {
+                let is_in_period = digest.time().is_some_and(|time| times.contains(&time));
+                if !(is_in_period || digest.is_loss()) || self.recalled.has(&digest) {
                     continue;
                 }
                 if Locator::all_of(&digest).any(|locator| shared.contains(&locator)) {
@@ -139,9 +139,9 @@ impl PeriodReader<'_> {
 
     /// For a line that is not among the index's.
     fn take_newer(&mut self, digest: &Digest) -> Result<(), IndexError> {
-        digest.item.list_tag_keys(&mut self.tag_keys);
-        if !digest.item.is_opening() {
-            self.newer_ids.insert(digest.item.id);
+        digest.list_tag_keys(&mut self.tag_keys);
+        if !digest.is_opening() {
+            self.newer_ids.insert(digest.id);
         }
         self.take_related(digest)?;
         (self.take)(digest);

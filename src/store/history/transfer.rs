@@ -4,12 +4,14 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::overlay::Overlay;
 use crate::{
-    account::{Arrival, Breakdown, Coverage, Dimension, Filter, KeyMap, Layout, MAX_USAGE_IDS},
+    account::{
+        Arrival, Breakdown, Coverage, Digest, Dimension, Filter, KeyMap, Layout, MAX_USAGE_IDS,
+    },
     model::Name,
     store::{
         bookmark::Bookmark,
         index::Index,
-        index_types::{Checkpoint, IndexError, Locator, Row},
+        index_types::{Checkpoint, IndexError, Locator},
     },
 };
 
@@ -19,7 +21,7 @@ pub(super) const BATCH_ROWS: usize = 65_536;
 /// Adds the journal's rows, whose totals are those of `overlay`. Returns the checkpoint to publish.
 pub(super) fn add(
     index: &mut Index,
-    journal: &[Row],
+    journal: &[Digest],
     overlay: &Overlay,
     bookmarks: &[Bookmark],
 ) -> Result<Checkpoint, IndexError> {
@@ -38,16 +40,15 @@ pub(super) fn add(
     let mut still_open = HashSet::new();
     let mut rows = Vec::new();
     for row in journal.iter().rev() {
-        let item = &row.digest.item;
-        item.list_tag_keys(&mut checkpoint.tag_keys);
-        if !item.is_opening() {
-            file_of_end.insert(item.id, row.file);
+        row.list_tag_keys(&mut checkpoint.tag_keys);
+        if !row.is_opening() {
+            file_of_end.insert(row.id, row.file);
             rows.push(row);
-        } else if overlay.books.open.contains_key(&item.id) {
-            if still_open.insert(item.id) {
+        } else if overlay.books.open.contains(row.id) {
+            if still_open.insert(row.id) {
                 checkpoint.openings.push(row.clone());
             }
-        } else if file_of_end.get(&item.id) != Some(&row.file) {
+        } else if file_of_end.get(&row.id) != Some(&row.file) {
             // The call was interrupted, or would look so if the file with its end were deleted.
             rows.push(row);
         }

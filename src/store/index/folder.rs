@@ -3,7 +3,7 @@
 //! ```text
 //! .ledger.jsonl.index/
 //!     turn                     held while a process chooses an index or makes one
-//!     4-<accounts>-<random>/   one index
+//!     5-<accounts>-<random>/   one index
 //!         users                locked, shared, by every process that has it open
 //!         turn                 held by the one that writes to it
 //!         manifest, *.segment
@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// Starts an index's name. Raise it when anything that is stored changes its shape or its meaning.
-pub(super) const FORMAT: &str = "4";
+pub(super) const FORMAT: &str = "5";
 
 pub(super) const TURN: &str = "turn";
 pub(super) const USERS: &str = "users";

@@ -184,7 +184,7 @@ mod tests {
         let stored = encode(&(digest, Spend::INCOMPLETE, Sums::default())).unwrap();
         assert_eq!(
             (FORMAT, xxhash_rust::xxh3::xxh3_64(&stored)),
-            ("4", 10_065_177_086_378_143_324)
+            ("5", 13_037_500_890_938_889_267)
         );
     }
 }

@@ -72,7 +72,7 @@ impl Index {
         for rows_of_file in addition.rows.chunk_by(|a, b| a.file == b.file) {
             for rows in rows_of_file.chunks(ROWS_PER_BLOCK) {
                 files.push(rows[0].file);
-                blocks.push(Vec::from_iter(rows.iter().map(|row| &row.digest)));
+                blocks.push(rows);
             }
         }
         let first_block = self.manifest.blocks.next_number();
@@ -245,7 +245,7 @@ fn write_accounts(writer: &mut SegmentWriter, addition: &Addition<'_>) -> Result
 fn write_blocks(
     writer: &mut SegmentWriter,
     addition: &Addition<'_>,
-    blocks: &[Vec<&Digest>],
+    blocks: &[&[&Digest]],
     numbers: Range<BlockNumber>,
 ) -> Result<(), IndexError> {
     let mut locators = Vec::new();
@@ -289,10 +289,10 @@ fn times_of(digests: &[&Digest]) -> (i64, i64) {
     let mut first = i64::MAX;
     let mut last = i64::MIN;
     for digest in digests {
-        if digest.item.is_loss() {
+        if digest.is_loss() {
             return (i64::MIN, i64::MAX);
         }
-        if let Some(time) = digest.item.time() {
+        if let Some(time) = digest.time() {
             first = first.min(time);
             last = last.max(time);
         }

@@ -9,11 +9,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Fault, Parcel, Session,
-    columns::{Columns, months},
+    columns::{RowText, months, row_alone},
     totals::Term,
 };
 use crate::{
-    account::{Amount, Limit, Owned, Selection, Spend},
+    account::{Amount, Digest, Limit, Selection, Spend},
     model::WriterId,
 };
 
@@ -69,9 +69,9 @@ pub(crate) struct Standing {
 /// All that the store knows of one account.
 pub(crate) struct Statement {
     pub(crate) spend: Spend,
-    pub(crate) interrupted: Vec<Owned>,
+    pub(crate) interrupted: Vec<Digest>,
     /// In other processes.
-    pub(crate) in_flight: Vec<Owned>,
+    pub(crate) in_flight: Vec<Digest>,
     pub(crate) has_losses: bool,
 }
 
@@ -83,10 +83,7 @@ impl Session {
     ) -> Result<Vec<Vec<Standing>>, Fault> {
         let statement = &self.statement(ADMIT)?;
         let ask = async |AdmissionRequest { opening, limits }: &AdmissionRequest| {
-            let opening = match Parcel::all_in(opening).pop() {
-                Some(Parcel::Sighting(opening)) => Some(Columns::alone(&opening).record()),
-                _ => None,
-            };
+            let opening = Parcel::all_in(opening).pop().map(|it| row_alone(&it).record());
             let accounts: Vec<_> = limits.iter().map(|(selection, ..)| row_of(selection)).collect();
             let limits: Vec<_> = limits.iter().map(row_of_limit).collect();
             self.client.query(statement, &[&opening, &accounts, &limits]).await
@@ -119,9 +116,9 @@ impl Session {
                 self.read_spends(std::slice::from_ref(account))?.pop().unwrap_or(Spend::INCOMPLETE);
             let mut interrupted = Vec::new();
             let mut in_flight = Vec::new();
-            self.open_calls(Some(account), |open| match open.writer {
-                None => interrupted.push(open.call),
-                Some(writer) if writer != own => in_flight.push(open.call),
+            self.open_calls(Some(account), |_, call, writer| match writer {
+                None => interrupted.push(call),
+                Some(writer) if writer != own => in_flight.push(call),
                 Some(_) => {}
             })?;
             let (since, until) = account.period.unzip();
@@ -180,7 +177,7 @@ pub(super) fn apply(session: &Session, terms: &[Term]) -> Result<(), Fault> {
         by_first_key.values().flatten().filter(|account| account.change != Spend::default());
     let row = |Touched { id, change, .. }: &Touched| {
         let Spend { least, charged, most_pico, unbounded, unmeasured, incomplete } = *change;
-        let mut row = Columns::default();
+        let mut row = RowText::default();
         row.value(id).nulls(5).amount(least).amount(charged).dollars(most_pico);
         row.value(unbounded).value(unmeasured).value(incomplete).record()
     };
@@ -199,7 +196,7 @@ fn id_of(Selection { keys, period }: &Selection) -> i64 {
 /// Without its sums.
 fn row_of(account: &Selection) -> String {
     let keys = account.keys.iter().map(|key| key.cast_signed());
-    let mut row = Columns::default();
+    let mut row = RowText::default();
     row.value(id_of(account)).value(keys.clone().next().unwrap_or(NO_KEY)).list(Some(keys));
     match account.period {
         Some((since, until)) => row.list(months(since, until)).time(since).time(until),
@@ -210,7 +207,7 @@ fn row_of(account: &Selection) -> String {
 
 fn row_of_limit((account, limit, name): &(Selection, Limit, String)) -> String {
     let amount = limit.left_by(Amount::default());
-    let mut row = Columns::default();
+    let mut row = RowText::default();
     match limit {
         Limit::Cost(_) => row.value(id_of(account)).value("usd").dollars(amount),
         Limit::Tokens(_) => row.value(id_of(account)).value("tokens").value(amount),

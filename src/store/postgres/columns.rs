@@ -5,10 +5,10 @@ use std::fmt::{Display, Write as _};
 
 use jiff::{Timestamp, tz::Offset};
 
-use super::{family::Kinship, parcel::Sighting};
+use super::{Parcel, parcel::Kinship};
 use crate::{
-    account::{Amount, Line, Merged, Owned, Spend},
-    model::{Code, Count, Name, Record, State, Tags, Usd, WriterId},
+    account::{Amount, Digest, Entry, Line, Spend},
+    model::{Code, Count, Usd, WriterId},
 };
 
 pub(super) const COPY_SIGHTINGS: &str =
@@ -19,12 +19,12 @@ const WIDTH: usize = 43;
 
 /// Values are added in the order of the table's columns.
 #[derive(Default)]
-pub(super) struct Columns {
+pub(super) struct RowText {
     text: String,
     count: usize,
 }
 
-impl Columns {
+impl RowText {
     /// A number, a flag or a code, which needs no quotes.
     pub(super) fn plain(&mut self, value: Option<impl Display>) -> &mut Self {
         if self.count > 0 {
@@ -95,96 +95,86 @@ impl Columns {
     pub(super) fn copy_to(&self, rows: &mut String) {
         rows.extend([&self.text, "\n"]);
     }
+}
 
-    /// The row of a line that no other bears on.
-    pub(super) fn alone(sighting: &Sighting) -> Self {
-        Self::of(sighting, Kinship { family: None, twins: Some(0) }, None)
-    }
+/// The row of a line that no other bears on.
+pub(super) fn row_alone(parcel: &Parcel) -> RowText {
+    row_of(parcel, Kinship { family: None, twins: Some(0) }, None)
+}
 
-    /// The row of a line. `call` is the call that it is the best sighting of.
-    pub(super) fn of(
-        sighting: &Sighting,
-        Kinship { family, twins }: Kinship,
-        call: Option<&Merged>,
-    ) -> Self {
-        let kind = match (&sighting.line, call) {
-            (Line::Record(record), _) if record.is_opening() => "open",
-            (Line::Record(_), Some(_)) => "call",
-            (Line::Record(_), None) => "repeat",
-            (Line::Note(_), _) => "unattributed",
-            _ => "closing",
-        };
-        let writer =
-            WriterId::of(&sighting.id).filter(|_| kind == "open").map(|it| it.0.cast_signed());
-        let mut row = Self::default();
-        row.text(Some(&sighting.id)).value(sighting.hash).text(Some(&sighting.text)).value(kind);
-        row.plain(twins.and(sighting.response())).value(sighting.is_request());
-        row.plain(family).plain(twins).plain(writer);
-        match (&sighting.line, call) {
-            (_, Some(Merged { record, call, .. })) => row.call(record, call),
-            (Line::Record(record), _) if record.is_opening() => {
-                row.call(record, &Owned::interrupted(record))
-            }
-            (Line::Record(record), _) => row.time(record.time),
-            (Line::Note(note), _) => {
-                let names = [
-                    Some(note.usage_id()),
-                    note.conversation_id.as_ref(),
-                    note.service.as_ref(),
-                    note.agent.as_ref(),
-                ];
-                row.origin(note.time, &note.keys(), names, &note.tags)
-            }
-            _ => row.time(Timestamp::now()),
-        };
-        row.nulls(WIDTH - row.count);
-        row
-    }
-
-    fn origin(
-        &mut self,
-        time: Timestamp,
-        keys: &[u64],
-        names: [Option<&Name>; 4],
-        tags: &Tags,
-    ) -> &mut Self {
-        let [usage_id, conversation, service, agent] = names.map(|name| name.map(Name::as_str));
-        let tags =
-            tags.iter().map(|(key, value)| (storable(key).into_owned(), storable(value).into()));
-        let tags = serde_json::Value::Object(tags.collect()).to_string();
-        let keys = keys.iter().map(|key| key.cast_signed()).chain([month(time)]);
-        self.time(time).list(Some(keys)).text(usage_id).text(conversation);
-        self.text(Some(&tags)).text(service).text(agent)
-    }
-
-    fn call(&mut self, record: &Record, call: &Owned) -> &mut Self {
-        let entry = &call.entry;
-        let cost = call.entry.cost();
-        let spend = Spend::of(&call.entry, &call.owner);
-        let names = [
-            Some(&record.usage_id),
-            record.conversation_id.as_ref(),
-            record.service.as_ref(),
-            record.agent.as_ref(),
-        ];
-        let state = entry.measure.state;
-        self.origin(record.time, &call.keys(), names, &record.tags).value(state);
-        self.text(record.provider.as_deref())
-            .text(record.model().map(Name::as_str))
-            .text(record.trace_id.as_deref());
-        Count::ALL.iter().for_each(|count| _ = self.plain(entry.counts()[*count]));
-        self.cost(cost.least).cost(cost.upper_bound()).list(Some(cost.gaps.iter()));
-        match cost.parts {
-            Some(parts) => parts.iter().for_each(|(_, part)| _ = self.cost(Some(part))),
-            None => _ = self.nulls(5),
+/// The row of a line. `call` is the call that it is the best sighting of.
+pub(super) fn row_of(parcel: &Parcel, kinship: Kinship, call: Option<&Digest>) -> RowText {
+    let kind = match &parcel.line {
+        Line::Record(record) if record.is_opening() => "open",
+        Line::Record(_) if call.is_some() => "call",
+        Line::Record(_) => "repeat",
+        Line::Note(_) => "unattributed",
+        _ => "closing",
+    };
+    let writer = if parcel.is_opening() { WriterId::of(&parcel.id) } else { None };
+    let mut row = RowText::default();
+    row.text(Some(&parcel.id)).value(parcel.hash).text(Some(&parcel.text)).value(kind);
+    row.plain(kinship.twins.and(parcel.response())).value(parcel.is_request());
+    row.plain(kinship.family).plain(kinship.twins).plain(writer.map(|it| it.0.cast_signed()));
+    match (&parcel.line, call) {
+        (Line::Record(record), Some(call)) => add_call(&mut row, call, record.trace_id.as_deref()),
+        (Line::Record(record), None) if record.is_opening() => {
+            add_call(&mut row, &Digest::of_record(record), record.trace_id.as_deref());
         }
-        self.cost(cost.uncached).value(!entry.is_uncovered()).value(entry.duplicates());
-        self.value(spend.unbounded > 0)
-            .value(spend.unmeasured > 0)
-            .value(spend.least.tokens)
-            .amount(spend.charged);
-        if state == State::Interrupted { self.amount(Amount::held_by(call)) } else { self }
+        (Line::Record(record), None) => _ = row.time(record.time),
+        (line, _) => match Digest::of(line) {
+            Some(note) if note.time().is_some() => add_origin(&mut row, &note),
+            _ => _ = row.time(Timestamp::now()),
+        },
     }
+    row.nulls(WIDTH - row.count);
+    row
+}
+
+fn add_origin(row: &mut RowText, digest: &Digest) {
+    let time = time_of(digest);
+    let owner = &digest.owner;
+    let mut tags = serde_json::Map::new();
+    for (key, value) in owner.tags.iter() {
+        tags.insert(storable(key).into_owned(), storable(value).into());
+    }
+    let keys = digest.keys().into_iter().map(u64::cast_signed).chain([month(time)]);
+    row.time(time).list(Some(keys));
+    row.text(digest.usage_id.as_deref()).text(digest.conversation_id.as_deref());
+    row.text(Some(&serde_json::Value::Object(tags).to_string()));
+    row.text(owner.service.as_deref()).text(owner.agent.as_deref());
+}
+
+fn add_call(row: &mut RowText, call: &Digest, trace_id: Option<&str>) {
+    add_origin(row, call);
+    let Some(entry) = call.entry() else { return };
+    row.value(entry.measure.state);
+    row.text(call.provider.as_deref()).text(call.model.as_deref()).text(trace_id);
+    for count in Count::ALL {
+        row.plain(entry.counts()[*count]);
+    }
+    add_cost(row, entry);
+    row.value(!entry.is_uncovered()).value(entry.duplicates());
+    let spend = Spend::of(call);
+    row.value(spend.unbounded > 0).value(spend.unmeasured > 0);
+    row.value(spend.least.tokens).amount(spend.charged);
+    if call.is_opening() {
+        row.amount(Amount::held_by(call));
+    }
+}
+
+fn add_cost(row: &mut RowText, entry: &Entry) {
+    let cost = entry.cost();
+    row.cost(cost.least).cost(cost.upper_bound()).list(Some(cost.gaps.iter()));
+    match cost.parts {
+        Some(parts) => parts.iter().for_each(|(_, part)| _ = row.cost(Some(part))),
+        None => _ = row.nulls(5),
+    }
+    row.cost(cost.uncached);
+}
+
+pub(super) fn time_of(digest: &Digest) -> Timestamp {
+    storable_time(Timestamp::from_microsecond(digest.time().unwrap_or(0)).unwrap_or_default())
 }
 
 /// PostgreSQL's text cannot hold a NUL. The line itself keeps it, escaped.

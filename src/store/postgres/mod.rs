@@ -31,7 +31,7 @@ use jiff::Timestamp;
 pub(crate) use accounts::{AdmissionRequest, Standing};
 use address::Address;
 pub(crate) use parcel::Parcel;
-pub(crate) use read::{Found, Question};
+pub(crate) use read::Question;
 pub(crate) use session::{Fault, Session};
 pub(crate) use tail::Tail;
 pub use upkeep::{Pushed, StoreStatus};

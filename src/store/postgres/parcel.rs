@@ -1,8 +1,5 @@
 //! A line on its way into the store, or back from it.
 
-use std::sync::Arc;
-
-use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Fault, columns::storable};
@@ -12,63 +9,60 @@ use crate::{
     store::{DamagedLine, parse::parse, reader::Origin},
 };
 
-pub(crate) enum Parcel {
-    Sighting(Arc<Sighting>),
-    Loss(Loss),
-}
-
-/// A record, a closing or a note of unattributed usage.
-pub(crate) struct Sighting {
+#[derive(Clone)]
+pub(crate) struct Parcel {
     pub(super) id: String,
+    /// With the id, it tells the line from every other, so that sending it twice adds nothing.
     pub(super) hash: i64,
     pub(super) text: String,
     pub(super) line: Line,
+    /// Present if the line is damaged.
+    pub(super) damage: Option<Box<DamagedLine>>,
+    /// How the store has it. `None` for one that is new.
+    pub(super) stored: Option<Stored>,
+    /// How many [twins](super::twins) it stands for that have not been loaded. `None` if another stands for it.
+    pub(super) twins: Option<u32>,
 }
 
-/// Spend of which nothing is known.
-pub(crate) struct Loss {
-    pub(super) hash: i64,
-    pub(super) time: Timestamp,
-    pub(super) count: u64,
-    pub(super) damage: Option<DamagedLine>,
+#[derive(Clone, Copy)]
+pub(super) struct Stored {
+    pub(super) kinship: Kinship,
+    pub(super) is_call: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Kinship {
+    pub(super) family: Option<i64>,
+    pub(super) twins: Option<u32>,
 }
 
 impl Parcel {
     pub(in crate::store) fn of(line: Line, origin: Origin<'_>) -> Self {
-        let hash = |bytes: &[u8]| xxh3_64(bytes).cast_signed();
-        match line {
-            Line::Damaged(cause) => {
-                // A whole file that cannot be read has no text.
-                let name = origin.path.file_name().unwrap_or_default();
-                let hash = hash(if origin.text.is_empty() {
-                    name.as_encoded_bytes()
-                } else {
-                    origin.text
-                });
-                let damage = DamagedLine { path: name.into(), ..origin.damaged(cause) };
-                Self::Loss(Loss { hash, time: Timestamp::now(), count: 1, damage: Some(damage) })
-            }
-            Line::Note(note) if note.note != NoteKind::Unattributed => {
-                let count = note.count.max((note.note == NoteKind::Other).into());
-                Self::Loss(Loss {
-                    hash: hash(note.id.as_bytes()),
-                    time: note.time,
-                    count,
-                    damage: None,
-                })
-            }
-            line => {
-                let id = line.id().map(|id| storable(id).into_owned()).unwrap_or_default();
-                // Only records can differ under one id.
-                let hash =
-                    hash(if let Line::Record(_) = line { origin.text } else { id.as_bytes() });
-                Self::Sighting(Arc::new(Sighting {
-                    id,
-                    hash,
-                    text: String::from_utf8_lossy(origin.text).into(),
-                    line,
-                }))
-            }
+        if let Line::Damaged(cause) = line {
+            let name = origin.path.file_name().unwrap_or_default();
+            // A whole file that cannot be read has no text.
+            let telling =
+                if origin.text.is_empty() { name.as_encoded_bytes() } else { origin.text };
+            let damage = DamagedLine { path: name.into(), ..origin.damaged(cause) };
+            return Self::damaged(xxh3_64(telling).cast_signed(), damage);
+        }
+        let id = line.id().map(|id| storable(id).into_owned()).unwrap_or_default();
+        // Only records can differ under one id.
+        let telling = if let Line::Record(_) = line { origin.text } else { id.as_bytes() };
+        let hash = xxh3_64(telling).cast_signed();
+        let text = String::from_utf8_lossy(origin.text).into();
+        Self { id, hash, text, line, damage: None, stored: None, twins: Some(0) }
+    }
+
+    fn damaged(hash: i64, damage: DamagedLine) -> Self {
+        Self {
+            id: String::new(),
+            hash,
+            text: String::new(),
+            line: Line::Damaged(damage.cause.clone()),
+            damage: Some(Box::new(damage)),
+            stored: None,
+            twins: Some(0),
         }
     }
 
@@ -87,23 +81,30 @@ impl Parcel {
 
     /// Stands for a line that the server will not take.
     pub(super) fn refused(&self, cause: &str) -> Self {
-        let hash = match self {
-            Self::Sighting(sighting) => sighting.hash,
-            Self::Loss(loss) => loss.hash,
-        };
         let cause = format!("the store refused it: {}", cause.escape_default());
-        let damage = Some(DamagedLine { path: "the store".into(), line: 0, cause });
-        Self::Loss(Loss { hash, time: Timestamp::now(), count: 1, damage })
+        Self::damaged(self.hash, DamagedLine { path: "the store".into(), line: 0, cause })
     }
-}
 
-impl Sighting {
     /// Of a line that the store holds.
-    pub(super) fn stored(text: &str) -> Result<Arc<Self>, Fault> {
-        match Parcel::all_in(text.as_bytes()).pop() {
-            Some(Parcel::Sighting(sighting)) => Ok(sighting),
-            _ => Err(unreadable()),
+    pub(super) fn from_store(text: &str) -> Result<Self, Fault> {
+        Self::all_in(text.as_bytes()).pop().filter(|it| !it.is_loss()).ok_or_else(unreadable)
+    }
+
+    /// Whether it tells of spend of which nothing is known.
+    pub(super) fn is_loss(&self) -> bool {
+        match &self.line {
+            Line::Note(note) => note.note != NoteKind::Unattributed,
+            Line::Damaged(_) => true,
+            Line::Record(_) | Line::Closing(_) => false,
         }
+    }
+
+    pub(super) fn key(&self) -> (String, i64) {
+        (self.id.clone(), self.hash)
+    }
+
+    pub(super) fn family(&self) -> Option<i64> {
+        self.stored?.kinship.family
     }
 
     /// `None` unless it is of a call that has ended.

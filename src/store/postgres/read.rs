@@ -9,17 +9,15 @@ use jiff::Timestamp;
 use tokio_postgres::{Row, types::ToSql};
 
 use super::{
-    Fault, Session, Store,
+    Fault, Parcel, Session, Store,
     columns::{months, storable_time},
     family,
-    parcel::{Sighting, stored_line},
+    parcel::stored_line,
     schema,
 };
 use crate::{
-    account::{
-        Arrival, Condition, Filter, Key, Line, Merged, Missing, Owned, Seen, Selection, calls_among,
-    },
-    model::{Error, Name, Note, Record, WriterId},
+    account::{Arrival, Condition, Digest, Filter, Key, Line, Selection, Tally, calls_among},
+    model::{Error, Name, Record, WriterId},
     store::DamagedLine,
 };
 
@@ -33,33 +31,20 @@ pub(crate) struct Question<'a> {
     pub(crate) max_tag_keys: usize,
 }
 
-/// The filter may still keep it out.
-pub(crate) enum Found {
-    Call(Record, Owned),
-    InFlight(Record, Owned),
-    Unattributed(Note),
-}
-
 /// What a store says of itself, whatever the calls.
 pub(crate) struct Remarks {
-    pub(crate) missing: Missing,
     pub(crate) damaged_lines: Vec<DamagedLine>,
     pub(crate) tag_keys: BTreeSet<Name>,
 }
 
-pub(super) struct OpenCall {
-    pub(super) record: Record,
-    pub(super) call: Owned,
-    /// `None` if it is gone.
-    pub(super) writer: Option<WriterId>,
-}
-
 impl Store {
+    /// Counts its calls in `tally`, and gives `visit` those that have ended and pass that one's filter.
     /// It needs only the right to read.
     pub(crate) fn read(
         &self,
         question: &Question<'_>,
-        mut visit: impl FnMut(Found),
+        tally: &mut Tally,
+        mut visit: impl FnMut(Record),
     ) -> Result<Remarks, Error> {
         let mut read = |session: Session| {
             if schema::version(&session)? == 0 {
@@ -69,14 +54,21 @@ impl Store {
             }
             session.in_snapshot(|| {
                 schema::require_current(&session)?;
-                session.ended_calls(question, &mut visit)?;
-                session.open_calls(None, |OpenCall { record, call, writer }| match writer {
-                    Some(_) => visit(Found::InFlight(record, call)),
-                    None => visit(Found::Call(
-                        Record { state: call.entry.measure.state, ..record },
-                        call,
-                    )),
+                let mut take = |tally: &mut Tally, line: Line, digest: Digest| {
+                    tally.count(1, &digest);
+                    if let Line::Record(mut record) = line
+                        && tally.breakdown.includes(&digest)
+                    {
+                        digest.write_to(&mut record);
+                        visit(record);
+                    }
+                };
+                session.ended_calls(question, &mut |line, digest| take(tally, line, digest))?;
+                session.open_calls(None, |line, call, writer| match writer {
+                    Some(_) => tally.add_in_flight(&call),
+                    None => take(tally, line, call),
                 })?;
+                tally.missing = session.missing(question.filter.since, question.filter.until)?;
                 session.remarks(question)
             })
         };
@@ -85,54 +77,42 @@ impl Store {
 }
 
 impl Session {
+    /// Gives `take` each call with its best sighting, and each note.
     fn ended_calls(
         &self,
         question: &Question<'_>,
-        visit: &mut impl FnMut(Found),
+        take: &mut impl FnMut(Line, Digest),
     ) -> Result<(), Fault> {
         let (sql, values) = self.search(question)?;
         let values: Vec<_> = values.iter().map(|value| &**value).collect();
-        let seen = |mut record, twins| {
-            let arrival = if (question.price_late)(&mut record) {
-                Arrival::PricedLate
-            } else {
-                Arrival::Read
-            };
-            Seen { record, arrival, twins }
-        };
         // Families of several calls are rare, so this stays small.
         let mut shown = HashSet::new();
         self.stream(&sql, &values, |rows| {
             let family_of = |row: &Row| row.try_get::<_, Option<i64>>(1);
-            let wanted: Vec<_> = rows
-                .iter()
-                .filter_map(|row| family_of(row).ok()?)
-                .filter(|it| !shown.contains(it))
-                .collect();
+            let families = rows.iter().filter_map(|row| family_of(row).ok()?);
+            let wanted: Vec<_> = families.filter(|family| !shown.contains(family)).collect();
             let mut families = HashMap::<_, Vec<_>>::new();
             for member in family::load(self, &wanted)?.into_values() {
-                let record = member.sighting.record().cloned().zip(member.twins);
-                families
-                    .entry(member.family())
-                    .or_default()
-                    .extend(record.map(|(it, twins)| seen(it, twins)));
+                if let Some((record, twins)) = member.record().zip(member.twins) {
+                    families.entry(member.family()).or_default().push((record.clone(), twins));
+                }
             }
             for row in &rows {
-                let calls = match family_of(row)? {
-                    None => match stored_line(row.try_get(0)?)? {
-                        Line::Record(record) => calls_among(vec![seen(record, 0)]),
-                        Line::Note(note) => {
-                            visit(Found::Unattributed(note));
-                            continue;
+                if let Some(family) = family_of(row)? {
+                    let members = families.remove(&Some(family)).unwrap_or_default();
+                    if take_calls(members, question, take) > 1 {
+                        shown.insert(family);
+                    }
+                    continue;
+                }
+                match stored_line(row.try_get(0)?)? {
+                    Line::Record(record) => _ = take_calls(vec![(record, 0)], question, take),
+                    line => {
+                        if let Some(note) = Digest::of(&line) {
+                            take(line, note);
                         }
-                        _ => continue,
-                    },
-                    family => calls_among(families.remove(&family).unwrap_or_default()),
-                };
-                shown.extend(family_of(row)?.filter(|_| calls.len() > 1));
-                calls
-                    .into_iter()
-                    .for_each(|Merged { record, call, .. }| visit(Found::Call(record, call)));
+                    }
+                }
             }
             Ok(())
         })
@@ -181,14 +161,14 @@ impl Session {
 
         let response = Key::of_response(probe).map(|key| key.short().cast_signed());
         let Some(row) = self.query(WITH_RESPONSE, &[&response])?.pop() else { return Ok(None) };
-        Ok(Sighting::stored(row.try_get(0)?)?.record().filter(|it| it.is_batch()).cloned())
+        Ok(Parcel::from_store(row.try_get(0)?)?.record().filter(|it| it.is_batch()).cloned())
     }
 
-    /// Those of one account, or all. It needs a transaction.
+    /// Those of one account, or all, each with its writer if that is alive. It needs a transaction.
     pub(super) fn open_calls(
         &self,
         account: Option<&Selection>,
-        mut visit: impl FnMut(OpenCall),
+        mut visit: impl FnMut(Line, Digest, Option<WriterId>),
     ) -> Result<(), Fault> {
         const OPEN: &str = "SELECT line, w.id FROM tracing_llm.open_calls c LEFT JOIN tracing_llm.live_writers w ON w.id = c.writer
             WHERE keys @> $1 AND time >= coalesce($2::timestamptz, '-infinity') AND time < coalesce($3::timestamptz, 'infinity')";
@@ -200,8 +180,9 @@ impl Session {
             for row in rows {
                 let writer =
                     row.try_get::<_, Option<i64>>(1)?.map(|id| WriterId(id.cast_unsigned()));
-                if let Line::Record(record) = stored_line(row.try_get(0)?)? {
-                    visit(OpenCall { call: Owned::interrupted(&record), record, writer });
+                let line = stored_line(row.try_get(0)?)?;
+                if let Some(call) = Digest::of(&line) {
+                    visit(line, call, writer);
                 }
             }
             Ok(())
@@ -223,7 +204,6 @@ impl Session {
         let key = |row: &Row| Ok(row.try_get::<_, &str>(0)?.into());
         let first = |sql, count: usize| self.query(sql, &[&(count as i64)]);
         Ok(Remarks {
-            missing: self.missing(question.filter.since, question.filter.until)?,
             damaged_lines: first(DAMAGED, question.max_damaged_lines)?
                 .iter()
                 .map(damaged)
@@ -234,4 +214,25 @@ impl Session {
                 .collect::<Result<_, Fault>>()?,
         })
     }
+}
+
+/// Gives `take` the calls that some records make, each of which stands for so many twins. Returns
+/// their number.
+fn take_calls(
+    mut records: Vec<(Record, u32)>,
+    question: &Question<'_>,
+    take: &mut impl FnMut(Line, Digest),
+) -> usize {
+    let mut sightings = Vec::new();
+    for (record, twins) in &mut records {
+        let arrival =
+            if (question.price_late)(record) { Arrival::PricedLate } else { Arrival::Read };
+        sightings.push((Digest::of_record(record).seen_again(*twins), arrival));
+    }
+    let calls = calls_among(sightings);
+    let count = calls.len();
+    for (place, call) in calls {
+        take(Line::Record(std::mem::take(&mut records[place].0)), call);
+    }
+    count
 }

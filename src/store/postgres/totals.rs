@@ -4,9 +4,12 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::{Fault, Session, accounts, columns::storable_time};
+use super::{
+    Fault, Session, accounts,
+    columns::{storable_time, time_of},
+};
 use crate::{
-    account::{Breakdown, Dimension, Filter, Line, Merged, Missing, Spend, Sums, Tally},
+    account::{Breakdown, Digest, Dimension, Filter, Missing, Spend, Sums, Tally},
     model::{Name, WriterId},
 };
 
@@ -35,25 +38,16 @@ impl Default for Difference {
 }
 
 impl Difference {
-    pub(super) fn count(&mut self, sign: i8, Merged { record, call, .. }: &Merged) {
-        self.by_usage_id.breakdown.learn_names_of(record);
-        self.by_usage_id.count(sign, call);
-        self.add_term(sign, call.keys(), record.time, Spend::of(&call.entry, &call.owner));
-    }
-
-    /// Passes over a line that is no note.
-    pub(super) fn count_note(&mut self, sign: i8, line: &Line) {
-        if let Line::Note(note) = line {
-            self.by_usage_id.count_note(sign, note);
-            self.add_term(sign, note.keys(), note.time, Spend::INCOMPLETE);
+    /// Adds a call or a note if `sign` is 1, and takes it out if that is -1.
+    pub(super) fn count(&mut self, sign: i8, digest: &Digest) {
+        if digest.time().is_none() {
+            return;
         }
-    }
-
-    fn add_term(&mut self, sign: i8, keys: Vec<u64>, time: Timestamp, whole: Spend) {
-        let keys = keys.into_iter().map(u64::cast_signed).collect();
+        self.by_usage_id.count(sign, digest);
+        let keys = digest.keys().into_iter().map(u64::cast_signed).collect();
         let mut spend = Spend::default();
-        spend.add(sign, whole);
-        self.terms.push(Term { keys, time: storable_time(time), spend });
+        spend.add(sign, Spend::of(digest));
+        self.terms.push(Term { keys, time: time_of(digest), spend });
     }
 
     pub(super) fn apply(self, session: &Session) -> Result<(), Fault> {
@@ -89,13 +83,10 @@ impl Session {
                 }
                 Ok(())
             })?;
-            self.open_calls(None, |open| {
-                tally.breakdown.learn_names_of(&open.record);
-                match open.writer {
-                    None => tally.count(1, &open.call),
-                    Some(writer) if writer != own => tally.add_in_flight(&open.call),
-                    Some(_) => {}
-                }
+            self.open_calls(None, |_, call, writer| match writer {
+                None => tally.count(1, &call),
+                Some(writer) if writer != own => tally.add_in_flight(&call),
+                Some(_) => {}
             })?;
             tally.missing = self.missing(None, None)?;
             Ok(tally)

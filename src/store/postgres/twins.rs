@@ -5,20 +5,19 @@
 
 use std::collections::HashMap;
 
-use super::family::Member;
+use super::Parcel;
 use crate::model::Record;
 
 /// How many twins each member stands for from now on. `None` for one that has become a twin.
-pub(super) fn fold(family: &[&Member]) -> Vec<Option<u32>> {
+pub(super) fn fold(family: &[&Parcel]) -> Vec<Option<u32>> {
     let mut twins: Vec<_> = family.iter().map(|member| member.twins).collect();
     if family.len() == 1 {
         return twins;
     }
     let mut with_id = HashMap::<_, u32>::new();
-    family.iter().for_each(|member| *with_id.entry(&member.sighting.id).or_default() += 1);
-    let alone = family.iter().enumerate().filter(|(_, member)| with_id[&member.sighting.id] == 1);
-    let mut records =
-        Vec::from_iter(alone.filter_map(|(place, it)| Some((place, it.sighting.record()?))));
+    family.iter().for_each(|member| *with_id.entry(&member.id).or_default() += 1);
+    let alone = family.iter().enumerate().filter(|(_, member)| with_id[&member.id] == 1);
+    let mut records = Vec::from_iter(alone.filter_map(|(place, it)| Some((place, it.record()?))));
     records.sort_by_key(|(_, record)| record.time);
 
     let mut earliest = HashMap::new();

@@ -1,19 +1,16 @@
 //! What an operator does to a store.
 
-use std::{mem, ops::ControlFlow, path::PathBuf};
+use std::{borrow::Cow, mem, ops::ControlFlow, path::PathBuf};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    BATCH_LINES, Fault, Parcel, Session, Store,
-    columns::storable_time,
-    family::{self, Member},
-    parcel::Sighting,
-    schema,
+    BATCH_LINES, Fault, Parcel, Session, Store, columns::storable_time, family, schema,
     totals::Difference,
 };
 use crate::{
+    account::Digest,
     model::Error,
     store::{read_ledgers, union::expand},
 };
@@ -54,9 +51,8 @@ pub(super) fn push(store: &Store, ledgers: &[PathBuf]) -> Result<Pushed, Error> 
     let mut sent = Ok(());
     let mut send = |batch: Vec<Parcel>| {
         let added = session.add(&batch)?;
-        let damaged =
-            batch.iter().filter(|it| matches!(it, Parcel::Loss(loss) if loss.damage.is_some()));
-        let is_told = |it: &&Parcel| !matches!(it, Parcel::Sighting(it) if it.is_opening() || it.is_closing());
+        let damaged = batch.iter().filter(|it| it.damage.is_some());
+        let is_told = |it: &&Parcel| !it.is_opening() && !it.is_closing();
         pushed.lines += batch.iter().filter(is_told).count() as u64;
         pushed.new_lines += added.new_lines;
         pushed.damaged_lines += (damaged.count() + added.refusals.len()) as u64;
@@ -98,16 +94,19 @@ pub(super) fn drop_before(session: &Session, time: Timestamp) -> Result<u64, Fau
     let mut drop_some = || {
         let members = family::with_families(session, &session.query(OLD, &[&time])?)?;
         let mut difference = Difference::default();
-        let all = Vec::from_iter(members.values().map(|it| &it.sighting));
-        all.iter().for_each(|sighting| difference.count_note(-1, &sighting.line));
-        for call in family::divide(&members).iter().flat_map(family::calls) {
+        let all = Vec::from_iter(members.values().map(Cow::as_ref));
+        let notes = all.iter().filter(|it| it.record().is_none());
+        for note in notes.filter_map(|it| Digest::of(&it.line)) {
+            difference.count(-1, &note);
+        }
+        for call in family::divide(&members).iter().flat_map(|it| family::stored_calls(it)) {
             difference.count(-1, &call);
             calls += 1;
         }
         difference.apply(session)?;
         session.execute_for_each(
             TWINS,
-            &Vec::from_iter(members.values().filter_map(Member::family)),
+            &Vec::from_iter(members.values().filter_map(|it| it.family())),
         )?;
         session.remove(&all)
     };
@@ -126,8 +125,7 @@ pub(super) fn rebuild(session: &Session) -> Result<u64, Fault> {
     session.in_turn(|| {
         session.run(CLEAR)?;
         session.stream("SELECT line FROM kept", &[], |rows| {
-            let parcel =
-                |row: &tokio_postgres::Row| Sighting::stored(row.try_get(0)?).map(Parcel::Sighting);
+            let parcel = |row: &tokio_postgres::Row| Parcel::from_store(row.try_get(0)?);
             sightings +=
                 session.add_in_turn(&rows.iter().map(parcel).collect::<Result<Vec<_>, _>>()?)?;
             Ok(())

@@ -1,16 +1,21 @@
 //! Adds lines to the store, each once.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{borrow::Cow, collections::HashSet};
+
+use jiff::Timestamp;
 
 use super::{
     Fault, Parcel, Session,
-    columns::{COPY_SIGHTINGS, Columns, storable},
-    family::{self, Kinship, Member, Members},
-    parcel::{Loss, Sighting},
+    columns::{COPY_SIGHTINGS, RowText, row_alone, row_of, storable},
+    family::{self, Members},
+    parcel::Kinship,
     totals::Difference,
     twins,
 };
-use crate::{account::Line, model::Name};
+use crate::{
+    account::{Digest, Line},
+    model::{Name, NoteKind},
+};
 
 /// How many lines go in one transaction. Other writers wait for it.
 pub(crate) const BATCH_LINES: usize = 2000;
@@ -61,14 +66,8 @@ impl Session {
     }
 
     pub(super) fn add_in_turn(&self, parcels: &[Parcel]) -> Result<u64, Fault> {
-        let mut sightings = Vec::new();
-        let mut losses = Vec::new();
-        for parcel in parcels {
-            match parcel {
-                Parcel::Sighting(sighting) => sightings.push(sighting),
-                Parcel::Loss(loss) => losses.push(row_of_loss(loss)),
-            }
-        }
+        let (losses, mut sightings): (Vec<_>, Vec<_>) = parcels.iter().partition(|it| it.is_loss());
+        let losses: Vec<_> = losses.into_iter().map(row_of_loss).collect();
         // Most calls open and end within one batch.
         let ended: HashSet<_> =
             sightings.iter().filter(|it| !it.is_opening()).map(|it| it.id.as_str()).collect();
@@ -77,13 +76,12 @@ impl Session {
         let (mut openings, endings): (Vec<_>, Vec<_>) =
             sightings.into_iter().partition(|it| it.is_opening());
         for sighting in &endings {
-            let member = || Member { sighting: Arc::clone(sighting), stored: None, twins: Some(0) };
-            members.entry((sighting.id.clone(), sighting.hash)).or_insert_with(member);
+            members.entry(sighting.key()).or_insert(Cow::Borrowed(sighting));
         }
         let known: HashSet<_> = members.keys().map(|(id, _)| id.as_str()).collect();
         openings.retain(|opening| !known.contains(opening.id.as_str()));
 
-        let rows: Vec<_> = openings.iter().map(|it| Columns::alone(it).record()).collect();
+        let rows: Vec<_> = openings.iter().map(|it| row_alone(it).record()).collect();
         self.execute_for_each(OPEN, &rows)?;
         self.execute_for_each(CLOSE, &Vec::from_iter(ended))?;
         self.name_tags(openings.into_iter().chain(endings))?;
@@ -91,38 +89,42 @@ impl Session {
     }
 
     /// Stores the members that are new, and what they change of the others.
-    fn store_new(&self, members: &Members) -> Result<u64, Fault> {
+    fn store_new(&self, members: &Members<'_>) -> Result<u64, Fault> {
         let mut rows = String::new();
         let mut outdated = Vec::new();
         let mut difference = Difference::default();
-        let new =
-            || members.values().filter(|member| member.stored.is_none()).map(|it| &it.sighting);
-        for sighting in new().filter(|sighting| sighting.record().is_none()) {
-            Columns::alone(sighting).copy_to(&mut rows);
-            difference.count_note(1, &sighting.line);
+        let new = || members.values().filter(|member| member.stored.is_none());
+        for parcel in new().filter(|parcel| parcel.record().is_none()) {
+            row_alone(parcel).copy_to(&mut rows);
+            if let Some(note) = Digest::of(&parcel.line) {
+                difference.count(1, &note);
+            }
         }
-        for family in
-            family::divide(members).iter().filter(|all| all.iter().any(|it| it.stored.is_none()))
-        {
-            family::calls(family.iter().filter(|it| it.stored.is_some()))
-                .iter()
-                .for_each(|it| difference.count(-1, it));
-            let name = self.name_family(family)?;
-            let twins = twins::fold(family);
+        for family in family::divide(members) {
+            if family.iter().all(|member| member.stored.is_some()) {
+                continue;
+            }
+            for call in family::stored_calls(&family) {
+                difference.count(-1, &call);
+            }
+            let name = self.name_family(&family)?;
+            let twins = twins::fold(&family);
             let members = || family.iter().copied().zip(twins.iter().copied());
-            let calls = family::calls_with_twins(members());
-            calls.iter().for_each(|call| difference.count(1, call));
-            let mut calls = calls.iter().peekable();
-            let mut places = 0..;
-            for (Member { sighting, stored, .. }, twins) in members() {
-                let place = twins.and_then(|_| places.next());
-                let call = calls.next_if(|it| Some(it.place) == place);
-                let kinship = Kinship { family: name, twins };
-                if stored.is_none_or(|was| was.is_call || call.is_some() || was.kinship != kinship)
-                {
-                    outdated.extend(stored.map(|_| sighting));
-                    Columns::of(sighting, kinship, call).copy_to(&mut rows);
+            let mut calls = family::calls(members()).into_iter().peekable();
+            for (place, (member, twins)) in members().enumerate() {
+                let call = calls.next_if(|(best, _)| *best == place).map(|(_, call)| call);
+                if let Some(call) = &call {
+                    difference.count(1, call);
                 }
+                let kinship = Kinship { family: name, twins };
+                match member.stored {
+                    Some(was) if !was.is_call && call.is_none() && was.kinship == kinship => {
+                        continue;
+                    }
+                    Some(_) => outdated.push(member),
+                    None => {}
+                }
+                row_of(member, kinship, call.as_ref()).copy_to(&mut rows);
             }
         }
         self.remove(&outdated)?;
@@ -134,9 +136,9 @@ impl Session {
     }
 
     /// `None` for a sighting that stands alone. Families that have become one bring their twins along.
-    fn name_family(&self, family: &[&Member]) -> Result<Option<i64>, Fault> {
+    fn name_family(&self, family: &[&Parcel]) -> Result<Option<i64>, Fault> {
         let mut names = family.iter().filter_map(|member| member.family());
-        let name = (family.len() > 1).then(|| names.next().unwrap_or(family[0].sighting.hash));
+        let name = (family.len() > 1).then(|| names.next().unwrap_or(family[0].hash));
         let others: Vec<_> = names.filter(|other| Some(*other) != name).collect();
         if !others.is_empty() {
             self.execute(RENAME, &[&others, &name])?;
@@ -144,16 +146,13 @@ impl Session {
         Ok(name)
     }
 
-    pub(super) fn remove(&self, sightings: &[&Arc<Sighting>]) -> Result<u64, Fault> {
+    pub(super) fn remove(&self, sightings: &[&Parcel]) -> Result<u64, Fault> {
         let (ids, hashes): (Vec<_>, Vec<_>) =
             sightings.iter().map(|it| (it.id.as_str(), it.hash)).unzip();
         if ids.is_empty() { Ok(0) } else { self.execute(REMOVE, &[&ids, &hashes]) }
     }
 
-    fn name_tags<'a>(
-        &self,
-        sightings: impl Iterator<Item = &'a Arc<Sighting>>,
-    ) -> Result<u64, Fault> {
+    fn name_tags<'a>(&self, sightings: impl Iterator<Item = &'a Parcel>) -> Result<u64, Fault> {
         let records = sightings
             .filter_map(|it| if let Line::Record(record) = &it.line { Some(record) } else { None });
         let keys: HashSet<&Name> =
@@ -162,13 +161,15 @@ impl Session {
     }
 }
 
-fn row_of_loss(Loss { hash, time, count, damage }: &Loss) -> String {
-    let mut row = Columns::default();
-    row.value(hash).time(*time).value(if damage.is_some() { "damaged" } else { "lost" });
-    row.value((*count).min(u32::MAX.into()));
-    match damage {
-        Some(damage) => row.text(damage.path.to_str()).value(damage.line).text(Some(&damage.cause)),
-        None => row.nulls(3),
-    };
+fn row_of_loss(loss: &Parcel) -> String {
+    let mut row = RowText::default();
+    row.value(loss.hash);
+    if let Line::Note(note) = &loss.line {
+        let count = note.count.max((note.note == NoteKind::Other).into());
+        row.time(note.time).value("lost").value(count.min(u32::MAX.into())).nulls(3);
+    } else if let Some(damage) = &loss.damage {
+        row.time(Timestamp::now()).value("damaged").value(1);
+        row.text(damage.path.to_str()).value(damage.line).text(Some(&damage.cause));
+    }
     row.record()
 }

@@ -121,7 +121,8 @@ fn a_replica_that_vanishes_leaves_its_open_calls_interrupted_and_only_its_own_ti
     }
     let server = Postgres::start();
     let replica = Running::start(child("replica").env(STORE, server.url()));
-    eventually(|| stored(&server).in_flight == 1);
+    // The first call is in flight too, for a moment.
+    eventually(|| matches!(stored(&server), total if (total.calls, total.in_flight) == (1, 1)));
     assert_eq!(stored(&server).coverage, Coverage::Complete);
     drop(replica);
 

@@ -11,19 +11,19 @@ use std::collections::BTreeMap;
 use crate::{
     account::{Increase, Key, KeyMap},
     model::Record,
-    pipeline::{meter::Seq, priced::PricedCall},
+    pipeline::{Submission, meter::Seq},
 };
 
 #[derive(Default)]
 pub(super) struct Unjudged {
     /// Each has what it added to this process's own calls, until the ledger says what it added to all.
-    calls: BTreeMap<Seq, PricedCall>,
+    calls: BTreeMap<Seq, Submission>,
     /// The records that the ledger has not spoken of: by id, their call and their place in it.
     records: KeyMap<(Seq, usize)>,
 }
 
 impl Unjudged {
-    pub(super) fn add(&mut self, seq: Seq, call: PricedCall) {
+    pub(super) fn add(&mut self, seq: Seq, call: Submission) {
         for (place, record) in call.records().enumerate() {
             self.records.insert(Key::of_id(&record.id), (seq, place));
         }
@@ -50,7 +50,7 @@ impl Unjudged {
         records.filter(|record| self.is_waiting(Key::of_id(&record.id))).cloned().collect()
     }
 
-    pub(super) fn take_up_to(&mut self, last: Seq) -> Vec<PricedCall> {
+    pub(super) fn take_up_to(&mut self, last: Seq) -> Vec<Submission> {
         let later = self.calls.split_off(&Seq(last.0 + 1));
         self.records.retain(|_, (seq, _)| *seq > last);
         std::mem::replace(&mut self.calls, later).into_values().collect()

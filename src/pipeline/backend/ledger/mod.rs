@@ -38,10 +38,9 @@ use crate::{
     account::{Budget, Key, Tally},
     model::Record,
     pipeline::{
-        Health, Topic,
+        Health, Submission, Topic,
         claim::Claim,
         meter::{Placement, Reach, Room},
-        priced::PricedCall,
     },
     plumbing::{block_on, catch_panic, wait_for},
     store::{Answers, History, IndexError, Lines, Outbox},
@@ -125,7 +124,7 @@ impl Ledger {
     fn write(
         &self,
         lines: Lines,
-        count: &mut dyn FnMut(Appended) -> Option<PricedCall>,
+        count: &mut dyn FnMut(Appended) -> Option<Submission>,
     ) -> Option<u64> {
         let shared = &*self.shared;
         // It is held across the counting too, so the file and the meter have our lines in one order,
@@ -187,7 +186,7 @@ impl Backend for Ledger {
         if self.shared.has_history { Reach::Host } else { Reach::Process }
     }
 
-    fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<PricedCall>) {
+    fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<Submission>) {
         self.write(lines, count);
     }
 

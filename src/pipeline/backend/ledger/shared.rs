@@ -10,7 +10,7 @@ use std::{
 };
 
 use crate::{
-    pipeline::{Loss, Topic, backend::contract::Context, meter::Seq, priced::PricedCall},
+    pipeline::{Loss, Submission, Topic, backend::contract::Context, meter::Seq},
     plumbing::lock,
     store::Outbox,
 };
@@ -35,7 +35,7 @@ pub(super) struct Shared {
 pub(super) struct Writing {
     pub(super) outbox: Outbox,
     /// Calls to be judged, which the worker has not taken yet.
-    pub(super) arrivals: Vec<(Seq, PricedCall)>,
+    pub(super) arrivals: Vec<(Seq, Submission)>,
     pub(super) is_judging: bool,
 }
 

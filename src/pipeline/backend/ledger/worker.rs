@@ -219,8 +219,8 @@ impl Worker {
                         *touched = Touched::All;
                     }
                 }
-                if digest.item.may_repeat_another() {
-                    let id = digest.item.id;
+                if digest.may_repeat_another() {
+                    let id = digest.id;
                     if !self.unjudged.borrow().is_waiting(id) {
                         self.take_arrivals();
                     }

@@ -42,10 +42,9 @@ use crate::{
     account::{Budget, InFlight, Tally},
     model::Record,
     pipeline::{
-        Health, Loss, Topic,
+        Health, Loss, Submission, Topic,
         claim::Claim,
         meter::{Placement, Reach, Room},
-        priced::PricedCall,
     },
     plumbing::{lock, wait_for},
     store::{
@@ -232,7 +231,7 @@ impl Backend for Postgres {
         Reach::Fleet
     }
 
-    fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<PricedCall>) {
+    fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<Submission>) {
         let seq = self.shared.context.meter.next_seq();
         let local_lines = if self.has_ledger { lines.clone() } else { Lines::default() };
         self.queue(lines);
