@@ -127,11 +127,11 @@ pub use model::{
     CostGap, CostGaps, CostParts, CostSource, Detail, Details, Error, Hold, Limits, Name, Outcome,
     Record, Refusal, Source, State, TagKey, Tags, Unreadable, Usage, Usd, is_refusal, text,
 };
-pub use pipeline::Health;
+pub use pipeline::{BudgetWarning, Health};
 #[cfg(feature = "catalog")]
 pub use price::{ListedRate, Listing, NewPriceList, PriceList};
 pub use price::{Plan, Prices, PricesError, Rates, Unit};
-pub use report::{Budgets, Reading, Report, Standing};
+pub use report::{AllowanceStatus, Budgets, Reading, Released, Report, Standing, Standings};
 #[cfg(feature = "testing")]
 pub use setup::testing;
 pub use setup::{Builder, Reader, Run, Telemetry, Watch, builder, child_env, init};

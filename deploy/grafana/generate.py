@@ -194,6 +194,19 @@ def percentiles(title: str, description: str, *histograms: str) -> Json:
     return table(title, f"{description} Estimated from buckets, the last of which ends at 81.92 s.", "model", columns)
 
 
+def fullest_allowances() -> Json:
+    by = "service_name, tracing_llm_budget, tracing_llm_budget_rank"
+    # A process that lives exports at least once a minute.
+    used = "last_over_time(tracing_llm_budget_used{" + SERVICE + "}[15m])"
+    return table(
+        "Fullest allowances",
+        "How full each budget's five fullest allowances are at the end of the range, under any usage id. "
+        "`tracing-llm budgets` shows whose they are.",
+        by,
+        [("Full", RATIO, f"max by ({by}) ({used})")],
+    )
+
+
 FAILED = 'tracing_llm_outcome="error"'
 STEP = "$__interval"
 
@@ -270,6 +283,7 @@ ROWS = [
             )
         ],
     ),
+    (7, [fullest_allowances()]),
     (7, [breakdown("By usage id", "What the calls were for.", "usage_id")]),
     (7, [breakdown("By model", "The response's model, else the request's.", "model")]),
     (

@@ -123,14 +123,16 @@ def conversations() -> Json:
 def budgets() -> Json:
     columns = {
         "Budget": "name",
-        "Full": "spent / nullif(amount, 0)",
+        "Full": "(spent + presumed) / nullif(amount, 0)",
         "Spent": "spent",
+        "Presumed": "presumed",
+        "Held": "held",
         "Limit": "amount",
         "Unit": "unit",
     }
     return table(
         "Budgets",
-        "Enforced budgets in their present period, whatever the range: the least that was spent. The fullest 500.",
+        "Enforced budgets in their present period, whatever the range. Spent and presumed fill one. The fullest 500.",
         select(columns, "FROM tracing_llm.budgets WHERE since <= now() AND now() < until ORDER BY 2 DESC LIMIT 500"),
         override("Full", **RATIO),
     )

@@ -6,34 +6,66 @@ evaluation_interval: 1m
 tests:
   - name: spend of one-sample processes adds up, fires, and leaves with the hour
     input_series:
+      - series: tracing_llm_cost_total{service_name="agent", instance="usual"}
+        values: 0.5
       - series: tracing_llm_cost_total{service_name="agent", instance="a"}
-        values: _x5 6
+        values: _x180 2
       - series: tracing_llm_cost_total{service_name="agent", instance="b"}
-        values: _x30 4.5
-      - series: tracing_llm_cost_total{service_name="other", instance="c"}
-        values: _x5 9
+        values: _x210 1.5
     alert_rule_test:
-      - { alertname: LlmSpendRateHigh, eval_time: 29m }
+      - { alertname: LlmSpendRateHigh, eval_time: 209m }
       - alertname: LlmSpendRateHigh
-        eval_time: 50m
+        eval_time: 230m
         exp_alerts:
           - exp_labels: { service_name: agent, severity: warning }
             exp_annotations:
-              summary: agent spent $10.50 on LLM calls in the last hour.
-      - { alertname: LlmSpendRateHigh, eval_time: 66m }
+              summary: agent spent $3.50 on LLM calls in the last hour, over five times its usual rate.
+      - { alertname: LlmSpendRateHigh, eval_time: 241m }
 
-  - name: a long process is judged on the last hour alone
+  - name: each service is judged by its own usual rate, and not on cents or its first hours
     input_series:
-      - series: tracing_llm_cost_total{service_name="agent", instance="a"}
-        values: 500+0.125x120 515.25+0.25x59
+      - series: tracing_llm_cost_total{service_name="large", instance="a"}
+        values: 0+10x360
+      - series: tracing_llm_cost_total{service_name="small", instance="b"}
+        values: 0+0.005x300 1.625+0.125x59
+      - series: tracing_llm_cost_total{service_name="tiny", instance="c"}
+        values: 0+0.0001x300 0.04+0.01x59
     alert_rule_test:
-      - { alertname: LlmSpendRateHigh, eval_time: 2h }
+      - { alertname: LlmSpendRateHigh, eval_time: 70m }
+      - { alertname: LlmSpendRateHigh, eval_time: 125m }
+      - { alertname: LlmSpendRateHigh, eval_time: 5h }
       - alertname: LlmSpendRateHigh
-        eval_time: 3h
+        eval_time: 6h
         exp_alerts:
-          - exp_labels: { service_name: agent, severity: warning }
+          - exp_labels: { service_name: small, severity: warning }
             exp_annotations:
-              summary: agent spent $15.00 on LLM calls in the last hour.
+              summary: small spent $7.50 on LLM calls in the last hour, over five times its usual rate.
+
+  - name: the fullest allowance of any replica fires, and so does each threshold while it is new
+    input_series:
+      - series: tracing_llm_budget_used{service_name="agent", instance="a", tracing_llm_budget="$5.00 a day", tracing_llm_budget_rank="1"}
+        values: 0.5x60
+      - series: tracing_llm_budget_used{service_name="agent", instance="b", tracing_llm_budget="$5.00 a day", tracing_llm_budget_rank="1"}
+        values: 0.75x19 0.95x10 0.125x30
+      - series: tracing_llm_budget_warnings_total{service_name="agent", instance="b", tracing_llm_budget="$5.00 a day", tracing_llm_budget_threshold="80"}
+        values: _x20 2x40
+    alert_rule_test:
+      - { alertname: LlmBudgetNearlyFull, eval_time: 19m }
+      - { alertname: LlmBudgetThresholdReached, eval_time: 19m }
+      - alertname: LlmBudgetNearlyFull
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { service_name: agent, tracing_llm_budget: $5.00 a day, severity: warning }
+            exp_annotations:
+              summary: An allowance of $5.00 a day is 95% full at agent. `tracing-llm budgets` shows whose.
+      - alertname: LlmBudgetThresholdReached
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { service_name: agent, tracing_llm_budget: $5.00 a day, tracing_llm_budget_threshold: "80", severity: warning }
+            exp_annotations:
+              summary: 2 allowances of $5.00 a day reached 80% at agent in the last 15 minutes.
+      - { alertname: LlmBudgetNearlyFull, eval_time: 36m }
+      - { alertname: LlmBudgetThresholdReached, eval_time: 36m }
 
   - name: a process back after two days does not bring its past with it
     input_series:

@@ -3,17 +3,45 @@
 # its last sample before the window, or less 0 if it had none.
 groups:
   - name: tracing-llm
+    interval: 1m
     rules:
-      - alert: LlmSpendRateHigh
+      - record: service_name:tracing_llm_cost:last_hour
         expr: |
           sum by (service_name) (
             last_over_time(tracing_llm_cost_total[1h])
             - (last_over_time(tracing_llm_cost_total[90d] offset 1h) or 0 * last_over_time(tracing_llm_cost_total[1h]))
-          ) > 10
+          )
+
+      # A service's usual rate is the mean of the hours in which it spent anything, in the week before.
+      # It has none until it has had one whole such hour. Less than a dollar is not worth an alert.
+      - alert: LlmSpendRateHigh
+        expr: |
+          service_name:tracing_llm_cost:last_hour
+            > 5 * avg_over_time((service_name:tracing_llm_cost:last_hour > 0)[7d:5m] offset 1h)
+            > 1
+          and count_over_time((service_name:tracing_llm_cost:last_hour > 0)[7d:5m] offset 1h) >= 12
         labels:
           severity: warning
         annotations:
-          summary: '{{ $labels.service_name }} spent ${{ printf "%.2f" $value }} on LLM calls in the last hour.'
+          summary: '{{ $labels.service_name }} spent ${{ printf "%.2f" $value }} on LLM calls in the last hour, over five times its usual rate.'
+
+      - alert: LlmBudgetNearlyFull
+        expr: max by (service_name, tracing_llm_budget) (last_over_time(tracing_llm_budget_used[15m])) >= 0.9
+        labels:
+          severity: warning
+        annotations:
+          summary: 'An allowance of {{ $labels.tracing_llm_budget }} is {{ humanizePercentage $value }} full at {{ $labels.service_name }}. `tracing-llm budgets` shows whose.'
+
+      - alert: LlmBudgetThresholdReached
+        expr: |
+          sum by (service_name, tracing_llm_budget, tracing_llm_budget_threshold) (
+            last_over_time(tracing_llm_budget_warnings_total[15m])
+            - (last_over_time(tracing_llm_budget_warnings_total[90d] offset 15m) or 0 * last_over_time(tracing_llm_budget_warnings_total[15m]))
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $value }} allowances of {{ $labels.tracing_llm_budget }} reached {{ $labels.tracing_llm_budget_threshold }}% at {{ $labels.service_name }} in the last 15 minutes.'
 
       - alert: LlmCoverageLow
         expr: |

@@ -8,7 +8,9 @@ use std::{collections::HashMap, mem};
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Account, Amount, Change, Layout, Rule, Scope, Spend, bloom::Bloom, scope::Period};
+use super::{
+    Account, Amount, Change, Drawn, Layout, Rule, Scope, Spend, bloom::Bloom, scope::Period,
+};
 use crate::model::QuickHash;
 
 /// How many allowances are remembered, at least. It is what a hash map holds just before it doubles.
@@ -21,10 +23,17 @@ pub(crate) struct Allowances {
     /// The shape and the period of each budget's scopes.
     kinds: Vec<(u64, Period)>,
     /// When the newer is full, whatever is still in the older is forgotten.
-    newer: HashMap<Account, Amount, QuickHash>,
-    older: HashMap<Account, Amount, QuickHash>,
+    newer: HashMap<Account, Charges, QuickHash>,
+    older: HashMap<Account, Charges, QuickHash>,
     forgotten: Bloom,
     capacity: usize,
+}
+
+/// A [`Drawn`] less its holds, of which none are kept here.
+#[derive(Clone, Copy)]
+struct Charges {
+    spent: Amount,
+    presumed: Amount,
 }
 
 impl Allowances {
@@ -55,21 +64,23 @@ impl Allowances {
                 }
             }
             for account in accounts {
-                self.charge(account, spend.charged, origin.timestamp());
+                self.charge(account, Drawn::of(spend), origin.timestamp());
             }
         }
     }
 
     /// `None` if it has been forgotten. It must then not be taken for empty.
-    pub(crate) fn get(&self, account: Account) -> Option<Amount> {
+    pub(crate) fn get(&self, account: Account) -> Option<Drawn> {
         match self.newer.get(&account).or_else(|| self.older.get(&account)) {
-            Some(charged) => Some(*charged),
+            Some(&Charges { spent, presumed }) => {
+                Some(Drawn { spent, presumed, ..Drawn::default() })
+            }
             None if self.forgotten.may_contain(hash_of(account)) => None,
-            None => Some(Amount::default()),
+            None => Some(Drawn::default()),
         }
     }
 
-    fn charge(&mut self, account: Account, amount: Amount, time: Timestamp) {
+    fn charge(&mut self, account: Account, more: Drawn, time: Timestamp) {
         let Some(so_far) = self.get(account) else { return };
         if self.newer.len() >= self.capacity && !self.newer.contains_key(&account) {
             self.older.remove(&account);
@@ -83,12 +94,14 @@ impl Allowances {
             }
         }
         self.older.remove(&account);
-        self.newer.insert(account, so_far + amount);
+        let Drawn { spent, presumed, .. } = so_far + more;
+        self.newer.insert(account, Charges { spent, presumed });
     }
 }
 
 fn hash_of(account: Account) -> u64 {
-    xxh3_64_with_seed(&account.date.to_le_bytes(), account.scope.hash)
+    let period = [account.date, account.scope.period as i32].map(i32::to_le_bytes);
+    xxh3_64_with_seed(period.as_flattened(), account.scope.hash)
 }
 
 #[cfg(test)]
@@ -101,12 +114,12 @@ mod tests {
         let mut allowances = Allowances { capacity: 100, ..Allowances::new(&[], TimeZone::UTC) };
         let account =
             |tenant: u32| Budget::tokens(1).for_usage_id(&tenant.to_string()).scope().on(0);
-        let token = Amount { pico: 0, tokens: 1 };
+        let token = Drawn { spent: Amount { pico: 0, tokens: 1 }, ..Drawn::default() };
         for tenant in (0..1000).chain([0, 999]) {
             allowances.charge(account(tenant), token, Timestamp::UNIX_EPOCH);
         }
         assert!(allowances.get(account(0)).is_none());
         assert!(allowances.get(account(999)) == Some(token + token));
-        assert!((1000..100_000).all(|new| allowances.get(account(new)) == Some(Amount::default())));
+        assert!((1000..100_000).all(|new| allowances.get(account(new)) == Some(Drawn::default())));
     }
 }

@@ -134,7 +134,10 @@ impl<T: BorrowMut<Sighting>> Attempts<T> {
             record.provider.clone_from(&outer.provider);
         }
         record.fill_from(outer);
-        last.bounds = last.bounds.or(wrapper.bounds);
+        if last.demand.is_none() {
+            last.demand.clone_from(&wrapper.demand);
+            last.headway = wrapper.headway;
+        }
         last.timing.first_chunk = last.timing.first_chunk.or(wrapper.timing.first_chunk);
     }
 }

@@ -208,6 +208,13 @@ impl Books {
         self.index.position_of(id).is_some() || self.others.contains(&id)
     }
 
+    /// The input and output of the response with this id, if it is remembered with its final usage.
+    pub(crate) fn tokens_of_response(&self, id: &str) -> Option<u64> {
+        let mut indexes = [&self.index].into_iter().chain(self.previous.iter().map(|(it, _)| it));
+        let (_, call) = indexes.find_map(|index| index.call_with_response(Key::of_id(id)))?;
+        (!call.is_unmeasured()).then(|| call.counts().total())
+    }
+
     /// Whether `record` has the response id of a sighting that is remembered.
     pub(crate) fn knows_response_of(&self, record: &Record) -> bool {
         let mut indexes =

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::{
-    Timestamp, ToSpan,
+    Timestamp,
     civil::Date,
     tz::{Offset, TimeZone},
 };
@@ -15,6 +15,7 @@ use super::{
     Coverage, Digest, Dimension, Entry, GroupKey, Owner, Totals,
     entry::Origin,
     hash::{Label, LabelMap},
+    scope::monday_of,
     sums::Sums,
 };
 use crate::model::{Name, OVERFLOW, QuickHash};
@@ -36,6 +37,8 @@ pub(crate) struct Breakdown {
     named: Vec<Dimension>,
     /// Further names are not kept, and their calls are summed under [`OVERFLOW`].
     max_names: usize,
+    /// Whether its groups also say what is drawn on a budget.
+    pub(super) is_for_budgets: bool,
 }
 
 /// Which calls count.
@@ -71,6 +74,7 @@ impl Breakdown {
             names: LabelMap::default(),
             services: LabelMap::default(),
             max_names: usize::MAX,
+            is_for_budgets: false,
         }
     }
 
@@ -83,9 +87,15 @@ impl Breakdown {
         Self { zone, ..self }
     }
 
-    /// Budgets, which go with a capped breakdown, need them too.
+    pub(crate) fn for_budgets(self, is_for_budgets: bool) -> Self {
+        Self { is_for_budgets, ..self }
+    }
+
+    /// Budgets, which also go with a capped breakdown, need them too.
     pub(super) fn needs_owners(&self) -> bool {
-        self.max_names < usize::MAX || self.named.iter().any(|named| named.is_of_owner())
+        self.is_for_budgets
+            || self.max_names < usize::MAX
+            || self.named.iter().any(|named| named.is_of_owner())
     }
 
     /// Also keeps the names that [`Books::call_best_seen_by`](super::Books::call_best_seen_by) needs.
@@ -298,7 +308,7 @@ impl Breakdown {
 fn first_day(day: Date, by: &[Dimension]) -> Option<Date> {
     let first_of = |by: &Dimension| match by {
         Dimension::Hour | Dimension::Day => Some(day),
-        Dimension::Week => Some(day.saturating_sub(day.weekday().to_monday_zero_offset().days())),
+        Dimension::Week => Some(monday_of(day)),
         Dimension::Month => Some(day.first_of_month()),
         _ => None,
     };

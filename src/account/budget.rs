@@ -1,11 +1,13 @@
+use std::fmt;
+
 use serde::Serialize;
 
 use super::{
-    Amount, Dimension, Spend,
+    Amount, Dimension, Drawn, Spend, Thresholds,
     conditions::Conditions,
     scope::{Condition, Period, Scope},
 };
-use crate::model::Usd;
+use crate::model::{Usd, text::digits};
 
 /// A limit on what calls may add up to, restored history and child processes included.
 ///
@@ -32,10 +34,12 @@ pub struct Budget {
     pub(super) limit: Limit,
     pub(super) conditions: Conditions,
     pub(super) period: Period,
-    pub(super) needs_store: bool,
+    pub(super) refuses_offline: bool,
+    pub(super) is_enforced: bool,
+    pub(super) thresholds: Thresholds,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Limit {
     Cost(Usd),
     Tokens(u64),
@@ -52,6 +56,29 @@ impl Limit {
                 limit.pico().try_into().unwrap_or(i128::MAX).saturating_sub(amount.pico)
             }
             Self::Tokens(limit) => i128::from(limit).saturating_sub(amount.tokens.into()),
+        }
+    }
+
+    /// How much of it `amount` is: 1 for all. A limit of nothing is always full.
+    pub(crate) fn share_of(self, amount: Amount) -> f64 {
+        let whole = self.left_by(Amount::default());
+        if whole == 0 { 1.0 } else { (whole - self.left_by(amount)) as f64 / whole as f64 }
+    }
+
+    /// The dollars of `amount` or its tokens, whichever this limits.
+    pub(crate) fn in_its_unit(self, amount: Amount) -> Self {
+        match self {
+            Self::Cost(_) => Self::Cost(amount.dollars()),
+            Self::Tokens(_) => Self::Tokens(amount.whole_tokens()),
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cost(limit) => limit.fmt(f),
+            Self::Tokens(limit) => write!(f, "{} tokens", digits(*limit)),
         }
     }
 }
@@ -81,11 +108,19 @@ pub struct Balance {
     pub spent_max_usd: Option<Usd>,
     /// The input and output tokens that finished calls are known to have used.
     pub spent_tokens: u64,
+    /// What an enforced budget charges those calls beyond `spent_usd`, where their cost is not known.
+    pub presumed_usd: Usd,
+    /// The same beyond `spent_tokens`.
+    pub presumed_tokens: u64,
     /// How many calls are going on.
     pub in_flight: u64,
     /// The most that those can cost. `None` if one has no bound.
     pub in_flight_usd: Option<Usd>,
-    /// What finished calls leave of a limit in dollars. One without final usage is charged its hold.
+    /// What they hold of an enforced budget in dollars.
+    pub held_usd: Usd,
+    /// The same for one in tokens.
+    pub held_tokens: u64,
+    /// What is left of a limit in dollars, after what is spent and presumed.
     pub remaining_usd: Option<Usd>,
     /// The same for a limit in tokens.
     pub remaining_tokens: Option<u64>,
@@ -97,9 +132,9 @@ pub(crate) struct InFlight {
     pub(crate) calls: u64,
     /// What they are known to have used already.
     pub(crate) used: Amount,
-    /// The most that they can use.
+    /// What they take up of a budget.
     pub(crate) held: Amount,
-    /// One is known only from a span, which does not say how large it is.
+    /// One has no ceiling in dollars, as one that is known only from a span.
     pub(super) has_unknown: bool,
 }
 
@@ -110,7 +145,9 @@ impl Budget {
             limit: Limit::Cost(limit),
             conditions: Conditions::default(),
             period: Period::AllTime,
-            needs_store: false,
+            refuses_offline: false,
+            is_enforced: true,
+            thresholds: Thresholds::default(),
         }
     }
 
@@ -146,15 +183,41 @@ impl Budget {
         Self { period: Period::Day, ..self }
     }
 
+    /// Starts afresh each Monday, in the [builder's zone](crate::Builder::time_zone).
+    pub fn per_week(self) -> Self {
+        Self { period: Period::Week, ..self }
+    }
+
     /// Starts afresh each month, in the [builder's zone](crate::Builder::time_zone).
     pub fn per_month(self) -> Self {
         Self { period: Period::Month, ..self }
     }
 
-    /// Has it refuse calls while the store is unreachable, if it is enforced. Otherwise each process
-    /// goes on from the last totals that it knew.
+    /// Has it refuse calls while the store is unreachable or the ledger cannot be written, if it is
+    /// enforced. Otherwise each process goes on from the last totals that it knew.
     pub fn refuse_offline(self) -> Self {
-        Self { needs_store: true, ..self }
+        Self { refuses_offline: true, ..self }
+    }
+
+    /// Has it [warn](crate::Builder::on_budget_warning) when so many percent of an allowance are
+    /// charged, if it is [given to the builder](crate::Builder::enforce) or to a run. Call it again
+    /// for further thresholds.
+    ///
+    /// ```
+    /// use tracing_llm::{Budget, Dimension, Usd};
+    ///
+    /// let trial = Budget::cost(Usd::from_cents(5000)).per_week().warn_at(50).warn_at(80).warn_only();
+    /// let builder = tracing_llm::builder()
+    ///     .enforce_each(Dimension::tag("tenant"), trial)
+    ///     .on_budget_warning(|warning| eprintln!("{warning}"));
+    /// ```
+    pub fn warn_at(self, percent: u8) -> Self {
+        Self { thresholds: self.thresholds.with(percent), ..self }
+    }
+
+    /// Has it warn at its limit, and never refuse or delay a call.
+    pub fn warn_only(self) -> Self {
+        Self { is_enforced: false, ..self.warn_at(100) }
     }
 
     pub(crate) fn scope(&self) -> Scope {
@@ -186,27 +249,26 @@ impl Budget {
         let is_past = |amount: Amount| self.limit.left_by(amount + in_flight.used) < 0;
         let status = if is_past(spend.least) {
             BudgetStatus::Exceeded
-        } else if is_past(Amount { pico: spend.most_pico, ..spend.charged })
-            || !has_bound
-            || !is_whole
-        {
+        } else if is_past(spend.most) || !has_bound || !is_whole {
             BudgetStatus::CannotTell
         } else {
             BudgetStatus::Within
         };
-        let dollars = |pico: i128| Usd::from_pico(pico.max(0).cast_unsigned());
-        let left = self.limit.left_by(spend.charged).max(0);
+        let left = self.limit.left_by(spend.charged).max(0).cast_unsigned();
         let is_cost = matches!(self.limit, Limit::Cost(_));
+        let Drawn { spent, presumed, .. } = Drawn::of(spend);
         Balance {
             status,
-            spent_usd: dollars(spend.least.pico),
-            spent_max_usd: (spend.unbounded == 0 && is_whole).then(|| dollars(spend.most_pico)),
-            spent_tokens: spend.least.tokens.max(0).cast_unsigned(),
+            spent_usd: spent.dollars(),
+            spent_max_usd: (spend.unbounded == 0 && is_whole).then(|| spend.most.dollars()),
+            spent_tokens: spent.whole_tokens(),
+            presumed_usd: presumed.dollars(),
+            presumed_tokens: presumed.whole_tokens(),
             in_flight: in_flight.calls,
-            in_flight_usd: Some(in_flight.held.pico)
-                .filter(|pico| *pico < Amount::ALL.pico && !in_flight.has_unknown)
-                .map(dollars),
-            remaining_usd: is_cost.then(|| dollars(left)),
+            in_flight_usd: (!in_flight.has_unknown).then(|| in_flight.held.dollars()),
+            held_usd: in_flight.held.dollars(),
+            held_tokens: in_flight.held.whole_tokens(),
+            remaining_usd: is_cost.then(|| Usd::from_pico(left)),
             remaining_tokens: (!is_cost).then(|| left.try_into().unwrap_or(u64::MAX)),
         }
     }

@@ -169,6 +169,7 @@ impl Digest {
         }
         record.conversation_id.clone_from(&self.conversation_id);
         record.time = entry.origin.timestamp();
+        record.released = entry.is_released();
         if self.is_opening() {
             record.state = entry.measure.state;
         } else {

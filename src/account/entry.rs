@@ -27,7 +27,17 @@ pub(crate) struct Entry {
     model: Model,
     /// A generating request was seen on the wire. A second one is a second call.
     pub(super) is_request: bool,
+    release: Release,
     pub(super) duplicates: u32,
+}
+
+/// Whether an operator has taken back what budgets presume of the call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Release {
+    No,
+    /// The entry is made of nothing but lines that say so. Those are no sightings, so no duplicates.
+    Alone,
+    WithSightings,
 }
 
 /// All that decides whether sightings with one response id may be one call. More telling is greater.
@@ -86,14 +96,35 @@ struct Price {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[repr(Rust, packed)]
 pub(crate) struct Origin {
-    imported: bool,
-    /// From a side transcript, or a result of a batch whose creation was not known.
-    side: bool,
+    witness: Witness,
     /// Microseconds since the Unix epoch.
     pub(crate) time: i64,
     pub(crate) usage_id: Label,
     pub(crate) conversation: Option<Label>,
     pub(super) owner: Option<Label>,
+}
+
+/// Who says whose a call is. Less is more credible.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Witness {
+    Live,
+    /// Such as a result of a batch whose creation was not known.
+    LiveAside,
+    Imported,
+    /// From a side transcript.
+    ImportedAside,
+}
+
+impl Witness {
+    fn of(record: &Record) -> Self {
+        let is_aside = record.side || record.is_result_of_unknown_batch();
+        match (record.source, is_aside) {
+            (Source::Import, false) => Self::Imported,
+            (Source::Import, true) => Self::ImportedAside,
+            (_, false) => Self::Live,
+            (_, true) => Self::LiveAside,
+        }
+    }
 }
 
 impl Origin {
@@ -117,8 +148,7 @@ impl Origin {
         owner: &Owner,
     ) -> Self {
         Self {
-            imported: false,
-            side: false,
+            witness: Witness::Live,
             time: time.as_microsecond(),
             usage_id: Label::of(usage_id),
             conversation: conversation.map(Label::of),
@@ -138,8 +168,7 @@ impl Entry {
         let on_the_wire = record.source.is_wire();
         let counts = PackedCounts::new(record.counts());
         let origin = Origin {
-            imported: record.source == Source::Import,
-            side: record.side || record.is_result_of_unknown_batch(),
+            witness: Witness::of(record),
             ..Origin::new(record.time, &record.usage_id, record.conversation_id.as_deref(), owner)
         };
         let cost = cost_with_every_gap(record);
@@ -177,6 +206,7 @@ impl Entry {
             charge,
             model: Model::of(record),
             is_request: record.is_generation(),
+            release: if record.released { Release::Alone } else { Release::No },
             duplicates: 0,
         }
     }
@@ -188,13 +218,22 @@ impl Entry {
     }
 
     pub(super) fn combine(self, other: Self) -> Self {
+        let is_a_duplicate = self.release != Release::Alone && other.release != Release::Alone;
         Self {
             measure: self.measure.max(other.measure),
             origin: self.origin.min(other.origin),
             charge: self.charge.max(other.charge),
             model: self.model.max(other.model),
             is_request: self.is_request || other.is_request,
-            duplicates: self.duplicates.saturating_add(other.duplicates).saturating_add(1),
+            release: if self.release == other.release {
+                self.release
+            } else {
+                Release::WithSightings
+            },
+            duplicates: self
+                .duplicates
+                .saturating_add(other.duplicates)
+                .saturating_add(is_a_duplicate.into()),
         }
     }
 
@@ -216,7 +255,7 @@ impl Entry {
 
     /// Orders whole entries, by everything but how often they were seen. Greater is better.
     pub(super) fn rank(&self) -> impl Ord + use<> {
-        (self.measure, Reverse(self.origin), self.charge, self.model, self.is_request)
+        (self.measure, Reverse(self.origin), self.charge, self.model, self.is_request, self.release)
     }
 
     pub(super) fn says_the_same_as(&self, other: &Self) -> bool {
@@ -244,7 +283,7 @@ impl Entry {
     }
 
     pub(crate) fn is_only_imported(&self) -> bool {
-        self.origin.imported
+        self.origin.witness >= Witness::Imported
     }
 
     /// Whether a shared response id is enough to make these one call.
@@ -277,6 +316,10 @@ impl Entry {
             cost.most = None;
         }
         cost
+    }
+
+    pub(super) fn is_released(&self) -> bool {
+        self.release != Release::No
     }
 
     pub(super) fn is_batch(&self) -> bool {
@@ -341,7 +384,7 @@ impl Entry {
     /// Whether this tells more than is known, as opposed to winning a tie by its hashes.
     pub(crate) fn improves_on(&self, known: &Self) -> bool {
         let worth = |measure: Measure| (measure.state, measure.on_the_wire, measure.counts);
-        let claim = |origin: Origin| (origin.imported, origin.side, origin.time);
+        let claim = |origin: Origin| (origin.witness, origin.time);
         worth(self.measure) > worth(known.measure)
             || claim(self.origin) < claim(known.origin)
             || (known.model.family == 0 && self.model.family != 0)

@@ -13,6 +13,7 @@ pub(crate) enum Line {
     Damaged(String),
 }
 
+#[cfg(feature = "postgres")]
 impl Line {
     pub(crate) fn id(&self) -> Option<&Name> {
         match self {

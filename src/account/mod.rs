@@ -16,6 +16,7 @@ mod budget;
 mod conditions;
 mod digest;
 mod dimension;
+mod drawn;
 mod entry;
 mod hash;
 mod increase;
@@ -42,6 +43,7 @@ mod table;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod thresholds;
 mod watches;
 
 pub(crate) use allowances::Allowances;
@@ -52,6 +54,7 @@ pub use budget::{Balance, Budget, BudgetStatus};
 pub(crate) use budget::{InFlight, Limit};
 pub(crate) use digest::{Digest, MAX_TAG_KEYS};
 pub use dimension::Dimension;
+pub(crate) use drawn::Drawn;
 pub(crate) use entry::Entry;
 pub(crate) use hash::{Key, KeyMap};
 pub(crate) use increase::Increase;
@@ -59,7 +62,7 @@ pub(crate) use index::Change;
 pub(crate) use line::Line;
 pub(crate) use owner::Owner;
 pub(crate) use recent::RecentSpending;
-pub(crate) use rule::Rule;
+pub(crate) use rule::{Allowance, Placing, Rule};
 #[cfg(any(feature = "postgres", feature = "toml"))]
 pub(crate) use scope::Condition;
 #[cfg(feature = "toml")]
@@ -71,6 +74,7 @@ pub(crate) use summary::Missing;
 pub use summary::{Coverage, Group, GroupKey, Summary, Totals};
 pub(crate) use sums::Sums;
 pub(crate) use tally::Tally;
+pub(crate) use thresholds::Thresholds;
 pub(crate) use watches::{WatchId, Watches};
 #[cfg(feature = "import")]
 pub(crate) use {

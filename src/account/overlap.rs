@@ -10,10 +10,8 @@ impl Budget {
         let tightest = parts.iter().min_by_key(|(spend, _)| {
             let is_incomplete = spend.incomplete > 0;
             match self.limit {
-                Limit::Cost(_) => (is_incomplete, spend.unbounded > 0, spend.most_pico),
-                Limit::Tokens(_) => {
-                    (is_incomplete, spend.unmeasured > 0, spend.charged.tokens.into())
-                }
+                Limit::Cost(_) => (is_incomplete, spend.unbounded > 0, spend.most.pico),
+                Limit::Tokens(_) => (is_incomplete, spend.unmeasured > 0, spend.most.tokens.into()),
             }
         });
         let Some((most, in_flight)) = tightest.copied() else {

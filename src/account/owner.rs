@@ -3,17 +3,47 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Dimension, Entry, hash::Label};
-use crate::model::{Name, Note, Record, Tags, Usd};
+use super::{Amount, Dimension, Entry, hash::Label};
+use crate::model::{Hold, Name, Note, Record, Tags};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Owner {
     pub(crate) tags: Tags,
     pub(crate) agent: Option<Name>,
     pub(crate) service: Option<Name>,
-    /// In dollars and in tokens: what the call is charged for as long as it has no final usage.
-    pub(super) hold: Option<(Option<Usd>, Option<u64>)>,
+    pub(super) stake: Stake,
     batch: Option<Box<BatchNames>>,
+}
+
+/// What a call takes up of a budget for as long as its cost is not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Stake {
+    pub(super) ceiling: Option<Amount>,
+    pub(super) charge: Option<Amount>,
+    /// If not, the ceiling is only in tokens.
+    pub(super) has_ceiling_in_dollars: bool,
+}
+
+impl Stake {
+    const NONE: Self = Self { ceiling: None, charge: None, has_ceiling_in_dollars: false };
+
+    fn of(record: &Record) -> Self {
+        let amount = |hold: Hold| Some(Amount::new(hold.usd, hold.tokens?));
+        Self {
+            ceiling: record.hold.and_then(amount),
+            charge: record.charge.and_then(amount),
+            has_ceiling_in_dollars: record.hold.is_some_and(|hold| hold.usd.is_some()),
+        }
+    }
+
+    fn hash(self) -> u64 {
+        let amounts = [self.ceiling, self.charge];
+        let add = |seed, amount: Option<Amount>| {
+            let Amount { pico, tokens } = amount.unwrap_or(Amount { pico: -1, tokens: 0 });
+            xxh3_64_with_seed(&(pico ^ i128::from(tokens) << 64).to_le_bytes(), seed)
+        };
+        if self == Self::NONE { 0 } else { amounts.into_iter().fold(0, add) }
+    }
 }
 
 /// What the results of a batch take from its marker, and an entry has only as hashes or not at all.
@@ -28,7 +58,7 @@ struct BatchNames {
 
 impl Owner {
     pub(super) const NONE: &Self =
-        &Self { tags: Tags::NONE, agent: None, service: None, hold: None, batch: None };
+        &Self { tags: Tags::NONE, agent: None, service: None, stake: Stake::NONE, batch: None };
 
     pub(super) fn of(record: &Record) -> Self {
         let tags = record.tags.clone();
@@ -43,7 +73,7 @@ impl Owner {
                 project: record.project.clone(),
             })
         });
-        Self { tags, agent, service, hold: record.hold.map(|hold| (hold.usd, hold.tokens)), batch }
+        Self { tags, agent, service, stake: Stake::of(record), batch }
     }
 
     pub(super) fn of_note(note: &Note) -> Self {
@@ -51,7 +81,7 @@ impl Owner {
             tags: note.tags.clone(),
             agent: note.agent.clone(),
             service: note.service.clone(),
-            hold: None,
+            stake: Stake::NONE,
             batch: None,
         }
     }
@@ -61,8 +91,6 @@ impl Owner {
         if self == Self::NONE {
             return None;
         }
-        let (usd, tokens) = self.hold.unwrap_or_default();
-        let hold = usd.map_or(0, |usd| usd.pico() as u64 + 1).rotate_left(32) ^ tokens.unwrap_or(0);
         let names = [&self.agent, &self.service].map(|name| name.as_deref().unwrap_or_default());
         let tags = self.tags.iter().flat_map(|(key, value)| [key.as_str(), value.as_str()]);
         let of_batch = self.batch.iter().flat_map(|batch| {
@@ -73,7 +101,9 @@ impl Owner {
         });
         // The hash of each name is seeded with that of the names before.
         let hash = |seed, name: &str| xxh3_64_with_seed(name.as_bytes(), seed);
-        Some(Label::new(names.into_iter().chain(tags).chain(of_batch).fold(hold, hash)))
+        Some(Label::new(
+            names.into_iter().chain(tags).chain(of_batch).fold(self.stake.hash(), hash),
+        ))
     }
 
     pub(super) fn get(&self, dimension: &Dimension) -> Option<&Name> {

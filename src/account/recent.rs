@@ -1,4 +1,4 @@
-//! Spend in bounded memory: of the scopes that were used last, in their latest day and month.
+//! Spend in bounded memory: of the scopes that were used last, in their latest day, week and month.
 
 use std::{collections::HashMap, mem, sync::Arc};
 
@@ -32,7 +32,7 @@ struct Periods {
     /// The latest day with a call.
     day: i32,
     /// In the order of [`Period`].
-    spends: [Spend; 3],
+    spends: [Spend; 4],
 }
 
 impl RecentSpending {
@@ -87,7 +87,7 @@ impl Generations {
             newer.insert(
                 hash,
                 if is_back {
-                    Periods { spends: [Spend::INCOMPLETE; 3], ..periods }
+                    Periods { spends: [Spend::INCOMPLETE; 4], ..periods }
                 } else {
                     periods
                 },
@@ -99,6 +99,9 @@ impl Generations {
 
 impl Periods {
     fn add(&mut self, day: i32, spend: Spend) {
+        if day == self.day {
+            return self.spends.iter_mut().for_each(|sum| sum.add(1, spend));
+        }
         let latest = if self.day == i32::MIN { day } else { self.day };
         for (period, sum) in Period::ALL.into_iter().zip(&mut self.spends) {
             let its = period.date(day);

@@ -1,12 +1,14 @@
-//! A budget that is enforced.
+//! A budget that the layer keeps: one that stops calls, warns, or both.
 
-use jiff::tz::TimeZone;
+use std::sync::Arc;
+
+use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
-    Budget, Dimension, Layout, Limit,
+    Budget, Dimension, Layout, Limit, Thresholds,
     scope::{Condition, Period, Scope, number_of},
 };
-use crate::model::{Name, Record, text::digits};
+use crate::model::{Name, Record};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
@@ -16,15 +18,37 @@ pub(crate) struct Rule {
     pub(crate) conditions: Vec<Condition>,
     /// Each of its values has an allowance of its own.
     pub(crate) each: Option<Dimension>,
-    /// It refuses calls while the store cannot be asked.
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "there is no store"))]
-    pub(crate) needs_store: bool,
+    /// It refuses calls while the store cannot be asked, or the ledger cannot be written.
+    pub(crate) refuses_offline: bool,
+    /// If not, it only warns.
+    pub(crate) is_enforced: bool,
+    pub(crate) thresholds: Thresholds,
+}
+
+/// Where a rule puts a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Placing {
+    Under(Scope),
+    /// It meets the conditions, and has no value for `each`.
+    Unplaced,
+    Outside,
+}
+
+/// The share of a budget that one tenant, say, has in one period.
+#[derive(Clone)]
+pub(crate) struct Allowance {
+    pub(crate) rule: Arc<Rule>,
+    /// The values of the rule's conditions and of its `each`.
+    facts: Vec<(Dimension, Name)>,
+    /// Any time in its period.
+    time: Timestamp,
 }
 
 impl Rule {
     pub(crate) fn new(budget: Budget, each: Option<Dimension>) -> Self {
-        let Budget { limit, conditions, period, needs_store } = budget;
-        Self { limit, period, conditions: conditions.as_slice().to_vec(), each, needs_store }
+        let Budget { limit, conditions, period, refuses_offline, is_enforced, thresholds } = budget;
+        let conditions = conditions.as_slice().to_vec();
+        Self { limit, period, conditions, each, refuses_offline, is_enforced, thresholds }
     }
 
     /// Whether a budget can be about this dimension.
@@ -47,8 +71,15 @@ impl Rule {
         self.dimensions().into_iter().fold(0, u64::wrapping_add)
     }
 
-    /// The allowance that a call draws on. `None` if it is not under this rule.
+    /// The scope of the allowance that a call draws on, if any.
     pub(crate) fn scope_of(&self, call: &Record) -> Option<Scope> {
+        match self.placing_of(call) {
+            Placing::Under(scope) => Some(scope),
+            Placing::Unplaced | Placing::Outside => None,
+        }
+    }
+
+    pub(crate) fn placing_of(&self, call: &Record) -> Placing {
         let mut met = 0;
         let mut has_each = self.each.is_none();
         let conditions = self.facts_of(call).map(|(dimension, _, condition)| {
@@ -57,44 +88,34 @@ impl Rule {
             condition
         });
         let scope = Scope::of(conditions, self.period);
-        (met == self.conditions.len() && has_each).then_some(scope)
+        match (met == self.conditions.len(), has_each) {
+            (true, true) => Placing::Under(scope),
+            (true, false) => Placing::Unplaced,
+            (false, _) => Placing::Outside,
+        }
     }
 
-    /// The allowance that `call` draws on, for a store.
-    #[cfg(feature = "postgres")]
-    pub(crate) fn selection(&self, call: &Record, zone: &TimeZone) -> super::Selection {
-        let facts =
-            self.facts_of(call).map(|(by, _, condition)| (self.each != Some(by), condition.hash));
-        let keys = sorted(facts.collect()).into_iter().map(|(_, key)| key).collect();
-        super::Selection { keys, period: self.period.bounds(call.time, zone) }
-    }
-
-    /// The allowance that `call` draws on, for people.
-    pub(crate) fn describe(&self, call: &Record) -> String {
-        self.describe_for(self.facts_of(call).map(|(dimension, value, _)| (dimension, value)))
-    }
-
-    /// Such as `$50.00 a month for tag.plan=free, tag.tenant=acme`.
-    pub(crate) fn describe_for<'a>(
+    /// Such as `$50.00 a month for tag.plan=free, tag.tenant=acme`. If `facts` lack its `each`, the end
+    /// is `each tag.tenant`.
+    pub(crate) fn describe<'a>(
         &self,
         facts: impl Iterator<Item = (Dimension, &'a Name)>,
     ) -> String {
-        let limit = match self.limit {
-            Limit::Cost(limit) => limit.to_string(),
-            Limit::Tokens(limit) => format!("{} tokens", digits(limit)),
-        };
         let period = match self.period {
             Period::AllTime => "",
             Period::Month => " a month",
+            Period::Week => " a week",
             Period::Day => " a day",
         };
-        let facts: Vec<_> =
-            facts.map(|(dimension, value)| format!("{dimension}={value}")).collect();
-        format!(
-            "{limit}{period}{}{}",
-            if facts.is_empty() { "" } else { " for " },
-            facts.join(", ")
-        )
+        let mut each = self.each;
+        let mut phrases = Vec::new();
+        for (dimension, value) in facts {
+            each.take_if(|each| *each == dimension);
+            phrases.push(format!("{dimension}={value}"));
+        }
+        phrases.extend(each.map(|each| format!("each {each}")));
+        let joint = if phrases.is_empty() { "" } else { " for " };
+        format!("{}{period}{joint}{}", self.limit, phrases.join(", "))
     }
 
     /// What the call has that this rule asks for.
@@ -111,6 +132,46 @@ impl Rule {
             let is_asked = self.each == Some(dimension) || self.conditions.contains(&condition);
             is_asked.then_some((dimension, value, condition))
         })
+    }
+}
+
+impl Allowance {
+    /// The one that `call` draws on.
+    pub(crate) fn of(rule: &Arc<Rule>, call: &Record) -> Self {
+        let facts = rule.facts_of(call).map(|(dimension, value, _)| (dimension, value.clone()));
+        Self { rule: Arc::clone(rule), facts: facts.collect(), time: call.time }
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        self.rule.describe(self.facts.iter().map(|(dimension, value)| (*dimension, value)))
+    }
+
+    /// The same for all the allowances of its budget.
+    pub(crate) fn describe_budget(&self) -> String {
+        let conditions = self.facts.iter().filter(|(by, _)| Some(*by) != self.rule.each);
+        self.rule.describe(conditions.map(|(dimension, value)| (*dimension, value)))
+    }
+
+    /// Its value of the budget's `each`.
+    pub(crate) fn holder(&self) -> Option<&Name> {
+        self.facts.iter().find(|(by, _)| Some(*by) == self.rule.each).map(|(_, value)| value)
+    }
+
+    /// `None` for all time.
+    pub(crate) fn period(&self, zone: &TimeZone) -> Option<(Timestamp, Timestamp)> {
+        self.rule.period.bounds(self.time, zone)
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn selection(&self, zone: &TimeZone) -> super::Selection {
+        let key = |(by, value): &(Dimension, Name)| {
+            Some((self.rule.each != Some(*by), Condition::new(by, value)?.hash))
+        };
+        let keys = sorted(self.facts.iter().filter_map(key).collect());
+        super::Selection {
+            keys: keys.into_iter().map(|(_, key)| key).collect(),
+            period: self.period(zone),
+        }
     }
 }
 

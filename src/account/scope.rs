@@ -15,7 +15,7 @@ pub(crate) struct Condition {
     pub(crate) hash: u64,
 }
 
-/// The calls that meet some conditions, within each day, each month or all time.
+/// The calls that meet some conditions, within each day, week or month, or in all time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Scope {
     /// The sum of the conditions' hashes, and that of their dimensions. Both are 0 for all calls.
@@ -29,6 +29,7 @@ pub(crate) enum Period {
     #[default]
     AllTime,
     Month,
+    Week,
     Day,
 }
 
@@ -36,7 +37,7 @@ pub(crate) enum Period {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Account {
     pub(crate) scope: Scope,
-    /// As `20261231` for a day, `20261200` for a month and `0` for all time.
+    /// As `20261231` for a day, as its Monday for a week, `20261200` for a month and `0` for all time.
     pub(crate) date: i32,
 }
 
@@ -86,13 +87,14 @@ impl Condition {
 }
 
 impl Period {
-    pub(super) const ALL: [Self; 3] = [Self::AllTime, Self::Month, Self::Day];
+    pub(super) const ALL: [Self; 4] = [Self::AllTime, Self::Month, Self::Week, Self::Day];
 
     /// The [date](Account::date) of the period that `day` is in.
     pub(super) fn date(self, day: i32) -> i32 {
         match self {
             Self::AllTime => 0,
             Self::Month => day / 100 * 100,
+            Self::Week => number_of_day(monday_of(date_of(day))),
             Self::Day => day,
         }
     }
@@ -103,11 +105,27 @@ impl Period {
         let (first, length) = match self {
             Self::AllTime => return None,
             Self::Month => (today.first_of_month(), 1.month()),
+            Self::Week => (monday_of(today), 1.week()),
             Self::Day => (today, 1.day()),
         };
         let start = |day: Date| zone.to_timestamp(day.into()).ok();
         start(first).zip(start(first.checked_add(length).ok()?))
     }
+}
+
+/// As `20261231`.
+fn number_of_day(date: Date) -> i32 {
+    i32::from(date.year()) * 10_000 + i32::from(date.month()) * 100 + i32::from(date.day())
+}
+
+fn date_of(day: i32) -> Date {
+    let (year, month_and_day) = (day.div_euclid(10_000), day.rem_euclid(10_000));
+    let date = Date::new(year as i16, (month_and_day / 100) as i8, (month_and_day % 100) as i8);
+    date.unwrap_or(Date::MIN)
+}
+
+pub(super) fn monday_of(date: Date) -> Date {
+    date.saturating_sub(date.weekday().to_monday_zero_offset().days())
 }
 
 impl Scope {
@@ -131,8 +149,14 @@ impl Account {
         match self.scope.period {
             Period::AllTime => i32::MIN..=i32::MAX,
             Period::Month => self.date..=self.date + 31,
+            Period::Week => self.date..=number_of_day(date_of(self.date).saturating_add(6.days())),
             Period::Day => self.date..=self.date,
         }
+    }
+
+    /// Whether that day is in its period.
+    pub(crate) fn is_of(self, day: i32) -> bool {
+        self.scope.on(day) == self
     }
 }
 
@@ -145,8 +169,7 @@ impl Default for Layout {
 impl Layout {
     /// As `20261231`.
     pub(crate) fn day(&self, time: Timestamp) -> i32 {
-        let date = self.zone.to_datetime(time).date();
-        i32::from(date.year()) * 10_000 + i32::from(date.month()) * 100 + i32::from(date.day())
+        number_of_day(self.zone.to_datetime(time).date())
     }
 
     pub(super) fn day_of(&self, origin: &Origin) -> i32 {
@@ -184,7 +207,7 @@ impl Layout {
     }
 
     pub(crate) fn covers(&self, account: Account, origin: &Origin, owner: &Owner) -> bool {
-        (account.date == 0 || account.scope.on(self.day_of(origin)) == account)
+        (account.date == 0 || account.is_of(self.day_of(origin)))
             && self.scopes(origin, owner).any(|scope| scope.hash == account.scope.hash)
     }
 

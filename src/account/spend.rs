@@ -9,25 +9,25 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Change, Digest, Entry, InFlight, Layout, Limit, Owner, entry::Origin};
-use crate::model::{Record, Usd};
+use crate::model::{CostGap, Record, Usd};
 
 /// So many trillionths of a dollar, and so many tokens.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(Rust, packed(4))]
 pub(crate) struct Amount {
     pub(crate) pico: i128,
     pub(crate) tokens: i64,
 }
 
-/// It is packed, since each tenant has three.
+/// It is packed, since each tenant has four.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[repr(Rust, packed(4))]
 pub(crate) struct Spend {
     pub(crate) least: Amount,
-    /// What enforced budgets count: the most, or for a call without final usage, its hold.
+    /// What enforced budgets count: the most, or for a call without usage or a price, its charge.
     pub(crate) charged: Amount,
-    /// The most that the calls with a bound can have cost, and how many have none.
-    pub(crate) most_pico: i128,
+    /// The most that the calls with a bound can have used, and how many have none in dollars.
+    pub(crate) most: Amount,
     pub(crate) unbounded: i32,
     /// Calls whose tokens have no bound.
     pub(crate) unmeasured: i32,
@@ -36,14 +36,22 @@ pub(crate) struct Spend {
 }
 
 impl Amount {
-    /// What a call with no bound holds. It is more than any limit, and a sum of many does not overflow.
-    pub(super) const ALL: Self = Self { pico: 1 << 90, tokens: 1 << 44 };
+    /// A sum of many does not overflow.
+    const MAX_TOKENS: u64 = 1 << 44;
 
-    fn new(cost: Option<Usd>, tokens: u64) -> Self {
+    pub(super) fn new(cost: Option<Usd>, tokens: u64) -> Self {
         Self {
             pico: cost.unwrap_or_default().pico().cast_signed(),
-            tokens: tokens.min(Self::ALL.tokens.cast_unsigned()).cast_signed(),
+            tokens: tokens.min(Self::MAX_TOKENS).cast_signed(),
         }
+    }
+
+    pub(crate) fn dollars(self) -> Usd {
+        Usd::from_pico(self.pico.max(0).cast_unsigned())
+    }
+
+    pub(crate) fn whole_tokens(self) -> u64 {
+        self.tokens.max(0).cast_unsigned()
     }
 
     /// The least that a sighting has used.
@@ -51,15 +59,11 @@ impl Amount {
         Self::new(record.cost_usd, record.counts().total())
     }
 
-    /// The most that a call in flight can use.
+    /// What a call takes up while it is in flight.
     pub(crate) fn held_by(call: &Digest) -> Self {
-        let Some(entry) = call.entry() else { return Self::default() };
-        let least = Spend::of(call).least;
-        let Some((cost, tokens)) = call.owner.hold.filter(|_| entry.is_unmeasured()) else {
-            return Self::new(entry.cost().upper_bound(), 0).max(least);
-        };
-        let pico = cost.map_or(Self::ALL.pico, |cost| cost.pico().cast_signed());
-        Self { pico, ..tokens.map_or(Self::ALL, |tokens| Self::new(None, tokens)) }.max(least)
+        let is_unmeasured = call.entry().is_some_and(Entry::is_unmeasured);
+        let ceiling = call.owner.stake.ceiling.filter(|_| is_unmeasured);
+        ceiling.unwrap_or_default().max(Spend::of(call).charged)
     }
 
     fn times(self, sign: i8) -> Self {
@@ -95,14 +99,7 @@ impl Sub for Amount {
 impl Spend {
     pub(crate) const INCOMPLETE: Self = {
         let none = Amount { pico: 0, tokens: 0 };
-        Self {
-            least: none,
-            charged: none,
-            most_pico: 0,
-            unbounded: 0,
-            unmeasured: 0,
-            incomplete: 1,
-        }
+        Self { least: none, charged: none, most: none, unbounded: 0, unmeasured: 0, incomplete: 1 }
     };
 
     pub(crate) fn of(digest: &Digest) -> Self {
@@ -113,30 +110,30 @@ impl Spend {
         }
     }
 
-    fn of_call(call: &Entry, owner: &Owner) -> Self {
+    pub(super) fn of_call(call: &Entry, owner: &Owner) -> Self {
         let cost = call.cost();
         let is_unmeasured = call.is_unmeasured();
-        let least = Amount::new(cost.least, call.counts().total());
-        let most = Amount::new(cost.upper_bound(), 0);
-        let (held, held_tokens) = owner.hold.filter(|_| is_unmeasured).unwrap_or_default();
         let is_unbounded = !cost.gaps.is_empty() && cost.most.is_none();
+        let least = Amount::new(cost.least, call.counts().total());
+        let ceiling = owner.stake.ceiling.filter(|_| is_unmeasured);
+        let most_tokens = ceiling.unwrap_or_default().max(least).whole_tokens();
+        let most = Amount::new(cost.upper_bound(), most_tokens);
+        let is_unknown = is_unmeasured || cost.gaps.contains(CostGap::Model);
+        // A record that has a hold and no charge is charged its hold.
+        let presumed = owner.stake.charge.filter(|_| is_unknown).or(ceiling);
         Self {
             least,
-            charged: Amount::new(held.or(cost.upper_bound()), held_tokens.unwrap_or(0)).max(least),
-            most_pico: most.pico,
+            charged: if call.is_released() { least } else { presumed.unwrap_or(most).max(least) },
+            most,
             unbounded: is_unbounded.into(),
-            unmeasured: (is_unmeasured && (is_unbounded || held_tokens.is_none())).into(),
+            unmeasured: (is_unmeasured && (is_unbounded || ceiling.is_none())).into(),
             incomplete: 0,
         }
     }
 
     /// What is known to be spent, in the units of [`Limit::ZERO`].
     pub(super) fn amounts(&self) -> [Limit; 2] {
-        let Amount { pico, tokens } = self.least;
-        [
-            Limit::Cost(Usd::from_pico(pico.max(0).cast_unsigned())),
-            Limit::Tokens(tokens.max(0).cast_unsigned()),
-        ]
+        [Limit::Cost(self.least.dollars()), Limit::Tokens(self.least.whole_tokens())]
     }
 
     /// Adds other spend if `sign` is 1, and takes it out if that is -1.
@@ -145,7 +142,7 @@ impl Spend {
         *self = Self {
             least: self.least + other.least.times(sign),
             charged: self.charged + other.charged.times(sign),
-            most_pico: self.most_pico + i128::from(sign) * other.most_pico,
+            most: self.most + other.most.times(sign),
             unbounded: count(self.unbounded, other.unbounded),
             unmeasured: count(self.unmeasured, other.unmeasured),
             incomplete: count(self.incomplete, other.incomplete),
@@ -218,7 +215,8 @@ impl Layout {
             used: sum.used + Spend::of(call).least,
             held: sum.held + Amount::held_by(call),
             has_unknown: sum.has_unknown
-                || (call.entry().is_some_and(Entry::is_unmeasured) && call.owner.hold.is_none()),
+                || (call.entry().is_some_and(Entry::is_unmeasured)
+                    && !call.owner.stake.has_ceiling_in_dollars),
         })
     }
 

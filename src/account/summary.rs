@@ -7,7 +7,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
-use super::Dimension;
+use super::{Dimension, Drawn};
 use crate::model::{CostGap, CostParts, Name, Usd};
 
 codes! {
@@ -110,6 +110,9 @@ pub struct Totals {
     pub missing_files: u64,
     /// Whether anything is missing.
     pub coverage: Coverage,
+    /// It is nothing but in a report on budgets.
+    #[serde(skip)]
+    pub(crate) drawn: Drawn,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -256,6 +259,7 @@ impl AddAssign<&Self> for Totals {
         self.unpriced += other.unpriced;
         self.unattributed += other.unattributed;
         self.duplicates += other.duplicates;
+        self.drawn = self.drawn + other.drawn;
         self.coverage = self.coverage.max(other.coverage);
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, Entry, Totals};
+use super::{Coverage, Drawn, Entry, Totals};
 use crate::model::{ByCount, Code, CostGap, CostParts, Keyed, State, Usd};
 
 /// A running sum that knows whether anything is under it.
@@ -51,6 +51,9 @@ pub(crate) struct Sums {
     pub(super) unattributed: i64,
     in_flight: i64,
     in_flight_cost: Sum,
+    /// Only a report on budgets keeps it. That neither stores its sums nor adds them up.
+    #[serde(skip)]
+    pub(super) drawn: Drawn,
 }
 
 impl Sums {
@@ -154,6 +157,7 @@ impl Sums {
             in_flight_usd: self.in_flight_cost.known().map(Usd::from_pico),
             unattributed: self.unattributed.unsigned_abs(),
             duplicates: self.duplicates.unsigned_abs(),
+            drawn: self.drawn,
             ..Totals::default()
         };
         totals.set_counts(

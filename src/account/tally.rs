@@ -2,7 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Breakdown, Change, Digest, Summary, digest::Kind, summary::Missing};
+use super::{
+    Amount, Breakdown, Change, Digest, Drawn, Entry, Owner, Spend, Summary, digest::Kind,
+    summary::Missing,
+};
 
 #[derive(Clone)]
 pub(crate) struct Tally {
@@ -19,8 +22,7 @@ impl Tally {
 
     pub(crate) fn apply(&mut self, change: &Change) {
         for (sign, call) in change.terms() {
-            self.breakdown
-                .update(call, change.owner_of(&call.origin), |sums| sums.apply(sign, call));
+            self.count_call(sign, call, change.owner_of(&call.origin));
         }
         if let Some(origin) = &change.unattributed {
             self.breakdown.add_unattributed(1, origin, change.owner_of(origin));
@@ -32,17 +34,35 @@ impl Tally {
     pub(crate) fn count(&mut self, sign: i8, digest: &Digest) {
         self.breakdown.learn_names(digest);
         if let Some(entry) = digest.entry() {
-            self.breakdown.update(entry, &digest.owner, |sums| sums.apply(sign, entry));
+            self.count_call(sign, entry, &digest.owner);
         } else if let Kind::Unattributed(origin) = &digest.kind {
             self.breakdown.add_unattributed(sign, origin, &digest.owner);
         }
+    }
+
+    fn count_call(&mut self, sign: i8, call: &Entry, owner: &Owner) {
+        let is_for_budgets = self.breakdown.is_for_budgets;
+        self.breakdown.update(call, owner, |sums| {
+            sums.apply(sign, call);
+            if is_for_budgets {
+                let mut spend = Spend::default();
+                spend.add(sign, Spend::of_call(call, owner));
+                sums.drawn = sums.drawn + Drawn::of(spend);
+            }
+        });
     }
 
     /// Shows a call that has not ended beside the totals, with whatever cost it is known to have.
     pub(crate) fn add_in_flight(&mut self, call: &Digest) {
         self.breakdown.learn_names(call);
         if let Some(entry) = call.entry() {
-            self.breakdown.update(entry, &call.owner, |sums| sums.add_in_flight(entry));
+            let is_for_budgets = self.breakdown.is_for_budgets;
+            self.breakdown.update(entry, &call.owner, |sums| {
+                sums.add_in_flight(entry);
+                if is_for_budgets {
+                    sums.drawn = sums.drawn + Drawn::holding(Amount::held_by(call));
+                }
+            });
         }
     }
 

@@ -1,11 +1,13 @@
 //! The adapter for reqwest. It is compiled once for each version, which its parent calls `client`.
 
+use std::time::Instant;
+
 use bytes::Bytes;
 
 use super::client::{self, Body, Request, RequestBuilder, Response, ResponseBuilderExt};
 use crate::{
     adapter::{
-        body::MeteredBody,
+        body::{MeteredBody, UploadBody},
         exchange::{Exchange, Outgoing, Tapped, Unsent, restate_length},
         failure,
     },
@@ -65,11 +67,23 @@ where
         headers: request.headers(),
         body: request.body().and_then(Body::as_bytes),
     });
-    let Some((unsent, asking)) = opened else { return send(request).await };
+    let Some((mut unsent, asking)) = opened else { return send(request).await };
+    if let Some(file) = unsent.file.take()
+        && let Some(streamed) = request.body_mut().take_if(|body| body.as_bytes().is_none())
+    {
+        *request.body_mut() = Some(Body::wrap(UploadBody::new(streamed, file)));
+    }
+    let timed = request.timeout().map(|timeout| (*timeout, Instant::now()));
+    if let Some((timeout, _)) = timed {
+        unsent.wait_at_most(timeout);
+    }
     let mut exchange = match unsent.admit().await {
         Ok(exchange) => exchange,
         Err(refused) => return Ok(stand_in(*refused, request.url().clone())),
     };
+    if let Some((timeout, since)) = timed {
+        *request.timeout_mut() = Some(timeout.saturating_sub(since.elapsed()));
+    }
     if let Some(body) = asking {
         restate_length(request.headers_mut(), &body);
         *request.body_mut() = Some(body.into());

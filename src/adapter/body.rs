@@ -8,6 +8,7 @@ use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
 use super::{exchange::Exchange, failure};
+use crate::call::UploadedFile;
 
 pin_project! {
     /// A response's body, which is metered as it passes if it is that of an LLM call.
@@ -90,5 +91,47 @@ impl<B: Body<Data = Bytes, Error: 'static>> Body for MeteredBody<B> {
 impl<B> MeteredBody<B> {
     fn is_hiding(&self) -> bool {
         self.exchange.as_ref().is_some_and(Exchange::is_hiding)
+    }
+}
+
+pin_project! {
+    /// A request's body, which is shown to `file` as it is sent.
+    pub(super) struct UploadBody<B> {
+        #[pin]
+        body: B,
+        file: UploadedFile,
+    }
+}
+
+impl<B> UploadBody<B> {
+    pub(super) fn new(body: B, file: UploadedFile) -> Self {
+        Self { body, file }
+    }
+}
+
+impl<B: Body<Data = Bytes>> Body for UploadBody<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let this = self.project();
+        let frame = ready!(this.body.poll_frame(context));
+        if let Some(Ok(frame)) = &frame
+            && let Some(bytes) = frame.data_ref()
+        {
+            this.file.feed(bytes);
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
     }
 }

@@ -1,13 +1,16 @@
 //! One HTTP request and its response, on their way through a [`Call`].
 
-use std::task::{Context, Poll};
+use std::{
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, Response, header, response};
 
 use super::{ask, refused, usage_chunk::UsageChunk};
 use crate::{
-    call::{Call, CallBuilder, PendingCall, Url},
+    call::{Call, CallBuilder, PendingCall, UploadedFile, Url},
     model::{Ending, Refusal},
     wire::Format,
 };
@@ -25,6 +28,8 @@ pub(super) struct Unsent {
     pending_call: PendingCall,
     format: Format,
     asks_for_usage: bool,
+    /// Present if the request uploads a file. It has been given a body that was seen.
+    pub(super) file: Option<UploadedFile>,
 }
 
 /// What the application gets in the place of a request that is refused.
@@ -51,13 +56,30 @@ impl Unsent {
             pending_call,
             format,
             asks_for_usage: false,
+            file: None,
+        })
+    }
+
+    /// `None` unless it uploads a file that a budget may need to know.
+    pub(super) fn of_upload(request: &Outgoing<'_>) -> Option<Self> {
+        let Outgoing { method, url, headers, body } = request;
+        let (call, file) =
+            Call::for_upload(method.as_str(), url, headers, body.unwrap_or_default())?;
+        Some(Self {
+            pending_call: PendingCall::new(call, None),
+            format: Format::Batch,
+            asks_for_usage: false,
+            file: Some(file),
         })
     }
 
     /// Opens the call that a request makes, if any, and gives the body to send if that must change.
     pub(super) fn open(request: &Outgoing<'_>) -> Option<(Self, Option<Bytes>)> {
         let body = request.body.unwrap_or_default();
-        let builder = CallBuilder::for_url(request.method.as_str(), &request.url, body)?;
+        let Some(builder) = CallBuilder::for_url(request.method.as_str(), &request.url, body)
+        else {
+            return Some((Self::of_upload(request)?, None));
+        };
         let this = Self::of(builder.request_headers(request.headers).request_body(body))?;
         let asking = this
             .pending_call
@@ -89,6 +111,11 @@ impl Unsent {
 
     pub(super) async fn admit(mut self) -> Result<Exchange, Refused> {
         std::future::poll_fn(|context| self.poll_admission(context)).await
+    }
+
+    /// Has the call refused if its budgets take longer than this, for any reason.
+    pub(super) fn wait_at_most(&mut self, timeout: Duration) {
+        self.pending_call.wait_at_most(timeout);
     }
 
     #[cfg(feature = "bedrock")]

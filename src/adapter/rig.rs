@@ -21,7 +21,7 @@ use super::{
     failure,
 };
 use crate::{
-    call::{CallBuilder, Url},
+    call::{CallBuilder, Hints, Url},
     model::REFUSAL_MARK,
 };
 
@@ -98,7 +98,16 @@ fn open(request: &mut Request<Bytes>) -> Option<Unsent> {
 
 fn open_form(request: &Request<MultipartForm>) -> Option<Unsent> {
     let url = Url::of(request.uri(), request.uri().authority());
-    let builder = CallBuilder::for_url(request.method().as_str(), &url, b"")?;
+    let file = request.body().parts().iter().find_map(|part| match part.content() {
+        PartContent::Binary(bytes) => Some(&**bytes),
+        PartContent::Text(_) => None,
+    });
+    let (method, headers) = (request.method(), request.headers());
+    let Some(builder) = CallBuilder::for_url(method.as_str(), &url, b"") else {
+        return Unsent::of_upload(&Outgoing { method, url, headers, body: file });
+    };
+    let bytes = file.map(|file| file.len() as u64);
+    let builder = builder.hints(Hints { bytes, ..Hints::default() });
     let model = request.body().parts().iter().find(|part| part.name() == "model");
     Unsent::of(match model.map(|part| part.content()) {
         Some(PartContent::Text(model)) => builder.model(model),

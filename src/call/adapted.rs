@@ -1,12 +1,39 @@
 //! What adapters need of a call beyond its public methods.
 
-use super::Call;
-use crate::{provider, wire::Format};
+use http::HeaderMap;
+use tracing::Dispatch;
+
+use super::{Call, CallsLayer, Transfer, UploadedFile, Url, upload::Upload};
+use crate::{
+    provider,
+    wire::{self, Format},
+};
 
 impl Call {
+    /// Watches a request that uploads a file, if a budget may need to know what is in that. The rest of
+    /// a `body` that is streamed is to be given to the file.
+    pub(crate) fn for_upload(
+        method: &str,
+        url: &Url<'_>,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Option<(Self, UploadedFile)> {
+        // Gemini takes a long file in pieces, of which each would pass for the whole.
+        let is_later_piece =
+            headers.get("x-goog-upload-offset").is_some_and(|offset| offset != "0");
+        if is_later_piece || !wire::is_upload(method, &url.host(), url.port, url.path) {
+            return None;
+        }
+        let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
+        let CallsLayer(calls) = dispatch.downcast_ref()?;
+        let upload = calls.tree.pipeline.watches_uploads().then(|| Upload::new(calls, body))?;
+        let file = upload.file.clone();
+        Some((Self::of_transfer(Transfer::Upload(Box::new(upload))), file))
+    }
+
     /// Whether the call has a layer to report to, and has not ended.
     pub(crate) fn is_open(&self) -> bool {
-        self.open.is_some() || self.download.is_some()
+        self.open.is_some() || self.transfer.is_some()
     }
 
     /// Whether this is a stream that has usage only on request, and its host may be asked.

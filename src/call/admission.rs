@@ -21,7 +21,7 @@ pub(crate) struct PendingCall {
 }
 
 impl PendingCall {
-    pub(super) fn new(call: Call, claim: Option<Claim>) -> Self {
+    pub(crate) fn new(call: Call, claim: Option<Claim>) -> Self {
         let is_under_a_budget = claim.as_ref().is_some_and(Claim::is_under_a_budget);
         let admission = claim.map(|claim| Box::new(Admission::new(claim)));
         let mut pending_call = Self { call: Some(call), admission };
@@ -64,6 +64,7 @@ impl PendingCall {
         let answer = ready!(answer.unwrap_or(Poll::Ready(Ok(()))));
         self.set_waiting(false);
         let mut call = self.take_call();
+        call.with_tap(|tap| tap.waited = open.node.started.elapsed());
         if let Err(refusal) = &answer {
             pipeline.monitor.refused_calls.fetch_add(1, Ordering::Relaxed);
             pipeline.monitor.warn(Topic::Budgets, "refusal", || {
@@ -73,6 +74,14 @@ impl PendingCall {
             call.end(Ending::Failed(REFUSED));
         }
         Poll::Ready(answer.map(|()| call))
+    }
+
+    /// Has the call refused if its budgets take longer than this, for any reason.
+    #[cfg(feature = "_adapter")]
+    pub(crate) fn wait_at_most(&mut self, timeout: std::time::Duration) {
+        if let Some(admission) = &mut self.admission {
+            admission.claim.patience.timeout = Some(timeout);
+        }
     }
 
     /// Has the call refused, and not kept waiting, if calls in flight hold what it needs.
@@ -86,7 +95,7 @@ impl PendingCall {
         let open = self.call.as_ref().and_then(|call| call.open.as_ref());
         let has_store = open.is_some_and(|open| open.calls.tree.pipeline.spans_machines());
         if let Some(admission) = &mut self.admission {
-            let wait = &mut admission.claim.wait;
+            let wait = &mut admission.claim.patience.wait;
             *wait = if has_store { STORE_DELAY.min(*wait) } else { Duration::ZERO };
         }
     }

@@ -1,20 +1,21 @@
 use std::fmt;
 
-use http::HeaderMap;
+use http::{HeaderMap, header::CONTENT_LENGTH};
 use jiff::Timestamp;
 use tracing::Dispatch;
 
 use super::{
-    Call, CallsLayer, Download, PendingCall, Tap,
+    Call, CallsLayer, Download, PendingCall, Tap, Transfer,
     address::{Address, Url, warn_of_unreadable_url},
     credentials,
 };
 use crate::{
     layer::open_call_span,
-    model::{Name, Record, Refusal, Source},
+    model::{Demand, Name, Record, Refusal, Source},
+    pipeline::Pipeline,
     plumbing::catch_panic,
     provider::canonical_provider,
-    wire::{self, Format, Holds, RequestFacts, Route},
+    wire::{self, Context, Format, Holds, Order, RequestFacts, Route},
 };
 
 /// What is known of a [`Call`] before it is made.
@@ -32,6 +33,16 @@ pub struct CallBuilder<'a> {
     /// The URL asks for a later page of a list.
     is_continued: bool,
     time: Option<Timestamp>,
+    hints: Hints,
+}
+
+/// What an adapter or a socket knows of a request's size, and its body does not show.
+#[derive(Default)]
+pub(crate) struct Hints {
+    /// The length of a body that was not seen.
+    pub(crate) bytes: Option<u64>,
+    pub(crate) order: Option<Order>,
+    pub(crate) context: Context,
 }
 
 impl<'a> CallBuilder<'a> {
@@ -78,11 +89,16 @@ impl<'a> CallBuilder<'a> {
             has_unreadable_url: false,
             is_continued: false,
             time: None,
+            hints: Hints::default(),
         }
     }
 
     pub(super) fn at_address(self, address: Option<Address>) -> Self {
         Self { address, ..self }
+    }
+
+    pub(crate) fn hints(self, hints: Hints) -> Self {
+        Self { hints, ..self }
     }
 
     fn locate(&mut self, url: &Url<'_>) {
@@ -187,6 +203,7 @@ impl<'a> CallBuilder<'a> {
             has_unreadable_url,
             is_continued,
             time,
+            hints,
         } = self;
         let tree = &calls.tree;
         let parent = calls.tree.current(&dispatch);
@@ -198,8 +215,12 @@ impl<'a> CallBuilder<'a> {
             calls.remember_secrets(&secrets);
         }
 
-        let read = |body| wire::read_request(route.format, body);
-        let mut request: RequestFacts = request_body.map(read).unwrap_or_default();
+        let body = request_body.unwrap_or_default();
+        let stated_bytes = || request_headers?.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok();
+        let bytes = hints.bytes.or_else(stated_bytes).unwrap_or(0);
+        let read = || wire::read_request(route.format, body, bytes);
+        let mut request = catch_panic(read).unwrap_or_default();
+        request.order = hints.order.unwrap_or(request.order);
         request.stream = request.stream.or(route.stream.then_some(true));
         let by_host = |at: &Address| tree.pipeline.prices.provider_at(&at.host, at.port, &at.path);
         let (operation, source) = match route.fetch {
@@ -231,14 +252,16 @@ impl<'a> CallBuilder<'a> {
             record.url_path = None;
             let runs = tree.attribute(parent.as_deref(), &mut record);
             let download = Download::new(calls, (record, runs), route.batch, !is_continued);
-            return PendingCall::new(Call::of_download(download), None);
+            return PendingCall::new(Call::of_transfer(Transfer::Download(download)), None);
         }
 
         let span = open_call_span(operation, &record);
         if span.is_disabled() {
             tree.warn_of_global_filter();
         }
-        let mut tap = Box::new(Tap::new(route.format, record, request, time));
+        let demand = (source == Source::Request)
+            .then(|| demand_of(&request, &record, hints.context, &tree.pipeline));
+        let mut tap = Box::new(Tap::new(route.format, record, request, demand, time));
         if let Some(capture) =
             calls.settings.content.as_ref().and_then(|policy| tap.capture(policy))
         {
@@ -250,10 +273,25 @@ impl<'a> CallBuilder<'a> {
         let claim =
             is_opened.then(|| catch_panic(|| node.claim(tree, tap.opening(node.time)))?).flatten();
         PendingCall::new(
-            Call { span, open: Some(calls.open(node, tap)), download: None, json: Vec::new() },
+            Call { span, open: Some(calls.open(node, tap)), transfer: None, json: Vec::new() },
             claim,
         )
     }
+}
+
+/// Adds what this process remembers of the stored response or the file that the request names.
+fn demand_of(
+    request: &RequestFacts,
+    call: &Record,
+    context: Context,
+    pipeline: &Pipeline,
+) -> Demand {
+    if let Order::File(Some(file)) = &request.order {
+        return Demand::Batch(pipeline.requests_in(file));
+    }
+    let previous = request.previous_response_id.as_ref();
+    let stored = previous.and_then(|id| pipeline.tokens_of_response(id));
+    request.demand(call.request_model.as_deref(), stored.map_or(context, Context::Exactly))
 }
 
 impl fmt::Debug for CallBuilder<'_> {

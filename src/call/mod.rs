@@ -13,6 +13,11 @@ mod socket;
 mod spans;
 mod stream;
 mod tap;
+#[cfg(all(test, feature = "catalog"))]
+mod tests;
+mod transfer;
+#[cfg_attr(not(feature = "_adapter"), expect(dead_code, reason = "only adapters watch uploads"))]
+mod upload;
 
 use std::{fmt, sync::Arc};
 
@@ -24,6 +29,7 @@ use tracing::Span;
 pub(crate) use address::Url;
 pub(crate) use admission::PendingCall;
 pub use builder::CallBuilder;
+pub(crate) use builder::Hints;
 use download::Download;
 use open::OpenCall;
 pub(crate) use open::{CallSettings, Calls, CallsLayer};
@@ -31,6 +37,9 @@ pub use socket::{Gate, Socket};
 pub use spans::{agent_span, tool_span};
 pub use stream::{MeteredBytes, MeteredChunks};
 use tap::Tap;
+use transfer::Transfer;
+#[cfg(feature = "_adapter")]
+pub(crate) use upload::UploadedFile;
 
 #[cfg(any(feature = "bedrock", feature = "genai"))]
 pub(crate) use crate::pipeline::Topic;
@@ -66,8 +75,8 @@ pub struct Call {
     span: Span,
     /// `None` once the call has ended, or if nothing is metering.
     open: Option<Arc<OpenCall>>,
-    /// In the place of that, for a response that may hold a batch's results.
-    download: Option<Box<Download>>,
+    /// In the place of that, for a request that may move a batch's file.
+    transfer: Option<Transfer>,
     /// Reused for each typed chunk.
     json: Vec<u8>,
 }
@@ -99,7 +108,7 @@ impl Call {
 
     /// Takes the response's status and headers, which can mark an error or hold counts and a cost.
     pub fn head(&mut self, status: StatusCode, headers: &HeaderMap) {
-        self.download.iter_mut().for_each(|download| download.head(status, headers));
+        self.transfer.iter_mut().for_each(|transfer| transfer.head(status, headers));
         self.with_tap(|tap| tap.head(status, headers));
     }
 
@@ -157,11 +166,11 @@ impl Call {
     }
 
     fn unmetered() -> Self {
-        Self { span: Span::none(), open: None, download: None, json: Vec::new() }
+        Self { span: Span::none(), open: None, transfer: None, json: Vec::new() }
     }
 
-    fn of_download(download: Box<Download>) -> Self {
-        Self { span: Span::none(), open: None, download: Some(download), json: Vec::new() }
+    fn of_transfer(transfer: Transfer) -> Self {
+        Self { span: Span::none(), open: None, transfer: Some(transfer), json: Vec::new() }
     }
 
     pub(crate) fn end(&mut self, ending: Ending) {
@@ -169,14 +178,14 @@ impl Call {
         if let Some(open) = self.open.take() {
             open.end(Some(ending), span);
         }
-        self.download.take().into_iter().for_each(|download| download.end(ending));
+        self.transfer.take().into_iter().for_each(|transfer| transfer.end(ending));
     }
 
     /// Ends the call with no record: another tap has its response, or it was never made.
     pub(crate) fn withdraw(&mut self) {
         self.open.take().into_iter().for_each(|open| open.end(None, Span::none()));
         self.span = Span::none();
-        self.download = None;
+        self.transfer = None;
     }
 
     /// Takes one event's JSON.
@@ -186,8 +195,8 @@ impl Call {
 
     /// Says whether the response is over.
     fn take_bytes(&mut self, bytes: &[u8]) -> bool {
-        if let Some(download) = &mut self.download {
-            download.feed(bytes);
+        if let Some(transfer) = &mut self.transfer {
+            transfer.feed(bytes);
         }
         self.take_output(|tap| tap.feed(bytes))
     }
@@ -211,7 +220,7 @@ impl Call {
 
     /// Says whether the response is over.
     fn take_chunk(&mut self, chunk: &impl Serialize) -> bool {
-        if self.open.is_none() && self.download.is_none() {
+        if self.open.is_none() && self.transfer.is_none() {
             return false;
         }
         self.json.clear();
@@ -219,7 +228,7 @@ impl Call {
         if catch_panic(|| serde_json::to_writer(&mut self.json, chunk)).is_none() {
             self.with_tap(Tap::give_up);
         }
-        self.download.iter_mut().for_each(|download| download.feed(&self.json));
+        self.transfer.iter_mut().for_each(|transfer| transfer.feed(&self.json));
         self.take_output(|tap| tap.event(&self.json))
     }
 }

@@ -109,10 +109,13 @@ impl OpenCall {
     /// Ends the call, once, and puts its result on `span`. With no `ending` it leaves no record.
     pub(super) fn end(&self, ending: Option<Ending>, span: Span) {
         self.node.end(&self.calls.tree, span, |seen| {
-            let tap = lock(&self.tap).take();
-            Some(tap?.finish(&self.calls, ending?, seen))
+            Some(self.take_tap()?.finish(&self.calls, ending?, seen))
         });
         self.calls.open.remove(self.node.id.number);
+    }
+
+    pub(super) fn take_tap(&self) -> Option<Box<Tap>> {
+        lock(&self.tap).take()
     }
 }
 

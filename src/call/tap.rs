@@ -10,12 +10,15 @@ use crate::{
     content::{Api, Capture, Content},
     layer::Observation,
     model::{
-        Detail, Ending, Limits, NOT_SENT, Name, Outcome, Record, Sighting, Source, State, Timing,
-        Unreadable, Usage, Value,
+        Demand, Detail, Ending, Headway, Limits, NOT_SENT, Name, Outcome, Record, Sighting, Source,
+        State, Timing, Unreadable, Usage, Value,
     },
     pipeline::Topic,
     provider::accepts_include_usage,
-    wire::{End, Format, OTHER_OPERATION, RequestFacts, Scan, Scanner, error::CONNECTION},
+    wire::{
+        BYTES_PER_TOKEN, End, Format, OTHER_OPERATION, RequestFacts, Scan, Scanner,
+        error::CONNECTION,
+    },
 };
 
 pub(super) struct Tap {
@@ -24,12 +27,16 @@ pub(super) struct Tap {
     pub(super) doubts: Doubts,
     pub(super) format: Format,
     pub(super) request: RequestFacts,
+    demand: Option<Demand>,
     time: Option<Timestamp>,
     scanner: Scanner,
     body_bytes: u64,
+    output_chunks: u64,
     has_body: bool,
     /// Its request is being held back until a budget has room.
     pub(super) is_waiting: bool,
+    /// How long that took.
+    pub(super) waited: Duration,
     /// Our own reading failed.
     gave_up: bool,
     pub(super) capture: Option<Box<Capture>>,
@@ -62,6 +69,7 @@ impl Tap {
         format: Format,
         record: Record,
         request: RequestFacts,
+        demand: Option<Demand>,
         time: Option<Timestamp>,
     ) -> Self {
         Self {
@@ -71,10 +79,13 @@ impl Tap {
             doubts: Doubts::default(),
             format,
             request,
+            demand,
             time,
             body_bytes: 0,
+            output_chunks: 0,
             has_body: false,
             is_waiting: false,
+            waited: Duration::ZERO,
             gave_up: false,
             capture: None,
             first_chunk: None,
@@ -137,6 +148,10 @@ impl Tap {
         self.scanner.has_ended()
     }
 
+    pub(super) fn tokens_so_far(&mut self) -> u64 {
+        self.scanner.tokens_so_far()
+    }
+
     /// Notes that `chunks` of output have just come, and gives the wait since those before. It reads
     /// the clock only for the first, unless `is_timing_all`.
     pub(super) fn time_chunks(
@@ -145,6 +160,7 @@ impl Tap {
         started: Instant,
         is_timing_all: bool,
     ) -> Option<Duration> {
+        self.output_chunks += chunks as u64;
         if chunks == 0 || (self.first_chunk.is_some() && !is_timing_all) {
             return None;
         }
@@ -162,17 +178,32 @@ impl Tap {
         amend(&mut scan, &self.request, &record, self.format, false);
         record.update_from(&scan.facts);
         // Only tokens have a ceiling.
-        let limits = self.request.billing.limits.filter(|_| scan.usage.details.is_empty());
+        let limits = self.limits().filter(|_| scan.usage.details.is_empty());
         let record = Record { time: self.time.unwrap_or(started), limits, ..record };
-        Sighting { bounds: self.bounds(None), ..Sighting::new(record, Timing::default()) }
+        Sighting { demand: self.demand.clone(), ..Sighting::new(record, Timing::default()) }
     }
 
-    /// The most tokens that one pass can use, if so many bytes of output are all that there was.
-    fn bounds(&self, output_bytes: Option<u64>) -> Option<Limits> {
-        let asked = self.request.billing.per_pass;
-        // No token is shorter than a byte.
-        let output_tokens = asked.output_tokens.into_iter().chain(output_bytes).min();
-        self.format.is_billed_by_tokens().then_some(Limits { output_tokens, ..asked })
+    /// `None` if nothing bounds the call.
+    fn limits(&self) -> Option<Limits> {
+        match self.demand {
+            Some(Demand::Tokens(tokens)) if tokens.is_bounded => Some(tokens.limits),
+            _ => None,
+        }
+    }
+
+    fn headway(&self, duration: Duration) -> Headway {
+        let has_stream = self.scanner.is_stream();
+        let output_seen = match self.record.http_status {
+            Some(300..) => 0,
+            _ if has_stream => self.output_chunks,
+            _ => self.body_bytes / BYTES_PER_TOKEN,
+        };
+        Headway {
+            ran: duration.saturating_sub(self.waited),
+            is_stream: has_stream || self.request.stream == Some(true),
+            output_seen,
+            is_in_background: self.request.runs_in_background,
+        }
     }
 
     /// Runs the application's redaction hooks and log layers.
@@ -182,12 +213,11 @@ impl Tap {
         ending: Ending,
         seen: &Observation,
     ) -> Box<Sighting> {
-        // A whole response that never came may have been generated all the same.
-        let is_error = self.record.http_status >= Some(400);
-        let bounds = self.bounds((is_error || self.scanner.is_stream()).then_some(self.body_bytes));
+        let limits = self.limits();
+        let mut headway = self.headway(seen.duration);
         let is_unsent = self.is_waiting && ending == Ending::Cancelled;
         let ending = if is_unsent { Ending::Failed(NOT_SENT) } else { ending };
-        let Self { mut record, mut request, format, scanner, capture, .. } = *self;
+        let Self { mut record, mut request, format, scanner, capture, demand, .. } = *self;
         let is_stream = scanner.is_stream();
         let saw_response = self.has_body || record.http_status.is_some();
         let mut scan = match ending {
@@ -203,7 +233,8 @@ impl Tap {
         };
 
         amend(&mut scan, &request, &record, format, is_stream);
-        let limits = request.billing.limits;
+        let is_unfinished = matches!(scan.status.as_deref(), Some("queued" | "in_progress"));
+        headway.is_in_background |= is_unfinished && !is_stream;
 
         request.stream = request.stream.or(is_stream.then_some(true));
         let attributes = seen.is_exported.then(|| {
@@ -241,7 +272,7 @@ impl Tap {
 
         let first_chunk = self.first_chunk.filter(|_| is_stream);
         let sighting = Sighting::new(record, Timing { duration: seen.duration, first_chunk });
-        Box::new(Sighting { other_models, bounds, attributes, ..sighting })
+        Box::new(Sighting { other_models, demand, headway, attributes, ..sighting })
     }
 }
 

@@ -64,7 +64,7 @@ impl Node {
     pub(crate) fn claim(
         &self,
         tree: &Tree,
-        Sighting { mut record, bounds, .. }: Sighting,
+        Sighting { mut record, demand, .. }: Sighting,
     ) -> Option<Claim> {
         let own = if record.source == Source::Span { Opening::OfSpan } else { Opening::OfRequest };
         let wrappers = || iter::successors(self.wrapper(), |node| node.wrapper());
@@ -83,7 +83,7 @@ impl Node {
         let replaced = wrappers().filter(|node| lock(&node.inner).opening.take());
         replaced.for_each(|node| tree.pipeline.withdraw_call(&node.id.name()));
         let runs = self.attribution(tree).write_to(&mut record);
-        let claim = tree.pipeline.claim(self.id, record, bounds, &runs);
+        let claim = tree.pipeline.claim(self.id, record, demand.as_ref(), &runs);
         if claim.is_under_a_budget() {
             wrappers().for_each(|wrapper| wrapper.release_last_attempt(tree));
         }

@@ -110,6 +110,9 @@ pub(crate) const FIELDS: &[Field] = &[
     field!(shared project),
     field!(stored hold),
     field!(shared batch_id),
+    field!(stored overloaded),
+    field!(stored charge),
+    field!(stored released),
 ];
 
 /// What sets the field that has this attribute on another crate's span.

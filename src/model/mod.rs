@@ -7,6 +7,7 @@ mod count;
 pub(crate) mod attribute;
 mod batch;
 mod cost;
+mod demand;
 mod error;
 mod field;
 mod hasher;
@@ -28,6 +29,7 @@ pub use codes::{CostSource, Outcome, Source, State, Unreadable};
 pub(crate) use cost::Cost;
 pub use cost::{CostGap, CostGaps, CostParts};
 pub(crate) use count::{ByCount, Count, Counts, MAX_COUNT};
+pub(crate) use demand::{AlikeRequests, Demand, Headway, PieceDemand, TokenDemand};
 pub use error::Error;
 pub(crate) use error::Setting;
 #[cfg(feature = "otel")]
@@ -38,7 +40,7 @@ pub(crate) use keyed::Keyed;
 pub use name::Name;
 pub(crate) use note::{Note, NoteKind};
 pub(crate) use record::{
-    DEFAULT_USAGE_ID, NOT_SENT, OVERFLOW, REFUSED, VERSION, is_unique_response_id,
+    DEFAULT_USAGE_ID, NOT_SENT, OVERFLOW, REFUSED, TIMEOUT, VERSION, is_unique_response_id,
 };
 pub use record::{Hold, Limits, Record};
 #[cfg(feature = "_adapter")]

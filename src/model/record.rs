@@ -20,6 +20,9 @@ pub(crate) const DEFAULT_USAGE_ID: Name = Name::from_static("default");
 /// The `error_type` of a request that never left this process, so cannot have been billed.
 pub(crate) const NOT_SENT: &str = "not_sent";
 
+/// The `error_type` of a request whose client gave up waiting.
+pub(crate) const TIMEOUT: &str = "timeout";
+
 /// The `error_type` of a request that an enforced budget kept from being sent.
 pub(crate) const REFUSED: &str = "budget_refused";
 
@@ -123,6 +126,9 @@ pub struct Record {
     /// The response's status.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http_status: Option<u16>,
+    /// Whether the provider said that it was overloaded, and so did no work.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub overloaded: bool,
     /// How much of the usage is known.
     pub state: State,
     /// Why the state is [`State::Unreadable`].
@@ -152,9 +158,16 @@ pub struct Record {
     /// For a call without final usage: how much its request allowed, if that has a bound.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<Limits>,
-    /// For a call without final usage: what it is charged under enforced budgets.
+    /// For a call without final usage: its ceiling, which it holds of a budget while in flight.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Hold>,
+    /// For a call without final usage or a price: what it presumably cost, which budgets are charged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charge: Option<Hold>,
+    /// Whether what budgets presume of the call has been [taken back](crate::Report::release). Such a
+    /// line repeats another with its id, and is no sighting of its own.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub released: bool,
     /// The least that the call can have cost, unless it is unpriced. With no gaps, it is exact.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<Usd>,
@@ -179,7 +192,7 @@ pub struct Record {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Limits {
-    /// By the length of its body. `None` if it refers to media or to stored context.
+    /// By its text, its pictures and any stored context that was seen. `None` if it has other input.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_tokens: Option<u64>,
     /// For each choice.
@@ -190,14 +203,14 @@ pub struct Limits {
     pub choices: Option<u64>,
 }
 
-/// What a call takes up of a budget until its usage is known.
+/// What a call takes up of a budget while its cost is not known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Hold {
-    /// Of a budget in dollars. `None` if nothing bounds it.
+    /// Of a budget in dollars. `None` if it has no price.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usd: Option<Usd>,
-    /// Of a budget in tokens. `None` if nothing bounds it.
+    /// Of a budget in tokens. `None` if they cannot be told.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tokens: Option<u64>,
 }
@@ -221,6 +234,7 @@ impl Record {
             refusal: work.refusal,
             limits: None,
             hold: None,
+            charge: None,
             ..self.clone()
         };
         // A stated cost covers the whole response, and stands on its first record.
@@ -245,9 +259,10 @@ impl Record {
     }
 
     /// Whether the provider may have charged for this call. It has not for a request that was
-    /// refused with a 4xx status or never sent, nor for a fetch that found no response.
+    /// refused with a 4xx status, found it overloaded or was never sent, nor for a fetch that found
+    /// no response.
     pub fn may_have_been_billed(&self) -> bool {
-        let refused = matches!(self.http_status, Some(400..500));
+        let refused = matches!(self.http_status, Some(400..500)) || self.overloaded;
         let not_sent = self.error_type.as_deref() == Some(NOT_SENT);
         let found_nothing = self.source == Source::Fetch && self.response_id.is_none();
         self.state >= State::Partial || !(refused || not_sent || found_nothing)
@@ -268,9 +283,14 @@ impl Record {
         self.source == Source::Request && !self.is_batch()
     }
 
+    /// Whether it tells of work that its own spans asked for, as a fetch or a further model's part does not.
+    pub(crate) fn is_own_spend(&self) -> bool {
+        self.source != Source::Fetch && self.part.is_none()
+    }
+
     /// Whether it says only that a call began.
     pub(crate) fn is_opening(&self) -> bool {
-        matches!(self.state, State::Open | State::Interrupted)
+        matches!(self.state, State::Open | State::Interrupted) && !self.released
     }
 
     /// Whether this is a kind of call that always uses tokens, as opposed to seconds or pictures.

@@ -12,14 +12,21 @@ pub struct Refusal {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Cause {
-    Spent,
-    /// With how long the call waited.
-    Held(Duration),
+    /// With what is drawn on it, and whether it would have room but for presumed charges.
+    Spent {
+        drawn: String,
+        is_only_presumed: bool,
+    },
+    Held {
+        drawn: String,
+        waited: Duration,
+    },
     /// With the plan to add.
     Unpriced(String),
     Unreachable,
     /// The ledger was still being read.
     Unread,
+    Unwritable,
     Forgotten,
     ShutDown,
 }
@@ -41,18 +48,25 @@ impl Refusal {
         &self.budget
     }
 
-    /// Whether only other calls in flight were in the way, or the totals could not be had in time, so
+    /// Whether only other calls in flight were in the way, or the totals could not be had or kept, so
     /// that a later try may succeed.
     pub fn is_temporary(&self) -> bool {
-        matches!(self.cause, Cause::Held(_) | Cause::Unreachable | Cause::Unread)
+        matches!(
+            self.cause,
+            Cause::Held { .. } | Cause::Unreachable | Cause::Unread | Cause::Unwritable
+        )
     }
 
-    pub(crate) fn spent(budget: String) -> Self {
-        Self { budget, cause: Cause::Spent }
+    pub(crate) fn spent(budget: String, drawn: String, is_only_presumed: bool) -> Self {
+        Self { budget, cause: Cause::Spent { drawn, is_only_presumed } }
     }
 
-    pub(crate) fn held(budget: String, waited: Duration) -> Self {
-        Self { budget, cause: Cause::Held(waited) }
+    pub(crate) fn held(budget: String, drawn: String, waited: Duration) -> Self {
+        Self { budget, cause: Cause::Held { drawn, waited } }
+    }
+
+    pub(crate) fn unwritable(budget: String) -> Self {
+        Self { budget, cause: Cause::Unwritable }
     }
 
     pub(crate) fn unpriced(budget: String, advice: String) -> Self {
@@ -81,10 +95,24 @@ impl fmt::Display for Refusal {
         let budget = &self.budget;
         f.write_str("the call was not sent: ")?;
         match &self.cause {
-            Cause::Spent => write!(f, "the budget of {budget} is spent"),
-            Cause::Held(waited) => {
-                write!(f, "calls in flight held the rest of the budget of {budget} for {waited:?}")
+            Cause::Spent { drawn, is_only_presumed } => {
+                write!(f, "the budget of {budget} is spent, with {drawn}")?;
+                if *is_only_presumed {
+                    f.write_str(". `tracing-llm budgets release` takes presumed charges back")?;
+                }
+                Ok(())
             }
+            Cause::Held { drawn, waited } => write!(
+                f,
+                "calls in flight held the rest of the budget of {budget} for {waited:?}, with \
+                 {drawn}. More go ahead at once with a lower `max_tokens`, or with \
+                 `holds = \"presumed\"`"
+            ),
+            Cause::Unwritable => write!(
+                f,
+                "the ledger that keeps the budget of {budget} cannot be written, so its processes \
+                 cannot know what the others spend. Check that its disk has room"
+            ),
             Cause::Unpriced(advice) => write!(f, "under the budget of {budget}, {advice}"),
             Cause::Unreachable => {
                 write!(f, "the store that keeps the budget of {budget} cannot be reached")

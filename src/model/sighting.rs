@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{Limits, Name, Record, Usage, Value};
+use super::{Demand, Headway, Name, Record, Usage, Value};
 
 /// One look at one call, before it is priced. A call can have several: its response on the wire, a
 /// client's span, a later fetch.
@@ -10,8 +10,9 @@ pub(crate) struct Sighting {
     /// Work that the response bills to further models.
     pub(crate) other_models: Vec<OtherModel>,
     pub(crate) timing: Timing,
-    /// The tokens that it can have used, if a tap saw a request that is billed by them.
-    pub(crate) bounds: Option<Limits>,
+    /// Present if a tap saw a request that may be billed.
+    pub(crate) demand: Option<Demand>,
+    pub(crate) headway: Headway,
     /// What a tap adds to its span beyond the record. `None` if no tap made the sighting.
     #[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
     pub(crate) attributes: Option<Vec<(&'static str, Value)>>,
@@ -44,8 +45,14 @@ impl Sighting {
 
     /// Of a call that we did not see run.
     pub(crate) fn untimed(record: Record) -> Self {
-        let timing = Timing::default();
-        Self { record, other_models: Vec::new(), timing, bounds: None, attributes: None }
+        Self {
+            record,
+            other_models: Vec::new(),
+            timing: Timing::default(),
+            demand: None,
+            headway: Headway::default(),
+            attributes: None,
+        }
     }
 }
 

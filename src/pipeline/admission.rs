@@ -6,7 +6,7 @@
 
 use std::{
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::{Duration, Instant},
 };
 
@@ -14,32 +14,35 @@ use super::{
     CallId, Pipeline, RunHandle,
     backend::Reservation,
     claim::Claim,
-    meter::{Gate, Pool, Progress, Room},
+    meter::{Finding, Gate, Patience, Pool, Progress, Room},
 };
 use crate::{
     account::{Amount, Digest, Limit, Rule},
-    model::{Cost, CostGap, Limits, Name, Record, Refusal, State, Usage},
+    model::{Cost, CostGap, Demand, Name, Record, Refusal, State, Usage},
+    price::{Lack, Outlook},
     store::Lines,
 };
 
-/// The budgets that stop calls.
+/// The budgets that stop calls, or warn.
 pub(crate) struct Enforcement {
     pub(crate) rules: Vec<Rule>,
     /// How long a call waits for others' holds.
     pub(crate) wait: Duration,
+    /// A call holds its presumed charge, and not its ceiling.
+    pub(crate) holds_presumed: bool,
 }
 
 /// A claim on its way through admission.
 pub(crate) struct Admission {
     pub(crate) claim: Claim,
     reservation: Reservation,
-    /// The gate at which the back end has found holds in the way.
-    held_at: Option<usize>,
+    /// Present once the back end has found holds in the way.
+    held: Option<Finding>,
 }
 
 impl Admission {
     pub(crate) fn new(claim: Claim) -> Self {
-        Self { claim, reservation: Reservation::default(), held_at: None }
+        Self { claim, reservation: Reservation::default(), held: None }
     }
 }
 
@@ -49,17 +52,17 @@ impl Pipeline {
         self.keeps_lines || !self.rules.is_empty()
     }
 
-    /// `record` is the call as its request describes it, and `bounds` are those of its tokens.
+    /// `record` is the call as its request describes it. A span has no `demand`.
     pub(crate) fn claim(
         &self,
         id: CallId,
         mut record: Record,
-        bounds: Option<Limits>,
+        demand: Option<&Demand>,
         runs: &[Arc<RunHandle>],
     ) -> Claim {
         record.id = id.name();
         record.duration_ms = None;
-        record.hold = None;
+        (record.hold, record.charge) = (None, None);
         record.set_usage(State::Open, Usage::default());
         record.set_cost(Cost::default());
         let ceiling = self.prices.quote(&record).cost.upper_bound();
@@ -70,25 +73,33 @@ impl Pipeline {
             rules: Vec::new(),
             hold: Amount::default(),
             unpriced: None,
-            wait: self.budget_wait,
+            patience: Patience { wait: self.budget_wait, timeout: None },
             arrived_at: None,
             is_open: false,
         };
         // A span's request cannot be held back, and nothing is known of its size.
-        if claim.opening.source.is_wire() {
-            let (hold, unpriced) = self.prices.hold(&claim.opening, bounds);
-            claim.opening.hold = Some(hold);
-            claim.unpriced = unpriced;
+        if let Some(demand) = demand {
+            claim.unpriced = self.set_hold(&mut claim.opening, demand);
             self.add_gates(&mut claim, runs);
         }
         claim
+    }
+
+    /// Gives a call in flight its hold and its charge. Says what is lacking if it cannot be priced.
+    pub(super) fn set_hold(&self, call: &mut Record, demand: &Demand) -> Option<Lack> {
+        let Outlook { ceiling, charge, lack } = self.prices.outlook(call, demand);
+        call.hold = ceiling.filter(|_| !self.holds_presumed);
+        call.charge = charge;
+        lack
     }
 
     fn add_gates(&self, claim: &mut Claim, runs: &[Arc<RunHandle>]) {
         let shared_rules = self.rules.iter().map(|rule| (rule, None));
         let of_runs = runs.iter().filter_map(|run| Some((run.rule.as_ref()?, Some(run.number))));
         for (rule, run) in shared_rules.chain(of_runs) {
-            if let Some(scope) = rule.scope_of(&claim.opening) {
+            if rule.is_enforced
+                && let Some(scope) = rule.scope_of(&claim.opening)
+            {
                 let account = scope.on(self.layout.day(claim.opening.time));
                 claim.gates.push(Gate { pool: Pool { account, run }, limit: rule.limit });
                 claim.rules.push(Arc::clone(rule));
@@ -133,49 +144,61 @@ impl Pipeline {
         admission: &mut Admission,
         task: &mut Context<'_>,
     ) -> Poll<Result<(), Refusal>> {
-        let Admission { claim, reservation, held_at } = admission;
-        if let Some(refusal) = refusal_for_lack_of_a_price(claim) {
+        if let Some(refusal) = refusal_for_lack_of_a_price(&admission.claim) {
             return Poll::Ready(Err(refusal));
         }
-        let process = self.process();
-        let (room, gate) = match self.poll_meter(claim, task) {
+        let finding = match self.poll_meter(&mut admission.claim, task) {
             Progress::Waiting { .. } => {
-                if !process.background.tick_soon() {
+                if !self.process().background.tick_soon() {
                     task.waker().wake_by_ref();
                 }
                 return Poll::Pending;
             }
             Progress::Gone => return Poll::Ready(Err(Refusal::shut_down())),
-            Progress::Refused { gate, room } => (room, gate),
-            Progress::Holding => {
-                let mut answer = process.backend.poll_reserve(claim, reservation, task);
-                // While the back end is being asked again, its last answer stands.
-                match answer {
-                    Poll::Ready((Room::Held, gate)) => *held_at = Some(gate),
-                    Poll::Ready((Room::Unknown, _)) => {
-                        answer = held_at.map_or(answer, |gate| Poll::Ready((Room::Held, gate)));
-                    }
-                    _ => {}
-                }
-                self.monitor.log_warnings();
-                let waited = claim.arrived_at.map(|time| time.elapsed()).unwrap_or_default();
-                match answer {
-                    Poll::Ready((Room::Free, _)) => return Poll::Ready(Ok(())),
-                    Poll::Ready((room, gate)) if room.is_final(claim.wait, waited) => (room, gate),
-                    _ => {
-                        process.background.wake_soon(task.waker());
-                        return Poll::Pending;
-                    }
-                }
+            Progress::Refused { gate, room } => {
+                let drawn = self.meter.lock().drawn(admission.claim.gates[gate].pool);
+                Finding { room, gate, drawn }
             }
+            Progress::Holding => ready!(self.poll_backend(admission, task)),
         };
+        if finding.room == Room::Free {
+            return Poll::Ready(Ok(()));
+        }
+        let claim = &admission.claim;
         // The refusal's own record may have to wait for a span around it. The hold must not.
         if claim.is_open {
             self.withdraw_call(&claim.opening.id);
         } else {
             self.release(&claim.opening.id);
         }
-        Poll::Ready(Err(refusal(claim, room, gate)))
+        Poll::Ready(Err(refusal(claim, finding)))
+    }
+
+    /// Ready once the back end has room for the call, or the call has waited for it long enough.
+    fn poll_backend(&self, admission: &mut Admission, task: &mut Context<'_>) -> Poll<Finding> {
+        let Admission { claim, reservation, held } = admission;
+        let process = self.process();
+        let answer = process.backend.poll_reserve(claim, reservation, task);
+        self.monitor.log_warnings();
+        let waited = claim.arrived_at.map(|time| time.elapsed()).unwrap_or_default();
+        let has_timed_out = claim.patience.timeout.is_some_and(|timeout| waited >= timeout);
+        // While the back end is being asked again, its last answer stands.
+        let finding = match answer {
+            Poll::Ready(finding) if finding.room == Room::Held => Some(*held.insert(finding)),
+            Poll::Ready(finding) if finding.room == Room::Unknown => held.or(Some(finding)),
+            Poll::Ready(finding) => Some(finding),
+            Poll::Pending if has_timed_out => held.or(Some(Finding::of(Room::Unreachable, 0))),
+            Poll::Pending => None,
+        };
+        match finding {
+            Some(it) if it.room == Room::Free || it.room.is_final(claim.patience, waited) => {
+                Poll::Ready(it)
+            }
+            _ => {
+                process.background.wake_soon(task.waker());
+                Poll::Pending
+            }
+        }
     }
 
     fn poll_meter(&self, claim: &mut Claim, task: &Context<'_>) -> Progress {
@@ -198,21 +221,28 @@ impl Pipeline {
 
 fn refusal_for_lack_of_a_price(claim: &Claim) -> Option<Refusal> {
     let lack = claim.unpriced?;
-    let gate = claim.gates.iter().position(|gate| matches!(gate.limit, Limit::Cost(_)))?;
+    // Of a batch that was not seen, not even the tokens are known.
+    let needs_it = |gate: &Gate| matches!(gate.limit, Limit::Cost(_)) || lack == Lack::Batch;
+    let gate = claim.gates.iter().position(needs_it)?;
     let counted = Record { input_tokens: Some(1), output_tokens: Some(1), ..claim.opening.clone() };
     let advice =
         lack.advice(&counted).unwrap_or_else(|| "no plan or price list covers the call".into());
     Some(Refusal::unpriced(claim.describe(gate), advice))
 }
 
-fn refusal(claim: &Claim, room: Room, gate: usize) -> Refusal {
+fn refusal(claim: &Claim, Finding { room, gate, drawn }: Finding) -> Refusal {
     debug_assert_ne!(room, Room::Free);
-    let budget = claim.describe(gate);
+    let (budget, limit) = (claim.describe(gate), claim.gates[gate].limit);
     match room {
-        Room::Spent => Refusal::spent(budget),
-        Room::Free | Room::Held => Refusal::held(budget, claim.wait),
+        Room::Spent => {
+            Refusal::spent(budget, drawn.describe(limit), limit.left_by(drawn.spent) > 0)
+        }
+        Room::Free | Room::Held => {
+            Refusal::held(budget, drawn.describe(limit), claim.patience.for_holds())
+        }
         Room::Unknown => Refusal::unread(budget),
         Room::Unreachable => Refusal::unreachable(budget),
+        Room::Unwritable => Refusal::unwritable(budget),
         Room::Forgotten => Refusal::forgotten(budget),
     }
 }

@@ -67,7 +67,7 @@ impl Background {
         queues.long_tasks.push_back(Box::new(task));
         if !queues.has_long_thread {
             let background = Arc::clone(self);
-            let thread = thread::Builder::new().name("tracing-llm-batches".to_owned());
+            let thread = thread::Builder::new().name("tracing-llm-errands".to_owned());
             // Without a thread, the task waits for the next one, or for shutdown.
             queues.has_long_thread = thread.spawn(move || background.run_long_tasks()).is_ok();
         }

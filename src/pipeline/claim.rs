@@ -1,13 +1,10 @@
 //! A call that is about to begin, with all that budgets and back ends need to know of it.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
-use super::meter::{Gate, Request};
+use super::meter::{Gate, Patience, Request};
 use crate::{
-    account::{Amount, Rule},
+    account::{Allowance, Amount, Rule},
     model::Record,
     price::Lack,
     store::Lines,
@@ -21,8 +18,7 @@ pub(crate) struct Claim {
     pub(super) rules: Vec<Arc<Rule>>,
     pub(super) hold: Amount,
     pub(super) unpriced: Option<Lack>,
-    /// How long it may wait for other calls' holds.
-    pub(crate) wait: Duration,
+    pub(crate) patience: Patience,
     /// `None` until it has asked for admission.
     pub(super) arrived_at: Option<Instant>,
     /// Its opening has been appended.
@@ -36,7 +32,7 @@ impl Claim {
 
     pub(super) fn request(&self) -> Request {
         let id = self.opening.id.clone();
-        Request { id, gates: self.gates.clone(), hold: self.hold, wait: self.wait }
+        Request { id, gates: self.gates.clone(), hold: self.hold, patience: self.patience }
     }
 
     /// Each with its place among the gates. A run's budget is this process's alone.
@@ -54,9 +50,18 @@ impl Claim {
         lines
     }
 
+    /// The place of a shared gate whose budget refuses calls while its totals cannot be kept.
+    pub(super) fn gate_that_refuses_offline(&self) -> Option<usize> {
+        self.shared_gates().map(|(place, _)| place).find(|place| self.rules[*place].refuses_offline)
+    }
+
+    pub(super) fn allowance(&self, gate: usize) -> Allowance {
+        Allowance::of(&self.rules[gate], &self.opening)
+    }
+
     /// The allowance behind a gate, for people.
     pub(super) fn describe(&self, gate: usize) -> String {
-        let budget = self.rules[gate].describe(&self.opening);
+        let budget = self.allowance(gate).describe();
         match self.gates[gate].pool.run {
             Some(_) => format!("{budget} for this run"),
             None => budget,

@@ -42,6 +42,10 @@ pub struct Health {
     pub cut_tags: u64,
     /// Calls that an enforced budget kept from being sent.
     pub refused_calls: u64,
+    /// Calls that a budget did not apply to, only because they had no value for its `each`.
+    pub unplaced_calls: u64,
+    /// The [thresholds](crate::Budget::warn_at) that this process has warned of.
+    pub budget_warnings: u64,
     /// Records that wait for the store.
     pub unsent_records: u64,
     /// Records that will never reach it: they found the queue full, or the server refused them.
@@ -66,6 +70,9 @@ codes! {
 
 type LossListener = Box<dyn Fn(Loss, u64) + Send + Sync>;
 
+/// Gives each budget's name, and the shares that so many of its fullest allowances have used.
+type FullestAllowances = Box<dyn Fn(usize) -> Vec<(String, Vec<f64>)> + Send + Sync>;
+
 /// Keeps the counts and the warnings that [`Health`] shows.
 #[derive(Default)]
 pub(crate) struct Monitor {
@@ -73,7 +80,9 @@ pub(crate) struct Monitor {
     pub(crate) metric_exports: AtomicU64,
     pub(crate) refused_calls: AtomicU64,
     pub(crate) offline_calls: AtomicU64,
+    pub(crate) budget_warnings: AtomicU64,
     pub(crate) on_loss: OnceLock<LossListener>,
+    pub(crate) fullest: OnceLock<FullestAllowances>,
     /// Our own export has shut down, or the application has dropped its handle.
     pub(crate) is_closed: AtomicBool,
     /// The same for our own export of spans alone.
@@ -159,6 +168,12 @@ impl Monitor {
         self.warnings.add(topic, subject, || message().into())
     }
 
+    /// Gives a warning of a kind that any number can come of. No lock may be held.
+    pub(super) fn announce(&self, topic: Topic, message: &str) {
+        self.warnings.announce(topic, message);
+        self.log_warnings();
+    }
+
     /// Logs the warnings that have not been, if this thread has a subscriber.
     pub(crate) fn log_warnings(&self) {
         self.warnings.log_new();
@@ -187,6 +202,8 @@ impl Monitor {
             late_calls: self.late_calls.load(Ordering::Relaxed),
             cut_tags: lost(Loss::Tag),
             refused_calls: self.refused_calls.load(Ordering::Relaxed),
+            unplaced_calls: 0,
+            budget_warnings: self.budget_warnings.load(Ordering::Relaxed),
             unsent_records: 0,
             dropped_records: lost(Loss::StoreRecord),
             offline_calls: self.offline_calls.load(Ordering::Relaxed),

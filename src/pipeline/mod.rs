@@ -26,6 +26,7 @@ mod run;
 mod shared_meter;
 mod sink;
 mod submission;
+mod thresholds;
 mod verdict;
 mod warnings;
 
@@ -56,8 +57,9 @@ use process::Process;
 pub(crate) use questions::{Unfinished, Which};
 pub(crate) use run::RunHandle;
 use shared_meter::SharedMeter;
-pub(crate) use sink::{RecordHook, Sink, Step};
+pub(crate) use sink::{RecordHook, Sink, Step, WarningHook};
 pub(crate) use submission::Submission;
+pub use thresholds::BudgetWarning;
 pub(crate) use verdict::PendingVerdict;
 pub(crate) use warnings::Topic;
 
@@ -85,6 +87,7 @@ pub(crate) struct Pipeline {
     layout: Arc<Layout>,
     rules: Vec<Arc<Rule>>,
     budget_wait: Duration,
+    holds_presumed: bool,
     meter: Arc<SharedMeter>,
     settings: BackendSettings,
     keeps_lines: bool,
@@ -120,6 +123,7 @@ impl Pipeline {
             layout,
             rules: enforcement.rules.into_iter().map(Arc::new).collect(),
             budget_wait: enforcement.wait,
+            holds_presumed: enforcement.holds_presumed,
             meter: Arc::new(SharedMeter::new(meter)),
             keeps_lines: backend.ledger.is_some() || backend.store.is_some(),
             settings: backend,
@@ -127,6 +131,14 @@ impl Pipeline {
             last_number: AtomicU64::new(0),
             batches: Batches::default(),
             unfinished: OnceLock::new(),
+        });
+        let meter = Arc::downgrade(&pipeline.meter);
+        pipeline.monitor.fullest.get_or_init(|| {
+            Box::new(move |count| {
+                let fullest =
+                    |meter: Arc<SharedMeter>| meter.lock().fullest(count, Timestamp::now());
+                meter.upgrade().map(fullest).unwrap_or_default()
+            })
         });
         let context = pipeline.context_for(writer);
         let backend = backend::start(&pipeline.settings, &context)?;
@@ -253,6 +265,12 @@ impl Pipeline {
         if effects.is_urgent {
             self.process().backend.hurry();
         }
+        if effects.has_crossings {
+            self.warn_of_crossings_soon();
+        }
+        if effects.has_unplaced {
+            self.warn_of_unplaced_calls();
+        }
         if effects.awaits_report {
             let backend = &self.process().backend;
             if backend.is_nearly_caught_up() {
@@ -301,6 +319,7 @@ impl Pipeline {
 impl Pipeline {
     pub(crate) fn health(&self) -> Health {
         let mut health = self.monitor.health();
+        health.unplaced_calls = self.meter.lock().unplaced_calls();
         self.process().backend.add_health(&mut health);
         health
     }
@@ -318,6 +337,8 @@ impl Pipeline {
         self.ongoing.wait(timeout);
         self.outlets.work_off();
         backend.close(timeout.saturating_sub(started.elapsed()));
+        // The back end's last reports may have shown a threshold to be reached.
+        self.warn_of_crossings();
         let waited = started.elapsed();
         let due = self.meter.lock().take_kept_callbacks();
         due.run();

@@ -93,10 +93,15 @@ impl Pipeline {
     /// Shows the meter the time and the open spans. Returns when to do so again.
     pub(super) fn tick_meter(&self) -> Option<Duration> {
         let meter = self.meter.lock();
-        if !meter.has_waiting_calls() && !meter.has_watches() {
+        let has_crossings = meter.has_crossings();
+        let is_idle = !meter.has_waiting_calls() && !meter.has_watches();
+        drop(meter);
+        if has_crossings {
+            self.warn_of_crossings_soon();
+        }
+        if is_idle {
             return None;
         }
-        drop(meter);
         let open_spans = self.open_spans();
         let (next, effects) = self.meter.update(|meter| {
             meter.see_open_spans(open_spans);
@@ -108,6 +113,11 @@ impl Pipeline {
         });
         self.carry_out(effects).run_elsewhere();
         next
+    }
+
+    /// The input and output of a response that this process has seen lately.
+    pub(crate) fn tokens_of_response(&self, id: &str) -> Option<u64> {
+        self.meter.lock().tokens_of_response(id)
     }
 
     pub(super) fn open_spans(&self) -> OpenSpans {
@@ -129,11 +139,13 @@ impl Pipeline {
             let meter = self.meter.lock();
             calls.retain(|call| !meter.knows_response_of(&call.record));
         }
-        let priced = |Sighting { mut record, bounds, .. }| {
+        let priced = |Sighting { mut record, demand, .. }| {
             if record.counts().known().next().is_some() {
                 record.set_cost(self.prices.quote(&record).cost);
             }
-            record.hold = Some(self.prices.hold(&record, bounds).0);
+            if let Some(demand) = &demand {
+                self.set_hold(&mut record, demand);
+            }
             Digest::of_record(&record)
         };
         calls.into_iter().map(priced).collect()

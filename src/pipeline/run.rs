@@ -14,9 +14,9 @@ pub(crate) struct RunHandle {
 
 impl RunHandle {
     pub(super) fn start(number: u64, budget: Option<Budget>, meter: &Arc<SharedMeter>) -> Self {
-        let rule = budget.map(|budget| Rule::new(budget, None));
-        meter.lock().start_run(number, rule.as_ref());
-        Self { number, rule: rule.map(Arc::new), meter: Arc::clone(meter) }
+        let rule = budget.map(|budget| Arc::new(Rule::new(budget, None)));
+        meter.lock().start_run(number, rule.clone());
+        Self { number, rule, meter: Arc::clone(meter) }
     }
 
     /// Lowers coverage for calls that may be this run's, and that it cannot see.

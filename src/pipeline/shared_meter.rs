@@ -1,11 +1,14 @@
 //! The meter behind its lock. Whatever it asks for is done after the lock is let go.
 
 use std::sync::{
-    Mutex, MutexGuard,
+    Arc, Mutex, MutexGuard,
     atomic::{AtomicU64, Ordering},
 };
 
-use super::meter::{Effects, Meter, Seq};
+use super::{
+    background::Background,
+    meter::{Effects, Meter, Seq},
+};
 use crate::plumbing::{catch_panic, lock};
 
 pub(crate) struct SharedMeter {
@@ -30,11 +33,18 @@ impl SharedMeter {
     }
 
     /// For a thread of ours, which holds no lock. Says whether the back end is to hurry.
-    pub(super) fn update_in_background(&self, event: impl FnOnce(&mut Meter)) -> bool {
+    pub(super) fn update_in_background(
+        &self,
+        background: &Arc<Background>,
+        event: impl FnOnce(&mut Meter),
+    ) -> bool {
         let ((), mut effects) = self.update(event);
         debug_assert!(!effects.awaits_report, "only a call that ends, or a new watch, waits");
         effects.wake();
         effects.callbacks.run_elsewhere();
+        if effects.has_crossings {
+            background.tick_soon();
+        }
         effects.is_urgent
     }
 

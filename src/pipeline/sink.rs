@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::Submission;
+use super::{BudgetWarning, Submission};
 use crate::model::{Name, Record};
 
 /// Hears of this process's calls. History and other processes' calls never reach a sink.
@@ -33,6 +33,8 @@ pub(crate) trait Sink: Send + Sync {
     fn chunk_gap(&self, _call: &Record, _gap: Duration) {}
 
     fn step_ended(&self, _step: &Step<'_>) {}
+
+    fn budget_warned(&self, _warning: &BudgetWarning) {}
 }
 
 /// The run of an agent or a tool.
@@ -54,5 +56,14 @@ impl<F: Fn(&Record) + Send + Sync> Sink for RecordHook<F> {
 
     fn keeps_records(&self) -> bool {
         true
+    }
+}
+
+/// The application's `on_budget_warning` hook.
+pub(crate) struct WarningHook<F>(pub(crate) F);
+
+impl<F: Fn(&BudgetWarning) + Send + Sync> Sink for WarningHook<F> {
+    fn budget_warned(&self, warning: &BudgetWarning) {
+        self.0(warning);
     }
 }

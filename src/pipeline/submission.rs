@@ -9,7 +9,7 @@ use std::{
 use super::{Monitor, PendingVerdict, RunHandle, Topic};
 use crate::{
     account::Increase,
-    model::{Cost, CostSource, Name, Record, Sighting, Source, State, Usd},
+    model::{Cost, CostSource, Name, Record, Sighting, Source, Usd},
     price::{Lack, Prices, Quote},
 };
 
@@ -58,17 +58,15 @@ impl Submission {
             let id = Name::format(format_args!("{}.{part}", record.id));
             self.other_models.push(record.other_model(id, part, work));
         }
-        for record in iter::once(record).chain(&mut self.other_models) {
+        let asked_for = record.request_model.clone();
+        let own = iter::once((record, sighting.demand.as_ref()));
+        for (record, demand) in own.chain(self.other_models.iter_mut().map(|other| (other, None))) {
             let Quote { cost, lack } = prices.quote(record);
             record.set_cost(cost);
             if let Some(lack) = lack {
                 warn_of(&lack, record, monitor);
             }
-        }
-        let record = &mut sighting.record;
-        let is_open_ended = record.state != State::Measured && record.may_have_been_billed();
-        if is_open_ended && sighting.bounds.is_some() {
-            record.hold = Some(prices.hold(record, sighting.bounds).0);
+            prices.set_charge(record, asked_for.as_ref(), demand, sighting.headway);
         }
     }
 

@@ -19,6 +19,12 @@ use crate::plumbing::{catch_panic, lock};
 /// Some warnings name a host or a model, of which there can be any number.
 const MAX_OPEN_ENDED: usize = 256;
 
+/// With this many warnings kept, those that are [announced](Warnings::announce) are only logged.
+const MAX_ANNOUNCED: usize = 64;
+
+/// How many of those wait for a thread that has a subscriber.
+const MAX_PASSING: usize = 1024;
+
 codes! {
     /// What a warning is about. Each has a section of that name in `docs/reference/warnings.md`.
     pub(crate) enum Topic {
@@ -56,6 +62,8 @@ struct Given {
     lines: Vec<String>,
     /// How many of those have been logged.
     logged: usize,
+    /// Further lines, which are forgotten once they have been logged.
+    passing: Vec<String>,
 }
 
 impl Warnings {
@@ -83,6 +91,16 @@ impl Warnings {
         true
     }
 
+    pub(super) fn announce(&self, topic: Topic, message: &str) {
+        let mut given = lock(&self.given);
+        if given.lines.len() < MAX_ANNOUNCED {
+            given.lines.push(line(topic, message));
+        } else if given.passing.len() < MAX_PASSING {
+            given.passing.push(line(topic, message));
+        }
+        self.has_unlogged.store(true, Ordering::Relaxed);
+    }
+
     /// Runs the application's log layers, so no lock may be held.
     pub(super) fn log_new(&self) {
         if !self.has_unlogged.load(Ordering::Relaxed)
@@ -91,7 +109,8 @@ impl Warnings {
             return;
         }
         let mut given = lock(&self.given);
-        let new = given.lines[given.logged..].to_vec();
+        let mut new = given.lines[given.logged..].to_vec();
+        new.append(&mut given.passing);
         given.logged = given.lines.len();
         self.has_unlogged.store(false, Ordering::Relaxed);
         drop(given);

@@ -6,7 +6,8 @@ use super::{
     items::{End, Items},
 };
 use crate::model::{
-    Code, Cost, CostGap, CostGaps, CostParts, CostSource, Detail, Hold, Limits, Record, State, Usd,
+    Code, Cost, CostGap, CostGaps, CostParts, CostSource, Detail, Hold, Limits, Record, State,
+    Usage, Usd,
 };
 
 const MILLION: u128 = 1_000_000;
@@ -47,6 +48,8 @@ pub(super) fn bill(record: &Record, card: &Card, source: CostSource) -> Quote {
     if !is_final {
         gaps.insert(CostGap::Usage);
         let ceiling = record.limits.and_then(|limits| ceiling(record, card, limits));
+        let has_rates = |input: u64| card.unpriced_above.is_none_or(|above| input <= above);
+        let ceiling = ceiling.and_then(|(input, most)| has_rates(input).then_some(most));
         upper = upper.zip(ceiling).map(|(so_far, ceiling)| so_far.max(ceiling));
     }
     // Nothing but "at least zero" is an unknown cost, and not a cost of zero.
@@ -145,8 +148,16 @@ fn is_sum_of_passes(record: &Record) -> bool {
     })
 }
 
-/// The most that a call's tokens can cost, by its request alone.
-fn ceiling(record: &Record, card: &Card, limits: Limits) -> Option<Usd> {
+/// The top of the range for this usage, of all that has a rate. `None` if nothing has.
+pub(super) fn at_most(card: &Card, usage: Usage) -> Option<Usd> {
+    let mut record = Record::default();
+    record.set_usage(State::Measured, usage);
+    let sum = Sum::of(&record, card, End::Most);
+    sum.has_priced_unit.then(|| sum.rounded().total().min(Usd::MAX_PER_CALL))
+}
+
+/// The most input that a call can have by its request alone, and the most that its tokens can cost.
+fn ceiling(record: &Record, card: &Card, limits: Limits) -> Option<(u64, Usd)> {
     let by_window = card.window.filter(|_| !record.is_embedding());
     let input = limits.input_tokens.into_iter().chain(by_window).min()?;
     let output = match record.is_embedding() {
@@ -155,12 +166,9 @@ fn ceiling(record: &Record, card: &Card, limits: Limits) -> Option<Usd> {
             limits.output_tokens.or(card.max_output)?.saturating_mul(limits.choices.unwrap_or(1))
         }
     };
-    if card.unpriced_above.is_some_and(|above| input > above) {
-        return None;
-    }
     let rates = card.most.at(input);
-    let is_media =
-        |unit: Unit| matches!(unit, Unit::InputAudio | Unit::InputImage | Unit::InputVideo);
+    // A request that has either has no limit on its input.
+    let is_media = |unit: Unit| matches!(unit, Unit::InputAudio | Unit::InputVideo);
     let dearest = |kind: Unit, count: u64| {
         let is_kind = |unit: &Unit| {
             std::iter::successors(Some(*unit), |unit| unit.parent()).any(|unit| unit == kind)
@@ -175,7 +183,7 @@ fn ceiling(record: &Record, card: &Card, limits: Limits) -> Option<Usd> {
     };
     let on_top = millionths(Unit::Routing, input, rates.get(Unit::Routing))
         + millionths(Unit::Request, 1, rates.get(Unit::Request));
-    Some(round(dearest(Unit::Input, input)? + dearest(Unit::Output, output)? + on_top))
+    Some((input, round(dearest(Unit::Input, input)? + dearest(Unit::Output, output)? + on_top)))
 }
 
 /// As the ceiling, but with a bound wherever there are rates.
@@ -186,7 +194,7 @@ pub(super) fn hold(record: &Record, card: &Card, mut limits: Limits) -> Hold {
     let output =
         if record.is_embedding() { 0 } else { output.saturating_mul(limits.choices.unwrap_or(1)) };
     let input = limits.input_tokens.into_iter().chain(window).min().unwrap_or_default();
-    let usd = ceiling(record, card, limits).filter(|usd| *usd <= Usd::MAX_PER_CALL);
+    let usd = ceiling(record, card, limits).map(|(_, usd)| usd.min(Usd::MAX_PER_CALL));
     Hold { usd, tokens: Some(input.saturating_add(output)) }
 }
 

@@ -29,7 +29,7 @@ pub(crate) enum Lack {
     Tier,
     Speed,
     Region,
-    /// What a batch will cost is in its requests, which are not read.
+    /// What a batch will cost is in its requests, which were not seen.
     Batch,
 }
 
@@ -63,7 +63,11 @@ impl Lack {
             Self::Tier => "there is no rate for this service tier",
             Self::Speed => "there is no rate for this speed",
             Self::Region => "the rates of its region are not known",
-            Self::Batch => return Some("nothing bounds what a batch will cost".to_owned()),
+            Self::Batch => {
+                let advice = "nothing bounds what a batch will cost, as its requests were not seen. \
+                              Upload its file through an adapter, in this process";
+                return Some(advice.to_owned());
+            }
         };
         let what =
             if self.is_of_model() { "a call is unpriced" } else { "a call's cost is not exact" };

@@ -11,6 +11,7 @@
 
 mod bill;
 mod card;
+mod charge;
 mod error;
 #[cfg(feature = "toml")]
 mod file;
@@ -38,6 +39,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use card::{Card, Cards};
+pub(crate) use charge::Outlook;
 pub use error::PricesError;
 #[cfg(feature = "toml")]
 pub(crate) use file::read as read_text;
@@ -52,7 +54,7 @@ use resolve::Query;
 pub use unit::Unit;
 
 use crate::{
-    model::{Cost, CostGap, CostSource, Hold, Limits, Name, Outcome, Record, Source, State, Usd},
+    model::{Cost, CostGap, CostSource, Name, Outcome, Record, Source, State, Usd},
     provider::{canonical_provider, provider_of},
 };
 
@@ -189,17 +191,15 @@ impl Prices {
         Quote { cost, lack: None }
     }
 
-    /// What a call takes up of a budget, if its tokens keep within `bounds`. One that is not billed by
-    /// the token has none. Also says what is lacking if the call cannot be priced at all.
-    pub(crate) fn hold(&self, record: &Record, bounds: Option<Limits>) -> (Hold, Option<Lack>) {
+    /// Also says whether a plan makes the call free.
+    fn card_for(&self, record: &Record) -> (Arc<Card>, bool) {
         let (query, plan) = self.query(record);
-        let card = self.card(query, plan);
-        let hold = bounds.map(|bounds| bill::hold(record, &card, bounds)).unwrap_or_default();
-        match plan {
-            Some((_, terms)) if terms.is_free => (Hold { usd: Some(Usd::ZERO), ..hold }, None),
-            _ if record.is_batch() => (hold, Some(Lack::Batch)),
-            _ => (hold, card.lack.filter(|lack| lack.is_of_model())),
-        }
+        (self.card(query, plan), plan.is_some_and(|(_, terms)| terms.is_free))
+    }
+
+    fn card_unless_free(&self, record: &Record) -> Option<Arc<Card>> {
+        let (card, is_free) = self.card_for(record);
+        (!is_free).then_some(card)
     }
 
     /// The call as the lists are asked about it, and the plan that covers it, with its number.

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod of_store;
+mod release;
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -11,8 +12,9 @@ use std::{
     path::PathBuf,
 };
 
-pub use budgets::{Budgets, Standing};
+pub use budgets::{AllowanceStatus, Budgets, Standing, Standings};
 use jiff::{Timestamp, tz::TimeZone};
+pub use release::Released;
 
 use crate::{
     account::{
@@ -46,6 +48,8 @@ pub struct Report<'a> {
     filter: Filter,
     zone: TimeZone,
     prices: Option<Prices>,
+    /// Its totals also say what is drawn on a budget.
+    is_for_budgets: bool,
     progress: Box<dyn FnMut(u64) + Send + 'a>,
 }
 
@@ -78,6 +82,7 @@ impl<'a> Report<'a> {
             filter: Filter::default(),
             zone: TimeZone::UTC,
             prices: None,
+            is_for_budgets: false,
             progress: Box::new(|_| {}),
         }
     }
@@ -156,6 +161,17 @@ impl<'a> Report<'a> {
         mut self,
         mut visit: impl FnMut(Record) -> ControlFlow<()>,
     ) -> Result<Reading, LedgerError> {
+        self.visit_calls(|mut sighting, call| {
+            call.write_to(&mut sighting);
+            visit(sighting)
+        })
+    }
+
+    /// Gives `visit` each call, after its best sighting as that was written.
+    fn visit_calls(
+        &mut self,
+        mut visit: impl FnMut(Record, &Digest) -> ControlFlow<()>,
+    ) -> Result<Reading, LedgerError> {
         if let Some(reading) = self.read_store(Some(&mut visit)) {
             return reading;
         }
@@ -169,7 +185,7 @@ impl<'a> Report<'a> {
         let mut interrupted: KeyMap<_> = interrupted.into_iter().map(|it| (it.id, it)).collect();
         let mut listed = HashSet::new();
         read_ledgers(&self.paths, &mut self.progress, |line, _| {
-            let Line::Record(mut record) = line else { return ControlFlow::Continue(()) };
+            let Line::Record(record) = line else { return ControlFlow::Continue(()) };
             let sighting = Digest::of_record(&record);
             let call = if sighting.is_opening() {
                 interrupted.remove(&sighting.id)
@@ -178,10 +194,7 @@ impl<'a> Report<'a> {
                 call.and_then(|(first, call)| listed.insert(first).then_some(call))
             };
             match call {
-                Some(call) if books.tally.breakdown.includes(&call) => {
-                    call.write_to(&mut record);
-                    visit(record)
-                }
+                Some(call) if books.tally.breakdown.includes(&call) => visit(record, &call),
                 _ => ControlFlow::Continue(()),
             }
         })?;
@@ -204,7 +217,9 @@ impl<'a> Report<'a> {
     }
 
     fn breakdown(&self) -> Breakdown {
-        Breakdown::new(&self.by, self.filter.clone()).in_zone(self.zone.clone())
+        Breakdown::new(&self.by, self.filter.clone())
+            .in_zone(self.zone.clone())
+            .for_budgets(self.is_for_budgets)
     }
 
     /// Also returns the calls that were interrupted.

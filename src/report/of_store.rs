@@ -4,11 +4,12 @@ use std::ops::ControlFlow;
 
 use super::{Reading, Report};
 use crate::{
+    account::Digest,
     model::{Error, Record},
     store::{LedgerError, as_url, postgres::Store},
 };
 
-type Visit<'a> = &'a mut dyn FnMut(Record) -> ControlFlow<()>;
+type Visit<'a> = &'a mut dyn FnMut(Record, &Digest) -> ControlFlow<()>;
 
 impl Report<'_> {
     /// `None` if no store is named.
@@ -47,8 +48,8 @@ impl Report<'_> {
             max_damaged_lines: Reading::MAX_DAMAGED_LINES,
             max_tag_keys: Reading::MAX_TAG_KEYS,
         };
-        let remarks = store.read(&question, &mut tally, |record| {
-            visit.take_if(|visit| visit(record).is_break());
+        let remarks = store.read(&question, &mut tally, |record, call| {
+            visit.take_if(|visit| visit(record, call).is_break());
         })?;
         Ok(Reading {
             summary: tally.summary(),

@@ -29,6 +29,7 @@ use crate::{
     },
     plumbing::{Env, unique_number},
     price::Prices,
+    report::Budgets,
     store::{Outbox, postgres::Store, without_password},
 };
 
@@ -250,6 +251,12 @@ impl Builder {
         if let Some(path) = &budgets_path {
             self.budgets.file = Some(files::budgets(path)?);
         }
+        if self.budgets.file.as_ref().is_some_and(Budgets::is_empty) {
+            monitor.warn_later(Topic::Budgets, "no budgets", || {
+                "the file of budgets has no `[[budget]]`, so it caps nothing".to_owned()
+            });
+        }
+        let on_warning = self.budgets.on_warning.take();
         let budgets = self.budgets.settle()?;
         let mut inherited = child::inherited(env, &monitor);
         let service = env::service_name(env);
@@ -267,7 +274,7 @@ impl Builder {
             store,
             service: inherited.service.clone(),
             timeout: self.store_timeout,
-            has_budgets: !enforcement.rules.is_empty(),
+            has_budgets: enforcement.rules.iter().any(|rule| rule.is_enforced),
         });
         let ledger = self.ledger.or(env.path(env::LEDGER));
         let ledger = ledger.as_deref().map(Outbox::checked_path).transpose()?;
@@ -287,7 +294,7 @@ impl Builder {
         #[cfg(not(feature = "otel"))]
         let (metrics, spans) = (None, None);
 
-        let sinks = self.on_record.into_iter().chain(metrics).collect();
+        let sinks = self.on_record.into_iter().chain(on_warning).chain(metrics).collect();
         let pipeline = Pipeline::start(PipelineSettings {
             writer: WriterId(instance),
             prices: prices.clone(),

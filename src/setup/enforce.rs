@@ -8,7 +8,7 @@ use super::Builder;
 use crate::{
     account::{Budget, Dimension, Layout, Rule},
     model::Error,
-    pipeline::Enforcement,
+    pipeline::{BudgetWarning, Enforcement, Sink, WarningHook},
     report::Budgets,
 };
 
@@ -19,13 +19,16 @@ pub(super) struct BudgetSettings {
     rules: Vec<Rule>,
     zone: Option<TimeZone>,
     wait: Option<Duration>,
+    holds_presumed: bool,
+    pub(super) on_warning: Option<Box<dyn Sink>>,
 }
 
 impl Builder {
     /// How long a call waits for others' holds unless [told](Self::budget_wait): 60 seconds.
     pub const DEFAULT_BUDGET_WAIT: Duration = Duration::from_secs(60);
 
-    /// Refuses calls once `budget` is spent, so that it is passed by one call at most.
+    /// Refuses calls once `budget` is spent, so that calls which report usage pass it by one at most.
+    /// One that is to [warn only](Budget::warn_only) is given here too.
     ///
     /// It applies to every adapter, and to a call that is [admitted](crate::CallBuilder::admit) by
     /// hand. With a ledger it holds across processes and restarts, and with a store across machines.
@@ -49,13 +52,13 @@ impl Builder {
     }
 
     /// Enforces the budgets of a file too, in the place of the one that `TRACING_LLM_BUDGETS` names.
-    /// Its zone and its wait, if it has them, come before the builder's.
+    /// Its zone, its wait and its holds, if it has them, come before the builder's.
     pub fn budgets(mut self, budgets: Budgets) -> Self {
         self.budgets.file = Some(budgets);
         self
     }
 
-    /// Sets where budgets' days and months begin. It is UTC by default.
+    /// Sets where budgets' days, weeks and months begin. It is UTC by default.
     pub fn time_zone(mut self, zone: TimeZone) -> Self {
         self.budgets.zone = Some(zone);
         self
@@ -64,6 +67,25 @@ impl Builder {
     /// Sets how long a call waits, if only the holds of calls in flight are in its way, before it is refused.
     pub fn budget_wait(mut self, wait: Duration) -> Self {
         self.budgets.wait = Some(wait);
+        self
+    }
+
+    /// Has a call in flight hold what it would be charged if it were interrupted, and not its ceiling.
+    /// More calls then go ahead at once, and together they can pass a limit by more than one call.
+    pub fn hold_presumed(mut self) -> Self {
+        self.budgets.holds_presumed = true;
+        self
+    }
+
+    /// Calls `hook` when an allowance reaches one of its budget's [thresholds](Budget::warn_at).
+    ///
+    /// That is once for each threshold, allowance and period, among all processes that share a ledger
+    /// or a store. With either it runs on a thread of ours, and else on the one that finished the call.
+    pub fn on_budget_warning(
+        mut self,
+        hook: impl Fn(&BudgetWarning) + Send + Sync + 'static,
+    ) -> Self {
+        self.budgets.on_warning = Some(Box::new(WarningHook(hook)));
         self
     }
 }
@@ -82,6 +104,7 @@ impl BudgetSettings {
         self.rules.extend(file.rules.into_iter().map(|(rule, _)| rule));
         let layout = Rule::layout(&self.rules, file.zone.or(self.zone).unwrap_or(TimeZone::UTC));
         let wait = file.wait.or(self.wait).unwrap_or(Builder::DEFAULT_BUDGET_WAIT);
-        Ok((Arc::new(layout), Enforcement { rules: self.rules, wait }))
+        let holds_presumed = file.holds_presumed.unwrap_or(self.holds_presumed);
+        Ok((Arc::new(layout), Enforcement { rules: self.rules, wait, holds_presumed }))
     }
 }

@@ -156,9 +156,10 @@ object! {
         conversation_id, tags, service, agent, trace_id, span_id, operation, provider,
         server_address, server_port, url_path, request_model, response_model, response_id,
         request_id, project, batch_id, part, service_tier, speed, region, refusal, outcome,
-        error_type, http_status, state: required, unreadable, input_tokens, cache_read_tokens,
-        cache_write_tokens, output_tokens, reasoning_tokens, details, inconsistent, limits, hold,
-        cost_usd, cost_source, cost_gaps, cost_max_usd, cost_parts, uncached_usd,
+        error_type, http_status, overloaded, state: required, unreadable, input_tokens,
+        cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens, details,
+        inconsistent, limits, hold, charge, released, cost_usd, cost_source, cost_gaps,
+        cost_max_usd, cost_parts, uncached_usd,
     }
 }
 object! { CostParts { input, cache_read, cache_write, output, fees } }
@@ -230,6 +231,7 @@ mod tests {
             "server_port": 443, "part": 1, "outcome": "error", "http_status": 200, "state": "partial",
             "unreadable": "too_deep", "details": {"web_searches": 2}, "inconsistent": true, "duration_ms": 0,
             "limits": {"input_tokens": 9, "output_tokens": 8, "choices": 2}, "hold": {"usd": 1234.5, "tokens": 7},
+            "overloaded": true, "charge": {"usd": 0.5, "tokens": 3}, "released": true,
             "cost_source": "plan", "cost_gaps": ["usage", "tier"], "cost_parts": {"input": 1.5e-7, "fees": 0.25},
         });
         for (number, name) in Record::field_names().enumerate() {

@@ -30,6 +30,7 @@ mod reader;
 mod sidecar;
 mod system;
 mod union;
+pub(crate) mod warned;
 mod writer;
 
 pub(crate) use digests::digest_ledgers;
@@ -38,6 +39,7 @@ pub(crate) use error::{as_url, without_password};
 pub(crate) use history::{Answers, Event, History, Occasion, Period, digest_period};
 pub(crate) use index_types::IndexError;
 pub(crate) use outbox::{Lines, Outbox};
-pub(crate) use union::{Surroundings, bytes_in, read_ledgers};
 #[cfg(feature = "import")]
-pub(crate) use {sidecar::hidden_folder, writer::Writer};
+pub(crate) use sidecar::hidden_folder;
+pub(crate) use union::{Surroundings, bytes_in, read_ledgers};
+pub(crate) use writer::Writer;

@@ -10,4 +10,8 @@ impl Store {
         let message = "cannot use a store: tracing-llm was built without its `postgres` feature";
         Err(Error::in_store(message.to_owned()))
     }
+
+    pub(crate) fn append(&self, _lines: &[u8]) -> Result<(), Error> {
+        match *self {}
+    }
 }

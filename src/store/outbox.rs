@@ -169,6 +169,11 @@ impl Outbox {
         }
     }
 
+    /// Whether lines wait because the file will not take them. A pipe that is only slow does not count.
+    pub(crate) fn is_stuck(&self) -> bool {
+        !matches!(self.target, Target::Pipe(_)) && !self.queue.is_empty()
+    }
+
     /// Whether other processes can tell that this one lives, and see its losses.
     pub(crate) fn is_visible(&self) -> bool {
         !matches!(self.target, Target::File { presence: None, .. })

@@ -246,6 +246,7 @@ fn forget_files_if_started_afresh(path: &Path, existed: bool, open: &OpenFile) {
     let was_cleared = !existed || Inventory::load(path).had_as_current(open.stamp.identity);
     if was_cleared && layout::rotated(path).is_ok_and(|files| files.is_empty()) {
         Inventory::delete(path);
+        super::warned::forget_all(path);
     }
 }
 

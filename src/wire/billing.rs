@@ -1,36 +1,10 @@
-//! What a request says about its bill: how large that can be, and what the response will not show.
+//! What a request says about its bill that the response will not show.
 
-use std::{borrow::Cow, sync::LazyLock};
-
-use aho_corasick::AhoCorasick;
-use serde::Deserialize;
-
-use super::{Format, Scan, json::Json, scan::Guardrail};
-use crate::model::{Detail, Limits, Name, Outcome, State};
-
-/// Input that a provider may add of its own, such as its instructions on the use of tools.
-const OVERHEAD_TOKENS: u64 = 2000;
-
-/// Keys and kinds that bring in input which is longer than its bytes: media and stored context.
-const REFERENCES: &str = "image_url input_image images input_audio audio audio_url video_url document_url \
-    input_file file file_id file_data fileData inlineData inline_data source uri promptVariables \
-    cachedContent cached_content previous_response_id previous_interaction_id conversation conversation_id \
-    item_reference encrypted_content signature thoughtSignature variables";
-
-/// Keys that let the provider do more than one pass of one model, so that nothing bounds the cost.
-const HOSTED: &str = "web_search_options search_parameters mcp_servers plugins connectors systemTool \
-    guardrailConfig fallbacks models context_management agent";
-
-static REFERENCE: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-    AhoCorasick::new(REFERENCES.split_whitespace().map(|key| format!("\"{key}\""))).ok()
-});
+use super::{Format, Scan, json::Json, order::is_plain_picture, scan::Guardrail};
+use crate::model::{Detail, Name, Outcome, State};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Billing {
-    /// `None` if nothing bounds the call.
-    pub limits: Option<Limits>,
-    /// What bounds one pass of the model, as far as the request says.
-    pub per_pass: Limits,
     speed: Option<Name>,
     region: Option<Name>,
     /// Of the text that is to be spoken.
@@ -44,48 +18,22 @@ pub(crate) struct Billing {
 }
 
 impl Billing {
-    /// `request` is the skim of `body`.
-    pub(super) fn read(
-        format: Format,
-        body: &[u8],
-        request: Json<'_>,
-        max_tokens: Option<i64>,
-        choices: Option<i64>,
-    ) -> Self {
+    pub(super) fn read(format: Format, request: Json<'_>) -> Self {
         let tools = || request.get("tools").items();
-        let is_hosted =
-            |key: &[u8]| HOSTED.split_whitespace().any(|hosted| hosted.as_bytes() == key);
-        let has_hosted_tools =
-            tools().chain(request.get("toolConfig").get("tools").items()).any(is_hosted_tool)
-                || request.members().any(|(key, value)| value.exists() && is_hosted(key));
-        let has_prompt = request.any(&["messages", "input", "contents", "prompt"]).exists();
-        let is_self_contained = || {
-            !request.get("prompt").is_object()
-                && REFERENCE.as_ref().is_some_and(|keys| !keys.is_match(body))
-        };
-        let positive = |number: Option<i64>| {
-            number.and_then(|number| u64::try_from(number).ok()).filter(|number| *number > 0)
-        };
-        let is_one_of = |key, usual: [&[u8]; 3]| usual.contains(&request.get(key).tag());
-        let per_pass = Limits {
-            // No token is shorter than a byte.
-            input_tokens: (has_prompt && !has_hosted_tools && is_self_contained())
-                .then_some(body.len() as u64 + OVERHEAD_TOKENS),
-            output_tokens: positive(max_tokens),
-            choices: positive(choices).filter(|choices| *choices > 1),
-        };
         Self {
-            limits: (has_prompt && format.is_billed_by_tokens() && !has_hosted_tools)
-                .then_some(per_pass),
-            per_pass,
             speed: request
                 .get("speed")
                 .or(|| request.get("performanceConfig").get("latency"))
                 .name(),
             region: request.get("inference_geo").name(),
-            characters: if format == Format::OpenAiAudio { spoken_characters(body) } else { 0 },
-            has_plain_pictures: is_one_of("size", [b"", b"auto", b"1024x1024"])
-                && is_one_of("quality", [b"", b"auto", b"standard"]),
+            characters: match format {
+                Format::OpenAiAudio => request.any(&["input", "text"]).characters(),
+                _ => 0,
+            },
+            has_plain_pictures: is_plain_picture(
+                request.get("size").tag(),
+                request.get("quality").tag(),
+            ),
             has_guardrail: request.get("guardrailConfig").exists(),
             has_enterprise_search: tools()
                 .any(|tool| tool.any(&["enterpriseWebSearch", "enterprise_web_search"]).exists()),
@@ -135,25 +83,4 @@ impl Billing {
             details.add(Detail::UnknownFees, pictures);
         }
     }
-}
-
-fn is_hosted_tool(tool: Json<'_>) -> bool {
-    let is_declared = tool
-        .any(&["functionDeclarations", "function_declarations", "toolSpec", "cachePoint", "name"])
-        .exists();
-    match tool.get("type").tag() {
-        b"" => !is_declared || (tool.members().count() > 1 && !tool.get("name").exists()),
-        kind => !matches!(kind, b"function" | b"custom"),
-    }
-}
-
-/// A skim cuts long strings, so this reads the body itself.
-fn spoken_characters(body: &[u8]) -> u64 {
-    #[derive(Deserialize)]
-    struct Speech<'a> {
-        #[serde(borrow, alias = "text")]
-        input: Cow<'a, str>,
-    }
-    serde_json::from_slice::<Speech<'_>>(body)
-        .map_or(0, |speech| speech.input.chars().count() as u64)
 }

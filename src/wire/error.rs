@@ -1,12 +1,12 @@
 //! The fixed codes for errors that have no HTTP status of their own.
 
 use super::json::Json;
+pub(crate) use crate::model::TIMEOUT;
 
 /// The transport failed before the response ended.
 pub(crate) const CONNECTION: &str = "connection";
 /// The provider reported an error that no other code fits.
 pub(super) const PROVIDER_ERROR: &str = "provider_error";
-pub(crate) const TIMEOUT: &str = "timeout";
 
 /// Each code with the statuses, and the parts of providers' own codes, that mean it. The first
 /// match wins.
@@ -20,6 +20,12 @@ const KINDS: [(&str, &[i64], &[&str]); 8] = [
     ("invalid_request", &[400, 404, 413, 422], &["invalid", "validation", "notfound", "context"]),
     ("server_error", &[500, 502], &["server", "internal", "apierror", "modelstream"]),
 ];
+
+/// Whether an error's page says that the provider has no capacity. It is all that a message is read for.
+pub(super) fn tells_of_overload(page: &[u8]) -> bool {
+    let page = String::from_utf8_lossy(page).to_ascii_lowercase();
+    page.contains("overloaded") || page.contains("high demand")
+}
 
 /// Whether an `error` member says anything. Typed clients write one with every field empty.
 pub(super) fn is_reported(error: Json<'_>) -> bool {

@@ -12,11 +12,13 @@ mod draft;
 pub(crate) mod error;
 mod events;
 mod fees;
+mod form;
 mod format;
 mod formats;
 mod framing;
 mod headers;
 mod json;
+mod order;
 #[cfg(feature = "import")]
 mod outline;
 mod payloads;
@@ -33,10 +35,15 @@ pub use format::Format;
 #[cfg(feature = "import")]
 pub(crate) use formats::read_anthropic_usage;
 pub(crate) use headers::project_in;
+#[cfg(feature = "genai")]
+pub(crate) use order::Prompt;
+pub(crate) use order::{BYTES_PER_AUDIO_SECOND, BYTES_PER_TOKEN, Context, Order, RequestLines};
 #[cfg(feature = "import")]
 pub(crate) use outline::Outliner;
 pub(crate) use payloads::{Payload, Payloads};
 pub(crate) use request::{RequestFacts, read_request};
+#[cfg(feature = "_adapter")]
+pub(crate) use route::is_upload;
 pub(crate) use route::{BatchRoute, Holds, OTHER_OPERATION, Route, is_look_alike, route};
 pub(crate) use scan::{End, Scan};
 pub(crate) use scanner::Scanner;

@@ -1,11 +1,10 @@
-//! The settings in a request's body. Its prompt is passed over.
-
-use memchr::memmem;
+//! The settings in a request's body, and the size of what it orders.
 
 use super::{
-    Format,
+    Format, Order,
     billing::Billing,
-    json::{Json, Keep, Skim, Tape},
+    form::Form,
+    json::{Json, Tape},
 };
 use crate::model::Name;
 
@@ -37,55 +36,58 @@ pub(crate) struct RequestFacts {
     pub output_type: Option<&'static str>,
     pub encoding_format: Option<Name>,
     pub dimensions: Option<i64>,
+    /// The provider is to go on even if the client hangs up.
+    pub runs_in_background: bool,
+    pub order: Order,
     pub billing: Billing,
 }
 
-pub(crate) fn read_request(format: Format, body: &[u8]) -> RequestFacts {
+/// A body that was not seen is empty. `stated_bytes` is then its length, or 0.
+pub(crate) fn read_request(format: Format, body: &[u8], stated_bytes: u64) -> RequestFacts {
     let body = body.trim_ascii_start();
-    if body.starts_with(b"--") {
-        let model = form_field(body, b"; name=\"model\"\r\n");
-        return RequestFacts { model, ..RequestFacts::default() };
+    if let Some(form) = Form::of(body) {
+        let model = form.field("model").and_then(|it| Name::non_empty(str::from_utf8(it).ok()?));
+        return RequestFacts {
+            model,
+            order: Order::of_form(format, form),
+            ..RequestFacts::default()
+        };
     }
-    let (mut skim, mut tape) = (Skim::new(keep), Tape::default());
-    let request = match skim.push(body) {
-        Ok(Some(_)) => tape.index(skim.kept()),
-        _ => None,
-    };
-    request.map(|request| facts(format, body, request)).unwrap_or_default()
-}
-
-fn keep(key: &[u8]) -> Keep {
-    match key {
-        b"stop" | b"stop_sequences" | b"stopSequences" | b"embedding_types" => Keep::Members,
-        b"reasoning" | b"output_config" | b"thinkingConfig" | b"serviceTier" => Keep::Members,
-        b"response_format" | b"text" | b"format" | b"output_format" => Keep::Members,
-        b"tools" | b"toolConfig" | b"performanceConfig" => Keep::Members,
-        _ if SETTINGS.iter().any(|settings| settings.as_bytes() == key) => Keep::Members,
-        _ => Keep::Nothing,
-    }
-}
-
-fn facts(format: Format, body: &[u8], request: Json<'_>) -> RequestFacts {
-    let mut facts = RequestFacts::default();
-    for (key, value) in request.members().chain(request.any(&SETTINGS).members()) {
-        if value.exists() {
-            facts.take(format, key, value);
+    match Tape::default().index_request(body) {
+        Some(request) => RequestFacts::of_json(format, request),
+        None => {
+            let order = Order::unseen(format, stated_bytes.max(body.len() as u64));
+            RequestFacts { order, ..RequestFacts::default() }
         }
     }
-    match format {
-        // Ollama streams unless told not to.
-        Format::Ollama if request.get("messages").exists() => {
-            facts.stream = facts.stream.or(Some(true));
-        }
-        Format::OpenAiImages => facts.output_type = Some("image"),
-        Format::OpenAiAudio if request.get("voice").exists() => facts.output_type = Some("speech"),
-        _ => {}
-    }
-    facts.billing = Billing::read(format, body, request, facts.max_tokens, facts.choice_count);
-    facts
 }
 
 impl RequestFacts {
+    pub(super) fn of_json(format: Format, request: Json<'_>) -> Self {
+        let mut facts = Self {
+            order: Order::of_json(format, request),
+            billing: Billing::read(format, request),
+            ..Self::default()
+        };
+        for (key, value) in request.members().chain(request.any(&SETTINGS).members()) {
+            if value.exists() {
+                facts.take(format, key, value);
+            }
+        }
+        match format {
+            // Ollama streams unless told not to.
+            Format::Ollama if request.get("messages").exists() => {
+                facts.stream = facts.stream.or(Some(true));
+            }
+            Format::OpenAiImages => facts.output_type = Some("image"),
+            Format::OpenAiAudio if request.get("voice").exists() => {
+                facts.output_type = Some("speech");
+            }
+            _ => {}
+        }
+        facts
+    }
+
     /// No key means different things in two formats, except Cohere's one-letter ones.
     fn take(&mut self, format: Format, key: &[u8], value: Json<'_>) {
         let is_cohere = matches!(format, Format::Cohere | Format::BedrockInvoke);
@@ -129,6 +131,8 @@ impl RequestFacts {
             b"previous_response_id" | b"previous_interaction_id" => {
                 self.previous_response_id = value.name();
             }
+            b"thread" => self.previous_response_id = value.get("previous_message_id").name(),
+            b"background" => self.runs_in_background = value.boolean() == Some(true),
             b"service_tier" | b"serviceTier" => {
                 self.service_tier = value.get("type").or(|| value).name();
             }
@@ -157,12 +161,4 @@ impl RequestFacts {
             _ => self.output_type,
         };
     }
-}
-
-/// The one-line value of the part of a multipart body whose disposition ends in `marker`.
-fn form_field(body: &[u8], marker: &[u8]) -> Option<Name> {
-    let part = body.get(memmem::find(body, marker)?..)?;
-    let value = part.get(memmem::find(part, b"\r\n\r\n")? + 4..)?;
-    let value = value.get(..memmem::find(value, b"\r\n")?)?;
-    Name::non_empty(str::from_utf8(value).ok()?)
 }

@@ -22,6 +22,7 @@ pub(crate) struct Scan {
     pub outcome: Outcome,
     /// An HTTP status or a fixed code, never the provider's own text.
     pub error_type: Option<Name>,
+    pub is_overloaded: bool,
     /// The fields of the record that the response gives: its id, its model, its tier and so on.
     pub facts: Record,
     pub system_fingerprint: Option<Name>,
@@ -44,6 +45,7 @@ impl Scan {
         record.unreadable = record.unreadable.or(self.unreadable);
         record.update_from(&self.facts);
         (record.outcome, record.error_type) = (self.outcome, self.error_type);
+        record.overloaded = self.is_overloaded;
         if self.replay {
             record.source = Source::Replay;
         }

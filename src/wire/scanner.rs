@@ -1,12 +1,16 @@
 use super::{
     End, Format, Scan,
     draft::Draft,
+    error::tells_of_overload,
     events::Events,
     formats::{self, Memory},
     framing::Framing,
     headers::Head,
 };
 use crate::model::{Name, Outcome, State, Unreadable, Usd};
+
+/// How much of the page that comes with status 503 is read.
+const MAX_ERROR_PAGE: usize = 4096;
 
 /// Reads one response as it passes, however it is cut into chunks.
 ///
@@ -16,6 +20,7 @@ pub(crate) struct Scanner {
     head: Head,
     framing: Framing,
     events: Events,
+    error_page: Vec<u8>,
 }
 
 impl Scanner {
@@ -24,7 +29,13 @@ impl Scanner {
         let mut draft = Draft::default();
         draft.memory = Memory::new(provider);
         let events = Events::of_format(format, draft);
-        Self { format, head: Head::default(), framing: Framing::Undecided, events }
+        Self {
+            format,
+            head: Head::default(),
+            framing: Framing::Undecided,
+            events,
+            error_page: Vec::new(),
+        }
     }
 
     /// Takes the status and headers, if there are any.
@@ -38,6 +49,10 @@ impl Scanner {
     /// Takes the next bytes of the body. Returns how many events with output they completed.
     #[inline]
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> usize {
+        if self.head.status == Some(503) {
+            let room = MAX_ERROR_PAGE - self.error_page.len();
+            self.error_page.extend(bytes.iter().take(room));
+        }
         self.framing.feed(self.format, bytes, &mut self.events);
         self.events.take_outputs()
     }
@@ -68,6 +83,11 @@ impl Scanner {
         self.events.draft().ended && self.format != Format::OpenAiImages
     }
 
+    /// The input and output that the response has counted so far.
+    pub(crate) fn tokens_so_far(&mut self) -> u64 {
+        self.events.draft().scan.usage.counts().total()
+    }
+
     pub(crate) fn finish(mut self, end: End) -> Scan {
         self.framing.flush(&mut self.events);
         let is_stream = self.is_stream();
@@ -96,6 +116,8 @@ impl Scanner {
         (formats::rules(self.format).close)(&mut draft, end);
         let mut scan = apply_head(draft.finish(end), &self.head, is_stream);
         (scan.facts.request_id, scan.facts.project) = (self.head.request_id, self.head.project);
+        scan.is_overloaded = self.head.status == Some(529)
+            || (!self.error_page.is_empty() && tells_of_overload(&self.error_page));
         scan
     }
 

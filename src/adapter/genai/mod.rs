@@ -111,7 +111,7 @@ impl MeteredClient {
         options: Option<&EmbedOptions>,
     ) -> Result<EmbedResponse> {
         let (target, model) = self.resolve(model.into()).await?;
-        let call = request::embed(&target, options).await?;
+        let call = request::embed(&target, &request, options).await?;
         if !call.is_open() {
             return self.client.exec_embed(model, request, options).await;
         }

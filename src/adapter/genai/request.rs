@@ -3,8 +3,8 @@
 use genai::{
     Error, Headers, Result, ServiceTarget,
     adapter::AdapterKind,
-    chat::{ChatMessage, ChatOptions, ChatRequest, ChatRole, ToolCall},
-    embed::EmbedOptions,
+    chat::{ChatMessage, ChatOptions, ChatRequest, ChatRole, Tool, ToolCall, ToolName},
+    embed::{EmbedOptions, EmbedRequest},
     resolver::AuthData,
     webc,
 };
@@ -13,9 +13,12 @@ use serde_json::{Value, json};
 
 use crate::{
     adapter::refused,
-    call::{Call, CallBuilder},
-    wire::Format,
+    call::{Call, CallBuilder, Hints},
+    wire::{Format, Order, Prompt},
 };
+
+/// For what stands around a message, a part or a tool in the request that genai makes.
+const BYTES_AROUND_EACH: u64 = 64;
 
 pub(super) async fn chat(
     target: &ServiceTarget,
@@ -35,6 +38,7 @@ pub(super) async fn chat(
     let extra = options.and_then(|options| options.extra_headers.as_ref());
     let (settings, headers) = (settings.to_string(), header_map(target, extra));
     let builder = Call::builder(chat_format(target)).request_headers(&headers);
+    let builder = builder.hints(hints_of(chat_prompt(request, options)));
     let mut call = start(builder.request_body(settings.as_bytes()), target).await?;
     call.with_capture(|capture| {
         capture.chat_request(json!({"messages": messages(request)}).to_string().as_bytes());
@@ -42,7 +46,11 @@ pub(super) async fn chat(
     Ok(call)
 }
 
-pub(super) async fn embed(target: &ServiceTarget, options: Option<&EmbedOptions>) -> Result<Call> {
+pub(super) async fn embed(
+    target: &ServiceTarget,
+    request: &EmbedRequest,
+    options: Option<&EmbedOptions>,
+) -> Result<Call> {
     let format = match chat_format(target) {
         Format::Gemini | Format::GeminiInteractions => Format::GeminiEmbeddings,
         own @ (Format::Cohere | Format::Ollama) => own,
@@ -51,7 +59,43 @@ pub(super) async fn embed(target: &ServiceTarget, options: Option<&EmbedOptions>
     let settings = json!({"dimensions": options.and_then(EmbedOptions::dimensions)}).to_string();
     let headers = header_map(target, options.and_then(|options| options.headers.as_ref()));
     let builder = Call::builder(format).operation("embeddings").request_headers(&headers);
+    let text_bytes = request.inputs().iter().map(|text| text.len() as u64).sum();
+    let builder =
+        builder.hints(hints_of(Prompt { is_seen: true, text_bytes, ..Prompt::default() }));
     start(builder.request_body(settings.as_bytes()), target).await
+}
+
+fn hints_of(prompt: Prompt) -> Hints {
+    Hints { order: Some(Order::Tokens { prompt, output_kind: None }), ..Hints::default() }
+}
+
+fn chat_prompt(request: &ChatRequest, options: Option<&ChatOptions>) -> Prompt {
+    let tools = request.tools.as_deref().unwrap_or_default();
+    let is_hosted = |tool: &Tool| matches!(tool.name, ToolName::WebSearch) || tool.config.is_some();
+    let mut prompt = Prompt {
+        is_seen: true,
+        text_bytes: request.system.as_ref().map_or(0, |text| text.len() as u64),
+        // An extra body can ask for anything.
+        has_hosted_tools: tools.iter().any(is_hosted)
+            || options.is_some_and(|options| options.extra_body.is_some()),
+        ..Prompt::default()
+    };
+    if let Some(format) = options.and_then(|options| options.response_format.as_ref()) {
+        prompt.text_bytes += json!(format).to_string().len() as u64;
+    }
+    for tool in tools {
+        prompt.text_bytes += tool.size() as u64 + BYTES_AROUND_EACH;
+    }
+    for part in request.messages.iter().flat_map(|message| message.content.iter()) {
+        if part.is_image() {
+            prompt.pictures += 1;
+        } else if part.is_binary() || part.is_custom() {
+            prompt.has_unsized_parts = true;
+        } else {
+            prompt.text_bytes += part.size() as u64 + BYTES_AROUND_EACH;
+        }
+    }
+    prompt
 }
 
 async fn start(builder: CallBuilder<'_>, target: &ServiceTarget) -> Result<Call> {

@@ -11,14 +11,17 @@ use tracing::{Dispatch, Span, dispatcher};
 use super::format_at;
 use crate::{
     call::{
-        Call, CallBuilder, CallsLayer, PendingCall,
+        Call, CallBuilder, CallsLayer, Hints, PendingCall,
         address::{Address, Url, warn_of_unreadable_url},
         credentials,
     },
     model::{Name, Refusal},
     plumbing::lock,
-    wire::Format,
+    wire::{BYTES_PER_AUDIO_SECOND, Context, Format},
 };
+
+/// What a user says in one turn is taken to last this long, until its transcription tells.
+const SPEECH_SECONDS: u64 = 30;
 
 /// Asks the [enforced](crate::Builder::enforce) budgets for a [`Socket`](crate::Socket)'s next turn.
 ///
@@ -46,6 +49,8 @@ pub(super) struct Settings {
     pub(super) provider: Option<Name>,
     pub(super) model: Option<Name>,
     pub(super) time: Option<Timestamp>,
+    /// The input and output of the latest turn, which the next reads again.
+    pub(super) conversation_tokens: u64,
 }
 
 impl Gate {
@@ -155,13 +160,22 @@ impl Line {
     }
 
     fn apply(&self, format: Format, own_model: Option<&Name>, request: &[u8]) -> PendingCall {
-        let Settings { provider, model, time } = lock(&self.settings).clone();
+        let Settings { provider, model, time, conversation_tokens } = lock(&self.settings).clone();
+        let hints = match format {
+            Format::OpenAiAudio => {
+                Hints { bytes: Some(SPEECH_SECONDS * BYTES_PER_AUDIO_SECOND), ..Hints::default() }
+            }
+            // Its request says which response it goes on from.
+            Format::OpenAiResponses => Hints::default(),
+            _ => Hints { context: Context::AtLeast(conversation_tokens), ..Hints::default() },
+        };
         // A request of the Responses API names its own.
         let model = own_model
             .or(model.as_ref().filter(|_| format != Format::OpenAiResponses || request.is_empty()));
         let builder = CallBuilder::new(format)
             .at_address(self.address.clone())
             .secrets(self.secrets.iter().cloned())
+            .hints(hints)
             .request_body(request);
         let builder = provider.iter().fold(builder, |builder, provider| builder.provider(provider));
         let builder = model.iter().fold(builder, |builder, model| builder.model(model));

@@ -240,8 +240,13 @@ impl Turns {
     }
 
     fn finish(&mut self, at: usize, last_event: &[u8]) {
-        let mut call = self.open.remove(at).call;
+        let Turn { mut call, format, .. } = self.open.remove(at);
         call.event(last_event);
+        let mut tokens = 0;
+        call.with_tap(|tap| tokens = tap.tokens_so_far());
+        if format == self.line.format && tokens > 0 {
+            lock(&self.line.settings).conversation_tokens = tokens;
+        }
         call.finish();
     }
 }

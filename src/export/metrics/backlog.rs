@@ -14,7 +14,7 @@ use opentelemetry::metrics::Meter;
 
 use crate::{
     model::Record,
-    pipeline::{Sink, Step, Submission},
+    pipeline::{BudgetWarning, Sink, Step, Submission},
     plumbing::lock,
 };
 
@@ -82,6 +82,10 @@ impl<S: Sink> Sink for Backlog<S> {
 
     fn step_ended(&self, step: &Step<'_>) {
         self.0.recorder.step_ended(step);
+    }
+
+    fn budget_warned(&self, warning: &BudgetWarning) {
+        self.0.recorder.budget_warned(warning);
     }
 }
 

@@ -33,6 +33,7 @@ codes! {
         Resolved = "tracing_llm.resolved_calls",
         Duplicates = "tracing_llm.duplicates",
         Refusals = "tracing_llm.refusals",
+        BudgetWarnings = "tracing_llm.budget.warnings",
         Losses = "tracing_llm.losses",
     }
 }
@@ -51,6 +52,7 @@ pub(super) struct Kind {
 const TOKENS: Kind = Kind { unit: "{token}", is_whole: true, buckets: None };
 const CALLS: Kind = Kind { unit: "{call}", ..TOKENS };
 const SIGHTINGS: Kind = Kind { unit: "{sighting}", ..TOKENS };
+const WARNINGS: Kind = Kind { unit: "{warning}", ..TOKENS };
 const LOSSES: Kind = Kind { unit: "{loss}", ..TOKENS };
 const DOLLARS: Kind = Kind { unit: "{USD}", is_whole: false, buckets: None };
 const SIZES: Kind = Kind { buckets: Some((1.0, 4.0, 14)), ..TOKENS };
@@ -91,6 +93,7 @@ impl Metric {
             Self::Resolved => (CALLS, "Such calls that a later sighting completed"),
             Self::Duplicates => (SIGHTINGS, "Sightings that were not counted again"),
             Self::Refusals => (CALLS, "Calls that a budget kept from being sent"),
+            Self::BudgetWarnings => (WARNINGS, "Thresholds that allowances have reached"),
             Self::Losses => (LOSSES, "What the layer itself lost"),
         }
     }

@@ -1,6 +1,7 @@
 //! Measures what is left of each call after deduplication.
 
 mod backlog;
+mod budgets;
 mod instruments;
 mod recorder;
 mod series;
@@ -20,7 +21,7 @@ use super::{Backend, scope};
 use crate::{
     model::attribute::*,
     model::{Code, Count, Detail, Keyed, Name, REFUSED, Record, Source, Timing, Usage},
-    pipeline::{Increase, Monitor, Sink, Step, Submission},
+    pipeline::{BudgetWarning, Increase, Monitor, Sink, Step, Submission},
 };
 
 codes! {
@@ -48,7 +49,7 @@ pub(super) fn sink(
     provider: &SdkMeterProvider,
     backend: Backend,
     tags: Vec<Name>,
-    monitor: &Monitor,
+    monitor: &Arc<Monitor>,
 ) -> Box<dyn Sink> {
     let meter = provider.meter_with_scope(scope());
     let instruments = Arc::new(Instruments::new(&meter));
@@ -59,6 +60,7 @@ pub(super) fn sink(
             for_losses.add(Metric::Losses, count as f64, &[label]);
         })
     });
+    budgets::observe_fullest(&meter, monitor);
     Box::new(Backlog::new(Metrics { instruments, backend, series: SeriesTable::new(tags) }, &meter))
 }
 
@@ -86,6 +88,10 @@ impl Sink for Metrics {
 
     fn chunk_gap(&self, call: &Record, gap: Duration) {
         self.instruments.add(Metric::ChunkGap, gap.as_secs_f64(), &common_labels(call));
+    }
+
+    fn budget_warned(&self, warning: &BudgetWarning) {
+        self.instruments.add(Metric::BudgetWarnings, 1.0, &budgets::labels_of(warning));
     }
 
     fn step_ended(&self, Step { is_tool, name, record, duration }: &Step<'_>) {

@@ -17,7 +17,7 @@ use crate::{
         Health, Monitor, Submission,
         background::Background,
         claim::Claim,
-        meter::{Placement, Reach, Room},
+        meter::{Finding, Placement, Reach},
         outlets::Outlets,
         shared_meter::SharedMeter,
     },
@@ -34,14 +34,14 @@ pub(in crate::pipeline) trait Backend: Send + Sync {
     /// was offered judging and returns the call, the back end delivers that.
     fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<Submission>);
 
-    /// Opens a call that has its hold in this process, and says what room other processes leave it: the
-    /// worst at any gate, and that gate's place. If holds are in the way, it is asked again later.
+    /// Opens a call that has its hold in this process, and says what room other processes leave it.
+    /// If holds are in the way, it is asked again later.
     fn poll_reserve(
         &self,
         claim: &mut Claim,
         reservation: &mut Reservation,
         task: &mut task::Context<'_>,
-    ) -> Poll<(Room, usize)>;
+    ) -> Poll<Finding>;
 
     /// By usage id, without this process's calls in flight.
     fn tally(&self) -> Reply<'_, Tally>;
@@ -51,6 +51,9 @@ pub(in crate::pipeline) trait Backend: Send + Sync {
 
     /// The earliest marker of a batch with the response id of `probe`.
     fn marker_like(&self, probe: Record) -> Reply<'_, Option<Record>>;
+
+    /// Notes that a budget's warning is given. Says whether no process is known to have given it before.
+    fn is_first_to_warn(&self, warning: WarningId) -> Reply<'_, bool>;
 
     /// Resolves once the meter has the reports that it wants, as far as this machine can give them.
     fn catch_up(&self) -> Reply<'_, ()>;
@@ -109,6 +112,14 @@ pub(in crate::pipeline) enum Judging {
     Unavailable,
 }
 
+/// One threshold of one allowance in one period. It is the same in every process.
+#[derive(Clone, Copy)]
+pub(in crate::pipeline) struct WarningId {
+    pub(in crate::pipeline) hash: u64,
+    /// The end of the period, if it has one.
+    pub(in crate::pipeline) until: Option<Timestamp>,
+}
+
 /// How far a claim has got with the back end.
 #[derive(Default)]
 pub(in crate::pipeline) struct Reservation {
@@ -116,7 +127,7 @@ pub(in crate::pipeline) struct Reservation {
     #[cfg(feature = "postgres")]
     pub(in crate::pipeline) is_offline: bool,
     /// The question that is under way, and when it was asked.
-    pub(in crate::pipeline) question: Option<(oneshot::Receiver<(Room, usize)>, Instant)>,
+    pub(in crate::pipeline) question: Option<(oneshot::Receiver<Finding>, Instant)>,
 }
 
 /// How a budget's finished calls add up, with other processes' calls in flight.

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::contract::{
-    Appended, Backend, Context, Judging, OthersWrites, Reply, Reservation, Sums,
+    Appended, Backend, Context, Judging, OthersWrites, Reply, Reservation, Sums, WarningId,
 };
 use crate::{
     account::{Budget, Tally},
@@ -17,7 +17,7 @@ use crate::{
     pipeline::{
         Health, Submission,
         claim::Claim,
-        meter::{Placement, Reach, Room, Seq},
+        meter::{Finding, Placement, Reach, Seq},
     },
     store::Lines,
 };
@@ -39,8 +39,8 @@ impl Backend for Memory {
         _: &mut Claim,
         _: &mut Reservation,
         _: &mut task::Context<'_>,
-    ) -> Poll<(Room, usize)> {
-        Poll::Ready((Room::Free, 0))
+    ) -> Poll<Finding> {
+        Poll::Ready(Finding::default())
     }
 
     fn tally(&self) -> Reply<'_, Tally> {
@@ -56,6 +56,10 @@ impl Backend for Memory {
 
     fn marker_like(&self, _: Record) -> Reply<'_, Option<Record>> {
         Box::pin(ready(None))
+    }
+
+    fn is_first_to_warn(&self, _: WarningId) -> Reply<'_, bool> {
+        Box::pin(ready(true))
     }
 
     fn catch_up(&self) -> Reply<'_, ()> {

@@ -12,7 +12,7 @@ mod postgres;
 use std::{path::PathBuf, time::Duration};
 
 pub(crate) use contract::OthersWrites;
-pub(super) use contract::{Appended, Backend, Context, Judging, Reservation};
+pub(super) use contract::{Appended, Backend, Context, Judging, Reservation, WarningId};
 use ledger::Ledger;
 use memory::Memory;
 

@@ -1,14 +1,20 @@
 //! What this process knows of the batches that it has created, polled or downloaded.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    sync::Arc,
+};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::model::{BatchResult, BatchStatus, Name, Record};
+use crate::model::{AlikeRequests, BatchResult, BatchStatus, Name, Record};
 
 /// Past either limit, the oldest batches are forgotten. A ledger or a store still has them.
 const MAX_BATCHES: usize = 4096;
 const MAX_RESULTS: usize = 1 << 20;
+
+/// A batch is made of its file soon after the upload.
+const MAX_UPLOADS: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Memory {
@@ -18,6 +24,8 @@ pub(super) struct Memory {
     /// The batch of each file.
     files: HashMap<Name, Name>,
     results: usize,
+    /// The requests in each file that was uploaded, the oldest first.
+    uploads: VecDeque<(Name, Arc<[AlikeRequests]>)>,
 }
 
 #[derive(Default)]
@@ -33,6 +41,18 @@ pub(super) struct Batch {
 }
 
 impl Memory {
+    pub(super) fn remember_upload(&mut self, file: Name, requests: Arc<[AlikeRequests]>) {
+        if self.uploads.len() == MAX_UPLOADS {
+            self.uploads.pop_front();
+        }
+        self.uploads.push_back((file, requests));
+    }
+
+    pub(super) fn requests_in(&self, file: &Name) -> Option<Arc<[AlikeRequests]>> {
+        let (_, requests) = self.uploads.iter().rfind(|(uploaded, _)| uploaded == file)?;
+        Some(Arc::clone(requests))
+    }
+
     /// The key of the batch that has this id, or this file.
     pub(super) fn key_of(&self, place: &Name) -> Name {
         self.files.get(place).unwrap_or(place).clone()

@@ -14,7 +14,7 @@ use memory::Memory;
 
 use super::{Callbacks, Pipeline, RunHandle, Submission};
 use crate::{
-    model::{BatchResult, BatchStatus, Name, Record, Sighting},
+    model::{AlikeRequests, BatchResult, BatchStatus, Name, Record, Sighting},
     plumbing::{block_on, lock},
 };
 
@@ -78,6 +78,20 @@ impl Batches {
 }
 
 impl Pipeline {
+    /// Whether a batch would have to say how much it is.
+    #[cfg(feature = "_adapter")]
+    pub(crate) fn watches_uploads(&self) -> bool {
+        !self.rules.is_empty()
+    }
+
+    pub(crate) fn remember_upload(&self, file: Name, requests: Arc<[AlikeRequests]>) {
+        lock(&self.batches.memory).remember_upload(file, requests);
+    }
+
+    pub(crate) fn requests_in(&self, file: &Name) -> Option<Arc<[AlikeRequests]>> {
+        lock(&self.batches.memory).requests_in(file)
+    }
+
     /// It runs sinks and callbacks, so no lock may be held.
     pub(crate) fn take_batch_news(&self, news: BatchNews) {
         let Batches { memory, waiting, is_closed } = &self.batches;

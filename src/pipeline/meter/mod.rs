@@ -7,6 +7,7 @@
 //! A process counts its own calls. One rule joins them to everyone else's: an account's spend is the
 //! back end's last [`Report`] on it, plus our own lines that the report does not include.
 
+mod fullness;
 mod queue;
 mod reports;
 #[cfg(test)]
@@ -16,9 +17,11 @@ mod watching;
 
 use std::{mem, sync::Arc, task::Waker, time::Instant};
 
+pub(crate) use fullness::Crossing;
+use fullness::Fullness;
 use jiff::Timestamp;
 use queue::Queue;
-pub(crate) use queue::{Gate, Pool, Progress, Request, Room};
+pub(crate) use queue::{Finding, Gate, Patience, Pool, Progress, Request, Room};
 pub(crate) use reports::{Inclusion, Moment, Report, Seq};
 use totals::Totals;
 pub(crate) use totals::{OpenSpans, Placement, Reach};
@@ -26,7 +29,10 @@ use watching::Watching;
 
 use super::callbacks::{Callback, Callbacks};
 use crate::{
-    account::{Account, Amount, Arrival, Budget, Increase, Layout, Rule, Spend, Tally, WatchId},
+    account::{
+        Account, Allowance, Amount, Arrival, Budget, Drawn, Increase, Layout, Rule, Spend, Tally,
+        WatchId,
+    },
     model::{Name, Note, Record},
 };
 
@@ -34,6 +40,7 @@ pub(crate) struct Meter {
     totals: Totals,
     queue: Queue,
     watching: Watching,
+    fullness: Fullness,
     effects: Effects,
     /// How many threads wait for a report in order to run the callbacks that it sets off, and those
     /// callbacks.
@@ -52,6 +59,10 @@ pub(crate) struct Effects {
     /// A watch may have been crossed, and only a report can tell. The meter
     /// [keeps](Meter::keep_callbacks) the callbacks for the caller.
     pub(crate) awaits_report: bool,
+    /// There are [crossings](Meter::take_crossings) to warn of.
+    pub(crate) has_crossings: bool,
+    /// A further budget has had a call that it [could not place](Meter::unplaced).
+    pub(crate) has_unplaced: bool,
 }
 
 /// The records of a call that has ended. The first is its own, and any others are of further models.
@@ -67,6 +78,7 @@ impl Meter {
     pub(crate) fn new(layout: Arc<Layout>, rules: &[Rule]) -> Self {
         Self {
             totals: Totals::new(layout, rules),
+            fullness: Fullness::new(rules),
             queue: Queue::default(),
             watching: Watching::default(),
             effects: Effects::default(),
@@ -77,6 +89,7 @@ impl Meter {
 
     pub(crate) fn take_effects(&mut self) -> Effects {
         self.effects.is_urgent |= self.totals.reports.take_has_new_wants();
+        self.effects.has_crossings = self.fullness.take_has_crossings();
         mem::take(&mut self.effects)
     }
 
@@ -98,6 +111,9 @@ impl Meter {
             for account in self.watching.take_last_change(record, &mut self.totals) {
                 self.check_watches(account);
             }
+            let unplaced = self.fullness.unplaced.len();
+            self.fullness.see_call(record, call.runs, &self.totals);
+            self.effects.has_unplaced |= self.fullness.unplaced.len() > unplaced;
         }
         if let Some(id) = id {
             self.release(id);
@@ -130,6 +146,10 @@ impl Meter {
     /// A snapshot of the open spans must begin with this.
     pub(crate) fn counted_so_far(&self) -> Amount {
         self.totals.counted
+    }
+
+    pub(crate) fn tokens_of_response(&self, id: &str) -> Option<u64> {
+        self.totals.books.tokens_of_response(id)
     }
 
     pub(crate) fn knows_response_of(&self, record: &Record) -> bool {
@@ -175,16 +195,45 @@ impl Meter {
         self.queue.has_waiting_calls()
     }
 
-    /// The room at a gate by a ledger's own figures: what it has as spent, and as held before the call.
-    pub(crate) fn room_by_ledger(&self, gate: &Gate, spent: Amount, held: Amount) -> Room {
-        Room::at(gate.limit, spent + self.totals.outside_history(gate.pool), held)
+    /// All that this process knows to be drawn on a pool.
+    pub(crate) fn drawn(&self, pool: Pool) -> Drawn {
+        self.totals.drawn(pool) + Drawn::holding(self.queue.held(pool))
     }
 
-    /// Whether the last that was heard from a store leaves nothing at this gate.
+    /// What is charged to a pool that a ledger's own figures lack.
+    pub(crate) fn outside_history(&self, pool: Pool) -> Drawn {
+        self.totals.outside_history(pool)
+    }
+}
+
+/// How full allowances are.
+impl Meter {
+    pub(crate) fn has_crossings(&self) -> bool {
+        self.fullness.has_crossings()
+    }
+
+    pub(crate) fn take_crossings(&mut self) -> Vec<Crossing> {
+        self.fullness.take_crossings()
+    }
+
+    /// One allowance, without its holder, of each budget that has had a call with no value for its `each`.
+    pub(crate) fn unplaced(&self) -> &[Allowance] {
+        &self.fullness.unplaced
+    }
+
+    pub(crate) fn unplaced_calls(&self) -> u64 {
+        self.fullness.unplaced_calls
+    }
+
+    /// See [`Fullness::take_unreported`].
     #[cfg(feature = "postgres")]
-    pub(crate) fn is_spent_as_last_known(&self, gate: &Gate) -> bool {
-        Room::at(gate.limit, self.totals.spend(gate.pool.account).charged, Amount::default())
-            == Room::Spent
+    pub(crate) fn take_unreported(&mut self) -> Vec<(Account, Allowance)> {
+        self.fullness.take_unreported()
+    }
+
+    /// See [`Fullness::fullest`].
+    pub(crate) fn fullest(&self, count: usize, now: Timestamp) -> Vec<(String, Vec<f64>)> {
+        self.fullness.fullest(count, now, &self.totals)
     }
 }
 
@@ -193,6 +242,12 @@ impl Meter {
     /// To be called before the back end looks at its data. Returns the accounts that are wanted.
     pub(crate) fn begin_reports(&mut self, now: Timestamp) -> (Moment, Vec<Account>) {
         self.watching.turn_to_day_of(now, &mut self.totals);
+        // Beneath a store, a ledger has only a part of each account.
+        if self.totals.reach == Reach::Host {
+            for (account, _) in self.fullness.take_unreported() {
+                self.totals.want(account);
+            }
+        }
         (self.totals.reports.next_moment(), self.totals.reports.take_wanted())
     }
 
@@ -208,6 +263,7 @@ impl Meter {
 
     pub(crate) fn take_report(&mut self, account: Account, report: Report) {
         self.totals.take_report(account, report);
+        self.fullness.review(account, &self.totals);
         self.queue.review(&[Pool::shared(account)], &mut self.totals, &mut self.effects.wakers);
         let due = if self.report_waiters > 0 {
             &mut self.kept_callbacks
@@ -311,7 +367,7 @@ impl Meter {
         &mut self.totals.reported_tally
     }
 
-    pub(crate) fn start_run(&mut self, number: u64, rule: Option<&Rule>) {
+    pub(crate) fn start_run(&mut self, number: u64, rule: Option<Arc<Rule>>) {
         self.totals.start_run(number, rule);
     }
 

@@ -22,7 +22,7 @@ use super::{
     totals::{Basis, Totals},
 };
 use crate::{
-    account::{Amount, Limit},
+    account::{Amount, Drawn, Limit},
     model::{Name, QuickHash},
 };
 
@@ -39,21 +39,69 @@ pub(crate) struct Request {
     pub(crate) id: Name,
     pub(crate) gates: Vec<Gate>,
     pub(crate) hold: Amount,
-    /// How long it may wait for other calls' holds.
+    pub(crate) patience: Patience,
+}
+
+/// How long a call may wait.
+#[derive(Clone, Copy)]
+pub(crate) struct Patience {
+    /// For other calls' holds.
     pub(crate) wait: Duration,
+    /// For anything, if its request has a timeout.
+    pub(crate) timeout: Option<Duration>,
+}
+
+impl Patience {
+    pub(crate) fn for_holds(self) -> Duration {
+        self.within_timeout(self.wait)
+    }
+
+    fn for_totals(self) -> Duration {
+        self.within_timeout(self.wait.max(MIN_WAIT_FOR_TOTALS))
+    }
+
+    fn within_timeout(self, wait: Duration) -> Duration {
+        self.timeout.map_or(wait, |timeout| timeout.min(wait))
+    }
+}
+
+/// What a call finds at the worst of its gates.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Finding {
+    pub(crate) room: Room,
+    /// That gate's place.
+    pub(crate) gate: usize,
+    pub(crate) drawn: Drawn,
+}
+
+impl Finding {
+    pub(crate) fn at(gate: usize, limit: Limit, drawn: Drawn) -> Self {
+        Self { room: Room::at(limit, drawn), gate, drawn }
+    }
+
+    /// For a room that no amounts explain.
+    pub(crate) fn of(room: Room, gate: usize) -> Self {
+        Self { room, gate, drawn: Drawn::default() }
+    }
+
+    pub(crate) fn or_worse(self, other: Self) -> Self {
+        if other.room > self.room { other } else { self }
+    }
 }
 
 /// What a call finds at a gate. Greater is worse.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Room {
+    #[default]
     Free,
     /// Only holds are in the way.
     Held,
     /// The totals are not known well enough yet.
     Unknown,
     /// The store cannot be asked, and the budget needs it.
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "there is no store"))]
     Unreachable,
+    /// The ledger cannot be written, so other processes would not know of the call.
+    Unwritable,
     /// What was spent has had to be forgotten.
     Forgotten,
     Spent,
@@ -61,23 +109,23 @@ pub(crate) enum Room {
 
 impl Room {
     /// The one rule of admission. The store's function `admit` states it in SQL.
-    pub(crate) fn at(limit: Limit, spent: Amount, held: Amount) -> Self {
-        if limit.left_by(spent) <= 0 {
+    pub(crate) fn at(limit: Limit, drawn: Drawn) -> Self {
+        if limit.left_by(drawn.charged()) <= 0 {
             Self::Spent
-        } else if limit.left_by(spent + held) <= 0 {
+        } else if limit.left_by(drawn.charged() + drawn.held) <= 0 {
             Self::Held
         } else {
             Self::Free
         }
     }
 
-    /// Whether a call that finds this, and may `wait` so long, is refused once it has `waited`.
-    pub(crate) fn is_final(self, wait: Duration, waited: Duration) -> bool {
+    /// Whether a call that finds this is refused once it has `waited` so long.
+    pub(crate) fn is_final(self, patience: Patience, waited: Duration) -> bool {
         match self {
             Self::Free => false,
-            Self::Held => waited >= wait,
-            Self::Unknown => waited >= wait.max(MIN_WAIT_FOR_TOTALS),
-            Self::Unreachable | Self::Forgotten | Self::Spent => true,
+            Self::Held => waited >= patience.for_holds(),
+            Self::Unknown => waited >= patience.for_totals(),
+            Self::Unreachable | Self::Unwritable | Self::Forgotten | Self::Spent => true,
         }
     }
 }
@@ -155,13 +203,17 @@ impl Ticket {
 
     fn is_overdue(&self, now: Instant) -> bool {
         let waited = now.saturating_duration_since(self.arrived_at);
-        matches!(self.progress, Progress::Waiting { room, .. } if room.is_final(self.request.wait, waited))
+        matches!(self.progress, Progress::Waiting { room, .. } if room.is_final(self.request.patience, waited))
     }
 }
 
 impl Queue {
     pub(super) fn has_waiting_calls(&self) -> bool {
         !self.lines.is_empty()
+    }
+
+    pub(super) fn held(&self, pool: Pool) -> Amount {
+        self.holds.get(&pool).map(|(held, _)| *held).unwrap_or_default()
     }
 
     pub(super) fn arrive(
@@ -301,8 +353,8 @@ impl Queue {
     /// Also gives the ledger's version, if other processes' holds left room too at that.
     fn room_at(&self, gate: &Gate, arrival: Moment, totals: &Totals) -> (Room, Option<u64>) {
         let estimate = totals.estimate(gate.pool);
-        let held = self.holds.get(&gate.pool).map(|(held, _)| *held).unwrap_or_default();
-        let room_with = |more: Amount| Room::at(gate.limit, estimate.spent, held + more);
+        let held = Drawn::holding(self.held(gate.pool));
+        let room_with = |more| Room::at(gate.limit, estimate.drawn + held + Drawn::holding(more));
         let room = match room_with(Amount::default()) {
             Room::Free if room_with(estimate.unsure) != Room::Free => Room::Unknown,
             room => room,
@@ -322,7 +374,9 @@ impl Queue {
             }
             Basis::Ledger { .. } => (room, None),
             // This keeps to the limit while the store is away. Only the store may call it spent.
-            Basis::Store { last_known } if Room::at(gate.limit, last_known, held) == Room::Held => {
+            Basis::Store { last_known }
+                if Room::at(gate.limit, last_known + held) == Room::Held =>
+            {
                 (room.max(Room::Held), None)
             }
             Basis::Store { .. } => (room, None),

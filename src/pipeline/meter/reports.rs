@@ -134,6 +134,7 @@ impl Reports {
                 followed.is_wanted = false;
             }
         }
+        self.has_new_wants = false;
         mem::take(&mut self.wanted)
     }
 
@@ -189,7 +190,7 @@ impl Followed {
     fn replace(&mut self, report: Report) {
         let Inclusion { all_up_to, none_after } = report.inclusion;
         let is_less_than_known =
-            self.reported().is_some_and(|known| !report.spend.charged.covers(known.least.charged));
+            self.reported().is_some_and(|known| !report.spend.least.covers(known.least.least));
         if all_up_to.is_none() && is_less_than_known {
             return;
         }

@@ -75,7 +75,12 @@ impl Call {
             limit: rule.limit,
         };
         let gates = rules().iter().map(gate).collect();
-        Request { id: record.id, gates, hold: tokens(self.hold), wait: WAIT }
+        Request {
+            id: record.id,
+            gates,
+            hold: tokens(self.hold),
+            patience: Patience { wait: WAIT, timeout: None },
+        }
     }
 
     fn shares_a_day_with(&self, other: &Self) -> bool {
@@ -314,7 +319,10 @@ fn a_span_that_ends_during_an_admission_counts_once() {
 
     let now = Instant::now();
     meter.see_open_spans(snapshot);
-    meter.arrive(Request { wait: Duration::ZERO, ..next.request() }, now);
+    meter.arrive(
+        Request { patience: Patience { wait: Duration::ZERO, timeout: None }, ..next.request() },
+        now,
+    );
     assert!(matches!(next.progress(&mut meter, now), Progress::Waiting { .. }));
     meter.see_open_spans(OpenSpans { calls: Vec::new(), counted_before: meter.counted_so_far() });
     assert!(matches!(next.progress(&mut meter, now), Progress::Holding));
@@ -322,7 +330,9 @@ fn a_span_that_ends_during_an_admission_counts_once() {
 
 #[test]
 fn a_limit_that_is_reached_is_spent_and_one_that_holds_reach_is_held() {
-    let room = |spent, held| Room::at(Limit::Tokens(10), tokens(spent), tokens(held));
+    let room = |spent, held| {
+        Room::at(Limit::Tokens(10), Drawn { spent: tokens(spent), ..Drawn::holding(tokens(held)) })
+    };
     assert_eq!([room(9, 0), room(9, 1), room(10, 0)], [Room::Free, Room::Held, Room::Spent]);
 }
 

@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 use super::reports::{Moment, Report, Reports, Seq};
 use crate::{
     account::{
-        Account, Allowances, Amount, Arrival, Books, Breakdown, Digest, InFlight, Increase, Layout,
-        Line, RecentSpending, Rule, Spend, Tally,
+        Account, Allowances, Amount, Arrival, Books, Breakdown, Digest, Drawn, InFlight, Increase,
+        Layout, Line, RecentSpending, Rule, Spend, Tally,
     },
     model::{Note, QuickHash, Record},
 };
@@ -57,7 +57,7 @@ pub(crate) struct OpenSpans {
 
 /// What is known to be charged to a pool.
 pub(super) struct Estimate {
-    pub(super) spent: Amount,
+    pub(super) drawn: Drawn,
     /// What may be spent beyond that. A report, or the next look at the open spans, will tell.
     pub(super) unsure: Amount,
     pub(super) basis: Basis,
@@ -74,15 +74,17 @@ pub(super) enum Basis {
         begun: Moment,
         others: Option<(Amount, u64)>,
     },
-    /// `spent` has only our own calls that are in no ledger. This is what the store last had, with our calls since.
+    /// `drawn` has only what our own calls that are in no ledger are known to have spent: the store may
+    /// have released their charges. This is what the store last had, with our calls since.
     Store {
-        last_known: Amount,
+        last_known: Drawn,
     },
 }
 
 pub(super) struct Run {
     pub(super) books: Books,
-    /// Present if it has a budget.
+    /// These two are present if it has a budget.
+    pub(super) rule: Option<Arc<Rule>>,
     allowances: Option<Allowances>,
 }
 
@@ -180,11 +182,12 @@ impl Totals {
         }
     }
 
-    pub(super) fn start_run(&mut self, number: u64, rule: Option<&Rule>) {
+    pub(super) fn start_run(&mut self, number: u64, rule: Option<Arc<Rule>>) {
         let books = Books::bounded(Breakdown::by_usage_id(), RESPONSES_ALONE);
         let zone = &self.layout.zone;
-        let allowances = rule.map(|rule| Allowances::new(std::slice::from_ref(rule), zone.clone()));
-        self.runs.insert(number, Run { books, allowances });
+        let allowances =
+            rule.as_deref().map(|rule| Allowances::new(std::slice::from_ref(rule), zone.clone()));
+        self.runs.insert(number, Run { books, rule, allowances });
     }
 
     /// A store's reports are all that is left when it goes away, so more of them are kept.
@@ -257,33 +260,45 @@ impl Totals {
     }
 
     /// What is charged to a shared pool, and is in no history.
-    pub(super) fn outside_history(&self, pool: Pool) -> Amount {
-        self.allowances.get(pool.account).unwrap_or_default() + self.in_open_spans(pool.account).0
+    pub(super) fn outside_history(&self, pool: Pool) -> Drawn {
+        let in_spans = Drawn { spent: self.in_open_spans(pool.account).0, ..Drawn::default() };
+        self.allowances.get(pool.account).unwrap_or_default() + in_spans
+    }
+
+    /// The most that is known to be charged to a pool.
+    pub(super) fn drawn(&self, pool: Pool) -> Drawn {
+        match self.estimate(pool) {
+            Estimate { basis: Basis::Store { last_known }, .. } => last_known,
+            Estimate { drawn, .. } => drawn,
+        }
     }
 
     pub(super) fn estimate(&self, pool: Pool) -> Estimate {
         if let Some(number) = pool.run {
             let allowances = self.runs.get(&number).and_then(|run| run.allowances.as_ref());
-            let spent = allowances.and_then(|it| it.get(pool.account)).unwrap_or_default();
-            return Estimate { spent, unsure: Amount::default(), basis: Basis::Own };
+            let drawn = allowances.and_then(|it| it.get(pool.account)).unwrap_or_default();
+            return Estimate { drawn, unsure: Amount::default(), basis: Basis::Own };
         }
         let own = self.allowances.get(pool.account);
         let (in_spans, mut unsure) = self.in_open_spans(pool.account);
-        let mut spent = own.unwrap_or_default() + in_spans;
+        let mut drawn = own.unwrap_or_default() + Drawn { spent: in_spans, ..Drawn::default() };
         let basis = match (self.reach, self.reports.get(pool.account)) {
             (Reach::Process, _) if own.is_none() => Basis::Forgotten,
             (Reach::Process, _) => Basis::Own,
             (Reach::Host, None) => Basis::Unreported,
             (Reach::Host, Some(reported)) => {
-                spent = spent + reported.least.charged;
+                drawn = drawn + Drawn::of(reported.least);
                 unsure = unsure + reported.unsure.charged.max(Amount::default());
                 Basis::Ledger { begun: reported.begun, others: reported.others }
             }
             (Reach::Fleet, reported) => {
-                Basis::Store { last_known: reported.map(|it| it.least.charged).unwrap_or_default() }
+                let reported = reported.map(|it| Drawn::of(it.least)).unwrap_or_default();
+                let last_known = reported.or_more(drawn);
+                drawn.presumed = Amount::default();
+                Basis::Store { last_known }
             }
         };
-        Estimate { spent, unsure, basis }
+        Estimate { drawn, unsure, basis }
     }
 }
 

@@ -28,7 +28,7 @@ impl Watching {
     }
 
     pub(super) fn has(&self, account: Account) -> bool {
-        self.scopes.contains_key(&account.scope) && account.scope.on(self.today) == account
+        self.scopes.contains_key(&account.scope) && account.is_of(self.today)
     }
 
     pub(super) fn accounts(&self) -> Vec<(Account, Budget)> {

@@ -8,7 +8,7 @@ use toml::{Spanned, Value};
 
 use super::Budgets;
 use crate::{
-    account::{Condition, Dimension, Limit, Period, Rule},
+    account::{Condition, Dimension, Limit, Period, Rule, Thresholds},
     model::{Error, Name, Usd},
     price::read_text,
 };
@@ -20,6 +20,7 @@ const MAX_MIB: u64 = 1;
 struct File {
     time_zone: Option<Spanned<String>>,
     wait: Option<Spanned<String>>,
+    holds: Option<Spanned<String>>,
     #[serde(default)]
     budget: Vec<Spanned<Table>>,
 }
@@ -33,6 +34,8 @@ struct Table {
     period: Option<Spanned<String>>,
     offline: Option<Spanned<String>>,
     r#where: Option<Spanned<toml::Table>>,
+    warn_at: Option<Spanned<Value>>,
+    enforce: Option<bool>,
 }
 
 /// A cause, and the byte offset that it points at.
@@ -43,11 +46,16 @@ impl Budgets {
     ///
     /// # Errors
     ///
-    /// If it cannot be read, or holds an unknown key or a wrong budget. The message has the line.
+    /// If it cannot be read, is empty, or holds an unknown key or a wrong budget. The message has the line.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let text = read_text(path, MAX_MIB)
             .map_err(|error| Error::in_budgets(path.display().to_string()).because(error))?;
+        // A failed mount or template leaves one, and nobody means it.
+        if text.trim().is_empty() {
+            let cause = "it is empty, and would cap nothing. Give it a `[[budget]]`";
+            return Err(Error::in_budgets(format!("{}: {cause}", path.display())));
+        }
         parse(&text).map_err(|(offset, cause)| {
             let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
             Error::in_budgets(format!("{}, line {line}: {cause}", path.display()))
@@ -60,7 +68,17 @@ fn parse(text: &str) -> Result<Budgets, Located> {
         .map_err(|error| (error.span().map_or(0, |span| span.start), error.message().to_owned()))?;
     let zone = |name: &str| TimeZone::get(name).ok();
     let wait = |text: &str| text.parse::<SignedDuration>().ok()?.try_into().ok();
+    let is_presumed = |text: &str| match text.to_ascii_lowercase().as_str() {
+        "presumed" => Some(true),
+        "ceiling" => Some(false),
+        _ => None,
+    };
     Ok(Budgets {
+        holds_presumed: read(
+            &file.holds,
+            is_presumed,
+            "`holds` must be \"ceiling\" or \"presumed\"",
+        )?,
         zone: read(&file.time_zone, zone, "`time_zone` must be a name such as \"Europe/Berlin\"")?,
         wait: read(&file.wait, wait, "`wait` must be a time such as \"30s\"")?,
         rules: file.budget.iter().map(rule).collect::<Result<_, _>>()?,
@@ -85,7 +103,7 @@ fn dimension(text: &str) -> Option<Dimension> {
 }
 
 fn rule(table: &Spanned<Table>) -> Result<(Rule, BTreeMap<Dimension, Name>), Located> {
-    let Table { usd, tokens, each, period, offline, r#where } = table.get_ref();
+    let Table { usd, tokens, each, period, offline, r#where, warn_at, enforce } = table.get_ref();
     let limit = match (usd, tokens) {
         (Some(usd), None) => Limit::Cost(
             Usd::from_dollars(*usd.get_ref())
@@ -98,25 +116,54 @@ fn rule(table: &Spanned<Table>) -> Result<(Rule, BTreeMap<Dimension, Name>), Loc
     };
     let named = |text: &str| match text.to_ascii_lowercase().as_str() {
         "day" => Some(Period::Day),
+        "week" => Some(Period::Week),
         "month" => Some(Period::Month),
         _ => None,
     };
-    let period =
-        read(period, named, "`period` must be \"day\" or \"month\"; leave it out for all time")?;
+    let period = read(
+        period,
+        named,
+        "`period` must be \"day\", \"week\" or \"month\"; leave it out for all time",
+    )?;
     let each = read(each, dimension, &format!("`each` must be {DIMENSIONS}"))?;
     let refuses = |text: &str| match text.to_ascii_lowercase().as_str() {
         "refuse" => Some(true),
         "continue" => Some(false),
         _ => None,
     };
-    let needs_store =
+    let refuses_offline =
         read(offline, refuses, "`offline` must be \"refuse\" or \"continue\"")? == Some(true);
     let mut facts = BTreeMap::new();
     if let Some(table) = r#where {
         collect("", table.get_ref(), &mut facts).map_err(|cause| (table.span().start, cause))?;
     }
     let conditions = facts.iter().filter_map(|(by, value)| Condition::new(by, value)).collect();
-    Ok((Rule { limit, period: period.unwrap_or_default(), conditions, each, needs_store }, facts))
+    let is_enforced = enforce.unwrap_or(true);
+    let mut thresholds = warn_at.as_ref().map(thresholds).transpose()?.unwrap_or_default();
+    if !is_enforced {
+        thresholds = thresholds.with(100);
+    }
+    let period = period.unwrap_or_default();
+    Ok((Rule { limit, period, conditions, each, refuses_offline, is_enforced, thresholds }, facts))
+}
+
+fn thresholds(warn_at: &Spanned<Value>) -> Result<Thresholds, Located> {
+    let listed = match warn_at.get_ref() {
+        Value::Array(listed) => listed.as_slice(),
+        only => std::slice::from_ref(only),
+    };
+    let mut thresholds = Thresholds::default();
+    for value in listed {
+        let percent = match value {
+            Value::String(text) => text.trim().trim_end_matches('%').trim_end().parse().ok(),
+            Value::Integer(number) => u8::try_from(*number).ok(),
+            _ => None,
+        };
+        let cause = "`warn_at` must be whole percentages from 1 to 255, such as [\"50%\", \"80%\"]";
+        let percent = percent.filter(|percent| *percent > 0);
+        thresholds = thresholds.with(percent.ok_or((warn_at.span().start, cause.to_owned()))?);
+    }
+    Ok(thresholds)
 }
 
 fn collect(

@@ -9,13 +9,16 @@ use crate::{
         Spend, Tally,
     },
     model::{Record, WriterId},
-    store::{index::Index, index_types::IndexError},
+    store::{index::Index, index_types::IndexError, presence::Writers},
 };
 
 pub(crate) struct Answers<'a> {
     pub(super) overlay: &'a Overlay,
     pub(super) index: Option<&'a mut Index>,
     pub(super) own: WriterId,
+    pub(super) writers: &'a Writers,
+    /// How many of the `missing` records are this process's own, and so known to it.
+    pub(super) own_unwritten: u64,
     pub(crate) missing: Missing,
     /// The times of each file that is gone or cut.
     pub(crate) missing_files: &'a [RangeInclusive<i64>],
@@ -32,6 +35,12 @@ impl Answers<'_> {
             spend.add(1, Spend::INCOMPLETE);
         }
         Ok(spend)
+    }
+
+    /// Whether no other process has the ledger open, and none has left records unwritten.
+    pub(crate) fn is_alone(&self) -> bool {
+        self.missing.lost_records <= self.own_unwritten
+            && self.writers.alive().iter().all(|writer| *writer == self.own)
     }
 
     /// In other processes.

@@ -354,7 +354,9 @@ impl History {
         };
         let (overlay, index) = self.layers.overlay_and_index();
         let missing_files = &self.losses.missing_files;
-        Ok(Answers { overlay, index, own: self.own, missing, missing_files })
+        let (own, writers) = (self.own, &self.writers);
+        let own_unwritten = own_loss.map_or(0, |note| note.count);
+        Ok(Answers { overlay, index, own, writers, own_unwritten, missing, missing_files })
     }
 
     fn recover(&mut self, error: &IndexError) {

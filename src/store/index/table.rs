@@ -184,7 +184,7 @@ mod tests {
         let stored = encode(&(digest, Spend::INCOMPLETE, Sums::default())).unwrap();
         assert_eq!(
             (FORMAT, xxhash_rust::xxh3::xxh3_64(&stored)),
-            ("5", 13_037_500_890_938_889_267)
+            ("5", 12_702_570_786_395_660_726)
         );
     }
 }

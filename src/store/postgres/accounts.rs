@@ -13,7 +13,7 @@ use super::{
     totals::Term,
 };
 use crate::{
-    account::{Amount, Digest, Limit, Selection, Spend},
+    account::{Amount, Digest, Drawn, Limit, Selection, Spend},
     model::WriterId,
 };
 
@@ -21,7 +21,7 @@ use crate::{
 macro_rules! sums {
     () => {
         "ARRAY[(a).cost_usd * 1e12, (a).tokens, (a).charged_usd * 1e12, (a).charged_tokens, (a).most_usd * 1e12,
-            (a).unbounded, (a).unbounded_tokens, (a).unattributed]::numeric(38)[]::text[]"
+            (a).unbounded, (a).unbounded_tokens, (a).unattributed, (a).most_tokens]::numeric(38)[]::text[]"
     };
 }
 
@@ -34,8 +34,8 @@ const READ: &str = concat!(
 const ADMIT: &str = concat!(
     "SELECT ",
     sums!(),
-    ", is_spent, is_held FROM tracing_llm.admit($1::text::tracing_llm.open_calls,
-        $2::text[]::tracing_llm.accounts[], $3::text[]::tracing_llm.limits[]) AS standing (is_spent, is_held, a)"
+    ", ARRAY[charged, held]::numeric(38)[]::text[] FROM tracing_llm.admit($1::text::tracing_llm.open_calls,
+        $2::text[]::tracing_llm.accounts[], $3::text[]::tracing_llm.limits[]) AS standing (charged, held, a)"
 );
 const TOUCHED: &str =
     "SELECT id, first_key, keys, nullif(since, '-infinity'), nullif(until, 'infinity')
@@ -43,7 +43,8 @@ const TOUCHED: &str =
 const ADD: &str = "UPDATE tracing_llm.accounts a SET cost_usd = a.cost_usd + d.cost_usd, tokens = a.tokens + d.tokens,
         charged_usd = a.charged_usd + d.charged_usd, charged_tokens = a.charged_tokens + d.charged_tokens,
         most_usd = a.most_usd + d.most_usd, unbounded = a.unbounded + d.unbounded,
-        unbounded_tokens = a.unbounded_tokens + d.unbounded_tokens, unattributed = a.unattributed + d.unattributed
+        unbounded_tokens = a.unbounded_tokens + d.unbounded_tokens, unattributed = a.unattributed + d.unattributed,
+        most_tokens = a.most_tokens + d.most_tokens
     FROM unnest($1::text[]::tracing_llm.accounts[]) d WHERE a.id = d.id";
 
 /// The first key of the account of all calls.
@@ -61,9 +62,8 @@ pub(crate) struct AdmissionRequest {
 pub(crate) struct Standing {
     /// Of the calls that have ended.
     pub(crate) spend: Spend,
-    pub(crate) is_spent: bool,
-    /// With the holds of calls in flight.
-    pub(crate) is_held: bool,
+    /// With the calls that are open, in the limit's unit.
+    pub(crate) drawn: Drawn,
 }
 
 /// All that the store knows of one account.
@@ -89,10 +89,15 @@ impl Session {
             self.client.query(statement, &[&opening, &accounts, &limits]).await
         };
         let standing = |row: &Row| {
+            let spend = spend_in(row)?;
+            let amounts = row.try_get::<_, Vec<&str>>(1)?;
+            let [charged, held] = [0, 1].map(|at| {
+                let number: i128 = amounts[at].parse().unwrap_or(0);
+                Amount { pico: number, tokens: number.try_into().unwrap_or(i64::MAX / 4) }
+            });
             Ok(Standing {
-                spend: spend_in(row)?,
-                is_spent: row.try_get(1)?,
-                is_held: row.try_get(2)?,
+                spend,
+                drawn: Drawn { spent: spend.least, presumed: charged - spend.least, held },
             })
         };
         let answers = self.wait(try_join_all(applications.iter().map(|it| ask(it))))?;
@@ -129,6 +134,14 @@ impl Session {
                 has_losses: self.missing(since, until)?.any(),
             })
         })
+    }
+
+    /// Notes a budget's warning. Says whether it is new.
+    pub(crate) fn note_warning(&self, hash: u64, until: Option<Timestamp>) -> Result<bool, Fault> {
+        const NOTE: &str =
+            "INSERT INTO tracing_llm.warnings VALUES ($1, $2) ON CONFLICT DO NOTHING";
+
+        Ok(self.execute(NOTE, &[&hash.cast_signed(), &until])? > 0)
     }
 
     fn read_spends(&self, accounts: &[Selection]) -> Result<Vec<Spend>, Fault> {
@@ -176,10 +189,10 @@ pub(super) fn apply(session: &Session, terms: &[Term]) -> Result<(), Fault> {
     let changed =
         by_first_key.values().flatten().filter(|account| account.change != Spend::default());
     let row = |Touched { id, change, .. }: &Touched| {
-        let Spend { least, charged, most_pico, unbounded, unmeasured, incomplete } = *change;
+        let Spend { least, charged, most, unbounded, unmeasured, incomplete } = *change;
         let mut row = RowText::default();
-        row.value(id).nulls(5).amount(least).amount(charged).dollars(most_pico);
-        row.value(unbounded).value(unmeasured).value(incomplete).record()
+        row.value(id).nulls(5).amount(least).amount(charged).dollars(most.pico);
+        row.value(unbounded).value(unmeasured).value(incomplete).value(most.tokens).record()
     };
     session.execute_for_each(ADD, &Vec::from_iter(changed.map(row))).map(drop)
 }
@@ -202,7 +215,7 @@ fn row_of(account: &Selection) -> String {
         Some((since, until)) => row.list(months(since, until)).time(since).time(until),
         None => row.nulls(1).value("-infinity").value("infinity"),
     };
-    row.nulls(8).record()
+    row.nulls(9).record()
 }
 
 fn row_of_limit((account, limit, name): &(Selection, Limit, String)) -> String {
@@ -218,8 +231,19 @@ fn row_of_limit((account, limit, name): &(Selection, Limit, String)) -> String {
 fn spend_in(row: &Row) -> Result<Spend, Fault> {
     let sums: Result<Vec<i128>, _> =
         row.try_get::<_, Vec<&str>>(0)?.into_iter().map(str::parse).collect();
-    let Ok(&[cost, tokens, charged, charged_tokens, most_pico, unbounded, unmeasured, incomplete]) =
-        sums.as_deref()
+    let Ok(
+        &[
+            cost,
+            tokens,
+            charged,
+            charged_tokens,
+            most_pico,
+            unbounded,
+            unmeasured,
+            incomplete,
+            most_tokens,
+        ],
+    ) = sums.as_deref()
     else {
         return Err(Fault::new("an account is damaged; run `tracing-llm store rebuild`"));
     };
@@ -230,7 +254,7 @@ fn spend_in(row: &Row) -> Result<Spend, Fault> {
     Ok(Spend {
         least: amount(cost, tokens),
         charged: amount(charged, charged_tokens),
-        most_pico,
+        most: amount(most_pico, most_tokens),
         unbounded,
         unmeasured,
         incomplete,

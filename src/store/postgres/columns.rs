@@ -15,7 +15,7 @@ pub(super) const COPY_SIGHTINGS: &str =
     r"COPY tracing_llm.sightings FROM STDIN (FORMAT csv, ESCAPE E'\\')";
 
 /// How many columns `sightings` has.
-const WIDTH: usize = 43;
+const WIDTH: usize = 44;
 
 /// Values are added in the order of the table's columns.
 #[derive(Default)]
@@ -160,7 +160,10 @@ fn add_call(row: &mut RowText, call: &Digest, trace_id: Option<&str>) {
     row.value(spend.least.tokens).amount(spend.charged);
     if call.is_opening() {
         row.amount(Amount::held_by(call));
+    } else {
+        row.nulls(2);
     }
+    row.value(spend.most.tokens);
 }
 
 fn add_cost(row: &mut RowText, entry: &Entry) {

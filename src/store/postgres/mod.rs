@@ -112,6 +112,14 @@ impl Store {
             .map_err(|fault| self.error(&fault))
     }
 
+    /// Adds whole lines that this release has made.
+    pub(crate) fn append(&self, lines: &[u8]) -> Result<(), Error> {
+        self.upkeep(|session| {
+            let parcels = Parcel::all_in(lines);
+            parcels.chunks(BATCH_LINES).try_for_each(|batch| session.add(batch).map(drop))
+        })
+    }
+
     pub(crate) fn error(&self, fault: &Fault) -> Error {
         Error::in_store(format!(
             "cannot use the store {self}: {}",

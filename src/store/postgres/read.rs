@@ -38,13 +38,14 @@ pub(crate) struct Remarks {
 }
 
 impl Store {
-    /// Counts its calls in `tally`, and gives `visit` those that have ended and pass that one's filter.
+    /// Counts its calls in `tally`, and gives `visit` those that have ended and pass that one's filter,
+    /// each after its best sighting.
     /// It needs only the right to read.
     pub(crate) fn read(
         &self,
         question: &Question<'_>,
         tally: &mut Tally,
-        mut visit: impl FnMut(Record),
+        mut visit: impl FnMut(Record, &Digest),
     ) -> Result<Remarks, Error> {
         let mut read = |session: Session| {
             if schema::version(&session)? == 0 {
@@ -56,11 +57,10 @@ impl Store {
                 schema::require_current(&session)?;
                 let mut take = |tally: &mut Tally, line: Line, digest: Digest| {
                     tally.count(1, &digest);
-                    if let Line::Record(mut record) = line
+                    if let Line::Record(record) = line
                         && tally.breakdown.includes(&digest)
                     {
-                        digest.write_to(&mut record);
-                        visit(record);
+                        visit(record, &digest);
                     }
                 };
                 session.ended_calls(question, &mut |line, digest| take(tally, line, digest))?;

@@ -3,7 +3,7 @@
 use super::{Fault, Session};
 
 /// The step to each version from the one before. One that has been released never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
 
 const CURRENT: i32 = MIGRATIONS.len() as i32;
 

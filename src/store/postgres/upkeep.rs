@@ -84,6 +84,7 @@ pub(super) fn drop_before(session: &Session, time: Timestamp) -> Result<u64, Fau
         "DELETE FROM tracing_llm.sightings WHERE family = ANY($1) AND twins IS NULL";
     const THE_REST: &str = "WITH
         losses AS (DELETE FROM tracing_llm.losses WHERE time < $1),
+        warnings AS (DELETE FROM tracing_llm.warnings WHERE until <= least($1, now())),
         writers AS (DELETE FROM tracing_llm.writers WHERE coalesce(missed_at, seen_at) < $1 AND id NOT IN (SELECT id FROM tracing_llm.live_writers)),
         accounts AS (DELETE FROM tracing_llm.accounts WHERE until <= least($1, now() - interval '1 day') RETURNING id),
         limits AS (DELETE FROM tracing_llm.limits WHERE account IN (SELECT id FROM accounts))
@@ -119,7 +120,7 @@ pub(super) fn rebuild(session: &Session) -> Result<u64, Fault> {
     const CLEAR: &str = "CREATE TEMPORARY TABLE kept ON COMMIT DROP AS SELECT line FROM tracing_llm.sightings;
         DELETE FROM tracing_llm.sightings; DELETE FROM tracing_llm.usage_totals; DELETE FROM tracing_llm.tag_keys;
         UPDATE tracing_llm.accounts SET (cost_usd, tokens, charged_usd, charged_tokens, most_usd, unbounded,
-            unbounded_tokens, unattributed) = (0, 0, 0, 0, 0, 0, 0, 0)";
+            unbounded_tokens, unattributed, most_tokens) = (0, 0, 0, 0, 0, 0, 0, 0, 0)";
 
     let mut sightings = 0;
     session.in_turn(|| {

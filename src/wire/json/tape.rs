@@ -23,12 +23,26 @@ pub(in crate::wire) struct Tape(Vec<Token>);
 impl Tape {
     /// Indexes the object at the start of `text`, if a whole and well-formed one is there.
     pub(in crate::wire) fn index<'a>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
+        self.index_with(text, search::closing_quote)
+    }
+
+    /// The same for a request, whose strings are long and full of escapes.
+    pub(in crate::wire) fn index_request<'a>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
+        self.index_with(text, search::unescaped_quote)
+    }
+
+    #[inline(always)]
+    fn index_with<'a>(
+        &'a mut self,
+        text: &'a [u8],
+        closing_quote: impl Fn(&[u8]) -> Option<usize>,
+    ) -> Option<Json<'a>> {
         if text.first() != Some(&b'{') || u32::try_from(text.len()).is_err() {
             return None;
         }
         self.0.clear();
         self.0.reserve(128);
-        Parser { text, tokens: &mut self.0 }.container(0, 1)?;
+        Parser { text, tokens: &mut self.0, closing_quote }.container(0, 1)?;
         Some(Json::new(text, &self.0))
     }
 
@@ -39,12 +53,13 @@ impl Tape {
 }
 
 /// Each method takes the position of a value's first byte and returns the one after its last.
-struct Parser<'a> {
+struct Parser<'a, F> {
     text: &'a [u8],
     tokens: &'a mut Vec<Token>,
+    closing_quote: F,
 }
 
-impl Parser<'_> {
+impl<F: Fn(&[u8]) -> Option<usize>> Parser<'_, F> {
     fn container(&mut self, start: usize, depth: usize) -> Option<usize> {
         if depth > MAX_DEPTH {
             return None;
@@ -83,7 +98,7 @@ impl Parser<'_> {
 
     #[inline(always)]
     fn string(&mut self, start: usize) -> Option<usize> {
-        let length = search::closing_quote(self.text.get(start + 1..)?)?;
+        let length = (self.closing_quote)(self.text.get(start + 1..)?)?;
         Some(self.push(start, start + length + 2))
     }
 

@@ -132,6 +132,11 @@ impl<'a> Json<'a> {
         Name::non_empty(&text)
     }
 
+    /// How many characters a string has.
+    pub(in crate::wire) fn characters(self) -> u64 {
+        serde_json::from_slice(self.raw()).map_or(0, |text: String| text.chars().count() as u64)
+    }
+
     pub(in crate::wire) fn boolean(self) -> Option<bool> {
         match self.raw() {
             b"true" => Some(true),

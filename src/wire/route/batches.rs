@@ -50,6 +50,13 @@ impl Endpoint<'_> {
         Some(Route { batch, ..Route::new(Format::Batch) })
     }
 
+    /// Whether a `POST` uploads a file that a batch could be made of.
+    #[cfg(feature = "_adapter")]
+    pub(super) fn is_upload(self) -> bool {
+        let (base, last) = self.pop();
+        last == "files" && base.has_batches()
+    }
+
     /// For a `GET`.
     pub(super) fn batch_fetch(self) -> Option<Route> {
         let (base, last) = self.pop();

@@ -60,6 +60,12 @@ pub(crate) fn route(method: &str, host: &str, port: Option<u16>, path: &str) -> 
     }
 }
 
+/// Whether a request uploads a file to an API that has batches. It has no [`route`], as it is free.
+#[cfg(feature = "_adapter")]
+pub(crate) fn is_upload(method: &str, host: &str, port: Option<u16>, path: &str) -> bool {
+    method == "POST" && Endpoint { host, port, path: path.trim_end_matches('/') }.is_upload()
+}
+
 /// Whether a request that has a [`route`] is for another kind of API after all, such as one that
 /// sends text messages: only its path suggests an LLM, and its body has no model and no prompt.
 pub(crate) fn is_look_alike(host: &str, path: &str, body: &[u8]) -> bool {

@@ -9,6 +9,7 @@ mod fixtures;
 mod gemini;
 mod limits;
 mod mismatch;
+mod orders;
 mod others;
 mod outcomes;
 mod properties;

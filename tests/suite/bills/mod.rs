@@ -5,6 +5,7 @@ mod corpus;
 mod counts;
 mod endpoints;
 mod fees;
+mod real_requests;
 mod variants;
 
 use std::{fmt, sync::LazyLock};

@@ -58,24 +58,21 @@ fn a_call_that_has_waited_its_time_is_refused_for_now() {
 }
 
 #[test]
-fn a_call_without_usage_is_charged_its_request_and_the_bytes_that_came() {
+fn a_call_without_usage_is_charged_what_it_presumably_cost() {
     both(
         |builder| builder.enforce(five_cents()),
         |metered| {
             let left = || metered.telemetry.reader().balance(&five_cents()).remaining_usd.unwrap();
             let mut failed = request().admit_blocking().unwrap();
             failed.head(StatusCode::SERVICE_UNAVAILABLE, &HeaderMap::new());
-            failed.body(b"overloaded");
-            let of_failure = CEILING - 90.0 * 10e-6;
-            assert_eq!(left(), dollars(0.05 - of_failure));
+            failed.body(b"unavailable");
+            assert_eq!(left(), dollars(0.05));
 
-            // The provider may have written all of an answer that never came.
+            // A token for three of its 79 bytes, and all the output that it allows.
             request().admit_blocking().unwrap().fail("timeout");
-            assert_eq!(left(), dollars(0.05 - of_failure - CEILING));
-            assert_eq!(
-                exhaust(request).0,
-                ((0.05 - of_failure - CEILING) / 0.0035).ceil() as usize
-            );
+            let presumed = 27.0 * 2.5e-6 + 100.0 * 10e-6;
+            assert_eq!(left(), dollars(0.05 - presumed));
+            assert_eq!(exhaust(request).0, ((0.05 - presumed) / 0.0035).ceil() as usize);
 
             let reader = metered.telemetry.reader();
             let large = [Budget::cost(dollars(1000.0)), Budget::tokens(1_000_000)];

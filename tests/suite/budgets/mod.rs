@@ -1,10 +1,13 @@
 //! Budgets that stop calls, and the reader's amounts.
 
 mod amounts;
+mod charges;
 pub mod combinations;
 mod file;
 mod holds;
+pub mod operator;
 pub mod processes;
+mod provider;
 mod waiting;
 
 use serde_json::json;

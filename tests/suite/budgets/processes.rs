@@ -97,7 +97,7 @@ fn the_cap_holds_across_a_restart() {
 }
 
 #[test]
-fn a_process_that_is_killed_stays_charged_at_its_holds() {
+fn a_process_that_is_killed_is_charged_what_its_calls_presumably_cost() {
     if role().is_some() {
         return serve();
     }
@@ -117,5 +117,12 @@ fn a_process_that_is_killed_stays_charged_at_its_holds() {
     assert!(survivor.process.try_wait().unwrap().is_none(), "the rest wait for the two holds");
     drop(killed);
     assert!(survivor.finish().success());
-    assert_eq!(provider.count().0, fit);
+    assert_eq!(provider.count().0, fit_beside_interrupted(&silent));
+}
+
+/// How many calls fit in five cents, beside those that `silent` never answered.
+pub fn fit_beside_interrupted(silent: &Provider) -> u64 {
+    // A token for three bytes of the body at $2 a million, and all 100 of `max_tokens` at $10.
+    let charge = silent.requests()[0].body.len() as f64 / 3.0 * 2e-6 + 100.0 * 10e-6;
+    ((0.05 - silent.count().0 as f64 * charge) / 0.0035).ceil() as u64
 }

@@ -47,7 +47,7 @@ fn three_replicas_with_no_disk_send_exactly_fifteen_requests_and_a_deploy_resets
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_replica_that_is_killed_stays_charged_at_its_holds() {
+fn a_replica_that_is_killed_is_charged_what_its_calls_presumably_cost() {
     if role().is_some() {
         return serve();
     }
@@ -61,9 +61,7 @@ fn a_replica_that_is_killed_stays_charged_at_its_holds() {
     drop(killed);
 
     at_once(vec![service(&server, &folder, "acme", 50, &provider)]);
-    // The body's bytes and 2,000 more tokens at the dearest rate, $2.50 a million, and 100 at $10.
-    let hold = (silent.requests()[0].body.len() + 2000) as f64 * 2.5e-6 + 100.0 * 10e-6;
-    assert_eq!(provider.count().0, ((0.05 - 2.0 * hold) / 0.0035).ceil() as u64);
+    assert_eq!(provider.count().0, crate::budgets::processes::fit_beside_interrupted(&silent));
     assert_eq!(stored(&server).interrupted, 2);
 }
 

@@ -70,7 +70,7 @@ fn a_schema_of_a_later_release_is_refused_and_left_as_it_is() {
     let (replica, rows) =
         (Replica::of(&server), || server.run("SELECT count(*) FROM tracing_llm.sightings"));
     let (_, before) = (replica.total(), rows());
-    server.run("UPDATE tracing_llm.version SET version = 2");
+    server.run("UPDATE tracing_llm.version SET version = 3");
 
     for command in ["report", "push all.jsonl", "store rebuild"] {
         Ran::of(folder.command(command.split(' ')).env(STORE, server.url()))

@@ -68,7 +68,7 @@ fn a_line_leaves_out_what_is_unknown() {
     keys.sort_unstable();
     assert_eq!(
         keys.join(" "),
-        "cost_gaps duration_ms hold id operation outcome provider server_address server_port source span_id state time trace_id url_path usage_id v"
+        "charge cost_gaps duration_ms hold id operation outcome provider server_address server_port source span_id state time trace_id url_path usage_id v"
     );
 }
 

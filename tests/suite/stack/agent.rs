@@ -65,6 +65,8 @@ impl Service {
     pub fn new(name: &str, otlp: &OtlpPorts, protocol: Protocol) -> Self {
         let (folder, endpoint) = (TempDir::new().unwrap(), otlp.variables(protocol));
         fs::write(folder.path().join("plans.toml"), PLANS).unwrap();
+        let budgets = "[[budget]]\ntokens = 1_000_000_000\nwarn_at = ['80%']\nenforce = false";
+        fs::write(folder.path().join("budgets.toml"), budgets).unwrap();
         Self { name: name.to_owned(), runtime: Runtime::None, endpoint, folder }
     }
 
@@ -91,6 +93,7 @@ impl Service {
             .env("OTEL_SERVICE_NAME", &self.name)
             .env("OTEL_EXPORTER_OTLP_TIMEOUT", PATIENCE.as_millis().to_string())
             .env("TRACING_LLM_LEDGER", self.ledger())
+            .env("TRACING_LLM_BUDGETS", self.folder.path().join("budgets.toml"))
             .env("TRACING_LLM_PRICES", self.folder.path().join("plans.toml"));
         command
     }

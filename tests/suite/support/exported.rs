@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use opentelemetry_proto::tonic::{
     collector::{metrics::v1::ExportMetricsServiceRequest, trace::v1::ExportTraceServiceRequest},
     common::v1::{AnyValue, KeyValue, any_value},
-    metrics::v1::{AggregationTemporality, metric::Data, number_data_point},
+    metrics::v1::{AggregationTemporality, NumberDataPoint, metric::Data, number_data_point},
     trace::v1::Span,
 };
 use prost::Message;
@@ -74,14 +74,10 @@ impl Exported {
                     Data::Sum(sum) => {
                         self.has_deltas |=
                             sum.aggregation_temporality() == AggregationTemporality::Delta;
-                        sum.data_points.iter().for_each(|point| match point.value.unwrap() {
-                            number_data_point::Value::AsInt(value) => {
-                                add(&point.attributes, value as f64, 0)
-                            }
-                            number_data_point::Value::AsDouble(value) => {
-                                add(&point.attributes, value, 0)
-                            }
-                        })
+                        sum.data_points.iter().for_each(|it| add(&it.attributes, value_of(it), 0));
+                    }
+                    Data::Gauge(gauge) => {
+                        gauge.data_points.iter().for_each(|it| add(&it.attributes, value_of(it), 0))
                     }
                     Data::Histogram(histogram) => {
                         histogram
@@ -89,7 +85,7 @@ impl Exported {
                             .iter()
                             .for_each(|point| add(&point.attributes, point.sum(), point.count));
                     }
-                    other => panic!("{other:?} is neither a counter nor a histogram"),
+                    other => panic!("{other:?} is of no kind that we export"),
                 }
             }
             let instance =
@@ -202,5 +198,12 @@ fn json(value: &AnyValue) -> Value {
         any_value::Value::DoubleValue(number) => json!(number),
         any_value::Value::ArrayValue(array) => array.values.iter().map(json).collect(),
         other => panic!("{other:?} is not a value that a span can hold"),
+    }
+}
+
+fn value_of(point: &NumberDataPoint) -> f64 {
+    match point.value.unwrap() {
+        number_data_point::Value::AsInt(value) => value as f64,
+        number_data_point::Value::AsDouble(value) => value,
     }
 }

@@ -103,7 +103,7 @@ pub fn run(args: Args) -> Result<Done> {
     findings.extend(ledger::check(ledger.as_deref(), store.is_some()));
     findings.extend(store.iter().flat_map(|url| store::check(url)));
     let budgets = args.budgets.or_else(|| path_in(crate::budgets::VARIABLE));
-    findings.extend(budgets.map(|path| budgets::check(&path, ledger.as_deref(), store.is_some())));
+    findings.extend(budgets.map(|path| budgets::check(&path, ledger.as_deref(), store.as_deref())));
     findings.extend(prices::check(&args.plans));
 
     let faults = findings.iter().filter(|finding| finding.status == Status::Fault).count() as u64;

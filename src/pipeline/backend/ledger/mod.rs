@@ -12,7 +12,7 @@ mod shared;
 mod worker;
 
 use std::{
-    future::poll_fn,
+    future::{poll_fn, ready},
     io,
     path::Path,
     pin::Pin,
@@ -32,18 +32,18 @@ use shared::{Shared, Writing, is_only_slow};
 use worker::{Message, Worker};
 
 use super::contract::{
-    Appended, Backend, Context, Judging, OthersWrites, Reply, Reservation, Sums,
+    Appended, Backend, Context, Judging, OthersWrites, Reply, Reservation, Sums, WarningId,
 };
 use crate::{
-    account::{Budget, Key, Tally},
+    account::{Budget, Drawn, Key, Tally},
     model::Record,
     pipeline::{
         Health, Submission, Topic,
         claim::Claim,
-        meter::{Placement, Reach, Room},
+        meter::{Finding, Gate, Placement, Reach, Room},
     },
     plumbing::{block_on, catch_panic, wait_for},
-    store::{Answers, History, IndexError, Lines, Outbox},
+    store::{Answers, History, IndexError, Lines, Outbox, warned},
 };
 
 /// How many sightings may wait for the ledger to be read, or for their export after that. Each keeps
@@ -158,7 +158,7 @@ impl Ledger {
         version
     }
 
-    fn ask_for_room(&self, claim: &Claim) -> oneshot::Receiver<(Room, usize)> {
+    fn ask_for_room(&self, claim: &Claim) -> oneshot::Receiver<Finding> {
         let id = Key::of_id(&claim.opening.id);
         let gates: Vec<_> = claim.shared_gates().map(|(place, gate)| (place, *gate)).collect();
         let meter = Arc::clone(&self.shared.context.meter);
@@ -166,18 +166,26 @@ impl Ledger {
         for (_, gate) in &gates {
             meter.lock().want(gate.pool.account);
         }
+        let is_unwritten = self.is_unwritten();
         self.ask(move |answers| {
-            let mut worst = (Room::Free, 0);
-            for (place, gate) in &gates {
-                let spent = answers.spend(gate.pool.account)?.charged;
-                let held = answers.held_before(id, gate.pool.account);
-                let room = meter.lock().room_by_ledger(gate, spent, held);
-                if room > worst.0 {
-                    worst = (room, *place);
+            let mut worst = Finding::default();
+            for (place, Gate { pool, limit }) in &gates {
+                let drawn = Drawn::of(answers.spend(pool.account)?)
+                    + Drawn::holding(answers.held_before(id, pool.account))
+                    + meter.lock().outside_history(*pool);
+                worst = worst.or_worse(Finding::at(*place, *limit, drawn));
+                // A process that is alone keeps the limit by itself.
+                if is_unwritten && !answers.is_alone() {
+                    worst = worst.or_worse(Finding::of(Room::Unwritable, *place));
                 }
             }
             Ok(worst)
         })
+    }
+
+    /// Whether other processes lack lines of ours.
+    fn is_unwritten(&self) -> bool {
+        self.shared.writing().outbox.is_stuck()
     }
 }
 
@@ -195,9 +203,15 @@ impl Backend for Ledger {
         claim: &mut Claim,
         reservation: &mut Reservation,
         task: &mut task::Context<'_>,
-    ) -> Poll<(Room, usize)> {
-        if !claim.is_open && self.open(claim) {
-            return Poll::Ready((Room::Free, 0));
+    ) -> Poll<Finding> {
+        let is_sure = !claim.is_open && self.open(claim);
+        if let Some(gate) = claim.gate_that_refuses_offline()
+            && self.is_unwritten()
+        {
+            return Poll::Ready(Finding::of(Room::Unwritable, gate));
+        }
+        if is_sure {
+            return Poll::Ready(Finding::default());
         }
         let first_gate = claim.shared_gates().next().map_or(0, |(place, _)| place);
         let (answer, _) =
@@ -206,9 +220,9 @@ impl Backend for Ledger {
             Poll::Ready(answer) => {
                 reservation.question = None;
                 // A fault of ours must not stop the call.
-                Poll::Ready(answer.unwrap_or((Room::Free, 0)))
+                Poll::Ready(answer.unwrap_or_default())
             }
-            Poll::Pending => Poll::Ready((Room::Unknown, first_gate)),
+            Poll::Pending => Poll::Ready(Finding::of(Room::Unknown, first_gate)),
         }
     }
 
@@ -255,6 +269,13 @@ impl Backend for Ledger {
         Box::pin(async {
             self.ask(move |answers| answers.marker_like(&probe)).await.ok().flatten()
         })
+    }
+
+    fn is_first_to_warn(&self, WarningId { hash, until }: WarningId) -> Reply<'_, bool> {
+        // A warning too many is better than none.
+        let is_first = !self.shared.has_history
+            || warned::note(&self.shared.path, hash, until).unwrap_or(true);
+        Box::pin(ready(is_first))
     }
 
     fn catch_up(&self) -> Reply<'_, ()> {

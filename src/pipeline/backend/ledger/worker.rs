@@ -264,7 +264,7 @@ impl Worker {
             let spend = answers.spend(account)?;
             reports.push((account, Report { spend, inclusion, begun: start.moment, others }));
         }
-        Ok(meter.update_in_background(|meter| {
+        Ok(meter.update_in_background(&self.shared.context.background, |meter| {
             for (account, report) in reports {
                 meter.take_report(account, report);
             }

@@ -10,17 +10,16 @@ use futures_channel::oneshot;
 
 use super::shared::{PAUSE, Shared};
 use crate::{
-    account::Account,
-    pipeline::meter::Room,
+    pipeline::meter::{Finding, Gate},
     plumbing::catch_panic,
     store::postgres::{AdmissionRequest, Fault, Standing},
 };
 
 pub(super) struct Question {
     pub(super) request: AdmissionRequest,
-    /// For each of its limits: the place of its gate, and its account.
-    pub(super) gates: Vec<(usize, Account)>,
-    pub(super) answer: oneshot::Sender<(Room, usize)>,
+    /// For each of its limits: its gate, with its place.
+    pub(super) gates: Vec<(usize, Gate)>,
+    pub(super) answer: oneshot::Sender<Finding>,
 }
 
 /// Returns once the back end is dropped.
@@ -85,18 +84,11 @@ fn serve(
 }
 
 fn answer(shared: &Shared, question: Question, standings: &[Standing]) {
-    let mut worst = (Room::Free, 0);
+    let mut worst = Finding::default();
     let mut spends = Vec::new();
-    for ((place, account), standing) in question.gates.into_iter().zip(standings) {
-        spends.push((account, standing.spend));
-        let room = match standing {
-            Standing { is_spent: true, .. } => Room::Spent,
-            Standing { is_held: true, .. } => Room::Held,
-            _ => Room::Free,
-        };
-        if room > worst.0 {
-            worst = (room, place);
-        }
+    for ((place, gate), standing) in question.gates.into_iter().zip(standings) {
+        spends.push((gate.pool.account, standing.spend));
+        worst = worst.or_worse(Finding::at(place, gate.limit, standing.drawn));
     }
     // Our latest lines may still be in the sender's queue.
     shared.report(spends, None);

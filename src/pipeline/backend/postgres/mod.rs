@@ -36,15 +36,15 @@ use shared::Shared;
 
 use super::{
     StoreSettings,
-    contract::{Appended, Backend, Context, OthersWrites, Reply, Reservation, Sums},
+    contract::{Appended, Backend, Context, OthersWrites, Reply, Reservation, Sums, WarningId},
 };
 use crate::{
-    account::{Budget, InFlight, Tally},
+    account::{Amount, Budget, Drawn, InFlight, Tally},
     model::Record,
     pipeline::{
         Health, Loss, Submission, Topic,
         claim::Claim,
-        meter::{Placement, Reach, Room},
+        meter::{Finding, Placement, Reach, Room},
     },
     plumbing::{lock, wait_for},
     store::{
@@ -162,16 +162,15 @@ impl Postgres {
         .await
     }
 
-    fn request_admission(&self, claim: &Claim) -> oneshot::Receiver<(Room, usize)> {
-        let call = &claim.opening;
+    fn request_admission(&self, claim: &Claim) -> oneshot::Receiver<Finding> {
         let mut request =
             AdmissionRequest { opening: claim.opening_line().bytes, limits: Vec::new() };
         let mut gates = Vec::new();
         for (place, gate) in claim.shared_gates() {
-            let rule = &claim.rules[place];
-            let selection = rule.selection(call, &self.shared.context.layout.zone);
-            request.limits.push((selection, rule.limit, rule.describe(call)));
-            gates.push((place, gate.pool.account));
+            let allowance = claim.allowance(place);
+            let selection = allowance.selection(&self.shared.context.layout.zone);
+            request.limits.push((selection, gate.limit, allowance.describe()));
+            gates.push((place, *gate));
         }
         let (answer, receiver) = oneshot::channel();
         let _ = self.admitter.send(admitter::Question { request, gates, answer });
@@ -184,7 +183,7 @@ impl Postgres {
         claim: &Claim,
         reservation: &mut Reservation,
         task: &mut task::Context<'_>,
-    ) -> Poll<Option<(Room, usize)>> {
+    ) -> Poll<Option<Finding>> {
         if reservation.question.is_none() && self.shared.can_admit() {
             reservation.question = Some((self.request_admission(claim), Instant::now()));
         }
@@ -205,14 +204,16 @@ impl Postgres {
     }
 
     /// The gate, if any, that turns the call away while the store cannot be asked.
-    fn refusal_offline(&self, claim: &Claim) -> Option<(Room, usize)> {
-        let mut gates = claim.shared_gates();
-        if let Some((place, _)) = gates.find(|(place, _)| claim.rules[*place].needs_store) {
-            return Some((Room::Unreachable, place));
+    fn refusal_offline(&self, claim: &Claim) -> Option<Finding> {
+        if let Some(gate) = claim.gate_that_refuses_offline() {
+            return Some(Finding::of(Room::Unreachable, gate));
         }
         let meter = self.shared.context.meter.lock();
-        let spent = claim.shared_gates().find(|(_, gate)| meter.is_spent_as_last_known(gate));
-        spent.map(|(place, _)| (Room::Spent, place))
+        let mut findings = claim.shared_gates().map(|(place, gate)| {
+            let last_known = Drawn { held: Amount::default(), ..meter.drawn(gate.pool) };
+            Finding::at(place, gate.limit, last_known)
+        });
+        findings.find(|finding| finding.room == Room::Spent)
     }
 
     fn count_offline_call(&self) {
@@ -245,14 +246,14 @@ impl Backend for Postgres {
         claim: &mut Claim,
         reservation: &mut Reservation,
         task: &mut task::Context<'_>,
-    ) -> Poll<(Room, usize)> {
+    ) -> Poll<Finding> {
         if !reservation.is_offline {
             let answer = match claim.is_under_a_shared_budget() {
                 true => task::ready!(self.poll_store(claim, reservation, task)),
-                false => Some((Room::Free, 0)),
+                false => Some(Finding::default()),
             };
             if let Some(answer) = answer {
-                if answer.0 == Room::Free {
+                if answer.room == Room::Free {
                     claim.is_open = true;
                     self.append(claim.opening_line(), &mut |_| None);
                 }
@@ -265,7 +266,7 @@ impl Backend for Postgres {
             self.queue(claim.opening_line());
         }
         let answer = task::ready!(self.local.poll_reserve(claim, reservation, task));
-        if answer.0 == Room::Free {
+        if answer.room == Room::Free {
             self.count_offline_call();
         }
         Poll::Ready(answer)
@@ -326,6 +327,15 @@ impl Backend for Postgres {
             match self.local.marker_like(probe.clone()).await {
                 Some(marker) => Some(marker),
                 None => self.ask(move |session| session.marker_like(&probe)).await?,
+            }
+        })
+    }
+
+    fn is_first_to_warn(&self, warning: WarningId) -> Reply<'_, bool> {
+        Box::pin(async move {
+            match self.ask(move |session| session.note_warning(warning.hash, warning.until)).await {
+                Some(is_first) => is_first,
+                None => self.local.is_first_to_warn(warning).await,
             }
         })
     }

@@ -126,8 +126,12 @@ impl Sender<'_> {
             pause = if has_more { Duration::ZERO } else { INTERVAL };
             if !has_more {
                 self.shared.is_behind.store(false, SeqCst);
+                let is_time = self.watched_at.elapsed() > WATCH_INTERVAL;
+                if is_time || has_shut_down {
+                    self.report_on_thresholds(&session)?;
+                }
                 mem::take(&mut self.jobs).into_iter().try_for_each(|job| job(&session))?;
-                if !has_shut_down && self.watched_at.elapsed() > WATCH_INTERVAL {
+                if is_time && !has_shut_down {
                     self.report_on_watches(&session)?;
                 }
             }
@@ -143,6 +147,18 @@ impl Sender<'_> {
                 self.jobs.push(job);
             }
         }
+    }
+
+    fn report_on_thresholds(&self, session: &Session) -> Result<(), Fault> {
+        let context = &self.shared.context;
+        let unreported = context.meter.lock().take_unreported();
+        if !unreported.is_empty() {
+            let zone = &context.layout.zone;
+            let selections = unreported.iter().map(|(_, allowance)| allowance.selection(zone));
+            let spends = session.spends(&selections.collect::<Vec<_>>())?;
+            self.shared.report(unreported.iter().map(|(account, _)| *account).zip(spends), None);
+        }
+        Ok(())
     }
 
     fn report_on_watches(&mut self, session: &Session) -> Result<(), Fault> {

@@ -61,7 +61,7 @@ impl Shared {
     ) {
         let meter = &self.context.meter;
         let inclusion = Inclusion { all_up_to, none_after: meter.last_seq() };
-        meter.update_in_background(|meter| {
+        meter.update_in_background(&self.context.background, |meter| {
             for (account, spend) in spends {
                 let report = Report { spend, inclusion, begun: Moment::default(), others: None };
                 meter.take_report(account, report);

@@ -1,0 +1,51 @@
+//! Takes back presumed charges.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use tracing_llm::{Released, Report};
+
+use crate::{
+    Done,
+    filters::FilterArgs,
+    output::{self, counted},
+    query,
+};
+
+const EXAMPLE: &str = "\
+Example:
+  tracing-llm budgets release ledger.jsonl --tag tenant=acme --since today";
+
+/// Take back what budgets presume of calls whose cost is not known
+///
+/// It adds a line for each such call, which running processes take up. Costs and coverage stay as they are.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+pub struct Args {
+    /// The ledger, or the store's URL [default: TRACING_LLM_STORE, else TRACING_LLM_LEDGER]
+    #[arg(value_name = "LEDGER")]
+    ledger: Option<PathBuf>,
+    /// Print the sums as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    filters: FilterArgs,
+}
+
+pub fn run(args: Args) -> Result<Done> {
+    let filters = args.filters.resolve()?;
+    // Where there are both, the store is what admits calls.
+    let named = args.ledger.or_else(|| crate::plans::path_in(crate::store::VARIABLE));
+    let report = Report::new(query::named_or_default(named.into_iter().collect())?);
+    let released = filters.apply(report).release()?;
+    let Released { calls, usd, tokens, .. } = released;
+    output::print(|out| match (args.json, calls) {
+        (true, _) => output::json_line(out, &released),
+        (false, 0) => writeln!(out, "Nothing to release: no such call has a presumed charge."),
+        (false, _) => {
+            let (tokens, calls) = (counted(tokens, "token"), counted(calls, "call"));
+            writeln!(out, "Released {usd} and {tokens}, presumed of {calls}.")
+        }
+    })?;
+    Ok(Done::Fully)
+}
