@@ -125,16 +125,7 @@ pub fn growth() {
         );
     }
 
-    let replicas = servers.each_ref().map(|server| {
-        let builder = tracing_llm::builder()
-            .ignore_env()
-            .store(server.url())
-            .store_timeout(Duration::from_secs(60));
-        let budget = Budget::cost(Usd::from_cents(10_000)).per_month();
-        let (layer, telemetry) =
-            builder.enforce_each(Dimension::tag("tenant"), budget).build().unwrap();
-        (tracing::Dispatch::new(tracing_subscriber::registry().with(layer)), telemetry)
-    });
+    let replicas = servers.each_ref().map(Admitter::of);
     compare("one tenant's month", |size, tenant| {
         let report = Report::new([servers[size].url()])
             .only(Dimension::tag("tenant"), tenant)
@@ -148,23 +139,85 @@ pub fn growth() {
     });
     for question in ["a tenant's first admission", "a later admission"] {
         compare(question, |size, tenant| {
-            let (dispatch, telemetry) = &replicas[size];
-            let _default = tracing::dispatcher::set_default(dispatch);
-            let (_tenant, mut call) = (info_span!("request", tag.tenant = tenant).entered(), None);
-            let taken = seconds(|| {
-                call = Call::for_request("POST", CHAT_URL)
-                    .unwrap()
-                    .model("gpt-4o")
-                    .admit_blocking()
-                    .ok()
-            });
-            call.unwrap().body(chat("", 1000, 100).to_string().as_bytes());
+            let telemetry = &replicas[size].telemetry;
+            let (call, milliseconds) = replicas[size].admit(tenant);
+            call.body(chat("", 1000, 100).to_string().as_bytes());
             // Its record is not to be sent while the next is timed.
             telemetry.reader().summary();
             assert_eq!(telemetry.health().offline_calls, 0);
-            taken
+            milliseconds / 1e3
         });
     }
+}
+
+/// One replica under a budget that never refuses.
+struct Admitter {
+    dispatch: tracing::Dispatch,
+    telemetry: tracing_llm::Telemetry,
+}
+
+impl Admitter {
+    fn of(server: &Postgres) -> Self {
+        let builder = tracing_llm::builder().ignore_env().store(server.url());
+        let budget = Budget::cost(Usd::from_cents(100_000_000)).per_month();
+        let builder = builder.store_timeout(Duration::from_secs(60));
+        let (layer, telemetry) =
+            builder.enforce_each(Dimension::tag("tenant"), budget).build().unwrap();
+        Self { dispatch: tracing_subscriber::registry().with(layer).into(), telemetry }
+    }
+
+    /// The call, and how many milliseconds its admission took.
+    fn admit(&self, tenant: &str) -> (Call, f64) {
+        let _default = tracing::dispatcher::set_default(&self.dispatch);
+        let _tenant = info_span!("request", tag.tenant = tenant).entered();
+        let request = Call::for_request("POST", CHAT_URL).unwrap().model("gpt-4o");
+        let started = Instant::now();
+        let call = request.admit_blocking().unwrap();
+        (call, started.elapsed().as_secs_f64() * 1e3)
+    }
+
+    /// The 99th percentile of about a hundred calls a second, for as long as `work` lasts.
+    fn p99_during(&self, work: impl FnOnce() + Send) -> f64 {
+        let mut times = Vec::new();
+        std::thread::scope(|scope| {
+            let work = scope.spawn(work);
+            while !work.is_finished() {
+                let (call, taken) = self.admit(&format!("t{}", times.len() % 10));
+                call.body(chat("", 1000, 100).to_string().as_bytes());
+                times.push(taken);
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        });
+        self.telemetry.reader().summary();
+        times.sort_by(f64::total_cmp);
+        times[times.len() * 99 / 100]
+    }
+}
+
+pub fn admission() {
+    let (folder, server) = (tempfile::tempdir().unwrap(), Postgres::start());
+    let (ledger, store) = (write_ledger(folder.path()), Store::new(&server.url()).unwrap());
+    let admitter = Admitter::of(&server);
+    let rest = |seconds| move || std::thread::sleep(Duration::from_secs(seconds));
+    admitter.p99_during(rest(1));
+    let at_rest = admitter.p99_during(rest(10));
+    let in_a_push = admitter.p99_during(|| fill(&server, &ledger));
+    let in_a_rebuild = admitter.p99_during(|| _ = store.rebuild().unwrap());
+    println!("admission: the 99th percentile is {at_rest:.2} ms at rest");
+    for (work, p99) in [("push", in_a_push), ("rebuild", in_a_rebuild)] {
+        println!("admission: {p99:.2} ms during a {work}, {:.2} times that", p99 / at_rest);
+    }
+
+    for in_flight in [200, 600, 1800] {
+        let tenant = format!("with {in_flight}");
+        let (calls, times): (Vec<_>, Vec<_>) =
+            (0..in_flight).map(|_| admitter.admit(&tenant)).unzip();
+        let each = times.iter().sum::<f64>() / times.len() as f64;
+        println!("admission: {each:.2} ms each, on the way to {in_flight} calls in flight");
+        calls.into_iter().for_each(|call| call.body(chat("", 1000, 100).to_string().as_bytes()));
+        admitter.telemetry.reader().summary();
+    }
+    assert_eq!(admitter.telemetry.health().offline_calls, 0);
 }
 
 /// Asks about each tenant, of the small store and the large one in turn.

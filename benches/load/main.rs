@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! cargo bench --bench load -- [totals] [memory] [history] [delay] [budgets]
-//! cargo bench --features postgres --bench load -- [sending] [store]
+//! cargo bench --features postgres --bench load -- [sending] [admission] [store]
 //! ```
 //!
 //! It is a benchmark only so that it is optimised. It fails on a wrong total, never on time.
@@ -35,6 +35,8 @@ fn main() {
         ("budgets", budgets::run),
         #[cfg(all(unix, feature = "postgres"))]
         ("sending", fleet::sending),
+        #[cfg(all(unix, feature = "postgres"))]
+        ("admission", fleet::admission),
         #[cfg(all(unix, feature = "postgres"))]
         ("store", fleet::growth),
     ] {

@@ -28,7 +28,7 @@ impl Drawn {
     }
 
     /// Of two lower bounds on one allowance, the one that tells more.
-    pub(crate) fn or_more(self, other: Self) -> Self {
+    pub(crate) fn larger_of(self, other: Self) -> Self {
         let charged = self.charged().max(other.charged());
         let spent = self.spent.max(other.spent);
         Self { spent, presumed: charged - spent, held: self.held.max(other.held) }

@@ -36,7 +36,7 @@ pub(crate) struct Entry {
 enum Release {
     No,
     /// The entry is made of nothing but lines that say so. Those are no sightings, so no duplicates.
-    Alone,
+    LinesOnly,
     WithSightings,
 }
 
@@ -206,7 +206,7 @@ impl Entry {
             charge,
             model: Model::of(record),
             is_request: record.is_generation(),
-            release: if record.released { Release::Alone } else { Release::No },
+            release: if record.released { Release::LinesOnly } else { Release::No },
             duplicates: 0,
         }
     }
@@ -218,7 +218,8 @@ impl Entry {
     }
 
     pub(super) fn combine(self, other: Self) -> Self {
-        let is_a_duplicate = self.release != Release::Alone && other.release != Release::Alone;
+        let is_a_duplicate =
+            self.release != Release::LinesOnly && other.release != Release::LinesOnly;
         Self {
             measure: self.measure.max(other.measure),
             origin: self.origin.min(other.origin),
@@ -316,6 +317,11 @@ impl Entry {
             cost.most = None;
         }
         cost
+    }
+
+    /// Whether its usage or its model's price is lacking, so that budgets have to presume its cost.
+    pub(crate) fn is_charged_by_presumption(&self) -> bool {
+        self.is_unmeasured() || self.cost().gaps.contains(CostGap::Model)
     }
 
     pub(super) fn is_released(&self) -> bool {

@@ -9,7 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Change, Digest, Entry, InFlight, Layout, Limit, Owner, entry::Origin};
-use crate::model::{CostGap, Record, Usd};
+use crate::model::{Record, Usd};
 
 /// So many trillionths of a dollar, and so many tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,12 +118,14 @@ impl Spend {
         let ceiling = owner.stake.ceiling.filter(|_| is_unmeasured);
         let most_tokens = ceiling.unwrap_or_default().max(least).whole_tokens();
         let most = Amount::new(cost.upper_bound(), most_tokens);
-        let is_unknown = is_unmeasured || cost.gaps.contains(CostGap::Model);
+        let is_unknown = call.is_charged_by_presumption();
+        // Usage that comes after a release is charged like any other.
+        let is_released = call.is_released() && is_unknown;
         // A record that has a hold and no charge is charged its hold.
         let presumed = owner.stake.charge.filter(|_| is_unknown).or(ceiling);
         Self {
             least,
-            charged: if call.is_released() { least } else { presumed.unwrap_or(most).max(least) },
+            charged: if is_released { least } else { presumed.unwrap_or(most).max(least) },
             most,
             unbounded: is_unbounded.into(),
             unmeasured: (is_unmeasured && (is_unbounded || ceiling.is_none())).into(),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{Dimension, Drawn};
-use crate::model::{CostGap, CostParts, Name, Usd};
+use crate::model::{CostGap, CostParts, Name, Usd, text::digits};
 
 codes! {
     /// Whether a total can be taken at face value.
@@ -34,6 +34,9 @@ pub struct Summary {
     pub total: Totals,
     /// The costliest first, or in order of time when grouped first by a time.
     pub groups: Vec<Group>,
+    /// Losses of a store that lower no coverage, since an operator has vouched that they hid no spend.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub accepted_losses: u64,
 }
 
 /// The calls that share a key.
@@ -124,6 +127,7 @@ fn is_zero(count: &u64) -> bool {
 pub(crate) struct Missing {
     pub(crate) lost_records: u64,
     pub(crate) damaged_lines: u64,
+    pub(crate) accepted_losses: u64,
 }
 
 impl Missing {
@@ -138,7 +142,7 @@ impl Summary {
         missing: Missing,
         missing_files: u64,
     ) -> Self {
-        let Missing { lost_records, damaged_lines } = missing;
+        let Missing { lost_records, damaged_lines, accepted_losses } = missing;
         let mut total = Totals { lost_records, damaged_lines, missing_files, ..Totals::default() };
         let mut merged = BTreeMap::<GroupKey, Totals>::new();
         for (key, totals) in groups {
@@ -165,7 +169,19 @@ impl Summary {
             Some(first) if first.is_time() => {}
             _ => groups.sort_by_key(|group| Reverse(group.totals.cost_usd)),
         }
-        Self { coverage: total.coverage, total, groups }
+        Self { coverage: total.coverage, total, groups, accepted_losses }
+    }
+
+    /// Sentences on what the total leaves out or takes on trust. Empty if there is nothing to say.
+    pub fn caveats(&self) -> Vec<String> {
+        let mut caveats = self.total.caveats();
+        if self.accepted_losses > 0 {
+            caveats.push(format!(
+                "An operator has vouched that no spend is hidden by the store's losses, which number {}.",
+                digits(self.accepted_losses)
+            ));
+        }
+        caveats
     }
 
     /// The totals of one usage id, in a summary that is grouped by usage id alone.
@@ -179,7 +195,9 @@ impl Summary {
     pub fn regroup(&self, by: &[Dimension]) -> Self {
         let groups = self.groups.iter().map(|group| (group.key.narrowed(by), group.totals.clone()));
         let Totals { lost_records, damaged_lines, missing_files, .. } = self.total;
-        let mut summary = Self::new(groups, Missing { lost_records, damaged_lines }, missing_files);
+        let missing =
+            Missing { lost_records, damaged_lines, accepted_losses: self.accepted_losses };
+        let mut summary = Self::new(groups, missing, missing_files);
         // The missing calls may be of a time at which one of these groups had no others.
         if missing_files > 0 && !by.iter().any(|by| by.is_time()) {
             for group in &mut summary.groups {

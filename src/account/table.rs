@@ -155,7 +155,7 @@ impl fmt::Display for Summary {
         table.rule();
         table.row(row(vec!["total".to_owned()], self.total.cells(self.has_losses(&self.total))));
         let mut text = table.take();
-        for caveat in self.total.caveats() {
+        for caveat in self.caveats() {
             write!(text, "\n{caveat}")?;
         }
         f.write_str(text.trim_end())

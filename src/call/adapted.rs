@@ -26,7 +26,7 @@ impl Call {
         }
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
         let CallsLayer(calls) = dispatch.downcast_ref()?;
-        let upload = calls.tree.pipeline.watches_uploads().then(|| Upload::new(calls, body))?;
+        let upload = calls.tree.watches_uploads().then(|| Upload::new(calls, body))?;
         let file = upload.file.clone();
         Some((Self::of_transfer(Transfer::Upload(Box::new(upload))), file))
     }

@@ -124,6 +124,12 @@ impl Tree {
         self.pipeline.opens_calls() || self.has_runs()
     }
 
+    /// Whether a batch might have to say how much it is.
+    #[cfg(feature = "_adapter")]
+    pub(crate) fn watches_uploads(&self) -> bool {
+        self.pipeline.has_budgets() || self.has_runs()
+    }
+
     #[inline]
     pub(super) fn has_runs(&self) -> bool {
         self.has_runs.load(Ordering::Relaxed)

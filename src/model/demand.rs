@@ -21,6 +21,8 @@ pub(crate) struct TokenDemand {
     /// Whether nothing can take the call past those limits.
     pub(crate) is_bounded: bool,
     pub(crate) presumed_input: u64,
+    /// The provider goes on with it whatever becomes of the caller.
+    pub(crate) is_for_background: bool,
     /// The kind of output that it asks for, if that is dearer than text.
     pub(crate) output_kind: Option<Detail>,
 }

@@ -15,7 +15,7 @@ enum Cause {
     /// With what is drawn on it, and whether it would have room but for presumed charges.
     Spent {
         drawn: String,
-        is_only_presumed: bool,
+        release_would_help: bool,
     },
     Held {
         drawn: String,
@@ -57,8 +57,8 @@ impl Refusal {
         )
     }
 
-    pub(crate) fn spent(budget: String, drawn: String, is_only_presumed: bool) -> Self {
-        Self { budget, cause: Cause::Spent { drawn, is_only_presumed } }
+    pub(crate) fn spent(budget: String, drawn: String, release_would_help: bool) -> Self {
+        Self { budget, cause: Cause::Spent { drawn, release_would_help } }
     }
 
     pub(crate) fn held(budget: String, drawn: String, waited: Duration) -> Self {
@@ -95,9 +95,9 @@ impl fmt::Display for Refusal {
         let budget = &self.budget;
         f.write_str("the call was not sent: ")?;
         match &self.cause {
-            Cause::Spent { drawn, is_only_presumed } => {
+            Cause::Spent { drawn, release_would_help } => {
                 write!(f, "the budget of {budget} is spent, with {drawn}")?;
-                if *is_only_presumed {
+                if *release_would_help {
                     f.write_str(". `tracing-llm budgets release` takes presumed charges back")?;
                 }
                 Ok(())

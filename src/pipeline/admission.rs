@@ -76,6 +76,7 @@ impl Pipeline {
             patience: Patience { wait: self.budget_wait, timeout: None },
             arrived_at: None,
             is_open: false,
+            is_kept_to_a_tenth: false,
         };
         // A span's request cannot be held back, and nothing is known of its size.
         if let Some(demand) = demand {
@@ -171,7 +172,7 @@ impl Pipeline {
         } else {
             self.release(&claim.opening.id);
         }
-        Poll::Ready(Err(refusal(claim, finding)))
+        Poll::Ready(Err(refusal(claim, finding, self.keeps_lines)))
     }
 
     /// Ready once the back end has room for the call, or the call has waited for it long enough.
@@ -204,6 +205,10 @@ impl Pipeline {
     fn poll_meter(&self, claim: &mut Claim, task: &Context<'_>) -> Progress {
         let now = Instant::now();
         let is_new = claim.arrived_at.is_none();
+        // It has been here before, under the whole limits.
+        if is_new && claim.is_kept_to_a_tenth {
+            self.release(&claim.opening.id);
+        }
         let open_spans = is_new.then(|| self.open_spans());
         claim.arrived_at.get_or_insert(now);
         let mut waker = Some(task.waker().clone());
@@ -230,12 +235,15 @@ fn refusal_for_lack_of_a_price(claim: &Claim) -> Option<Refusal> {
     Some(Refusal::unpriced(claim.describe(gate), advice))
 }
 
-fn refusal(claim: &Claim, Finding { room, gate, drawn }: Finding) -> Refusal {
+fn refusal(claim: &Claim, Finding { room, gate, drawn }: Finding, keeps_lines: bool) -> Refusal {
     debug_assert_ne!(room, Room::Free);
     let (budget, limit) = (claim.describe(gate), claim.gates[gate].limit);
     match room {
         Room::Spent => {
-            Refusal::spent(budget, drawn.describe(limit), limit.left_by(drawn.spent) > 0)
+            // The command reaches only a ledger or a store, and a run's budget is in neither.
+            let is_within_reach = keeps_lines && claim.gates[gate].pool.run.is_none();
+            let release_would_help = is_within_reach && limit.left_by(drawn.spent) > 0;
+            Refusal::spent(budget, drawn.describe(limit), release_would_help)
         }
         Room::Free | Room::Held => {
             Refusal::held(budget, drawn.describe(limit), claim.patience.for_holds())

@@ -23,6 +23,7 @@ pub(crate) struct Claim {
     pub(super) arrived_at: Option<Instant>,
     /// Its opening has been appended.
     pub(super) is_open: bool,
+    pub(super) is_kept_to_a_tenth: bool,
 }
 
 impl Claim {
@@ -55,6 +56,22 @@ impl Claim {
         self.shared_gates().map(|(place, _)| place).find(|place| self.rules[*place].refuses_offline)
     }
 
+    /// Lowers the shared limits, for a replica that knows nothing of what the others have spent. The
+    /// call then has to ask for admission anew.
+    #[cfg(feature = "postgres")]
+    pub(super) fn keep_to_a_tenth(&mut self) {
+        use crate::{account::Limit, model::Usd};
+
+        for gate in self.gates.iter_mut().filter(|gate| gate.pool.run.is_none()) {
+            gate.limit = match gate.limit {
+                Limit::Cost(limit) => Limit::Cost(Usd::from_pico(limit.pico() / 10)),
+                Limit::Tokens(limit) => Limit::Tokens(limit / 10),
+            };
+        }
+        self.is_kept_to_a_tenth = true;
+        self.arrived_at = None;
+    }
+
     pub(super) fn allowance(&self, gate: usize) -> Allowance {
         Allowance::of(&self.rules[gate], &self.opening)
     }
@@ -64,6 +81,9 @@ impl Claim {
         let budget = self.allowance(gate).describe();
         match self.gates[gate].pool.run {
             Some(_) => format!("{budget} for this run"),
+            None if self.is_kept_to_a_tenth => {
+                format!("{budget}, of which a replica has a tenth until it has reached its store,")
+            }
             None => budget,
         }
     }

@@ -167,7 +167,7 @@ fn ceiling(record: &Record, card: &Card, limits: Limits) -> Option<(u64, Usd)> {
         }
     };
     let rates = card.most.at(input);
-    // A request that has either has no limit on its input.
+    // The rates of audio and video apply only if the input is unsized, as one with those always is.
     let is_media = |unit: Unit| matches!(unit, Unit::InputAudio | Unit::InputVideo);
     let dearest = |kind: Unit, count: u64| {
         let is_kind = |unit: &Unit| {

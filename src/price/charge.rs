@@ -159,7 +159,7 @@ impl Prices {
         headway: Headway,
         most: Hold,
     ) -> Hold {
-        if headway.is_in_background {
+        if demand.is_for_background || headway.is_in_background {
             return most;
         }
         let (card, is_free) = self.card_for(record);
@@ -204,7 +204,7 @@ fn has_lost_touch(record: &Record) -> bool {
 }
 
 fn written_by_one_choice(record: &Record, headway: Headway) -> u64 {
-    // A provider stops when a stream's reader hangs up, and cannot tell when any other's does.
+    // A provider stops a stream when the client hangs up, but finishes any other answer.
     let goes_on = has_lost_touch(record) || (!headway.is_stream && record.outcome != Outcome::Ok);
     let ran = if goes_on { headway.ran.max(MIN_UNWATCHED) } else { headway.ran };
     (ran.as_secs_f64() * TOKENS_PER_SECOND).ceil() as u64

@@ -44,7 +44,8 @@ impl Report<'_> {
         let mut presumed = Amount::default();
         self.visit_calls(|sighting, call| {
             let charge = Drawn::of(Spend::of(call)).presumed;
-            if charge != Amount::default() {
+            let can_be_released = call.entry().is_some_and(|it| it.is_charged_by_presumption());
+            if can_be_released && charge != Amount::default() {
                 presumed = presumed + charge;
                 lines.record(&release_of(sighting));
             }

@@ -30,7 +30,7 @@ use crate::{
     plumbing::{Env, unique_number},
     price::Prices,
     report::Budgets,
-    store::{Outbox, postgres::Store, without_password},
+    store::{Outbox, PasswordSource, password_source, postgres::Store, without_password},
 };
 
 /// Sets up the layer.
@@ -65,6 +65,7 @@ pub struct Builder {
     has_log: bool,
     ledger: Option<PathBuf>,
     store: Option<String>,
+    store_password: Option<PasswordSource>,
     store_timeout: Duration,
     prices: Option<Prices>,
     content: Option<Content>,
@@ -86,6 +87,7 @@ impl Default for Builder {
             has_log: true,
             ledger: None,
             store: None,
+            store_password: None,
             store_timeout: Self::DEFAULT_STORE_TIMEOUT,
             prices: None,
             content: None,
@@ -143,6 +145,17 @@ impl Builder {
     /// [ledger](Self::ledger) as well, no outage loses a record.
     pub fn store(self, url: impl Into<String>) -> Self {
         Self { store: Some(url.into()), ..self }
+    }
+
+    /// Asks for the store's password before each connection, as for a token that expires.
+    ///
+    /// It is called on a thread of ours, and may block. If it fails, the store counts as unreachable
+    /// until a later try succeeds. Child processes are not handed what it gives.
+    pub fn store_password<E: fmt::Display>(
+        self,
+        ask: impl Fn() -> Result<String, E> + Send + Sync + 'static,
+    ) -> Self {
+        Self { store_password: Some(password_source(ask)), ..self }
     }
 
     /// Sets how long a budget or the reader waits for the store, before going on without it.
@@ -271,7 +284,7 @@ impl Builder {
         let store_url = self.store.or_else(|| env.text(env::STORE));
         let (layout, enforcement) = budgets;
         let store = store_url.as_deref().map(Store::new).transpose()?.map(|store| StoreSettings {
-            store,
+            store: store.with_password_source(self.store_password),
             service: inherited.service.clone(),
             timeout: self.store_timeout,
             has_budgets: enforcement.rules.iter().any(|rule| rule.is_enforced),

@@ -54,19 +54,36 @@ impl LedgerError {
     }
 }
 
-/// `path` if it is a URL, as where a store is named in the place of a ledger.
+/// `path` if it was meant as a store's address, well formed or not. It may then hold a password.
 pub(crate) fn as_url(path: &Path) -> Option<&str> {
-    let is_scheme = |text: &str| {
-        text.len() > 1 && text.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'+')
-    };
     let text = path.to_str()?.trim();
-    text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme)).then_some(text)
+    let bare = text.trim_start_matches(['"', '\'']).to_ascii_lowercase();
+    // One letter is a drive.
+    let after_scheme = bare.split_once(':').filter(|(scheme, _)| scheme.len() > 1);
+    let is_url = after_scheme.is_some_and(|(scheme, rest)| {
+        rest.starts_with("//")
+            || scheme == "jdbc"
+            || (rest.contains('@') && !scheme.contains(['/', '\\']))
+    });
+    // A folder may well be called `host=web1`.
+    let words: Vec<_> =
+        bare.split([' ', '\t', '\n', ';', '=']).filter(|it| !it.is_empty()).collect();
+    let has = |key| words.contains(&key);
+    let has_parameters = bare.contains('=')
+        && (["password", "pwd", "dbname"].into_iter().any(has)
+            || (has("host") && bare.contains(' ')));
+    (is_url || has_parameters).then_some(text)
 }
 
-/// A file's path, or of a URL only its scheme.
+/// A file's path, or of a store's address only its scheme.
 pub(crate) fn without_password(path: &Path) -> PathBuf {
-    let scheme = as_url(path).and_then(|url| url.split(':').next());
-    scheme.map_or_else(|| path.to_owned(), |scheme| format!("{scheme}://…").into())
+    let Some(url) = as_url(path) else { return path.to_owned() };
+    match url.split_once("://") {
+        Some((scheme, _)) if scheme.bytes().all(|it| it.is_ascii_alphabetic()) => {
+            format!("{scheme}://…").into()
+        }
+        _ => "…".into(),
+    }
 }
 
 impl From<io::Error> for Refusal {

@@ -43,3 +43,12 @@ pub(crate) use outbox::{Lines, Outbox};
 pub(crate) use sidecar::hidden_folder;
 pub(crate) use union::{Surroundings, bytes_in, read_ledgers};
 pub(crate) use writer::Writer;
+
+/// The application's way to get a store's password.
+pub(crate) type PasswordSource = std::sync::Arc<dyn Fn() -> Result<String, String> + Send + Sync>;
+
+pub(crate) fn password_source<E: std::fmt::Display>(
+    ask: impl Fn() -> Result<String, E> + Send + Sync + 'static,
+) -> PasswordSource {
+    std::sync::Arc::new(move || ask().map_err(|error| error.to_string()))
+}

@@ -11,6 +11,10 @@ impl Store {
         Err(Error::in_store(message.to_owned()))
     }
 
+    pub(crate) fn with_password_source(self, _: Option<super::PasswordSource>) -> Self {
+        self
+    }
+
     pub(crate) fn append(&self, _lines: &[u8]) -> Result<(), Error> {
         match *self {}
     }

@@ -28,6 +28,8 @@ pub(crate) struct RequestFacts {
     pub presence_penalty: Option<f64>,
     pub seed: Option<i64>,
     pub choice_count: Option<i64>,
+    /// How many choices are written, and billed, for those to be picked from.
+    pub best_of: Option<i64>,
     pub stop_sequences: Vec<Name>,
     pub reasoning_level: Option<Name>,
     pub previous_response_id: Option<Name>,
@@ -116,7 +118,8 @@ impl RequestFacts {
             b"frequency_penalty" | b"frequencyPenalty" => self.frequency_penalty = value.number(),
             b"presence_penalty" | b"presencePenalty" => self.presence_penalty = value.number(),
             b"seed" | b"random_seed" => self.seed = value.integer(),
-            b"n" | b"candidateCount" => self.choice_count = value.integer(),
+            b"n" | b"candidateCount" | b"candidate_count" => self.choice_count = value.integer(),
+            b"best_of" => self.best_of = value.integer(),
             b"stop" | b"stop_sequences" | b"stopSequences" => {
                 let sequences = value.items().chain([value]).filter_map(Json::name);
                 self.stop_sequences = sequences.take(MAX_STOP_SEQUENCES).collect();

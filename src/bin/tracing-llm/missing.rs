@@ -13,7 +13,7 @@ const MAX_NAMED: usize = 5;
 
 /// Every caveat, and then the unpriced models.
 pub fn sentences(summary: &Summary) -> Vec<String> {
-    let mut sentences = summary.total.caveats();
+    let mut sentences = summary.caveats();
     sentences.extend(unpriced(summary));
     sentences
 }

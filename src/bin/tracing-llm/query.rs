@@ -36,9 +36,10 @@ pub fn named_or_default(mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, BadUsag
     if paths.is_empty() {
         let unnamed =
             || BadUsage(format!("name a ledger, or set {LEDGER_VARIABLE} or {}", store::VARIABLE));
-        paths.push(
-            path_in(LEDGER_VARIABLE).or_else(|| path_in(store::VARIABLE)).ok_or_else(unnamed)?,
-        );
+        paths.push(match path_in(LEDGER_VARIABLE) {
+            Some(ledger) => ledger,
+            None => store::in_variable()?.ok_or_else(unnamed)?,
+        });
     }
     Ok(paths)
 }

@@ -47,7 +47,7 @@ pub struct PushArgs {
     json: bool,
 }
 
-/// Drop a store's old calls, or work out its totals anew
+/// Drop a store's old calls, accept its losses, or work out its totals anew
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 pub struct Args {
@@ -65,6 +65,12 @@ enum Job {
         #[arg(long, value_name = "TIME", value_parser = time::start)]
         before: jiff::Timestamp,
     },
+    /// Vouch that earlier losses and missing replicas hid no spend, so that they lower coverage no more
+    Accept {
+        /// A date in UTC, a time, or a span back from now such as 1h
+        #[arg(long, value_name = "TIME", value_parser = time::start)]
+        before: jiff::Timestamp,
+    },
     /// Make the calls and the totals anew from the sightings
     Rebuild,
 }
@@ -78,6 +84,17 @@ impl StoreUrl {
     fn open(self) -> Result<Store> {
         let unnamed = || BadUsage(format!("name a store with --store or {VARIABLE}"));
         Ok(Store::new(&self.text().ok_or_else(unnamed)?)?)
+    }
+}
+
+/// The store that the variable names, to stand in the place of a ledger.
+pub fn in_variable() -> Result<Option<PathBuf>, BadUsage> {
+    match path_in(VARIABLE) {
+        // Taken for a file, it would be quoted in an error, with any password that it has.
+        Some(value) if Store::url_in(&value).is_none() => Err(BadUsage(format!(
+            "{VARIABLE} must start with postgres://, or have the form `host=… dbname=…`"
+        ))),
+        value => Ok(value),
     }
 }
 
@@ -107,6 +124,9 @@ pub fn run(args: Args) -> Result<Done> {
     let done = match args.job {
         Job::Drop { before } => {
             format!("Dropped {} from", counted(store.drop_before(before)?, "call"))
+        }
+        Job::Accept { before } => {
+            format!("Accepted {} in", counted(store.accept_before(before)?, "missing record"))
         }
         Job::Rebuild => format!("Counted {} anew in", counted(store.rebuild()?, "sighting")),
     };

@@ -78,9 +78,8 @@ impl Batches {
 }
 
 impl Pipeline {
-    /// Whether a batch would have to say how much it is.
     #[cfg(feature = "_adapter")]
-    pub(crate) fn watches_uploads(&self) -> bool {
+    pub(crate) fn has_budgets(&self) -> bool {
         !self.rules.is_empty()
     }
 

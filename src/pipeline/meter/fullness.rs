@@ -21,7 +21,7 @@ const MAX_ACCOUNTS: usize = 14_336;
 /// How many of the thresholds that were reached are remembered, at least.
 const MAX_REACHED: usize = 114_688;
 
-/// An allowance has reached one of its thresholds, as far as this process has not said so yet.
+/// A threshold that an allowance has reached, and that this process has yet to announce.
 pub(crate) struct Crossing {
     pub(crate) allowance: Allowance,
     pub(crate) is_of_a_run: bool,
@@ -32,7 +32,7 @@ pub(crate) struct Crossing {
 #[derive(Default)]
 pub(super) struct Fullness {
     rules: Vec<Arc<Rule>>,
-    dials: HashMap<Account, Vec<Dial>, QuickHash>,
+    uses: HashMap<Account, Vec<AllowanceUse>, QuickHash>,
     /// The accounts with thresholds that we have drawn on since their last report. Others may have too.
     unreported: HashSet<Account, QuickHash>,
     thresholds: ReachedThresholds,
@@ -41,7 +41,7 @@ pub(super) struct Fullness {
     pub(super) unplaced_calls: u64,
 }
 
-struct Dial {
+struct AllowanceUse {
     allowance: Allowance,
     /// The share of the limit that is charged.
     used: f64,
@@ -96,39 +96,39 @@ impl Fullness {
     }
 
     fn follow(&mut self, rule: Arc<Rule>, account: Account, call: &Record, totals: &Totals) {
-        if self.dials.len() >= MAX_ACCOUNTS && !self.dials.contains_key(&account) {
+        if self.uses.len() >= MAX_ACCOUNTS && !self.uses.contains_key(&account) {
             self.forget_the_emptier_half(totals.layout.day(call.time));
         }
         if !rule.thresholds.is_empty() && totals.reach != Reach::Process {
             self.unreported.insert(account);
         }
-        let dials = self.dials.entry(account).or_default();
-        if !dials.iter().any(|dial| Arc::ptr_eq(&dial.allowance.rule, &rule)) {
-            dials.reserve_exact(1);
-            dials.push(Dial { allowance: Allowance::of(&rule, call), used: 0.0 });
+        let uses = self.uses.entry(account).or_default();
+        if !uses.iter().any(|usage| Arc::ptr_eq(&usage.allowance.rule, &rule)) {
+            uses.reserve_exact(1);
+            uses.push(AllowanceUse { allowance: Allowance::of(&rule, call), used: 0.0 });
         }
     }
 
     fn forget_the_emptier_half(&mut self, today: i32) {
         let mut accounts = Vec::new();
-        for (account, dials) in &self.dials {
-            let fullest = dials.iter().map(|dial| dial.used).fold(0.0, f64::max);
+        for (account, uses) in &self.uses {
+            let fullest = uses.iter().map(|usage| usage.used).fold(0.0, f64::max);
             accounts.push((if account.is_of(today) { fullest } else { -1.0 }, *account));
         }
         let half = accounts.len() / 2;
         accounts.select_nth_unstable_by(half, |a, b| a.0.total_cmp(&b.0));
         for (_, account) in &accounts[..half] {
-            self.dials.remove(account);
+            self.uses.remove(account);
             self.unreported.remove(account);
         }
     }
 
     /// Takes up what `totals` now have of an account.
     pub(super) fn review(&mut self, account: Account, totals: &Totals) {
-        let Some(dials) = self.dials.get_mut(&account) else { return };
+        let Some(uses) = self.uses.get_mut(&account) else { return };
         let pool = Pool::shared(account);
         let drawn = totals.drawn(pool);
-        for Dial { allowance, used } in dials {
+        for AllowanceUse { allowance, used } in uses {
             *used = allowance.rule.limit.share_of(drawn.charged());
             self.thresholds.check(allowance, pool, drawn);
         }
@@ -137,8 +137,8 @@ impl Fullness {
     /// The accounts that a report is due on, each with one of its allowances.
     pub(super) fn take_unreported(&mut self) -> Vec<(Account, Allowance)> {
         let with_allowance = |account| {
-            let dial: &Dial = self.dials.get(&account)?.first()?;
-            Some((account, dial.allowance.clone()))
+            let usage: &AllowanceUse = self.uses.get(&account)?.first()?;
+            Some((account, usage.allowance.clone()))
         };
         self.unreported.drain().filter_map(with_allowance).collect()
     }
@@ -166,13 +166,13 @@ impl Fullness {
         let today = totals.layout.day(now);
         let mut budgets = Vec::new();
         for rule in &self.rules {
-            let current = self.dials.iter().filter(|(account, _)| account.is_of(today));
-            let dials = current.flat_map(|(_, dials)| dials);
-            let mut dials: Vec<_> =
-                dials.filter(|it| Arc::ptr_eq(&it.allowance.rule, rule)).collect();
-            dials.sort_unstable_by(|a, b| b.used.total_cmp(&a.used));
-            if let Some(first) = dials.first() {
-                let shares = dials.iter().take(count).map(|dial| dial.used).collect();
+            let current = self.uses.iter().filter(|(account, _)| account.is_of(today));
+            let uses = current.flat_map(|(_, uses)| uses);
+            let mut uses: Vec<_> =
+                uses.filter(|it| Arc::ptr_eq(&it.allowance.rule, rule)).collect();
+            uses.sort_unstable_by(|a, b| b.used.total_cmp(&a.used));
+            if let Some(first) = uses.first() {
+                let shares = uses.iter().take(count).map(|usage| usage.used).collect();
                 budgets.push((first.allowance.describe_budget(), shares));
             }
         }

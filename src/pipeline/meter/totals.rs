@@ -293,7 +293,7 @@ impl Totals {
             }
             (Reach::Fleet, reported) => {
                 let reported = reported.map(|it| Drawn::of(it.least)).unwrap_or_default();
-                let last_known = reported.or_more(drawn);
+                let last_known = reported.larger_of(drawn);
                 drawn.presumed = Amount::default();
                 Basis::Store { last_known }
             }

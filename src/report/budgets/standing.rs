@@ -176,8 +176,7 @@ impl Question<'_> {
 
     fn unknown_tags(&self, reading: &Reading) -> Vec<Dimension> {
         let keys = &reading.tag_keys;
-        let has_calls = !keys.is_empty() || reading.summary.total.calls > 0;
-        if !has_calls || keys.len() >= Reading::MAX_TAG_KEYS {
+        if keys.len() >= Reading::MAX_TAG_KEYS {
             return Vec::new();
         }
         let is_unknown = |named: &Dimension| matches!(named, Dimension::Tag(key) if !keys.contains(key.as_str()));
@@ -221,8 +220,9 @@ impl Question<'_> {
     fn full_at(&self, Calls { totals, days }: &Calls) -> Option<Timestamp> {
         let today = self.zone.to_datetime(self.time).date();
         let (first_day, last_day) = (days.keys().next()?, days.keys().next_back()?);
-        // Of a period that is over, or has gone further, there is nothing to foretell.
-        if *last_day > today {
+        // From another time than the present, there is nothing to foretell.
+        let is_now = Timestamp::now().duration_since(self.time).abs() < MIN_RATE_TIME;
+        if !is_now || *last_day > today {
             return None;
         }
         let since = today.checked_sub((RATE_DAYS - 1).days()).ok()?.max(*first_day);

@@ -351,6 +351,7 @@ impl History {
         let missing = Missing {
             lost_records: self.layers.lost_records().saturating_add(unnoted),
             damaged_lines: self.follower.damaged_lines(),
+            accepted_losses: 0,
         };
         let (overlay, index) = self.layers.overlay_and_index();
         let missing_files = &self.losses.missing_files;

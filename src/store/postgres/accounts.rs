@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use tokio_postgres::Row;
 use xxhash_rust::xxh3::xxh3_64;
@@ -11,6 +10,7 @@ use super::{
     Fault, Parcel, Session,
     columns::{RowText, months, row_alone},
     totals::Term,
+    value::Value,
 };
 use crate::{
     account::{Amount, Digest, Drawn, Limit, Selection, Spend},
@@ -29,7 +29,8 @@ const OPEN: &str = "SELECT tracing_llm.open_accounts($1::text[]::tracing_llm.acc
 const READ: &str = concat!(
     "SELECT ",
     sums!(),
-    " FROM unnest($1::bigint[]) WITH ORDINALITY AS wanted (id, place) JOIN tracing_llm.accounts a USING (id) ORDER BY place"
+    " FROM unnest($1) WITH ORDINALITY AS wanted (account, place),
+        tracing_llm.sums_of(account::tracing_llm.accounts) a ORDER BY place"
 );
 const ADMIT: &str = concat!(
     "SELECT ",
@@ -79,15 +80,19 @@ impl Session {
     /// Opens each call that all its limits have room for. They are sent together, and decided in order.
     pub(crate) fn admit(
         &self,
-        applications: &[&AdmissionRequest],
+        requests: &[&AdmissionRequest],
     ) -> Result<Vec<Vec<Standing>>, Fault> {
-        let statement = &self.statement(ADMIT)?;
-        let ask = async |AdmissionRequest { opening, limits }: &AdmissionRequest| {
+        let rows_of = |AdmissionRequest { opening, limits }: &&AdmissionRequest| {
             let opening = Parcel::all_in(opening).pop().map(|it| row_alone(&it).record());
             let accounts: Vec<_> = limits.iter().map(|(selection, ..)| row_of(selection)).collect();
             let limits: Vec<_> = limits.iter().map(row_of_limit).collect();
-            self.client.query(statement, &[&opening, &accounts, &limits]).await
+            (opening, accounts, limits)
         };
+        let rows: Vec<_> = requests.iter().map(rows_of).collect();
+        let values: Vec<[&dyn Value; 3]> = rows
+            .iter()
+            .map(|(opening, accounts, limits)| [opening as _, accounts as _, limits as _])
+            .collect();
         let standing = |row: &Row| {
             let spend = spend_in(row)?;
             let amounts = row.try_get::<_, Vec<&str>>(1)?;
@@ -100,13 +105,13 @@ impl Session {
                 drawn: Drawn { spent: spend.least, presumed: charged - spend.least, held },
             })
         };
-        let answers = self.wait(try_join_all(applications.iter().map(|it| ask(it))))?;
+        let answers = self.query_many(ADMIT, values.iter().map(|it| it.as_slice()))?;
         answers.iter().map(|rows| rows.iter().map(standing).collect()).collect()
     }
 
     /// Of the calls that have ended, in each account.
     pub(crate) fn spends(&self, accounts: &[Selection]) -> Result<Vec<Spend>, Fault> {
-        self.execute_for_each(OPEN, &Vec::from_iter(accounts.iter().map(row_of)))?;
+        self.execute_for_each(OPEN, accounts.iter().map(row_of).collect())?;
         self.read_spends(accounts)
     }
 
@@ -115,7 +120,7 @@ impl Session {
         account: &Selection,
         own: WriterId,
     ) -> Result<Statement, Fault> {
-        self.execute_for_each(OPEN, &[row_of(account)])?;
+        self.execute_for_each(OPEN, vec![row_of(account)])?;
         self.in_snapshot(|| {
             let spend =
                 self.read_spends(std::slice::from_ref(account))?.pop().unwrap_or(Spend::INCOMPLETE);
@@ -145,10 +150,7 @@ impl Session {
     }
 
     fn read_spends(&self, accounts: &[Selection]) -> Result<Vec<Spend>, Fault> {
-        let rows = self.query(READ, &[&Vec::from_iter(accounts.iter().map(id_of))])?;
-        if rows.len() < accounts.len() {
-            return Err(Fault::new("an account was dropped while it was being read"));
-        }
+        let rows = self.query(READ, &[&Vec::from_iter(accounts.iter().map(row_of))])?;
         rows.iter().map(spend_in).collect()
     }
 }
@@ -192,9 +194,14 @@ pub(super) fn apply(session: &Session, terms: &[Term]) -> Result<(), Fault> {
         let Spend { least, charged, most, unbounded, unmeasured, incomplete } = *change;
         let mut row = RowText::default();
         row.value(id).nulls(5).amount(least).amount(charged).dollars(most.pico);
-        row.value(unbounded).value(unmeasured).value(incomplete).value(most.tokens).record()
+        row.value(unbounded)
+            .value(unmeasured)
+            .value(incomplete)
+            .value(most.tokens)
+            .nulls(1)
+            .record()
     };
-    session.execute_for_each(ADD, &Vec::from_iter(changed.map(row))).map(drop)
+    session.execute_for_each(ADD, changed.map(row).collect()).map(drop)
 }
 
 fn id_of(Selection { keys, period }: &Selection) -> i64 {
@@ -215,7 +222,7 @@ fn row_of(account: &Selection) -> String {
         Some((since, until)) => row.list(months(since, until)).time(since).time(until),
         None => row.nulls(1).value("-infinity").value("infinity"),
     };
-    row.nulls(9).record()
+    row.nulls(10).record()
 }
 
 fn row_of_limit((account, limit, name): &(Selection, Limit, String)) -> String {
@@ -225,7 +232,7 @@ fn row_of_limit((account, limit, name): &(Selection, Limit, String)) -> String {
         Limit::Cost(_) => row.value(id_of(account)).value("usd").dollars(amount),
         Limit::Tokens(_) => row.value(id_of(account)).value("tokens").value(amount),
     };
-    row.text(Some(name)).record()
+    row.text(Some(name)).nulls(4).record()
 }
 
 fn spend_in(row: &Row) -> Result<Spend, Fault> {

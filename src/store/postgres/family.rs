@@ -51,11 +51,11 @@ pub(super) fn related(session: &Session, new: &[&Parcel]) -> Result<Members<'sta
 pub(super) fn with_families(session: &Session, rows: &[Row]) -> Result<Members<'static>, Fault> {
     let mut members = members_in(rows)?;
     let families: Vec<_> = members.values().filter_map(|it| it.family()).collect();
-    members.append(&mut load(session, &families)?);
+    members.append(&mut load(session, families)?);
     Ok(members)
 }
 
-pub(super) fn load(session: &Session, families: &[i64]) -> Result<Members<'static>, Fault> {
+pub(super) fn load(session: &Session, families: Vec<i64>) -> Result<Members<'static>, Fault> {
     if families.is_empty() {
         Ok(Members::new())
     } else {

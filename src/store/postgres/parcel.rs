@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Fault, columns::storable};
+use super::{Fault, columns::storable, repairs};
 use crate::{
     account::{Key, Line},
     model::{NoteKind, Record},
@@ -17,11 +17,18 @@ pub(crate) struct Parcel {
     pub(super) text: String,
     pub(super) line: Line,
     /// Present if the line is damaged.
-    pub(super) damage: Option<Box<DamagedLine>>,
+    pub(super) damage: Option<Box<Damage>>,
     /// How the store has it. `None` for one that is new.
     pub(super) stored: Option<Stored>,
     /// How many [twins](super::twins) it stands for that have not been loaded. `None` if another stands for it.
     pub(super) twins: Option<u32>,
+}
+
+#[derive(Clone)]
+pub(super) struct Damage {
+    pub(super) line: DamagedLine,
+    /// What its file is [known by](repairs). Empty if no repair of a line can make up for it.
+    pub(super) first_lines: Vec<i64>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,26 +47,28 @@ impl Parcel {
     pub(in crate::store) fn of(line: Line, origin: Origin<'_>) -> Self {
         if let Line::Damaged(cause) = line {
             let name = origin.path.file_name().unwrap_or_default();
+            let line = DamagedLine { path: name.into(), ..origin.damaged(cause) };
             // A whole file that cannot be read has no text.
-            let telling =
-                if origin.text.is_empty() { name.as_encoded_bytes() } else { origin.text };
-            let damage = DamagedLine { path: name.into(), ..origin.damaged(cause) };
-            return Self::damaged(xxh3_64(telling).cast_signed(), damage);
+            let (telling, first_lines) = match origin.text {
+                [] => (name.as_encoded_bytes(), Vec::new()),
+                text => (text, repairs::first_lines(origin.path)),
+            };
+            return Self::damaged(hash_of(telling), Damage { line, first_lines });
         }
         let id = line.id().map(|id| storable(id).into_owned()).unwrap_or_default();
         // Only records can differ under one id.
         let telling = if let Line::Record(_) = line { origin.text } else { id.as_bytes() };
-        let hash = xxh3_64(telling).cast_signed();
+        let hash = hash_of(telling);
         let text = String::from_utf8_lossy(origin.text).into();
         Self { id, hash, text, line, damage: None, stored: None, twins: Some(0) }
     }
 
-    fn damaged(hash: i64, damage: DamagedLine) -> Self {
+    fn damaged(hash: i64, damage: Damage) -> Self {
         Self {
             id: String::new(),
             hash,
             text: String::new(),
-            line: Line::Damaged(damage.cause.clone()),
+            line: Line::Damaged(damage.line.cause.clone()),
             damage: Some(Box::new(damage)),
             stored: None,
             twins: Some(0),
@@ -82,7 +91,8 @@ impl Parcel {
     /// Stands for a line that the server will not take.
     pub(super) fn refused(&self, cause: &str) -> Self {
         let cause = format!("the store refused it: {}", cause.escape_default());
-        Self::damaged(self.hash, DamagedLine { path: "the store".into(), line: 0, cause })
+        let line = DamagedLine { path: "the store".into(), line: 0, cause };
+        Self::damaged(self.hash, Damage { line, first_lines: Vec::new() })
     }
 
     /// Of a line that the store holds.
@@ -124,6 +134,11 @@ impl Parcel {
         matches!(self.line, Line::Closing(_))
     }
 
+    /// Whether it does more than open a call or withdraw one.
+    pub(super) fn tells_of_spend(&self) -> bool {
+        !self.is_opening() && !self.is_closing()
+    }
+
     pub(super) fn response(&self) -> Option<i64> {
         Some(Key::of_response(self.record()?)?.short().cast_signed())
     }
@@ -132,6 +147,10 @@ impl Parcel {
     pub(super) fn is_request(&self) -> bool {
         self.record().is_some_and(Record::is_generation)
     }
+}
+
+pub(super) fn hash_of(text: &[u8]) -> i64 {
+    xxh3_64(text).cast_signed()
 }
 
 /// What a line that the store holds says.

@@ -6,14 +6,15 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
-use tokio_postgres::{Row, types::ToSql};
+use tokio_postgres::Row;
 
 use super::{
-    Fault, Parcel, Session, Store,
+    Fault, Parcel, Purpose, Session, Store,
     columns::{months, storable_time},
     family,
     parcel::stored_line,
     schema,
+    value::Value,
 };
 use crate::{
     account::{Arrival, Condition, Digest, Filter, Key, Line, Selection, Tally, calls_among},
@@ -48,13 +49,14 @@ impl Store {
         mut visit: impl FnMut(Record, &Digest),
     ) -> Result<Remarks, Error> {
         let mut read = |session: Session| {
-            if schema::version(&session)? == 0 {
+            // Any version will do, since a reader may lack the right to migrate it.
+            let version = schema::version(&session)?;
+            if version == 0 {
                 return Err(Fault::new(
                     "nothing has been sent to it yet, so it has no schema `tracing_llm`",
                 ));
             }
             session.in_snapshot(|| {
-                schema::require_current(&session)?;
                 let mut take = |tally: &mut Tally, line: Line, digest: Digest| {
                     tally.count(1, &digest);
                     if let Line::Record(record) = line
@@ -68,11 +70,17 @@ impl Store {
                     Some(_) => tally.add_in_flight(&call),
                     None => take(tally, line, call),
                 })?;
-                tally.missing = session.missing(question.filter.since, question.filter.until)?;
+                let Filter { since, until, .. } = *question.filter;
+                tally.missing = session.missing(since, until)?;
+                if version > 1 {
+                    tally.missing.accepted_losses = session.accepted(since, until)?;
+                }
                 session.remarks(question)
             })
         };
-        Session::connect(self).and_then(&mut read).map_err(|fault| self.error(&fault))
+        Session::open(self, Purpose::Reading)
+            .and_then(&mut read)
+            .map_err(|fault| self.error(&fault))
     }
 }
 
@@ -92,7 +100,7 @@ impl Session {
             let families = rows.iter().filter_map(|row| family_of(row).ok()?);
             let wanted: Vec<_> = families.filter(|family| !shown.contains(family)).collect();
             let mut families = HashMap::<_, Vec<_>>::new();
-            for member in family::load(self, &wanted)?.into_values() {
+            for member in family::load(self, wanted)?.into_values() {
                 if let Some((record, twins)) = member.record().zip(member.twins) {
                     families.entry(member.family()).or_default().push((record.clone(), twins));
                 }
@@ -119,15 +127,12 @@ impl Session {
     }
 
     /// The query for the rows that may pass the filter, and its values.
-    fn search(
-        &self,
-        question: &Question<'_>,
-    ) -> Result<(String, Vec<Box<dyn ToSql + Sync>>), Fault> {
+    fn search(&self, question: &Question<'_>) -> Result<(String, Vec<Box<dyn Value>>), Fault> {
         let Filter { since, until, only } = question.filter;
         let mut sql =
             "SELECT line, family FROM tracing_llm.sightings WHERE kind IN ('call', 'unattributed')"
                 .to_owned();
-        let mut values = Vec::<Box<dyn ToSql + Sync>>::new();
+        let mut values = Vec::<Box<dyn Value>>::new();
         let mut require = |condition: &str, value| {
             values.push(value);
             sql += &format!(" AND {condition} ${}", values.len());
@@ -190,7 +195,9 @@ impl Session {
     }
 
     fn remarks(&self, question: &Question<'_>) -> Result<Remarks, Fault> {
-        const DAMAGED: &str = "SELECT file, line, cause FROM tracing_llm.losses WHERE kind = 'damaged' ORDER BY time, line LIMIT $1";
+        const DAMAGED: &str = "SELECT file, line, cause FROM (
+            SELECT DISTINCT ON (hash) * FROM tracing_llm.losses WHERE kind = 'damaged' ORDER BY hash, time) each_once
+            ORDER BY time, line LIMIT $1";
         const TAG_KEYS: &str = "SELECT key FROM tracing_llm.tag_keys ORDER BY key LIMIT $1";
 
         let damaged = |row: &Row| {

@@ -13,39 +13,40 @@ pub(super) fn version(session: &Session) -> Result<i32, Fault> {
     const EXISTS: &str =
         "SELECT FROM pg_tables WHERE (schemaname, tablename) = ('tracing_llm', 'version')";
 
-    if session.query(EXISTS, &[])?.is_empty() { Ok(0) } else { stored_version(session) }
-}
-
-pub(super) fn require_current(session: &Session) -> Result<(), Fault> {
-    match stored_version(session)? {
-        CURRENT => Ok(()),
-        _ => Err(Fault::new(
-            "its schema is of an earlier release, and a writer of this one will migrate it",
-        )),
+    if session.query(EXISTS, &[])?.is_empty() {
+        return Ok(0);
     }
+    require_known(session.one_row("SELECT version FROM tracing_llm.version", &[])?.try_get(0)?)
 }
 
-fn stored_version(session: &Session) -> Result<i32, Fault> {
-    match session.one_row("SELECT version FROM tracing_llm.version", &[])?.try_get(0)? {
-        version @ ..=CURRENT => Ok(version),
-        version => Err(Fault::new(format!(
+pub(super) fn require_known(version: i32) -> Result<i32, Fault> {
+    if version > CURRENT {
+        return Err(Fault::new(format!(
             "its schema has version {version}, and this release knows up to version {CURRENT}; upgrade tracing-llm"
-        ))),
+        )));
     }
+    Ok(version)
 }
 
 pub(super) fn migrate(session: &Session) -> Result<(), Fault> {
+    /// There may be no row to lock yet. The writers of version 1 take turns by this lock too.
+    const LOCK: &str = "SELECT pg_advisory_xact_lock(1953262701, 0)";
+    const EXISTS: &str = "SELECT FROM pg_namespace WHERE nspname = 'tracing_llm'";
+
     if version(session)? == CURRENT {
         return Ok(());
     }
-    // The lock of `tracing_llm.take_turn`, which may not exist yet.
-    session.run("BEGIN; SELECT pg_advisory_xact_lock(1953262701, 0)")?;
-    // `IF NOT EXISTS` would need the right to create one, which a role that was given its own lacks.
-    if session.query("SELECT FROM pg_namespace WHERE nspname = 'tracing_llm'", &[])?.is_empty() {
-        session.run("CREATE SCHEMA tracing_llm")?;
-    }
-    for step in MIGRATIONS.iter().skip(version(session)?.try_into().unwrap_or(0)) {
-        session.run(step)?;
-    }
-    session.run(&format!("UPDATE tracing_llm.version SET version = {CURRENT}; COMMIT"))
+    session.in_transaction(|| {
+        session.run(LOCK)?;
+        // `IF NOT EXISTS` would need the right to create one, which a role that was given its own lacks.
+        if session.query(EXISTS, &[])?.is_empty() {
+            session.run("CREATE SCHEMA tracing_llm")?;
+        }
+        for (step, version) in
+            MIGRATIONS.iter().zip(1..).skip(version(session)?.try_into().unwrap_or(0))
+        {
+            session.run(&format!("{step}; UPDATE tracing_llm.version SET version = {version}"))?;
+        }
+        Ok(())
+    })
 }

@@ -1,47 +1,84 @@
 //! One connection, used by blocking calls that each have a time limit.
+//!
+//! It may lead to a pooler, which gives each transaction whichever connection to the server is free.
+//! So every statement is in a transaction that makes its own settings, and nothing outlasts that.
 
-use std::{cell::RefCell, collections::HashMap, error::Error, iter, pin::pin, time::Duration};
+use std::{cell::Cell, pin::pin, time::Duration};
 
 use bytes::Bytes;
 use futures_channel::oneshot;
-use futures_util::SinkExt;
-use tokio_postgres::{Client, Row, Statement, types::ToSql};
+use futures_util::{
+    SinkExt,
+    future::{join3, try_join_all},
+};
+use tokio_postgres::{Client, Error, Row};
 
-use super::{Store, schema};
+use super::{
+    Fault, Store,
+    connect::{self, Connected},
+    schema,
+    value::{Scalar, Values, typed},
+};
 use crate::plumbing::{Runtime, wait_for};
 
 const THREAD_NAME: &str = "tracing-llm-postgres";
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// For a replica's statements, after which it connects anew.
-const LIVE_TIMEOUT: Duration = Duration::from_secs(30);
-
-/// For those of reports and upkeep, which may go through the whole store.
-const LONG_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// How many rows of a long answer are in memory at once.
 const FETCH: &str = "FETCH 2000 FROM rows";
 
 /// The database's own defaults must not matter.
-const SETTINGS: &str =
-    "SET client_min_messages = error; SET jit = off; SET cursor_tuple_fraction = 1;
-    SET default_transaction_isolation = 'read committed'";
+const SETTINGS: &str = "SET LOCAL client_min_messages = error; SET LOCAL jit = off;
+    SET LOCAL cursor_tuple_fraction = 1; SET LOCAL lock_timeout = 0;";
 
 /// Writers find rows by their keys, and a plan that was made while a table was empty would not.
 /// Starting parallel workers takes longer than any of their statements.
-const FOR_WRITING: &str = "SET enable_seqscan = off; SET max_parallel_workers_per_gather = 0";
+const FOR_WRITING: &str =
+    "SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;";
 
 /// A replica that freezes in its turn holds up the others for no longer than this.
-const FOR_REPLICAS: &str = "SET idle_in_transaction_session_timeout = '10s'";
+const FOR_REPLICAS: &str = "SET LOCAL idle_in_transaction_session_timeout = '10s';";
 
-pub(super) type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
+/// If the server crashes and forgets an opening, the sender has the same line.
+const FOR_ADMITTING: &str = "SET LOCAL synchronous_commit = off;";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Reading,
+    Upkeep,
+    Sending,
+    Admitting,
+}
+
+impl Purpose {
+    fn is_a_replicas(self) -> bool {
+        matches!(self, Self::Sending | Self::Admitting)
+    }
+
+    /// For one statement. Reports and upkeep may go through the whole store.
+    fn timeout(self) -> Duration {
+        Duration::from_secs(if self.is_a_replicas() { 30 } else { 3600 })
+    }
+
+    fn settings(self) -> String {
+        let own: &[&str] = match self {
+            Self::Reading => &[],
+            Self::Upkeep => &[FOR_WRITING],
+            Self::Sending => &[FOR_WRITING, FOR_REPLICAS],
+            Self::Admitting => &[FOR_WRITING, FOR_REPLICAS, FOR_ADMITTING],
+        };
+        // The server gives up when we do, so that no process of it is left at work for nobody.
+        let timeout = self.timeout().as_millis();
+        format!("{SETTINGS} {} SET LOCAL statement_timeout = {timeout}", own.concat())
+    }
+}
 
 pub(crate) struct Session {
-    pub(super) client: Client,
-    pub(super) store: Store,
-    timeout: Duration,
-    statements: RefCell<HashMap<&'static str, Statement>>,
+    client: Client,
+    pub(super) is_encrypted: bool,
+    purpose: Purpose,
+    /// Begins a transaction in which each statement sees what others have committed by then.
+    begin: String,
+    is_in_transaction: Cell<bool>,
     driver: Driver,
 }
 
@@ -65,120 +102,89 @@ impl Driver {
     }
 }
 
-/// After one, the session is of no more use, unless a transaction was rolled back for bad data.
-#[derive(Debug)]
-pub(crate) struct Fault {
-    pub(super) cause: String,
-    /// The server will never take one of the rows.
-    pub(super) is_bad_data: bool,
-}
-
-impl Fault {
-    pub(super) fn new(cause: impl ToString) -> Self {
-        Self { cause: cause.to_string(), is_bad_data: false }
-    }
-}
-
-impl From<tokio_postgres::Error> for Fault {
-    fn from(error: tokio_postgres::Error) -> Self {
-        if let Some(refusal) = error.as_db_error() {
-            // The classes of data exceptions, violated constraints and exceeded limits.
-            let is_bad_data =
-                ["22", "23", "54"].iter().any(|class| refusal.code().code().starts_with(class));
-            return Self { cause: refusal.message().to_owned(), is_bad_data };
-        }
-        let causes = iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-        Self::new(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
-    }
-}
-
 impl Session {
-    /// Brings the schema up to date.
-    pub(crate) fn for_replica(store: &Store) -> Result<Self, Fault> {
-        let runtime = Runtime::without_thread(THREAD_NAME).map_err(Fault::new)?;
-        let session = Self::open(store, Driver::Caller(runtime), LIVE_TIMEOUT)?;
-        session.run(FOR_REPLICAS)?;
-        session.prepared_to_write()
-    }
-
-    pub(super) fn for_upkeep(store: &Store) -> Result<Self, Fault> {
-        Self::connect(store)?.prepared_to_write()
-    }
-
-    pub(super) fn connect(store: &Store) -> Result<Self, Fault> {
-        let runtime = Runtime::with_thread(THREAD_NAME).map_err(Fault::new)?;
-        Self::open(store, Driver::OwnThread(runtime), LONG_TIMEOUT)
-    }
-
-    fn open(store: &Store, driver: Driver, statement_timeout: Duration) -> Result<Self, Fault> {
-        let (sender, connected) = oneshot::channel();
-        let address = store.0.clone();
+    /// Unless it is only for reading, it brings the schema up to date.
+    pub(crate) fn open(store: &Store, purpose: Purpose) -> Result<Self, Fault> {
+        let driver = match purpose.is_a_replicas() {
+            true => Runtime::without_thread(THREAD_NAME).map(Driver::Caller),
+            false => Runtime::with_thread(THREAD_NAME).map(Driver::OwnThread),
+        };
+        let driver = driver.map_err(Fault::new)?;
         let (Driver::Caller(runtime) | Driver::OwnThread(runtime)) = &driver;
-        runtime.spawn(async move {
-            match address.config.connect(address.tls.clone()).await {
-                Ok((client, connection)) => drop((sender.send(Ok(client)), connection.await)),
-                Err(error) => drop(sender.send(Err(error))),
-            }
-        });
-        let timeout = store.0.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-        let client = driver.wait(connected, timeout)?.map_err(Fault::new)??;
-        let statements = RefCell::default();
-        let session = Self { client, store: store.clone(), timeout, statements, driver };
-        session.run(SETTINGS)?;
-        Ok(Self { timeout: statement_timeout, ..session })
+
+        let is_for_writing = purpose != Purpose::Reading;
+        let connecting = connect::to_any_host(store, is_for_writing)?;
+        let (sender, answer) = oneshot::channel();
+        runtime.spawn(async move { drop(sender.send(connecting.await)) });
+        let Connected { client, is_encrypted } =
+            driver.wait(answer, purpose.timeout())?.map_err(Fault::new)??;
+
+        let begin = format!("BEGIN ISOLATION LEVEL READ COMMITTED; {}", purpose.settings());
+        let session =
+            Self { client, is_encrypted, purpose, begin, is_in_transaction: false.into(), driver };
+        if is_for_writing {
+            schema::migrate(&session)?;
+        }
+        Ok(session)
     }
 
-    fn prepared_to_write(self) -> Result<Self, Fault> {
-        schema::migrate(&self)?;
-        self.run(FOR_WRITING)?;
-        Ok(self)
+    fn wait<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Fault> {
+        Ok(self.driver.wait(work, self.purpose.timeout())??)
     }
 
-    pub(super) fn wait<T>(
+    /// Gives a statement a transaction of its own if there is none, at no further wait for the network.
+    async fn transacted<T>(
         &self,
-        work: impl Future<Output = Result<T, tokio_postgres::Error>>,
-    ) -> Result<T, Fault> {
-        Ok(self.driver.wait(work, self.timeout)??)
+        statement: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        if self.is_in_transaction.get() {
+            return statement.await;
+        }
+        // Each is sent when it is first polled, so in this order.
+        let begin = self.client.batch_execute(&self.begin);
+        let commit = self.client.batch_execute("COMMIT");
+        let (begun, answer, committed) = join3(begin, statement, commit).await;
+        let answer = begun.and(answer)?;
+        committed.map(|()| answer)
     }
 
     /// Any number of statements, with no values.
-    pub(crate) fn run(&self, sql: &str) -> Result<(), Fault> {
-        self.wait(self.client.batch_execute(sql))
+    pub(super) fn run(&self, sql: &str) -> Result<(), Fault> {
+        self.wait(self.transacted(self.client.batch_execute(sql)))
     }
 
-    pub(super) fn statement(&self, sql: &'static str) -> Result<Statement, Fault> {
-        if let Some(statement) = self.statements.borrow().get(sql) {
-            return Ok(statement.clone());
-        }
-        let statement = self.wait(self.client.prepare(sql))?;
-        self.statements.borrow_mut().insert(sql, statement.clone());
-        Ok(statement)
+    pub(super) fn query(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>, Fault> {
+        self.wait(self.transacted(self.client.query_typed(sql, &typed(values))))
     }
 
-    pub(super) fn query(&self, sql: &'static str, values: Values<'_>) -> Result<Vec<Row>, Fault> {
-        self.wait(self.client.query(&self.statement(sql)?, values))
+    pub(super) fn one_row(&self, sql: &str, values: Values<'_>) -> Result<Row, Fault> {
+        self.wait(self.transacted(self.client.query_typed_one(sql, &typed(values))))
     }
 
-    pub(super) fn one_row(&self, sql: &'static str, values: Values<'_>) -> Result<Row, Fault> {
-        self.wait(self.client.query_one(&self.statement(sql)?, values))
-    }
-
-    pub(super) fn execute(&self, sql: &'static str, values: Values<'_>) -> Result<u64, Fault> {
-        self.wait(self.client.execute(&self.statement(sql)?, values))
+    pub(super) fn execute(&self, sql: &str, values: Values<'_>) -> Result<u64, Fault> {
+        self.wait(self.transacted(self.client.execute_typed(sql, &typed(values))))
     }
 
     /// For a statement whose one value is a list. With an empty one, nothing is sent.
-    pub(super) fn execute_for_each<T: ToSql + Sync>(
-        &self,
-        sql: &'static str,
-        list: &[T],
-    ) -> Result<u64, Fault> {
+    pub(super) fn execute_for_each(&self, sql: &str, list: Vec<impl Scalar>) -> Result<u64, Fault> {
         if list.is_empty() { Ok(0) } else { self.execute(sql, &[&list]) }
     }
 
-    pub(super) fn copy(&self, sql: &'static str, rows: String) -> Result<u64, Fault> {
-        let statement = self.statement(sql)?;
+    /// Sends a query many times at once, and has them answered in order.
+    pub(super) fn query_many<'a>(
+        &self,
+        sql: &str,
+        each: impl Iterator<Item = Values<'a>>,
+    ) -> Result<Vec<Vec<Row>>, Fault> {
+        let ask =
+            async |values| self.transacted(self.client.query_typed(sql, &typed(values))).await;
+        self.wait(try_join_all(each.map(ask)))
+    }
+
+    /// It needs a transaction, within which the driver prepares the statement and closes it again.
+    pub(super) fn copy(&self, sql: &str, rows: String) -> Result<u64, Fault> {
         self.wait(async {
+            let statement = self.client.prepare(sql).await?;
             let mut sink = pin!(self.client.copy_in(&statement).await?);
             sink.send(Bytes::from(rows)).await?;
             sink.finish().await
@@ -190,13 +196,23 @@ impl Session {
         &self,
         sql: &str,
         values: Values<'_>,
+        take: impl FnMut(Vec<Row>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        self.declare_rows(sql, values)?;
+        self.fetch_rows(take)
+    }
+
+    /// The rows are those of this moment, whatever the transaction changes before it fetches them.
+    pub(super) fn declare_rows(&self, sql: &str, values: Values<'_>) -> Result<(), Fault> {
+        self.execute(&format!("DECLARE rows NO SCROLL CURSOR FOR {sql}"), values).map(drop)
+    }
+
+    pub(super) fn fetch_rows(
+        &self,
         mut take: impl FnMut(Vec<Row>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        self.wait(
-            self.client.execute(&format!("DECLARE rows NO SCROLL CURSOR FOR {sql}"), values),
-        )?;
         loop {
-            let rows = self.wait(self.client.query(FETCH, &[]))?;
+            let rows = self.query(FETCH, &[])?;
             if rows.is_empty() {
                 return self.run("CLOSE rows");
             }
@@ -204,15 +220,24 @@ impl Session {
         }
     }
 
-    /// Runs `work` in a transaction, while no other writer does.
+    /// Runs `work` in a transaction, while no other writer does. A replica waits only briefly for
+    /// that, since it has more to see to.
     pub(super) fn in_turn<T>(&self, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
-        self.run("BEGIN; SELECT tracing_llm.take_turn()")?;
-        // A later release may have migrated the schema since we connected.
-        match schema::require_current(self).and_then(|()| work()) {
-            Ok(done) => self.run("COMMIT").map(|()| done),
-            Err(fault) if fault.is_bad_data => self.run("ROLLBACK").and(Err(fault)),
-            Err(fault) => Err(fault),
-        }
+        let patience = if self.purpose.is_a_replicas() { "200ms" } else { "0" };
+        self.in_transaction(|| {
+            let turn = self.one_row("SELECT tracing_llm.take_turn($1)", &[&patience])?;
+            let version = turn.try_get::<_, Option<i32>>(0)?.ok_or_else(Fault::busy)?;
+            // A later release may have migrated the schema since we connected.
+            schema::require_known(version)?;
+            work()
+        })
+    }
+
+    pub(super) fn in_transaction<T>(
+        &self,
+        work: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        self.after(&self.begin, work)
     }
 
     /// Runs `work` on one state of the store.
@@ -220,8 +245,20 @@ impl Session {
         &self,
         work: impl FnOnce() -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        self.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")?;
-        let done = work()?;
-        self.run("COMMIT").map(|()| done)
+        let settings = self.purpose.settings();
+        self.after(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {settings}"), work)
+    }
+
+    fn after<T>(&self, begin: &str, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+        self.is_in_transaction.set(true);
+        let done = match self.run(begin).and_then(|()| work()) {
+            Ok(done) => self.run("COMMIT").map(|()| done),
+            Err(fault) if fault.is_bad_data() || fault.is_busy() => {
+                self.run("ROLLBACK").and(Err(fault))
+            }
+            Err(fault) => Err(fault),
+        };
+        self.is_in_transaction.set(false);
+        done
     }
 }

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{BATCH_LINES, Fault, Parcel, Session, writers::heads};
+use super::{BATCH_LINES, Fault, Parcel, Receipt, Session, repairs::Repairs, writers::heads};
 use crate::{
     account::Line,
     model::WriterId,
@@ -29,6 +29,7 @@ pub(crate) struct Tail {
     marked: Vec<String>,
     /// Those that were dead before the lines now being sent were read.
     dead_writers: Vec<i64>,
+    repairs: Repairs,
     has_more: bool,
 }
 
@@ -54,6 +55,7 @@ impl Tail {
             follower,
             marked: Vec::new(),
             dead_writers: Vec::new(),
+            repairs: Repairs::default(),
             has_more: false,
         })
     }
@@ -81,6 +83,7 @@ impl Tail {
                 while let Some(raw) = lines.next() {
                     let _ = read_line_of(&raw, false, |line, text| {
                         let origin = Origin { path, number: raw.number, text };
+                        self.repairs.see(origin);
                         batch.push((writer_of(&line), Parcel::of(line, origin)));
                     });
                 }
@@ -101,16 +104,27 @@ impl Tail {
     }
 
     /// To be called once the store has every line of the batches so far.
-    pub(crate) fn mark_as_sent(&mut self, session: &Session) -> Result<(), Fault> {
+    pub(crate) fn mark_as_sent(
+        &mut self,
+        session: &Session,
+        receipt: &Receipt,
+    ) -> Result<(), Fault> {
         let present = self.follower.bookmarks.iter().filter(|it| it.fate == Fate::Present);
         let rows = present
             .filter_map(|it| Some((it.head?.0.cast_signed(), serde_json::to_string(it).ok()?)));
         let (heads, bookmarks): (Vec<_>, Vec<_>) = rows.unzip();
         if bookmarks != self.marked {
-            session.execute(MARK, &[&heads, &bookmarks])?;
+            receipt.if_it_stands(session, || session.execute(MARK, &[&heads, &bookmarks]))?;
             self.marked = bookmarks;
         }
-        if self.has_more { Ok(()) } else { session.settle(&std::mem::take(&mut self.dead_writers)) }
+        if self.has_more {
+            return Ok(());
+        }
+        self.repairs.clear_losses(session)?;
+        match std::mem::take(&mut self.dead_writers) {
+            dead if dead.is_empty() => Ok(()),
+            dead => receipt.if_it_stands(session, || session.settle(dead)),
+        }
     }
 }
 

@@ -1,9 +1,16 @@
 //! TLS as libpq's `sslmode` describes it.
 
-use std::{error, pin::Pin, sync::Arc};
+use std::{
+    error,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use rustls::{
-    ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
@@ -18,40 +25,13 @@ use tokio_postgres::{
     tls::{MakeTlsConnect, TlsConnect},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
+use x509_cert::{Certificate, der::Decode};
 
-use crate::plumbing::{
-    env,
-    tls::{self, Identity, PemFile, SetupError},
-};
+use super::parameters::Parameters;
+use crate::plumbing::tls::{self, Identity, PemFile, SetupError};
 
 type Encrypted = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
 type BoxError = Box<dyn error::Error + Send + Sync>;
-
-/// The parameters that `tokio-postgres` lacks, or knows only in part.
-pub(super) struct Settings {
-    mode: Option<String>,
-    authorities: Option<String>,
-    certificate: Option<String>,
-    key: Option<String>,
-}
-
-impl Settings {
-    pub(super) fn from_env() -> Self {
-        let [mode, authorities, certificate, key] =
-            ["PGSSLMODE", "PGSSLROOTCERT", "PGSSLCERT", "PGSSLKEY"].map(env::text);
-        Self { mode, authorities, certificate, key }
-    }
-
-    pub(super) fn named(&mut self, parameter: &str) -> Option<&mut Option<String>> {
-        match parameter {
-            "sslmode" => Some(&mut self.mode),
-            "sslrootcert" => Some(&mut self.authorities),
-            "sslcert" => Some(&mut self.certificate),
-            "sslkey" => Some(&mut self.key),
-            _ => None,
-        }
-    }
-}
 
 #[derive(Clone)]
 pub(super) struct Tls {
@@ -61,14 +41,26 @@ pub(super) struct Tls {
     identity: Option<Arc<Identity>>,
     /// Whether the server must prove that it is the host that was named.
     pub(super) checks_name: bool,
+    /// A server has agreed to TLS.
+    was_used: Arc<AtomicBool>,
 }
 
 impl Tls {
-    pub(super) fn new(
-        Settings { mode, authorities, certificate, key }: Settings,
-    ) -> Result<Self, String> {
+    pub(super) fn new(parameters: &Parameters) -> Result<Self, String> {
+        let [authorities, certificate, key] =
+            ["sslrootcert", "sslcert", "sslkey"].map(|it| parameters.get(it).map(str::to_owned));
+        let mode = match (
+            parameters.get("sslmode"),
+            parameters.get("ssl"),
+            parameters.get("requiressl"),
+        ) {
+            // Older ways to say it.
+            (None, Some("true"), _) | (None, _, Some("1")) => Some("require"),
+            (None, Some(_), _) => return Err("`ssl` can only be true; use `sslmode`".to_owned()),
+            (mode, ..) => mode,
+        };
         let is_systems = authorities.as_deref() == Some("system");
-        let (mode, checks_name) = match mode.as_deref() {
+        let (mode, checks_name) = match mode {
             // Anyone can get some certificate from a public authority, so then the name must count.
             Some("verify-full") | None if is_systems => (SslMode::Require, true),
             _ if is_systems => {
@@ -102,7 +94,17 @@ impl Tls {
             }
             _ => return Err("a client certificate needs both sslcert and sslkey".to_owned()),
         };
-        Ok(Self { mode, roots: roots.map(Arc::new), identity: identity.map(Arc::new), checks_name })
+        let (roots, identity) = (roots.map(Arc::new), identity.map(Arc::new));
+        Ok(Self { mode, roots, identity, checks_name, was_used: Arc::default() })
+    }
+
+    pub(super) fn for_one_connection(&self) -> Self {
+        Self { was_used: Arc::default(), ..self.clone() }
+    }
+
+    /// The server cannot say: behind a pooler, it sees another connection than ours.
+    pub(super) fn was_used(&self) -> bool {
+        self.was_used.load(Relaxed)
     }
 
     fn config(&self) -> Result<ClientConfig, SetupError> {
@@ -140,6 +142,7 @@ impl TlsConnect<Socket> for Handshake {
     type Future = Pin<Box<dyn Future<Output = Result<Encrypted, BoxError>> + Send>>;
 
     fn connect(self, socket: Socket) -> Self::Future {
+        self.tls.was_used.store(true, Relaxed);
         Box::pin(async move {
             let mut rustls = MakeRustlsConnect::new(self.tls.config()?);
             let handshake = MakeTlsConnect::<Socket>::make_tls_connect(&mut rustls, &self.host)?;
@@ -154,6 +157,30 @@ struct Verifier {
     roots: Option<Arc<RootCertStore>>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Verifier {
+    /// Checks that the server has the key of a certificate that nothing else is asked of. It may be of
+    /// X.509 version 1, as the PostgreSQL manual's recipes make them, which rustls will not read.
+    fn verify_key_alone(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let certificate =
+            Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding)?;
+        let key = certificate.tbs_certificate.subject_public_key_info.subject_public_key;
+        let of_scheme = self.algorithms.mapping.iter().filter(|(it, _)| *it == signed.scheme);
+        let mut algorithms = of_scheme.flat_map(|(_, algorithms)| *algorithms);
+        if algorithms
+            .any(|it| it.verify_signature(key.raw_bytes(), message, signed.signature()).is_ok())
+        {
+            Ok(HandshakeSignatureValid::assertion())
+        } else {
+            Err(CertificateError::BadSignature.into())
+        }
+    }
 }
 
 impl ServerCertVerifier for Verifier {
@@ -187,7 +214,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        match self.roots {
+            Some(_) => {
+                crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
+            }
+            None => self.verify_key_alone(message, certificate, signature),
+        }
     }
 
     fn verify_tls13_signature(
@@ -196,7 +228,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        match self.roots {
+            Some(_) => {
+                crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
+            }
+            None => self.verify_key_alone(message, certificate, signature),
+        }
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

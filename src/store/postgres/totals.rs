@@ -89,6 +89,7 @@ impl Session {
                 Some(_) => {}
             })?;
             tally.missing = self.missing(None, None)?;
+            tally.missing.accepted_losses = self.accepted(None, None)?;
             Ok(tally)
         })
     }
@@ -105,7 +106,21 @@ impl Session {
 
         let row = self.one_row(MISSING, &[&since.map(storable_time), &until.map(storable_time)])?;
         let count = |column: usize| row.try_get(column).map(i64::unsigned_abs);
-        Ok(Missing { lost_records: count(0)?, damaged_lines: count(1)? })
+        Ok(Missing { lost_records: count(0)?, damaged_lines: count(1)?, accepted_losses: 0 })
+    }
+
+    /// How many losses between two times an operator has accepted.
+    pub(super) fn accepted(
+        &self,
+        since: Option<Timestamp>,
+        until: Option<Timestamp>,
+    ) -> Result<u64, Fault> {
+        const ACCEPTED: &str = "SELECT coalesce(sum(count), 0)::bigint FROM tracing_llm.accepted
+            WHERE until >= coalesce($1, '-infinity') AND since < coalesce($2, 'infinity')";
+
+        let row =
+            self.one_row(ACCEPTED, &[&since.map(storable_time), &until.map(storable_time)])?;
+        Ok(row.try_get::<_, i64>(0)?.unsigned_abs())
     }
 }
 

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    BATCH_LINES, Fault, Parcel, Session, Store, columns::storable_time, family, schema,
-    totals::Difference,
+    BATCH_LINES, Fault, Parcel, Purpose, Session, Store, columns::storable_time, family,
+    repairs::Repairs, schema, totals::Difference,
 };
 use crate::{
     account::Digest,
@@ -33,8 +33,10 @@ pub struct Pushed {
 pub struct StoreStatus {
     /// `None` until the first writer has made the schema.
     pub schema_version: Option<u32>,
-    /// Whether this user may add records, or make the schema.
+    /// Whether this user may add any record, or make the schema.
     pub is_writable: bool,
+    /// The database's encoding. With another than `UTF8` or `SQL_ASCII`, it refuses some names.
+    pub encoding: String,
     /// Whether the connection uses TLS.
     pub is_encrypted: bool,
     /// Whether the server had to prove its name.
@@ -43,17 +45,17 @@ pub struct StoreStatus {
 
 pub(super) fn push(store: &Store, ledgers: &[PathBuf]) -> Result<Pushed, Error> {
     let failed = |fault| store.error(&fault);
-    let session = Session::for_upkeep(store).map_err(failed)?;
+    let session = Session::open(store, Purpose::Upkeep).map_err(failed)?;
     let dead_writers: Result<Vec<_>, _> =
         expand(ledgers)?.iter().map(|it| session.dead_writers_of(it)).collect();
     let mut pushed = Pushed::default();
     let mut batch = Vec::new();
+    let mut repairs = Repairs::default();
     let mut sent = Ok(());
     let mut send = |batch: Vec<Parcel>| {
-        let added = session.add(&batch)?;
+        let added = session.add(&batch, None)?;
         let damaged = batch.iter().filter(|it| it.damage.is_some());
-        let is_told = |it: &&Parcel| !it.is_opening() && !it.is_closing();
-        pushed.lines += batch.iter().filter(is_told).count() as u64;
+        pushed.lines += batch.iter().filter(|it| it.tells_of_spend()).count() as u64;
         pushed.new_lines += added.new_lines;
         pushed.damaged_lines += (damaged.count() + added.refusals.len()) as u64;
         Ok(())
@@ -62,6 +64,7 @@ pub(super) fn push(store: &Store, ledgers: &[PathBuf]) -> Result<Pushed, Error> 
         ledgers,
         |_| {},
         |line, origin| {
+            repairs.see(origin);
             batch.push(Parcel::of(line, origin));
             if batch.len() >= BATCH_LINES {
                 sent = send(mem::take(&mut batch));
@@ -70,7 +73,8 @@ pub(super) fn push(store: &Store, ledgers: &[PathBuf]) -> Result<Pushed, Error> 
         },
     )?;
     sent.and_then(|()| send(batch))
-        .and_then(|()| session.settle(&dead_writers?.concat()))
+        .and_then(|()| repairs.clear_losses(&session))
+        .and_then(|()| session.settle(dead_writers?.concat()))
         .map_err(failed)?;
     Ok(pushed)
 }
@@ -85,7 +89,8 @@ pub(super) fn drop_before(session: &Session, time: Timestamp) -> Result<u64, Fau
     const THE_REST: &str = "WITH
         losses AS (DELETE FROM tracing_llm.losses WHERE time < $1),
         warnings AS (DELETE FROM tracing_llm.warnings WHERE until <= least($1, now())),
-        writers AS (DELETE FROM tracing_llm.writers WHERE coalesce(missed_at, seen_at) < $1 AND id NOT IN (SELECT id FROM tracing_llm.live_writers)),
+        writers AS (DELETE FROM tracing_llm.writers WHERE coalesce(missed_at, seen_at) < $1
+            AND (is_settled OR is_accepted OR missed_at IS NOT NULL)),
         accounts AS (DELETE FROM tracing_llm.accounts WHERE until <= least($1, now() - interval '1 day') RETURNING id),
         limits AS (DELETE FROM tracing_llm.limits WHERE account IN (SELECT id FROM accounts))
         DELETE FROM tracing_llm.open_calls c WHERE time < $1 AND NOT EXISTS (SELECT FROM tracing_llm.live_writers w WHERE w.id = c.writer)";
@@ -105,27 +110,35 @@ pub(super) fn drop_before(session: &Session, time: Timestamp) -> Result<u64, Fau
             calls += 1;
         }
         difference.apply(session)?;
-        session.execute_for_each(
-            TWINS,
-            &Vec::from_iter(members.values().filter_map(|it| it.family())),
-        )?;
+        session.execute_for_each(TWINS, members.values().filter_map(|it| it.family()).collect())?;
         session.remove(&all)
     };
     while session.in_turn(&mut drop_some)? > 0 {}
     Ok(calls + session.in_turn(|| session.execute(THE_REST, &[&time]))?)
 }
 
+pub(super) fn accept_before(session: &Session, time: Timestamp) -> Result<u64, Fault> {
+    const ACCEPT: &str = "WITH
+        losses AS (UPDATE tracing_llm.losses SET kind = 'accepted' WHERE time < $1 AND kind <> 'accepted' RETURNING hash, count),
+        writers AS (UPDATE tracing_llm.writers SET is_accepted = true WHERE id IN (
+            SELECT id FROM tracing_llm.lacking_writers WHERE kind = 'vanished' AND sent_until < $1 AND NOT is_accepted) RETURNING id)
+        SELECT (SELECT coalesce(sum(count), 0)::bigint FROM (SELECT DISTINCT * FROM losses) each_once) + (SELECT count(*) FROM writers)";
+
+    let accepted = session.in_turn(|| session.one_row(ACCEPT, &[&storable_time(time)]))?;
+    Ok(accepted.try_get::<_, i64>(0)?.unsigned_abs())
+}
+
 pub(super) fn rebuild(session: &Session) -> Result<u64, Fault> {
     // Readers see the old state until the end, which `TRUNCATE` would not let them.
-    const CLEAR: &str = "CREATE TEMPORARY TABLE kept ON COMMIT DROP AS SELECT line FROM tracing_llm.sightings;
-        DELETE FROM tracing_llm.sightings; DELETE FROM tracing_llm.usage_totals; DELETE FROM tracing_llm.tag_keys;
+    const CLEAR: &str = "DELETE FROM tracing_llm.sightings; DELETE FROM tracing_llm.usage_totals; DELETE FROM tracing_llm.tag_keys;
         UPDATE tracing_llm.accounts SET (cost_usd, tokens, charged_usd, charged_tokens, most_usd, unbounded,
             unbounded_tokens, unattributed, most_tokens) = (0, 0, 0, 0, 0, 0, 0, 0, 0)";
 
     let mut sightings = 0;
     session.in_turn(|| {
+        session.declare_rows("SELECT line FROM tracing_llm.sightings", &[])?;
         session.run(CLEAR)?;
-        session.stream("SELECT line FROM kept", &[], |rows| {
+        session.fetch_rows(|rows| {
             let parcel = |row: &tokio_postgres::Row| Parcel::from_store(row.try_get(0)?);
             sightings +=
                 session.add_in_turn(&rows.iter().map(parcel).collect::<Result<Vec<_>, _>>()?)?;
@@ -135,8 +148,8 @@ pub(super) fn rebuild(session: &Session) -> Result<u64, Fault> {
     Ok(sightings)
 }
 
-pub(super) fn status(session: &Session) -> Result<StoreStatus, Fault> {
-    const STATUS: &str = "SELECT (SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()),
+pub(super) fn status(session: &Session, checks_name: bool) -> Result<StoreStatus, Fault> {
+    const STATUS: &str = "SELECT current_setting('server_encoding'),
         current_setting('transaction_read_only') = 'off' AND coalesce(
             has_table_privilege(to_regclass('tracing_llm.sightings'), 'INSERT'),
             has_schema_privilege(to_regnamespace('tracing_llm'), 'CREATE'),
@@ -145,7 +158,12 @@ pub(super) fn status(session: &Session) -> Result<StoreStatus, Fault> {
     let schema_version =
         Some(schema::version(session)?.unsigned_abs()).filter(|version| *version > 0);
     let row = session.one_row(STATUS, &[])?;
-    let is_encrypted = row.try_get(0)?;
-    let is_verified = session.store.0.tls.checks_name;
-    Ok(StoreStatus { schema_version, is_writable: row.try_get(1)?, is_encrypted, is_verified })
+    let (encoding, may_write): (String, bool) = (row.try_get(0)?, row.try_get(1)?);
+    Ok(StoreStatus {
+        schema_version,
+        is_writable: may_write && matches!(encoding.as_str(), "UTF8" | "SQL_ASCII"),
+        encoding,
+        is_encrypted: session.is_encrypted,
+        is_verified: session.is_encrypted && checks_name,
+    })
 }

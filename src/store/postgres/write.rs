@@ -5,16 +5,16 @@ use std::{borrow::Cow, collections::HashSet};
 use jiff::Timestamp;
 
 use super::{
-    Fault, Parcel, Session,
+    Fault, Parcel, Receipt, Session,
     columns::{COPY_SIGHTINGS, RowText, row_alone, row_of, storable},
     family::{self, Members},
-    parcel::Kinship,
+    parcel::{Damage, Kinship},
     totals::Difference,
     twins,
 };
 use crate::{
-    account::{Digest, Line},
-    model::{Name, NoteKind},
+    account::{Amount, Digest, Line, Spend},
+    model::{Name, NoteKind, Source},
 };
 
 /// How many lines go in one transaction. Other writers wait for it.
@@ -22,6 +22,8 @@ pub(crate) const BATCH_LINES: usize = 2000;
 
 const OPEN: &str = "INSERT INTO tracing_llm.open_calls
     SELECT * FROM unnest($1::text[]::tracing_llm.open_calls[]) ON CONFLICT DO NOTHING";
+const ANNOUNCE: &str =
+    "SELECT tracing_llm.announce($1::tracing_llm.open_calls[], $2, $3::numeric[], $4)";
 const CLOSE: &str = "DELETE FROM tracing_llm.open_calls WHERE id = ANY($1)";
 const LOSE: &str = "INSERT INTO tracing_llm.losses
     SELECT * FROM unnest($1::text[]::tracing_llm.losses[]) ON CONFLICT DO NOTHING";
@@ -42,20 +44,24 @@ pub(crate) struct Added {
 
 impl Session {
     /// A batch that the server refuses for its data is halved until the bad lines stand alone.
-    pub(crate) fn add(&self, parcels: &[Parcel]) -> Result<Added, Fault> {
+    pub(crate) fn add(
+        &self,
+        parcels: &[Parcel],
+        mut receipt: Option<&mut Receipt>,
+    ) -> Result<Added, Fault> {
         let mut added = Added::default();
         let mut batches = vec![parcels];
         while let Some(batch) = batches.pop() {
             if batch.is_empty() {
                 continue;
             }
-            match (self.in_turn(|| self.add_in_turn(batch)), batch) {
+            match (self.add_batch(batch, receipt.as_deref_mut()), batch) {
                 (Ok(new_lines), _) => added.new_lines += new_lines,
-                (Err(fault), [bad]) if fault.is_bad_data => {
-                    self.in_turn(|| self.add_in_turn(&[bad.refused(&fault.cause)]))?;
+                (Err(fault), [bad]) if fault.is_bad_data() => {
+                    self.add_batch(&[bad.refused(&fault.cause)], receipt.as_deref_mut())?;
                     added.refusals.push(fault.cause);
                 }
-                (Err(fault), _) if fault.is_bad_data => {
+                (Err(fault), _) if fault.is_bad_data() => {
                     let (first, second) = batch.split_at(batch.len() / 2);
                     batches.extend([second, first]);
                 }
@@ -63,6 +69,45 @@ impl Session {
             }
         }
         Ok(added)
+    }
+
+    fn add_batch(&self, batch: &[Parcel], receipt: Option<&mut Receipt>) -> Result<u64, Fault> {
+        let Some(receipt) = receipt else { return self.in_turn(|| self.add_in_turn(batch)) };
+        let lines = batch.iter().filter(|it| it.tells_of_spend()).count();
+        let (new_lines, extended) =
+            self.in_turn(|| Ok((self.add_in_turn(batch)?, receipt.extended(self, lines)?)))?;
+        *receipt = extended;
+        Ok(new_lines)
+    }
+
+    /// Tells budgets and reports which calls have begun or ended, with no wait for a turn. The lines
+    /// must still be [added](Self::add). Says whether there is no point in trying again.
+    pub(crate) fn announce(&self, parcels: &[Parcel]) -> Result<bool, Fault> {
+        let mut openings = Vec::new();
+        let (mut ids, mut dollars, mut tokens) = (Vec::new(), Vec::new(), Vec::new());
+        for parcel in parcels {
+            let Amount { pico, tokens: count } = match &parcel.line {
+                Line::Record(record) if record.is_opening() => {
+                    openings.push(row_alone(parcel).record());
+                    continue;
+                }
+                // Those are mostly duplicates, which only a writer in its turn can tell.
+                Line::Record(record) if matches!(record.source, Source::Fetch | Source::Replay) => {
+                    continue;
+                }
+                Line::Record(record) => Spend::of(&Digest::of_record(record)).charged,
+                Line::Closing(_) => Amount::default(),
+                _ => continue,
+            };
+            ids.push(parcel.id.as_str());
+            dollars.push(format!("{pico}e-12"));
+            tokens.push(count);
+        }
+        match self.one_row(ANNOUNCE, &[&openings, &ids, &dollars, &tokens]) {
+            Ok(is_done) => Ok(is_done.try_get(0)?),
+            Err(fault) if fault.is_bad_data() => Ok(true),
+            Err(fault) => Err(fault),
+        }
     }
 
     pub(super) fn add_in_turn(&self, parcels: &[Parcel]) -> Result<u64, Fault> {
@@ -82,10 +127,10 @@ impl Session {
         openings.retain(|opening| !known.contains(opening.id.as_str()));
 
         let rows: Vec<_> = openings.iter().map(|it| row_alone(it).record()).collect();
-        self.execute_for_each(OPEN, &rows)?;
-        self.execute_for_each(CLOSE, &Vec::from_iter(ended))?;
+        self.execute_for_each(OPEN, rows)?;
+        self.execute_for_each(CLOSE, Vec::from_iter(ended))?;
         self.name_tags(openings.into_iter().chain(endings))?;
-        Ok(self.execute_for_each(LOSE, &losses)? + self.store_new(&members)?)
+        Ok(self.execute_for_each(LOSE, losses)? + self.store_new(&members)?)
     }
 
     /// Stores the members that are new, and what they change of the others.
@@ -157,7 +202,7 @@ impl Session {
             .filter_map(|it| if let Line::Record(record) = &it.line { Some(record) } else { None });
         let keys: HashSet<&Name> =
             records.flat_map(|record| record.tags.iter().map(|(key, _)| key)).collect();
-        self.execute_for_each(NAME_TAGS, &Vec::from_iter(keys.into_iter().map(|key| storable(key))))
+        self.execute_for_each(NAME_TAGS, keys.into_iter().map(|key| storable(key)).collect())
     }
 }
 
@@ -167,9 +212,11 @@ fn row_of_loss(loss: &Parcel) -> String {
     if let Line::Note(note) = &loss.line {
         let count = note.count.max((note.note == NoteKind::Other).into());
         row.time(note.time).value("lost").value(count.min(u32::MAX.into())).nulls(3);
-    } else if let Some(damage) = &loss.damage {
+        row.value(0).nulls(1);
+    } else if let Some(Damage { line, first_lines }) = loss.damage.as_deref() {
         row.time(Timestamp::now()).value("damaged").value(1);
-        row.text(damage.path.to_str()).value(damage.line).text(Some(&damage.cause));
+        row.text(line.path.to_str()).value(line.line).text(Some(&line.cause));
+        row.value(first_lines.first().unwrap_or(&0)).list(Some(first_lines));
     }
     row.record()
 }

@@ -132,10 +132,12 @@ impl RequestFacts {
             limits: Limits {
                 input_tokens: is_sized.then_some(most),
                 output_tokens: positive(self.max_tokens),
-                choices: positive(self.choice_count).filter(|choices| *choices > 1),
+                choices: positive(self.choice_count.max(self.best_of))
+                    .filter(|choices| *choices > 1),
             },
             is_bounded: prompt.is_seen && !prompt.has_hosted_tools,
             presumed_input,
+            is_for_background: self.runs_in_background,
             output_kind: None,
         }
     }

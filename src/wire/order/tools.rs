@@ -58,6 +58,7 @@ fn kind_of(tool: Json<'_>) -> Tool {
     let runs_locally = match kind {
         b"" => return kind_by_members(tool),
         b"function" | b"custom" | b"namespace" => return Tool::Declared,
+        b"browser_search" => false,
         b"shell" => matches!(tool.get("environment").get("type").tag(), b"" | b"local"),
         b"tool_search" => tool.get("execution").tag() == b"client",
         _ => BUILT_IN.iter().any(|start| kind.starts_with(start.as_bytes())),

@@ -279,3 +279,40 @@ fn on_a_full_disk_processes_do_not_each_spend_the_cap() {
     assert_eq!(start().1, "0 true", "nobody knows what the first has spent");
     eventually(|| folder.run("report a.jsonl --json").json()["coverage"] == "partial");
 }
+
+#[test]
+fn a_release_does_not_discount_usage_that_comes_later() {
+    let folder = Folder::new();
+    let line = |more: serde_json::Value| {
+        let mut line = json!({"v": 2, "time": jiff::Timestamp::now(), "response_id": "resp_0123456789abcdef01234567"});
+        line.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        format!("{line}\n")
+    };
+    let cut = json!({"id": "a", "state": "unreported", "cost_gaps": ["usage"], "charge": {"usd": 1, "tokens": 1}});
+    folder.write("b.toml", "[[budget]]\nusd = 10").write("a.jsonl", line(cut));
+    assert_eq!(folder.run("budgets release a.jsonl --json").json()["calls"], 1);
+
+    let fetched = json!({
+        "id": "b", "source": "fetch", "state": "measured", "input_tokens": 1, "output_tokens": 1,
+        "cost_usd": 4, "cost_max_usd": 12, "cost_gaps": ["tier"],
+    });
+    folder.write("a.jsonl", folder.read("a.jsonl") + &line(fetched));
+    let listed = folder.run("budgets a.jsonl --budgets b.toml --json").json();
+    assert_eq!(listed["allowances"][0]["charged_usd"], 12.0);
+}
+
+#[test]
+fn an_allowance_is_foretold_to_be_full_at_its_recent_rate_and_only_from_the_present() {
+    let (folder, now) = (Folder::new(), jiff::Timestamp::now());
+    let midnight = jiff::Timestamp::from_second((now.as_second() / 86_400 - 1) * 86_400).unwrap();
+    let line = json!({"v": 2, "id": "a", "time": midnight, "state": "measured", "input_tokens": 1, "cost_usd": 5});
+    folder.write("b.toml", "[[budget]]\nusd = 10").write("a.jsonl", format!("{line}\n"));
+    let full_at = |more| {
+        let listed = folder.run(&format!("budgets a.jsonl --budgets b.toml --json{more}")).json();
+        listed["allowances"][0]["full_at"].as_str().map(|it| it.parse::<jiff::Timestamp>().unwrap())
+    };
+    // The second half takes as long as the first.
+    let expected = now + now.duration_since(midnight);
+    assert!(full_at(String::new()).unwrap().duration_since(expected).as_secs().abs() < 600);
+    assert_eq!(full_at(format!(" --at {midnight}")), None);
+}

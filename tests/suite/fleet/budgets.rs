@@ -10,7 +10,7 @@ use crate::budgets::{
     answer,
     combinations::{admitted, customer, free_acme, spend},
     exhaust, five_cents,
-    processes::{at_once, reply, serve, without_ledger},
+    processes::{at_once, fit_beside_interrupted, reply, serve, without_ledger},
     request, tenant,
 };
 
@@ -61,7 +61,7 @@ fn a_replica_that_is_killed_is_charged_what_its_calls_presumably_cost() {
     drop(killed);
 
     at_once(vec![service(&server, &folder, "acme", 50, &provider)]);
-    assert_eq!(provider.count().0, crate::budgets::processes::fit_beside_interrupted(&silent));
+    assert_eq!(provider.count().0, fit_beside_interrupted(&silent));
     assert_eq!(stored(&server).interrupted, 2);
 }
 

@@ -2,11 +2,15 @@
 
 mod batches;
 mod budgets;
+mod caps;
 mod dashboard;
+mod doubt;
+mod hosting;
 mod ledgers;
 mod outages;
 mod push;
 mod reading;
+mod restores;
 mod safety;
 #[cfg(target_os = "linux")]
 mod threads;

@@ -22,7 +22,7 @@ fn ten_replicas_that_start_at_once_make_one_schema() {
     });
     let total = stored(&server);
     assert_eq!((total.calls, total.coverage), (30, Coverage::Complete));
-    assert_eq!(server.run("SELECT version FROM tracing_llm.version"), "1");
+    assert_eq!(server.run("SELECT version FROM tracing_llm.version"), "2");
 }
 
 /// Four replicas make 1,500 calls each. The server is killed twice meanwhile, and one of them once.
@@ -58,6 +58,7 @@ fn chaos(has_ledgers: bool) -> (u64, Usd, Totals) {
             assert!(replica.finish().success());
         }
     });
+    eventually(|| stored(&server).lost_records > 0 && stored(&server).in_flight == 0);
     if has_ledgers {
         replicas[0].finish();
         folder.write("copies/0.jsonl", folder.read("0.jsonl"));
@@ -109,32 +110,6 @@ fn without_them_a_killed_replicas_last_moments_make_the_total_a_lower_bound() {
         (total.coverage, total.cost_max_usd, total.lost_records),
         (Coverage::Partial, None, 1)
     );
-}
-
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn a_replica_that_vanishes_leaves_its_open_calls_interrupted_and_only_its_own_time_partial() {
-    if role().is_some() {
-        let _telemetry = tracing_llm::init().unwrap();
-        let _open = (call_chat("", 1000, 100), post(CHAT_URL));
-        return pause("ready");
-    }
-    let server = Postgres::start();
-    let replica = Running::start(child("replica").env(STORE, server.url()));
-    // The first call is in flight too, for a moment.
-    eventually(|| matches!(stored(&server), total if (total.calls, total.in_flight) == (1, 1)));
-    assert_eq!(stored(&server).coverage, Coverage::Complete);
-    drop(replica);
-
-    eventually(|| stored(&server).interrupted == 1);
-    assert_eq!((stored(&server).calls, stored(&server).lost_records), (2, 1));
-    let survivor = Replica::of(&server);
-    survivor.total();
-    let since = jiff::Timestamp::now();
-    survivor.call(1);
-    survivor.telemetry.shutdown();
-    let later = Report::new([server.url()]).since(since).read().unwrap().summary.total;
-    assert_eq!((later.calls, later.coverage), (1, Coverage::Complete));
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn doctor_tells_how_a_store_stands_and_changes_nothing() {
     folder.run(&format!("report {}", server.url())).warns("nothing has been sent");
 
     Replica::of(&server).telemetry.shutdown();
-    doctor(server.url()).exits(0).prints("schema version 1");
+    doctor(server.url()).exits(0).prints("schema version 2");
     doctor(server.read_only_url()).exits(1).prints("may not write");
     server.kill();
     doctor(server.url()).exits(1).prints("Start the server");

@@ -18,7 +18,8 @@ fn tls_follows_sslmode() {
         } else {
             format!("&sslrootcert={}", folder.path(roots).display())
         };
-        let store = Store::new(&format!("{}?sslmode={mode}{roots}", server.url())).unwrap();
+        let store =
+            Store::new(&format!("{}?sslmode={mode}{roots}", server.url_as("llm:llm"))).unwrap();
         store.status().ok().map(|status| status.is_encrypted)
     };
     let plain =
@@ -107,8 +108,8 @@ fn the_password_is_never_shown_whether_it_is_right_or_wrong() {
     let url = server.url_as(&format!("llm:{PASSWORD}"));
     assert_says(&url, "password authentication failed");
     server.run(&format!("ALTER ROLE llm PASSWORD '{PASSWORD}'"));
-    assert_says(&url, "schema version 1");
-    assert_says(&format!("{}?password={PASSWORD}", server.url_as("llm")), "schema version 1");
+    assert_says(&url, "schema version 2");
+    assert_says(&format!("{}?password={PASSWORD}", server.url_as("llm")), "schema version 2");
 }
 
 #[test]
@@ -121,6 +122,13 @@ fn a_malformed_url_stops_the_start_with_its_cause_and_without_its_password() {
         ("postgres://app:PASSWORD@HOST/llm?sslmode=sometimes", "sslmode must be"),
         ("postgres://app:PASSWORD@HOST/llm?sslrootcert=absent.pem", "cannot read absent.pem"),
         ("postgres://app:PASSWORD@HOST/llm?colour=red", "colour"),
+        ("postgres://app@HOST/llm?password=hunter2&secret", "follows the password"),
+        ("\"postgres://app:PASSWORD@HOST/llm", "must start with postgres://"),
+        ("jdbc:postgresql://HOST/llm?password=PASSWORD", "must start with postgres://"),
+        ("app:PASSWORD@HOST/llm", "must start with postgres://"),
+        ("Host=127.0.0.1;Password=PASSWORD", "must start with postgres://"),
+        ("host=127.0.0.1 password=hunter2 secret", "must start with postgres://"),
+        ("host=127.0.0.1 password='PASSWORD", "not closed"),
     ] {
         let url = url.replace("PASSWORD", PASSWORD).replace("HOST", &port.address.to_string());
         let error = tracing_llm::builder()
@@ -152,7 +160,12 @@ fn a_store_that_is_down_stops_neither_the_start_nor_a_call_inside_a_runtime() {
         assert!(health.warnings.iter().any(|it| it.contains("refused")), "{health:?}");
         assert!(!format!("{health:?} {:?}", metered.receiver.exported().spans).contains(PASSWORD));
     });
-    assert_says(&url, "refused");
+    let words = format!("host=127.0.0.1 port={} user=app password={PASSWORD}", port.address.port());
+    for url in [format!("'{url}'"), words, url] {
+        assert_says(&url, "refused");
+    }
+    let ran = Ran::of(Folder::new().command(["report"]).env(STORE, PASSWORD));
+    assert!(!ran.warns("must start with postgres://").stderr.contains(PASSWORD));
 }
 
 #[test]
@@ -162,11 +175,12 @@ fn the_dashboards_role_can_neither_write_nor_hold_up_writers() {
     for statement in [
         "DELETE FROM tracing_llm.sightings",
         "SELECT tracing_llm.take_turn()",
-        "SELECT pg_advisory_lock(1953262701, 0)",
+        "SELECT FROM tracing_llm.limits FOR SHARE",
+        "BEGIN; LOCK tracing_llm.version IN SHARE MODE",
         "CREATE TABLE t ()",
     ] {
         let refusal = server.psql(
-            &server.read_only_url(),
+            &server.url_as("grafana:grafana"),
             &format!("SET default_transaction_read_only = off; {statement}"),
         );
         assert!(refusal.unwrap_err().contains("permission denied"), "{statement}");

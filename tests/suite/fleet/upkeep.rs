@@ -7,6 +7,7 @@ use super::{
     push::assert_reads_alike,
     *,
 };
+use crate::budgets::{exhaust, five_cents, request, tenant};
 
 fn spent_by_acme(server: &Postgres) -> Usd {
     Replica::of(server)
@@ -79,7 +80,7 @@ fn a_schema_of_a_later_release_is_refused_and_left_as_it_is() {
     }
     replica.call(1);
     let health = replica.telemetry.shutdown();
-    assert!(health.warnings.iter().any(|it| it.contains("version 2")), "{health:?}");
+    assert!(health.warnings.iter().any(|it| it.contains("version 3")), "{health:?}");
     assert_eq!((health.unsent_records, rows()), (1, before));
 }
 
@@ -105,4 +106,38 @@ fn a_store_of_version_1_opens_whole() {
     {
         assert_eq!(Some(replica.telemetry.reader().balance(&budget).spent_usd), cost_of(1));
     }
+}
+
+/// The store and its report are both the work of the first release with a store, and never change.
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn ten_replicas_at_once_migrate_a_released_store_and_its_report_stays_the_same() {
+    let (server, folder) = (Postgres::start(), Folder::new());
+    let schema = include_str!("../../../src/store/postgres/v1.sql");
+    let rows = include_str!("../../fixtures/store-v1-fleet.sql");
+    server.psql(&server.url_as("llm:llm"), &format!("{schema}{rows}")).unwrap();
+    let released: serde_json::Value =
+        include_str!("../../fixtures/store-v1-fleet.json").parse().unwrap();
+    let reported =
+        || folder.run(&format!("report {} --by tag.tenant --json", server.read_only_url())).json();
+    let columns = || {
+        server.run("SELECT table_name, ordinal_position, column_name, data_type FROM information_schema.columns
+            WHERE table_schema = 'tracing_llm' AND table_name IN ('calls', 'calls_in_flight', 'unattributed', 'missing', 'budgets')")
+    };
+    let columns_before = columns();
+    assert_eq!(reported(), released);
+
+    let capped = |it: Builder| it.enforce_each(tracing_llm::Dimension::tag("tenant"), five_cents());
+    let replicas = [(); 10].map(|()| Replica::with(&server, capped));
+    for replica in &replicas {
+        assert_eq!(replica.telemetry.shutdown().warnings, [""; 0]);
+    }
+    assert_eq!(server.run("SELECT version FROM tracing_llm.version"), "2");
+    assert_eq!(reported(), released);
+    let columns_after = columns();
+    assert!(columns_before.lines().all(|old| columns_after.lines().any(|new| new == old)));
+    // It had made four calls.
+    let admitted =
+        Replica::with(&server, capped).run(|| tenant("acme").in_scope(|| exhaust(request).0));
+    assert_eq!(admitted, 11);
 }

@@ -2,6 +2,8 @@
 
 mod exported;
 pub mod metered;
+#[cfg(unix)]
+mod pooler;
 mod port;
 #[cfg(unix)]
 mod postgres;
@@ -12,6 +14,8 @@ mod server;
 
 pub use exported::{Exported, ExportedSpan};
 pub use metered::Metered;
+#[cfg(unix)]
+pub use pooler::Pooler;
 pub use port::Port;
 #[cfg(unix)]
 pub use postgres::Postgres;

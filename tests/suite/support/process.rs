@@ -37,7 +37,7 @@ pub fn init() -> Telemetry {
 pub fn isolated(mut command: Command) -> Command {
     for (name, _) in env::vars_os() {
         let upper = name.to_string_lossy().to_uppercase();
-        let is_ours = ["OTEL_", "TRACING_LLM_", "TRACEPARENT", "TRACESTATE", "RUST_LOG"];
+        let is_ours = ["OTEL_", "TRACING_LLM_", "TRACEPARENT", "TRACESTATE", "RUST_LOG", "PG"];
         if is_ours.iter().any(|prefix| upper.starts_with(prefix)) || upper.ends_with("_PROXY") {
             command.env_remove(name);
         }

@@ -35,7 +35,10 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Done> {
     let filters = args.filters.resolve()?;
     // Where there are both, the store is what admits calls.
-    let named = args.ledger.or_else(|| crate::plans::path_in(crate::store::VARIABLE));
+    let named = match args.ledger {
+        Some(named) => Some(named),
+        None => crate::store::in_variable()?,
+    };
     let report = Report::new(query::named_or_default(named.into_iter().collect())?);
     let released = filters.apply(report).release()?;
     let Released { calls, usd, tokens, .. } = released;

@@ -26,6 +26,14 @@ pub(super) fn check(url: &str) -> Vec<Finding> {
         }
     };
     let mut findings = vec![match (status.is_writable, status.schema_version) {
+        (false, _) if !["UTF8", "SQL_ASCII"].contains(&status.encoding.as_str()) => Finding::fault(
+            CHECK,
+            format_args!(
+                "{store} is encoded in {}, and would refuse records with other letters",
+                status.encoding
+            ),
+            "Use a database that was made with ENCODING 'UTF8'",
+        ),
         (false, _) => Finding::fault(
             CHECK,
             format_args!("this user may not write to {store}"),
@@ -70,7 +78,8 @@ fn losses(url: &str) -> Option<Finding> {
         Finding::fault(
             CHECK,
             format_args!("it lacks at least {}, so the last day's totals are `partial`", counted(missing, "record")),
-            "The view `tracing_llm.missing` says why. Give replicas a ledger, and let them shut down in good order",
+            "The view `tracing_llm.missing` says why. Give replicas a ledger, and let them shut down in good order. \
+             If no spend was hidden, `tracing-llm store accept` says so",
         )
     })
 }

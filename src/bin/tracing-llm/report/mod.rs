@@ -158,7 +158,7 @@ pub fn run(args: Args) -> Result<Done> {
     // CSV has no place for these.
     if args.csv && has_no_data {
         output::warn(filters.no_data());
-    } else if args.csv && summary.coverage == Coverage::Partial {
+    } else if args.csv && (summary.coverage == Coverage::Partial || summary.accepted_losses > 0) {
         missing::sentences(&reading.summary).iter().for_each(output::warn);
     }
     Ok(query::conclude(&reading))

@@ -1,18 +1,21 @@
-//! The thread that asks the store to admit calls. It has a connection of its own, so that no batch
-//! of lines is in its way.
+//! The thread that asks the store to admit calls. It has a connection of its own, and waits for no
+//! writer, so that nothing is in its way.
 
-use std::sync::{
-    atomic::Ordering::SeqCst,
-    mpsc::{Receiver, RecvTimeoutError},
+use std::{
+    sync::{
+        atomic::Ordering::SeqCst,
+        mpsc::{Receiver, RecvTimeoutError},
+    },
+    time::Instant,
 };
 
 use futures_channel::oneshot;
 
-use super::shared::{PAUSE, Shared};
+use super::shared::{BEAT_INTERVAL, PAUSE, Shared};
 use crate::{
     pipeline::meter::{Finding, Gate},
     plumbing::catch_panic,
-    store::postgres::{AdmissionRequest, Fault, Standing},
+    store::postgres::{AdmissionRequest, Fault, Purpose, Standing},
 };
 
 pub(super) struct Question {
@@ -58,11 +61,16 @@ fn serve(
     waiting: &mut Vec<Question>,
     has_worked: &mut bool,
 ) -> Result<(), Fault> {
-    let session = shared.connect()?;
-    // If the server crashes and forgets an opening, the sender has the same line.
-    session.run("SET synchronous_commit = off")?;
+    let session = shared.connect(Purpose::Admitting)?;
+    shared.has_reached_store.store(true, SeqCst);
+    let mut beat_at = Instant::now();
     *has_worked = waiting.is_empty();
     loop {
+        // The sender may be busy for long, and our calls must not be taken for interrupted meanwhile.
+        if beat_at.elapsed() > BEAT_INTERVAL {
+            shared.replica.show_life(&session)?;
+            beat_at = Instant::now();
+        }
         waiting.extend(inbox.try_iter());
         waiting.retain(|question| !question.answer.is_canceled());
         if waiting.is_empty() {

@@ -21,7 +21,10 @@ use std::{
     pin::Pin,
     sync::{
         Arc,
-        atomic::Ordering::{Relaxed, SeqCst},
+        atomic::{
+            AtomicBool,
+            Ordering::{Relaxed, SeqCst},
+        },
         mpsc::{self, Sender},
     },
     task::{self, Poll},
@@ -44,12 +47,12 @@ use crate::{
     pipeline::{
         Health, Loss, Submission, Topic,
         claim::Claim,
-        meter::{Finding, Placement, Reach, Room},
+        meter::{Finding, Gate, Placement, Reach, Room},
     },
     plumbing::{lock, wait_for},
     store::{
         Lines,
-        postgres::{AdmissionRequest, Fault, Session},
+        postgres::{AdmissionRequest, Fault, Replica, Session},
     },
 };
 
@@ -70,14 +73,19 @@ impl Postgres {
         context: Context,
     ) -> io::Result<Self> {
         let has_ledger = ledger.is_some();
+        let ledger = if local.reach() == Reach::Host { ledger } else { None };
         let shared = Arc::new(Shared {
+            replica: Replica::new(context.writer, settings.service.clone(), ledger.clone()),
             settings,
             context,
-            ledger: if local.reach() == Reach::Host { ledger } else { None },
+            ledger,
             queue: Default::default(),
             is_behind: false.into(),
+            is_slow: false.into(),
+            has_reached_store: false.into(),
             cannot_admit: false.into(),
             is_hurried: false.into(),
+            has_opening: false.into(),
             has_shut_down: false.into(),
         });
         let (sender, messages) = mpsc::channel();
@@ -102,7 +110,7 @@ impl Postgres {
         let has_a_batch = queue.has_a_batch();
         drop(queue);
         if has_a_batch || self.shared.has_shut_down.load(SeqCst) {
-            self.wake_sender();
+            self.wake_sender(&self.shared.is_hurried);
         }
         if !is_queued && self.shared.ledger.is_none() {
             let monitor = &self.shared.context.monitor;
@@ -115,11 +123,21 @@ impl Postgres {
         }
     }
 
-    fn wake_sender(&self) {
+    fn wake_sender(&self, reason: &AtomicBool) {
         // One message is enough, and a sender that is stuck must not have them pile up.
-        if !self.shared.is_hurried.swap(true, SeqCst) {
-            let _ = self.sender.send(Message::Hurry);
+        if !reason.swap(true, SeqCst) {
+            let _ = self.sender.send(Message::Wake);
         }
+    }
+
+    /// Has the lines sent with the next batch, and appends them to the local back end.
+    fn write(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<Submission>) {
+        let seq = self.shared.context.meter.next_seq();
+        let local_lines = if self.has_ledger { lines.clone() } else { Lines::default() };
+        self.queue(lines);
+        self.local.append(local_lines, &mut |appended| {
+            count(Appended { placement: Placement { seq, ..appended.placement }, ..appended })
+        });
     }
 
     /// Has the sender run `job` once the store has all lines so far. If it fails, the answer is cancelled.
@@ -142,7 +160,7 @@ impl Postgres {
         &self,
         question: impl FnOnce(&Session) -> Result<T, Fault> + Send + 'static,
     ) -> Option<T> {
-        if self.shared.is_behind.load(SeqCst) {
+        if self.shared.is_behind.load(SeqCst) || self.shared.is_slow.load(SeqCst) {
             return None;
         }
         let asked_at = Instant::now();
@@ -151,7 +169,7 @@ impl Postgres {
             Poll::Ready(answer) => Poll::Ready(answer.ok()),
             Poll::Pending if asked_at.elapsed() >= self.shared.settings.timeout => {
                 // Further questions do not wait, until the sender is through.
-                self.shared.is_behind.store(true, SeqCst);
+                self.shared.is_slow.store(true, SeqCst);
                 Poll::Ready(None)
             }
             Poll::Pending => {
@@ -169,8 +187,9 @@ impl Postgres {
         for (place, gate) in claim.shared_gates() {
             let allowance = claim.allowance(place);
             let selection = allowance.selection(&self.shared.context.layout.zone);
-            request.limits.push((selection, gate.limit, allowance.describe()));
-            gates.push((place, *gate));
+            let limit = claim.rules[place].limit;
+            request.limits.push((selection, limit, allowance.describe()));
+            gates.push((place, Gate { limit, ..*gate }));
         }
         let (answer, receiver) = oneshot::channel();
         let _ = self.admitter.send(admitter::Question { request, gates, answer });
@@ -233,12 +252,12 @@ impl Backend for Postgres {
     }
 
     fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<Submission>) {
-        let seq = self.shared.context.meter.next_seq();
-        let local_lines = if self.has_ledger { lines.clone() } else { Lines::default() };
-        self.queue(lines);
-        self.local.append(local_lines, &mut |appended| {
-            count(Appended { placement: Placement { seq, ..appended.placement }, ..appended })
-        });
+        let is_opening = lines.records == 0;
+        self.write(lines, count);
+        // At once, so that the call is known of even if this process dies the next moment.
+        if is_opening {
+            self.wake_sender(&self.shared.has_opening);
+        }
     }
 
     fn poll_reserve(
@@ -255,12 +274,21 @@ impl Backend for Postgres {
             if let Some(answer) = answer {
                 if answer.room == Room::Free {
                     claim.is_open = true;
-                    self.append(claim.opening_line(), &mut |_| None);
+                    match claim.is_under_a_shared_budget() {
+                        // Admitting it has told the store.
+                        true => self.write(claim.opening_line(), &mut |_| None),
+                        false => self.append(claim.opening_line(), &mut |_| None),
+                    }
                 }
                 return Poll::Ready(answer);
             }
             if let Some(refusal) = self.refusal_offline(claim) {
                 return Poll::Ready(refusal);
+            }
+            if !self.shared.has_reached_store.load(SeqCst) && !claim.is_kept_to_a_tenth {
+                claim.keep_to_a_tenth();
+                task.waker().wake_by_ref();
+                return Poll::Pending;
             }
             reservation.is_offline = true;
             self.queue(claim.opening_line());
@@ -353,7 +381,7 @@ impl Backend for Postgres {
     }
 
     fn hurry(&self) {
-        self.wake_sender();
+        self.wake_sender(&self.shared.is_hurried);
         self.local.hurry();
     }
 

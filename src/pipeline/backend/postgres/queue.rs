@@ -1,6 +1,6 @@
 //! The lines that wait for the store.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
 use jiff::Timestamp;
 
@@ -73,11 +73,10 @@ impl Queue {
         self.waiting.len() >= BATCH_LINES
     }
 
-    /// A copy of the oldest. They stay until the store [has them](Self::remove).
-    pub(super) fn oldest(&self, count: usize) -> Vec<u8> {
-        let oldest: Vec<_> =
-            self.waiting.iter().take(count).map(|lines| lines.bytes.as_slice()).collect();
-        oldest.concat()
+    /// A copy of those at some places, where 0 is the oldest. They stay until the store [has them](Self::remove).
+    pub(super) fn copy(&self, places: Range<usize>) -> Vec<u8> {
+        let lines: Vec<_> = self.waiting.range(places).map(|it| it.bytes.as_slice()).collect();
+        lines.concat()
     }
 
     pub(super) fn remove(&mut self, count: usize) {

@@ -13,23 +13,20 @@ use jiff::Timestamp;
 
 use super::{
     queue::Dropped,
-    shared::{PAUSE, Shared},
+    shared::{BEAT_INTERVAL, PAUSE, Shared},
 };
 use crate::{
-    model::{Name, Note, NoteKind},
+    model::{Name, Note, NoteKind, WriterId},
     pipeline::{Loss, Topic},
     plumbing::{catch_panic, lock},
     store::{
         Lines,
-        postgres::{BATCH_LINES, Fault, Parcel, Session, Tail},
+        postgres::{BATCH_LINES, Fault, Parcel, Purpose, Receipt, Session, Setback, Tail},
     },
 };
 
 /// How long lines are gathered.
 const INTERVAL: Duration = Duration::from_millis(200);
-
-/// The store takes a writer for gone after 15 seconds without one.
-const BEAT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// How soon a budget's callback hears of other replicas' spend.
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
@@ -37,8 +34,8 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 type Job = Box<dyn FnOnce(&Session) -> Result<(), Fault> + Send>;
 
 pub(super) enum Message {
-    /// Send what is queued now.
-    Hurry,
+    /// One of the flags in [`Shared`] has been raised.
+    Wake,
     /// It is run once the store has all lines so far, and dropped if that fails.
     Job(Job),
 }
@@ -51,13 +48,37 @@ struct Sender<'a> {
     jobs: Vec<Job>,
     /// A round has succeeded on this connection.
     has_worked: bool,
-    /// The queue has dropped lines. Those may reach the ledger at any later time, so from then on
-    /// ours are sent from there as well.
+    receipt: Receipt,
+    /// The queue has dropped lines, or the store has lost some. Dropped ones may reach the ledger at any
+    /// later time, so from then on ours are sent from there as well.
     resends_own: bool,
-    /// The queue has dropped lines that nothing else has, the last at this time.
+    /// Lines are lost that nothing else has, the last at this time.
     abandons_until: Option<Timestamp>,
     notes: u64,
     watched_at: Instant,
+}
+
+/// What lasts as long as one connection.
+struct Link {
+    session: Session,
+    tail: Option<Tail>,
+    /// Lines that were read from the ledger, and still wait for a turn.
+    from_ledger: Option<Vec<(Option<WriterId>, Parcel)>>,
+    /// How many of the queue's oldest have been announced.
+    announced: usize,
+    /// All that this process wrote before then is in the store. `None` until that is known of any time.
+    sent_until: Option<Instant>,
+    /// When it was, and whether it said that this process has ended.
+    last_beat: Option<(Instant, bool)>,
+}
+
+/// How far a round has got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Round {
+    Through,
+    LedgerHasMore,
+    /// Another writer has kept the turn, as during a rebuild.
+    Blocked,
 }
 
 /// Returns once the back end is dropped.
@@ -68,6 +89,7 @@ pub(super) fn run(shared: &Shared, inbox: &Receiver<Message>) {
         is_dropped: false,
         jobs: Vec::new(),
         has_worked: false,
+        receipt: shared.replica.empty_receipt(),
         resends_own: false,
         abandons_until: None,
         notes: 0,
@@ -91,51 +113,101 @@ pub(super) fn run(shared: &Shared, inbox: &Receiver<Message>) {
     }
 }
 
+impl Link {
+    fn is_beat_due(&self) -> bool {
+        self.last_beat.is_none_or(|(time, had_ended)| !had_ended && time.elapsed() > BEAT_INTERVAL)
+    }
+}
+
 impl Sender<'_> {
     /// Works until the connection fails, or the back end is dropped.
     fn serve(&mut self) -> Result<(), Fault> {
-        let Shared { context, ledger, .. } = self.shared;
         self.receive(Duration::ZERO);
-        let session = self.shared.connect()?;
-        let mut tail = ledger.as_ref().map(|ledger| Tail::resume(&session, ledger)).transpose()?;
-        // When it was, and whether it said that this process has ended.
-        let mut last_beat = None::<(Instant, bool)>;
-        let mut pause = Duration::ZERO;
+        let mut link = self.connect()?;
+        let mut next_round = Instant::now();
         loop {
-            self.receive(pause);
+            self.receive(next_round.saturating_duration_since(Instant::now()));
             if self.is_dropped {
                 return Ok(());
             }
-            self.shared.is_hurried.store(false, SeqCst);
-            // The flag is read first, so that we never say that we have ended with lines unsent.
-            let has_shut_down = self.shared.has_shut_down.load(SeqCst);
-            let is_beat_due = last_beat
-                .is_none_or(|(time, had_ended)| !had_ended && time.elapsed() > BEAT_INTERVAL);
-            if let Some(tail) = &mut tail
-                && (is_beat_due || (has_shut_down && !self.jobs.is_empty()))
-            {
-                tail.look_for_dead_writers(&session)?;
+            self.shared.has_opening.store(false, SeqCst);
+            let is_hurried = self.shared.is_hurried.swap(false, SeqCst);
+            if !is_hurried && self.jobs.is_empty() && Instant::now() < next_round {
+                self.announce(&mut link)?;
+                continue;
             }
-            let has_more = self.send_all(&session, tail.as_mut())?;
-            let has_ended = has_shut_down && !has_more && lock(&self.shared.queue).is_all_sent();
-            if is_beat_due || last_beat.is_some_and(|(_, had_ended)| had_ended != has_ended) {
-                session.beat(context.writer, ledger.as_deref(), has_ended)?;
-                last_beat = Some((Instant::now(), has_ended));
-            }
-            self.has_worked = true;
-            pause = if has_more { Duration::ZERO } else { INTERVAL };
-            if !has_more {
-                self.shared.is_behind.store(false, SeqCst);
-                let is_time = self.watched_at.elapsed() > WATCH_INTERVAL;
-                if is_time || has_shut_down {
-                    self.report_on_thresholds(&session)?;
-                }
-                mem::take(&mut self.jobs).into_iter().try_for_each(|job| job(&session))?;
-                if is_time && !has_shut_down {
-                    self.report_on_watches(&session)?;
-                }
-            }
+            next_round = match self.round(&mut link)? {
+                Round::Through => Instant::now() + INTERVAL,
+                Round::LedgerHasMore | Round::Blocked => Instant::now(),
+            };
         }
+    }
+
+    fn connect(&mut self) -> Result<Link, Fault> {
+        let Shared { replica, ledger, .. } = self.shared;
+        let session = self.shared.connect(Purpose::Sending)?;
+        if let Some(setback) = replica.resume(&session, &mut self.receipt)? {
+            self.make_up_for_setback(setback);
+        }
+        let tail = ledger.as_ref().map(|ledger| Tail::resume(&session, ledger)).transpose()?;
+        Ok(Link {
+            session,
+            tail,
+            from_ledger: None,
+            announced: 0,
+            sent_until: None,
+            last_beat: None,
+        })
+    }
+
+    fn round(&mut self, link: &mut Link) -> Result<Round, Fault> {
+        let began = Instant::now();
+        // The flag is read first, so that we never say that we have ended with lines unsent.
+        let has_shut_down = self.shared.has_shut_down.load(SeqCst);
+        let is_closing = has_shut_down && !self.jobs.is_empty();
+        if (link.is_beat_due() || is_closing)
+            && link.from_ledger.is_none()
+            && let Some(tail) = &mut link.tail
+        {
+            tail.look_for_dead_writers(&link.session)?;
+        }
+        let round = match self.send_all(link) {
+            Err(fault) if fault.is_busy() => self.announce(link).map(|()| Round::Blocked)?,
+            sent => sent?,
+        };
+
+        let is_all_sent = round == Round::Through && lock(&self.shared.queue).is_all_sent();
+        if round == Round::Through {
+            link.sent_until = Some(if is_all_sent { Instant::now() } else { began });
+        }
+        let has_ended = has_shut_down && is_all_sent;
+        if link.is_beat_due() || link.last_beat.is_some_and(|(_, had_ended)| had_ended != has_ended)
+        {
+            self.shared.replica.beat(&link.session, &self.receipt, link.sent_until, has_ended)?;
+            link.last_beat = Some((Instant::now(), has_ended));
+        }
+        self.has_worked = true;
+        if round != Round::LedgerHasMore {
+            self.shared.is_behind.store(false, SeqCst);
+        }
+        if round == Round::Through {
+            self.ask(&link.session, has_shut_down)?;
+        }
+        Ok(round)
+    }
+
+    /// Asks what has had to wait until the store has all our lines.
+    fn ask(&mut self, session: &Session, has_shut_down: bool) -> Result<(), Fault> {
+        self.shared.is_slow.store(false, SeqCst);
+        let is_time = self.watched_at.elapsed() > WATCH_INTERVAL;
+        if is_time || has_shut_down {
+            self.report_on_thresholds(session)?;
+        }
+        mem::take(&mut self.jobs).into_iter().try_for_each(|job| job(session))?;
+        if is_time && !has_shut_down {
+            self.report_on_watches(session)?;
+        }
+        Ok(())
     }
 
     /// Waits for a message for `timeout` at most, and takes all that there are.
@@ -175,40 +247,79 @@ impl Sender<'_> {
         Ok(())
     }
 
-    /// Sends the queue as it is now, and a batch of the ledger. Says whether that has more.
-    fn send_all(&mut self, session: &Session, mut tail: Option<&mut Tail>) -> Result<bool, Fault> {
-        let own = self.shared.context.writer;
-        let from_ledger = tail.as_mut().map(|tail| tail.next_batch()).unwrap_or_default();
+    /// Tells the store of the calls in the queue that have begun or ended, ahead of their batch.
+    fn announce(&self, link: &mut Link) -> Result<(), Fault> {
+        let waiting = lock(&self.shared.queue).len();
+        while link.announced < waiting {
+            let end = waiting.min(link.announced + BATCH_LINES);
+            let lines = lock(&self.shared.queue).copy(link.announced..end);
+            if !link.session.announce(&Parcel::all_in(&lines))? {
+                break;
+            }
+            link.announced = end;
+        }
+        Ok(())
+    }
+
+    /// Sends the queue as it is now, and a batch of the ledger.
+    fn send_all(&mut self, link: &mut Link) -> Result<Round, Fault> {
+        if link.from_ledger.is_none() {
+            link.from_ledger = link.tail.as_mut().map(Tail::next_batch);
+        }
         // After the ledger was read: each of our lines in it has by now been queued, or dropped.
         let dropped = lock(&self.shared.queue).take_dropped();
-        dropped.into_iter().for_each(|dropped| self.make_up_for(dropped));
+        if let Some(dropped) = dropped {
+            self.make_up_for_dropped(dropped);
+        }
 
         let mut waiting = lock(&self.shared.queue).len();
         while waiting > 0 {
             let count = waiting.min(BATCH_LINES);
-            let lines = lock(&self.shared.queue).oldest(count);
-            self.add(session, &Parcel::all_in(&lines))?;
+            let lines = lock(&self.shared.queue).copy(0..count);
+            self.add(&link.session, &Parcel::all_in(&lines))?;
             lock(&self.shared.queue).remove(count);
+            link.announced = link.announced.saturating_sub(count);
             waiting -= count;
         }
         if let Some(time) = self.abandons_until {
-            session.abandon(own, time)?;
+            self.shared.replica.abandon(&link.session, time)?;
             self.abandons_until = None;
         }
 
-        let Some(tail) = tail else { return Ok(false) };
-        let unsent =
-            from_ledger.into_iter().filter(|(writer, _)| self.resends_own || *writer != Some(own));
-        self.add(session, &Vec::from_iter(unsent.map(|(_, parcel)| parcel)))?;
-        tail.mark_as_sent(session)?;
-        Ok(tail.has_more())
+        let Some(tail) = &mut link.tail else { return Ok(Round::Through) };
+        let own = Some(self.shared.context.writer);
+        let read = link.from_ledger.iter().flatten();
+        let unsent = read.filter(|(writer, _)| self.resends_own || *writer != own);
+        let unsent: Vec<_> = unsent.map(|(_, parcel)| parcel.clone()).collect();
+        self.add(&link.session, &unsent)?;
+        link.from_ledger = None;
+        tail.mark_as_sent(&link.session, &self.receipt)?;
+        Ok(if tail.has_more() { Round::LedgerHasMore } else { Round::Through })
     }
 
-    fn make_up_for(&mut self, Dropped { records, last_at }: Dropped) {
-        if self.shared.ledger.is_some() {
-            self.resends_own = true;
-            return;
+    fn make_up_for_setback(&mut self, Setback { lines, is_in_ledger }: Setback) {
+        let monitor = &self.shared.context.monitor;
+        self.resends_own = true;
+        let fate = if is_in_ledger {
+            "They are being sent again from the ledger"
+        } else {
+            monitor.lose(Loss::StoreRecord, lines);
+            self.note_loss(lines, Timestamp::now());
+            "No ledger has them all, so the fleet's totals are `partial`"
+        };
+        monitor.warn(Topic::Store, "setback", || {
+            format!("the store has gone back in time, and lacks {lines} records that it had taken. {fate}")
+        });
+    }
+
+    fn make_up_for_dropped(&mut self, Dropped { records, last_at }: Dropped) {
+        match self.shared.ledger {
+            Some(_) => self.resends_own = true,
+            None => self.note_loss(records, last_at),
         }
+    }
+
+    fn note_loss(&mut self, records: u64, last_at: Timestamp) {
         self.abandons_until = Some(last_at);
         self.notes += 1;
         let id = Name::format(format_args!("{}-unsent-{}", self.shared.context.writer, self.notes));
@@ -217,8 +328,8 @@ impl Sender<'_> {
         lock(&self.shared.queue).push_first(lines);
     }
 
-    fn add(&self, session: &Session, parcels: &[Parcel]) -> Result<(), Fault> {
-        for cause in session.add(parcels)?.refusals {
+    fn add(&mut self, session: &Session, parcels: &[Parcel]) -> Result<(), Fault> {
+        for cause in session.add(parcels, Some(&mut self.receipt))?.refusals {
             self.shared.context.monitor.lose(Loss::StoreRecord, 1);
             self.shared.context.monitor.warn(Topic::Store, "refused", || {
                 format!("the store refused a record, so its totals are `partial`: {cause}")

@@ -17,35 +17,41 @@ use crate::{
         backend::{StoreSettings, contract::Context},
         meter::{Inclusion, Moment, Report, Seq},
     },
-    store::postgres::{Fault, Session},
+    store::postgres::{Fault, Purpose, Replica, Session},
 };
 
 /// How long a store that has failed is left alone.
 pub(super) const PAUSE: Duration = Duration::from_millis(500);
+
+/// The store takes a replica to be behind after 5 seconds without a beat, and for gone after 15.
+pub(super) const BEAT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Shared {
     pub(super) settings: StoreSettings,
     pub(super) context: Context,
     /// The ledger, if there is one that can be read back. It keeps whatever the queue has to drop.
     pub(super) ledger: Option<PathBuf>,
+    pub(super) replica: Replica,
     pub(super) queue: Mutex<Queue>,
     /// Sending has failed, and has not caught up since. So the store lacks some of our spend.
     pub(super) is_behind: AtomicBool,
+    /// A question of the reader took too long, and the sender has not been through since.
+    pub(super) is_slow: AtomicBool,
+    /// The admitter has been connected at some time.
+    pub(super) has_reached_store: AtomicBool,
     /// The latest admission failed, or took too long.
     pub(super) cannot_admit: AtomicBool,
     /// The sender has been told to hurry, and has yet to begin that round.
     pub(super) is_hurried: AtomicBool,
+    /// The sender has been told of an opening, and has yet to announce it.
+    pub(super) has_opening: AtomicBool,
     pub(super) has_shut_down: AtomicBool,
 }
 
 impl Shared {
-    pub(super) fn connect(&self) -> Result<Session, Fault> {
-        let session = Session::for_replica(&self.settings.store)?;
-        session.join(
-            self.context.writer,
-            self.settings.service.as_deref(),
-            self.ledger.as_deref(),
-        )?;
+    pub(super) fn connect(&self, purpose: Purpose) -> Result<Session, Fault> {
+        let session = Session::open(&self.settings.store, purpose)?;
+        self.replica.join(&session)?;
         Ok(session)
     }
 

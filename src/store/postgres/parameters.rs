@@ -1,0 +1,173 @@
+//! Takes a connection string apart as libpq does. No error quotes it.
+
+use std::collections::BTreeMap;
+
+use percent_encoding::percent_decode_str;
+
+use crate::plumbing::env;
+
+/// What stands in for each parameter that the string lacks.
+const VARIABLES: [(&str, &str); 26] = [
+    ("PGAPPNAME", "application_name"),
+    ("PGCHANNELBINDING", "channel_binding"),
+    ("PGCONNECT_TIMEOUT", "connect_timeout"),
+    ("PGDATABASE", "dbname"),
+    ("PGGSSENCMODE", "gssencmode"),
+    ("PGHOST", "host"),
+    ("PGHOSTADDR", "hostaddr"),
+    ("PGLOADBALANCEHOSTS", "load_balance_hosts"),
+    ("PGOPTIONS", "options"),
+    ("PGPASSWORD", "password"),
+    ("PGPORT", "port"),
+    ("PGREQUIREAUTH", "require_auth"),
+    ("PGREQUIREPEER", "requirepeer"),
+    ("PGREQUIRESSL", "requiressl"),
+    ("PGSERVICE", "service"),
+    ("PGSSLCERT", "sslcert"),
+    ("PGSSLCERTMODE", "sslcertmode"),
+    ("PGSSLCRL", "sslcrl"),
+    ("PGSSLCRLDIR", "sslcrldir"),
+    ("PGSSLKEY", "sslkey"),
+    ("PGSSLMINPROTOCOLVERSION", "ssl_min_protocol_version"),
+    ("PGSSLMODE", "sslmode"),
+    ("PGSSLNEGOTIATION", "sslnegotiation"),
+    ("PGSSLROOTCERT", "sslrootcert"),
+    ("PGTARGETSESSIONATTRS", "target_session_attrs"),
+    ("PGUSER", "user"),
+];
+
+/// Those of libpq's parameters that have no variable which we read.
+const OTHER_NAMES: [&str; 16] = [
+    "client_encoding",
+    "fallback_application_name",
+    "gssdelegation",
+    "gsslib",
+    "keepalives",
+    "keepalives_count",
+    "keepalives_idle",
+    "keepalives_interval",
+    "keepalives_retries",
+    "krbsrvname",
+    "passfile",
+    "ssl",
+    "ssl_max_protocol_version",
+    "sslcompression",
+    "sslsni",
+    "tcp_user_timeout",
+];
+
+const EXPECTED: &str =
+    "it must start with postgres:// or postgresql://, or have the form `host=… dbname=…`";
+
+/// By libpq's names. None is empty.
+pub(super) struct Parameters(BTreeMap<&'static str, String>);
+
+impl Parameters {
+    pub(super) fn read(text: &str) -> Result<Self, String> {
+        // Files of variables often pass quotes on as part of the value.
+        let unquoted = ['"', '\''].iter().find_map(|it| text.strip_prefix(*it)?.strip_suffix(*it));
+        let text = unquoted.unwrap_or(text).trim();
+        let pairs =
+            match ["postgres://", "postgresql://"].iter().find_map(|it| text.strip_prefix(it)) {
+                Some(url) => pairs_in_url(url)?,
+                None => pairs_in_words(text)?,
+            };
+
+        let mut parameters = BTreeMap::new();
+        for (variable, name) in VARIABLES {
+            parameters.extend(env::text(variable).map(|value| (name, value)));
+        }
+        let mut may_be_in_a_password = false;
+        for (key, value) in pairs {
+            let mut names = VARIABLES.iter().map(|(_, name)| *name).chain(OTHER_NAMES);
+            match names.find(|name| *name == key) {
+                Some(_) if value.is_empty() => {}
+                Some(name) => _ = parameters.insert(name, value),
+                None if may_be_in_a_password => {
+                    return Err("a parameter that follows the password is unknown".to_owned());
+                }
+                None => return Err(format!("the parameter `{}` is unknown", key.escape_debug())),
+            }
+            may_be_in_a_password |= key == "password";
+        }
+        Ok(Self(parameters))
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// For a parameter that has an item for each host.
+    pub(super) fn list(&self, name: &str) -> Vec<&str> {
+        self.get(name).into_iter().flat_map(|list| list.split(',')).map(str::trim).collect()
+    }
+}
+
+/// For messages: a parameter with the variable that may have set it.
+pub(super) fn with_variable(name: &str) -> String {
+    match VARIABLES.iter().find(|(_, its_name)| *its_name == name) {
+        Some((variable, _)) => format!("`{name}` (or {variable})"),
+        None => format!("`{name}`"),
+    }
+}
+
+/// `url` is what follows the scheme: `user:password@host:port,host:port/database?key=value&key=value`.
+fn pairs_in_url(url: &str) -> Result<Vec<(String, String)>, String> {
+    let (credentials, rest) = url.split_once('@').unwrap_or(("", url));
+    // Part of such a password would be taken for a name, and shown.
+    if credentials.contains('?') || rest.contains('@') {
+        return Err("in a user's name or password, write @ as %40 and ? as %3F".to_owned());
+    }
+    let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+    let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (servers, database) = location.split_once('/').unwrap_or((location, ""));
+    let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(host_and_port).unzip();
+    let (hosts, ports) = (hosts.join(","), ports.join(","));
+
+    let mut pairs = vec![("user", user), ("host", &hosts), ("port", &ports), ("dbname", database)];
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        pairs.push(pair.split_once('=').unwrap_or((pair, "")));
+    }
+    if !password.is_empty() && !pairs.iter().any(|(key, _)| *key == "password") {
+        pairs.push(("password", password));
+    }
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    Ok(pairs.into_iter().map(|(key, value)| (decoded(key), decoded(value))).collect())
+}
+
+fn host_and_port(server: &str) -> (&str, &str) {
+    match server.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        Some((ipv6, port)) => (ipv6, port.trim_start_matches(':')),
+        None => server.split_once(':').unwrap_or((server, "")),
+    }
+}
+
+/// `key=value key='a value'`, where a backslash escapes the next character.
+fn pairs_in_words(mut text: &str) -> Result<Vec<(String, String)>, String> {
+    let mut pairs = Vec::new();
+    loop {
+        let (key, rest) = text.split_once('=').ok_or(EXPECTED)?;
+        let (key, rest) = (key.trim(), rest.trim_start());
+        if !key.bytes().all(|it| it.is_ascii_lowercase() || it == b'_') {
+            return Err(EXPECTED.to_owned());
+        }
+        let is_quoted = rest.starts_with('\'');
+        let mut characters = rest[usize::from(is_quoted)..].chars();
+        let mut value = String::new();
+        loop {
+            match characters.next() {
+                Some('\\') => value.extend(characters.next()),
+                Some('\'') if is_quoted => break,
+                Some(space) if space.is_whitespace() && !is_quoted => break,
+                Some(other) => value.push(other),
+                None if is_quoted => return Err("a quote is not closed".to_owned()),
+                None => break,
+            }
+        }
+        pairs.push((key.to_owned(), value));
+        text = characters.as_str().trim_start();
+        if text.is_empty() {
+            return Ok(pairs);
+        }
+    }
+}
