@@ -195,19 +195,29 @@ impl Admitter {
 }
 
 pub fn admission() {
-    let (folder, server) = (tempfile::tempdir().unwrap(), Postgres::start());
-    let (ledger, store) = (write_ledger(folder.path()), Store::new(&server.url()).unwrap());
-    let admitter = Admitter::of(&server);
+    let folder = tempfile::tempdir().unwrap();
+    let ledger = write_ledger(folder.path());
     let rest = |seconds| move || std::thread::sleep(Duration::from_secs(seconds));
-    admitter.p99_during(rest(1));
-    let at_rest = admitter.p99_during(rest(10));
-    let in_a_push = admitter.p99_during(|| fill(&server, &ledger));
-    let in_a_rebuild = admitter.p99_during(|| _ = store.rebuild().unwrap());
+    let rounds = [(); ROUNDS].map(|()| {
+        let server = Postgres::start();
+        let (store, admitter) = (Store::new(&server.url()).unwrap(), Admitter::of(&server));
+        admitter.p99_during(rest(1));
+        [
+            admitter.p99_during(rest(10)),
+            admitter.p99_during(|| fill(&server, &ledger)),
+            admitter.p99_during(|| _ = store.rebuild().unwrap()),
+        ]
+    });
+    let [at_rest, in_a_push, in_a_rebuild] =
+        [0, 1, 2].map(|work| median(rounds.map(|round| round[work]).into()));
     println!("admission: the 99th percentile is {at_rest:.2} ms at rest");
     for (work, p99) in [("push", in_a_push), ("rebuild", in_a_rebuild)] {
         println!("admission: {p99:.2} ms during a {work}, {:.2} times that", p99 / at_rest);
     }
 
+    let server = Postgres::start();
+    let admitter = Admitter::of(&server);
+    admitter.p99_during(rest(1));
     for in_flight in [200, 600, 1800] {
         let tenant = format!("with {in_flight}");
         let (calls, times): (Vec<_>, Vec<_>) =

@@ -208,6 +208,8 @@ impl Postgres {
             }
             self.psql(&url, "SELECT 1").is_ok()
         });
+        // A pooler turns clients away for a while after it has failed to reach the server.
+        eventually(|| self.pooler.is_none() || self.psql(&self.url(), "SELECT 1").is_ok());
     }
 
     fn stop(&mut self) {
