@@ -141,7 +141,7 @@ impl Digest {
 
     /// As [`Record::may_repeat_another`].
     pub(crate) fn may_repeat_another(&self) -> bool {
-        matches!(self.kind, Kind::Sighting { response: Some(_), entry } if !entry.is_request)
+        matches!(self.kind, Kind::Sighting { response: Some(_), entry } if !entry.is_request())
     }
 
     pub(crate) fn is_loss(&self) -> bool {

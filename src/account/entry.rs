@@ -16,7 +16,9 @@ use super::{
 };
 #[cfg(feature = "import")]
 use crate::model::Usage;
-use crate::model::{Cost, CostGap, CostSource, Count, Counts, Note, Record, Source, State, Usd};
+use crate::model::{
+    Cost, CostGap, CostSource, Count, Counts, DEFERRED, Note, Record, Source, State, Usd,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(Rust, packed)]
@@ -25,10 +27,18 @@ pub(crate) struct Entry {
     pub(crate) origin: Origin,
     charge: Charge,
     model: Model,
-    /// A generating request was seen on the wire. A second one is a second call.
-    pub(super) is_request: bool,
+    request: Request,
     release: Release,
     pub(super) duplicates: u32,
+}
+
+/// Whether a generating request was seen on the wire. A second one is a second call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Request {
+    Unseen,
+    Seen,
+    /// It asked for a discount, of which the fetch that brings the usage shows nothing.
+    Deferred,
 }
 
 /// Whether an operator has taken back what budgets presume of the call.
@@ -205,7 +215,11 @@ impl Entry {
             origin,
             charge,
             model: Model::of(record),
-            is_request: record.is_generation(),
+            request: match (record.is_generation(), record.service_tier.as_deref()) {
+                (false, _) => Request::Unseen,
+                (true, Some(DEFERRED)) => Request::Deferred,
+                (true, _) => Request::Seen,
+            },
             release: if record.released { Release::LinesOnly } else { Release::No },
             duplicates: 0,
         }
@@ -225,7 +239,7 @@ impl Entry {
             origin: self.origin.min(other.origin),
             charge: self.charge.max(other.charge),
             model: self.model.max(other.model),
-            is_request: self.is_request || other.is_request,
+            request: self.request.max(other.request),
             release: if self.release == other.release {
                 self.release
             } else {
@@ -256,7 +270,7 @@ impl Entry {
 
     /// Orders whole entries, by everything but how often they were seen. Greater is better.
     pub(super) fn rank(&self) -> impl Ord + use<> {
-        (self.measure, Reverse(self.origin), self.charge, self.model, self.is_request, self.release)
+        (self.measure, Reverse(self.origin), self.charge, self.model, self.request, self.release)
     }
 
     pub(super) fn says_the_same_as(&self, other: &Self) -> bool {
@@ -264,7 +278,7 @@ impl Entry {
     }
 
     pub(super) fn traits(&self) -> Traits {
-        Traits { input: self.input(), model: self.model, is_request: self.is_request }
+        Traits { input: self.input(), model: self.model, is_request: self.is_request() }
     }
 
     fn price(&self) -> &Price {
@@ -290,7 +304,7 @@ impl Entry {
     /// Whether a shared response id is enough to make these one call.
     pub(super) fn may_be(&self, other: &Self) -> bool {
         let inputs_agree = self.input().zip(other.input()).is_none_or(|(a, b)| a == b);
-        inputs_agree && self.model.agrees(other.model) && !(self.is_request && other.is_request)
+        inputs_agree && self.model.agrees(other.model) && !(self.is_request() && other.is_request())
     }
 
     /// Whether both name a model, and it can be the same.
@@ -316,7 +330,16 @@ impl Entry {
             cost.gaps = if self.is_unmeasured() { CostGap::Usage } else { CostGap::Model }.into();
             cost.most = None;
         }
+        if self.request == Request::Deferred && cost.source == Some(CostSource::Catalog) {
+            let most = cost.upper_bound();
+            cost.gaps.insert(CostGap::Tier);
+            cost = Cost { least: Some(Usd::ZERO), most, parts: None, uncached: None, ..cost };
+        }
         cost
+    }
+
+    pub(super) fn is_request(&self) -> bool {
+        self.request != Request::Unseen
     }
 
     /// Whether its usage or its model's price is lacking, so that budgets have to presume its cost.

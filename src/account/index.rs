@@ -80,7 +80,7 @@ impl CallTable {
                 change.added.push(entry);
                 return entry;
             }
-            (Arrival::Own, Some(_)) if entry.is_request => None,
+            (Arrival::Own, Some(_)) if entry.is_request() => None,
             (Arrival::Own, Some(response)) => Some(response.with(entry.traits())),
             _ => Some(id),
         };

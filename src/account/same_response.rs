@@ -41,7 +41,7 @@ impl SameResponse {
 
     pub(super) fn add(&mut self, entries: &mut [Entry], position: Position, change: &mut Change) {
         let entry = entries[position as usize];
-        change.added.extend(entry.is_request.then_some(entry));
+        change.added.extend(entry.is_request().then_some(entry));
         self.edit(entries, entry.traits(), change, |kinds, entries, found| match found {
             Ok(kind) => kinds[kind].add(entries, position),
             Err(place) => kinds.insert(place, Alike::of(position)),
@@ -55,7 +55,7 @@ impl SameResponse {
         change: &mut Change,
     ) {
         let entry = entries[position as usize];
-        change.removed.extend(entry.is_request.then_some(entry));
+        change.removed.extend(entry.is_request().then_some(entry));
         self.edit(entries, entry.traits(), change, |kinds, entries, found| {
             let Ok(place) = found else { return };
             let mut rest = kinds.remove(place).members.into_iter().filter(|kept| *kept != position);
@@ -74,7 +74,7 @@ impl SameResponse {
         change: &mut Change,
     ) {
         let entry = entries[position as usize];
-        if entry.is_request {
+        if entry.is_request() {
             change.removed.push(entry);
             change.added.push(entry.seen_again(1));
         }
@@ -149,7 +149,7 @@ impl SameResponse {
     fn matches(&self, entries: &[Entry], traits: Traits, limit: usize) -> Vec<Match> {
         let kinds = self.near(entries, traits, limit);
         let mut matches = Vec::<Match>::new();
-        for kind in kinds.iter().rev().filter(|kind| !kind.entry(entries).is_request) {
+        for kind in kinds.iter().rev().filter(|kind| !kind.entry(entries).is_request()) {
             let own_first = kind.members[0];
             let own = kind.entry(entries);
             let Some((first, call)) = self.choose(entries, kinds, &matches, &own) else {
@@ -186,7 +186,7 @@ impl SameResponse {
         let is_free = |position: &&Position| {
             !matches.iter().any(|found| found.request.is_some_and(|(taken, _)| taken == **position))
         };
-        let requests = kinds.iter().filter(|kind| kind.entry(entries).is_request);
+        let requests = kinds.iter().filter(|kind| kind.entry(entries).is_request());
         let requests = requests.filter_map(|kind| kind.members.iter().find(is_free));
         let requests = requests.map(|&first| (first, entries[first as usize]));
         let has_same_input = |call: &Entry| call.input() == entry.input();
@@ -210,7 +210,7 @@ impl Alike {
 
     fn add(&mut self, entries: &[Entry], position: Position) {
         let entry = entries[position as usize];
-        if entry.is_request {
+        if entry.is_request() {
             // The newcomer competes with the leaders, and whichever is worst stays behind them.
             self.members.push(position);
             let last = self.members.len() - 1;

@@ -121,6 +121,7 @@ impl Download {
                 is_first: !mem::replace(&mut self.has_reported, true),
                 statuses: mem::take(&mut found.statuses),
                 results: mem::take(&mut found.results),
+                failures: found.failures,
                 extent,
             });
         }

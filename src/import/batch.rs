@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Import, ImportError, Imported, Log, findings::digest, target::Target};
 use crate::{
     account::{Coverage, Entry, Line, Sums},
-    model::{BATCH, BatchResult, BatchStatus, Name, Record, Source, Unreadable},
+    model::{BATCH, BatchResult, BatchSize, BatchStatus, Name, Record, Source, Unreadable},
     price::Quote,
     wire::BatchReader,
 };
@@ -25,6 +25,10 @@ pub(super) struct BatchImport<'a, 'b> {
     markers: HashMap<Name, Record>,
     /// The ids of the batches that are settled.
     settled: HashSet<Name>,
+    /// By the ids of the batches.
+    sizes: HashMap<Name, BatchSize>,
+    /// The hashes of each batch's results, in the ledger and in these files.
+    results_by_batch: HashMap<Name, HashSet<u64>>,
     /// By the hashes of their response ids.
     results: HashMap<u64, Known>,
     batches: HashMap<Name, Progress>,
@@ -44,7 +48,8 @@ enum Known {
 struct Progress {
     marker: Record,
     outcomes: u64,
-    expected: Option<u64>,
+    failures: u64,
+    size: BatchSize,
     has_last_page: bool,
     has_faults: bool,
 }
@@ -58,14 +63,22 @@ impl<'a, 'b> BatchImport<'a, 'b> {
     ) -> Result<Self, ImportError> {
         let (mut markers, mut settled, mut results) =
             (HashMap::new(), HashSet::new(), HashMap::new());
+        let mut sizes = HashMap::<Name, BatchSize>::new();
+        let mut results_by_batch = HashMap::<Name, HashSet<u64>>::new();
         let target = Target::open(ledger, &mut result, |line| {
             if let Line::Record(record) = line
                 && let Some(id) = record.response_id.clone().filter(|_| !record.is_opening())
             {
                 if record.is_batch() {
                     settled.extend(record.cost_usd.map(|_| id.clone()));
+                    let size =
+                        sizes.entry(record.batch_id.clone().unwrap_or(id.clone())).or_default();
+                    *size = size.or(BatchSize::of_marker(&record));
                     markers.entry(id).or_insert(record);
                 } else if record.service_tier.as_deref() == Some(BATCH) {
+                    if let Some(batch) = record.batch_id.clone().filter(|_| record.part.is_none()) {
+                        results_by_batch.entry(batch).or_default().insert(xxh3_64(id.as_bytes()));
+                    }
                     let known =
                         results.entry(xxh3_64(id.as_bytes())).or_insert(Known::WithoutBatch);
                     if record.batch_id.is_some() || record.source != Source::Import {
@@ -75,7 +88,19 @@ impl<'a, 'b> BatchImport<'a, 'b> {
             }
         })?;
         let (batches, sums) = Default::default();
-        Ok(Self { settings, provider, target, markers, settled, results, batches, sums, result })
+        Ok(Self {
+            settings,
+            provider,
+            target,
+            markers,
+            settled,
+            sizes,
+            results_by_batch,
+            results,
+            batches,
+            sums,
+            result,
+        })
     }
 
     pub(super) fn run(mut self, logs: &[Log]) -> Result<Imported, ImportError> {
@@ -160,14 +185,15 @@ impl<'a, 'b> BatchImport<'a, 'b> {
         let blank = Progress {
             marker,
             outcomes: 0,
-            expected: None,
+            failures: 0,
+            size: self.sizes.get(&key).copied().unwrap_or_default(),
             has_last_page: false,
             has_faults: false,
         };
         let progress = self.batches.entry(key).or_insert(blank);
         progress.outcomes += found.outcomes;
-        progress.expected =
-            progress.expected.or(status.filter(|it| it.is_over).and_then(|it| it.successes));
+        progress.failures += found.failures;
+        progress.size = progress.size.or(status.map(BatchStatus::size).unwrap_or_default());
         progress.has_last_page |= (found.outcomes > 0 && found.has_more_pages != Some(true))
             || status.is_some_and(BatchStatus::came_to_nothing);
         progress.has_faults |= has_faults;
@@ -217,6 +243,9 @@ impl<'a, 'b> BatchImport<'a, 'b> {
         );
         let identity = record.response_id.clone().unwrap_or_default();
         let was_known = self.results.insert(xxh3_64(identity.as_bytes()), Known::InTheseFiles);
+        if let Some(batch) = batch.response_id.clone() {
+            self.results_by_batch.entry(batch).or_default().insert(xxh3_64(identity.as_bytes()));
+        }
         if was_known == Some(Known::InTheseFiles) {
             self.result.duplicates += 1;
             return Ok(());
@@ -255,9 +284,16 @@ impl<'a, 'b> BatchImport<'a, 'b> {
     fn settle(&mut self) {
         let mut has_stray_results = false;
         for (key, progress) in mem::take(&mut self.batches) {
-            let Progress { marker, outcomes, expected, has_last_page, has_faults } = progress;
-            let is_whole =
-                has_last_page && !has_faults && expected.is_none_or(|count| outcomes >= count);
+            let Progress { marker, outcomes, failures, size, has_last_page, has_faults } = progress;
+            let results = self.results_by_batch.get(&key).map_or(0, |it| it.len() as u64);
+            let has_enough = size.is_reached_by(results, failures);
+            let is_whole = has_last_page && !has_faults && has_enough;
+            if has_last_page && !has_enough && !self.settled.contains(&key) {
+                self.result.warn(format!(
+                    "the batch {key} stays open, as only {results} of its results were seen. If that is all, \
+                     import them together with its file of errors, or with its last status"
+                ));
+            }
             let is_known = self.markers.contains_key(&key);
             has_stray_results |= !is_known && outcomes > 0;
             let is_news = if is_whole {

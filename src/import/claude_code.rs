@@ -123,6 +123,8 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
     drop_placeholders(found);
     if transcript.has_stray_usage {
         found.warnings.push("a line of an unknown type has usage, which is not counted".to_owned());
+        let last = found.calls.last().map(|call| call.record.clone());
+        last.iter().for_each(|call| found.note_unlogged(call));
     }
     outcome
 }

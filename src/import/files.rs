@@ -47,6 +47,12 @@ pub(super) fn find(result: &mut Imported, ledger: &Path) -> Vec<Log> {
 }
 
 impl Log {
+    /// The same, for a reading that is not to count as progress.
+    pub(super) fn unread(&self) -> Self {
+        let Self { path, length, modified, .. } = self;
+        Self { path: path.clone(), length: *length, modified: *modified, bytes_read: 0.into() }
+    }
+
     fn of(tool: Tool, entry: DirEntry) -> walkdir::Result<Option<Self>> {
         let (path, is_named) = (entry.path(), entry.depth() == 0);
         // While a log is being compressed, the plain file is the whole one.

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{Imported, Tool};
 use crate::{
     account::merge,
-    model::{Name, QuickHash, Record, Source, Usd},
+    model::{Name, Note, QuickHash, Record, Source, Usd},
 };
 
 pub(super) struct Findings {
@@ -22,6 +22,8 @@ pub(super) struct Findings {
     pub(super) copies: u64,
     /// What the tool itself says that conversations cost.
     pub(super) own_totals: HashMap<Name, Usd>,
+    /// Notes of spend that the log shows, and has no calls for.
+    pub(super) unlogged: Vec<Note>,
     pub(super) warnings: Vec<String>,
     pub(super) unreadable_lines: u64,
     /// The first few of them, with their causes.
@@ -55,6 +57,7 @@ impl Findings {
             positions: HashMap::default(),
             copies: 0,
             own_totals: HashMap::new(),
+            unlogged: Vec::new(),
             warnings: Vec::new(),
             unreadable_lines: 0,
             skipped_lines: Vec::new(),
@@ -99,6 +102,11 @@ impl Findings {
         if self.skipped_lines.len() < Imported::MAX_LISTED {
             self.skipped_lines.push((number, cause.to_owned()));
         }
+    }
+
+    /// Notes that `call` came with spend of unknown size that no line of the log has.
+    pub(super) fn note_unlogged(&mut self, call: &Record) {
+        self.unlogged.push(Note::unattributed(self.id(("unlogged", &call.id)), call));
     }
 
     pub(super) fn lose_call(&mut self, line: &str) {

@@ -1,6 +1,10 @@
 //! Compares sightings with the ledger, and appends those that tell it something.
 
-use std::{collections::HashSet, ops::Add, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Add,
+    path::Path,
+};
 
 use jiff::Timestamp;
 
@@ -15,10 +19,13 @@ use crate::{
         Arrival, Books, Breakdown, Coverage, Entry, Filter, Key, Label, LabelMap, Line, Position,
         Sums,
     },
-    model::{Note, NoteKind, Record, Usd},
+    model::{CostSource, Note, NoteKind, Record, Usd},
     price::{Prices, Quote},
     store::LedgerError,
 };
+
+/// How far a tool's own total may be above ours for its rounding alone.
+const ROUNDING: f64 = 1.001;
 
 pub(super) struct Intake {
     target: Target,
@@ -38,7 +45,21 @@ pub(super) struct Intake {
     with_news: Vec<Position>,
     copies: u64,
     own_totals: LabelMap<Usd>,
+    claims: Vec<Claim>,
+    /// Notes of spend that the logs show, and have no calls for.
+    unlogged: u64,
     result: Imported,
+}
+
+/// What a log says that its conversation has cost in all.
+struct Claim {
+    stated: Usd,
+    /// The log's, in the memo.
+    stamp: u64,
+    /// Those in the log, which may have begun in an earlier conversation.
+    calls: Vec<Position>,
+    /// For the case that the calls do not come to that much.
+    note: Note,
 }
 
 impl Intake {
@@ -73,6 +94,8 @@ impl Intake {
             with_news: Vec::new(),
             copies: 0,
             own_totals: LabelMap::default(),
+            claims: Vec::new(),
+            unlogged: 0,
             result,
         })
     }
@@ -94,8 +117,11 @@ impl Intake {
 
     pub(super) fn take(&mut self, log: &Log, found: Findings) -> Result<(), ImportError> {
         let (result, path) = (&mut self.result, &log.path);
-        let is_clean =
-            found.unreadable_lines == 0 && found.failure.is_none() && found.warnings.is_empty();
+        let is_clean = found.unreadable_lines == 0
+            && found.failure.is_none()
+            && found.warnings.is_empty()
+            && found.unlogged.is_empty();
+        let claim = Claim::in_log(log, &found);
         self.has_read_a_log = true;
         result.unreadable_lines += found.unreadable_lines;
         for (line, cause) in found.skipped_lines {
@@ -120,6 +146,7 @@ impl Intake {
                 self.append(&Line::Note(Note::new(id, Timestamp::now(), NoteKind::Lost, 1)));
             }
         }
+        found.unlogged.into_iter().for_each(|note| self.add_unlogged(note));
         for logged in found.calls {
             if let Some((call, has_news)) = self.admit(logged) {
                 share.calls.push(call);
@@ -127,13 +154,53 @@ impl Intake {
             }
             self.target.write_if_due()?;
         }
+        self.claims.extend(claim.map(|claim| Claim { calls: share.calls.clone(), ..claim }));
         self.take_share(log, share, is_clean);
         Ok(())
     }
 
+    fn add_unlogged(&mut self, note: Note) {
+        self.unlogged += 1;
+        if !self.books.has_id(Key::of_id(&note.id)) {
+            self.append(&Line::Note(note));
+        }
+    }
+
+    /// Notes each conversation whose calls cost less than its log says.
+    fn weigh_claims(&mut self) {
+        let claims = std::mem::take(&mut self.claims);
+        let mut by_conversation = LabelMap::<Vec<Position>>::default();
+        for position in self.calls.iter().filter(|_| !claims.is_empty()) {
+            let conversation = self.books.call_at(*position).1.origin.conversation;
+            conversation
+                .into_iter()
+                .for_each(|it| by_conversation.entry(it).or_default().push(*position));
+        }
+        let mut falling_short = HashSet::new();
+        for Claim { stated, stamp, calls, note } in claims {
+            let others =
+                note.conversation_id.as_deref().and_then(|it| by_conversation.get(&Label::of(it)));
+            let calls = calls.iter().chain(others.into_iter().flatten());
+            let calls: HashMap<_, _> =
+                calls.map(|position| self.books.call_at(*position)).collect();
+            // The tool knows nothing of the user's plans, so then its figure is no measure of ours.
+            let at_list = |call: &Entry| {
+                call.cost().upper_bound().filter(|_| call.cost().source != Some(CostSource::Plan))
+            };
+            let most: Option<Usd> = calls.values().map(at_list).sum();
+            if most.is_some_and(|most| stated.to_dollars() > most.to_dollars() * ROUNDING) {
+                self.add_unlogged(note);
+                falling_short.insert(stamp);
+            }
+        }
+        // The next import must read those again, to say the same.
+        self.shares.retain(|(stamp, _)| !falling_short.contains(stamp));
+    }
+
     pub(super) fn finish(mut self) -> Result<Imported, ImportError> {
+        self.weigh_claims();
         self.target.write()?;
-        let Self { books, first_new, own_totals, copies, mut result, .. } = self;
+        let Self { unlogged, books, first_new, own_totals, copies, mut result, .. } = self;
         if self.has_read_a_log {
             self.memo.save(self.shares, &books);
         }
@@ -167,7 +234,8 @@ impl Intake {
         result.calls = result.total.calls;
         result.duplicates = copies.saturating_sub(result.calls);
         result.total.duplicates = result.duplicates;
-        if !result.read_everything() {
+        result.total.unattributed += unlogged;
+        if !result.read_everything() || unlogged > 0 {
             (result.total.coverage, result.total.cost_max_usd) = (Coverage::Partial, None);
         }
         result.coverage = result.total.coverage;
@@ -246,5 +314,16 @@ impl Intake {
             self.unpriced.insert(measure.service);
             self.result.warn(advice);
         }
+    }
+}
+
+impl Claim {
+    /// Without its calls.
+    fn in_log(log: &Log, found: &Findings) -> Option<Self> {
+        let last = &found.calls.last()?.record;
+        let conversation = last.conversation_id.as_ref()?;
+        let stated = *found.own_totals.get(conversation)?;
+        let note = Note::unattributed(found.id(("unlogged", conversation)), last);
+        Some(Self { stated, stamp: memo::stamp(log), calls: Vec::new(), note })
     }
 }

@@ -7,10 +7,13 @@
 
 use jiff::Timestamp;
 
-use super::{Cost, CostGap, CostSource, Name, Record, Sighting, Source, Usd};
+use super::{Cost, CostGap, CostSource, Detail, Name, Record, Sighting, Source, Usd};
 
 /// The operation of a marker, and the service tier of a result.
 pub(crate) const BATCH: &str = "batch";
+
+/// The service tier of a background response that may take hours, at a discount that is not published.
+pub(crate) const DEFERRED: &str = "deferred";
 
 /// How the response id starts that is made of a result's bytes, for want of a real one.
 pub(crate) const UNNAMED_RESULT: &str = "result-";
@@ -35,9 +38,52 @@ pub(crate) struct BatchStatus {
     pub(crate) output: Option<Name>,
     /// How many of its requests have succeeded.
     pub(crate) successes: Option<u64>,
+    pub(crate) requests: Option<u64>,
+}
+
+/// What tells whether a batch's results are all there.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct BatchSize {
+    requests: Option<u64>,
+    /// Only once it is over.
+    successes: Option<u64>,
+}
+
+impl BatchSize {
+    pub(crate) fn of_marker(marker: &Record) -> Self {
+        let [requests, successes] =
+            [Detail::BatchRequests, Detail::BatchSuccesses].map(|it| marker.details.get(it));
+        Self { requests, successes }
+    }
+
+    pub(crate) fn write_to(self, marker: &mut Record) {
+        marker.details.set(Detail::BatchRequests, self.requests.unwrap_or(0));
+        marker.details.set(Detail::BatchSuccesses, self.successes.unwrap_or(0));
+    }
+
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self {
+            requests: self.requests.max(other.requests),
+            successes: self.successes.max(other.successes),
+        }
+    }
+
+    /// Whether so many results, beside so many requests that failed, are all. With no count to go by, any
+    /// result will do: a file of errors alone never is the whole.
+    pub(crate) fn is_reached_by(self, results: u64, failures: u64) -> bool {
+        match self {
+            Self { successes: Some(successes), .. } => results >= successes,
+            Self { requests: Some(requests), .. } => results + failures >= requests,
+            _ => results > 0,
+        }
+    }
 }
 
 impl BatchStatus {
+    pub(crate) fn size(&self) -> BatchSize {
+        BatchSize { requests: self.requests, successes: self.successes.filter(|_| self.is_over) }
+    }
+
     /// Whether it is over, and has nothing to download or to pay for.
     pub(crate) fn came_to_nothing(&self) -> bool {
         self.is_over && self.successes == Some(0)
@@ -93,6 +139,7 @@ impl Record {
     pub(crate) fn adopt_batch(&mut self, created: &Self) {
         self.take_names_of(created);
         self.time = created.time;
+        BatchSize::of_marker(self).or(BatchSize::of_marker(created)).write_to(self);
         self.batch_id = created.batch_id.clone().or(self.batch_id.take());
         self.request_model = self.request_model.take().or(created.request_model.clone());
         self.project = created.project.clone().or(self.project.take());

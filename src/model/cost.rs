@@ -34,7 +34,7 @@ codes! {
         UnknownFee = "unknown_fee",
         /// A long-context rate may or may not apply.
         LongContext = "long_context",
-        /// The provider's rule for billing it is not confirmed.
+        /// The price lists disagree about it, or the provider's rule for billing it is not confirmed.
         Unverified = "unverified",
         /// It created a batch, and not all of that batch's results were seen.
         Batch = "batch",
@@ -78,7 +78,7 @@ impl CostGap {
                 "may or may not have paid a long-context rate. Write a plan with `above_input_tokens`"
             }
             Self::Unverified => {
-                "fell under a billing rule that is not confirmed. A plan's own rates replace it"
+                "had a price that the lists disagree on, or that is not confirmed. A plan's own rates replace it"
             }
             Self::Batch => {
                 "created a batch whose results were not all seen. Download them through an adapter, or use `import batch`"

@@ -23,7 +23,7 @@ mod usage;
 mod usd;
 mod writer;
 
-pub(crate) use batch::{BATCH, BatchResult, BatchStatus, UNNAMED_RESULT};
+pub(crate) use batch::{BATCH, BatchResult, BatchSize, BatchStatus, DEFERRED, UNNAMED_RESULT};
 pub(crate) use codes::Code;
 pub use codes::{CostSource, Outcome, Source, State, Unreadable};
 pub(crate) use cost::Cost;

@@ -194,6 +194,10 @@ codes! {
         UnlistedCacheWrite = "unlisted_cache_write_tokens",
         /// 1 if the client may have left billed tokens out of every count.
         MissingCounts = "missing_counts",
+        /// The requests in a batch, on the record that stands for it.
+        BatchRequests = "batch_requests",
+        /// How many of them succeeded, once it is over.
+        BatchSuccesses = "batch_successes",
     }
 }
 

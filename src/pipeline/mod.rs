@@ -20,6 +20,7 @@ mod health;
 mod meter;
 mod ongoing;
 mod outlets;
+mod price_lists;
 mod process;
 mod questions;
 mod run;
@@ -91,6 +92,8 @@ pub(crate) struct Pipeline {
     meter: Arc<SharedMeter>,
     settings: BackendSettings,
     keeps_lines: bool,
+    /// When the downloaded price lists were last looked at.
+    lists_seen_at: std::sync::Mutex<Instant>,
     /// Set before the pipeline is handed out.
     first_process: OnceLock<Process>,
     last_number: AtomicU64,
@@ -125,6 +128,7 @@ impl Pipeline {
             budget_wait: enforcement.wait,
             holds_presumed: enforcement.holds_presumed,
             meter: Arc::new(SharedMeter::new(meter)),
+            lists_seen_at: Instant::now().into(),
             keeps_lines: backend.ledger.is_some() || backend.store.is_some(),
             settings: backend,
             first_process: OnceLock::new(),
@@ -143,6 +147,7 @@ impl Pipeline {
         let context = pipeline.context_for(writer);
         let backend = backend::start(&pipeline.settings, &context)?;
         pipeline.first_process.get_or_init(|| Process::new(context, backend));
+        pipeline.warm_prices_up();
         Ok(pipeline)
     }
 
@@ -150,7 +155,10 @@ impl Pipeline {
         let pipeline = Weak::clone(&self.this);
         let tick = Box::new(move || {
             let pipeline = pipeline.upgrade()?;
-            [pipeline.tick_meter(), pipeline.outlets.work_off()].into_iter().flatten().min()
+            [pipeline.tick_meter(), pipeline.outlets.work_off(), pipeline.tick_prices()]
+                .into_iter()
+                .flatten()
+                .min()
         });
         Context {
             writer,

@@ -1,20 +1,7 @@
 //! All that pricing needs to know of one model at one seller, tier, region and time.
 
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, Hash},
-    sync::{Arc, PoisonError, RwLock},
-};
-
 use super::{Lack, Unit, schedule::Schedule};
-use crate::model::{CostGap, CostGaps, QuickHash, Record};
-
-/// The cache is emptied when it has this many cards.
-const MAX_CARDS: usize = 2048;
-
-/// Rates that change within a day are taken to do so at a quarter of an hour.
-const SLOT_SECONDS: i64 = 15 * 60;
-const DAY_SECONDS: i64 = 24 * 3600;
+use crate::model::{CostGap, CostGaps};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Card {
@@ -79,6 +66,16 @@ impl Card {
         [&mut self.least, &mut self.most]
     }
 
+    /// Lets the range hold another price too.
+    #[cfg(feature = "catalog")]
+    pub(super) fn widen_to(&mut self, other: &Schedule) {
+        self.least.choose_between(other, f64::min);
+        self.most.choose_between(other, f64::max);
+        if self.least != self.most {
+            self.gaps.insert(CostGap::Unverified);
+        }
+    }
+
     /// Multiplies what the model itself costs. The fees of tools stay as they are.
     pub(super) fn scale(&mut self, factor: Factor, gap: CostGap) {
         let (least, most) = match factor {
@@ -94,56 +91,5 @@ impl Card {
             self.gaps.insert(gap);
             self.lack = self.lack.or(Lack::of_gap(gap));
         }
-    }
-}
-
-/// The cards that have been resolved, by a hash of all that they depend on.
-#[derive(Debug, Default)]
-pub(super) struct Cards(RwLock<HashMap<u64, Arc<Card>, QuickHash>>);
-
-impl Cards {
-    /// The card for `record` under the plan with this number. A card holds for a day in UTC, unless
-    /// it says otherwise.
-    pub(super) fn get(
-        &self,
-        record: &Record,
-        plan: Option<usize>,
-        resolve: impl Fn() -> Card,
-    ) -> Arc<Card> {
-        let Record {
-            provider,
-            server_address,
-            server_port,
-            url_path,
-            request_model,
-            response_model,
-            ..
-        } = record;
-        let seller = (provider, server_address, server_port, url_path);
-        let model = (request_model, response_model, record.part.is_some());
-        let key = (plan, seller, model, &record.service_tier, &record.speed, &record.region);
-        let for_period = |seconds: i64| {
-            self.get_or_insert(
-                (key, seconds, record.time.as_second().div_euclid(seconds)),
-                &resolve,
-            )
-        };
-        let daily = for_period(DAY_SECONDS);
-        if daily.varies_within_day { for_period(SLOT_SECONDS) } else { daily }
-    }
-
-    fn get_or_insert(&self, key: impl Hash, resolve: impl Fn() -> Card) -> Arc<Card> {
-        let key = QuickHash::default().hash_one(key);
-        if let Some(card) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
-            return Arc::clone(card);
-        }
-        let card = resolve();
-        let card = Arc::new(Card { has_one_price: card.least == card.most, ..card });
-        let mut cards = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if cards.len() >= MAX_CARDS {
-            cards.clear();
-        }
-        cards.insert(key, Arc::clone(&card));
-        card
     }
 }

@@ -45,9 +45,8 @@ fn parse(text: &str, folder: &Path) -> Result<Prices, Located> {
     for entry in entries(document.get_ref()) {
         match (entry.key.as_str(), entry.value) {
             ("catalog", _) => {
-                prices
-                    .lists
-                    .use_catalog_file(&folder.join(entry.text()?))
+                prices = prices
+                    .with_pinned_catalog(&folder.join(entry.text()?))
                     .map_err(|error| (entry.offset, error.to_string()))?;
             }
             ("plan", DeValue::Array(tables)) => plans.extend(tables.iter()),
@@ -72,7 +71,8 @@ fn add_plan(prices: &mut Prices, table: &Spanned<DeValue<'_>>) -> Result<(), Loc
         }
         set(&mut plan, entry)?;
     }
-    prices.plans.add(plan, &prices.lists).map_err(|fault| {
+    let lists = prices.lists();
+    prices.plans.add(plan, &lists).map_err(|fault| {
         let entry = entries.iter().find(|entry| entry.key == fault.key);
         (entry.map_or(start, |entry| entry.offset), fault.cause)
     })

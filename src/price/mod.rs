@@ -11,6 +11,7 @@
 
 mod bill;
 mod card;
+mod cards;
 mod charge;
 mod error;
 #[cfg(feature = "toml")]
@@ -38,7 +39,8 @@ mod unit;
 use std::path::Path;
 use std::sync::Arc;
 
-use card::{Card, Cards};
+use card::Card;
+use cards::Cards;
 pub(crate) use charge::Outlook;
 pub use error::PricesError;
 #[cfg(feature = "toml")]
@@ -75,8 +77,7 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct Prices {
     plans: Plans,
-    lists: Lists,
-    /// Replaced whenever either of those changes.
+    /// Clones share it until their plans or their choice of lists differ.
     cards: Arc<Cards>,
 }
 
@@ -105,8 +106,9 @@ impl Prices {
     ///
     /// If the plan is incomplete, names an unknown provider, or clashes with an earlier one.
     pub fn with_plan(mut self, plan: Plan) -> Result<Self, PricesError> {
-        self.plans.add(plan, &self.lists).map_err(|fault| PricesError::new(fault.cause))?;
-        Ok(Self { cards: Arc::default(), ..self })
+        let lists = self.lists();
+        self.plans.add(plan, &lists).map_err(|fault| PricesError::new(fault.cause))?;
+        Ok(Self { cards: Cards::of(lists), ..self })
     }
 
     /// Replaces the bundled catalog with a `genai-prices` data file of at most 64 MiB.
@@ -117,30 +119,54 @@ impl Prices {
     ///
     /// If the file cannot be read or is not such data.
     #[cfg(feature = "catalog")]
-    pub fn with_catalog_file(mut self, path: impl AsRef<Path>) -> Result<Self, PricesError> {
-        self.lists.use_catalog_file(path.as_ref())?;
-        Ok(Self { cards: Arc::default(), ..self })
+    pub fn with_catalog_file(self, path: impl AsRef<Path>) -> Result<Self, PricesError> {
+        self.with_pinned_catalog(path.as_ref())
     }
 
-    /// Uses the lists that `tracing-llm prices update` saved, where they are newer than the bundled
-    /// ones and no catalog file was named. The [builder](crate::Builder) does this itself, unless it
+    #[cfg(feature = "toml")]
+    fn with_pinned_catalog(self, path: &Path) -> Result<Self, PricesError> {
+        let mut lists = self.lists();
+        lists.use_catalog_file(path)?;
+        Ok(Self { cards: Cards::of(lists), ..self })
+    }
+
+    /// Uses the lists that `tracing-llm prices update` saved, where their data is no older than the
+    /// bundled one and no catalog file was named. The [builder](crate::Builder) does this itself, unless it
     /// is told to ignore the environment.
     #[must_use]
-    pub fn with_downloaded_lists(mut self) -> Self {
-        self.lists.use_downloads();
-        Self { cards: Arc::default(), ..self }
+    pub fn with_downloaded_lists(self) -> Self {
+        let mut lists = self.lists();
+        lists.use_downloads();
+        Self { cards: Cards::of(lists), ..self }
     }
 
-    /// How fresh the catalog is: the day the bundled data was last checked, or the day a catalog
-    /// file was last written. `None` without the `catalog` feature.
+    pub(crate) fn uses_downloads(&self) -> bool {
+        self.cards.lists().uses_downloads()
+    }
+
+    /// Takes up lists that have been saved since, once they are decoded. Returns warnings as
+    /// [`warm_up`](Self::warm_up) does.
+    pub(crate) fn renew_downloads(&self) -> Vec<String> {
+        let Some(lists) = self.cards.lists().renewed() else { return Vec::new() };
+        let warnings = lists.warm_up();
+        self.cards.replace_lists(lists);
+        warnings
+    }
+
+    fn lists(&self) -> Lists {
+        Lists::clone(&self.cards.lists())
+    }
+
+    /// How fresh the catalog is: the last day on which its data says that a price was checked.
+    /// `None` without the `catalog` feature.
     pub fn catalog_date(&self) -> Option<jiff::civil::Date> {
-        self.lists.catalog_date()
+        self.cards.lists().catalog_date()
     }
 
     /// Reads the lists now, so that the first call does not have to. Returns a warning for each
     /// downloaded list that cannot be used, for which the bundled one stands in.
     pub fn warm_up(&self) -> Vec<String> {
-        self.lists.warm_up()
+        self.cards.lists().warm_up()
     }
 
     /// Who served a call: the user's setting for its host, else whoever is known to run the host.
@@ -224,6 +250,6 @@ impl Prices {
 
     fn card(&self, query: Query<'_>, plan: Option<(usize, &Terms)>) -> Arc<Card> {
         let (number, terms) = plan.unzip();
-        self.cards.get(query.record, number, || resolve::resolve(query, terms, &self.lists))
+        self.cards.get(query.record, number, |lists| resolve::resolve(query, terms, lists))
     }
 }

@@ -20,6 +20,14 @@ impl Lists {
 
     pub(super) fn use_downloads(&mut self) {}
 
+    pub(super) fn uses_downloads(&self) -> bool {
+        false
+    }
+
+    pub(super) fn renewed(&self) -> Option<Self> {
+        None
+    }
+
     pub(super) fn catalog_date(&self) -> Option<jiff::civil::Date> {
         None
     }

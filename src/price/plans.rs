@@ -197,7 +197,13 @@ impl Cover {
         record: &Record,
         provider: Option<&str>,
     ) -> Option<(ChannelFit, [bool; 2], Option<u64>, Fit)> {
+        // Whoever calls their own Ollama free does not mean the models that it passes on.
+        let is_passed_on = runs_in_ollamas_cloud(record, provider);
         let channel = match &self.channel {
+            Channel::Host(host) if is_passed_on && host.matches("ollama.com", None) => {
+                ChannelFit::Host { with_port: false }
+            }
+            _ if is_passed_on && self.model == Pattern::Any => return None,
             Channel::Host(host) => host
                 .matches(record.server_address.as_deref()?, record.server_port)
                 .then(|| ChannelFit::Host { with_port: host.has_port() })?,
@@ -217,6 +223,13 @@ impl Cover {
         }
         Some((channel, [speed, tier], self.above_input_tokens, self.model.fit(record, provider)?))
     }
+}
+
+fn runs_in_ollamas_cloud(record: &Record, provider: Option<&str>) -> bool {
+    let is_of_the_cloud = |model: &Name| model.ends_with("-cloud") || model.ends_with(":cloud");
+    [&record.response_model, &record.request_model].into_iter().flatten().any(is_of_the_cloud)
+        && (provider == Some("ollama")
+            || record.server_address.as_deref().is_some_and(provider::is_local))
 }
 
 /// A setting that holds for all calls to a host.

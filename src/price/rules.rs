@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use jiff::{Timestamp, civil::Date, tz::Offset};
 use serde::Deserialize;
 
-use super::Unit;
+use super::{PriceList, Unit};
+use crate::model::CostGap;
 
 /// A test reads the file, so it cannot fail to parse.
 pub(super) static RULES: LazyLock<RuleFile> =
@@ -27,6 +28,8 @@ pub(super) struct Rule {
     sellers: Vec<String>,
     #[serde(default)]
     models: Vec<String>,
+    #[serde(default)]
+    urls: Vec<String>,
     since: Option<Day>,
     before: Option<Day>,
     pub(super) source: String,
@@ -53,8 +56,9 @@ pub(super) struct Rule {
     pub(super) search_results_are_free: bool,
     #[serde(default)]
     pub(super) at_makers_price: bool,
-    #[serde(default)]
-    pub(super) prefer_litellm: bool,
+    pub(super) prefer: Option<PriceList>,
+    pub(super) billed_as: Option<String>,
+    pub(super) up_to_list_price: Option<CostGap>,
     #[serde(default)]
     pub(super) free: bool,
     pub(super) peak: Option<Peak>,
@@ -75,6 +79,10 @@ pub(super) struct Peak {
     pub(super) hours: Vec<(i8, i8)>,
     pub(super) since: Day,
     pub(super) weekdays_only_since: Day,
+    /// Each from its first day to its last. They have no peak hours.
+    pub(super) holidays: Vec<(Date, Date)>,
+    /// The same for days that have not been announced yet.
+    pub(super) possible_holidays: Vec<(Date, Date)>,
 }
 
 impl Day {
@@ -84,10 +92,11 @@ impl Day {
 }
 
 impl Rule {
-    /// `model` is in lower case.
-    pub(super) fn covers(&self, seller: &str, model: &str, time: Timestamp) -> bool {
+    /// `model` is in lower case, and `url` is a host and a path.
+    pub(super) fn covers(&self, seller: &str, model: &str, url: &str, time: Timestamp) -> bool {
         self.sellers.iter().any(|listed| listed == seller || listed == "*")
             && (self.models.is_empty() || self.models.iter().any(|pattern| matches(pattern, model)))
+            && (self.urls.is_empty() || self.urls.iter().any(|pattern| matches(pattern, url)))
             && self.since.is_none_or(|since| time >= since.start())
             && self.before.is_none_or(|before| time < before.start())
     }

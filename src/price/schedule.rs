@@ -71,6 +71,30 @@ impl Schedule {
         })
     }
 
+    /// Those of input and of output, in short calls.
+    pub(super) fn plain_rates(&self) -> Option<(f64, f64)> {
+        Some((self.base().get(Unit::Input)?, self.base().get(Unit::Output).unwrap_or(0.0)))
+    }
+
+    /// Whether the two give some kind of token different rates, in short calls.
+    pub(super) fn contradicts(&self, other: &Self) -> bool {
+        self.base().iter().any(|(unit, rate)| other_rate(other.base(), unit, rate).is_some())
+    }
+
+    /// Where `other` contradicts a rate, puts the one that `choose` gives in its place.
+    pub(super) fn choose_between(&mut self, other: &Self, choose: fn(f64, f64) -> f64) {
+        let at_first = *self.base();
+        self.change(|input, rates| {
+            for (unit, rate) in rates.iter() {
+                // A list that merely lacks a step does not contradict it.
+                let first_rate = at_first.get(unit).unwrap_or(rate);
+                if other_rate(other.base(), unit, first_rate).is_some() {
+                    rates.0[unit] = other.at(input).get(unit).map(|other| choose(rate, other));
+                }
+            }
+        });
+    }
+
     /// Changes each rate in the proportion in which `variant` differs from `standard`. For a unit or
     /// a step that `variant` lacks, the nearest that it has gives the proportion.
     pub(super) fn scale_like(&mut self, variant: &Self, standard: &Self) {
@@ -87,4 +111,14 @@ impl Schedule {
             }
         });
     }
+}
+
+/// The rate that `rates` have for a kind of token, if rounding does not explain how it differs from `ours`.
+#[cfg(feature = "catalog")]
+fn other_rate(rates: &Rates, unit: Unit, ours: f64) -> Option<f64> {
+    // A list puts 0 for what it does not know.
+    let theirs = rates.get(unit).filter(|rate| unit.is_tokens() && *rate > 0.0)?;
+    let difference = (ours - theirs).abs();
+    let is_rounded_to_a_cent = difference < 0.0051 && difference < 0.04 * theirs;
+    (!is_rounded_to_a_cent && difference > 0.001 * theirs).then_some(theirs)
 }

@@ -1,7 +1,7 @@
 //! What the name of a service tier or a speed says about its price, where no rate is listed.
 
 use super::card::Factor;
-use crate::model::{CostGap, Name, Record};
+use crate::model::{CostGap, DEFERRED, Name, Record};
 
 /// One name for each tier, in lower case. `None` for the standard one.
 pub(super) fn tier_of(record: &Record) -> Option<Name> {
@@ -30,7 +30,7 @@ pub(super) fn unlisted_tier(tier: &str, provider: Option<&str>) -> (Factor, Cost
     match tier {
         _ if is_prepaid(tier, provider) => (Factor::AtLeast(0.0), CostGap::Prepaid),
         "priority" | "ultrafast" => (Factor::AtLeast(1.0), CostGap::Tier),
-        "flex" | "batch" | "offpeak" => (Factor::Between(0.0, 1.0), CostGap::Tier),
+        "flex" | "batch" | "offpeak" | DEFERRED => (Factor::Between(0.0, 1.0), CostGap::Tier),
         _ => (Factor::AtLeast(0.0), CostGap::Tier),
     }
 }

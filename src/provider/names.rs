@@ -22,20 +22,29 @@ const PROVIDERS: &[(&str, &[&str])] = &[
     ("together", &["together_ai"]),
     ("voyageai", &["voyage"]),
     ("xiaomimimo", &["mimo"]),
+    ("aliyun", &["dashscope", "alibaba"]),
     ("zhipuai", &["zhipu", "bigmodel"]),
 ];
 
-/// Providers with one spelling: the rest of the catalog's, then those of clients and gateways.
+/// Providers with one spelling: the rest of the catalog's, those of clients and gateways, and the table's.
 #[rustfmt::skip]
 const OTHERS: &[&str] = &[
     "openrouter", "deepseek", "groq", "cohere", "perplexity", "arcee", "avian", "baseten",
     "cerebras", "cloudflare", "cursor", "databricks", "doubleword", "elevenlabs", "huggingface",
     "meta", "minimax", "modal", "novita", "ovhcloud", "quicksilverpro", "typesafe", "zai",
 
-    "aihubmix", "aliyun", "api_route", "atlascloud", "baidu", "chatgpt", "cloudgpu", "crusoe",
+    "aihubmix", "api_route", "atlascloud", "baidu", "chatgpt", "cloudgpu", "crusoe",
     "deepinfra", "heabsy", "heroku", "hyperbolic", "kimi", "litellm", "llamacpp", "lmstudio",
     "mira", "mistralrs", "nebius", "nvidia", "omlx", "opencode_go", "qwen_cloud", "requesty",
     "runcrate", "sambanova", "snowflake", "venice", "vercel", "vllm", "writer",
+
+    "abliteration", "ai21", "aiand", "amazon_nova", "anyscale", "clf_ai_gateway", "cognition",
+    "coralbricks", "darkbloom", "empiriolabs", "friendliai", "gmi", "gradient_ai",
+    "hostinger_router", "huawei_maas", "inception", "inferenceapis", "jina_ai", "kyma", "lambda_ai",
+    "libertai", "llamagate", "lyceum", "morph", "nscale", "oci", "openinfer", "pinstripes", "prism",
+    "refuseless", "replicate", "resetdata", "sail", "sarvam", "scaledown", "scaleway", "scx_ai",
+    "streamlake", "tencent", "tensormesh", "v0", "vispark", "volcengine", "wally", "wandb",
+    "zerogpu",
 ];
 
 /// The conventions' value for a client's or a user's spelling. Any other is only lowercased.

@@ -2,6 +2,8 @@
 
 mod budgets;
 mod of_store;
+mod pricing;
+use pricing::{PriceCheck, Pricing};
 mod release;
 
 use std::{
@@ -20,7 +22,7 @@ use crate::{
     account::{
         Arrival, Books, Breakdown, Digest, Dimension, Filter, KeyMap, Line, MAX_TAG_KEYS, Summary,
     },
-    model::{Name, Record, VERSION, WriterId},
+    model::{Name, Record, Usd, WriterId},
     price::Prices,
     provider::canonical_provider,
     store::{
@@ -47,7 +49,7 @@ pub struct Report<'a> {
     by: Vec<Dimension>,
     filter: Filter,
     zone: TimeZone,
-    prices: Option<Prices>,
+    pricing: Pricing,
     /// Its totals also say what is drawn on a budget.
     is_for_budgets: bool,
     progress: Box<dyn FnMut(u64) + Send + 'a>,
@@ -63,9 +65,16 @@ pub struct Reading {
     pub damaged_lines: Vec<DamagedLine>,
     /// The first [`Reading::MAX_TAG_KEYS`] keys of tags in the ledgers, whatever the filter.
     pub tag_keys: BTreeSet<Name>,
+    /// The total's cost if the lists' prices were applied anew, where that was
+    /// [checked](Report::check_list_prices) and differs. A reading from an index or a pipe checks nothing.
+    pub cost_at_todays_lists_usd: Option<Usd>,
 }
 
 impl Reading {
+    fn of(summary: Summary, damaged_lines: Vec<DamagedLine>, tag_keys: BTreeSet<Name>) -> Self {
+        Self { summary, damaged_lines, tag_keys, cost_at_todays_lists_usd: None }
+    }
+
     /// How many damaged lines are listed.
     pub const MAX_DAMAGED_LINES: usize = 100;
 
@@ -81,7 +90,7 @@ impl<'a> Report<'a> {
             by: vec![Dimension::UsageId],
             filter: Filter::default(),
             zone: TimeZone::UTC,
-            prices: None,
+            pricing: Pricing::AsStored,
             is_for_budgets: false,
             progress: Box::new(|_| {}),
         }
@@ -124,7 +133,32 @@ impl<'a> Report<'a> {
     /// Prices the records that have no cost, and those whose range it narrows to an exact cost.
     /// Exact costs, and the files, stay as they are.
     pub fn prices(mut self, prices: Prices) -> Self {
-        self.prices = Some(prices);
+        self.pricing = Pricing::Late(prices);
+        self
+    }
+
+    /// Instead, prices every call anew at the rates of its own day, as after a discount that came later or
+    /// a corrected list. A cost that the provider stated stays, and so do the files.
+    pub fn reprice(mut self, prices: Prices) -> Self {
+        self.pricing = Pricing::Anew(prices);
+        self
+    }
+
+    /// Instead, gives each call what its counts would cost at another model's rates of today. That model
+    /// may well have counted the same text otherwise. Embeddings, pictures and the like keep their costs.
+    pub fn as_model(mut self, prices: Prices, provider: &str, model: &str) -> Self {
+        self.pricing = Pricing::AsModel {
+            prices,
+            provider: canonical_provider(provider),
+            model: model.into(),
+        };
+        self
+    }
+
+    /// Instead, keeps every cost, and has [`read`](Self::read) find out what the total would be at these
+    /// lists' prices. Where that differs, it reads twice.
+    pub fn check_list_prices(mut self, prices: Prices) -> Self {
+        self.pricing = Pricing::Checked(PriceCheck::new(prices));
         self
     }
 
@@ -146,6 +180,21 @@ impl<'a> Report<'a> {
     /// If one is missing or unreadable, is of a newer version, or is a summary. A damaged line is not
     /// an error.
     pub fn read(mut self) -> Result<Reading, LedgerError> {
+        let mut reading = self.read_once()?;
+        if let Pricing::Checked(check) = std::mem::take(&mut self.pricing)
+            && check.has_found_a_difference()
+            && !self.paths.iter().any(|path| is_pipe(path))
+        {
+            self.pricing = Pricing::ListsAnew(check.prices);
+            let (stored, anew) = (&reading.summary.total, self.read_once()?.summary.total);
+            // Calls that came in between would pass for a difference.
+            let is_comparable = anew.calls == stored.calls && anew.cost_usd != stored.cost_usd;
+            reading.cost_at_todays_lists_usd = anew.cost_usd.filter(|_| is_comparable);
+        }
+        Ok(reading)
+    }
+
+    fn read_once(&mut self) -> Result<Reading, LedgerError> {
         let reading = self.read_store(None).or_else(|| self.read_period().map(Ok));
         reading.unwrap_or_else(|| Ok(self.fold(&mut Books::new(self.breakdown()))?.0))
     }
@@ -175,9 +224,7 @@ impl<'a> Report<'a> {
         if let Some(reading) = self.read_store(Some(&mut visit)) {
             return reading;
         }
-        let is_special =
-            |path: &&PathBuf| fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir());
-        if let Some(path) = self.paths.iter().find(is_special) {
+        if let Some(path) = self.paths.iter().find(|path| is_pipe(path)) {
             return Err(LedgerError::not_a_file(path));
         }
         let mut books = Books::new(self.breakdown().naming_origins());
@@ -203,7 +250,9 @@ impl<'a> Report<'a> {
 
     /// `None` unless the ledger's index can spare it most of the lines.
     fn read_period(&self) -> Option<Reading> {
-        let ([ledger], None) = (&self.paths[..], &self.prices) else { return None };
+        let ([ledger], true) = (&self.paths[..], self.pricing.changes_nothing()) else {
+            return None;
+        };
         let Filter { since, until, .. } = self.filter;
         since.or(until)?;
         let times = since.map_or(i64::MIN, Timestamp::as_microsecond)
@@ -213,7 +262,7 @@ impl<'a> Report<'a> {
             digest_period(ledger, times, |digest| books.enter_digest(digest, Arrival::Read))?;
         books.tally.missing_files = missing_files;
         count_open_calls(&mut books, &alive);
-        Some(Reading { summary: books.tally.summary(), damaged_lines: Vec::new(), tag_keys })
+        Some(Reading::of(books.tally.summary(), Vec::new(), tag_keys))
     }
 
     fn breakdown(&self) -> Breakdown {
@@ -226,11 +275,8 @@ impl<'a> Report<'a> {
     fn fold(&mut self, books: &mut Books) -> Result<(Reading, Vec<Digest>), LedgerError> {
         let mut damaged_lines = Vec::new();
         let mut tag_keys = BTreeSet::new();
-        let prices = self.prices.as_ref();
-        let prepare = |record: &mut Record| match prices.is_some_and(|it| price_late(record, it)) {
-            true => Arrival::PricedLate,
-            false => Arrival::Read,
-        };
+        let pricing = &self.pricing;
+        let prepare = |record: &mut Record| pricing.apply(record);
         let Surroundings { alive, mut inventory } =
             digest_ledgers(&self.paths, &mut self.progress, &prepare, |line| match line {
                 Ok(digests) => {
@@ -250,7 +296,7 @@ impl<'a> Report<'a> {
             inventory.forget_files_that_are_read(|id| Ok::<_, Infallible>(books.has_id(id)));
         books.tally.missing_files = inventory.times();
         let interrupted = count_open_calls(books, &alive);
-        Ok((Reading { summary: books.tally.summary(), damaged_lines, tag_keys }, interrupted))
+        Ok((Reading::of(books.tally.summary(), damaged_lines, tag_keys), interrupted))
     }
 }
 
@@ -266,26 +312,9 @@ fn count_open_calls(books: &mut Books, alive: &HashSet<WriterId>) -> Vec<Digest>
     interrupted
 }
 
-fn price_late(record: &mut Record, prices: &Prices) -> bool {
-    let stored = record.cost();
-    if (stored.least.is_some() && stored.gaps.is_empty())
-        || record.is_opening()
-        || !record.may_have_been_billed()
-    {
-        return false;
-    }
-    let cost = prices.quote(record).cost;
-    // What was stored must stay true.
-    let is_in_range =
-        cost.least >= stored.least && stored.most.is_none_or(|most| cost.least <= Some(most));
-    let is_news =
-        cost.least.is_some() && (stored.least.is_none() || (cost.gaps.is_empty() && is_in_range));
-    if is_news {
-        // Only from version 2 on does a cost without gaps mean an exact one.
-        record.v = VERSION;
-        record.set_cost(cost);
-    }
-    is_news
+/// Or a device: anything that can be read only once.
+fn is_pipe(path: &std::path::Path) -> bool {
+    fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
 }
 
 impl fmt::Debug for Report<'_> {

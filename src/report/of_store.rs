@@ -42,19 +42,13 @@ impl Report<'_> {
         let question = Question {
             filter: &self.filter,
             is_ordered: visit.is_some(),
-            price_late: &|record| {
-                self.prices.as_ref().is_some_and(|it| super::price_late(record, it))
-            },
+            prepare: &|record| self.pricing.apply(record),
             max_damaged_lines: Reading::MAX_DAMAGED_LINES,
             max_tag_keys: Reading::MAX_TAG_KEYS,
         };
         let remarks = store.read(&question, &mut tally, |record, call| {
             visit.take_if(|visit| visit(record, call).is_break());
         })?;
-        Ok(Reading {
-            summary: tally.summary(),
-            damaged_lines: remarks.damaged_lines,
-            tag_keys: remarks.tag_keys,
-        })
+        Ok(Reading::of(tally.summary(), remarks.damaged_lines, remarks.tag_keys))
     }
 }

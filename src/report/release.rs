@@ -39,7 +39,7 @@ impl Report<'_> {
             return Err(LedgerError::new(&target, io::Error::other(cause)));
         }
         // The lines must say what was stored.
-        self.prices = None;
+        self.pricing = super::Pricing::AsStored;
         let mut lines = Lines::default();
         let mut presumed = Amount::default();
         self.visit_calls(|sighting, call| {

@@ -2,7 +2,6 @@ use std::{
     fmt,
     path::PathBuf,
     sync::{Arc, atomic::Ordering},
-    thread,
     time::Duration,
 };
 
@@ -310,19 +309,13 @@ impl Builder {
         let sinks = self.on_record.into_iter().chain(on_warning).chain(metrics).collect();
         let pipeline = Pipeline::start(PipelineSettings {
             writer: WriterId(instance),
-            prices: prices.clone(),
+            prices,
             layout,
             enforcement,
             backend: BackendSettings { ledger, store },
             sinks,
             monitor: Arc::clone(&monitor),
         })?;
-        // Without this thread, the first call decodes the price lists.
-        let _ = thread::Builder::new().name("tracing-llm-prices".to_owned()).spawn(move || {
-            for warning in prices.warm_up() {
-                monitor.warn(Topic::Prices, &warning, || warning.clone());
-            }
-        });
 
         let tree = Tree::new(pipeline, spans, inherited);
         self.has_bridge.into_iter().for_each(|exists| tree.other_bridge.assume(exists));

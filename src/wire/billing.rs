@@ -1,7 +1,7 @@
 //! What a request says about its bill that the response will not show.
 
 use super::{Format, Scan, json::Json, order::is_plain_picture, scan::Guardrail};
-use crate::model::{Detail, Name, Outcome, State};
+use crate::model::{DEFERRED, Detail, Name, Outcome, State, Usd};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Billing {
@@ -15,6 +15,10 @@ pub(crate) struct Billing {
     has_enterprise_search: bool,
     /// Anthropic's newer search and fetch tools bring their container with them.
     has_free_container: bool,
+    /// It lets OpenAI take hours, for a discount.
+    is_deferred: bool,
+    /// Anthropic bills the customer behind a user profile, and not the caller.
+    is_billed_to_another: bool,
 }
 
 impl Billing {
@@ -34,6 +38,12 @@ impl Billing {
                 request.get("size").tag(),
                 request.get("quality").tag(),
             ),
+            is_deferred: !matches!(
+                request.get("background_options").get("completion_window").tag(),
+                b"" | b"soonest"
+            ),
+            is_billed_to_another: request.get("billing_policy").get("bill_to").tag()
+                == b"user_profile",
             has_guardrail: request.get("guardrailConfig").exists(),
             has_enterprise_search: tools()
                 .any(|tool| tool.any(&["enterpriseWebSearch", "enterprise_web_search"]).exists()),
@@ -60,6 +70,12 @@ impl Billing {
                 .take()
                 .or(self.region.clone())
                 .filter(|region| *region != "global");
+        }
+        if self.is_deferred {
+            scan.facts.service_tier = Some(Name::from_static(DEFERRED));
+        }
+        if self.is_billed_to_another && scan.state >= State::Partial {
+            scan.stated_cost = Some(Usd::ZERO);
         }
         let details = &mut scan.usage.details;
         if scan.state == State::Unreported && scan.outcome != Outcome::Error {

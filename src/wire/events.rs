@@ -174,6 +174,7 @@ impl FormatReader {
         let draft = &mut self.draft;
         draft.news = false;
         draft.check(event.get("error"));
+        formats::read_copilots_charge(draft, event);
         let output = match self.format {
             Some(format) if formats::is_foreign(format, event) => Err(Unreadable::Malformed),
             _ => (self.rules.read)(draft, event),

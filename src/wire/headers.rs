@@ -32,6 +32,10 @@ pub(super) struct Head {
     pub cost: Option<Usd>,
     /// Whether a gateway answered from its cache.
     pub replay: bool,
+    /// Azure's Responses API has only the deployment's name in its body.
+    pub served_model: Option<Name>,
+    /// The seller that Hugging Face's router chose.
+    pub route: Option<Name>,
     pub tier: Option<Name>,
     pub speed: Option<Name>,
     pub request_id: Option<Name>,
@@ -68,6 +72,10 @@ impl Head {
                 }
             } else if PROJECT.contains(&name.as_str()) {
                 head.project = Name::non_empty(text());
+            } else if name.as_str() == "x-ms-served-model" {
+                head.served_model = Name::non_empty(text());
+            } else if name.as_str() == "x-inference-provider" {
+                head.route = Name::non_empty(text());
             } else if name.as_str() == "x-litellm-cache-key" {
                 head.replay |= !matches!(text(), "" | "None");
             } else if CACHE_STATUS.contains(&name.as_str()) {

@@ -143,6 +143,12 @@ fn apply_head(mut scan: Scan, head: &Head, is_stream: bool) -> Scan {
         }
         return scan;
     }
+    let model = head.served_model.clone().or(scan.facts.response_model.take());
+    scan.facts.response_model = match (model, &head.route) {
+        // As a request would name it.
+        (Some(model), Some(route)) => Some(Name::format(format_args!("{model}:{route}"))),
+        (model, _) => model,
+    };
     scan.facts.service_tier = scan.facts.service_tier.or(head.tier.clone());
     scan.facts.speed = scan.facts.speed.or(head.speed.clone());
     scan.replay = head.replay;

@@ -18,6 +18,12 @@ pub(crate) enum Message<'a> {
     Session {
         model: Option<Name>,
         transcriber: Option<Name>,
+        /// It is billed by how long it runs.
+        is_timed: bool,
+    },
+    /// Live has asked the Decisions API, whose whole answer this is.
+    Decided {
+        decision: &'a [u8],
     },
     /// The client asks for a response.
     Ask {
@@ -84,9 +90,8 @@ fn keep(key: &[u8]) -> Keep {
         b"session" | b"audio" | b"input" | b"transcription" | b"input_audio_transcription" => {
             Keep::Members
         }
-        b"setup" | b"clientContent" | b"client_content" | b"serverContent" | b"event" => {
-            Keep::Members
-        }
+        b"setup" | b"clientContent" | b"client_content" | b"serverContent" | b"event"
+        | b"decision" => Keep::Members,
         _ => formats::keep_for(&[Format::OpenAiResponses], key),
     }
 }
@@ -143,7 +148,12 @@ fn of_openai(event: Json<'_>, is_delegated: bool) -> Message<'_> {
             let transcription = session.get("audio").get("input").get("transcription");
             let transcriber =
                 transcription.or(|| session.get("input_audio_transcription")).get("model").name();
-            Message::Session { model: session.get("model").name(), transcriber }
+            let is_timed =
+                kind == b"session.started" || session.get("type").tag() == b"translation";
+            Message::Session { model: session.get("model").name(), transcriber, is_timed }
+        }
+        b"decision.event" => {
+            Message::Decided { decision: event.get("event").get("decision").raw() }
         }
         b"session.usage.updated" | b"session.closed" => {
             Message::Elapsed { is_last: kind == b"session.closed" }
@@ -187,7 +197,11 @@ fn of_gemini(message: Json<'_>) -> Message<'_> {
     let (content, has_usage) =
         (message.get("serverContent"), message.get("usageMetadata").is_filled());
     if message.get("setup").exists() {
-        Message::Session { model: message.get("setup").get("model").name(), transcriber: None }
+        Message::Session {
+            model: message.get("setup").get("model").name(),
+            transcriber: None,
+            is_timed: false,
+        }
     } else if is_set(message.any(&["clientContent", "client_content"])) {
         Message::TurnAsked
     } else if has_usage || is_set(content) || content.get("groundingMetadata").exists() {

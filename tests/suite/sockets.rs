@@ -286,3 +286,44 @@ fn a_budget_can_be_asked_before_each_turn() {
         (3, Usd::from_dollars(0.0112), Coverage::Complete)
     );
 }
+
+#[test]
+fn a_session_that_is_billed_by_time_is_a_call_even_if_it_is_cut_before_its_first_count() {
+    let translation = json!({"type": "session.created", "session": {"type": "translation", "model": "gpt-realtime-translate"}});
+    let live = json!({"type": "session.started", "session": {"model": "gpt-live-1"}});
+    for (url, opening) in [
+        ("wss://api.openai.com/v1/realtime/translations", translation),
+        ("wss://api.openai.com/v1/live", live),
+    ] {
+        let metered = Metered::start();
+        play(&mut Socket::new(url), [opening]);
+        let total = metered.total();
+        assert_eq!(
+            (total.calls, total.cost_usd, total.coverage),
+            (1, None, Coverage::Partial),
+            "{url}"
+        );
+    }
+}
+
+#[test]
+fn a_decision_in_a_live_session_is_a_call() {
+    let metered = Metered::start();
+    let decision = json!({"id": long_id(1), "model": "gpt-4o", "usage": {"input_tokens": 1000, "output_tokens": 0}});
+    play(
+        &mut Socket::new("wss://api.openai.com/v1/live"),
+        [json!({"type": "decision.event", "event": {"decision": decision}})],
+    );
+    assert_eq!(metered.counts(), (1, Some(1000), Some(0)));
+}
+
+#[test]
+fn geminis_tier_is_read_on_a_socket() {
+    let metered = Metered::start();
+    let usage = json!({"promptTokenCount": 10, "serviceTier": "priority"});
+    play(
+        &mut Socket::new(GEMINI),
+        [gemini_setup(), json!({"serverContent": {"turnComplete": true}, "usageMetadata": usage})],
+    );
+    assert_eq!(metered.record().service_tier.as_deref(), Some("priority"));
+}

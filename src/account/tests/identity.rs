@@ -63,8 +63,8 @@ fn naive_calls(sightings: Vec<Entry>) -> Vec<Entry> {
         .for_each(|entry| kinds.entry(Reverse(entry.traits())).or_default().push(*entry));
     let is_crowded = kinds.len() > MAX_KINDS;
 
-    let mut calls: Vec<_> = sightings.into_iter().filter(|entry| entry.is_request).collect();
-    for kind in kinds.into_values().filter(|kind| !kind[0].is_request) {
+    let mut calls: Vec<_> = sightings.into_iter().filter(|entry| entry.is_request()).collect();
+    for kind in kinds.into_values().filter(|kind| !kind[0].is_request()) {
         let other = kind.into_iter().reduce(Entry::combine).unwrap();
         let has_same_input = |call: &Entry| call.input() == other.input();
         let possible = calls

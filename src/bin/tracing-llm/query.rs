@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use indicatif::ProgressBar;
+use jiff::civil::Date;
 use tracing_llm::{Dimension, Prices, Reading, Report};
 
 use crate::{
@@ -29,7 +30,18 @@ pub struct LedgerArgs {
 
 pub struct Ledgers {
     pub paths: Vec<PathBuf>,
-    prices: Option<Prices>,
+    /// Today's lists, and any plans that were named.
+    prices: Prices,
+    pub pricing: Pricing,
+}
+
+/// What is done with the costs that the ledgers hold.
+#[derive(Clone, PartialEq)]
+pub enum Pricing {
+    AsStored,
+    /// The same, while finding out whether today's lists would give others.
+    Checked,
+    CloseGaps,
 }
 
 pub fn named_or_default(mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, BadUsage> {
@@ -52,11 +64,13 @@ pub fn is_pipe(path: &Path) -> bool {
 impl LedgerArgs {
     pub fn load(self) -> Result<Ledgers> {
         let paths = named_or_default(self.ledgers)?;
-        let prices = self.prices.map(Prices::from_file).transpose()?;
-        Ok(Ledgers {
-            paths,
-            prices: prices.map(Prices::with_downloaded_lists).inspect(warn_of_lists),
-        })
+        let Some(plans) = self.prices else {
+            let prices = Prices::default().with_downloaded_lists();
+            return Ok(Ledgers { paths, prices, pricing: Pricing::AsStored });
+        };
+        let prices = Prices::from_file(plans)?.with_downloaded_lists();
+        warn_of_lists(&prices);
+        Ok(Ledgers { paths, prices, pricing: Pricing::CloseGaps })
     }
 }
 
@@ -66,7 +80,30 @@ impl Ledgers {
     }
 
     pub fn unfiltered<'a>(&self) -> Report<'a> {
-        self.prices.clone().into_iter().fold(Report::new(&self.paths), Report::prices)
+        let (report, prices) = (Report::new(&self.paths), self.prices.clone());
+        match self.pricing {
+            Pricing::AsStored => report,
+            Pricing::Checked => report.check_list_prices(prices),
+            Pricing::CloseGaps => report.prices(prices),
+        }
+    }
+
+    pub fn date_of_lists(&self) -> Option<Date> {
+        self.prices.catalog_date()
+    }
+
+    /// Names the lists' date, and says what they would make of the stored costs.
+    pub fn note_on_lists(&self, reading: &Reading) -> Option<String> {
+        let date = self.date_of_lists()?;
+        let costs = reading.summary.total.cost_usd.zip(reading.cost_at_todays_lists_usd);
+        let Some((stored, listed)) = costs else {
+            return Some(format!("Today's price lists are of {date}."));
+        };
+        let difference = stored.max(listed).saturating_sub(stored.min(listed));
+        let direction = if listed > stored { "more" } else { "less" };
+        Some(format!(
+            "Today's price lists, of {date}, give {listed} for these calls: {difference} {direction} than was stored."
+        ))
     }
 
     /// Reads them with a bar for progress.

@@ -146,6 +146,13 @@ impl Line {
         self.apply(Format::OpenAiAudio, model, b"").force()
     }
 
+    /// The lists price it by the path of the Decisions API.
+    pub(super) fn start_decision(&self) -> Call {
+        let mut call = self.apply(Format::OpenAiResponses, None, b"{}").force();
+        call.with_tap(|tap| tap.record.url_path = Some(Name::from_static("/v1/decisions")));
+        call
+    }
+
     pub(super) fn give_up_admitted(&self) {
         let admitted = lock(&self.admitted).take();
         admitted.into_iter().for_each(|mut call| call.withdraw());

@@ -20,6 +20,9 @@ pub(super) struct Turns {
     transcriber: Option<Name>,
     /// What the latest response was billed, on a socket that bills by time.
     billable_seconds: u64,
+    /// Gemini has sent usage twice without completing a turn, as it does while it translates. Each is then
+    /// that of the moments since the last.
+    has_no_turns: bool,
 }
 
 struct Turn {
@@ -49,16 +52,22 @@ enum Kind {
 
 impl Turns {
     pub(super) fn new(line: Arc<Line>) -> Self {
-        Self { line, open: Vec::new(), transcriber: None, billable_seconds: 0 }
+        Self { line, open: Vec::new(), transcriber: None, billable_seconds: 0, has_no_turns: false }
     }
 
     pub(super) fn take(&mut self, message: Message<'_>, bytes: &[u8]) {
         match message {
-            Message::Session { model, transcriber } => {
+            Message::Session { model, transcriber, is_timed } => {
                 let mut settings = lock(&self.line.settings);
                 settings.model = model.or(settings.model.take());
+                drop(settings);
                 self.transcriber = transcriber;
+                // From its start, since it may be cut before it has said how long it ran.
+                if is_timed {
+                    self.timed_session();
+                }
             }
+            Message::Decided { decision } => self.line.start_decision().body(decision),
             Message::Ask { lane, is_warm_up } => {
                 let mut call = self.line.start_turn(self.line.format, bytes);
                 call.with_tap(|tap| tap.doubts.is_warm_up = is_warm_up);
@@ -95,14 +104,7 @@ impl Turns {
                 }
             }
             Message::Elapsed { is_last } => {
-                let at = self.find(|turn| turn.kind == Kind::Session).unwrap_or_else(|| {
-                    self.add(
-                        self.line.start_audio(None),
-                        Kind::Session,
-                        Format::OpenAiAudio,
-                        (b"", b""),
-                    )
-                });
+                let at = self.timed_session();
                 if is_last { self.finish(at, bytes) } else { self.open[at].call.event(bytes) }
             }
             Message::TurnAsked => _ = self.running_turn(),
@@ -189,6 +191,12 @@ impl Turns {
         }
     }
 
+    fn timed_session(&mut self) -> usize {
+        self.find(|turn| turn.kind == Kind::Session).unwrap_or_else(|| {
+            self.add(self.line.start_audio(None), Kind::Session, Format::OpenAiAudio, (b"", b""))
+        })
+    }
+
     fn start_transcription(&mut self, item: &[u8]) -> usize {
         let unnamed = Name::from_static("unknown");
         let mut call = self.line.start_audio(Some(self.transcriber.as_ref().unwrap_or(&unnamed)));
@@ -215,6 +223,14 @@ impl Turns {
     }
 
     fn take_turn_news(&mut self, completes: bool, brings_usage: bool, bytes: &[u8]) {
+        const END_OF_TURN: &[u8] = br#"{"serverContent": {"turnComplete": true}}"#;
+
+        let with_usage =
+            self.find(|turn| matches!(turn.kind, Kind::Gemini { has_usage: true, .. }));
+        if let Some(earlier) = with_usage.filter(|_| brings_usage && !completes) {
+            self.has_no_turns = true;
+            self.finish(earlier, END_OF_TURN);
+        }
         let open = self.find(|turn| matches!(turn.kind, Kind::Gemini { .. }));
         let Some(at) = open.or_else(|| (brings_usage || !completes).then(|| self.running_turn()))
         else {
@@ -224,9 +240,11 @@ impl Turns {
         *is_complete |= completes;
         *has_usage |= brings_usage;
         if *is_complete && *has_usage {
-            self.finish(at, bytes)
-        } else {
-            self.open[at].call.event(bytes)
+            return self.finish(at, bytes);
+        }
+        self.open[at].call.event(bytes);
+        if self.has_no_turns && brings_usage {
+            self.finish(at, END_OF_TURN);
         }
     }
 

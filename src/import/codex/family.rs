@@ -8,8 +8,10 @@ use std::{
     collections::{HashMap, HashSet},
     iter,
     path::PathBuf,
+    sync::OnceLock,
 };
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::schema::{RolloutLine, SessionMeta};
@@ -48,12 +50,17 @@ pub(super) struct Thread {
     pub(super) conversation: Name,
     pub(super) sub_agent: Option<Name>,
     pub(super) provider: Option<Name>,
+    began: Timestamp,
 }
+
+/// Each time that a thread's service tier was set, in order.
+type Tiers = Vec<(Timestamp, Option<Name>)>;
 
 #[derive(Default)]
 pub(in crate::import) struct Families {
     threads: HashMap<PathBuf, Thread>,
-    with_a_log: HashSet<Name>,
+    /// By their threads. The tiers are read only of those that have children.
+    logs: HashMap<Name, (Log, OnceLock<Tiers>)>,
     parents: HashMap<Name, Name>,
     /// The families in the ledger, and those of its conversations.
     recorded: HashSet<Family>,
@@ -75,18 +82,19 @@ impl Families {
     /// Reads the head of each log.
     pub(in crate::import) fn survey(&mut self, logs: &[Log]) {
         for log in logs {
-            let metas = head(log);
+            let (metas, began) = head(log);
             let links = metas.iter().filter_map(|meta| Some((meta.id.clone(), meta.parent()?)));
             self.parents.extend(links);
             // The others were copied from its ancestors.
             let own = metas.into_iter().next().unwrap_or_else(|| unnamed(log));
-            self.with_a_log.insert(own.id.clone());
+            self.logs.insert(own.id.clone(), (log.unread(), OnceLock::new()));
             let thread = Thread {
                 parent: own.parent(),
                 conversation: own.conversation(),
                 sub_agent: own.sub_agent().map(Name::from),
                 provider: own.model_provider,
                 id: own.id,
+                began,
             };
             self.threads.insert(log.path.clone(), thread);
         }
@@ -107,7 +115,17 @@ impl Families {
 
     /// Whether the thread's own calls are in the logs or in the ledger.
     pub(super) fn knows(&self, thread: &Name) -> bool {
-        self.with_a_log.contains(thread) || self.by_conversation.contains_key(thread)
+        self.logs.contains_key(thread) || self.by_conversation.contains_key(thread)
+    }
+
+    /// The tier that the thread began in. A sub-agent has its parent's, and its own log does not say so.
+    pub(super) fn inherited_tier(&self, thread: &Thread) -> Option<Name> {
+        thread.sub_agent.as_ref()?;
+        let mut ancestors = self.lineage(thread).skip(1).filter_map(|id| self.logs.get(id));
+        let (_, tier) = ancestors.find_map(|(log, tiers)| {
+            tiers.get_or_init(|| tiers_in(log)).iter().rfind(|(time, _)| *time <= thread.began)
+        })?;
+        tier.clone()
     }
 
     fn recorded_family(&self, thread: &Thread) -> Option<Family> {
@@ -126,13 +144,31 @@ impl Families {
     }
 }
 
-/// The `session_meta` lines before any usage. Faults are reported when the whole log is read.
-fn head(log: &Log) -> Vec<SessionMeta> {
+fn tiers_in(log: &Log) -> Tiers {
+    let setting = |bytes: &[u8]| {
+        memchr::memmem::find(bytes, b"thread_settings_applied")?;
+        let text = lines::lossy(trim(bytes));
+        let line = RolloutLine::parse(&text).ok()??;
+        Some((line.timestamp.as_ref()?.parse().ok()?, line.event().ok()??.thread_settings?.tier()))
+    };
+    let mut tiers = Vec::new();
+    let Ok(mut lines) = lines::open(log) else { return tiers };
+    while let Ok(Some(line)) = lines.next() {
+        tiers.extend(setting(line.bytes));
+    }
+    tiers
+}
+
+/// The `session_meta` lines before any usage, and the time of the first. Faults are reported when the
+/// whole log is read.
+fn head(log: &Log) -> (Vec<SessionMeta>, Timestamp) {
     let mut metas = Vec::new();
-    let Ok(mut lines) = lines::open(log) else { return metas };
+    let mut began = None;
+    let Ok(mut lines) = lines::open(log) else { return (metas, log.modified) };
     while let Ok(Some(line)) = lines.next() {
         let text = lines::lossy(trim(line.bytes));
         let Ok(Some(line)) = RolloutLine::parse(&text) else { continue };
+        began = began.or_else(|| line.timestamp.as_ref()?.parse().ok());
         match line.r#type.as_str() {
             "session_meta" => metas.extend(line.payload().ok()),
             "event_msg" | "token_usage_record" if !metas.is_empty() => break,
@@ -140,7 +176,7 @@ fn head(log: &Log) -> Vec<SessionMeta> {
             _ => {}
         }
     }
-    metas
+    (metas, began.unwrap_or(log.modified))
 }
 
 /// A rollout's file name ends in the id of its thread.

@@ -48,7 +48,7 @@ pub(super) fn read(log: &Log, families: &Families, found: &mut Findings) -> io::
         provider: canonical_provider(thread.provider.as_deref().unwrap_or("openai")),
         time: log.modified,
         model: None,
-        service_tier: None,
+        service_tier: families.inherited_tier(thread),
         in_copied_turn: false,
         total: None,
         total_fell: false,
@@ -67,6 +67,8 @@ pub(super) fn read(log: &Log, families: &Families, found: &mut Findings) -> io::
     }
     if rollout.total_fell {
         found.warnings.push("its running total falls, so calls may be missing".to_owned());
+        let last = found.calls.last().map(|call| call.record.clone());
+        last.iter().for_each(|call| found.note_unlogged(call));
     }
     outcome
 }
@@ -97,9 +99,7 @@ impl Rollout<'_> {
             ("thread_settings_applied", _) => {
                 // It has all the settings, and leaves out those that are not set.
                 if let Some(settings) = event.thread_settings {
-                    self.service_tier = settings
-                        .service_tier
-                        .map(|tier| if tier == "fast" { "priority".into() } else { tier });
+                    self.service_tier = settings.tier();
                 }
             }
             _ => {}

@@ -104,7 +104,13 @@ pub(super) struct TokenCount {
 
 #[derive(Deserialize)]
 pub(super) struct ThreadSettings {
-    pub(super) service_tier: Option<Name>,
+    service_tier: Option<Name>,
+}
+
+impl ThreadSettings {
+    pub(super) fn tier(self) -> Option<Name> {
+        self.service_tier.map(|tier| if tier == "fast" { "priority".into() } else { tier })
+    }
 }
 
 #[derive(Clone, Copy, Deserialize)]

@@ -7,7 +7,7 @@ use std::{
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::model::{AlikeRequests, BatchResult, BatchStatus, Name, Record};
+use crate::model::{AlikeRequests, BatchResult, BatchSize, BatchStatus, Name, Record};
 
 /// Past either limit, the oldest batches are forgotten. A ledger or a store still has them.
 const MAX_BATCHES: usize = 4096;
@@ -38,6 +38,8 @@ pub(super) struct Batch {
     pub(super) is_settled: bool,
     /// The results that were recorded, by their hashes.
     results: HashSet<u64>,
+    /// The most failed requests in any one download.
+    failures: u64,
 }
 
 impl Memory {
@@ -112,6 +114,14 @@ impl Memory {
 }
 
 impl Batch {
+    pub(super) fn see_failures(&mut self, failures: u64) {
+        self.failures = self.failures.max(failures);
+    }
+
+    pub(super) fn has_enough(&self, size: BatchSize) -> bool {
+        size.is_reached_by(self.results.len() as u64, self.failures)
+    }
+
     /// Whether the pieces so far make up all results. `is_last_page` is about the latest.
     pub(super) fn has_every_piece(&self, is_last_page: bool) -> bool {
         match &self.status {

@@ -14,7 +14,7 @@ use memory::Memory;
 
 use super::{Callbacks, Pipeline, RunHandle, Submission};
 use crate::{
-    model::{AlikeRequests, BatchResult, BatchStatus, Name, Record, Sighting},
+    model::{AlikeRequests, BatchResult, BatchSize, BatchStatus, Name, Record, Sighting},
     plumbing::{block_on, lock},
 };
 
@@ -40,6 +40,8 @@ pub(crate) struct BatchNews {
     pub(crate) is_first: bool,
     pub(crate) statuses: Vec<BatchStatus>,
     pub(crate) results: Vec<BatchResult>,
+    /// The requests that failed, of all that the download has had so far.
+    pub(crate) failures: u64,
     pub(crate) extent: Extent,
 }
 
@@ -136,7 +138,7 @@ impl Pipeline {
     }
 
     fn record_batch_news(&self, news: BatchNews) {
-        let BatchNews { request, runs, place, statuses, mut results, extent, .. } = news;
+        let BatchNews { request, runs, place, statuses, mut results, failures, extent, .. } = news;
         let mut memory = lock(&self.batches.memory);
         let mut markers = Vec::new();
         for status in statuses {
@@ -148,6 +150,7 @@ impl Pipeline {
         if let Some(place) = &place {
             let has_results = !results.is_empty();
             memory.keep_new(place, &mut results);
+            memory.at(place).see_failures(failures);
             batch = marker_of(&mut memory, &batch, place);
             markers.extend(self.conclude_batch(&mut memory, &batch, place, extent, has_results));
         }
@@ -194,7 +197,8 @@ impl Pipeline {
                 batch.has_first_page |= is_first_page;
                 batch.has_every_piece(is_last_page)
             }
-            Extent::All => true,
+            // A file of errors, or a part that was saved and served again, is a whole download too.
+            Extent::All => batch.has_enough(BatchSize::of_marker(marker)),
         };
         // Another machine's ledger may have the creation.
         let may_have_a_gap = batch.created.is_some() || (has_results && self.keeps_lines);
@@ -229,6 +233,7 @@ fn marker_of(memory: &mut Memory, request: &Record, place: &Name) -> Record {
     let batch = memory.at(place);
     batch.created.iter().for_each(|created| marker.adopt_batch(created));
     if let Some(status) = &batch.status {
+        BatchSize::of_marker(&marker).or(status.size()).write_to(&mut marker);
         marker.time = status.ran_at.unwrap_or(marker.time);
         marker.batch_id = marker.batch_id.or(status.id.clone());
         marker.request_model = marker.request_model.or(status.model.clone());

@@ -22,6 +22,9 @@ impl Lists {
         if card.lack.is_some_and(Lack::is_of_model) {
             return card;
         }
+        for gap in found.rules.iter().filter_map(|rule| rule.up_to_list_price) {
+            card.scale(Factor::Between(0.0, 1.0), gap);
+        }
         if let Some(tier) = tier::tier_of(query.record) {
             found.apply_tier(&mut card, &tier, query);
         }
@@ -59,6 +62,9 @@ impl Found<'_> {
         }
 
         let mut card = Card::of(schedule);
+        if from_catalog.is_some() {
+            self.add_doubts(&mut card);
+        }
         card.window = self
             .table
             .and_then(|model| model.window)
@@ -66,12 +72,8 @@ impl Found<'_> {
         card.max_output = self.table.and_then(|model| model.max_output);
         card.varies_within_day =
             self.peak().is_some() || self.inquiry().is_some_and(Inquiry::varies_within_day);
-        card.scale(Factor::Exactly(self.peak_factor().unwrap_or(1.0)), CostGap::Rate);
-        let is_borrowed =
-            self.table.is_none() && self.catalog.as_ref().is_some_and(|model| model.is_borrowed);
-        if self.is_base_of_fine_tune
-            || (is_borrowed && !self.rules.iter().any(|rule| rule.at_makers_price))
-        {
+        card.scale(self.peak_factor().unwrap_or(Factor::Exactly(1.0)), CostGap::Unverified);
+        if self.is_base_of_fine_tune || (self.table.is_none() && self.is_at_anothers_price()) {
             card.scale(Factor::AtLeast(1.0), CostGap::Rate);
         }
         if let Some(share) = self.global_share() {

@@ -6,6 +6,7 @@ use jiff::civil::Date;
 use serde_json::{Map, Value};
 
 use super::{
+    age,
     genai::rounded,
     table::{LiteLlmTable, RateSet, STANDARD},
 };
@@ -55,11 +56,13 @@ const FACTORS: [(&str, &str); 4] = [
     ("fedramp_uplift_multiplier", "gov"),
 ];
 
-/// Prices that change with the hour, the date or the length in ways that the table cannot hold.
-const INEXPRESSIBLE: [&str; 3] = ["off_peak_pricing", "scheduled_pricing", "tiered_pricing"];
+/// Prices that change with the hour or the date in ways that the table cannot hold.
+const INEXPRESSIBLE: [&str; 2] = ["off_peak_pricing", "scheduled_pricing"];
 
-pub(super) fn convert(json: &[u8], date: Date) -> serde_json::Result<LiteLlmTable> {
+pub(super) fn convert(json: &[u8], date_unless_told: Date) -> serde_json::Result<LiteLlmTable> {
     let entries: BTreeMap<String, Value> = serde_json::from_slice(json)?;
+    let cited = entries.values().flat_map(|entry| [&entry["source"], &entry["deprecation_source"]]);
+    let date = age::of_sources(cited.filter_map(Value::as_str)).unwrap_or(date_unless_told);
     let mut table = LiteLlmTable { credit: CREDIT.to_owned(), date, ..LiteLlmTable::default() };
     let mut places = HashMap::new();
     // A name with its seller in front comes last, and so wins over the same name without.
@@ -94,9 +97,12 @@ fn seller_and_name(key: &str, entry: &Map<String, Value>) -> Option<(&'static st
         "vercel_ai_gateway" => "vercel",
         // These list 0 for what a subscription or the user's own machine pays for.
         "ollama" | "github_copilot" | "chatgpt" => return None,
-        other => provider::known(other)?,
+        // The same seller as `dashscope`, and Perplexity's second API, under other prices.
+        "qwencloud" | "perplexity_orchestrator" => return None,
+        other => provider::known(theirs).or_else(|| provider::known(other))?,
     };
-    let prefixes = [family, "bedrock", "azure", "cohere"].map(|prefix| format!("{prefix}/"));
+    let prefixes =
+        [theirs, family, "bedrock", "azure", "cohere"].map(|prefix| format!("{prefix}/"));
     let name = prefixes.iter().find_map(|prefix| key.strip_prefix(prefix)).unwrap_or(key);
     // Sizes, commitments and Azure's zones are priced apart, and no call shows which applies.
     let is_zone = seller.starts_with("azure") && name.contains('/');
@@ -115,12 +121,17 @@ fn rate_set(entry: &Map<String, Value>) -> Option<RateSet> {
         set.tiers.entry(tier.to_owned()).or_default().entry(above).or_default().insert(unit, rate);
     };
     let number = |value: &Value| value.as_f64().filter(|rate| (0.0..1e3).contains(rate));
-    for (key, rate) in entry.iter().filter_map(|(key, value)| Some((key, number(value)?))) {
-        if let Some((unit, rest)) =
-            TOKENS.iter().find_map(|(start, unit)| Some((*unit, key.strip_prefix(start)?)))
-            && let Some((above, tier)) = step_and_tier(rest)
-        {
-            put(tier, above, unit, rounded(rate * 1e6));
+    let listed_steps = entry.get("tiered_pricing").and_then(Value::as_array).into_iter().flatten();
+    let steps = listed_steps
+        .filter_map(|step| Some((step["range"][0].as_f64()? as u64, step.as_object()?)));
+    for (start_of_step, rates) in [(0, entry)].into_iter().chain(steps) {
+        for (key, rate) in rates.iter().filter_map(|(key, value)| Some((key, number(value)?))) {
+            if let Some((unit, rest)) =
+                TOKENS.iter().find_map(|(start, unit)| Some((*unit, key.strip_prefix(start)?)))
+                && let Some((above, tier)) = step_and_tier(rest)
+            {
+                put(tier, above.max(start_of_step), unit, rounded(rate * 1e6));
+            }
         }
     }
     for (key, _, unit) in PIECES.iter().filter(|(_, modes, _)| modes.contains(&mode)) {

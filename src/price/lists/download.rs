@@ -4,14 +4,15 @@ use std::{
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::OnceLock,
+    time::SystemTime,
 };
 
 use etcetera::BaseStrategy;
 use genai_prices::Calculator;
-use jiff::{Timestamp, civil::Date, tz::Offset};
+use jiff::civil::Date;
 
-use super::{BUNDLED_CATALOG_DATE, BUNDLED_TABLE, convert::convert, table::LiteLlmTable};
+use super::{BUNDLED_CATALOG, BUNDLED_TABLE, age, convert::convert, table::LiteLlmTable};
 use crate::price::{PricesError, file};
 
 codes! {
@@ -62,11 +63,11 @@ impl PriceList {
         let (text, models, bundled): (_, usize, usize) = match self {
             Self::GenaiPrices => {
                 let text = String::from_utf8_lossy(json).into_owned();
-                let models = in_catalog(&parse_catalog(name, &text)?);
-                (text, models, in_catalog(Calculator::bundled()))
+                let models = in_catalog(&parse_catalog(name, &text)?.calculator);
+                (text, models, in_catalog(&BUNDLED_CATALOG))
             }
             Self::LiteLlm => {
-                let table = convert(json, day_of(Timestamp::now()))
+                let table = convert(json, BUNDLED_TABLE.date)
                     .map_err(|error| PricesError::unreadable(name, error))?;
                 (table.to_json(), in_table(&table), in_table(&BUNDLED_TABLE))
             }
@@ -122,8 +123,8 @@ impl NewPriceList {
 #[derive(Debug)]
 pub(super) struct Saved<T> {
     path: PathBuf,
-    /// The day on which it was last written.
-    pub(super) date: Option<Date>,
+    /// `None` if there is no such file.
+    pub(super) written: Option<SystemTime>,
     parse: Parse<T>,
     parsed: OnceLock<Result<T, PricesError>>,
 }
@@ -133,14 +134,11 @@ type Parse<T> = fn(&Path, &str) -> Result<T, PricesError>;
 impl<T> Saved<T> {
     pub(super) fn at(path: &Path, parse: Parse<T>) -> Self {
         let written = path.metadata().and_then(|metadata| metadata.modified()).ok();
-        let date = written.and_then(|time| time.try_into().ok()).map(day_of);
-        Self { path: path.to_owned(), date, parse, parsed: OnceLock::new() }
+        Self { path: path.to_owned(), written, parse, parsed: OnceLock::new() }
     }
 
-    /// `None` if there is none, or it is older than the bundled catalog.
-    pub(super) fn downloaded(list: PriceList, parse: Parse<T>) -> Option<Arc<Self>> {
-        let saved = Self::at(&list.path().ok()?, parse);
-        (saved.date? > BUNDLED_CATALOG_DATE).then(|| Arc::new(saved))
+    pub(super) fn downloaded(list: PriceList, parse: Parse<T>) -> Option<Self> {
+        Some(Self::at(&list.path().ok()?, parse)).filter(|saved| saved.written.is_some())
     }
 
     pub(super) fn get(&self) -> Result<&T, &PricesError> {
@@ -155,14 +153,19 @@ impl<T> Saved<T> {
     }
 }
 
-pub(super) fn parse_catalog(path: &Path, json: &str) -> Result<Calculator, PricesError> {
-    Calculator::from_json(json).map_err(|error| PricesError::unreadable(path, error))
+#[derive(Debug)]
+pub(super) struct Catalog {
+    pub(super) calculator: Calculator,
+    /// `None` if its data does not say.
+    pub(super) date: Option<Date>,
+}
+
+pub(super) fn parse_catalog(path: &Path, json: &str) -> Result<Catalog, PricesError> {
+    let calculator =
+        Calculator::from_json(json).map_err(|error| PricesError::unreadable(path, error))?;
+    Ok(Catalog { calculator, date: age::of_catalog(json) })
 }
 
 pub(super) fn parse_table(path: &Path, json: &str) -> Result<LiteLlmTable, PricesError> {
     serde_json::from_str(json).map_err(|error| PricesError::unreadable(path, error))
-}
-
-fn day_of(time: Timestamp) -> Date {
-    Offset::UTC.to_datetime(time).date()
 }

@@ -1,9 +1,13 @@
 //! Finds a call's model in each list, and decides whose rates are the seller's own.
 
-use jiff::{Timestamp, civil::Weekday, tz::Offset};
+use jiff::{
+    Timestamp,
+    civil::{Date, Weekday},
+    tz::Offset,
+};
 
 use super::{
-    Lists,
+    Lists, PriceList,
     genai::{CatalogModel, Inquiry},
     region::Region,
     seller,
@@ -11,7 +15,9 @@ use super::{
 };
 use crate::{
     price::{
-        Lack, Unit, pattern,
+        Lack, Unit,
+        card::Factor,
+        pattern,
         resolve::Query,
         rules::{Peak, RULES, Rule},
         schedule::Schedule,
@@ -21,6 +27,9 @@ use crate::{
 
 /// Bedrock's second endpoint, which has prices of its own.
 pub(super) const MANTLE: &str = "aws.bedrock.mantle";
+
+/// Those who sell their own models.
+const MAKERS: &str = "openai anthropic gcp.gemini mistral cohere deepseek x_ai moonshot_ai aliyun zai zhipuai minimax";
 
 /// What the lists and the rules have on one model at one seller.
 pub(super) struct Found<'a> {
@@ -33,6 +42,8 @@ pub(super) struct Found<'a> {
     pub(super) rules: Vec<&'static Rule>,
     /// It is a fine-tune, and what was found is the model that it was made from.
     pub(super) is_base_of_fine_tune: bool,
+    /// The other sellers that a router may have chosen.
+    pub(super) other_routes: Vec<&'a str>,
     lists: &'a Lists,
     seller: Option<&'a str>,
     time: Timestamp,
@@ -42,22 +53,30 @@ pub(super) struct Found<'a> {
 impl<'a> Found<'a> {
     /// With what is lacking, if neither list has the model.
     pub(super) fn of(lists: &'a Lists, query: Query<'a>, region: &Region) -> (Self, Option<Lack>) {
-        let (record, seller) = (query.record, lists.seller(query));
+        let (record, sellers) = (query.record, lists.sellers(query));
         let provider = query.provider.unwrap_or_default();
-        // A model that answers under an unlisted name need not cost what was asked for. Bedrock
-        // gets a second try, as its request may name only an opaque profile.
-        let names = pattern::names(record, query.provider).take(if provider == "aws.bedrock" {
-            2
-        } else {
-            1
+        let names = pattern::names(record, query.provider);
+        let mut tried = names.take(if has_second_try(query) { 2 } else { 1 }).map(|name| {
+            let mut at_each =
+                sellers.iter().map(|it| Self::named(lists, query, Some(it), region, name));
+            let mut found = match sellers.len() {
+                0 | 1 => at_each.next(),
+                _ => at_each.find(Self::is_listed),
+            };
+            found
+                .iter_mut()
+                .filter(|_| sellers.len() > 1)
+                .for_each(|it| it.other_routes = sellers.clone());
+            found.unwrap_or_else(|| Self::named(lists, query, None, region, name))
         });
-        let mut tried = names.map(|name| Self::named(lists, query, seller, region, name));
-        let first = tried.next().unwrap_or_else(|| Self::named(lists, query, seller, region, ""));
+        let first = tried
+            .next()
+            .unwrap_or_else(|| Self::named(lists, query, sellers.first().copied(), region, ""));
         if first.is_listed() {
             return (first, None);
         }
         let lack = match query.provider {
-            _ if seller.is_some() || lists.table().models.contains_key(provider) => {
+            _ if !sellers.is_empty() || lists.table().models.contains_key(provider) => {
                 Lack::UnknownModel
             }
             Some(_) => Lack::UnknownProvider,
@@ -81,12 +100,22 @@ impl<'a> Found<'a> {
             name.strip_prefix("google/").filter(|_| seller == Some("google")).unwrap_or(&name);
         let (name, is_base_of_fine_tune) =
             name.split_once(".ft-").map_or((name, false), |(base, _)| (base, true));
+        // Hugging Face's router takes the seller after a colon.
+        let name =
+            name.split_once(':').filter(|_| provider == "huggingface").map_or(name, |it| it.0);
+        let url = [&record.server_address, &record.url_path]
+            .map(|it| it.as_deref().unwrap_or_default())
+            .concat();
+        let successor = RULES.rule.iter().find_map(|rule| {
+            rule.billed_as.as_deref().filter(|_| rule.covers(provider, name, &url, record.time))
+        });
+        let name = successor.unwrap_or(name);
         let asked = record.request_model.as_deref().unwrap_or_default().to_ascii_lowercase();
         // Only the name that was asked for shows that a router chose the model.
         let covers = |rule: &&Rule| {
-            rule.covers(provider, name, record.time)
+            rule.covers(provider, name, &url, record.time)
                 || (rule.rates.contains_key(&Unit::Routing)
-                    && rule.covers(provider, &asked, record.time))
+                    && rule.covers(provider, &asked, &url, record.time))
         };
         let sellers = table_sellers(provider, record.server_address.as_deref());
         let (table, in_table) =
@@ -101,6 +130,7 @@ impl<'a> Found<'a> {
             is_regional: regional.is_some(),
             rules: RULES.rule.iter().filter(covers).collect(),
             is_base_of_fine_tune: is_base_of_fine_tune || asked.contains(":custom-model"),
+            other_routes: Vec::new(),
             time: record.time,
             lists,
             seller,
@@ -157,12 +187,36 @@ impl<'a> Found<'a> {
         self.rules.iter().find_map(|rule| rule.peak.as_ref())
     }
 
-    pub(super) fn peak_factor(&self) -> Option<f64> {
+    pub(super) fn peak_factor(&self) -> Option<Factor> {
         let (peak, time) = (self.peak()?, Offset::UTC.to_datetime(self.time));
-        let is_day_off = matches!(time.weekday(), Weekday::Saturday | Weekday::Sunday)
+        let is_among = |spans: &[(Date, Date)]| {
+            spans.iter().any(|(first, last)| (*first..=*last).contains(&time.date()))
+        };
+        let is_weekend = matches!(time.weekday(), Weekday::Saturday | Weekday::Sunday)
             && self.time >= peak.weekdays_only_since.start();
         let is_peak_hour = peak.hours.iter().any(|(from, to)| (*from..*to).contains(&time.hour()));
-        (is_peak_hour && !is_day_off && self.time >= peak.since.start()).then_some(peak.factor)
+        if !is_peak_hour || is_weekend || is_among(&peak.holidays) || self.time < peak.since.start()
+        {
+            None
+        } else if is_among(&peak.possible_holidays) {
+            Some(Factor::Between(1.0, peak.factor))
+        } else {
+            Some(Factor::Exactly(peak.factor))
+        }
+    }
+
+    pub(super) fn preferred_list(&self) -> Option<PriceList> {
+        self.rules.iter().rev().find_map(|rule| rule.prefer)
+    }
+
+    pub(super) fn tables_date(&self) -> Date {
+        self.lists.table().date
+    }
+
+    /// Whether the catalog's rates are only another seller's.
+    pub(super) fn is_at_anothers_price(&self) -> bool {
+        self.catalog.as_ref().is_some_and(|model| model.is_borrowed)
+            && !self.rules.iter().any(|rule| rule.at_makers_price)
     }
 
     /// The catalog's rates, unless the table's are nearer to what this seller charges here.
@@ -181,11 +235,24 @@ impl<'a> Found<'a> {
             _ => region.is_abroad() && (self.is_regional || Region::is_in_name(&self.name)),
         };
         let has_no_rates = model.schedule.base().iter().next().is_none();
-        let is_overruled = self.rules.iter().any(|rule| rule.prefer_litellm);
+        let is_overruled = self.preferred_list() == Some(PriceList::LiteLlm);
         // The catalog's prices are dated, so they stay wherever they say the same today.
-        let is_replaced = (model.is_borrowed || has_own_price || is_overruled)
+        let is_replaced = (self.is_at_anothers_price() || has_own_price || is_overruled)
             && !model.schedule.agrees_with(&table);
         (!is_replaced && !has_no_rates).then_some(&model.schedule)
+    }
+}
+
+/// Whether a call whose first name is unlisted is priced by its second.
+///
+/// Elsewhere, a model that answers under an unlisted name need not cost what was asked for: a gateway
+/// may have chosen another, and a deployment can be called anything.
+fn has_second_try(Query { record, provider, is_named_by_user, .. }: Query<'_>) -> bool {
+    let is_alias = record.request_model.as_ref().is_some_and(|asked| asked.ends_with("latest"));
+    match provider.unwrap_or_default() {
+        // The first may be an opaque profile, and the second's sellers answer under names of their own.
+        "aws.bedrock" | "huggingface" | "cloudflare" => true,
+        seller => MAKERS.split(' ').any(|maker| maker == seller) && !is_named_by_user && !is_alias,
     }
 }
 
@@ -219,15 +286,19 @@ fn look_up<'a>(table: &'a LiteLlmTable, sellers: &[&str], name: &str) -> Option<
 }
 
 impl Lists {
-    /// The id under which the catalog lists whoever served a call.
-    fn seller<'a>(&'a self, query: Query<'_>) -> Option<&'a str> {
+    /// The ids under which the catalog lists whoever may have served a call. Only a router has several.
+    fn sellers<'a>(&'a self, query: Query<'_>) -> Vec<&'a str> {
         let path = query.record.url_path.as_deref().unwrap_or_default();
+        if query.provider == Some("huggingface") {
+            let models = pattern::names(query.record, query.provider);
+            return seller::behind_hugging_face(self.catalog(), path, models);
+        }
         // Every provider of the bundled data has its name here. A newer file may have one that has not.
         let may_use_url =
-            !query.is_named_by_user && (query.provider.is_none() || self.has_newer_catalog());
+            !query.is_named_by_user && (query.provider.is_none() || self.other_catalog().is_some());
         let host = query.record.server_address.as_deref().filter(|_| may_use_url);
         let by_name =
             query.provider.and_then(|provider| seller::by_name(self.catalog(), provider, path));
-        by_name.or_else(|| seller::by_url(self.catalog(), host?, path))
+        Vec::from_iter(by_name.or_else(|| seller::by_url(self.catalog(), host?, path)))
     }
 }

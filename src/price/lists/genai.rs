@@ -106,7 +106,8 @@ impl Inquiry<'_> {
         Some(other)
     }
 
-    fn plain_rates(self, input: u64) -> Option<(f64, f64)> {
+    /// Those of input and of output.
+    pub(super) fn plain_rates(self, input: u64) -> Option<(f64, f64)> {
         let price = self.ask(input, &["output_tokens"], 1)?;
         Some((per_million(price.input_price, input), per_million(price.output_price, 1)))
     }

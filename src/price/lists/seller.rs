@@ -14,13 +14,27 @@ pub(super) fn by_name<'a>(catalog: &'a Calculator, provider: &str, path: &str) -
         "gcp.gemini" | "gcp.vertex_ai" | "gcp.gen_ai" => "google",
         "moonshot_ai" => "moonshotai",
         "x_ai" => "x-ai",
-        "huggingface" => {
-            let route = path.split('/').nth(1)?;
-            return ids(catalog).find(|id| id.strip_prefix("huggingface_") == Some(route));
-        }
         same => same,
     };
     exactly(catalog, id)
+}
+
+/// The seller that the path or a model's name chooses, and else all that the router has.
+pub(super) fn behind_hugging_face<'a, 'b>(
+    catalog: &'a Calculator,
+    path: &'b str,
+    models: impl Iterator<Item = &'b str>,
+) -> Vec<&'a str> {
+    /// What may stand in the place of a seller.
+    const NO_CHOICE: [&str; 5] = ["v1", "auto", "fastest", "cheapest", "preferred"];
+
+    let after_colons = models.filter_map(|model| Some(model.split_once(':')?.1));
+    let mut choices = path.split('/').nth(1).into_iter().chain(after_colons);
+    let chosen = choices.find(|choice| !NO_CHOICE.contains(choice));
+    let is_possible = |id: &&str| {
+        id.strip_prefix("huggingface_").is_some_and(|route| chosen.is_none_or(|it| it == route))
+    };
+    ids(catalog).filter(is_possible).collect()
 }
 
 /// The catalog's own search is too generous: to it, any name with `openai` in it is OpenAI.

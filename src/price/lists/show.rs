@@ -70,14 +70,15 @@ impl Prices {
 
     fn listing(&self, record: &Record) -> Option<Listing> {
         let (query, plan) = self.query(record);
-        let (card, listed) = (self.card(query, plan), self.lists.card(query));
+        let in_use = self.cards.lists();
+        let (card, listed) = (self.card(query, plan), in_use.card(query));
         let is_free = plan.is_some_and(|(_, terms)| terms.is_free);
         if card.lack.is_some_and(Lack::is_of_model) && !is_free {
             return None;
         }
         let free = || Arc::new(Card::of(Schedule::flat(Rates::per_million(0.0, 0.0))));
         let card = if is_free { free() } else { card };
-        let (found, _) = Found::of(&self.lists, query, &Region::Anywhere);
+        let (found, _) = Found::of(&in_use, query, &Region::Anywhere);
         let lists: [(_, Option<Schedule>); 2] = [
             (PriceList::GenaiPrices, found.catalog.as_ref().map(|model| model.schedule.clone())),
             (PriceList::LiteLlm, found.table.map(TableModel::standard)),
@@ -99,7 +100,7 @@ impl Prices {
                     _ if plan.is_some() && at(&listed.least, unit) != Some(usd) => {
                         ("plan".to_owned(), None)
                     }
-                    (Some((list, _)), _) => (list.to_string(), Some(self.lists.date(*list))),
+                    (Some((list, _)), _) => (list.to_string(), Some(in_use.date(*list))),
                     (None, Some(rule)) => (rule.source.clone(), Some(rule.checked.0)),
                     (None, None) => ("derived".to_owned(), None),
                 };

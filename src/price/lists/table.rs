@@ -13,7 +13,7 @@ pub(super) const STANDARD: &str = "";
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct LiteLlmTable {
     pub(super) credit: String,
-    /// The day on which it was converted.
+    /// Its data is no older than this.
     pub(super) date: Date,
     /// Many models share their rates, so each set stands once.
     pub(super) rates: Vec<RateSet>,

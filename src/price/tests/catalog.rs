@@ -1,6 +1,5 @@
-use genai_prices::Calculator;
-
 use super::*;
+use crate::price::lists::BUNDLED_CATALOG;
 
 /// A catalog of our own, whose rates are easy to add up.
 const NEWER: &str = r#"[
@@ -155,7 +154,7 @@ fn a_long_lived_cache_write_never_gets_the_ordinary_rate() {
     );
     assert_eq!(hour(call("openai", "gpt-4o")), at_least(0.0025, CostGap::Rate));
 
-    let anthropic = Calculator::bundled().find_provider(Some("anthropic"), None).unwrap().unwrap();
+    let anthropic = BUNDLED_CATALOG.find_provider(Some("anthropic"), None).unwrap().unwrap();
     for model in anthropic.models().map(|model| model.id()) {
         let ordinary = listed(&using(usage.clone(), &[], call("anthropic", model)));
         let uncached = listed(&using(Usage::new(1000, 0), &[], call("anthropic", model)));
@@ -196,17 +195,10 @@ fn a_discount_comes_off_the_list_price() {
 
 #[test]
 fn every_provider_of_the_catalog_is_reached_through_its_canonical_name() {
-    for id in Calculator::bundled().providers().map(|provider| provider.id()) {
+    for id in BUNDLED_CATALOG.providers().map(|provider| provider.id()) {
         let name = canonical_provider(id);
         assert_eq!(lack(&call(&name, "?")), Some(Lack::UnknownModel), "{id}");
         let is_route = id.starts_with("huggingface_") || id == "openai-decisions";
         assert!(is_route || crate::provider::known(id).is_some(), "{id}");
     }
-}
-
-#[test]
-fn the_bundled_date_is_that_of_the_locked_release() {
-    let lock = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.lock")).unwrap();
-    let mut lines = lock.lines().skip_while(|line| *line != "name = \"genai-prices\"");
-    assert_eq!(lines.nth(1), Some("version = \"0.2.1\""), "update BUNDLED_DATE, then this test");
 }

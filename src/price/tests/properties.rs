@@ -2,9 +2,10 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use genai_prices::{Calculator, PriceRequest, UsageKey};
+use genai_prices::{PriceRequest, UsageKey};
 
 use super::*;
+use crate::price::{lists::BUNDLED_CATALOG, rules::RULES};
 
 /// Sellers whose own prices the catalog has.
 const SELLERS: [&str; 9] = [
@@ -25,7 +26,7 @@ const CORRECTED: [&str; 2] = ["mistral-large", "search"];
 #[test]
 fn a_card_gives_the_catalogs_own_price_for_any_text_call() {
     let (catalog, prices, mut random) =
-        (Calculator::bundled(), Prices::default(), fastrand::Rng::with_seed(12));
+        (&*BUNDLED_CATALOG, Prices::default(), fastrand::Rng::with_seed(12));
     let (mut compared, mut wrong) = (0, Vec::new());
     for seller in catalog.providers().filter(|seller| SELLERS.contains(&seller.id())) {
         let provider = if seller.id() == "google" {
@@ -94,6 +95,69 @@ fn a_card_gives_the_catalogs_own_price_for_any_text_call() {
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert!(compared > 4000, "{compared}");
+}
+
+/// The sellers that most calls go to, by the catalog's names.
+const MAIN_SELLERS: &str = "openai anthropic google azure aws mistral groq x-ai deepseek cohere";
+
+#[test]
+fn in_each_month_a_cost_is_the_catalogs_or_holds_it_unless_a_rule_says_otherwise() {
+    let (catalog, prices) = (&*BUNDLED_CATALOG, Prices::default());
+    let firsts = jiff::civil::date(2026, 1, 1).series(jiff::Span::new().months(1)).take(12);
+    let noons = firsts.map(|day| jiff::tz::Offset::UTC.to_timestamp(day.at(12, 0, 0, 0)).unwrap());
+    let times: Vec<_> = noons.chain([jiff::Timestamp::now()]).collect();
+    let mut counts = genai_prices::Usage::new();
+    counts.extend(
+        [("input_tokens", 10_000.0), ("output_tokens", 1_000.0)]
+            .map(|(key, count)| (UsageKey::from_static(key), count)),
+    );
+
+    let (mut compared, mut wrong) = (0, std::collections::BTreeMap::new());
+    for seller in
+        catalog.providers().filter(|it| MAIN_SELLERS.split(' ').any(|main| main == it.id()))
+    {
+        let provider = if seller.id() == "google" {
+            "gcp.gemini".into()
+        } else {
+            canonical_provider(seller.id())
+        };
+        for (model, time) in
+            seller.models().flat_map(|model| times.iter().map(move |time| (model.id(), *time)))
+        {
+            let request = PriceRequest::new(model, &counts).with_provider_id(seller.id());
+            let Ok(theirs) = catalog.calculate(&request.with_timestamp(time.into())) else {
+                continue;
+            };
+            // It charges nothing for what it has no rate for.
+            if theirs.input_price == 0.0 || theirs.output_price == 0.0 {
+                continue;
+            }
+            let record =
+                Record { time, ..using(Usage::new(10_000, 1_000), &[], call(&provider, model)) };
+            let ours = prices.quote(&record).cost;
+            let least = ours.least.map_or(0.0, Usd::to_dollars);
+            let most =
+                if ours.gaps.is_empty() { Some(least) } else { ours.most.map(Usd::to_dollars) };
+            let holds = least - 1e-9 <= theirs.total_price
+                && most.is_none_or(|most| theirs.total_price <= most + 1e-9);
+            let is_ruled = RULES.rule.iter().any(|rule| {
+                let sets_price = rule.prefer.is_some()
+                    || rule.billed_as.is_some()
+                    || rule.peak.is_some()
+                    || !rule.rates.is_empty();
+                sets_price && rule.covers(&provider, &model.to_ascii_lowercase(), "", time)
+            });
+            compared += u32::from(holds && most.is_some());
+            if !holds && !is_ruled {
+                wrong.insert(
+                    (provider.clone(), model),
+                    format!("{time}: {least} to {most:?}, not {}", theirs.total_price),
+                );
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+    assert!(compared > 13 * 300, "{compared}");
 }
 
 fn is_near(ours: f64, theirs: f64) -> bool {

@@ -26,8 +26,8 @@ pub(crate) struct Question<'a> {
     pub(crate) filter: &'a Filter,
     /// Whether calls that have ended are to come in the order of time.
     pub(crate) is_ordered: bool,
-    /// May price a sighting, and says whether it has.
-    pub(crate) price_late: &'a dyn Fn(&mut Record) -> bool,
+    /// May price a sighting, and says how it then counts.
+    pub(crate) prepare: &'a dyn Fn(&mut Record) -> Arrival,
     pub(crate) max_damaged_lines: usize,
     pub(crate) max_tag_keys: usize,
 }
@@ -232,8 +232,7 @@ fn take_calls(
 ) -> usize {
     let mut sightings = Vec::new();
     for (record, twins) in &mut records {
-        let arrival =
-            if (question.price_late)(record) { Arrival::PricedLate } else { Arrival::Read };
+        let arrival = (question.prepare)(record);
         sightings.push((Digest::of_record(record).seen_again(*twins), arrival));
     }
     let calls = calls_among(sightings);

@@ -4,10 +4,9 @@
 //! they are results at all, is told by their shape.
 
 mod result;
-mod status;
+pub(super) mod status;
 
 use memchr::memchr;
-pub(super) use status::id_of_batch;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{
@@ -53,6 +52,7 @@ pub(crate) struct Findings {
     pub(crate) statuses: Vec<BatchStatus>,
     /// Requests whose outcome was read, with those that failed and so cost nothing.
     pub(crate) outcomes: u64,
+    pub(crate) failures: u64,
     /// Whether anything was of a batch.
     pub(crate) is_of_a_batch: bool,
     /// Whether results stood in a document's list, and if so, whether a further page follows.
@@ -218,6 +218,7 @@ impl Findings {
     fn take(&mut self, object: Json<'_>, line: u64, hasher: &Xxh3Default, provider: Option<&str>) {
         if let Some(outcome) = result::read(object, hasher, provider) {
             self.outcomes += 1;
+            self.failures += u64::from(outcome.is_none());
             self.results.extend(outcome);
         } else if let Some(status) = status::read(object) {
             self.statuses.push(status);

@@ -20,7 +20,7 @@ const LAST_STATES: [&str; 11] = [
     "partiallycompleted",
 ];
 
-pub(super) fn keep(key: &[u8]) -> Option<Keep> {
+pub(in crate::wire) fn keep(key: &[u8]) -> Option<Keep> {
     let is_kept = matches!(
         key,
         b"request_counts"
@@ -39,7 +39,7 @@ pub(in crate::wire) fn id_of_batch(batch: Json<'_>) -> Option<Name> {
     last_segment(batch.any(&["batch_id", "jobArn", "id", "name"]))
 }
 
-pub(super) fn read(object: Json<'_>) -> Option<BatchStatus> {
+pub(in crate::wire) fn read(object: Json<'_>) -> Option<BatchStatus> {
     // Bedrock's manifest, which lies beside its results.
     if object.get("processedRecordCount").exists() {
         let successes = count(object.get("successRecordCount"));
@@ -85,8 +85,18 @@ pub(super) fn read(object: Json<'_>) -> Option<BatchStatus> {
         is_over,
         // A file of results outweighs a count that says there are none.
         successes: successes.filter(|count| *count > 0 || is_googles || !output.exists()),
+        requests: requests_in(batch).filter(|count| *count > 0),
         output: last_segment(output),
     })
+}
+
+fn requests_in(batch: Json<'_>) -> Option<u64> {
+    let counts = batch.any(&["request_counts", "batchStats"]);
+    // Anthropic has no total, and xAI's grows.
+    let each_state =
+        || counts.get("processing").exists().then(|| counts.values().filter_map(count).sum());
+    count(counts.any(&["total", "requestCount"]).or(|| batch.get("total_requests")))
+        .or_else(each_state)
 }
 
 /// Google writes counts as strings.

@@ -9,6 +9,15 @@ use crate::{
 /// xAI's unit of cost.
 const TICKS_PER_DOLLAR: f64 = 1e10;
 
+/// Copilot's is a billionth of a credit, which is a cent.
+const NANO_CREDITS_PER_DOLLAR: f64 = 1e11;
+
+/// It stands beside the usage of whichever format.
+pub(in crate::wire) fn read_copilots_charge(draft: &mut Draft, event: Json<'_>) {
+    let credits = event.get("copilot_usage").get("total_nano_aiu").number();
+    draft.cost(charged(credits.map(|credits| credits / NANO_CREDITS_PER_DOLLAR)));
+}
+
 /// Notes the cost in a usage object, if it states one.
 pub(super) fn read(draft: &mut Draft, usage: Json<'_>) {
     draft.cost(stated(usage, draft.memory.dialect));

@@ -122,8 +122,13 @@ pub(super) fn usage(object: Json<'_>, keys: &Keys) -> Result<Usage, Unreadable> 
     let count = |key| object.get(key).count();
     let (tool, answer, thoughts) =
         (count(keys.tool.0)?, count(keys.answer.0)?, count(keys.thoughts)?);
-    let input = sum([count(keys.prompt.0)?, tool]);
     let total = incidental(object.get(keys.total));
+    // For a file that is given by its URL, only the total has the prompt.
+    let left_of_total = || {
+        let others = sum([answer, thoughts]).and(sum([answer, thoughts, tool]))?;
+        total?.checked_sub(others).filter(|prompt| *prompt > 0)
+    };
+    let input = sum([count(keys.prompt.0)?.or_else(left_of_total), tool]);
     let answer_has_thoughts = answer >= thoughts && total == sum([input, answer]);
     let mut usage = Usage {
         input_tokens: input,

@@ -39,6 +39,7 @@ fn read<'a>(draft: &mut Draft, message: Json<'a>) -> Output<'a> {
         draft.end();
         draft.settle();
     }
+    draft.tier(metadata.get("serviceTier"));
     gemini::read_traffic_type(draft, metadata.get("trafficType"));
     let keys = if metadata.get(OF_VERTEX.answer.0).exists() { &OF_VERTEX } else { &OF_GEMINI_API };
     let mut usage = gemini::usage(metadata, keys)?;

@@ -30,6 +30,7 @@ mod tool_counts;
 
 #[cfg(feature = "import")]
 pub(crate) use anthropic_usage::read_anthropic_usage;
+pub(super) use cost::read_copilots_charge;
 pub(super) use counts::Exclusive;
 pub(super) use foreign::is_foreign;
 
@@ -124,7 +125,7 @@ impl Memory {
 /// What every format keeps.
 fn keep_usage(key: &[u8]) -> Keep {
     match key {
-        b"usage" | b"usageMetadata" | b"error" => Keep::Everything,
+        b"usage" | b"usageMetadata" | b"copilot_usage" | b"error" => Keep::Everything,
         _ => Keep::Nothing,
     }
 }

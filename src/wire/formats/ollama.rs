@@ -2,7 +2,7 @@
 
 use super::{Output, Rules, close_nothing, counts::finer, keep_usage};
 use crate::{
-    model::Usage,
+    model::{Name, Usage},
     wire::{
         draft::Draft,
         json::{Json, Keep},
@@ -20,6 +20,13 @@ fn keep(key: &[u8]) -> Keep {
 
 fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     draft.identify(Json::default(), event.get("model"));
+    // A local name can stand for a model that runs in Ollama's cloud, and is billed there.
+    if let Some(remote) = event.get("remote_model").name()
+        && let Some(model) = &mut draft.scan.facts.response_model
+        && !model.ends_with("cloud")
+    {
+        *model = Name::format(format_args!("{remote}:cloud"));
+    }
     // Embeddings have no `done`.
     if event.get("done").boolean() == Some(false) {
         draft.whole_body = false;

@@ -22,11 +22,14 @@ pub(super) fn keep(key: &[u8]) -> Keep {
             Keep::Members
         }
         b"provider_metadata" | b"google" | b"vertex" | b"executed_tools" => Keep::Members,
+        b"result" | b"usage_breakdown" | b"models" => Keep::Members,
         _ => keep_usage(key),
     }
 }
 
 pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
+    // Cloudflare's Workers AI wraps a whole answer.
+    let event = Some(event.get("result")).filter(|result| result.is_object()).unwrap_or(event);
     draft.identify(event.get("id"), event.get("model"));
     draft.tier(event.get("service_tier"));
     update(&mut draft.scan.system_fingerprint, event.get("system_fingerprint"));
@@ -56,12 +59,12 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
             draft.fees().once(groq_fee(tool), tool.get("index").integer().unwrap_or(position));
         }
     }
-    if event.get("usage_breakdown").exists() {
+    if event.get("usage_breakdown").get("models").first().exists() {
         // Groq's compound systems are billed by the models that they ran, in a way not confirmed.
         draft.fees().once(Detail::UnknownFees, "models");
     }
     read_usage(draft, event)?;
-    Ok(output)
+    Ok(output.or(|| event.filled(&["response"])))
 }
 
 fn groq_fee(tool: Json<'_>) -> Detail {

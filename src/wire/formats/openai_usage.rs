@@ -69,7 +69,11 @@ pub(super) fn read(draft: &mut Draft, object: Json<'_>) -> Result<Usage, Unreada
     add_details(&mut usage, input, INPUT_MODALITIES);
     add_details(&mut usage, input.get("cached_tokens_details"), CACHED_MODALITIES);
     add_details(&mut usage, output, OUTPUT_MODALITIES);
-    let lifetimes = input.any(&["cache_write_tokens_details", "cache_creation_token_details"]);
+    let lifetimes = input.any(&[
+        "cache_write_tokens_details",
+        "cache_creation_token_details",
+        "cache_creation",
+    ]);
     let lifetimes = lifetimes.or(|| object.get("cache_creation"));
     add_details(&mut usage, lifetimes, LIFETIMES);
     usage.details.add(Detail::UnknownFees, has_other_lifetime(lifetimes).into());

@@ -13,7 +13,7 @@ pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
 
 fn keep(key: &[u8]) -> Keep {
     match key {
-        b"usage_info" | b"outputs" | b"predictions" => Keep::Members,
+        b"usage_info" | b"outputs" | b"predictions" | b"agent" => Keep::Members,
         _ => keep_usage(key),
     }
 }
@@ -23,8 +23,9 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     let in_outputs = || {
         event.get("outputs").items().map(|entry| entry.get("model")).find(|model| model.exists())
     };
-    draft.identify(event.get("id"), event.get("model").or(|| in_outputs().unwrap_or_default()));
-    // The usage of an agent's session is that of its whole life.
+    let model = event.get("model").or(|| event.get("agent").get("model"));
+    draft.identify(event.get("id"), model.or(|| in_outputs().unwrap_or_default()));
+    // The usage of Anthropic's session is that of its whole life. OpenAI's is only read as it is created.
     if event.get("type").tag() == b"session" {
         return Ok(Json::default());
     }

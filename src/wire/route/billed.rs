@@ -11,14 +11,20 @@ pub(crate) const OTHER_OPERATION: &str = "other";
 /// Last segments, and Google's methods, that cost nothing.
 const FREE_ACTIONS: &str = "count_tokens count-tokens countTokens computeTokens input_tokens estimate-token-count \
     tokenize tokenize-text detokenize tokenizer cancel pause archive hangup reject fetchPredictOperation \
-    client_secrets auth_tokens token check-api-key";
+    client_secrets auth_tokens token check-api-key refer register validate validateReinforcementTuningReward \
+    permissions fileSearchStores resources";
 
 /// Collections that cost nothing to add to or change.
 const FREE_COLLECTIONS: &str = "files uploads upload datasets assistants threads agents skills environments \
-    vaults evals prompts webhooks organization organizations keys api-keys api_keys auth oauth completions";
+    vaults evals prompts webhooks organization organizations keys api-keys api_keys auth oauth completions \
+    memory_stores tunnels webhook_endpoints credentials user_profiles compliance voice_consents chatkit triggers \
+    roles";
+
+/// Last segments that set a model to work, or have a file indexed, in a collection that is otherwise free.
+const BILLED_ACTIONS: &str = "runs events invocations executions uploadToFileSearchStore";
 
 /// Hosts that serve other things too, with the segments of which one marks a request to a model.
-const MIXED_HOSTS: [(&str, &str); 11] = [
+const MIXED_HOSTS: [(&str, &str); 13] = [
     (
         "gcp.vertex_ai",
         "publishers endpoints reasoningEngines cachedContents batchPredictionJobs tuningJobs",
@@ -28,6 +34,8 @@ const MIXED_HOSTS: [(&str, &str); 11] = [
     ("snowflake", "cortex"),
     ("cloudflare", "run"),
     ("huggingface", "models"),
+    ("ibm.watsonx.ai", "text"),
+    ("xiaomimimo", "v1"),
     ("chatgpt", ""),
     ("cursor", ""),
     ("github-copilot", ""),
@@ -48,15 +56,26 @@ impl Endpoint<'_> {
 
         let is_elsewhere =
             MIXED_HOSTS.iter().any(|(mixed, marks)| *mixed == provider && !has_any(marks));
-        let is_run = has_any("runs") && !base.ends_with("/runs");
+        let (_, parent) = base.rsplit_once('/').unwrap_or_default();
+        let is_work = is_in(BILLED_ACTIONS, action)
+            || has_any("vector_stores")
+            || (has_any("runs") && parent != "runs")
+            || (parent, action) == ("agents", "sessions");
         let is_free = is_in(FREE_ACTIONS, action)
             || model == Some("count-tokens")
-            || (has_any(FREE_COLLECTIONS) && !is_run && !has_any("vector_stores"))
+            || (has_any(FREE_COLLECTIONS) && !is_work)
             || (is_openai
                 && (has_any("moderations conversations")
-                    || base.ends_with("/realtime") && action.ends_with("sessions")));
+                    || (parent == "realtime" && action.ends_with("sessions"))))
+            || (provider == "anthropic"
+                && (parent == "sessions"
+                    || parent == "resources"
+                    || (has_any("deployments") && action != "run")));
         if is_elsewhere || is_free {
             return None;
+        }
+        if let Some((_, model)) = path.split_once("/ai/run/") {
+            return Some(of_workers_ai(model));
         }
         let (format, operation) = match action {
             "agent" if provider == "perplexity" => (Format::OpenAiResponses, "chat"),
@@ -79,6 +98,20 @@ impl Endpoint<'_> {
         let model = model.filter(|_| base.ends_with("/models")).and_then(Name::non_empty);
         Some(Route { model, ..Route::new(format).doing(operation) })
     }
+}
+
+/// Cloudflare runs every kind of model at one path, which only the model's name ends.
+fn of_workers_ai(model: &str) -> Route {
+    const MEDIA: &str = "whisper flux diffusion dreamshaper melotts deepgram leonardo resnet";
+
+    let route = if MEDIA.split(' ').any(|word| model.contains(word)) {
+        Route::new(Format::Other)
+    } else if model.contains("embed") || model.contains("bge-") {
+        Route::new(Format::OpenAiChat).doing("embeddings")
+    } else {
+        Route::new(Format::OpenAiChat)
+    };
+    Route { model: Name::non_empty(model), ..route }
 }
 
 fn is_in(list: &str, word: &str) -> bool {

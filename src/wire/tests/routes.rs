@@ -182,3 +182,13 @@ fn usage_is_asked_for_only_where_the_option_is_known_to_work() {
         assert!(!accepts_include_usage(host, None), "{host}");
     }
 }
+
+#[test]
+fn a_post_of_the_makers_sdks_is_a_call_if_and_only_if_it_may_cost_money() {
+    let verdicts = include_str!("sdk_paths.txt").lines().filter(|line| !line.starts_with('#'));
+    let is_misjudged = |line: &&str| {
+        let (verdict, url) = line.split_once(' ').unwrap();
+        routed(&format!("POST {}", url.trim())).is_some() != (verdict == "billed")
+    };
+    assert_eq!(verdicts.filter(is_misjudged).collect::<Vec<_>>(), [""; 0]);
+}

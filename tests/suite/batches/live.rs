@@ -112,6 +112,23 @@ fn a_download_that_breaks_off_leaves_the_gap_and_a_whole_one_closes_it() {
 }
 
 #[test]
+fn neither_its_errors_nor_a_part_of_its_results_settle_a_batch() {
+    let metered = Metered::start();
+    create_openai();
+    let mut batch = openai_batch("completed", 1000);
+    batch["error_file_id"] = "file-Errors".into();
+    request("GET", &format!("{OPENAI}/batches/batch_1"), batch);
+
+    let failed = json!({"id": "batch_req_9", "custom_id": "x", "response": {"status_code": 400, "body": {"error": {}}}});
+    request("GET", &format!("{OPENAI}/files/file-Errors/content"), format!("{failed}\n"));
+    assert_waits_for_results(&metered);
+    download_openai(&openai_lines(50));
+    assert_waits_for_results(&metered);
+    download_openai(&openai_lines(1000));
+    assert_settled(&metered, 1000, 1.75);
+}
+
+#[test]
 fn a_line_that_is_cut_short_costs_only_itself_and_keeps_the_gap() {
     let metered = Metered::start();
     create_openai();

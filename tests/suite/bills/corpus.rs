@@ -77,6 +77,46 @@ fn nothing_unknown_leaves_a_recorded_response_complete() {
     assert!(tried > 342, "{tried}");
 }
 
+#[test]
+#[ignore = "needs the recorded responses in ../shared/corpus"]
+fn recorded_responses_of_the_main_sellers_are_complete_unless_they_leave_something_open() {
+    const SELLERS: &str = "openai anthropic gcp.gemini gcp.vertex_ai azure.ai.openai aws.bedrock";
+    let cases = String::from_utf8(shared("corpus/cases.jsonl")).unwrap();
+    let (mut complete, mut partial) = (0, Vec::new());
+    for case in cases.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
+        let text = |field: &str| case[field].as_str().unwrap_or_default();
+        let is_main = SELLERS.split(' ').any(|seller| seller == text("provider"));
+        if !is_main || case["method"] != "POST" || case["expect"]["state"] != "measured" {
+            continue;
+        }
+        let mut recorded = exchange(text("url"), Value::Null)
+            .asking(json!({"model": case["request_model"]}))
+            .answered(shared(&format!("corpus/{}", text("file"))));
+        for (name, value) in case["headers"].as_object().unwrap() {
+            recorded = recorded.header(name, value.as_str().unwrap());
+        }
+        let total = recorded.total_in_pieces(usize::MAX);
+        let is_of_hosted_tool = |gap: &CostGap| {
+            matches!(gap, CostGap::Allowance | CostGap::TimedFee | CostGap::UnknownFee)
+        };
+        if total.coverage == Coverage::Complete {
+            complete += 1;
+        } else if !total.cost_gaps.keys().any(is_of_hosted_tool) {
+            partial.push(format!(
+                "{} {} {:?}",
+                text("file"),
+                case["expect"]["response_model"],
+                total.cost_gaps
+            ));
+        }
+    }
+    partial.retain(|case| !LEFT_OPEN.iter().any(|(part, _)| case.contains(part)));
+    assert!(partial.is_empty() && complete > 100, "{complete} complete, but not {partial:#?}");
+}
+
+/// Parts of the names of recordings that cannot be complete, and why.
+const LEFT_OPEN: [(&str, &str); 0] = [];
+
 /// Changes a whole body, or each event of a stream, where it has usage.
 fn add_to_usage_events(recorded: &str, novelty: &Value) -> String {
     fn change(value: Value, novelty: &Value) -> Option<Value> {

@@ -111,3 +111,17 @@ fn a_key_in_a_gateways_path_is_not_recorded() {
     crate::support::responses::post("https://llm.example.com/hunter2/v1/chat/completions").finish();
     assert_eq!(metered.record().url_path.as_deref(), Some("/*/v1/chat/completions"));
 }
+
+#[test]
+fn work_that_is_deferred_or_billed_to_another_never_gets_the_standard_price() {
+    let deferred = json!({"model": "gpt-5", "background": true, "background_options": {"completion_window": "24h"}});
+    let total = exchange(RESPONSES, response(json!({}))).asking(deferred).total();
+    assert!(
+        total.coverage == Coverage::Partial && total.cost_usd < Usd::from_dollars(0.225),
+        "{total:?}"
+    );
+
+    let passed_on =
+        json!({"model": "claude-sonnet-4-6", "billing_policy": {"bill_to": "user_profile"}});
+    exchange(MESSAGES, message(json!({}))).asking(passed_on).costs(0.0);
+}

@@ -4,7 +4,7 @@ use axum::{Router, routing::get};
 use serde_json::{Map, Value, json};
 
 use super::{Folder, Ran};
-use crate::support::Server;
+use crate::support::{Server, process};
 
 const SAVED: &str = "cache/tracing-llm/prices";
 
@@ -111,4 +111,57 @@ fn a_later_plan_closes_a_gap_only_inside_the_stored_range() {
         folder.write("plans.toml", format!("[[plan]]\nprovider = 'anthropic'\n{plan}"));
         run(&folder, "report a.jsonl --prices plans.toml").prints(cost);
     }
+}
+
+#[test]
+fn a_report_says_how_far_stored_list_prices_are_from_todays() {
+    // The lists have $2.50 a million.
+    let stored = |dollars: f64| {
+        json!({"v": 2, "id": "a", "time": "2026-11-20T12:00:00Z", "provider": "openai", "response_model": "gpt-4o",
+            "state": "measured", "input_tokens": 1_000_000, "output_tokens": 0, "cost_usd": dollars, "cost_source": "catalog"})
+    };
+    let folder = Folder::new();
+    folder
+        .write("stale.jsonl", format!("{}\n", stored(2.0)))
+        .write("true.jsonl", format!("{}\n", stored(2.5)));
+    run(&folder, "report stale.jsonl")
+        .prints("give $2.50 for these calls: $0.50 more than was stored");
+    let report = run(&folder, "report stale.jsonl --json").json();
+    assert_eq!(
+        (&report["total"]["cost_usd"], &report["cost_at_todays_lists_usd"]),
+        (&json!(2.0), &json!(2.5))
+    );
+    run(&folder, "report true.jsonl").prints("Today's price lists are of 20");
+}
+
+#[test]
+fn a_running_process_takes_up_lists_that_are_saved_later() {
+    if process::role().is_some() {
+        let telemetry = process::init();
+        let call = || {
+            let reply =
+                json!({"model": "l1", "usage": {"prompt_tokens": 1000, "completion_tokens": 100}});
+            let call = tracing_llm::Call::for_request(
+                "POST",
+                "https://api.openai.com/v1/chat/completions",
+            );
+            call.unwrap().start().body(reply.to_string().as_bytes());
+            telemetry.reader().summary().total.cost_usd
+        };
+        assert_eq!(call(), None);
+        eprintln!("unpriced");
+        process::eventually(|| call().is_some());
+        assert_eq!(
+            telemetry.reader().summary().total.cost_usd,
+            tracing_llm::Usd::from_dollars(0.018)
+        );
+        return;
+    }
+    let (folder, server) = (Folder::new(), lists(3000));
+    let mut service = process::Running::start(
+        process::child("service").env("XDG_CACHE_HOME", folder.path("cache")),
+    );
+    service.wait_for("unpriced");
+    update(&folder, &server, "table").exits(0);
+    assert!(service.finish().success());
 }

@@ -118,8 +118,13 @@ fn ten_replicas_at_once_migrate_a_released_store_and_its_report_stays_the_same()
     server.psql(&server.url_as("llm:llm"), &format!("{schema}{rows}")).unwrap();
     let released: serde_json::Value =
         include_str!("../../fixtures/store-v1-fleet.json").parse().unwrap();
-    let reported =
-        || folder.run(&format!("report {} --by tag.tenant --json", server.read_only_url())).json();
+    let reported = || {
+        let line = format!("report {} --by tag.tenant --json", server.read_only_url());
+        let mut report = folder.run(&line).json();
+        // That is the tool's own, and no part of what was stored.
+        report.as_object_mut().unwrap().remove("prices_date");
+        report
+    };
     let columns = || {
         server.run("SELECT table_name, ordinal_position, column_name, data_type FROM information_schema.columns
             WHERE table_schema = 'tracing_llm' AND table_name IN ('calls', 'calls_in_flight', 'unattributed', 'missing', 'budgets')")

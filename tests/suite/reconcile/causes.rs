@@ -161,3 +161,42 @@ fn usage_alone_is_compared_by_tokens_and_only_for_its_own_endpoints() {
     );
     reconcile(&folder, "more.csv --check").exits(1).prints("unmetered traffic");
 }
+
+#[test]
+#[ignore = "needs the bills in ../shared"]
+fn a_free_allowance_is_a_cause_of_its_own_and_no_discount() {
+    let (folder, saved) =
+        (Folder::new(), crate::support::repository().join("../shared/bills/free-tier"));
+    for name in ["ledger.jsonl", "costs.csv", "usage.csv"] {
+        folder.write(name, std::fs::read(saved.join(name)).unwrap());
+    }
+    for bill in ["costs.csv", "costs.csv --bill usage.csv"] {
+        let outcome = reconcile(&folder, &format!("{bill} --json")).json();
+        assert!(
+            causes(&outcome).iter().any(|(_, cause, _)| cause == "free_allowance"),
+            "{outcome:#}"
+        );
+        assert_eq!(outcome["plans"].as_array().map(Vec::len), Some(0), "{outcome:#}");
+    }
+}
+
+#[test]
+fn a_title_is_passed_over_but_neither_a_null_amount_nor_a_check_of_nothing() {
+    let (folder, costs) =
+        (Folder::new(), costs_csv(&[("gpt-4o, input", "proj_a", 1_000_000, "2.5")]));
+    folder.write("ledger.jsonl", call("a", "gpt-4o", [1_000_000, 0], 2.5, json!({})));
+    folder.write("costs.csv", format!("Costs of November\n\n{costs}"));
+    reconcile(&folder, "costs.csv --check").exits(0);
+
+    let during_the_day =
+        std::time::UNIX_EPOCH + std::time::Duration::from_secs(MIDNIGHT as u64 + 60);
+    let file = std::fs::File::options().write(true).open(folder.path("costs.csv")).unwrap();
+    file.set_modified(during_the_day).unwrap();
+    reconcile(&folder, "costs.csv --check").exits(1).warns("none was judged");
+
+    let results =
+        json!([{"object": "organization.costs.result", "amount": null, "line_item": null}]);
+    let bucket = json!({"start_time": MIDNIGHT, "end_time": MIDNIGHT + 86_400, "results": results});
+    folder.write("costs.json", json!({"data": [bucket]}).to_string());
+    reconcile(&folder, "costs.json").exits(1).warns("amount is empty");
+}

@@ -162,6 +162,7 @@ impl Sides {
         billed.names.extend(
             self.usage.names.iter().filter(|name| !self.cost.names.contains(name)).cloned(),
         );
+        billed.has_free_tokens |= self.usage.has_free_tokens;
         billed.usd = billed.usd.or(has_costs.then_some(Money::ZERO));
         Row::compare(subject, billed, spent)
     }

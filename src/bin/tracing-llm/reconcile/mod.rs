@@ -149,6 +149,10 @@ impl Outcome {
                 causes.contains_key(&Cause::Unfinished),
                 "An unfinished day had not ended when the file was saved, or is only in part in it. It is not judged.",
             ),
+            (
+                causes.contains_key(&Cause::FreeAllowance),
+                "A free allowance runs out, so no plan stands for it: our costs are what those calls would cost without it.",
+            ),
             (has_losses, "The ledgers lack some records, which show here as unmetered traffic."),
         ];
         Self {
@@ -173,6 +177,9 @@ impl Outcome {
     /// Differences in opposite directions do not cancel out. Rows with no money are held by their tokens.
     fn excess_over(&self, tolerance: Tolerance) -> Option<String> {
         let judged = || self.rows.iter().filter(|row| row.cause != Cause::Unfinished);
+        if !self.rows.is_empty() && judged().next().is_none() {
+            return Some("no day had ended when the bill was saved, going by its files' times, so none was judged".to_owned());
+        }
         let unaccounted = || judged().filter(|row| row.is_unaccounted());
         let unpriced = |row: &&Row| row.bill_usd.is_none();
         let dollars: Money =

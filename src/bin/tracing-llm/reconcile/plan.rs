@@ -57,7 +57,7 @@ fn is_evidence(row: &Row) -> bool {
         && has_same_calls
         && row.bill_usd.is_some()
         && row.line.is_none()
-        && row.cause != Cause::Unfinished
+        && !matches!(row.cause, Cause::Unfinished | Cause::FreeAllowance)
 }
 
 /// The factor that all `rows` have, if there is one and it is not 1.
@@ -80,7 +80,7 @@ fn settle(rows: &mut [&mut Row]) -> Option<f64> {
     let differs = rows.iter().any(|row| row.cause != Cause::Match);
     let factor = roundings
         .find(fits)
-        .filter(|factor| is_telling && differs && *factor >= 0.0 && *factor != 1.0)?;
+        .filter(|factor| is_telling && differs && *factor > 0.0 && *factor != 1.0)?;
     for row in rows.iter_mut().filter(|row| row.cause != Cause::Match) {
         (row.cause, row.detail) =
             (Cause::Price, Some(format!("the bill has {factor} times our cost")));

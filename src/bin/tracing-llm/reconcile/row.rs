@@ -21,6 +21,8 @@ pub struct Billed {
     pub slack: Money,
     pub tokens: Option<Tokens>,
     pub requests: Option<i64>,
+    /// Some of its tokens are marked as free.
+    pub has_free_tokens: bool,
     pub names: Vec<String>,
 }
 
@@ -32,6 +34,8 @@ pub enum Cause {
     Unmetered,
     NotOnBill,
     Price,
+    /// The provider gave the tokens, or some of them, for nothing.
+    FreeAllowance,
     WithinRange,
     UnreadableLine,
     Unfinished,
@@ -44,6 +48,7 @@ impl Cause {
             Self::Unmetered => "unmetered traffic",
             Self::NotOnBill => "not on the bill",
             Self::Price => "another price",
+            Self::FreeAllowance => "free allowance",
             Self::WithinRange => "within our range",
             Self::UnreadableLine => "unreadable line",
             Self::Unfinished => "unfinished day",
@@ -103,6 +108,9 @@ impl Row {
             Item::Fees => (None, Some("fees".to_owned())),
             Item::Unreadable(name) => (None, Some(name.clone())),
         };
+        let is_given_away = billed.has_free_tokens
+            || (billed.usd == Some(Money::ZERO)
+                && billed.tokens.map_or(!billed.names.is_empty(), |it| it.total() > 0));
         let mut row = Self {
             provider,
             day,
@@ -129,7 +137,16 @@ impl Row {
         row.cause = match item {
             _ if !is_finished => Cause::Unfinished,
             Item::Unreadable(_) if row.difference_usd != Some(Money::ZERO) => Cause::UnreadableLine,
-            _ => row.judge(),
+            _ => match row.judge() {
+                Cause::Price | Cause::NotOnBill
+                    if is_given_away
+                        && row.token_difference().is_none()
+                        && row.difference_usd < Some(Money::ZERO) =>
+                {
+                    Cause::FreeAllowance
+                }
+                cause => cause,
+            },
         };
         row.detail = row.explain(item == Item::Fees);
         row
@@ -226,7 +243,7 @@ impl Row {
     /// could hide any traffic, so it excuses only fees and the calls that the bill names.
     pub fn is_unaccounted(&self) -> bool {
         match self.cause {
-            Cause::Match | Cause::Unfinished => false,
+            Cause::Match | Cause::Unfinished | Cause::FreeAllowance => false,
             Cause::WithinRange => {
                 let is_counted =
                     self.bill_calls.is_some() || self.has_same_tokens || self.line.is_some();
@@ -250,8 +267,16 @@ fn spelling(family: &str, ours: &[String], bills: &[String]) -> String {
 
 impl From<&Line> for Billed {
     fn from(line: &Line) -> Self {
-        let Line { usd, list_usd, slack, tokens, requests, .. } = *line;
-        Self { usd, list_usd, slack, tokens, requests, names: Vec::from_iter(line.model.clone()) }
+        let Line { usd, list_usd, slack, tokens, requests, is_free: has_free_tokens, .. } = *line;
+        Self {
+            usd,
+            list_usd,
+            slack,
+            tokens,
+            requests,
+            has_free_tokens,
+            names: Vec::from_iter(line.model.clone()),
+        }
     }
 }
 
@@ -260,6 +285,7 @@ impl AddAssign for Billed {
         add(&mut self.usd, other.usd);
         add(&mut self.list_usd, other.list_usd);
         self.slack += other.slack;
+        self.has_free_tokens |= other.has_free_tokens;
         add(&mut self.tokens, other.tokens);
         add(&mut self.requests, other.requests);
         other.names.into_iter().for_each(|name| add_name(&mut self.names, name));

@@ -12,15 +12,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use jiff::civil::Date;
 use serde::Serialize;
 use serde_json::Value;
-use tracing_llm::{Coverage, Dimension, Reading, Summary, text::counted};
+use tracing_llm::{Coverage, Dimension, Reading, Summary, Usd, text::counted};
 
 use crate::{
     Done,
     filters::{self, FilterArgs, Filters},
     missing, output,
-    query::{self, LedgerArgs, Ledgers},
+    query::{self, LedgerArgs, Ledgers, Pricing},
     spreadsheet::Sheet,
 };
 use compare::Comparison;
@@ -102,10 +103,13 @@ struct Json<'a> {
     summary: &'a Summary,
     #[serde(skip_serializing_if = "Option::is_none")]
     time_zone: Option<&'a str>,
+    prices_date: Option<Date>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost_at_todays_lists_usd: Option<Usd>,
 }
 
 pub fn run(args: Args) -> Result<Done> {
-    let (filters, ledgers) = (args.filters.resolve()?, args.ledgers.load()?);
+    let (filters, mut ledgers) = (args.filters.resolve()?, args.ledgers.load()?);
     let (asked, top) = (filters::distinct(&args.by), args.top.map(NonZeroUsize::get));
     let by = if asked.is_empty() { vec![Dimension::UsageId] } else { asked.clone() };
     if let Some(page) = &args.html {
@@ -124,6 +128,9 @@ pub fn run(args: Args) -> Result<Done> {
         return Ok(query::conclude(&comparison.reading));
     }
 
+    if ledgers.pricing == Pricing::AsStored {
+        ledgers.pricing = Pricing::Checked;
+    }
     // Read finer than asked, and regroup for each use.
     let reading = match &args.html {
         None => ledgers.read(&filters, &[&by[..], &missing::SERVICE].concat())?,
@@ -138,10 +145,17 @@ pub fn run(args: Args) -> Result<Done> {
         time_zone.map(|zone| format!("Times are in {zone}.")),
         (unlisted > 0)
             .then(|| format!("Not listed, but in the total: {}.", counted(unlisted, "more group"))),
+        ledgers.note_on_lists(&reading),
     ];
     output::print(|out| {
         if args.json {
-            output::json_line(out, &Json { summary: &summary, time_zone })
+            let json = Json {
+                summary: &summary,
+                time_zone,
+                prices_date: ledgers.date_of_lists(),
+                cost_at_todays_lists_usd: reading.cost_at_todays_lists_usd,
+            };
+            output::json_line(out, &json)
         } else if args.csv {
             write_csv(out, &summary, &by, time_zone)
         } else if has_no_data {
@@ -197,7 +211,7 @@ fn write_page(
         );
     }
     let contents = page::Contents { reading: &reading, by, owners: owners.as_ref(), comparison };
-    fs::write(path, page::render(&contents, &ledgers.paths, filters))
+    fs::write(path, page::render(&contents, ledgers, filters))
         .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(reading)
 }

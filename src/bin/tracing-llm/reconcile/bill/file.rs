@@ -12,6 +12,8 @@ const MAX_BYTES: u64 = 512 << 20;
 /// Real rows have an object in an object at most.
 const MAX_DEPTH: usize = 4;
 
+const MAX_TITLE_LINES: u64 = 20;
+
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
 /// `blank` is what each page starts as.
@@ -107,20 +109,26 @@ fn flattened(row: &RawValue, mut fields: Fields) -> Fields {
     fields
 }
 
+fn csv_reader(table: &str) -> csv::Reader<&[u8]> {
+    let first_line = table.lines().next().unwrap_or_default();
+    let uses = |delimiter: &u8| first_line.bytes().filter(|byte| byte == delimiter).count();
+    let delimiter = [b';', b'\t', b','].into_iter().max_by_key(uses).unwrap_or(b',');
+    csv::ReaderBuilder::new().delimiter(delimiter).flexible(true).from_reader(table.as_bytes())
+}
+
+fn has_known_headings(table: &str) -> bool {
+    let mut fields = Fields::default();
+    let mut reader = csv_reader(table.lines().next().unwrap_or_default());
+    reader.headers().into_iter().flatten().for_each(|name| fields.set(name, None));
+    super::layout_of(&fields).is_ok()
+}
+
 fn of_csv(text: &str, blank: &Page) -> Result<Vec<Page>> {
-    // Excel takes such a first line as a hint.
-    let (skipped, text) = match text.split_once('\n') {
-        Some((first, rest)) if first.starts_with("sep=") => (1, rest),
-        _ => (0, text),
-    };
-    let first_line = text.lines().next().unwrap_or_default();
-    let delimiter = [b';', b'\t', b',']
-        .into_iter()
-        .max_by_key(|it| first_line.bytes().filter(|byte| byte == it).count());
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter.unwrap_or(b','))
-        .flexible(true)
-        .from_reader(text.as_bytes());
+    // People add a title, and Excel a hint at the delimiter.
+    let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(end, _)| end + 1));
+    let mut tables = (0..=MAX_TITLE_LINES).zip(starts.map(|start| &text[start..]));
+    let (skipped, text) = tables.find(|(_, table)| has_known_headings(table)).unwrap_or((0, text));
+    let mut reader = csv_reader(text);
     let headings = reader.headers()?.clone();
     let fields = |cells: &csv::StringRecord| {
         let mut fields = Fields::default();

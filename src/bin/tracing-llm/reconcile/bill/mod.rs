@@ -78,6 +78,8 @@ pub struct Line {
     /// How far the provider's rounding can have moved the amount.
     pub slack: Money,
     pub response_id: Option<String>,
+    /// It is in the tier of the tokens that OpenAI gives for shared data.
+    pub is_free: bool,
     /// What it is grouped by, with the hashes of its values.
     dimensions: BTreeMap<&'static str, u64>,
 }
@@ -174,7 +176,11 @@ impl Page {
         let layout = layout_of(row)?;
         let (series, mut line) = (layout.read)(row)?;
         let lacks_amount = line.usd.is_none() && !matches!(series, Series::Usage(_));
-        ensure!(!lacks_amount || line.is_blank() && line.item == Item::All, "its amount is empty");
+        // In JSON, an idle day has no rows at all.
+        let is_idle_day = line.is_blank() && line.item == Item::All && !self.has_buckets;
+        ensure!(!lacks_amount || is_idle_day, "its amount is empty");
+        line.is_free =
+            row.text("service_tier").is_some_and(|tier| tier.starts_with("incentivized"));
         for name in DIMENSIONS.split_whitespace() {
             // Anthropic's newer API lists just what it groups by, so there a null is a value too.
             let grouped = format!("group_{name}");
@@ -207,6 +213,7 @@ impl Line {
             list_usd,
             slack,
             response_id,
+            is_free: false,
             dimensions,
         }
     }

@@ -15,8 +15,10 @@ const fn layout(
     Layout { provider: "openai", marks, is_sparse: false, read }
 }
 
-pub static LAYOUTS: [Layout; 3] = [
+pub static LAYOUTS: [Layout; 4] = [
     layout(&["start_time", "end_time", "amount_value"], cost),
+    // An amount of `null` has no members to be known by.
+    layout(&["start_time", "end_time", "amount"], cost),
     layout(&["start_time", "end_time", "num_model_requests"], usage),
     layout(&["start_time", "end_time", "object"], usage),
 ];

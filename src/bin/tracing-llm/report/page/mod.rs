@@ -18,6 +18,7 @@ use crate::{
     filters::Filters,
     missing,
     output::{UNKNOWN, counted, printable},
+    query::Ledgers,
     report::compare::Comparison,
 };
 
@@ -32,7 +33,7 @@ pub struct Contents<'a> {
     pub comparison: Option<&'a Comparison>,
 }
 
-pub fn render(contents: &Contents<'_>, ledgers: &[PathBuf], filters: &Filters) -> String {
+pub fn render(contents: &Contents<'_>, ledgers: &Ledgers, filters: &Filters) -> String {
     let Contents { reading, by, owners, comparison } = *contents;
     let summary = &reading.summary;
     let page = html! {
@@ -50,7 +51,7 @@ pub fn render(contents: &Contents<'_>, ledgers: &[PathBuf], filters: &Filters) -
             body {
                 header {
                     h1 { "LLM spend" }
-                    p { (scope(summary, ledgers, filters).join(" · ")) }
+                    p { (scope(summary, &ledgers.paths, filters).join(" · ")) }
                 }
                 @if summary.coverage == Coverage::NoData {
                     section { p { (filters.no_data()) } }
@@ -65,7 +66,9 @@ pub fn render(contents: &Contents<'_>, ledgers: &[PathBuf], filters: &Filters) -
                 }
                 footer {
                     "Two figures are a range, ≥ is a lower bound and " (UNKNOWN) " is unknown. Input includes the cache counts, "
-                    "and output includes reasoning. Made by tracing-llm on "
+                    "and output includes reasoning. "
+                    @if let Some(note) = ledgers.note_on_lists(reading) { (note) " " }
+                    "Made by tracing-llm on "
                     (Timestamp::now().strftime("%Y-%m-%d at %H:%M UTC")) "."
                 }
             }
