@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "src"
 
 # These work on plain values alone.
-PURE = {"model", "provider", "wire", "account"}
+PURE = {"model", "provider", "wire", "explain", "account"}
 SIDE_EFFECTS = re.compile(
     r"\b(Mutex|RwLock|Atomic\w+|Instant|SystemTime|File|thread_local)\b|\b(fs|io|env|thread)::|::now\("
 )

@@ -34,6 +34,7 @@
 //! - The [`Reader`] has the totals, and answers [`Budget`]s. An [enforced](Builder::enforce) one stops calls.
 //! - A [`Run`] has the totals of one request.
 //! - A [ledger](Builder::ledger) keeps them across restarts and processes, for a [`Report`].
+//! - [`Report::explain`] says what would lower the bill: [cache misses](CacheMiss), and what fills the prompts.
 //! - A [store](Builder::store) shares them, and budgets, between machines.
 //! - Spans and metrics go to the OTLP endpoint that the environment or the [`Builder`] names.
 //!
@@ -76,6 +77,7 @@ mod account;
 mod adapter;
 mod call;
 mod content;
+mod explain;
 #[cfg(feature = "otel")]
 mod export;
 #[cfg(feature = "import")]
@@ -119,13 +121,15 @@ pub use call::{
     Call, CallBuilder, Gate, MeteredBytes, MeteredChunks, Socket, agent_span, tool_span,
 };
 pub use content::Content;
+pub use explain::{Explanation, Finding, MissTotal, PartTotal};
 #[cfg(feature = "otel")]
 pub use export::{Backend, LlmSpanProcessor};
 #[cfg(feature = "otlp")]
 pub use export::{ExportFault, Otlp, Probe, Signal};
 pub use model::{
-    CostGap, CostGaps, CostParts, CostSource, Detail, Details, Error, Hold, Limits, Name, Outcome,
-    Record, Refusal, Source, State, TagKey, Tags, Unreadable, Usage, Usd, is_refusal, text,
+    CacheMiss, CostGap, CostGaps, CostParts, CostSource, Detail, Details, Error, Hold, Limits,
+    MissCause, Name, Outcome, Record, Refusal, Source, State, TagKey, Tags, Unreadable, Usage, Usd,
+    is_refusal, text,
 };
 pub use pipeline::{BudgetWarning, Health};
 #[cfg(feature = "catalog")]

@@ -14,6 +14,8 @@ mod guides_existing_agent {}
 mod guides_fleet {}
 #[doc = include_str!("../docs/guides/own-subscriber.md")]
 mod guides_own_subscriber {}
+#[doc = include_str!("../docs/guides/spend-less.md")]
+mod guides_spend_less {}
 #[doc = include_str!("../docs/guides/start.md")]
 mod guides_start {}
 #[doc = include_str!("../docs/guides/tenants.md")]

@@ -1,4 +1,5 @@
 //! Plans a trip with a tool, a sub-agent and a condenser, and prints what each spent.
+//! The planner has one costly fault, which the run finds.
 //!
 //! ```sh
 //! cargo run --example agent
@@ -12,7 +13,7 @@ mod client;
 mod model;
 mod scripted;
 
-use std::{env, error::Error};
+use std::{env, error::Error, sync::mpsc};
 
 use serde_json::{Value, json};
 use tracing::{Instrument, info_span};
@@ -24,7 +25,10 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let builder = tracing_llm::builder().service_name("example-agent");
+    let (sender, records) = mpsc::channel();
+    let builder = tracing_llm::builder()
+        .service_name("example-agent")
+        .on_record(move |record| drop(sender.send(record.clone())));
     let name = env::var("AGENT_MODEL").unwrap_or_else(|_| "gpt-4o".to_owned());
     let (model, telemetry) = match env::var("AGENT_BASE_URL") {
         Ok(base_url) => {
@@ -51,12 +55,20 @@ async fn main() -> Result<()> {
     // Dropping the handle does this too. After Ctrl-C, the call in flight is in the table as well.
     telemetry.shutdown();
     println!("{}", telemetry.reader().summary());
+    // With a ledger, `tracing-llm explain` sums these up.
+    for record in records.try_iter() {
+        if let Some(miss) = &record.cache_miss {
+            println!("\n{}: {miss}.\n{}", record.usage_id, miss.cause.remedy());
+        }
+    }
     outcome
 }
 
 async fn plan_trip(model: &Model) -> Result<()> {
-    let mut history =
-        vec![user("Plan a day in Lisbon in two sentences. Use the research tool first.")];
+    let mut history = vec![
+        system_prompt(),
+        user("Plan a day in Lisbon in two sentences. Use the research tool first."),
+    ];
     let tools = json!([{"type": "function", "function": {
         "name": "research",
         "description": "Answers a question about a place",
@@ -73,24 +85,33 @@ async fn plan_trip(model: &Model) -> Result<()> {
             .await?;
         history.push(json!({"role": "tool", "tool_call_id": tool_call["id"], "content": notes}));
     }
-    let plan = model.stream(&history, usize::MAX).await?;
+    history[0] = system_prompt();
+    let plan = model.stream(json!({"messages": history, "tools": tools}), usize::MAX).await?;
     println!("{plan}\n");
 
     // The stream is dropped before its usage arrives, so this call's cost is unknown, not zero.
-    let title = [user(&format!("Suggest titles for this plan: {plan}"))];
-    model.stream(&title, 2).instrument(info_span!("title", usage_id = "titler")).await?;
+    let title = json!({"messages": [user(&format!("Suggest titles for this plan: {plan}"))]});
+    model.stream(title, 2).instrument(info_span!("title", usage_id = "titler")).await?;
     Ok(())
 }
 
 /// A sub-agent. Its name is the usage id of its calls.
 async fn research(model: &Model, question: &str) -> Result<String> {
-    model.stream(&[user(question)], usize::MAX).instrument(agent_span("researcher")).await
+    model
+        .stream(json!({"messages": [user(question)]}), usize::MAX)
+        .instrument(agent_span("researcher"))
+        .await
 }
 
 async fn condense(model: &Model, notes: &str) -> Result<String> {
     let reply =
         model.reply(json!({"messages": [user(&format!("Shorten these notes: {notes}"))]})).await?;
     Ok(reply["content"].as_str().unwrap_or(notes).to_owned())
+}
+
+/// The fault: with a clock at its start, no request begins as the last one did.
+fn system_prompt() -> Value {
+    json!({"role": "system", "content": format!("It is {}. You plan trips.", jiff::Timestamp::now())})
 }
 
 fn user(content: &str) -> Value {

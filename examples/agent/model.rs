@@ -34,8 +34,9 @@ impl Model {
     }
 
     /// The text of a stream's first events. The rest is abandoned.
-    pub async fn stream(&self, messages: &[Value], events: usize) -> Result<String> {
-        let request = json!({"messages": messages, "stream": true, "stream_options": {"include_usage": true}});
+    pub async fn stream(&self, mut request: Value, events: usize) -> Result<String> {
+        request["stream"] = true.into();
+        request["stream_options"] = json!({"include_usage": true});
         let (call, response) = self.send(request).await?;
         let mut events = call.bytes(response.into_data_stream()).eventsource().take(events);
         let mut text = String::new();

@@ -47,7 +47,7 @@ async fn answer(Json(_request): Json<Value>) -> Response {
         3 => whole(json!({"content": "Alfama, tram 28, Belém."}), usage(950, 0, 60)),
         4 => streamed(
             "Ride tram 28 up to Alfama in the morning. End the day in Belém.",
-            usage(2600, 2048, 180),
+            usage(2600, 0, 180),
         ),
         _ => streamed("Trams and Tarts, or Seven Hills by Sunset", usage(220, 0, 30)),
     }

@@ -137,6 +137,7 @@ impl<T: BorrowMut<Sighting>> Attempts<T> {
         if last.demand.is_none() {
             last.demand.clone_from(&wrapper.demand);
             last.headway = wrapper.headway;
+            last.outline.clone_from(&wrapper.outline);
         }
         last.timing.first_chunk = last.timing.first_chunk.or(wrapper.timing.first_chunk);
     }

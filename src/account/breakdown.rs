@@ -268,7 +268,12 @@ impl Breakdown {
             }
             Dimension::Week => Some(Name::format(format_args!("{}", cell.day?.strftime("%G-W%V")))),
             Dimension::Month => Some(Name::format(format_args!("{}", cell.day?.strftime("%Y-%m")))),
-            Dimension::Agent | Dimension::Service | Dimension::Tag(_) => {
+            Dimension::Agent
+            | Dimension::Service
+            | Dimension::Tool
+            | Dimension::Trace
+            | Dimension::Error
+            | Dimension::Tag(_) => {
                 let place =
                     self.by.iter().filter(|by| by.is_of_owner()).position(|by| *by == dimension);
                 cell.of_owner.get(place?)?.clone()

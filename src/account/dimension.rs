@@ -28,14 +28,34 @@ pub enum Dimension {
     Agent,
     /// The service that made the call.
     Service,
+    /// The nearest tool's name.
+    Tool,
+    /// The OpenTelemetry trace.
+    Trace,
+    /// The code of the error that the call ended in.
+    Error,
     /// The value of one tag. See [`Dimension::tag`].
     Tag(TagKey),
 }
 
 impl Dimension {
-    const NAMED: [Self; 10] = {
+    const NAMED: [Self; 13] = {
         use Dimension::*;
-        [UsageId, Model, Provider, Conversation, Agent, Service, Hour, Day, Week, Month]
+        [
+            UsageId,
+            Model,
+            Provider,
+            Conversation,
+            Agent,
+            Service,
+            Tool,
+            Trace,
+            Self::Error,
+            Hour,
+            Day,
+            Week,
+            Month,
+        ]
     };
 
     /// The tag with this key: `Dimension::tag("tenant")` for the field `tag.tenant`.
@@ -56,6 +76,9 @@ impl Dimension {
             Self::Month => "month",
             Self::Agent => "agent",
             Self::Service => "service",
+            Self::Tool => "tool",
+            Self::Trace => "trace",
+            Self::Error => "error",
             Self::Tag(_) => "tag",
         }
     }
@@ -72,7 +95,12 @@ impl Dimension {
 
     /// Whether an entry's [owner](super::Owner) has its value.
     pub(super) const fn is_of_owner(self) -> bool {
-        matches!(self, Self::Agent | Self::Service | Self::Tag(_))
+        matches!(self, Self::Agent | Self::Service | Self::Tag(_)) || self.is_only_in_record()
+    }
+
+    /// Whether totals keep nothing of it, so that a report has to go back to each call's record.
+    pub(crate) const fn is_only_in_record(self) -> bool {
+        matches!(self, Self::Tool | Self::Trace | Self::Error)
     }
 }
 
@@ -98,7 +126,12 @@ impl FromStr for Dimension {
             return Ok(Self::tag(key));
         }
         let name = text.to_ascii_lowercase().replace('-', "_");
-        let name = if name == "conversation" { Self::Conversation.as_str() } else { &name };
+        let name = match name.as_str() {
+            "conversation" => Self::Conversation.as_str(),
+            "trace_id" => Self::Trace.as_str(),
+            "error_type" => Self::Error.as_str(),
+            name => name,
+        };
         Self::NAMED.into_iter().find(|named| named.as_str() == name).ok_or_else(|| {
             Error::new(format!("expected {} or tag.KEY", Self::NAMED.map(Self::as_str).join(", ")))
         })

@@ -17,7 +17,7 @@ use super::{
 #[cfg(feature = "import")]
 use crate::model::Usage;
 use crate::model::{
-    Cost, CostGap, CostSource, Count, Counts, DEFERRED, Note, Record, Source, State, Usd,
+    Cost, CostGap, CostSource, Count, Counts, DEFERRED, Note, Outcome, Record, Source, State, Usd,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +67,8 @@ pub(crate) struct Measure {
     billable: bool,
     basis: Basis,
     pub(crate) service: Label,
+    /// The application let go of it before its final usage came.
+    pub(super) was_cancelled: bool,
 }
 
 /// What a call is billed by.
@@ -211,6 +213,8 @@ impl Entry {
                     false => Basis::Tokens,
                 },
                 service: Label::of_service(record),
+                was_cancelled: record.outcome == Outcome::Cancelled
+                    && matches!(state, State::Unreported | State::Partial),
             },
             origin,
             charge,

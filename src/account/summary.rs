@@ -96,6 +96,9 @@ pub struct Totals {
     pub in_flight_usd: Option<Usd>,
     /// Calls that may have been billed, and lack final usage or an input count.
     pub unmeasured: u64,
+    /// Those of them that the application cancelled.
+    #[serde(skip)]
+    pub(crate) cancelled: u64,
     /// Calls that may have been billed, and lack a cost.
     pub unpriced: u64,
     /// Wrapper and agent spans that claimed more usage than the calls beneath them.
@@ -274,6 +277,7 @@ impl AddAssign<&Self> for Totals {
         self.in_flight += other.in_flight;
         self.in_flight_usd = plus(self.in_flight_usd, other.in_flight_usd);
         self.unmeasured += other.unmeasured;
+        self.cancelled += other.cancelled;
         self.unpriced += other.unpriced;
         self.unattributed += other.unattributed;
         self.duplicates += other.duplicates;

@@ -46,6 +46,7 @@ pub(crate) struct Sums {
     uncovered: i64,
     calls: Keyed<State, i64, { State::ALL.len() }>,
     unmeasured: i64,
+    cancelled: i64,
     unpriced: i64,
     duplicates: i64,
     pub(super) unattributed: i64,
@@ -83,6 +84,7 @@ impl Sums {
         self.uncovered += sign * i64::from(call.is_uncovered());
         self.calls[call.measure.state] += sign;
         self.unmeasured += sign * i64::from(call.is_unmeasured());
+        self.cancelled += sign * i64::from(call.is_unmeasured() && call.measure.was_cancelled);
         self.unpriced += sign * i64::from(call.is_unpriced());
         self.duplicates += sign * i64::from(call.duplicates);
     }
@@ -109,6 +111,7 @@ impl Sums {
         self.itemised += sign * other.itemised;
         self.uncovered += sign * other.uncovered;
         self.unmeasured += sign * other.unmeasured;
+        self.cancelled += sign * other.cancelled;
         self.unpriced += sign * other.unpriced;
         self.duplicates += sign * other.duplicates;
         self.unattributed += sign * other.unattributed;
@@ -151,6 +154,7 @@ impl Sums {
             unreported: calls[State::Unreported],
             unreadable: calls[State::Unreadable] + calls[State::Other],
             unmeasured: self.unmeasured.unsigned_abs(),
+            cancelled: self.cancelled.try_into().unwrap_or(0),
             unpriced: self.unpriced.unsigned_abs(),
             interrupted: calls[State::Interrupted],
             in_flight: self.in_flight.unsigned_abs(),

@@ -48,39 +48,14 @@ impl Totals {
 
     /// One sentence for each thing that these totals leave out, with the reason.
     pub fn caveats(&self) -> Vec<String> {
-        let states = [
-            (self.partial, "ended early"),
-            (self.unreported, "came with no usage"),
-            (self.unreadable, "could not be read"),
-            (self.interrupted, "cut off by the end of a process"),
-        ];
-        let refused_too =
-            states.iter().map(|(calls, _)| calls).sum::<u64>().checked_sub(self.unmeasured);
-        let states = states.iter().filter(|(calls, _)| *calls > 0);
-        let mut why: Vec<_> =
-            states.map(|(calls, why)| format!("{} {why}", digits(*calls))).collect();
-        match refused_too {
-            None => why.push("the rest lack an input count".to_owned()),
-            Some(0) => {}
-            Some(unbilled) => {
-                why.push(format!("less {} that had no tokens to bill", digits(unbilled)))
-            }
-        }
-        let unmeasured = format!("not fully measured: {}", why.join(", "));
         let so_far = self.in_flight_usd.map(|cost| format!(", with {cost} so far"));
         let in_flight = format!("in flight and not counted yet{}", so_far.unwrap_or_default());
-        // The first two sentences say more of the two most common gaps.
-        let gaps = self
-            .cost_gaps
-            .iter()
-            .filter(|(gap, _)| !matches!(gap, CostGap::Usage | CostGap::Model));
-        [
-            (self.unmeasured, "call", unmeasured.as_str()),
-            (self.unpriced, "call", "not priced: no usage, or no rate for the host or model"),
-        ]
-        .into_iter()
-        .chain(gaps.map(|(gap, calls)| (*calls, "call", gap.explanation())))
-        .chain([
+        let gaps = self.cost_gaps.iter().filter_map(|(gap, calls)| match gap {
+            CostGap::Usage => None,
+            CostGap::Model => Some((*calls, "call", "not priced: no list has the host or model")),
+            _ => Some((*calls, "call", gap.explanation())),
+        });
+        let others = [
             (
                 self.unattributed,
                 "span",
@@ -91,10 +66,52 @@ impl Totals {
             (self.missing_files, "ledger file", "deleted or cut, with the calls in it"),
             (self.duplicates, "duplicate sighting", "not counted again"),
             (self.in_flight, "call", in_flight.as_str()),
-        ])
-        .filter(|(count, ..)| *count > 0)
-        .map(|(count, noun, what)| format!("{} {what}.", counted(count, noun)))
-        .collect()
+        ];
+        let present = gaps.chain(others).filter(|(count, ..)| *count > 0);
+        let sentences =
+            present.map(|(count, noun, what)| format!("{} {what}.", counted(count, noun)));
+        self.caveat_on_usage().into_iter().chain(sentences).collect()
+    }
+
+    /// Such as "4 calls were cancelled before their usage arrived. They cost up to $2.00 more."
+    fn caveat_on_usage(&self) -> Option<String> {
+        let calls = self.unmeasured.max(self.cost_gaps.get(&CostGap::Usage).copied().unwrap_or(0));
+        let mut left = calls;
+        let mut reasons = Vec::new();
+        for (with_reason, for_one, for_several) in [
+            (
+                self.cancelled,
+                "was cancelled before its usage arrived",
+                "were cancelled before their usage arrived",
+            ),
+            (
+                self.interrupted,
+                "was cut off by the end of a process",
+                "were cut off by the end of a process",
+            ),
+            (self.unreadable, "could not be read", "could not be read"),
+            (calls, "ended without final usage", "ended without final usage"),
+        ] {
+            let count = with_reason.min(left);
+            left -= count;
+            if count > 0 {
+                reasons.push(format!(
+                    "{} {}",
+                    counted(count, "call"),
+                    if count == 1 { for_one } else { for_several }
+                ));
+            }
+        }
+        let they = if calls == 1 { "It" } else { "They" };
+        let bound = match self
+            .cost_max_usd
+            .map(|most| most.saturating_sub(self.cost_usd.unwrap_or_default()))
+        {
+            Some(Usd::ZERO) => String::new(),
+            Some(margin) => format!(" {they} cost up to {margin} more."),
+            None => format!(" {they} may have cost more."),
+        };
+        (calls > 0).then(|| format!("{}.{bound}", reasons.join(", and ")))
     }
 
     fn cells(&self, has_losses: bool) -> [String; 9] {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Amount, Breakdown, Change, Digest, Drawn, Entry, Owner, Spend, Summary, digest::Kind,
+    Amount, Breakdown, Change, Digest, Drawn, Entry, Owner, Spend, Summary, Totals, digest::Kind,
     summary::Missing,
 };
 
@@ -77,6 +77,24 @@ impl Tally {
         self.lose_records(other.missing.lost_records);
         self.missing.damaged_lines += other.missing.damaged_lines;
         self.missing_files.extend_from_slice(&other.missing_files);
+    }
+
+    /// For a tally of some of the calls of `whole`, which alone knows what is missing.
+    pub(crate) fn summary_within(&self, whole: &Summary) -> Summary {
+        let Totals { lost_records, damaged_lines, missing_files, .. } = whole.total;
+        let mut groups = self.breakdown.groups(&[]);
+        for group in whole.groups.iter().filter(|group| group.totals.unattributed > 0) {
+            let mut totals =
+                Totals { unattributed: group.totals.unattributed, ..Totals::default() };
+            totals.mark_as_lower_bound();
+            groups.push((group.key.clone(), totals));
+        }
+        if missing_files > 0 {
+            groups.iter_mut().for_each(|(_, totals)| totals.mark_as_lower_bound());
+        }
+        let missing =
+            Missing { lost_records, damaged_lines, accepted_losses: whole.accepted_losses };
+        Summary::new(groups, missing, missing_files)
     }
 
     pub(crate) fn summary(&self) -> Summary {

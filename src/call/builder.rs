@@ -218,7 +218,7 @@ impl<'a> CallBuilder<'a> {
         let body = request_body.unwrap_or_default();
         let stated_bytes = || request_headers?.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok();
         let bytes = hints.bytes.or_else(stated_bytes).unwrap_or(0);
-        let read = || wire::read_request(route.format, body, bytes);
+        let read = || wire::read_request(route.format, body, bytes, tree.pipeline.outline_key());
         let mut request = catch_panic(read).unwrap_or_default();
         request.order = hints.order.unwrap_or(request.order);
         request.stream = request.stream.or(route.stream.then_some(true));

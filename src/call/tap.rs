@@ -218,6 +218,7 @@ impl Tap {
         let is_unsent = self.is_waiting && ending == Ending::Cancelled;
         let ending = if is_unsent { Ending::Failed(NOT_SENT) } else { ending };
         let Self { mut record, mut request, format, scanner, capture, demand, .. } = *self;
+        let outline = request.outline.take();
         let is_stream = scanner.is_stream();
         let saw_response = self.has_body || record.http_status.is_some();
         let mut scan = match ending {
@@ -272,7 +273,7 @@ impl Tap {
 
         let first_chunk = self.first_chunk.filter(|_| is_stream);
         let sighting = Sighting::new(record, Timing { duration: seen.duration, first_chunk });
-        Box::new(Sighting { other_models, demand, headway, attributes, ..sighting })
+        Box::new(Sighting { other_models, demand, headway, outline, attributes, ..sighting })
     }
 }
 

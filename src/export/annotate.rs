@@ -6,10 +6,10 @@ use opentelemetry_sdk::trace::SpanData;
 use super::Backend;
 use crate::{
     model::{
-        self, Code, Count, FIELDS, Name, Outcome, Record, Sighting, TAG_PREFIX, Tags, Usage,
-        attribute::*,
+        self, CacheMiss, Code, Count, FIELDS, Name, Outcome, Record, Sighting, TAG_PREFIX, Tags,
+        Usage, attribute::*,
     },
-    pipeline::{Increase, Submission},
+    pipeline::{Increase, Submission, Subtotal},
 };
 
 const OWN_PREFIX: &str = "tracing_llm.";
@@ -44,12 +44,18 @@ pub(super) fn annotate(
     }
     attributes.text(AGENT_NAME, record.agent.as_ref());
     if !is_inference && increase.is_none() {
+        attributes.beneath(verdict.beneath);
         return attributes.text(CONVERSATION_ID, record.conversation_id.as_ref());
     }
 
     attributes.text(USAGE_ID, Some(increase.map_or(&record.usage_id, |new| &new.usage_id)));
     attributes.tags(increase.map_or(&record.tags, |new| &new.tags));
     attributes.record(record, increase.is_some());
+    if let Some(miss) =
+        record.cache_miss.as_ref().filter(|_| increase.is_some_and(|new| new.is_new_call))
+    {
+        attributes.cache_miss(miss);
+    }
     attributes.set(FIRST_CHUNK, timing.first_chunk.map(|time| time.as_secs_f64()));
     of_tap.iter().flatten().for_each(|(key, value)| attributes.value(key, value));
     span.start_time = span.end_time.checked_sub(timing.duration).unwrap_or(span.start_time);
@@ -135,6 +141,19 @@ impl<'a> Attributes<'a> {
         for (name, tokens) in counts.chain(details) {
             self.set(spelling(name), tokens.map(u64::cast_signed));
         }
+    }
+
+    /// Under names that no back end knows, so that none adds it to the calls' own costs.
+    fn beneath(&mut self, Subtotal { usd, may_be_more }: Subtotal) {
+        self.set("tracing_llm.beneath.usd", usd.map(|usd| usd.to_dollars()));
+        self.set("tracing_llm.beneath.partial", may_be_more.then_some(true));
+    }
+
+    fn cache_miss(&mut self, miss: &CacheMiss) {
+        self.set(MISS_CAUSE, Some(miss.cause.as_str()));
+        self.set("tracing_llm.cache_miss.tokens", Some(miss.tokens.cast_signed()));
+        self.set("tracing_llm.cache_miss.usd", miss.usd.map(|usd| usd.to_dollars()));
+        self.text("tracing_llm.cache_miss.at", miss.at.as_ref());
     }
 
     fn tags(&mut self, tags: &Tags) {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     model::{
-        Cost, CostSource,
+        CacheMiss, Cost, CostSource,
         Count::{CacheRead, CacheWrite, Input},
         Name, QuickHash, State, Usd,
     },
@@ -58,6 +58,8 @@ struct Reply<'a> {
     stop_reason: Option<Value>,
     #[serde(default)]
     stop_details: Value,
+    #[serde(default)]
+    diagnostics: Value,
     #[serde(borrow)]
     usage: Option<&'a RawValue>,
 }
@@ -229,6 +231,10 @@ impl Session<'_> {
         record.response_model = message.model.as_deref().and_then(Name::non_empty);
         record.response_id = response_id;
         record.fill_from(&scan.facts);
+        let verdict = &message.diagnostics["cache_miss_reason"];
+        let reason = verdict["type"].as_str().unwrap_or_default();
+        record.cache_miss =
+            CacheMiss::of_verdict(reason.as_bytes(), verdict["cache_missed_input_tokens"].as_u64());
         if message.stop_reason.as_ref().is_some_and(|reason| reason == "refusal")
             && scan.usage.output_tokens == Some(0)
         {

@@ -10,6 +10,7 @@ use crate::{
 pub(crate) struct Attribution {
     pub(crate) usage_id: Option<Name>,
     pub(crate) agent_name: Option<Name>,
+    pub(crate) tool_name: Option<Name>,
     pub(crate) conversation_id: Option<Name>,
     pub(crate) service: Option<Name>,
     pub(crate) tags: Tags,
@@ -23,6 +24,7 @@ impl Attribution {
         for (own, outer) in [
             (&mut self.usage_id, &outer.usage_id),
             (&mut self.agent_name, &outer.agent_name),
+            (&mut self.tool_name, &outer.tool_name),
             (&mut self.conversation_id, &outer.conversation_id),
             (&mut self.service, &outer.service),
         ] {
@@ -53,6 +55,7 @@ impl Attribution {
         record.conversation_id = self.conversation_id;
         record.tags = self.tags;
         record.agent = self.agent_name;
+        record.tool = self.tool_name;
         record.service = self.service;
         self.runs
     }

@@ -14,7 +14,7 @@ use crate::{
 pub(crate) const CALL_TARGET: &str = "tracing_llm::call";
 
 /// How many fields it has.
-const FIELDS: usize = 33;
+const FIELDS: usize = 37;
 
 /// With the fields that samplers may need.
 pub(crate) fn open_call_span(operation: &str, record: &Record) -> Span {
@@ -52,6 +52,10 @@ pub(crate) fn open_call_span(operation: &str, record: &Record) -> Span {
         gen_ai.usage.cost.source = Empty,
         tracing_llm.cost.max = Empty,
         tracing_llm.cost.gaps = Empty,
+        tracing_llm.cache_miss.cause = Empty,
+        tracing_llm.cache_miss.tokens = Empty,
+        tracing_llm.cache_miss.usd = Empty,
+        tracing_llm.cache_miss.at = Empty,
         tracing_llm.state = Empty,
         tracing_llm.outcome = Empty,
         tracing_llm.duplicate = Empty,
@@ -101,6 +105,7 @@ pub(super) fn describe(span: &Span, record: &Record, share: Share<'_>) {
     let [own, repeated] = [own, repeated].map(|all| all.map(|count| count.map(u64::cast_signed)));
     let cost = increase.and_then(|new| new.cost);
     let gaps = record.cost_gaps.iter().map(|gap| gap.as_str()).collect::<Vec<_>>().join(",");
+    let miss = record.cache_miss.as_ref().filter(|_| increase.is_some_and(|new| new.is_new_call));
     record_last!(
         span,
         usage_id = increase.map_or(&record.usage_id, |new| &new.usage_id).as_str(),
@@ -123,6 +128,10 @@ pub(super) fn describe(span: &Span, record: &Record, share: Share<'_>) {
         gen_ai.usage.cost.source = cost.map(|(_, source)| source.as_str()),
         tracing_llm.cost.max = record.cost_max_usd.map(|most| most.to_dollars()),
         tracing_llm.cost.gaps = (!gaps.is_empty()).then_some(gaps.as_str()),
+        tracing_llm.cache_miss.cause = miss.map(|miss| miss.cause.as_str()),
+        tracing_llm.cache_miss.tokens = miss.map(|miss| miss.tokens.cast_signed()),
+        tracing_llm.cache_miss.usd = miss.and_then(|miss| miss.usd).map(|usd| usd.to_dollars()),
+        tracing_llm.cache_miss.at = miss.and_then(|miss| miss.at.as_deref()),
         tracing_llm.state = record.state.as_str(),
         tracing_llm.outcome = record.outcome.as_str(),
         tracing_llm.duplicate = increase.is_some_and(|new| !new.is_new_call).then_some(true),

@@ -29,7 +29,6 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Fields {
     pub(super) attribution: Attribution,
-    tool_name: Option<Name>,
     /// What the span says of a call, less its usage.
     claims: Record,
     failed: bool,
@@ -102,7 +101,7 @@ impl Fields {
             Update::UsageId(name) => self.attribution.usage_id = name,
             Update::AgentName(name) => self.attribution.agent_name = name,
             Update::ConversationId(name) => self.attribution.conversation_id = name,
-            Update::ToolName(name) => self.tool_name = name,
+            Update::ToolName(name) => self.attribution.tool_name = name,
             Update::Tag(key, (value, is_whole)) => {
                 self.attribution.has_cut_tags |=
                     !self.attribution.tags.set(key, value) || !is_whole;
@@ -121,7 +120,7 @@ impl Fields {
     pub(super) fn role(&self) -> Role {
         match self.claims.operation.as_deref() {
             Some(operation) => Role::of_operation(operation),
-            None if self.tool_name.is_some() => Role::Tool,
+            None if self.attribution.tool_name.is_some() => Role::Tool,
             None if self.attribution.agent_name.is_some() => Role::Agent,
             None if self.declares_call => Role::Inference { embedding: false },
             None => Role::Scope,
@@ -133,7 +132,8 @@ impl Fields {
     }
 
     pub(super) fn step_name(&self, role: Role) -> Option<Name> {
-        if role == Role::Tool { &self.tool_name } else { &self.attribution.agent_name }.clone()
+        if role == Role::Tool { &self.attribution.tool_name } else { &self.attribution.agent_name }
+            .clone()
     }
 
     pub(super) fn sighting(&self, ending: Ending, seen: &Observation) -> Box<Sighting> {

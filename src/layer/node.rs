@@ -256,7 +256,9 @@ impl Node {
             return;
         }
         let role = inner.role();
-        if role == Role::Scope && !tree.spans.as_ref().is_some_and(|spans| spans.wants_scopes()) {
+        let is_annotated =
+            tree.spans.as_ref().is_some_and(|spans| spans.wants_scopes() || self.is_run(role));
+        if role == Role::Scope && !is_annotated {
             drop(inner);
             return self.settle(tree, None, due);
         }
@@ -350,6 +352,11 @@ impl Node {
 
     pub(crate) fn is_beneath(&self, run: &RunHandle) -> bool {
         self.context().any(|node| node.run.get().is_some_and(|own| own.number == run.number))
+    }
+
+    /// Whether a run starts here. A call that a run has adopted also has one, and is no scope.
+    pub(super) fn is_run(&self, own_role: Role) -> bool {
+        own_role == Role::Scope && self.run.get().is_some()
     }
 
     pub(super) fn has_parent(&self) -> bool {

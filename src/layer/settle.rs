@@ -9,7 +9,7 @@ use crate::{
         nesting::{self, ChildProcess, Finished, Role, Tokens},
     },
     model::{Name, Sighting, Source},
-    pipeline::{Callbacks, OthersWrites, Submission},
+    pipeline::{Callbacks, OthersWrites, Submission, Subtotal},
     plumbing::lock,
 };
 
@@ -21,6 +21,7 @@ pub(super) struct Beneath {
     own: Option<Submission>,
     attempts: Attempts<Submission>,
     counted: Tokens,
+    spent: Subtotal,
     /// Present once a child process was started beneath: how the ledger stood at that moment.
     child_process: Option<OthersWrites>,
     /// Openings that are to be withdrawn once the last attempt, which they stand for, is recorded.
@@ -34,6 +35,7 @@ impl Default for Beneath {
             own: None,
             attempts: Attempts::default(),
             counted: Tokens::default(),
+            spent: Subtotal::default(),
             child_process: None,
             openings: Vec::new(),
         }
@@ -76,12 +78,13 @@ impl Beneath {
 impl Node {
     /// Takes what this node's span said, and settles every node that was waiting only for that.
     pub(super) fn settle(&self, tree: &Tree, mut own: Option<Submission>, due: &mut Callbacks) {
-        let mut counted = Tokens::default();
+        let (mut counted, mut spent) = (Tokens::default(), Subtotal::default());
         for node in iter::once(self).chain(self.waiting_ancestors()) {
             let mut inner = lock(&node.inner);
             let beneath = &mut inner.beneath;
             beneath.own = beneath.own.take().or(own.take());
             beneath.counted = beneath.counted.plus(counted);
+            beneath.spent.add(spent);
             beneath.unfinished -= 1;
             if beneath.unfinished > 0 {
                 return;
@@ -93,7 +96,7 @@ impl Node {
                 tree.noticed.remove(node.id.number);
             }
             drop(inner);
-            counted = node.carry_out(tree, role, beneath, was_opened, due);
+            (counted, spent) = node.carry_out(tree, role, beneath, was_opened, due);
         }
     }
 
@@ -108,13 +111,14 @@ impl Node {
         beneath.counted = beneath.counted.plus(Tokens::of(&last.sighting));
         let openings = mem::take(&mut beneath.openings);
         drop(inner);
-        tree.pipeline.submit(last, &mut due);
+        let spent = tree.pipeline.submit(last, &mut due);
+        lock(&self.inner).beneath.spent.add(spent);
         openings.iter().for_each(|id| tree.pipeline.withdraw_call(id));
         drop(at_work);
         due.run();
     }
 
-    /// Returns the tokens that have been counted at or beneath this node.
+    /// Returns the tokens that have been counted at or beneath this node, and their cost.
     fn carry_out(
         &self,
         tree: &Tree,
@@ -122,9 +126,10 @@ impl Node {
         beneath: Beneath,
         was_opened: bool,
         due: &mut Callbacks,
-    ) -> Tokens {
+    ) -> (Tokens, Subtotal) {
         let pipeline = &tree.pipeline;
-        let Beneath { own, attempts, mut counted, child_process, mut openings, .. } = beneath;
+        let Beneath { own, attempts, mut counted, mut spent, child_process, mut openings, .. } =
+            beneath;
         let wrapper = self.wrapper();
         let is_silent = own.is_none();
         let child_process = match child_process {
@@ -142,9 +147,13 @@ impl Node {
         if was_opened && (is_silent || decision.not_a_call.is_some()) {
             openings.push(self.id.name());
         }
-        if let Some(own) = decision.not_a_call {
+        spent.may_be_more |= decision.is_unattributed || child_process != ChildProcess::None;
+        if let Some(mut own) = decision.not_a_call {
             if decision.is_unattributed {
                 pipeline.note_unattributed(&own);
+            }
+            if matches!(role, Role::Agent | Role::Tool) || self.is_run(role) {
+                own.beneath = spent;
             }
             pipeline.outlets.dismiss(own);
         }
@@ -159,10 +168,10 @@ impl Node {
         for mut call in iter::once(earlier).chain(decision.calls).flatten() {
             counted = counted.plus(Tokens::of(&call.sighting));
             openings.extend(self.pair_with_stray(tree, &mut call));
-            pipeline.submit(call, due);
+            spent.add(pipeline.submit(call, due));
         }
         openings.iter().for_each(|id| pipeline.withdraw_call(id));
-        counted
+        (counted, spent)
     }
 
     /// Gives a span the id of the request that it repeats, if that was made outside it, so that the

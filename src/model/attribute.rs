@@ -29,6 +29,8 @@ pub(crate) const REGION: &str = "tracing_llm.region";
 pub(crate) const REFUSAL: &str = "tracing_llm.refusal";
 pub(crate) const COST_GAPS: &str = "tracing_llm.cost.gaps";
 pub(crate) const COST_MAX: &str = "tracing_llm.cost.max";
+#[cfg(feature = "otel")]
+pub(crate) const MISS_CAUSE: &str = "tracing_llm.cache_miss.cause";
 pub(crate) const UNREADABLE: &str = "tracing_llm.unreadable";
 pub(crate) const INCONSISTENT: &str = "tracing_llm.inconsistent";
 

@@ -113,6 +113,11 @@ pub(crate) const FIELDS: &[Field] = &[
     field!(stored overloaded),
     field!(stored charge),
     field!(stored released),
+    field!(stored tool),
+    field!(shared cache_miss),
+    field!(stored input_parts),
+    field!(stored tool_order),
+    field!(stored tool_definitions),
 ];
 
 /// What sets the field that has this attribute on another crate's span.

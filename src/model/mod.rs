@@ -12,8 +12,10 @@ mod error;
 mod field;
 mod hasher;
 mod keyed;
+mod miss;
 mod name;
 mod note;
+mod outline;
 mod record;
 mod refusal;
 mod sighting;
@@ -37,8 +39,10 @@ pub(crate) use field::FIELDS;
 pub(crate) use field::{Setter, Value, reader_of};
 pub(crate) use hasher::QuickHash;
 pub(crate) use keyed::Keyed;
+pub use miss::{CacheMiss, MissCause};
 pub use name::Name;
 pub(crate) use note::{Note, NoteKind};
+pub(crate) use outline::{Block, Outline, Part};
 pub(crate) use record::{
     DEFAULT_USAGE_ID, NOT_SENT, OVERFLOW, REFUSED, TIMEOUT, VERSION, is_unique_response_id,
 };

@@ -1,11 +1,13 @@
 //! What is known about one call.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cost, CostGaps, CostParts, CostSource, Details, Name, OtherModel, Outcome, Source, State, Tags,
-    Unreadable, Usage, Usd, text,
+    CacheMiss, Cost, CostGaps, CostParts, CostSource, Details, Name, OtherModel, Outcome, Source,
+    State, Tags, Unreadable, Usage, Usd, text,
 };
 
 /// The version of the ledger format that this release writes. It reads the earlier ones too.
@@ -63,6 +65,9 @@ pub struct Record {
     /// The nearest span's `gen_ai.agent.name`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<Name>,
+    /// The name of the nearest tool that it ran in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<Name>,
     /// The OpenTelemetry trace, in hexadecimal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<Name>,
@@ -186,6 +191,19 @@ pub struct Record {
     /// What the input that was read from or written to a cache would have cost as plain input.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uncached_usd: Option<Usd>,
+    /// What it lost of the provider's cache. `None` if nothing, or if that cannot be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_miss: Option<Box<CacheMiss>>,
+    /// Approximate tokens by `tools`, `system`, `user`, `assistant`, `media`, `results.TOOL` and `other`.
+    /// They add up to `input_tokens`. It is empty unless the request was seen.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub input_parts: BTreeMap<Name, u64>,
+    /// Two hashes of the names of the tools that it offered: in any order, and after a dot, in theirs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_order: Option<Name>,
+    /// The approximate tokens of each of those tools. Only about one record in an hour has them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tool_definitions: BTreeMap<Name, u64>,
 }
 
 /// The most tokens that a request can use. Where it sets no bound, the model's own applies.
@@ -235,6 +253,7 @@ impl Record {
             limits: None,
             hold: None,
             charge: None,
+            cache_miss: None,
             ..self.clone()
         };
         // A stated cost covers the whole response, and stands on its first record.

@@ -1,6 +1,6 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use super::{Demand, Headway, Name, Record, Usage, Value};
+use super::{Demand, Headway, Name, Outline, Record, Usage, Value};
 
 /// One look at one call, before it is priced. A call can have several: its response on the wire, a
 /// client's span, a later fetch.
@@ -13,6 +13,8 @@ pub(crate) struct Sighting {
     /// Present if a tap saw a request that may be billed.
     pub(crate) demand: Option<Demand>,
     pub(crate) headway: Headway,
+    /// Present if a tap saw a request that is a conversation.
+    pub(crate) outline: Option<Arc<Outline>>,
     /// What a tap adds to its span beyond the record. `None` if no tap made the sighting.
     #[cfg_attr(not(feature = "otel"), expect(dead_code, reason = "only export reads it"))]
     pub(crate) attributes: Option<Vec<(&'static str, Value)>>,
@@ -51,6 +53,7 @@ impl Sighting {
             timing: Timing::default(),
             demand: None,
             headway: Headway::default(),
+            outline: None,
             attributes: None,
         }
     }

@@ -1,7 +1,7 @@
 //! The one path of a call, and what it takes to answer for all calls.
 //!
 //! ```text
-//! sighting ─ price ─ Backend::append ─ Meter::count ─ sinks, span
+//! sighting ─ price ─ explain ─ Backend::append ─ Meter::count ─ sinks, span
 //! ```
 //!
 //! The [`meter`] is what this process knows, and the [`backend`] what it shares with others. [`Pipeline`]
@@ -16,6 +16,7 @@ mod background;
 mod batches;
 mod callbacks;
 mod claim;
+mod explainer;
 mod health;
 mod meter;
 mod ongoing;
@@ -47,6 +48,7 @@ use batches::Batches;
 pub(crate) use batches::{BatchNews, Extent};
 pub(crate) use callbacks::Callbacks;
 pub(crate) use claim::Claim;
+use explainer::Explainer;
 pub use health::Health;
 pub(crate) use health::{Loss, Monitor};
 use jiff::Timestamp;
@@ -59,7 +61,7 @@ pub(crate) use questions::{Unfinished, Which};
 pub(crate) use run::RunHandle;
 use shared_meter::SharedMeter;
 pub(crate) use sink::{RecordHook, Sink, Step, WarningHook};
-pub(crate) use submission::Submission;
+pub(crate) use submission::{Submission, Subtotal};
 pub use thresholds::BudgetWarning;
 pub(crate) use verdict::PendingVerdict;
 pub(crate) use warnings::Topic;
@@ -98,6 +100,7 @@ pub(crate) struct Pipeline {
     first_process: OnceLock<Process>,
     last_number: AtomicU64,
     batches: Batches,
+    explainer: Explainer,
     unfinished: OnceLock<Weak<dyn Unfinished>>,
 }
 
@@ -108,14 +111,24 @@ pub(crate) struct PipelineSettings {
     pub(crate) enforcement: Enforcement,
     pub(crate) backend: BackendSettings,
     pub(crate) sinks: Vec<Box<dyn Sink>>,
+    /// For the outlines of requests, in bytes.
+    pub(crate) explain_memory: usize,
     pub(crate) monitor: Arc<Monitor>,
 }
 
 /// Starting, and starting again after a fork.
 impl Pipeline {
     pub(crate) fn start(settings: PipelineSettings) -> Result<Arc<Self>, Error> {
-        let PipelineSettings { writer, prices, layout, enforcement, backend, sinks, monitor } =
-            settings;
+        let PipelineSettings {
+            writer,
+            prices,
+            layout,
+            enforcement,
+            backend,
+            sinks,
+            explain_memory,
+            monitor,
+        } = settings;
         let meter = Meter::new(Arc::clone(&layout), &enforcement.rules);
         let pipeline = Arc::new_cyclic(|this| Self {
             prices,
@@ -134,6 +147,7 @@ impl Pipeline {
             first_process: OnceLock::new(),
             last_number: AtomicU64::new(0),
             batches: Batches::default(),
+            explainer: Explainer::new(explain_memory),
             unfinished: OnceLock::new(),
         });
         let meter = Arc::downgrade(&pipeline.meter);
@@ -205,8 +219,9 @@ impl Pipeline {
         Arc::new(RunHandle::start(self.next_number(), budget, &self.meter))
     }
 
-    /// Takes a call. The callbacks of the budgets that it crosses are added to `due`.
-    pub(crate) fn submit(&self, mut call: Submission, due: &mut Callbacks) {
+    /// Takes a call, and returns what it is known to add to the cost. The callbacks of the budgets that it
+    /// crosses are added to `due`.
+    pub(crate) fn submit(&self, mut call: Submission, due: &mut Callbacks) -> Subtotal {
         if let Some(verdict) = &call.verdict {
             verdict.mark_as_submitted();
         }
@@ -214,6 +229,7 @@ impl Pipeline {
             self.batches.remember(&call.sighting.record);
         }
         call.price(&self.prices, &self.monitor);
+        self.explain(&mut call);
         let may_repeat_another = call.sighting.record.may_repeat_another();
         // The back end may take the call, and the hook still runs here.
         let mut copies = Vec::new();
@@ -227,7 +243,11 @@ impl Pipeline {
         self.monitor.notice_late_call();
         self.monitor.log_warnings();
         let show = |record| self.outlets.each_sink(|sink| sink.sighted(record));
-        let Some(call) = call else { return copies.iter().for_each(show) };
+        let Some(call) = call else {
+            copies.iter().for_each(show);
+            return Subtotal::UNKNOWN;
+        };
+        let added = call.subtotal();
         for record in call.records() {
             self.outlets.each_sink(|sink| sink.sighted(record));
         }
@@ -240,6 +260,7 @@ impl Pipeline {
         } else {
             self.outlets.deliver(call, &self.process().background);
         }
+        added
     }
 
     /// Gives the call back, unless the back end has taken it to find out what it adds.

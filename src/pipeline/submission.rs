@@ -28,6 +28,24 @@ pub(crate) struct Submission {
     other_models: Vec<Record>,
     /// Once it is counted: what each record added. It stays empty for one that is no call.
     pub(super) increases: Vec<Increase>,
+    /// For the span of an agent, a tool or a run: the cost of the calls beneath it.
+    pub(crate) beneath: Subtotal,
+}
+
+/// The least that some calls cost.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Subtotal {
+    pub(crate) usd: Option<Usd>,
+    pub(crate) may_be_more: bool,
+}
+
+impl Subtotal {
+    pub(crate) const UNKNOWN: Self = Self { usd: None, may_be_more: true };
+
+    pub(crate) fn add(&mut self, other: Self) {
+        self.usd = self.usd.into_iter().chain(other.usd).reduce(|sum, more| sum + more);
+        self.may_be_more |= other.may_be_more;
+    }
 }
 
 impl Submission {
@@ -45,6 +63,7 @@ impl Submission {
             verdict,
             other_models: Vec::new(),
             increases: Vec::new(),
+            beneath: Subtotal::default(),
         }
     }
 
@@ -68,6 +87,16 @@ impl Submission {
             }
             prices.set_charge(record, asked_for.as_ref(), demand, sighting.headway);
         }
+    }
+
+    /// What it added, once it is counted.
+    pub(super) fn subtotal(&self) -> Subtotal {
+        let mut sum = Subtotal::default();
+        for increase in &self.increases {
+            let usd = increase.cost.map(|(cost, _)| cost);
+            sum.add(Subtotal { usd, may_be_more: increase.uncovered.is_gt() });
+        }
+        sum
     }
 
     /// Its own, and then those of further models.

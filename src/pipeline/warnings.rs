@@ -32,6 +32,7 @@ codes! {
         GlobalFilter = "global-filter",
         Calls = "calls",
         Prices = "prices",
+        Cache = "cache",
         Tags = "tags",
         Budgets = "budgets",
         Ledger = "ledger",

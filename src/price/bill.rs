@@ -141,7 +141,8 @@ impl Sum {
     }
 }
 
-fn is_sum_of_passes(record: &Record) -> bool {
+/// Whether the model ran several times in one call, as it does around a hosted tool.
+pub(crate) fn is_sum_of_passes(record: &Record) -> bool {
     record.details.iter().any(|(detail, _)| {
         matches!(detail, Detail::FurtherPasses | Detail::InputTool)
             || Unit::of_pieces(detail).is_some_and(Unit::is_hosted_tool)

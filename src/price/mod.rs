@@ -17,6 +17,7 @@ mod error;
 #[cfg(feature = "toml")]
 mod file;
 mod host;
+mod input_rates;
 mod items;
 mod lack;
 #[cfg_attr(not(feature = "catalog"), path = "no_lists.rs")]
@@ -39,12 +40,14 @@ mod unit;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use bill::is_sum_of_passes;
 use card::Card;
 use cards::Cards;
 pub(crate) use charge::Outlook;
 pub use error::PricesError;
 #[cfg(feature = "toml")]
 pub(crate) use file::read as read_text;
+pub(crate) use input_rates::InputRates;
 pub(crate) use lack::Lack;
 use lists::Lists;
 #[cfg(feature = "catalog")]

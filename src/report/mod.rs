@@ -1,9 +1,9 @@
 //! Reads ledgers and totals the union of their calls.
 
 mod budgets;
+mod calls;
 mod of_store;
 mod pricing;
-use pricing::{PriceCheck, Pricing};
 mod release;
 
 use std::{
@@ -16,18 +16,17 @@ use std::{
 
 pub use budgets::{AllowanceStatus, Budgets, Standing, Standings};
 use jiff::{Timestamp, tz::TimeZone};
+use pricing::{PriceCheck, Pricing};
 pub use release::Released;
 
 use crate::{
-    account::{
-        Arrival, Books, Breakdown, Digest, Dimension, Filter, KeyMap, Line, MAX_TAG_KEYS, Summary,
-    },
+    account::{Arrival, Books, Breakdown, Digest, Dimension, Filter, MAX_TAG_KEYS, Summary},
     model::{Name, Record, Usd, WriterId},
     price::Prices,
     provider::canonical_provider,
     store::{
         DamagedLine, LedgerError, Period, Surroundings, bytes_in, digest_ledgers, digest_period,
-        read_ledgers, without_password,
+        without_password,
     },
 };
 
@@ -52,6 +51,7 @@ pub struct Report<'a> {
     pricing: Pricing,
     /// Its totals also say what is drawn on a budget.
     is_for_budgets: bool,
+    lists_calls_in_flight: bool,
     progress: Box<dyn FnMut(u64) + Send + 'a>,
 }
 
@@ -92,6 +92,7 @@ impl<'a> Report<'a> {
             zone: TimeZone::UTC,
             pricing: Pricing::AsStored,
             is_for_budgets: false,
+            lists_calls_in_flight: false,
             progress: Box::new(|_| {}),
         }
     }
@@ -178,7 +179,7 @@ impl<'a> Report<'a> {
     /// # Errors
     ///
     /// If one is missing or unreadable, is of a newer version, or is a summary. A damaged line is not
-    /// an error.
+    /// an error. By tool, trace or error it reads as [`Report::read_calls`] does, and so no pipe.
     pub fn read(mut self) -> Result<Reading, LedgerError> {
         let mut reading = self.read_once()?;
         if let Pricing::Checked(check) = std::mem::take(&mut self.pricing)
@@ -195,57 +196,11 @@ impl<'a> Report<'a> {
     }
 
     fn read_once(&mut self) -> Result<Reading, LedgerError> {
+        if self.needs_records() {
+            return self.visit_calls(&mut |_, _, _| ControlFlow::Continue(()));
+        }
         let reading = self.read_store(None).or_else(|| self.read_period().map(Ok));
         reading.unwrap_or_else(|| Ok(self.fold(&mut Books::new(self.breakdown()))?.0))
-    }
-
-    /// Reads the ledgers twice, and gives `visit` one record for each call until it breaks: the best
-    /// sighting, with the call's own usage id, conversation, time and cost, in the order of the files.
-    /// A store is read once, in the order of time.
-    ///
-    /// # Errors
-    ///
-    /// As [`Report::read`], and if a ledger is a pipe.
-    pub fn read_calls(
-        mut self,
-        mut visit: impl FnMut(Record) -> ControlFlow<()>,
-    ) -> Result<Reading, LedgerError> {
-        self.visit_calls(|mut sighting, call| {
-            call.write_to(&mut sighting);
-            visit(sighting)
-        })
-    }
-
-    /// Gives `visit` each call, after its best sighting as that was written.
-    fn visit_calls(
-        &mut self,
-        mut visit: impl FnMut(Record, &Digest) -> ControlFlow<()>,
-    ) -> Result<Reading, LedgerError> {
-        if let Some(reading) = self.read_store(Some(&mut visit)) {
-            return reading;
-        }
-        if let Some(path) = self.paths.iter().find(|path| is_pipe(path)) {
-            return Err(LedgerError::not_a_file(path));
-        }
-        let mut books = Books::new(self.breakdown().naming_origins());
-        let (reading, interrupted) = self.fold(&mut books)?;
-        let mut interrupted: KeyMap<_> = interrupted.into_iter().map(|it| (it.id, it)).collect();
-        let mut listed = HashSet::new();
-        read_ledgers(&self.paths, &mut self.progress, |line, _| {
-            let Line::Record(record) = line else { return ControlFlow::Continue(()) };
-            let sighting = Digest::of_record(&record);
-            let call = if sighting.is_opening() {
-                interrupted.remove(&sighting.id)
-            } else {
-                let call = books.call_best_seen_by(&sighting);
-                call.and_then(|(first, call)| listed.insert(first).then_some(call))
-            };
-            match call {
-                Some(call) if books.tally.breakdown.includes(&call) => visit(record, &call),
-                _ => ControlFlow::Continue(()),
-            }
-        })?;
-        Ok(reading)
     }
 
     /// `None` unless the ledger's index can spare it most of the lines.

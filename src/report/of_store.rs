@@ -1,15 +1,10 @@
 //! A report on a store.
 
-use std::ops::ControlFlow;
-
-use super::{Reading, Report};
+use super::{Reading, Report, calls::Visit};
 use crate::{
-    account::Digest,
-    model::{Error, Record},
+    model::Error,
     store::{LedgerError, as_url, postgres::Store},
 };
-
-type Visit<'a> = &'a mut dyn FnMut(Record, &Digest) -> ControlFlow<()>;
 
 impl Report<'_> {
     /// `None` if no store is named.
@@ -36,6 +31,7 @@ impl Report<'_> {
 
     #[cfg(feature = "postgres")]
     fn fold_store(&self, store: &Store, mut visit: Option<Visit<'_>>) -> Result<Reading, Error> {
+        use super::calls::Stage;
         use crate::{account::Tally, store::postgres::Question};
 
         let mut tally = Tally::new(self.breakdown());
@@ -46,8 +42,9 @@ impl Report<'_> {
             max_damaged_lines: Reading::MAX_DAMAGED_LINES,
             max_tag_keys: Reading::MAX_TAG_KEYS,
         };
-        let remarks = store.read(&question, &mut tally, |record, call| {
-            visit.take_if(|visit| visit(record, call).is_break());
+        let remarks = store.read(&question, &mut tally, |record, call, is_in_flight| {
+            let stage = if is_in_flight { Stage::InFlight } else { Stage::Ended };
+            visit.take_if(|visit| visit(record, call, stage).is_break());
         })?;
         Ok(Reading::of(tally.summary(), remarks.damaged_lines, remarks.tag_keys))
     }

@@ -38,6 +38,17 @@ impl Pricing {
         matches!(self, Self::AsStored | Self::Checked(_))
     }
 
+    pub(super) fn prices(&self) -> Option<&Prices> {
+        match self {
+            Self::AsStored => None,
+            Self::Checked(check) => Some(&check.prices),
+            Self::Late(prices)
+            | Self::ListsAnew(prices)
+            | Self::Anew(prices)
+            | Self::AsModel { prices, .. } => Some(prices),
+        }
+    }
+
     /// May give a record another cost, and says how it then counts.
     pub(super) fn apply(&self, record: &mut Record) -> Arrival {
         if matches!(self, Self::AsStored) || record.is_opening() || !record.may_have_been_billed() {

@@ -42,10 +42,11 @@ impl Report<'_> {
         self.pricing = super::Pricing::AsStored;
         let mut lines = Lines::default();
         let mut presumed = Amount::default();
-        self.visit_calls(|sighting, call| {
+        self.visit_calls(&mut |sighting, call, stage| {
             let charge = Drawn::of(Spend::of(call)).presumed;
             let can_be_released = call.entry().is_some_and(|it| it.is_charged_by_presumption());
-            if can_be_released && charge != Amount::default() {
+            if stage == super::calls::Stage::Ended && can_be_released && charge != Amount::default()
+            {
                 presumed = presumed + charge;
                 lines.record(&release_of(sighting));
             }

@@ -71,6 +71,7 @@ pub struct Builder {
     on_record: Option<Box<dyn Sink>>,
     ask_for_usage: bool,
     time_chunks: bool,
+    explain_memory: usize,
     /// Whether the subscriber has a bridge of the application's, if that is known.
     has_bridge: Option<bool>,
     deadline: Duration,
@@ -93,6 +94,7 @@ impl Default for Builder {
             on_record: None,
             ask_for_usage: true,
             time_chunks: false,
+            explain_memory: Self::DEFAULT_EXPLAIN_MEMORY,
             has_bridge: None,
             deadline: Self::DEFAULT_SHUTDOWN_DEADLINE,
             budgets: BudgetSettings::default(),
@@ -108,6 +110,9 @@ impl Builder {
 
     /// How long a budget or the reader waits for the store unless [told](Self::store_timeout): 2 seconds.
     pub const DEFAULT_STORE_TIMEOUT: Duration = Duration::from_secs(2);
+
+    /// How many bytes the outlines of requests may take unless [told](Self::explain_memory): 16 MB.
+    pub const DEFAULT_EXPLAIN_MEMORY: usize = 16_000_000;
 
     /// Takes none of the settings above from the environment, and no downloaded price list, as a
     /// test would want.
@@ -190,6 +195,12 @@ impl Builder {
     /// and a histogram update for every chunk.
     pub fn time_every_chunk(self) -> Self {
         Self { time_chunks: true, ..self }
+    }
+
+    /// Sets how much memory the outlines of recent requests may take. They hold no text, and give each
+    /// record its [cache miss](Record::cache_miss) and [parts](Record::input_parts). With 0, none is made.
+    pub fn explain_memory(self, bytes: usize) -> Self {
+        Self { explain_memory: bytes, ..self }
     }
 
     /// Leaves spans to your own `tracing-opentelemetry` layer, of any version.
@@ -314,6 +325,7 @@ impl Builder {
             enforcement,
             backend: BackendSettings { ledger, store },
             sinks,
+            explain_memory: self.explain_memory,
             monitor: Arc::clone(&monitor),
         })?;
 

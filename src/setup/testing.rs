@@ -28,10 +28,12 @@ use tracing_subscriber::{Registry, layer::SubscriberExt};
 use super::{Builder, Run, Telemetry};
 use crate::{
     account::{Coverage, Summary},
+    explain::Difference,
     layer::{MeteringLayer, Node},
-    model::Usd,
+    model::{Record, Usd},
     pipeline::RunHandle,
     plumbing::lock,
+    wire::{Format, read_request},
 };
 
 /// The blocks that are being measured, each with its runtime.
@@ -49,6 +51,7 @@ pub struct Measured<T> {
     pub output: T,
     /// Its calls.
     pub summary: Summary,
+    calls_with_misses: Vec<Record>,
 }
 
 /// Installs the global subscriber from this builder, as for your own prices. Only the first call of
@@ -91,8 +94,56 @@ pub async fn measure<T>(block: impl Future<Output = T>) -> Measured<T> {
 
     let run = Run::start();
     let _listed = run.books.as_ref().map(|(_, books)| Listed::new(books));
+    let number = run.books.as_ref().map(|(_, books)| books.number).unwrap_or_default();
+    tree.pipeline.watch_misses(number);
     let output = block.instrument(run.span()).await;
-    Measured { output, summary: run.summary() }
+    Measured {
+        output,
+        summary: run.summary(),
+        calls_with_misses: tree.pipeline.take_misses(number),
+    }
+}
+
+/// Checks that each of a conversation's requests only adds to the one before, as a provider's cache needs.
+/// It takes their bodies, and needs no provider and no subscriber.
+///
+/// ```
+/// use tracing_llm::{Format, testing::assert_requests_extend};
+///
+/// let first = r#"{"messages": [{"role": "user", "content": "Hi"}]}"#;
+/// let second = r#"{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}"#;
+/// assert_requests_extend(Format::OpenAiChat, [first, second]);
+/// ```
+///
+/// # Panics
+///
+/// If one does not, saying where the two part. Also if there are not two, or one has no messages.
+#[track_caller]
+pub fn assert_requests_extend(format: Format, bodies: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+    let mut requests = Vec::new();
+    for (number, body) in (1..).zip(bodies) {
+        let request = read_request(format, body.as_ref(), 0, Some(0));
+        let Some(outline) = request.outline else {
+            panic!("request {number} has no messages in the format {format:?}")
+        };
+        requests.push((request.model, outline));
+    }
+    assert!(requests.len() > 1, "there must be two requests to compare");
+
+    for (number, ((model, earlier), (next_model, later))) in
+        (2..).zip(requests.iter().zip(&requests[1..]))
+    {
+        assert!(model == next_model, "request {number} asks for another model than the one before");
+        if let Some(Difference { cause, at }) =
+            Difference::between(earlier, later, earlier.blocks.len(), |_| true)
+        {
+            panic!(
+                "request {number} parts from the one before at `{at}`: {}. {}",
+                cause.description(),
+                cause.remedy()
+            );
+        }
+    }
 }
 
 impl<T> Measured<T> {
@@ -121,6 +172,26 @@ impl<T> Measured<T> {
         assert!(summary.coverage != Coverage::NoData, "no call was seen. Is the client metered?");
         let is_below = summary.total.cost_max_usd.is_some_and(|most| most < limit);
         assert!(is_below, "expected a cost below {limit}, and got:\n{summary}");
+        self
+    }
+
+    /// # Panics
+    ///
+    /// If the block made no call, or if by the provider's counts one [missed the cache](Record::cache_miss).
+    /// Where a mock's counts are made up, use [`assert_requests_extend`].
+    #[track_caller]
+    pub fn assert_no_cache_misses(&self) -> &Self {
+        self.assert_settled();
+        assert!(
+            self.summary.coverage != Coverage::NoData,
+            "no call was seen. Is the client metered?"
+        );
+        let describe = |call: &Record| {
+            let miss = call.cache_miss.as_ref()?;
+            Some(format!("{}: {miss}. {}", call.usage_id, miss.cause.remedy()))
+        };
+        let misses: Vec<_> = self.calls_with_misses.iter().filter_map(describe).collect();
+        assert!(misses.is_empty(), "calls missed the cache:\n{}", misses.join("\n"));
         self
     }
 

@@ -3,12 +3,14 @@
 //! That is several times quicker than `serde_json`, which gets every other line and would give the
 //! same record. It reads over an earlier record, since most names are those of the line before.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use crate::model::{
-    Code, CostGap, CostGaps, CostParts, CostSource, DEFAULT_USAGE_ID, Details, Hold, Limits, Name,
-    Outcome, Record, Source, State, Tags, Unreadable, Usd,
+    CacheMiss, Code, CostGap, CostGaps, CostParts, CostSource, DEFAULT_USAGE_ID, Details, Hold,
+    Limits, Name, Outcome, Record, Source, State, Tags, Unreadable, Usd,
 };
 
 /// `record` must be blank, or have been only read into by this. `false` says only that the line is not
@@ -153,13 +155,14 @@ macro_rules! object {
 object! {
     Record {
         v: required, id: required, time: required, duration_ms, source, side, usage_id: usage_id,
-        conversation_id, tags, service, agent, trace_id, span_id, operation, provider,
+        conversation_id, tags, service, agent, tool, trace_id, span_id, operation, provider,
         server_address, server_port, url_path, request_model, response_model, response_id,
         request_id, project, batch_id, part, service_tier, speed, region, refusal, outcome,
         error_type, http_status, overloaded, state: required, unreadable, input_tokens,
         cache_read_tokens, cache_write_tokens, output_tokens, reasoning_tokens, details,
         inconsistent, limits, hold, charge, released, cost_usd, cost_source, cost_gaps,
-        cost_max_usd, cost_parts, uncached_usd,
+        cost_max_usd, cost_parts, uncached_usd, cache_miss, input_parts, tool_order,
+        tool_definitions,
     }
 }
 object! { CostParts { input, cache_read, cache_write, output, fees } }
@@ -185,7 +188,7 @@ values! {
     Source, Outcome, State: |rest| rest.code()?;
     Option<Unreadable>, Option<CostSource>: |rest| Some(rest.code()?);
     CostGaps: |rest| rest.gaps()?;
-    bool, Tags, Details: |rest| rest.by_serde()?;
+    bool, Tags, Details, Option<Box<CacheMiss>>, BTreeMap<Name, u64>: |rest| rest.by_serde()?;
 }
 
 static PARSER: jiff::fmt::temporal::DateTimeParser = jiff::fmt::temporal::DateTimeParser::new();
@@ -233,6 +236,7 @@ mod tests {
             "limits": {"input_tokens": 9, "output_tokens": 8, "choices": 2}, "hold": {"usd": 1234.5, "tokens": 7},
             "overloaded": true, "charge": {"usd": 0.5, "tokens": 3}, "released": true,
             "cost_source": "plan", "cost_gaps": ["usage", "tier"], "cost_parts": {"input": 1.5e-7, "fees": 0.25},
+            "cache_miss": {"cause": "expired", "tokens": 4}, "input_parts": {"user": 2}, "tool_definitions": {"grep": 1},
         });
         for (number, name) in Record::field_names().enumerate() {
             fields.as_object_mut().unwrap().entry(name).or_insert(match name.rsplit('_').next() {

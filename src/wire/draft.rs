@@ -1,5 +1,5 @@
 use super::{End, Scan, error, fees::Fees, formats::Memory, json::Json};
-use crate::model::{Counts, Detail, Name, Outcome, State, Unreadable, Usage, Usd};
+use crate::model::{CacheMiss, Counts, Detail, Name, Outcome, State, Unreadable, Usage, Usd};
 
 /// The most choices that are followed. OpenAI allows no more in one request.
 const MAX_CHOICES: usize = 128;
@@ -44,6 +44,15 @@ impl Draft {
     pub(super) fn tier(&mut self, tier: Json<'_>) {
         if tier.tag() != b"auto" {
             update(&mut self.scan.facts.service_tier, tier);
+        }
+    }
+
+    /// Keeps the provider's own diagnosis of a cache miss.
+    pub(super) fn cache_verdict(&mut self, reason: Json<'_>, estimated_tokens: Json<'_>) {
+        if let Some(miss) =
+            CacheMiss::of_verdict(reason.tag(), estimated_tokens.count().ok().flatten())
+        {
+            (self.scan.facts.cache_miss, self.news) = (Some(miss), true);
         }
     }
 

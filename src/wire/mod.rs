@@ -8,6 +8,7 @@
 
 mod batch;
 mod billing;
+mod blocks;
 mod draft;
 pub(crate) mod error;
 mod events;

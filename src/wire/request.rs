@@ -1,12 +1,15 @@
 //! The settings in a request's body, and the size of what it orders.
 
+use std::sync::Arc;
+
 use super::{
     Format, Order,
     billing::Billing,
+    blocks,
     form::Form,
     json::{Json, Tape},
 };
-use crate::model::Name;
+use crate::model::{Name, Outline};
 
 /// The most stop sequences that are kept.
 const MAX_STOP_SEQUENCES: usize = 16;
@@ -42,10 +45,17 @@ pub(crate) struct RequestFacts {
     pub runs_in_background: bool,
     pub order: Order,
     pub billing: Billing,
+    pub outline: Option<Arc<Outline>>,
 }
 
-/// A body that was not seen is empty. `stated_bytes` is then its length, or 0.
-pub(crate) fn read_request(format: Format, body: &[u8], stated_bytes: u64) -> RequestFacts {
+/// A body that was not seen is empty. `stated_bytes` is then its length, or 0. With no `outline_key`, no
+/// outline is made.
+pub(crate) fn read_request(
+    format: Format,
+    body: &[u8],
+    stated_bytes: u64,
+    outline_key: Option<u64>,
+) -> RequestFacts {
     let body = body.trim_ascii_start();
     if let Some(form) = Form::of(body) {
         let model = form.field("model").and_then(|it| Name::non_empty(str::from_utf8(it).ok()?));
@@ -56,7 +66,14 @@ pub(crate) fn read_request(format: Format, body: &[u8], stated_bytes: u64) -> Re
         };
     }
     match Tape::default().index_request(body) {
-        Some(request) => RequestFacts::of_json(format, request),
+        Some(request) => {
+            let facts = RequestFacts::of_json(format, request);
+            let has_hosted_tools =
+                matches!(facts.order, Order::Tokens { prompt, .. } if prompt.has_hosted_tools);
+            let outline =
+                outline_key.and_then(|key| blocks::outline(format, request, has_hosted_tools, key));
+            RequestFacts { outline: outline.map(Arc::new), ..facts }
+        }
         None => {
             let order = Order::unseen(format, stated_bytes.max(body.len() as u64));
             RequestFacts { order, ..RequestFacts::default() }

@@ -36,6 +36,21 @@ pub struct FilterArgs {
     /// Calls in this conversation
     #[arg(long, value_name = "ID", alias = "conversation-id")]
     pub conversation: Vec<String>,
+    /// Calls beneath the agent of this name
+    #[arg(long, value_name = "NAME")]
+    pub agent: Vec<String>,
+    /// Calls made by this service
+    #[arg(long, value_name = "NAME")]
+    pub service: Vec<String>,
+    /// Calls beneath the tool of this name
+    #[arg(long, value_name = "NAME")]
+    pub tool: Vec<String>,
+    /// Calls in this trace
+    #[arg(long, value_name = "ID", alias = "trace-id")]
+    pub trace: Vec<String>,
+    /// Calls that ended in this error, as `report --by error` names it
+    #[arg(long, value_name = "CODE", alias = "error-type")]
+    pub error: Vec<String>,
     /// Calls with this tag. A call needs one of the values given for each key
     #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
     pub tag: Vec<(String, String)>,
@@ -80,6 +95,11 @@ impl FilterArgs {
             (Dimension::Model, self.model),
             (Dimension::Provider, self.provider),
             (Dimension::Conversation, self.conversation),
+            (Dimension::Agent, self.agent),
+            (Dimension::Service, self.service),
+            (Dimension::Tool, self.tool),
+            (Dimension::Trace, self.trace),
+            (Dimension::Error, self.error),
         ]);
         only.retain(|_, values| !values.is_empty());
         for (key, value) in self.tag {

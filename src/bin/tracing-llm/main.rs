@@ -4,6 +4,7 @@ mod budgets;
 mod calls;
 mod doctor;
 mod exit;
+mod explain;
 mod extract;
 mod filters;
 mod import;
@@ -47,6 +48,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Report(report::Args),
+    Explain(explain::Args),
     Calls(calls::Args),
     Budgets(budgets::Args),
     Extract(extract::Args),
@@ -63,6 +65,7 @@ fn main() -> ExitCode {
     tls::install_provider();
     exit::code(match Cli::parse().command {
         Command::Report(args) => report::run(args),
+        Command::Explain(args) => explain::run(args),
         Command::Calls(args) => calls::run(args),
         Command::Budgets(args) => budgets::run(args),
         Command::Extract(args) => extract::run(args),

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use tracing_llm::{Dimension, Group, Summary};
+use tracing_llm::{CostGap, Dimension, Group, Summary};
 
 use crate::output::{counted, printable};
 
@@ -18,22 +18,18 @@ pub fn sentences(summary: &Summary) -> Vec<String> {
     sentences
 }
 
-/// Names the models that have unpriced calls, those with the most first.
+/// Names the models that have unpriced calls for lack of a rate, those with the most first.
 pub fn unpriced(summary: &Summary) -> Option<String> {
     let mut groups = summary.regroup(&SERVICE).groups;
-    groups.retain(|group| group.totals.unpriced > 0);
-    groups.sort_by_key(|group| Reverse(group.totals.unpriced));
+    groups.retain(|group| lacking_a_rate(group) > 0);
+    groups.sort_by_key(|group| Reverse(lacking_a_rate(group)));
     let mut named: Vec<_> = groups.iter().take(MAX_NAMED).map(name).collect();
     if groups.len() > MAX_NAMED {
         named.push(format!("and {}", counted((groups.len() - MAX_NAMED) as u64, "more model")));
     }
-    // No rate helps a call that has no counts.
-    let lacks_rate = |Group { totals, .. }: &Group| totals.unpriced > totals.unmeasured;
-    let lacks_provider = |group: &Group| group.key.get(Dimension::Provider).is_none();
-    let advice = match groups.iter().filter(|group| lacks_rate(group)).map(lacks_provider).max() {
-        None => "",
-        Some(false) => " Write a plan, and give it to --prices.",
-        Some(true) => " Write a plan for the host that `calls` shows, and give it to --prices.",
+    let advice = match groups.iter().any(|group| group.key.get(Dimension::Provider).is_none()) {
+        true => " Write a plan for the host that `calls` shows, and give it to --prices.",
+        false => " Write a plan, and give it to --prices.",
     };
     (!named.is_empty()).then(|| format!("Unpriced: {}.{advice}", named.join(", ")))
 }
@@ -45,6 +41,15 @@ fn name(group: &Group) -> String {
         "{} at {} ({})",
         value(Dimension::Model, "an unknown model"),
         value(Dimension::Provider, "an unknown provider"),
-        counted(group.totals.unpriced, "call"),
+        counted(lacking_a_rate(group), "call"),
     )
+}
+
+fn lacking_a_rate(Group { totals, .. }: &Group) -> u64 {
+    // No rate helps a call that only lacks its counts.
+    let is_of_rates =
+        |gap: &CostGap| !matches!(gap, CostGap::Usage | CostGap::Batch | CostGap::Counts);
+    let with_such_gaps =
+        totals.cost_gaps.iter().filter(|(gap, _)| is_of_rates(gap)).map(|(_, calls)| calls);
+    totals.unpriced.min(with_such_gaps.sum())
 }

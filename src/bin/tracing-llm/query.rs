@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use indicatif::ProgressBar;
 use jiff::civil::Date;
-use tracing_llm::{Dimension, Prices, Reading, Report};
+use tracing_llm::{Dimension, Explanation, Prices, Reading, Report};
 
 use crate::{
     Done,
     exit::BadUsage,
     filters::Filters,
-    output,
-    plans::{path_in, warn_of_lists},
+    missing, output,
+    plans::{self, path_in, warn_of_lists},
     store,
 };
 
@@ -31,7 +31,7 @@ pub struct LedgerArgs {
 pub struct Ledgers {
     pub paths: Vec<PathBuf>,
     /// Today's lists, and any plans that were named.
-    prices: Prices,
+    pub prices: Prices,
     pub pricing: Pricing,
 }
 
@@ -42,6 +42,11 @@ pub enum Pricing {
     /// The same, while finding out whether today's lists would give others.
     Checked,
     CloseGaps,
+    Anew,
+    AsModel {
+        provider: String,
+        model: String,
+    },
 }
 
 pub fn named_or_default(mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, BadUsage> {
@@ -62,6 +67,11 @@ pub fn is_pipe(path: &Path) -> bool {
 }
 
 impl LedgerArgs {
+    /// For pricing calls anew, which without the application's own plans would drop its discounts.
+    pub fn with_plans_in_use(self) -> Self {
+        Self { prices: self.prices.or_else(|| path_in(plans::VARIABLE)), ..self }
+    }
+
     pub fn load(self) -> Result<Ledgers> {
         let paths = named_or_default(self.ledgers)?;
         let Some(plans) = self.prices else {
@@ -81,10 +91,12 @@ impl Ledgers {
 
     pub fn unfiltered<'a>(&self) -> Report<'a> {
         let (report, prices) = (Report::new(&self.paths), self.prices.clone());
-        match self.pricing {
+        match &self.pricing {
             Pricing::AsStored => report,
             Pricing::Checked => report.check_list_prices(prices),
             Pricing::CloseGaps => report.prices(prices),
+            Pricing::Anew => report.reprice(prices),
+            Pricing::AsModel { provider, model } => report.as_model(prices, provider, model),
         }
     }
 
@@ -92,9 +104,23 @@ impl Ledgers {
         self.prices.catalog_date()
     }
 
-    /// Names the lists' date, and says what they would make of the stored costs.
+    /// Names the lists' date, and says what they make, or would make, of the stored costs.
     pub fn note_on_lists(&self, reading: &Reading) -> Option<String> {
         let date = self.date_of_lists()?;
+        match &self.pricing {
+            Pricing::Anew => {
+                return Some(format!(
+                    "These are not the stored costs, but those at the lists of {date} and your plans."
+                ));
+            }
+            Pricing::AsModel { provider, model } => {
+                let model = output::printable(&format!("{model} at {provider}"));
+                return Some(format!(
+                    "These are the same counts at the rates of {model}, as of {date}. Its tokens may differ."
+                ));
+            }
+            _ => {}
+        }
         let costs = reading.summary.total.cost_usd.zip(reading.cost_at_todays_lists_usd);
         let Some((stored, listed)) = costs else {
             return Some(format!("Today's price lists are of {date}."));
@@ -114,6 +140,16 @@ impl Ledgers {
             .by(by.iter().copied())
             .on_progress(|bytes| bar.inc(bytes))
             .read()?)
+    }
+
+    /// The reading is grouped by model and provider.
+    pub fn explain(&self, filters: &Filters) -> Result<(Explanation, Reading)> {
+        let bar = self.progress(2);
+        Ok(self
+            .report(filters)
+            .by(missing::SERVICE)
+            .on_progress(|bytes| bar.inc(bytes))
+            .explain()?)
     }
 
     /// Whether none is a pipe.

@@ -138,6 +138,15 @@ impl Measurer<'_> {
         if record.error_type.as_deref() == Some(REFUSED) {
             to.add(Metric::Refusals, 1.0, &[]);
         }
+        if let Some((cause, usd)) =
+            record.cache_miss.as_ref().and_then(|miss| Some((miss.cause, miss.usd?)))
+        {
+            to.add(
+                Metric::MissCost,
+                usd.to_dollars(),
+                &[KeyValue::new(MISS_CAUSE, cause.as_str())],
+            );
+        }
         for gap in record.cost_gaps.iter() {
             to.add(Metric::Gaps, 1.0, &[KeyValue::new("tracing_llm.cost.gap", gap.as_str())]);
         }

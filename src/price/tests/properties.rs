@@ -125,7 +125,9 @@ fn in_each_month_a_cost_is_the_catalogs_or_holds_it_unless_a_rule_says_otherwise
             seller.models().flat_map(|model| times.iter().map(move |time| (model.id(), *time)))
         {
             let request = PriceRequest::new(model, &counts).with_provider_id(seller.id());
-            let Ok(theirs) = catalog.calculate(&request.with_timestamp(std::time::SystemTime::try_from(time).unwrap())) else {
+            let Ok(theirs) = catalog
+                .calculate(&request.with_timestamp(std::time::SystemTime::try_from(time).unwrap()))
+            else {
                 continue;
             };
             // It charges nothing for what it has no rate for.

@@ -39,14 +39,14 @@ pub(crate) struct Remarks {
 }
 
 impl Store {
-    /// Counts its calls in `tally`, and gives `visit` those that have ended and pass that one's filter,
-    /// each after its best sighting.
+    /// Counts its calls in `tally`, and gives `visit` those that pass that one's filter, each after its best
+    /// sighting and with whether it is still in flight.
     /// It needs only the right to read.
     pub(crate) fn read(
         &self,
         question: &Question<'_>,
         tally: &mut Tally,
-        mut visit: impl FnMut(Record, &Digest),
+        mut visit: impl FnMut(Record, &Digest, bool),
     ) -> Result<Remarks, Error> {
         let mut read = |session: Session| {
             // Any version will do, since a reader may lack the right to migrate it.
@@ -57,18 +57,21 @@ impl Store {
                 ));
             }
             session.in_snapshot(|| {
-                let mut take = |tally: &mut Tally, line: Line, digest: Digest| {
-                    tally.count(1, &digest);
+                let mut take = |tally: &mut Tally, line: Line, digest: Digest, is_in_flight| {
+                    if is_in_flight {
+                        tally.add_in_flight(&digest);
+                    } else {
+                        tally.count(1, &digest);
+                    }
                     if let Line::Record(record) = line
                         && tally.breakdown.includes(&digest)
                     {
-                        visit(record, &digest);
+                        visit(record, &digest, is_in_flight);
                     }
                 };
-                session.ended_calls(question, &mut |line, digest| take(tally, line, digest))?;
-                session.open_calls(None, |line, call, writer| match writer {
-                    Some(_) => tally.add_in_flight(&call),
-                    None => take(tally, line, call),
+                session.ended_calls(question, &mut |line, call| take(tally, line, call, false))?;
+                session.open_calls(None, |line, call, writer| {
+                    take(tally, line, call, writer.is_some())
                 })?;
                 let Filter { since, until, .. } = *question.filter;
                 tally.missing = session.missing(since, until)?;

@@ -20,6 +20,7 @@ pub(super) fn keep(key: &[u8]) -> Keep {
     match key {
         b"message" | b"delta" | b"content_block" | b"content" => Keep::Members,
         b"container" | b"stop_details" | b"from" | b"to" | b"trigger" => Keep::Members,
+        b"diagnostics" => Keep::Everything,
         _ => keep_usage(key),
     }
 }
@@ -63,6 +64,8 @@ fn read_message(draft: &mut Draft, message: Json<'_>, is_final: bool) -> Result<
         draft.has_output |= read_block(draft, block, position).exists();
     }
     read_ending(draft, message);
+    let verdict = message.get("diagnostics").get("cache_miss_reason");
+    draft.cache_verdict(verdict.get("type"), verdict.get("cache_missed_input_tokens"));
     anthropic_usage::read(draft, message.get("usage"), is_final, Iterations::All)
 }
 

@@ -17,7 +17,7 @@ fn keep(key: &[u8]) -> Keep {
     match key {
         b"response" | b"output" | b"item" | b"incomplete_details" => Keep::Members,
         b"tools" | b"action" | b"environment" | b"content" => Keep::Members,
-        b"tool_usage" => Keep::Everything,
+        b"tool_usage" | b"prompt_cache_diagnostics" => Keep::Everything,
         _ => keep_usage(key),
     }
 }
@@ -64,6 +64,8 @@ fn read_response(draft: &mut Draft, response: Json<'_>, is_final: bool) -> Resul
     if !draft.check(response.get("error")) && response.get("status").tag() == b"failed" {
         draft.fail(error::PROVIDER_ERROR);
     }
+    let verdict = response.get("prompt_cache_diagnostics");
+    draft.cache_verdict(verdict.get("reason"), verdict.get("cache_missed_tokens"));
     responses_tools::read_offered(draft, response.get("tools"));
     if is_final {
         draft.choice(0, finish_reason(response));

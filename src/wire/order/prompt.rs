@@ -77,6 +77,13 @@ impl Prompt {
         prompt
     }
 
+    /// The bytes of one part less those of its media, and whether it has any.
+    pub(in crate::wire) fn size_of_part(part: Json<'_>) -> (u64, bool) {
+        let mut prompt = Self::unseen(part.raw().len() as u64);
+        prompt.add_part(part);
+        (prompt.text_bytes, prompt.pictures > 0 || prompt.has_unsized_parts)
+    }
+
     /// `parts` is a list of them, or one.
     fn add_parts(&mut self, parts: Json<'_>) {
         if parts.is_object() {

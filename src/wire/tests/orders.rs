@@ -8,7 +8,7 @@ use crate::{
 
 /// With pictures of 4,800 tokens.
 fn demand(body: &Value) -> TokenDemand {
-    let request = read_request(Format::OpenAiChat, body.to_string().as_bytes(), 0);
+    let request = read_request(Format::OpenAiChat, body.to_string().as_bytes(), 0, None);
     let Demand::Tokens(demand) = request.demand(Some("claude"), Context::None) else { panic!() };
     demand
 }

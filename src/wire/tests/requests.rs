@@ -4,7 +4,7 @@ use super::*;
 use crate::wire::{RequestFacts, read_request};
 
 fn read(format: Format, body: Value) -> RequestFacts {
-    read_request(format, format!("\n{body:#}").as_bytes(), 0)
+    read_request(format, format!("\n{body:#}").as_bytes(), 0, None)
 }
 
 fn settings(facts: RequestFacts) -> RequestFacts {
@@ -82,7 +82,7 @@ fn a_form_gives_its_model() {
     let body =
         "--b\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nwhisper-1\r\n--b--\r\n";
     assert_eq!(
-        read_request(Format::OpenAiAudio, body.as_bytes(), 0).model.as_deref(),
+        read_request(Format::OpenAiAudio, body.as_bytes(), 0, None).model.as_deref(),
         Some("whisper-1")
     );
 }
@@ -93,7 +93,7 @@ fn what_cannot_be_read_is_left_out() {
         ["", "model", "--", r#"{"model":"a""#, r#"{"model":7,"stream":"yes","max_tokens":-1}"#]
     {
         assert_eq!(
-            settings(read_request(Format::OpenAiChat, body.as_bytes(), 0)),
+            settings(read_request(Format::OpenAiChat, body.as_bytes(), 0, None)),
             RequestFacts::default(),
             "{body}"
         );

@@ -1,9 +1,12 @@
 //! The records behind a number.
 
+mod follow;
 mod table;
 
 use std::{
+    cmp::Reverse,
     io::{self, IsTerminal, Write},
+    num::NonZeroUsize,
     ops::ControlFlow,
 };
 
@@ -26,13 +29,19 @@ Examples:
 
 /// List the calls behind a report's numbers
 ///
-/// Each call is listed once, as its best sighting, in the order of the ledgers. The exit status is 3
-/// if a line was damaged.
+/// Each call is listed once, as its best sighting, in the order of the ledgers. One in flight has the
+/// state `open`. The exit status is 3 if a line was damaged.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     ledgers: LedgerArgs,
+    /// List only the N costliest calls, the costliest first. The total is still of all
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+    /// Keep running, and list calls as they begin and end
+    #[arg(long, short, conflicts_with_all = ["top", "csv"])]
+    follow: bool,
     /// Print the whole records, as JSON Lines
     #[arg(long)]
     json: bool,
@@ -45,8 +54,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Done> {
     let (filters, ledgers) = (args.filters.resolve()?, args.ledgers.load()?);
+    if args.follow {
+        return follow::run(&ledgers, filters, args.json);
+    }
     let bar = ledgers.progress(2);
-    let report = ledgers.report(&filters).by(missing::SERVICE);
+    let report = ledgers.report(&filters).by(missing::SERVICE).with_calls_in_flight();
     let report = report.on_progress(|bytes| bar.inc(bytes));
 
     let (mut out, mut written) = (io::BufWriter::new(io::stdout().lock()), Ok(()));
@@ -56,7 +68,12 @@ pub fn run(args: Args) -> Result<Done> {
         _ => List::Table(CallTable::new(&mut out, filters.zone.clone())),
     };
     let mut shares_terminal = io::stdout().is_terminal();
+    let mut costliest = args.top.map(|top| Costliest { top: top.get(), calls: Vec::new() });
     let reading = report.read_calls(|record| {
+        if let Some(costliest) = &mut costliest {
+            costliest.offer(record);
+            return ControlFlow::Continue(());
+        }
         if std::mem::take(&mut shares_terminal) {
             bar.finish_and_clear();
             bar.set_draw_target(indicatif::ProgressDrawTarget::hidden());
@@ -65,6 +82,10 @@ pub fn run(args: Args) -> Result<Done> {
         if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
     bar.finish_and_clear();
+    if let Some(mut costliest) = costliest {
+        costliest.trim();
+        written = costliest.calls.iter().try_for_each(|record| list.add(record));
+    }
     let written = written.and(list.finish()).and_then(|()| out.flush());
     drop(out);
     output::print(|out| {
@@ -76,11 +97,31 @@ pub fn run(args: Args) -> Result<Done> {
 
 fn write_total(out: &mut dyn Write, reading: &Reading, filters: &Filters) -> io::Result<()> {
     let total = &reading.summary.total;
-    if total.coverage == Coverage::NoData {
+    if total.coverage == Coverage::NoData && total.in_flight == 0 {
         return writeln!(out, "{}", filters.no_data());
     }
     writeln!(out, "\n{}: {}", output::counted(total.calls, "call"), total.display_cost())?;
     missing::sentences(&reading.summary).iter().try_for_each(|line| writeln!(out, "{line}"))
+}
+
+struct Costliest {
+    top: usize,
+    calls: Vec<Record>,
+}
+
+impl Costliest {
+    fn offer(&mut self, call: Record) {
+        self.calls.push(call);
+        if self.calls.len() > self.top.saturating_mul(2).max(1000) {
+            self.trim();
+        }
+    }
+
+    /// Among equal costs the earlier call comes first, whatever order they were read in.
+    fn trim(&mut self) {
+        self.calls.sort_by_cached_key(|call| (Reverse(call.cost_usd), call.time, call.id.clone()));
+        self.calls.truncate(self.top);
+    }
 }
 
 enum List<'a> {

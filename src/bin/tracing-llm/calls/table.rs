@@ -48,7 +48,8 @@ impl<'a> CallTable<'a> {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        self.out.write_all(self.table.take().as_bytes())
+        self.out.write_all(self.table.take().as_bytes())?;
+        self.out.flush()
     }
 }
 
@@ -69,6 +70,7 @@ fn row(record: &Record, zone: &TimeZone) -> [String; HEADINGS.len()] {
         tokens(record.cache_write_tokens),
         tokens(record.output_tokens),
         match (record.outcome, &record.error_type) {
+            _ if record.state == State::Open => "in flight".to_owned(),
             (Outcome::Ok, _) => record.state.to_string(),
             (Outcome::Error, Some(code)) => format!("{}, error {code}", record.state),
             (outcome, _) => format!("{}, {outcome}", record.state),

@@ -128,13 +128,10 @@ fn contents(path: &Path) -> Vec<Finding> {
             "A process ended in the middle of them. With `flush_on_signal`, their counts so far are kept",
         )
     }));
-    findings.extend(missing::unpriced(&reading.summary).map(|unpriced| {
-        Finding::note(
-            CHECK,
-            format_args!("it has {}", counted(total.unpriced, "unpriced call")),
-            unpriced,
-        )
-    }));
+    findings.extend(
+        missing::unpriced(&reading.summary)
+            .map(|unpriced| Finding::note(CHECK, "it has unpriced calls", unpriced)),
+    );
     findings
 }
 

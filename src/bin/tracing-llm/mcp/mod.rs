@@ -3,7 +3,7 @@
 mod page;
 mod question;
 
-use std::{fs::File, sync::Arc};
+use std::{fs::File, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use rmcp::{
@@ -13,19 +13,25 @@ use rmcp::{
     service::ServerInitializeError,
     tool, tool_handler, tool_router,
 };
-use serde_json::Value;
-use tracing_llm::Dimension;
+use serde_json::{Value, json};
+use tracing_llm::{Budgets, Dimension};
 
 use crate::{
-    Done, filters, missing,
+    Done, budgets, explain, filters, missing,
+    plans::path_in,
     query::{LedgerArgs, Ledgers, is_pipe},
+    report, time,
 };
-use question::{Question, ReportQuestion};
+use page::Page;
+use question::{BudgetsQuestion, CompareQuestion, Question, ReportQuestion};
+
+const DEFAULT_ALLOWANCES: usize = 20;
+const MAX_ALLOWANCES: usize = 100;
 
 const EXAMPLE: &str = r#"Example, in an MCP client's settings:
   {"mcpServers": {"spend": {"command": "tracing-llm", "args": ["mcp", "/data/ledger.jsonl"]}}}"#;
 
-/// Serve `report` and `calls` to an agent over MCP, read-only
+/// Serve `report`, `compare`, `explain`, `calls` and `budgets` to an agent over MCP, read-only
 ///
 /// The server speaks on standard input and output. Each answer reads the ledgers afresh.
 #[derive(clap::Args)]
@@ -33,6 +39,9 @@ const EXAMPLE: &str = r#"Example, in an MCP client's settings:
 pub struct Args {
     #[command(flatten)]
     ledgers: LedgerArgs,
+    /// The budgets (TOML) [default: the file that TRACING_LLM_BUDGETS names]
+    #[arg(long, value_name = "FILE")]
+    budgets: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<Done> {
@@ -49,9 +58,13 @@ pub fn run(args: Args) -> Result<Done> {
             File::open(path).with_context(cannot_use)?;
         }
     }
+    let server = Server {
+        ledgers: Arc::new(ledgers),
+        budgets: args.budgets.or_else(|| path_in(budgets::VARIABLE)),
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
-        match Server(Arc::new(ledgers)).serve(rmcp::transport::stdio()).await {
+        match server.serve(rmcp::transport::stdio()).await {
             Ok(running) => drop(running.waiting().await?),
             Err(ServerInitializeError::ConnectionClosed(_)) => {}
             Err(error) => return Err(error.into()),
@@ -63,7 +76,10 @@ pub fn run(args: Args) -> Result<Done> {
     served
 }
 
-struct Server(Arc<Ledgers>);
+struct Server {
+    ledgers: Arc<Ledgers>,
+    budgets: Option<PathBuf>,
+}
 
 #[tool_router]
 impl Server {
@@ -84,12 +100,34 @@ impl Server {
         self.answer(move |ledgers| calls(ledgers, asked)).await
     }
 
+    /// Why spend changed: the range from `since` to `until`, or else the last 7 days, beside the one before.
+    /// `causes` splits the change in US dollars into more calls, larger calls, lost cache hits and prices.
+    /// `rows` are the groups that explain it.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn compare(&self, Parameters(asked): Parameters<CompareQuestion>) -> CallToolResult {
+        self.answer(move |ledgers| compare(ledgers, asked.question, &asked.by)).await
+    }
+
+    /// What would lower the bill: `findings` with their cost and remedy, the largest saving first; cache
+    /// `misses` by cause; and the approximate `parts` of the input, in US dollars.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn explain(&self, Parameters(asked): Parameters<Question>) -> CallToolResult {
+        self.answer(move |ledgers| explain(ledgers, asked)).await
+    }
+
+    /// How full each budget's allowances are in their present period, the fullest first.
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn budgets(&self, Parameters(asked): Parameters<BudgetsQuestion>) -> CallToolResult {
+        let file = self.budgets.clone();
+        self.answer(move |ledgers| standings(ledgers, file, asked.limit)).await
+    }
+
     /// A failure is the tool's result and not the protocol's, so that the model can read it.
     async fn answer(
         &self,
         read: impl FnOnce(&Ledgers) -> Result<Value> + Send + 'static,
     ) -> CallToolResult {
-        let ledgers = Arc::clone(&self.0);
+        let ledgers = Arc::clone(&self.ledgers);
         let answer = tokio::task::spawn_blocking(move || read(&ledgers)).await;
         match answer.unwrap_or_else(|panic| Err(panic.into())) {
             Ok(answer) => CallToolResult::structured(answer),
@@ -101,7 +139,8 @@ impl Server {
 #[tool_handler(
     name = "tracing-llm",
     instructions = "Answers what LLM calls have cost, from ledgers that may still be growing. \
-                    Start with `report`, and use `calls` for the records behind a figure."
+                    Start with `report`, and use `calls` for the records behind a figure. `compare` says why \
+                    spend changed, and `explain` what would lower it."
 )]
 impl ServerHandler for Server {}
 
@@ -116,7 +155,37 @@ fn report(ledgers: &Ledgers, question: Question, by: &[Dimension]) -> Result<Val
 
 fn calls(ledgers: &Ledgers, question: Question) -> Result<Value> {
     let (filters, mut page) = question.parse()?;
-    let reading =
-        ledgers.report(&filters).by(missing::SERVICE).read_calls(|call| page.offer(&call))?;
-    Ok(page.answer("calls", reading.summary.total.calls, &reading, &filters))
+    let reading = ledgers
+        .report(&filters)
+        .by(missing::SERVICE)
+        .with_calls_in_flight()
+        .read_calls(|call| page.offer(&call))?;
+    let total = &reading.summary.total;
+    Ok(page.answer("calls", total.calls + total.in_flight, &reading, &filters))
+}
+
+fn compare(ledgers: &Ledgers, question: Question, by: &[Dimension]) -> Result<Value> {
+    let (filters, page) = question.parse()?;
+    let comparison = report::compare::compare(ledgers, &filters, &filters::distinct(by), None)?;
+    let mut answer = json!(comparison);
+    answer["rows"] = page.first_of(&comparison.rows).into();
+    Ok(answer)
+}
+
+fn explain(ledgers: &Ledgers, question: Question) -> Result<Value> {
+    let (filters, page) = question.parse()?;
+    let (explanation, reading) = ledgers.report(&filters).by(missing::SERVICE).explain()?;
+    let mut answer = json!(explain::Json::new(&explanation, &reading));
+    answer["parts"] = page.first_of(&explanation.parts).into();
+    answer["tools"] = Page::new(0, None).first_of(&explanation.tools).into();
+    Ok(answer)
+}
+
+fn standings(ledgers: &Ledgers, file: Option<PathBuf>, limit: Option<usize>) -> Result<Value> {
+    let unnamed =
+        || format!("the server was started with neither --budgets nor {}", budgets::VARIABLE);
+    let all = Budgets::from_file(file.with_context(unnamed)?)?;
+    let found = all.standings(&ledgers.paths, jiff::Timestamp::now())?;
+    let top = limit.unwrap_or(DEFAULT_ALLOWANCES).min(MAX_ALLOWANCES);
+    Ok(budgets::as_json(&found, top, time::name_of(&all.time_zone())))
 }

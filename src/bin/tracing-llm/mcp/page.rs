@@ -42,6 +42,12 @@ impl Page {
         ControlFlow::Continue(())
     }
 
+    /// For a list that has no pages: as many of its first items as fit.
+    pub fn first_of<T: Serialize>(mut self, items: &[T]) -> Vec<Value> {
+        let _ = items.iter().try_for_each(|item| self.offer(item));
+        self.items
+    }
+
     /// Puts the items under `name`. The total and the coverage are of all `matching` items.
     pub fn answer(self, name: &str, matching: u64, reading: &Reading, filters: &Filters) -> Value {
         let mut caveats = missing::sentences(&reading.summary);

@@ -17,12 +17,30 @@ use crate::{
 #[derive(Deserialize, JsonSchema)]
 pub struct ReportQuestion {
     /// What to group by: any of usage_id (the default), model, provider, conversation, agent, service,
-    /// hour, day, week, month, and a tag such as tag.tenant. Each answer lists the `tag_keys` in use.
+    /// tool, trace, error, hour, day, week, month, and a tag such as tag.tenant. Each answer lists the `tag_keys` in use.
     #[serde(default = "by_usage_id")]
     #[schemars(with = "Vec<String>")]
     pub by: Vec<Dimension>,
     #[serde(flatten)]
     pub question: Question,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CompareQuestion {
+    /// What the rows are, as for `report` but with no time. If left out, they are the groups of any kind that
+    /// explain the most.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub by: Vec<Dimension>,
+    #[serde(flatten)]
+    pub question: Question,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BudgetsQuestion {
+    /// The most allowances of each budget to return, the fullest first; 20 if left out.
+    pub limit: Option<usize>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,6 +59,16 @@ pub struct Question {
     /// Only calls in the conversation with this id.
     #[serde(alias = "conversation_id")]
     conversation: Option<String>,
+    /// Only calls beneath the agent of this name.
+    agent: Option<String>,
+    /// Only calls made by this service.
+    service: Option<String>,
+    /// Only calls beneath the tool of this name.
+    tool: Option<String>,
+    /// Only calls in the trace with this id.
+    trace: Option<String>,
+    /// Only calls that ended in the error with this code.
+    error: Option<String>,
     /// Only calls that have all these tags, as {"tenant": "acme"}.
     #[serde(default)]
     tags: BTreeMap<String, String>,
@@ -74,6 +102,11 @@ impl Question {
             model: Vec::from_iter(self.model),
             provider: Vec::from_iter(self.provider),
             conversation: Vec::from_iter(self.conversation),
+            agent: Vec::from_iter(self.agent),
+            service: Vec::from_iter(self.service),
+            tool: Vec::from_iter(self.tool),
+            trace: Vec::from_iter(self.trace),
+            error: Vec::from_iter(self.error),
         };
         Ok((filters.resolve()?, Page::new(self.offset, self.limit)))
     }

@@ -1,8 +1,10 @@
 //! The summary of some ledgers: as a table, JSON, CSV or a page.
 
-mod compare;
+pub mod compare;
+mod outlook;
 mod page;
 mod target;
+mod what_if;
 
 use std::{
     fs,
@@ -12,7 +14,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use jiff::civil::Date;
+use jiff::{Timestamp, civil::Date};
 use serde::Serialize;
 use serde_json::Value;
 use tracing_llm::{Coverage, Dimension, Reading, Summary, Usd, text::counted};
@@ -25,6 +27,7 @@ use crate::{
     spreadsheet::Sheet,
 };
 use compare::Comparison;
+use outlook::{MonthEnd, Spread};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -73,7 +76,7 @@ pub struct Args {
     #[command(flatten)]
     ledgers: LedgerArgs,
     /// What to group by, separated by commas: usage-id, model, provider, conversation, agent, service,
-    /// hour, day, week, month or tag.KEY [default: usage-id]
+    /// tool, trace, error, hour, day, week, month or tag.KEY [default: usage-id]
     #[arg(long, value_delimiter = ',')]
     by: Vec<Dimension>,
     /// List only the N costliest groups. The total is still of all
@@ -83,6 +86,12 @@ pub struct Args {
     /// range: the last 7 days]
     #[arg(long)]
     compare: bool,
+    /// Price every call anew, by today's lists and your plans. A cost that the provider stated stays
+    #[arg(long)]
+    reprice: bool,
+    /// Price the same counts at another model's rates: MODEL, or PROVIDER/MODEL
+    #[arg(long, value_name = "MODEL", conflicts_with = "reprice")]
+    as_model: Option<String>,
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
@@ -106,10 +115,15 @@ struct Json<'a> {
     prices_date: Option<Date>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cost_at_todays_lists_usd: Option<Usd>,
+    #[serde(flatten)]
+    spread: Option<Spread>,
+    #[serde(flatten)]
+    month_end: Option<MonthEnd>,
 }
 
 pub fn run(args: Args) -> Result<Done> {
-    let (filters, mut ledgers) = (args.filters.resolve()?, args.ledgers.load()?);
+    let filters = args.filters.resolve()?;
+    let mut ledgers = what_if::load(args.ledgers, args.reprice, args.as_model.as_deref())?;
     let (asked, top) = (filters::distinct(&args.by), args.top.map(NonZeroUsize::get));
     let by = if asked.is_empty() { vec![Dimension::UsageId] } else { asked.clone() };
     if let Some(page) = &args.html {
@@ -125,18 +139,26 @@ pub fn run(args: Args) -> Result<Done> {
             (_, true) => comparison.write_csv(out),
             _ => comparison.write_table(out),
         })?;
+        if args.reprice || args.as_model.is_some() {
+            ledgers.note_on_lists(&comparison.reading).iter().for_each(output::warn);
+        }
         return Ok(query::conclude(&comparison.reading));
     }
 
     if ledgers.pricing == Pricing::AsStored {
         ledgers.pricing = Pricing::Checked;
     }
+    let now = Timestamp::now();
+    let is_on_running_month = outlook::is_on_running_month(&filters, &by, now);
     // Read finer than asked, and regroup for each use.
+    let days = Vec::from_iter(is_on_running_month.then_some(Dimension::Day));
     let reading = match &args.html {
-        None => ledgers.read(&filters, &[&by[..], &missing::SERVICE].concat())?,
+        None => ledgers.read(&filters, &[&by[..], &missing::SERVICE, &days].concat())?,
         Some(path) => write_page(path, &ledgers, &filters, &by, None)?,
     };
     let mut summary = reading.summary.regroup(&by);
+    let spread = Spread::of(&summary, &by);
+    let month_end = MonthEnd::of(&reading.summary, &filters, now).filter(|_| is_on_running_month);
     let unlisted = top.map_or(0, |top| keep_costliest(&mut summary, top));
     let has_no_data = summary.coverage == Coverage::NoData && summary.total.in_flight == 0;
     let has_times = by.iter().any(|by| by.is_time()) || filters.zone_name() != "UTC";
@@ -145,6 +167,8 @@ pub fn run(args: Args) -> Result<Done> {
         time_zone.map(|zone| format!("Times are in {zone}.")),
         (unlisted > 0)
             .then(|| format!("Not listed, but in the total: {}.", counted(unlisted, "more group"))),
+        spread.as_ref().map(ToString::to_string),
+        month_end.as_ref().map(ToString::to_string),
         ledgers.note_on_lists(&reading),
     ];
     output::print(|out| {
@@ -154,6 +178,8 @@ pub fn run(args: Args) -> Result<Done> {
                 time_zone,
                 prices_date: ledgers.date_of_lists(),
                 cost_at_todays_lists_usd: reading.cost_at_todays_lists_usd,
+                spread,
+                month_end,
             };
             output::json_line(out, &json)
         } else if args.csv {
@@ -170,6 +196,9 @@ pub fn run(args: Args) -> Result<Done> {
         }
     })?;
     // CSV has no place for these.
+    if (args.csv || args.json) && (args.reprice || args.as_model.is_some()) {
+        ledgers.note_on_lists(&reading).iter().for_each(output::warn);
+    }
     if args.csv && has_no_data {
         output::warn(filters.no_data());
     } else if args.csv && (summary.coverage == Coverage::Partial || summary.accepted_losses > 0) {
@@ -199,18 +228,25 @@ fn write_page(
 ) -> Result<Reading> {
     let finer = [by, &missing::SERVICE, &[Dimension::UsageId, Dimension::Day]].concat();
     let mut reading = ledgers.read(filters, &finer)?;
-    let mut owners = None;
+    let (mut owners, mut explanation) = (None, None);
     if ledgers.can_be_read_again() {
         // By hour only if the history is short: a long one has too many to hold.
         if page::wants_hours(&reading.summary) {
             reading = ledgers.read(filters, &[&finer[..], &[Dimension::Hour]].concat())?;
         }
+        explanation = Some(ledgers.explain(filters)?.0);
         let tags = reading.tag_keys.iter().map(|key| Dimension::tag(key));
         owners = Some(
             ledgers.read(filters, &Vec::from_iter(tags.chain([Dimension::Conversation])))?.summary,
         );
     }
-    let contents = page::Contents { reading: &reading, by, owners: owners.as_ref(), comparison };
+    let contents = page::Contents {
+        reading: &reading,
+        by,
+        owners: owners.as_ref(),
+        comparison,
+        explanation: explanation.as_ref(),
+    };
     fs::write(path, page::render(&contents, ledgers, filters))
         .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(reading)

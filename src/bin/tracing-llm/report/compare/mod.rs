@@ -4,7 +4,10 @@ mod drivers;
 mod ranges;
 mod split;
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -43,6 +46,7 @@ pub struct Comparison {
     previous: Range,
     current: Range,
     change_usd: f64,
+    causes: Split,
     /// They add up to the change.
     pub rows: Vec<Row>,
     #[serde(skip)]
@@ -87,6 +91,10 @@ impl Pair {
             .map(|totals| totals.cost_usd.unwrap_or_default().to_dollars())
     }
 
+    fn calls(&self) -> [f64; 2] {
+        [&self.previous, &self.current].map(|totals| totals.calls as f64)
+    }
+
     fn change(&self) -> f64 {
         let [previous, current] = self.costs();
         current - previous
@@ -118,17 +126,22 @@ pub fn compare(
         [] => drivers::dimensions(&ledgers.read(&later, &[])?),
         _ => by.to_vec(),
     };
-    let (previous, current) =
-        (ledgers.read(&earlier, &searched)?, ledgers.read(&later, &searched)?);
+    let finer = [&searched[..], &[Dimension::UsageId]].concat();
+    let (previous, current) = (ledgers.read(&earlier, &finer)?, ledgers.read(&later, &finer)?);
 
-    let mut cells = std::collections::BTreeMap::<&GroupKey, Pair>::new();
-    for Group { key, totals, .. } in &previous.summary.groups {
-        cells.entry(key).or_default().previous += totals;
-    }
-    for Group { key, totals, .. } in &current.summary.groups {
-        cells.entry(key).or_default().current += totals;
-    }
-    let (cells, top) = (cells.into_iter().collect(), top.unwrap_or(DEFAULT_ROWS));
+    let pairs_by = |by: &[Dimension]| {
+        let mut pairs = BTreeMap::<GroupKey, Pair>::new();
+        for Group { key, totals, .. } in &previous.summary.groups {
+            pairs.entry(key.narrowed(by)).or_default().previous += totals;
+        }
+        for Group { key, totals, .. } in &current.summary.groups {
+            pairs.entry(key.narrowed(by)).or_default().current += totals;
+        }
+        pairs
+    };
+    let pairs = pairs_by(&searched);
+    let cells = pairs.iter().map(|(key, pair)| (key, pair.clone())).collect();
+    let top = top.unwrap_or(DEFAULT_ROWS);
     let rows =
         if by.is_empty() { drivers::search(cells, top) } else { drivers::largest(cells, top) };
 
@@ -145,6 +158,7 @@ pub fn compare(
         previous: range(start, middle, &previous),
         current: range(middle, end, &current),
         change_usd: rounded(all.change()),
+        causes: Split::of_all(pairs_by(&[Dimension::UsageId]).values()),
         rows: rows.into_iter().map(|(key, pair)| Row::new(key, pair)).collect(),
         filters: later,
         reading: current,
@@ -215,6 +229,7 @@ impl Comparison {
             "Coverage is partial, so changes are between the least that each range can have cost.";
         let sentences = [range("Before", &self.previous), range("Now", &self.current)].into_iter();
         let sentences = sentences.chain((self.coverage != Coverage::NoData).then_some(change));
+        let sentences = sentences.chain(self.causes.sentence());
         sentences.chain((self.coverage == Coverage::Partial).then(|| doubt.to_owned())).collect()
     }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tracing_llm::{Totals, Usd};
 
-use super::{Pair, rounded};
+use super::{Pair, rounded, signed};
 
 /// Where costs are not itemised, a hit rate that moved by this much is taken to explain the rest.
 const MARKED_SHIFT: f64 = 0.05;
@@ -30,6 +30,44 @@ struct Sides {
 }
 
 impl Split {
+    /// The sum of the groups' own splits, since in one split of all, a shift from cheap work to dear work
+    /// would pass for a change of price. Groups that are in only one range may be renamed ones, and go together.
+    pub(super) fn of_all<'a>(groups: impl Iterator<Item = &'a Pair>) -> Self {
+        let (mut splits, mut in_one_range) = (Vec::new(), Pair::default());
+        for pair in groups {
+            if pair.calls().contains(&0.0) {
+                in_one_range.add(pair);
+            } else {
+                splits.push(Self::of(pair));
+            }
+        }
+        splits.push(Self::of(&in_one_range));
+        let sum = |part: fn(&Self) -> f64| rounded(splits.iter().map(part).sum());
+        Self {
+            calls_usd: sum(|split| split.calls_usd),
+            size_usd: sum(|split| split.size_usd),
+            cache_usd: sum(|split| split.cache_usd),
+            price_usd: sum(|split| split.price_usd),
+        }
+    }
+
+    /// Names the causes, the largest first. `None` if nothing changed.
+    pub(super) fn sentence(&self) -> Option<String> {
+        let mut causes = [
+            (self.calls_usd, "more calls", "fewer calls"),
+            (self.size_usd, "larger calls", "smaller calls"),
+            (self.cache_usd, "fewer cache hits", "more cache hits"),
+            (self.price_usd, "higher prices", "lower prices"),
+        ];
+        causes.sort_by(|one, other| other.0.abs().total_cmp(&one.0.abs()));
+        let least = causes[0].0.abs() / 1000.0;
+        let name = |(dollars, rise, fall): &(f64, &str, &str)| {
+            format!("{} {}", if *dollars > 0.0 { rise } else { fall }, signed(*dollars))
+        };
+        let named: Vec<_> = causes.iter().filter(|cause| cause.0.abs() > least).map(name).collect();
+        (!named.is_empty()).then(|| format!("Causes: {}.", named.join(", ")))
+    }
+
     pub(super) fn of(pair: &Pair) -> Self {
         let (Pair { previous: before, current: now }, [cost_before, cost_now]) =
             (pair, pair.costs());

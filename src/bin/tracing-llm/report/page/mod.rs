@@ -2,6 +2,7 @@
 
 mod chart;
 mod comparison;
+mod findings;
 mod parts;
 mod periods;
 mod table;
@@ -10,7 +11,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use tracing_llm::{Coverage, Dimension, Reading, Summary};
+use tracing_llm::{Coverage, Dimension, Explanation, Reading, Summary};
 
 pub use periods::wants_hours;
 
@@ -31,10 +32,11 @@ pub struct Contents<'a> {
     /// The same calls by tags and conversation.
     pub owners: Option<&'a Summary>,
     pub comparison: Option<&'a Comparison>,
+    pub explanation: Option<&'a Explanation>,
 }
 
 pub fn render(contents: &Contents<'_>, ledgers: &Ledgers, filters: &Filters) -> String {
-    let Contents { reading, by, owners, comparison } = *contents;
+    let Contents { reading, by, owners, comparison, explanation } = *contents;
     let summary = &reading.summary;
     let page = html! {
         (DOCTYPE)
@@ -60,6 +62,7 @@ pub fn render(contents: &Contents<'_>, ledgers: &Ledgers, filters: &Filters) -> 
                     (tiles(summary))
                     (caveats(reading))
                     @if let Some(comparison) = comparison { (comparison::render(comparison)) }
+                    @if let Some(explanation) = explanation { (findings::render(explanation)) }
                     (parts::render(&summary.total))
                     (breakdowns(summary, by))
                     @if let Some(owners) = owners { (table::costliest(owners)) }

@@ -1,5 +1,7 @@
 //! Replays a saved response through the code that meters a live call.
 
+mod exchanges;
+
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
@@ -10,7 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use http::{HeaderName, HeaderValue, Method, StatusCode, Uri};
 use jiff::Timestamp;
-use tracing_llm::{Call, CallBuilder, Record, Socket, Source};
+use tracing_llm::{Call, CallBuilder, Record, Socket, Source, Telemetry};
 use tracing_subscriber::layer::SubscriberExt;
 
 use crate::{Done, exit::BadUsage, output, plans::Plans, time};
@@ -18,9 +20,10 @@ use crate::{Done, exit::BadUsage, output, plans::Plans, time};
 const EXAMPLE: &str = "\
 Example:
   tracing-llm extract reply.sse --url https://api.anthropic.com/v1/messages
-  tracing-llm extract messages.jsonl --url wss://api.openai.com/v1/realtime";
+  tracing-llm extract messages.jsonl --url wss://api.openai.com/v1/realtime
+  tracing-llm extract exchanges.jsonl --exchanges > ledger.jsonl";
 
-/// Print the records of one saved response, or of a WebSocket's messages
+/// Print the records of one saved response, of a WebSocket's messages, or of saved exchanges
 ///
 /// The response is measured and priced as a live call is. Nothing is written to a ledger or
 /// exported. The exit status is 3 if it is unreadable.
@@ -30,8 +33,11 @@ pub struct Args {
     /// The response's body, decompressed, or a socket's messages, one a line; `-` is standard input
     file: PathBuf,
     /// The request's URL: its path gives the format, and its host the provider
-    #[arg(long)]
-    url: String,
+    #[arg(long, required_unless_present = "exchanges")]
+    url: Option<String>,
+    /// FILE has requests with their responses, one a line, as JSON: `url`, `time`, `request`, `response`
+    #[arg(long, conflicts_with_all = ["url", "method", "status", "headers", "model", "at"])]
+    exchanges: bool,
     /// The request's method [default: POST, or GET for a batch's results]
     #[arg(long, value_parser = method)]
     method: Option<Method>,
@@ -55,12 +61,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Done> {
-    let url = args.url.trim();
-    let address = address(url)?;
+    let url = args.url.as_deref().map(str::trim);
+    let address = url.map(address).transpose()?;
     let cannot_read = || format!("cannot read {}", args.file.display());
     let body: Box<dyn Read> = match args.file.to_str() {
         Some("-") => Box::new(io::stdin().lock()),
         _ => Box::new(File::open(&args.file).with_context(cannot_read)?),
+    };
+    let Some((url, address)) = url.zip(address) else {
+        let (records, _telemetry) = meter(&args.plans)?;
+        return exchanges::replay(body, &records).with_context(cannot_read);
     };
     let is_socket = url
         .split_once("://")
@@ -75,14 +85,7 @@ pub fn run(args: Args) -> Result<Done> {
         return Ok(Done::Fully);
     }
 
-    let (sender, records) = mpsc::channel();
-    let (layer, telemetry) = tracing_llm::builder()
-        .ignore_env()
-        .prices(args.plans.load()?)
-        .on_record(move |record| drop(sender.send(record.clone())))
-        .build()?;
-    let subscriber = tracing_subscriber::registry().with(layer).with(output::warnings());
-    tracing::subscriber::set_global_default(subscriber)?;
+    let (records, telemetry) = meter(&args.plans)?;
     match call.filter(|_| !is_socket) {
         Some(call) => replay_response(&args, call, body),
         None => replay_messages(&args, url, body),
@@ -108,6 +111,19 @@ pub fn run(args: Args) -> Result<Done> {
         output::warn("no record: it holds no response, turn or result");
     }
     Ok(Done::partly_if(fault.is_some()))
+}
+
+/// Installs the layer, and gives the records that it makes.
+fn meter(plans: &Plans) -> Result<(mpsc::Receiver<Record>, Telemetry)> {
+    let (sender, records) = mpsc::channel();
+    let (layer, telemetry) = tracing_llm::builder()
+        .ignore_env()
+        .prices(plans.load()?)
+        .on_record(move |record| drop(sender.send(record.clone())))
+        .build()?;
+    let subscriber = tracing_subscriber::registry().with(layer).with(output::warnings());
+    tracing::subscriber::set_global_default(subscriber)?;
+    Ok((records, telemetry))
 }
 
 fn request(args: &Args, url: &str) -> Option<CallBuilder<'static>> {

@@ -1,0 +1,83 @@
+//! Replays saved requests with their responses, in order, so that each is compared with those before it.
+
+use std::{
+    io::{BufRead, BufReader, Read},
+    sync::mpsc::Receiver,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tracing_llm::{Call, Record};
+
+use crate::{Done, output, time};
+
+#[derive(Deserialize)]
+struct Exchange<'a> {
+    url: String,
+    time: Option<String>,
+    #[serde(borrow)]
+    request: &'a RawValue,
+    #[serde(borrow)]
+    response: &'a RawValue,
+}
+
+/// A line that cannot be used is warned of, and costs only itself.
+pub(super) fn replay(lines: impl Read, records: &Receiver<Record>) -> Result<Done> {
+    let mut has_skipped = false;
+    for (number, line) in (1..).zip(BufReader::new(lines).split(b'\n')) {
+        let line = line?;
+        if matches!(*line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+            bail!("it is encoded as UTF-16; save it as UTF-8");
+        }
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        if line.is_empty() {
+            continue;
+        }
+        let outcome = replay_one(line);
+        let made: Vec<_> = records.try_iter().collect();
+        output::print(|out| made.iter().try_for_each(|record| output::json_line(out, record)))?;
+        let unreadable = made.iter().find_map(|record| record.unreadable);
+        let unreadable = unreadable.map(|reason| anyhow!("the response is unreadable: {reason}"));
+        if let Some(fault) = outcome.err().or(unreadable) {
+            output::warn(format_args!("line {number}: {fault:#}"));
+            has_skipped = true;
+        }
+    }
+    Ok(Done::partly_if(has_skipped))
+}
+
+fn replay_one(line: &[u8]) -> Result<()> {
+    // The parser's own message could quote a prompt.
+    let exchange: Exchange<'_> = serde_json::from_slice(line)
+        .map_err(|_| anyhow!("it is no JSON object with `url`, `request` and `response`"))?;
+    let time = exchange
+        .time
+        .as_deref()
+        .map(time::start)
+        .transpose()
+        .map_err(|cause| anyhow!("`time`: {cause}"))?;
+    let (request, response) = (
+        body(exchange.request).context("`request`")?,
+        body(exchange.response).context("`response`")?,
+    );
+    // Counting tokens, listing models and the like are not spend.
+    let Some(call) = Call::for_request("POST", exchange.url.trim()) else { return Ok(()) };
+    let call = call.request_body(request.as_bytes());
+    match time {
+        Some(time) => call.at(time),
+        None => call,
+    }
+    .start()
+    .body(response.as_bytes());
+    Ok(())
+}
+
+/// A body is a string that holds it, or the JSON itself.
+fn body(value: &RawValue) -> Result<String> {
+    if value.get().starts_with('"') {
+        Ok(serde_json::from_str(value.get())?)
+    } else {
+        Ok(value.get().to_owned())
+    }
+}

@@ -1,0 +1,172 @@
+//! The calls of one usage id to one model in the order of time, and the misses that only that order shows.
+
+use std::{collections::HashMap, hash::BuildHasher};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    explain::{
+        parts::{SYSTEM, TOOLS},
+        rules::{CacheKind, CacheRules, HOUR, InputCounts},
+        tools::ToolOrder,
+    },
+    model::{CacheMiss, Detail, MissCause, Name, QuickHash, Record},
+    price::{InputRates, is_sum_of_passes},
+};
+
+pub(super) struct Timeline {
+    pub(super) rules: CacheRules,
+    pub(super) turns: Vec<Turn>,
+}
+
+pub(super) struct Turn {
+    started: Timestamp,
+    ended: Timestamp,
+    conversation: Option<u64>,
+    pub(super) counts: InputCounts,
+    pub(super) written_for_an_hour: u64,
+    pub(super) rates: Option<InputRates>,
+    /// The tokens of its tools and system prompt, if its request was seen.
+    pub(super) start_tokens: Option<u64>,
+    tool_order: Option<ToolOrder>,
+    pub(super) miss: Option<Box<CacheMiss>>,
+    /// Since the call before it in its conversation began.
+    pub(super) pause: Option<SignedDuration>,
+}
+
+/// What a conversation's last call has left in the cache.
+#[derive(Clone, Copy)]
+struct Left {
+    started: Timestamp,
+    ended: Timestamp,
+    counts: InputCounts,
+    lifetime: Option<SignedDuration>,
+}
+
+impl Timeline {
+    pub(super) fn like(call: &Record) -> Self {
+        Self { rules: CacheRules::of(call), turns: Vec::new() }
+    }
+
+    pub(super) fn add(&mut self, call: &Record, rates: Option<InputRates>) {
+        let Some(counts) = InputCounts::of(call).filter(|_| !is_sum_of_passes(call)) else {
+            return;
+        };
+        let duration = SignedDuration::from_millis(call.duration_ms.unwrap_or(0).cast_signed());
+        let start_tokens = [TOOLS, SYSTEM].iter().filter_map(|part| call.input_parts.get(*part));
+        let start_tokens = start_tokens.fold(0, |sum: u64, tokens| sum.saturating_add(*tokens));
+        self.turns.push(Turn {
+            started: call.time,
+            ended: call.time.checked_add(duration).unwrap_or(call.time),
+            conversation: call.conversation_id.as_ref().map(|id| QuickHash::default().hash_one(id)),
+            counts,
+            written_for_an_hour: call.details.count(Detail::CacheWrite1h),
+            rates,
+            start_tokens: (!call.input_parts.is_empty()).then_some(start_tokens.min(counts.all)),
+            tool_order: ToolOrder::in_record(call),
+            miss: call.cache_miss.clone(),
+            pause: None,
+        });
+    }
+
+    pub(super) fn find_misses(&mut self) {
+        let rules = self.rules;
+        self.turns.sort_by_key(|turn| (turn.started, turn.counts.all, turn.conversation));
+        let mut of_conversations = HashMap::<Option<u64>, Left>::new();
+        let mut of_tool_sets = HashMap::<u32, Left>::new();
+        let mut of_tool_orders = HashMap::<ToolOrder, Left>::new();
+        for turn in &mut self.turns {
+            let before = of_conversations.get(&turn.conversation).copied();
+            turn.pause = before.map(|before| turn.started.duration_since(before.started));
+            // A miss without a price is at most the provider's word, with an estimate of its size.
+            let is_judged =
+                turn.miss.as_ref().map_or(turn.start_tokens.is_some(), |miss| miss.usd.is_some());
+            if !is_judged
+                && turn.conversation.is_some()
+                && let Some(before) = before
+            {
+                turn.judge_by_counts(before, rules);
+            }
+
+            let lifetime = match turn.counts.written {
+                _ if turn.written_for_an_hour > 0 => Some(HOUR),
+                Some(0) if turn.counts.read > Some(0) => {
+                    before.map_or(rules.lifetime, |before| before.lifetime)
+                }
+                _ => rules.lifetime,
+            };
+            let left =
+                Left { started: turn.started, ended: turn.ended, counts: turn.counts, lifetime };
+            of_conversations.insert(turn.conversation, left);
+            if let Some(tools) = turn.tool_order {
+                let in_any_order =
+                    of_tool_sets.insert(tools.set, left).filter(|left| turn.can_read(*left));
+                let in_this_order =
+                    of_tool_orders.insert(tools, left).filter(|left| !turn.is_too_late_for(*left));
+                if let (Some(before), None, None) = (in_any_order, in_this_order, &turn.miss) {
+                    turn.blame_order_of_tools(before, rules);
+                }
+            }
+        }
+    }
+}
+
+impl Turn {
+    fn is_too_late_for(&self, left: Left) -> bool {
+        left.lifetime.is_some_and(|lifetime| self.started.duration_since(left.started) > lifetime)
+    }
+
+    fn can_read(&self, left: Left) -> bool {
+        left.ended <= self.started && !self.is_too_late_for(left)
+    }
+
+    fn judge_by_counts(&mut self, before: Left, rules: CacheRules) {
+        // A prompt that has shrunk is another, and two calls that overlap are not two turns.
+        let is_next_turn = self.counts.all >= before.counts.all && before.ended <= self.started;
+        let Some(read) =
+            self.counts.read.or(rules.omits_zero.then_some(0)).filter(|_| is_next_turn)
+        else {
+            return;
+        };
+        let is_unmarked =
+            rules.kind == CacheKind::Marked && self.counts.cached() + before.counts.cached() == 0;
+        if is_unmarked {
+            if before.counts.all >= rules.minimum && self.pause <= Some(HOUR) {
+                self.lose(MissCause::NoMarkers, before.counts.all, None);
+            }
+            return;
+        }
+        let expected = rules.left_in_cache(before.counts).min(rules.left_in_cache(self.counts));
+        let lost = expected.saturating_sub(read);
+        let has_shown_a_cache = rules.kind != CacheKind::Unknown || before.counts.cached() > 0;
+        if !has_shown_a_cache || !rules.is_loss(lost, expected) {
+            return;
+        }
+        if let Some(verdict) = self.miss.take() {
+            self.lose(verdict.cause, lost, verdict.at);
+        } else if self.is_too_late_for(before) {
+            self.lose(MissCause::Expired, lost, None);
+        } else if lost > read {
+            // A smaller loss may only mean that two agents share the conversation's id.
+            self.lose(MissCause::Unexplained, lost, None);
+        }
+    }
+
+    /// For a call whose process had not seen the request before it, which had these tools in another order.
+    fn blame_order_of_tools(&mut self, before: Left, rules: CacheRules) {
+        let could_be_read =
+            rules.left_in_cache(before.counts).min(rules.left_in_cache(self.counts));
+        let expected = self.start_tokens.unwrap_or(0).min(could_be_read);
+        let Some(read) = self.counts.read.or(rules.omits_zero.then_some(0)) else { return };
+        let lost = expected.saturating_sub(read);
+        if lost > read && expected >= rules.minimum {
+            self.lose(MissCause::ToolsReordered, lost, Some(Name::from_static(TOOLS)));
+        }
+    }
+
+    fn lose(&mut self, cause: MissCause, tokens: u64, at: Option<Name>) {
+        let usd =
+            self.rates.map(|rates| rates.cost_of_losing(tokens, self.counts.written.unwrap_or(0)));
+        self.miss = Some(Box::new(CacheMiss { cause, tokens, usd, at }));
+    }
+}

@@ -1,0 +1,318 @@
+//! Cuts a request into the blocks of its [`Outline`]. No key means different things in two formats,
+//! so one walk serves them all.
+
+use std::collections::HashMap;
+
+use jiff::SignedDuration;
+use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
+
+use super::{Format, json::Json, order::Prompt};
+use crate::model::{Block, Name, Outline, Part, text::start_of};
+
+/// Each setting that can spoil a cache: its name, and the keys that lead to it.
+const SETTINGS: [(&str, &[&str]); 17] = [
+    ("tool_choice", &["tool_choice"]),
+    ("toolChoice", &["toolConfig", "toolChoice"]),
+    ("functionCallingConfig", &["toolConfig", "functionCallingConfig"]),
+    ("thinking", &["thinking"]),
+    ("thinking", &["additionalModelRequestFields", "thinking"]),
+    ("output_config.effort", &["output_config", "effort"]),
+    ("speed", &["speed"]),
+    ("parallel_tool_calls", &["parallel_tool_calls"]),
+    ("response_format", &["response_format"]),
+    ("text.format", &["text", "format"]),
+    ("text.verbosity", &["text", "verbosity"]),
+    ("verbosity", &["verbosity"]),
+    ("reasoning.effort", &["reasoning", "effort"]),
+    ("reasoning_effort", &["reasoning_effort"]),
+    ("service_tier", &["service_tier"]),
+    ("prompt_cache_key", &["prompt_cache_key"]),
+    ("cache_prompt", &["cache_prompt"]),
+];
+
+/// Markers move from turn to turn, and are no part of what is cached.
+const MARKERS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
+
+const SYSTEM_KEYS: [&str; 4] =
+    ["system", "systemInstruction", "system_instruction", "instructions"];
+
+const STORED_HISTORY_KEYS: [&str; 5] =
+    ["previous_response_id", "conversation", "cachedContent", "cached_content", "thread"];
+
+/// Providers allow no longer name for a tool, and no more tools.
+const MAX_NAME_BYTES: usize = 128;
+const MAX_TOOL_NAMES: usize = 1024;
+
+/// `None` for a request that is no conversation. `key` goes into every hash.
+pub(super) fn outline(
+    format: Format,
+    request: Json<'_>,
+    has_hosted_tools: bool,
+    key: u64,
+) -> Option<Outline> {
+    let messages = match format {
+        Format::OpenAiChat
+        | Format::Anthropic
+        | Format::BedrockConverse
+        | Format::BedrockInvoke => request.get("messages"),
+        Format::OpenAiResponses => request.get("input"),
+        Format::Gemini => request.get("contents"),
+        _ => return None,
+    };
+    if !messages.is_filled() {
+        return None;
+    }
+    let mut cutter = Cutter {
+        outline: Outline { system_without_values: key, ..Outline::default() },
+        key,
+        is_converse: format == Format::BedrockConverse,
+        message: 0,
+        places_of_names: HashMap::new(),
+        tools_of_calls: HashMap::new(),
+    };
+    cutter.add_tools(
+        request.any(&["tools", "functions"]).or(|| request.get("toolConfig").get("tools")),
+    );
+    cutter.outline.tools_end = cutter.outline.blocks.len();
+    cutter.outline.system_end = cutter.outline.tools_end;
+    let system = request.any(&SYSTEM_KEYS);
+    cutter.add_content(system.get("parts").or(|| system), Part::System);
+    cutter.add_messages(messages);
+    cutter.note_marker_on(request);
+
+    let mut outline = cutter.outline;
+    read_settings(request, key, &mut outline);
+    // Anthropic's response shows whether a hosted tool ran. Others' need not.
+    outline.has_hidden_input = request.any(&STORED_HISTORY_KEYS).exists()
+        || request.get("prompt").is_object()
+        || (has_hosted_tools && format != Format::Anthropic);
+    Some(outline)
+}
+
+fn read_settings(request: Json<'_>, key: u64, outline: &mut Outline) {
+    for (name, path) in SETTINGS {
+        let value = path.iter().fold(request, |object, key| object.get(key));
+        if value.exists() {
+            outline.settings.push((name, hash(value.raw(), key)));
+        }
+    }
+    let options = request.get("prompt_cache_options");
+    outline.caches_only_marked = options.get("mode").tag() == b"explicit";
+    outline.lifetime = lifetime_in(options).or(outline.lifetime);
+}
+
+fn lifetime_in(options: Json<'_>) -> Option<SignedDuration> {
+    str::from_utf8(options.get("ttl").tag()).ok()?.parse().ok()
+}
+
+struct Cutter<'a> {
+    outline: Outline,
+    key: u64,
+    /// Converse has markers of its own, and passes over Claude's.
+    is_converse: bool,
+    message: u32,
+    places_of_names: HashMap<&'a [u8], u16>,
+    /// By the ids of calls, which is all that most results say of their tool.
+    tools_of_calls: HashMap<&'a [u8], Option<u16>>,
+}
+
+impl<'a> Cutter<'a> {
+    fn add_tools(&mut self, tools: Json<'a>) {
+        for tool in tools.items() {
+            let declarations = tool.any(&["functionDeclarations", "function_declarations"]);
+            if declarations.exists() {
+                self.add_tools(declarations);
+            } else if !self.take_cache_point(tool)
+                && tool.get("defer_loading").boolean() != Some(true)
+            {
+                let definition = tool.any(&["function", "toolSpec", "custom"]).or(|| tool);
+                let name = self.place_of(definition.get("name"));
+                self.push(tool, Part::Definition(name));
+            }
+        }
+    }
+
+    fn add_messages(&mut self, messages: Json<'a>) {
+        if !messages.tag().is_empty() {
+            return self.push(messages, Part::User);
+        }
+        for message in messages.items() {
+            self.add_message(message);
+            self.message += 1;
+        }
+    }
+
+    fn add_message(&mut self, message: Json<'a>) {
+        let content = message.any(&["content", "parts"]);
+        let part = match message.get("role").tag() {
+            b"system" | b"developer" => Part::System,
+            b"assistant" | b"model" => Part::Assistant,
+            b"tool" | b"function" => Part::Result(self.tool_of_result(message)),
+            // An item of the Responses API that is no message.
+            b"" if !matches!(message.get("type").tag(), b"" | b"message") => {
+                return self.add_block(message, Part::Assistant);
+            }
+            _ => Part::User,
+        };
+        let reasoning = message.filled(&["reasoning_content", "reasoning"]);
+        if reasoning.exists() {
+            self.push(reasoning, Part::Reasoning);
+        }
+        self.add_content(content, part);
+        for call in message.get("tool_calls").items() {
+            self.note_call(call.get("id"), call.any(&["function", "custom"]).get("name"));
+            self.push(call, Part::Assistant);
+        }
+        self.note_marker_on(message);
+    }
+
+    /// `content` is a text or a list of blocks.
+    fn add_content(&mut self, content: Json<'a>, part: Part) {
+        if !content.tag().is_empty() {
+            self.push(content, part);
+        }
+        for block in content.items() {
+            if !self.take_cache_point(block) {
+                self.add_block(block, part);
+            }
+        }
+    }
+
+    /// `part` is that of its message.
+    fn add_block(&mut self, block: Json<'a>, part: Part) {
+        let kind = block.get("type").tag();
+        let call = block.any(&["toolUse", "functionCall", "function_call"]);
+        let result = block.any(&["toolResult", "functionResponse", "function_response"]);
+        let part = if result.exists()
+            || kind.ends_with(b"tool_result")
+            || kind.ends_with(b"call_output")
+        {
+            Part::Result(self.tool_of_result(result.or(|| block)))
+        } else if call.exists() || kind.ends_with(b"tool_use") || kind.ends_with(b"_call") {
+            let call = call.or(|| block);
+            self.note_call(call.any(&["call_id", "toolUseId", "id"]), call.get("name"));
+            Part::Assistant
+        } else if matches!(kind, b"thinking" | b"redacted_thinking" | b"reasoning" | b"compaction")
+            || block.get("reasoningContent").exists()
+        {
+            Part::Reasoning
+        } else {
+            part
+        };
+        self.push(block, part);
+    }
+
+    fn push(&mut self, block: Json<'a>, part: Part) {
+        let text = text_of(block);
+        let (bytes, has_media) = match text.exists() || matches!(part, Part::Definition(_)) {
+            true => (text.or(|| block).raw().len() as u64, false),
+            false => Prompt::size_of_part(block),
+        };
+        let is_of_system_prompt = part == Part::System && self.outline.messages().is_empty();
+        // The same words are another prompt if the model is said to have written them.
+        let seed =
+            self.key ^ u64::from(part.is_by_model()) ^ (u64::from(part == Part::System) << 1);
+        self.outline.blocks.push(Block {
+            hash: hash_without_markers(block, seed),
+            bytes: u32::try_from(bytes).unwrap_or(u32::MAX),
+            message: self.message,
+            part,
+            has_media,
+        });
+        if is_of_system_prompt {
+            let outline = &mut self.outline;
+            outline.system_end = outline.blocks.len();
+            outline.system_without_values =
+                hash_without_values(text.raw(), outline.system_without_values);
+        }
+        self.note_marker_on(block);
+        block.get("content").items().for_each(|inner| self.note_marker_on(inner));
+    }
+
+    fn note_marker_on(&mut self, object: Json<'_>) {
+        let marker = object.any(&MARKERS);
+        if marker.exists() && !self.is_converse {
+            self.mark(marker);
+        }
+    }
+
+    /// Says whether `block` is Converse's marker, which stands after what it marks.
+    fn take_cache_point(&mut self, block: Json<'_>) -> bool {
+        let marker = block.get("cachePoint");
+        if marker.exists() {
+            self.mark(marker);
+        }
+        marker.exists()
+    }
+
+    fn mark(&mut self, marker: Json<'_>) {
+        self.outline.markers.push(self.outline.blocks.len());
+        self.outline.lifetime = lifetime_in(marker);
+    }
+
+    fn note_call(&mut self, id: Json<'a>, name: Json<'a>) {
+        let tool = self.place_of(name);
+        if !id.tag().is_empty() {
+            self.tools_of_calls.insert(id.tag(), tool);
+        }
+    }
+
+    fn tool_of_result(&mut self, result: Json<'a>) -> Option<u16> {
+        let id = result.any(&["tool_use_id", "tool_call_id", "call_id", "toolUseId"]);
+        self.place_of(result.get("name")).or_else(|| *self.tools_of_calls.get(id.tag())?)
+    }
+
+    fn place_of(&mut self, name: Json<'a>) -> Option<u16> {
+        if let Some(place) = self.places_of_names.get(name.tag()) {
+            return Some(*place);
+        }
+        let names = &mut self.outline.tool_names;
+        let place = u16::try_from(names.len()).ok().filter(|_| names.len() < MAX_TOOL_NAMES)?;
+        names.push(Name::from(start_of(&name.name()?, MAX_NAME_BYTES)));
+        self.places_of_names.insert(name.tag(), place);
+        Some(place)
+    }
+}
+
+/// The string of a block that is only text, whichever way it is written.
+fn text_of(block: Json<'_>) -> Json<'_> {
+    if block.is_object() { block.get("text") } else { block }
+}
+
+fn hash_without_markers(block: Json<'_>, seed: u64) -> u64 {
+    let text = text_of(block);
+    if text.exists() {
+        return hash(text.raw(), seed);
+    }
+    let mut sum = seed;
+    for (key, value) in block.members() {
+        if key == b"content" && value.first().exists() {
+            sum = value.items().fold(sum, |sum, inner| hash_without_markers(inner, sum));
+        } else if value.exists() && !MARKERS.iter().any(|marker| marker.as_bytes() == key) {
+            sum = hash(value.raw(), sum);
+        }
+    }
+    sum
+}
+
+/// Leaves out each word that has a digit, such as a time, a count or an id.
+fn hash_without_values(mut text: &[u8], mut sum: u64) -> u64 {
+    let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    while let Some(digit) = first_digit(text) {
+        let (before, from_digit) = text.split_at(digit);
+        let word_start = digit - before.iter().rev().take_while(is_in_word).count();
+        sum = hash(&text[..word_start], sum);
+        text = &from_digit[from_digit.iter().take_while(is_in_word).count()..];
+    }
+    hash(text, sum)
+}
+
+fn first_digit(text: &[u8]) -> Option<usize> {
+    const STRIDE: usize = 32;
+    // With no early end, the compiler looks at a whole stride at once.
+    let has_digit =
+        |stride: &[u8]| stride.iter().fold(false, |found, byte| found | byte.is_ascii_digit());
+    let strides_without = text.chunks_exact(STRIDE).take_while(|stride| !has_digit(stride)).count();
+    let skipped = strides_without * STRIDE;
+    Some(skipped + text[skipped..].iter().position(u8::is_ascii_digit)?)
+}
