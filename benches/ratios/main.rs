@@ -1,7 +1,7 @@
 //! Our time over a baseline's. The two take turns, so a busy machine slows both alike.
 //!
 //! ```sh
-//! cargo bench --bench ratios -- [calls] [ledger] [scan] [serde]
+//! cargo bench --bench ratios -- [calls] [ledger] [requests] [scan] [serde]
 //! cargo bench --features reqwest --bench ratios -- adapter
 //! ```
 
@@ -10,6 +10,7 @@ mod adapter;
 mod calls;
 #[path = "../common/mod.rs"]
 mod common;
+mod requests;
 mod scan;
 
 use std::time::{Duration, Instant};
@@ -22,6 +23,7 @@ fn main() {
     for (name, run) in [
         ("calls", calls::alone as fn()),
         ("ledger", calls::with_a_ledger),
+        ("requests", requests::beside_serialising),
         ("scan", scan::beside_memchr),
         ("serde", scan::beside_borrowed_structs),
         #[cfg(feature = "reqwest")]

@@ -207,6 +207,17 @@ def fullest_allowances() -> Json:
     )
 
 
+def cache_misses() -> Json:
+    by = "usage_id, tracing_llm_cache_miss_cause"
+    return table(
+        "Cache misses",
+        "The part of the spend that came of missing the prompt cache, in calls whose requests were seen. "
+        "`tracing-llm explain` gives each cause's remedy.",
+        by,
+        [("Cost", USD, total(added(select("tracing_llm_cache_miss_cost_total")), by))],
+    )
+
+
 FAILED = 'tracing_llm_outcome="error"'
 STEP = "$__interval"
 
@@ -283,6 +294,7 @@ ROWS = [
             )
         ],
     ),
+    (6, [cache_misses()]),
     (7, [fullest_allowances()]),
     (7, [breakdown("By usage id", "What the calls were for.", "usage_id")]),
     (7, [breakdown("By model", "The response's model, else the request's.", "model")]),

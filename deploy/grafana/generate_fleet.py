@@ -138,6 +138,30 @@ def budgets() -> Json:
     )
 
 
+def cache_misses() -> Json:
+    columns = {
+        "Usage id": "usage_id",
+        "Cause": "record -> 'cache_miss' ->> 'cause'",
+        "Spend": "sum((record -> 'cache_miss' ->> 'usd')::numeric)",
+        "Calls": "count(*)",
+    }
+    return table(
+        "Cache misses",
+        "The part of the spend that came of missing the prompt cache, in calls whose requests were seen. "
+        "`tracing-llm explain` gives each cause's remedy.",
+        select(columns, f"{CALLS} AND record -> 'cache_miss' IS NOT NULL GROUP BY 1, 2 ORDER BY 3 DESC NULLS LAST"),
+    )
+
+
+def input_by_part() -> Json:
+    parts = "FROM tracing_llm.calls, json_each_text(record -> 'input_parts')"
+    return table(
+        "Input by part, approximately",
+        "What fills the prompts that were seen. `tracing-llm explain` gives the same in dollars. The largest 50.",
+        select({"Part": "key", "Tokens": "sum(value::numeric)"}, f"{parts} WHERE {CHOSEN} GROUP BY 1 ORDER BY 2 DESC LIMIT 50"),
+    )
+
+
 SAVED = select({"Saved": "sum(uncached_usd) - sum(cache_read_usd + cache_write_usd)"}, CALLS)
 OVER_TIME = select(
     {"time": "$__timeGroup(time, $__interval)", "Spend": TOTALS["Spend"]}, f"{CALLS} GROUP BY 1 ORDER BY 1"
@@ -180,6 +204,7 @@ ROWS = [
     (8, [breakdown("By tag", "By the values of the chosen tag.", TAG)]),
     (7, [breakdown("By model", "The response's model, else the request's.", "model")]),
     (7, [breakdown("By usage id", "What the calls were for.", "usage_id")]),
+    (7, [cache_misses(), input_by_part()]),
     (7, [budgets()]),
     (9, [conversations()]),
 ]

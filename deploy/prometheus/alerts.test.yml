@@ -185,3 +185,22 @@ tests:
             exp_annotations:
               summary: 40 requests wait at the collector's otlp_http/traces, whose queue has not drained for 5 minutes. Its log says why.
       - { alertname: LlmCollectorQueueStuck, eval_time: 32m }
+
+  - name: misses fire when they cost a large share of the spend, and more than a dollar
+    input_series:
+      - series: tracing_llm_cost_total{instance="a", service_name="broken"}
+        values: 0+1x30
+      - series: tracing_llm_cache_miss_cost_total{instance="a", service_name="broken"}
+        values: 0+0.5x30
+      - series: tracing_llm_cost_total{instance="b", service_name="sound"}
+        values: 0+1x30
+      - series: tracing_llm_cache_miss_cost_total{instance="b", service_name="sound"}
+        values: 0+0.1x30
+    alert_rule_test:
+      - { alertname: LlmCacheMissesCostly, eval_time: 1m }
+      - alertname: LlmCacheMissesCostly
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { service_name: broken, severity: warning }
+            exp_annotations:
+              summary: 50% of what broken spent in the last hour came of cache misses. `tracing-llm explain` says why.

@@ -25,6 +25,20 @@ groups:
         annotations:
           summary: '{{ $labels.service_name }} spent ${{ printf "%.2f" $value }} on LLM calls in the last hour, over five times its usual rate.'
 
+      # Sound agents lose up to a quarter of their spend to expiry alone.
+      - alert: LlmCacheMissesCostly
+        expr: |
+          (
+            sum by (service_name) (
+              last_over_time(tracing_llm_cache_miss_cost_total[1h])
+              - (last_over_time(tracing_llm_cache_miss_cost_total[90d] offset 1h) or 0 * last_over_time(tracing_llm_cache_miss_cost_total[1h]))
+            ) > 1
+          ) / service_name:tracing_llm_cost:last_hour > 0.33
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ humanizePercentage $value }} of what {{ $labels.service_name }} spent in the last hour came of cache misses. `tracing-llm explain` says why.'
+
       - alert: LlmBudgetNearlyFull
         expr: max by (service_name, tracing_llm_budget) (last_over_time(tracing_llm_budget_used[15m])) >= 0.9
         labels:

@@ -64,11 +64,27 @@ pub(crate) struct Measure {
     pub(crate) state: State,
     on_the_wire: bool,
     counts: PackedCounts,
-    billable: bool,
+    liability: Liability,
     basis: Basis,
     pub(crate) service: Label,
-    /// The application let go of it before its final usage came.
-    pub(super) was_cancelled: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Liability {
+    CannotBeBilled,
+    MayBeBilled,
+    /// The same, and the application let go of it before its final usage came.
+    Cancelled,
+}
+
+impl Liability {
+    fn of(record: &Record) -> Self {
+        match (record.outcome, record.state) {
+            _ if !record.may_have_been_billed() => Self::CannotBeBilled,
+            (Outcome::Cancelled, State::Unreported | State::Partial) => Self::Cancelled,
+            _ => Self::MayBeBilled,
+        }
+    }
 }
 
 /// What a call is billed by.
@@ -206,15 +222,13 @@ impl Entry {
                 state,
                 on_the_wire,
                 counts,
-                billable: record.may_have_been_billed(),
+                liability: Liability::of(record),
                 basis: match is_tokenless && !record.counts_tokens() {
                     _ if record.is_batch() => Basis::Batch,
                     true => Basis::Pieces,
                     false => Basis::Tokens,
                 },
                 service: Label::of_service(record),
-                was_cancelled: record.outcome == Outcome::Cancelled
-                    && matches!(state, State::Unreported | State::Partial),
             },
             origin,
             charge,
@@ -327,7 +341,7 @@ impl Entry {
     pub(crate) fn cost(&self) -> Cost {
         let price = self.price();
         let mut cost = price.cost.unpack(price.source.0);
-        if !self.measure.billable {
+        if !self.is_billable() {
             (cost.gaps, cost.most) = Default::default();
         } else if self.is_unpriced() && (cost.gaps.is_empty() || price.state < self.measure.state) {
             // The cost is of a sighting that knew less, and the one that knows more has none.
@@ -340,6 +354,14 @@ impl Entry {
             cost = Cost { least: Some(Usd::ZERO), most, parts: None, uncached: None, ..cost };
         }
         cost
+    }
+
+    fn is_billable(&self) -> bool {
+        self.measure.liability != Liability::CannotBeBilled
+    }
+
+    pub(super) fn was_cancelled(&self) -> bool {
+        self.measure.liability == Liability::Cancelled
     }
 
     pub(super) fn is_request(&self) -> bool {
@@ -367,15 +389,15 @@ impl Entry {
 
     /// It may have been billed for more tokens than we know of.
     pub(crate) fn is_unmeasured(&self) -> bool {
-        let Measure { billable, basis, state, .. } = self.measure;
+        let Measure { basis, state, .. } = self.measure;
         let has_tokens = basis != Basis::Pieces && !self.is_settled_batch();
-        billable && has_tokens && (state != State::Measured || self.input().is_none())
+        self.is_billable() && has_tokens && (state != State::Measured || self.input().is_none())
     }
 
     /// It may have been billed, and has no cost for the counts that we believe.
     pub(crate) fn is_unpriced(&self) -> bool {
         let has_no_cost = matches!(self.charge, Charge::Unpriced(_));
-        self.measure.billable && (has_no_cost || self.price().state < self.measure.state)
+        self.is_billable() && (has_no_cost || self.price().state < self.measure.state)
     }
 
     /// It keeps a total from being `complete`.

@@ -84,7 +84,7 @@ impl Sums {
         self.uncovered += sign * i64::from(call.is_uncovered());
         self.calls[call.measure.state] += sign;
         self.unmeasured += sign * i64::from(call.is_unmeasured());
-        self.cancelled += sign * i64::from(call.is_unmeasured() && call.measure.was_cancelled);
+        self.cancelled += sign * i64::from(call.is_unmeasured() && call.was_cancelled());
         self.unpriced += sign * i64::from(call.is_unpriced());
         self.duplicates += sign * i64::from(call.duplicates);
     }

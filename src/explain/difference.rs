@@ -20,14 +20,14 @@ impl Difference {
         can_spoil: impl Fn(&str) -> bool,
     ) -> Option<Self> {
         let shared = shared_start(&earlier.blocks, &later.blocks);
-        let parts_ways = shared < cached_blocks;
-        if parts_ways && !are_same(earlier.tools(), later.tools()) {
+        let differs_within_cache = shared < cached_blocks;
+        if differs_within_cache && !are_same(earlier.tools(), later.tools()) {
             let is_reordered = sum_in_any_order(earlier.tools()) == sum_in_any_order(later.tools());
             let cause =
                 if is_reordered { MissCause::ToolsReordered } else { MissCause::ToolsChanged };
             return Some(Self::new(cause, "tools"));
         }
-        if parts_ways && !are_same(earlier.system(), later.system()) {
+        if differs_within_cache && !are_same(earlier.system(), later.system()) {
             let is_value = earlier.system_without_values == later.system_without_values;
             let cause = if is_value { MissCause::SystemValue } else { MissCause::SystemChanged };
             return Some(Self::new(cause, "system"));
@@ -40,7 +40,7 @@ impl Difference {
         if let Some((name, _)) = changed.find(|(name, _)| can_spoil(name)) {
             return Some(Self::new(MissCause::SettingChanged, name));
         }
-        if !parts_ways {
+        if !differs_within_cache {
             return None;
         }
         let differing =

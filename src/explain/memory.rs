@@ -18,9 +18,9 @@ use crate::{
 /// Each request can be found by so many keys.
 const KEYS: usize = 5;
 
-/// How many of the latest requests with one key are looked at, and how many for one kind of key.
+/// How many of the latest requests with one key are looked at, and how many in one search.
 const MAX_FOR_KEY: usize = 4;
-const MAX_FOR_KIND: usize = 12;
+const MAX_PER_SEARCH: usize = 12;
 
 pub(crate) struct Memory {
     /// The oldest first. They are numbered in this order, from `forgotten` on.
@@ -60,9 +60,12 @@ impl Memory {
         rates: Option<InputRates>,
     ) {
         let Some(mut request) = Request::new(record, outline, timing) else { return };
-        let histories = histories_of(&request);
-        let earlier =
-            if request.is_comparable { self.predecessor(&request, &histories) } else { None };
+        let prefix_hashes = prefix_hashes_of(&request);
+        let earlier = if request.counts_match_outline {
+            self.predecessor(&request, &prefix_hashes)
+        } else {
+            None
+        };
         if let Some(earlier) = earlier {
             request.has_seen_a_hit |= earlier.has_seen_a_hit;
             let verdict = record.cache_miss.take();
@@ -73,14 +76,14 @@ impl Memory {
         request.parts = parts::of(&request, earlier);
         record.input_parts = parts::for_record(&request);
         self.tool_lists.describe(&request, record);
-        if request.is_comparable {
-            self.remember(request, &histories);
+        if request.counts_match_outline {
+            self.remember(request, &prefix_hashes);
         }
     }
 
-    fn predecessor(&self, request: &Request, histories: &[u64]) -> Option<&Request> {
-        let with_same_messages = || self.with_keys(histories.iter().rev().copied(), request);
-        // In a sound agent, the turn before is found at once.
+    fn predecessor(&self, request: &Request, prefix_hashes: &[u64]) -> Option<&Request> {
+        let with_same_messages = || self.with_keys(prefix_hashes.iter().rev().copied(), request);
+        // Most requests only add one turn to the last, which spares the wider search.
         let is_last_turn = |earlier: &&Request| {
             request.turns_after(earlier.outline.messages().len()) <= 1
                 && request.extends(earlier)
@@ -123,13 +126,13 @@ impl Memory {
                 .take(MAX_FOR_KEY)
         };
         let requests = keys.flat_map(with_key).map(|remembered| &remembered.request);
-        requests.filter(|earlier| later.could_read_from(earlier)).take(MAX_FOR_KIND)
+        requests.filter(|earlier| later.could_read_from(earlier)).take(MAX_PER_SEARCH)
     }
 
-    fn remember(&mut self, request: Request, histories: &[u64]) {
+    fn remember(&mut self, request: Request, prefix_hashes: &[u64]) {
         let messages = request.outline.messages();
         let (Some(history), Some(first), Some(last)) =
-            (histories.last(), messages.first(), messages.last())
+            (prefix_hashes.last(), messages.first(), messages.last())
         else {
             return;
         };
@@ -165,7 +168,7 @@ impl Memory {
 }
 
 /// For each block of its messages, a hash of all those up to there.
-fn histories_of(request: &Request) -> Vec<u64> {
+fn prefix_hashes_of(request: &Request) -> Vec<u64> {
     let mut history = 0;
     let add = |hash: u64| {
         history = QuickHash::default().hash_one((history, hash));

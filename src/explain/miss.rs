@@ -1,9 +1,6 @@
 //! What a request lost of the cache that an earlier one left it, and why.
 
-use super::{
-    request::Request,
-    rules::{CacheKind, HOUR},
-};
+use super::{request::Request, rules::CacheKind};
 use crate::model::{CacheMiss, MissCause};
 
 /// From each marker, Claude looks for a cached prompt over so many blocks.
@@ -20,7 +17,8 @@ pub(super) fn between(earlier: &Request, later: &Request) -> Option<CacheMiss> {
 
     if rules.kind == CacheKind::Marked && later.outline.markers.is_empty() && counts.cached() == 0 {
         let tokens = earlier.counts.all.min(counts.all);
-        let would_have_read = tokens >= rules.minimum && pause <= HOUR;
+        let would_have_read =
+            tokens >= rules.minimum && rules.lifetime.is_none_or(|lifetime| pause <= lifetime);
         return would_have_read.then(|| miss(MissCause::NoMarkers, tokens, None));
     }
 
@@ -31,10 +29,12 @@ pub(super) fn between(earlier: &Request, later: &Request) -> Option<CacheMiss> {
         return None;
     }
     let is_known_to_cache = rules.kind != CacheKind::Unknown || later.has_seen_a_hit;
+    let difference = later.difference_from(earlier);
     if earlier.rules.lifetime.is_some_and(|lifetime| pause > lifetime) {
-        return is_known_to_cache.then(|| miss(MissCause::Expired, lost, None));
+        let at = difference.map(|difference| difference.at);
+        return is_known_to_cache.then(|| miss(MissCause::Expired, lost, at));
     }
-    if let Some(difference) = later.difference_from(earlier) {
+    if let Some(difference) = difference {
         return Some(miss(difference.cause, lost, Some(difference.at)));
     }
     if rules.kind == CacheKind::Marked && is_beyond_lookback(earlier, later) {

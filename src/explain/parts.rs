@@ -38,7 +38,7 @@ pub(super) fn of(request: &Request, earlier: Option<&Request>) -> BTreeMap<Name,
     let has_media = added.iter().any(|block| block.has_media);
     let has_reasoning = added.iter().any(|block| block.part == Part::Reasoning);
     let bytes: u64 = sizes.values().sum();
-    let of_text = match has_media || has_reasoning || !request.is_comparable {
+    let of_text = match has_media || has_reasoning || !request.counts_match_outline {
         true => tokens.min(bytes / BYTES_PER_TOKEN),
         false => tokens,
     };

@@ -28,7 +28,7 @@ pub(super) struct Request {
     pub(super) usage_id: Name,
     pub(super) conversation_id: Option<Name>,
     /// Whether its counts are those of its own blocks, read once.
-    pub(super) is_comparable: bool,
+    pub(super) counts_match_outline: bool,
     /// Whether it, or a request that it carries on from, has read from a cache.
     pub(super) has_seen_a_hit: bool,
     pub(super) parts: BTreeMap<Name, u64>,
@@ -55,7 +55,7 @@ impl Request {
             model: record.request_model.as_ref().or(record.model()).cloned(),
             usage_id: record.usage_id.clone(),
             conversation_id: record.conversation_id.clone(),
-            is_comparable: !outline.has_hidden_input && !is_sum_of_passes(record),
+            counts_match_outline: !outline.has_hidden_input && !is_sum_of_passes(record),
             has_seen_a_hit: counts.read > Some(0),
             parts: BTreeMap::new(),
             outline,
@@ -109,7 +109,12 @@ impl Request {
         let is_carried = |block: &&Block| own_blocks.contains(&block.hash);
         let (before, now) = (earlier.outline.messages(), self.outline.messages());
         let carried = before.iter().filter(is_carried).count();
-        let Some(difference) = self.difference_from(earlier) else { return Some(carried) };
+        let has_all_its_messages = shared_start(before, now) == before.len();
+        let cached_no_message = earlier.cached_blocks() <= earlier.outline.system_end;
+        let Some(difference) = self.difference_from(earlier) else {
+            // A new conversation shares the tools and the system prompt too, and is no miss.
+            return (has_all_its_messages || !cached_no_message).then_some(carried);
+        };
 
         let conversations = earlier.conversation_id.as_ref().zip(self.conversation_id.as_ref());
         if self.usage_id != earlier.usage_id
@@ -118,30 +123,35 @@ impl Request {
             return None;
         }
         let has_grown = now.len() > before.len();
-        let is_meant_to_read = if shared_start(before, now) == before.len() {
+        let is_meant_to_read = if has_all_its_messages {
             // The same first question may have been put to another agent.
             has_grown || self.turns_after(0) > 0 || self.has_a_start_like(earlier)
-        } else if earlier.cached_blocks() <= earlier.outline.system_end {
+        } else if cached_no_message {
             // It cached only what conversations share, so its messages do not matter.
             matches!(difference.cause, MissCause::SystemValue | MissCause::ToolsReordered)
         } else {
-            let has_its_end =
+            let keeps_last_two_blocks =
                 before.len() >= 2 && before.iter().rev().take(2).all(|block| is_carried(&block));
             let has_most = 2 * carried >= before.len() && earlier.turns_after(0) > 0;
             let is_next_turn = self.turns_after(0) == earlier.turns_after(0) + 1;
-            let has_same_start = difference.cause == MissCause::HistoryEdited;
+            let only_messages_differ = difference.cause == MissCause::HistoryEdited;
             // After an edit of the only message, nothing but its place shows the turn to be the next.
             let may_follow_an_edit = is_next_turn
-                && has_same_start
+                && only_messages_differ
                 && (conversations.is_some() || self.turns_after(0) == 1);
-            has_its_end || (has_most && has_grown) || may_follow_an_edit
+            keeps_last_two_blocks || (has_most && has_grown) || may_follow_an_edit
         };
         is_meant_to_read.then_some(carried)
     }
 
     fn has_a_start_like(&self, other: &Self) -> bool {
         let size = |request: &Self| {
-            request.outline.start().iter().map(|block| u64::from(block.bytes)).sum::<u64>()
+            request
+                .outline
+                .tools_and_system()
+                .iter()
+                .map(|block| u64::from(block.bytes))
+                .sum::<u64>()
         };
         let system = self.outline.system();
         let has_same_system = !system.is_empty() && are_same(system, other.outline.system());

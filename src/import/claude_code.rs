@@ -22,7 +22,7 @@ use crate::{
         Count::{CacheRead, CacheWrite, Input},
         Name, QuickHash, State, Usd,
     },
-    wire::{Outliner, Scan, read_anthropic_usage},
+    wire::{Scan, Skeletons, read_anthropic_usage},
 };
 
 /// The model of a message that Claude Code made up itself.
@@ -109,11 +109,11 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
         running: None,
         last_block: None,
     };
-    let mut outliner = Outliner::of_transcripts();
+    let mut skeletons = Skeletons::of_transcripts();
     let outcome = lines::each(log, found, &[r#""assistant""#], |bytes, found| {
-        let outline = outliner.outline(bytes).and_then(|it| lines::object::<LogLine>(it).ok());
+        let skeleton = skeletons.of(bytes).and_then(|it| lines::object::<LogLine>(it).ok());
         // A call with no id is known by its whole text, and a `progress` line may hold one.
-        match outline.filter(|line| line.uuid.is_some() && line.data.is_none()) {
+        match skeleton.filter(|line| line.uuid.is_some() && line.data.is_none()) {
             Some(line) => transcript.line(line, "", found),
             None => {
                 let text = lines::lossy(bytes);

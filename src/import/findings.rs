@@ -22,6 +22,8 @@ pub(super) struct Findings {
     pub(super) copies: u64,
     /// What the tool itself says that conversations cost.
     pub(super) own_totals: HashMap<Name, Usd>,
+    /// That figure counts some call twice, so it says nothing of calls that the log lacks.
+    pub(super) own_total_has_repeats: bool,
     /// Notes of spend that the log shows, and has no calls for.
     pub(super) unlogged: Vec<Note>,
     pub(super) warnings: Vec<String>,
@@ -57,6 +59,7 @@ impl Findings {
             positions: HashMap::default(),
             copies: 0,
             own_totals: HashMap::new(),
+            own_total_has_repeats: false,
             unlogged: Vec::new(),
             warnings: Vec::new(),
             unreadable_lines: 0,

@@ -322,7 +322,8 @@ impl Claim {
     fn in_log(log: &Log, found: &Findings) -> Option<Self> {
         let last = &found.calls.last()?.record;
         let conversation = last.conversation_id.as_ref()?;
-        let stated = *found.own_totals.get(conversation)?;
+        let stated =
+            *found.own_totals.get(conversation).filter(|_| !found.own_total_has_repeats)?;
         let note = Note::unattributed(found.id(("unlogged", conversation)), last);
         Some(Self { stated, stamp: memo::stamp(log), calls: Vec::new(), note })
     }

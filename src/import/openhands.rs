@@ -92,6 +92,7 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
     found.own_totals.insert(conversation.id, own_costs.sum());
     let shared = found.copies - found.calls.len() as u64;
     if shared > 0 {
+        found.own_total_has_repeats = true;
         found.warnings.push(format!(
             "entries that repeat a call: {shared}. Each call counts once, under the first usage id \
              that lists it: the file does not say which one made it"

@@ -67,7 +67,7 @@ impl Outline {
     }
 
     /// The tools and the system prompt, which conversations share.
-    pub(crate) fn start(&self) -> &[Block] {
+    pub(crate) fn tools_and_system(&self) -> &[Block] {
         &self.blocks[..self.system_end]
     }
 

@@ -9,7 +9,7 @@ pub(crate) struct InputRates {
     pub(crate) plain: f64,
     pub(crate) read: f64,
     /// What this call's own writes cost, whatever their lifetime.
-    pub(crate) written: f64,
+    pub(crate) actual_write: f64,
     /// Writing for five minutes, and for an hour.
     pub(crate) short_write: f64,
     pub(crate) long_write: f64,
@@ -19,7 +19,7 @@ impl InputRates {
     /// What it added to a call to pay for `lost` tokens in place of reading them, if it wrote `written`.
     pub(crate) fn cost_of_losing(self, lost: u64, written: u64) -> Usd {
         let rewritten = lost.min(written);
-        let dollars = rewritten as f64 * (self.written - self.read)
+        let dollars = rewritten as f64 * (self.actual_write - self.read)
             + (lost - rewritten) as f64 * (self.plain - self.read);
         Usd::from_dollars(dollars).unwrap_or_default()
     }
@@ -50,7 +50,7 @@ impl Prices {
         Some(InputRates {
             plain,
             read: read.unwrap_or_else(|| in_proportion(Unit::CacheRead)),
-            written: written.unwrap_or(short_write),
+            actual_write: written.unwrap_or(short_write),
             short_write,
             long_write: in_proportion(Unit::CacheWrite1h),
         })

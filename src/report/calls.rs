@@ -74,7 +74,7 @@ impl Report<'_> {
 
     pub(super) fn visit_calls(&mut self, visit: Visit<'_>) -> Result<Reading, LedgerError> {
         if !self.needs_records() {
-            return self.visit_by_totals_alone(visit);
+            return self.visit_ignoring_record_dimensions(visit);
         }
         // The calls that pass the other filters are sifted and summed anew, each with its record at hand.
         let mut tally = Tally::new(self.breakdown());
@@ -82,7 +82,7 @@ impl Report<'_> {
         wider.only.retain(|dimension, _| !dimension.is_only_in_record());
         let own_filter = mem::replace(&mut self.filter, wider);
         let mut flow = ControlFlow::Continue(());
-        let whole = self.visit_by_totals_alone(&mut |sighting, call, stage| {
+        let whole = self.visit_ignoring_record_dimensions(&mut |sighting, call, stage| {
             let mut call = call.clone();
             call.owner.add_circumstances(&sighting);
             match stage {
@@ -98,8 +98,10 @@ impl Report<'_> {
         whole.map(|whole| Reading { summary: tally.summary_within(&whole.summary), ..whole })
     }
 
-    /// Knows nothing of the dimensions that are only in a record.
-    fn visit_by_totals_alone(&mut self, visit: Visit<'_>) -> Result<Reading, LedgerError> {
+    fn visit_ignoring_record_dimensions(
+        &mut self,
+        visit: Visit<'_>,
+    ) -> Result<Reading, LedgerError> {
         if let Some(reading) = self.read_store(Some(&mut *visit)) {
             return reading;
         }

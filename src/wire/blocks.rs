@@ -266,6 +266,10 @@ impl<'a> Cutter<'a> {
         if let Some(place) = self.places_of_names.get(name.tag()) {
             return Some(*place);
         }
+        // A model that garbles a call may put its arguments into the name, and those are content.
+        if !name.tag().iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(byte)) {
+            return None;
+        }
         let names = &mut self.outline.tool_names;
         let place = u16::try_from(names.len()).ok().filter(|_| names.len() < MAX_TOOL_NAMES)?;
         names.push(Name::from(start_of(&name.name()?, MAX_NAME_BYTES)));

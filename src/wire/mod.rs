@@ -20,13 +20,13 @@ mod framing;
 mod headers;
 mod json;
 mod order;
-#[cfg(feature = "import")]
-mod outline;
 mod payloads;
 mod request;
 mod route;
 mod scan;
 mod scanner;
+#[cfg(feature = "import")]
+mod skeleton;
 mod socket;
 #[cfg(test)]
 mod tests;
@@ -39,8 +39,6 @@ pub(crate) use headers::project_in;
 #[cfg(feature = "genai")]
 pub(crate) use order::Prompt;
 pub(crate) use order::{BYTES_PER_AUDIO_SECOND, BYTES_PER_TOKEN, Context, Order, RequestLines};
-#[cfg(feature = "import")]
-pub(crate) use outline::Outliner;
 pub(crate) use payloads::{Payload, Payloads};
 pub(crate) use request::{RequestFacts, read_request};
 #[cfg(feature = "_adapter")]
@@ -48,4 +46,6 @@ pub(crate) use route::is_upload;
 pub(crate) use route::{BatchRoute, Holds, OTHER_OPERATION, Route, is_look_alike, route};
 pub(crate) use scan::{End, Scan};
 pub(crate) use scanner::Scanner;
+#[cfg(feature = "import")]
+pub(crate) use skeleton::Skeletons;
 pub(crate) use socket::{Message, Messages, Response};

@@ -12,6 +12,7 @@ mod callbacks;
 mod cli;
 mod clients;
 mod context;
+mod explain;
 mod export;
 #[cfg(unix)]
 mod fleet;

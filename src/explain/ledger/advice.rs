@@ -51,6 +51,12 @@ fn on_misses(
     let usd: Usd = misses().filter_map(|miss| miss.usd).sum();
     let (mut happens, mut remedy) = (cause.description().to_owned(), cause.remedy().to_owned());
     let mut saving_usd = usd;
+    let has_such_a_miss = |timeline: &&Timeline| {
+        timeline.turns.iter().any(|turn| turn.miss.as_ref().is_some_and(|miss| miss.cause == cause))
+    };
+    let is_marked = |timeline: &&Timeline| timeline.rules.kind == CacheKind::Marked;
+    let with_markers: Vec<_> =
+        timelines.iter().copied().filter(is_marked).filter(has_such_a_miss).collect();
     match cause {
         MissCause::HistoryEdited | MissCause::SettingChanged => {
             let mut places = BTreeMap::<&Name, usize>::new();
@@ -61,7 +67,7 @@ fn on_misses(
                 happens += &format!(", most often `{place}`");
             }
         }
-        MissCause::Unexplained if turns.iter().all(|turn| turn.start_tokens.is_none()) => {
+        MissCause::Unexplained if turns.iter().all(|turn| !turn.has_outline()) => {
             happens =
                 "the cache is not read from one turn to the next, and the counts do not show why"
                     .to_owned();
@@ -69,12 +75,12 @@ fn on_misses(
                       passes an adapter names its cause."
                 .to_owned();
         }
-        MissCause::Expired
-            if timelines.iter().any(|timeline| timeline.rules.kind == CacheKind::Marked) =>
-        {
-            saving_usd = dollars(
-                timelines.iter().map(|timeline| saving_by_an_hours_lifetime(timeline)).sum(),
-            );
+        MissCause::NoMarkers => {
+            saving_usd =
+                usd.saturating_sub(dollars(with_markers.into_iter().map(cost_of_writing).sum()));
+        }
+        MissCause::Expired if !with_markers.is_empty() => {
+            saving_usd = dollars(with_markers.into_iter().map(saving_by_an_hours_lifetime).sum());
             remedy = match saving_usd {
                 Usd::ZERO => {
                     "An hour's lifetime would not pay. Shorten the prompt before a long pause."
@@ -91,6 +97,16 @@ fn on_misses(
     Finding { usage_id: usage_id.clone(), kind: cause.as_str(), usd, saving_usd, text, remedy }
 }
 
+/// What it would add to write to the cache all that could not have been read from it.
+fn cost_of_writing(timeline: &Timeline) -> f64 {
+    sum(timeline, |turn, rates| {
+        let could_be_read = turn.miss.as_ref().map_or(0, |miss| miss.tokens);
+        let new =
+            turn.counts.all.saturating_sub(turn.counts.cached().saturating_add(could_be_read));
+        new as f64 * (rates.short_write - rates.plain)
+    })
+}
+
 /// What would be read and not written again, less the dearer rate on all other writes.
 fn saving_by_an_hours_lifetime(timeline: &Timeline) -> f64 {
     sum(timeline, |turn, rates| {
@@ -98,7 +114,7 @@ fn saving_by_an_hours_lifetime(timeline: &Timeline) -> f64 {
         let short_writes =
             turn.counts.written.unwrap_or(0).saturating_sub(turn.written_for_an_hour);
         let kept = has_expired
-            .filter(|_| turn.pause <= Some(HOUR))
+            .filter(|miss| miss.at.is_none() && turn.pause.is_some_and(|pause| pause <= HOUR))
             .map_or(0, |miss| miss.tokens.min(short_writes));
         kept as f64 * (rates.short_write - rates.read)
             - (short_writes - kept) as f64 * (rates.long_write - rates.short_write)
@@ -107,8 +123,9 @@ fn saving_by_an_hours_lifetime(timeline: &Timeline) -> f64 {
 
 fn on_long_lifetime(usage_id: &Name, timeline: &Timeline) -> Option<Finding> {
     let saving = dollars(sum(timeline, |turn, rates| {
-        // A conversation's first call may read what another left long before.
-        let needed_it = turn.pause.is_none_or(|pause| pause > FIVE_MINUTES);
+        // A conversation's first call may read what another left long before. So may any with no known conversation.
+        let needed_it =
+            turn.conversation.is_none() || turn.pause.is_none_or(|pause| pause > FIVE_MINUTES);
         let would_be_lost = if needed_it { turn.counts.read.unwrap_or(0) } else { 0 };
         turn.written_for_an_hour as f64 * (rates.long_write - rates.short_write)
             - would_be_lost as f64 * (rates.short_write - rates.read)
@@ -128,7 +145,8 @@ fn on_unread_writes(usage_id: &Name, timeline: &Timeline) -> Option<Finding> {
     let written = sum(timeline, |turn, _| turn.counts.written.unwrap_or(0) as f64);
     let usd = dollars(sum(timeline, |turn, rates| {
         let (read, written) = (turn.counts.read.unwrap_or(0), turn.counts.written.unwrap_or(0));
-        written as f64 * (rates.written - rates.plain) - read as f64 * (rates.plain - rates.read)
+        written as f64 * (rates.actual_write - rates.plain)
+            - read as f64 * (rates.plain - rates.read)
     }));
     (read < MIN_READ_SHARE * written).then(|| Finding {
         usage_id: usage_id.clone(),
@@ -148,8 +166,8 @@ fn on_no_caching(usage_id: &Name, timeline: &Timeline) -> Option<Finding> {
         return None;
     }
     let usd = dollars(sum(timeline, |turn, rates| {
-        let may_be_shared = turn.start_tokens.unwrap_or(turn.counts.all);
-        let is_soon = turn.pause.is_some_and(|pause| pause <= FIVE_MINUTES);
+        let may_be_shared = turn.tools_and_system_tokens.unwrap_or(turn.counts.all);
+        let is_soon = turn.idle.is_some_and(|pause| pause <= FIVE_MINUTES);
         let could_be_read = is_soon && may_be_shared >= rules.minimum && turn.miss.is_none();
         if could_be_read { may_be_shared as f64 * (rates.plain - rates.read) } else { 0.0 }
     }));

@@ -183,7 +183,7 @@ fn on_results(usage_id: &Name, tool: &str, usd: Usd, calls: u64) -> Finding {
 fn cost_of_first(tokens: f64, call: &Record, rates: InputRates) -> f64 {
     let read = tokens.min(call.cache_read_tokens.unwrap_or(0) as f64);
     let written = (tokens - read).min(call.cache_write_tokens.unwrap_or(0) as f64);
-    read * rates.read + written * rates.written + (tokens - read - written) * rates.plain
+    read * rates.read + written * rates.actual_write + (tokens - read - written) * rates.plain
 }
 
 /// Adds up the amounts of each name.

@@ -114,7 +114,7 @@ impl Analysis {
         self.calls_without_request += u64::from(call.input_parts.is_empty());
         self.input.add(call, rates);
         let key = (call.usage_id.clone(), call.provider.clone(), call.model().cloned());
-        self.timelines.entry(key).or_insert_with(|| Timeline::like(call)).add(call, rates);
+        self.timelines.entry(key).or_insert_with(|| Timeline::with_rules_of(call)).add(call, rates);
     }
 
     pub(crate) fn finish(mut self) -> Explanation {

@@ -22,21 +22,23 @@ pub(super) struct Timeline {
 pub(super) struct Turn {
     started: Timestamp,
     ended: Timestamp,
-    conversation: Option<u64>,
+    pub(super) conversation: Option<u64>,
     pub(super) counts: InputCounts,
     pub(super) written_for_an_hour: u64,
     pub(super) rates: Option<InputRates>,
     /// The tokens of its tools and system prompt, if its request was seen.
-    pub(super) start_tokens: Option<u64>,
+    pub(super) tools_and_system_tokens: Option<u64>,
     tool_order: Option<ToolOrder>,
     pub(super) miss: Option<Box<CacheMiss>>,
     /// Since the call before it in its conversation began.
     pub(super) pause: Option<SignedDuration>,
+    /// Since the call before it in any conversation began.
+    pub(super) idle: Option<SignedDuration>,
 }
 
 /// What a conversation's last call has left in the cache.
 #[derive(Clone, Copy)]
-struct Left {
+struct CacheEntry {
     started: Timestamp,
     ended: Timestamp,
     counts: InputCounts,
@@ -44,7 +46,7 @@ struct Left {
 }
 
 impl Timeline {
-    pub(super) fn like(call: &Record) -> Self {
+    pub(super) fn with_rules_of(call: &Record) -> Self {
         Self { rules: CacheRules::of(call), turns: Vec::new() }
     }
 
@@ -53,8 +55,10 @@ impl Timeline {
             return;
         };
         let duration = SignedDuration::from_millis(call.duration_ms.unwrap_or(0).cast_signed());
-        let start_tokens = [TOOLS, SYSTEM].iter().filter_map(|part| call.input_parts.get(*part));
-        let start_tokens = start_tokens.fold(0, |sum: u64, tokens| sum.saturating_add(*tokens));
+        let tools_and_system_tokens =
+            [TOOLS, SYSTEM].iter().filter_map(|part| call.input_parts.get(*part));
+        let tools_and_system_tokens =
+            tools_and_system_tokens.fold(0, |sum: u64, tokens| sum.saturating_add(*tokens));
         self.turns.push(Turn {
             started: call.time,
             ended: call.time.checked_add(duration).unwrap_or(call.time),
@@ -62,25 +66,30 @@ impl Timeline {
             counts,
             written_for_an_hour: call.details.count(Detail::CacheWrite1h),
             rates,
-            start_tokens: (!call.input_parts.is_empty()).then_some(start_tokens.min(counts.all)),
+            tools_and_system_tokens: (!call.input_parts.is_empty())
+                .then_some(tools_and_system_tokens.min(counts.all)),
             tool_order: ToolOrder::in_record(call),
             miss: call.cache_miss.clone(),
             pause: None,
+            idle: None,
         });
     }
 
     pub(super) fn find_misses(&mut self) {
         let rules = self.rules;
         self.turns.sort_by_key(|turn| (turn.started, turn.counts.all, turn.conversation));
-        let mut of_conversations = HashMap::<Option<u64>, Left>::new();
-        let mut of_tool_sets = HashMap::<u32, Left>::new();
-        let mut of_tool_orders = HashMap::<ToolOrder, Left>::new();
+        let mut last_by_conversation = HashMap::<Option<u64>, CacheEntry>::new();
+        let mut last_by_tool_set = HashMap::<u32, CacheEntry>::new();
+        let mut last_by_tool_order = HashMap::<ToolOrder, CacheEntry>::new();
+        let mut last_start = None;
         for turn in &mut self.turns {
-            let before = of_conversations.get(&turn.conversation).copied();
+            turn.idle =
+                last_start.replace(turn.started).map(|last| turn.started.duration_since(last));
+            let before = last_by_conversation.get(&turn.conversation).copied();
             turn.pause = before.map(|before| turn.started.duration_since(before.started));
-            // A miss without a price is at most the provider's word, with an estimate of its size.
+            // An unpriced miss may be only the provider's diagnosis, so it is measured from the counts.
             let is_judged =
-                turn.miss.as_ref().map_or(turn.start_tokens.is_some(), |miss| miss.usd.is_some());
+                turn.miss.as_ref().map_or(turn.has_outline(), |miss| miss.usd.is_some());
             if !is_judged
                 && turn.conversation.is_some()
                 && let Some(before) = before
@@ -95,14 +104,19 @@ impl Timeline {
                 }
                 _ => rules.lifetime,
             };
-            let left =
-                Left { started: turn.started, ended: turn.ended, counts: turn.counts, lifetime };
-            of_conversations.insert(turn.conversation, left);
+            let left = CacheEntry {
+                started: turn.started,
+                ended: turn.ended,
+                counts: turn.counts,
+                lifetime,
+            };
+            last_by_conversation.insert(turn.conversation, left);
             if let Some(tools) = turn.tool_order {
                 let in_any_order =
-                    of_tool_sets.insert(tools.set, left).filter(|left| turn.can_read(*left));
-                let in_this_order =
-                    of_tool_orders.insert(tools, left).filter(|left| !turn.is_too_late_for(*left));
+                    last_by_tool_set.insert(tools.set, left).filter(|left| turn.can_read(*left));
+                let in_this_order = last_by_tool_order
+                    .insert(tools, left)
+                    .filter(|left| !turn.is_too_late_for(*left));
                 if let (Some(before), None, None) = (in_any_order, in_this_order, &turn.miss) {
                     turn.blame_order_of_tools(before, rules);
                 }
@@ -112,15 +126,19 @@ impl Timeline {
 }
 
 impl Turn {
-    fn is_too_late_for(&self, left: Left) -> bool {
+    pub(super) fn has_outline(&self) -> bool {
+        self.tools_and_system_tokens.is_some()
+    }
+
+    fn is_too_late_for(&self, left: CacheEntry) -> bool {
         left.lifetime.is_some_and(|lifetime| self.started.duration_since(left.started) > lifetime)
     }
 
-    fn can_read(&self, left: Left) -> bool {
+    fn can_read(&self, left: CacheEntry) -> bool {
         left.ended <= self.started && !self.is_too_late_for(left)
     }
 
-    fn judge_by_counts(&mut self, before: Left, rules: CacheRules) {
+    fn judge_by_counts(&mut self, before: CacheEntry, rules: CacheRules) {
         // A prompt that has shrunk is another, and two calls that overlap are not two turns.
         let is_next_turn = self.counts.all >= before.counts.all && before.ended <= self.started;
         let Some(read) =
@@ -131,8 +149,8 @@ impl Turn {
         let is_unmarked =
             rules.kind == CacheKind::Marked && self.counts.cached() + before.counts.cached() == 0;
         if is_unmarked {
-            if before.counts.all >= rules.minimum && self.pause <= Some(HOUR) {
-                self.lose(MissCause::NoMarkers, before.counts.all, None);
+            if before.counts.all >= rules.minimum && !self.is_too_late_for(before) {
+                self.record_miss(MissCause::NoMarkers, before.counts.all, None);
             }
             return;
         }
@@ -143,28 +161,28 @@ impl Turn {
             return;
         }
         if let Some(verdict) = self.miss.take() {
-            self.lose(verdict.cause, lost, verdict.at);
+            self.record_miss(verdict.cause, lost, verdict.at);
         } else if self.is_too_late_for(before) {
-            self.lose(MissCause::Expired, lost, None);
+            self.record_miss(MissCause::Expired, lost, None);
         } else if lost > read {
             // A smaller loss may only mean that two agents share the conversation's id.
-            self.lose(MissCause::Unexplained, lost, None);
+            self.record_miss(MissCause::Unexplained, lost, None);
         }
     }
 
     /// For a call whose process had not seen the request before it, which had these tools in another order.
-    fn blame_order_of_tools(&mut self, before: Left, rules: CacheRules) {
+    fn blame_order_of_tools(&mut self, before: CacheEntry, rules: CacheRules) {
         let could_be_read =
             rules.left_in_cache(before.counts).min(rules.left_in_cache(self.counts));
-        let expected = self.start_tokens.unwrap_or(0).min(could_be_read);
+        let expected = self.tools_and_system_tokens.unwrap_or(0).min(could_be_read);
         let Some(read) = self.counts.read.or(rules.omits_zero.then_some(0)) else { return };
         let lost = expected.saturating_sub(read);
         if lost > read && expected >= rules.minimum {
-            self.lose(MissCause::ToolsReordered, lost, Some(Name::from_static(TOOLS)));
+            self.record_miss(MissCause::ToolsReordered, lost, Some(Name::from_static(TOOLS)));
         }
     }
 
-    fn lose(&mut self, cause: MissCause, tokens: u64, at: Option<Name>) {
+    fn record_miss(&mut self, cause: MissCause, tokens: u64, at: Option<Name>) {
         let usd =
             self.rates.map(|rates| rates.cost_of_losing(tokens, self.counts.written.unwrap_or(0)));
         self.miss = Some(Box::new(CacheMiss { cause, tokens, usd, at }));

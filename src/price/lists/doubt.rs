@@ -41,9 +41,9 @@ impl Found<'_> {
         // A seller's own history explains the table. That of the maker it borrows from does not.
         let mut history =
             DAYS_AROUND.into_iter().filter_map(|days| tables_time.checked_add(DAY * days).ok());
-        let is_dated_by_catalog = !model.is_borrowed
+        let table_matches_another_date = !model.is_borrowed
             && history.any(|time| at(time) != at_call && at(time) == table.plain_rates());
-        (!is_of_an_earlier_price && !is_dated_by_catalog).then_some(table)
+        (!is_of_an_earlier_price && !table_matches_another_date).then_some(table)
     }
 
     fn makers_earlier_price(&self) -> Option<Schedule> {

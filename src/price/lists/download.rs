@@ -163,7 +163,12 @@ pub(super) struct Catalog {
 pub(super) fn parse_catalog(path: &Path, json: &str) -> Result<Catalog, PricesError> {
     let calculator =
         Calculator::from_json(json).map_err(|error| PricesError::unreadable(path, error))?;
-    Ok(Catalog { calculator, date: age::of_catalog(json) })
+    // A catalog of the user's own making may name no day.
+    let saved_on = || {
+        let saved = jiff::Timestamp::try_from(path.metadata().ok()?.modified().ok()?).ok()?;
+        Some(jiff::tz::Offset::UTC.to_datetime(saved).date())
+    };
+    Ok(Catalog { calculator, date: age::of_catalog(json).or_else(saved_on) })
 }
 
 pub(super) fn parse_table(path: &Path, json: &str) -> Result<LiteLlmTable, PricesError> {

@@ -62,7 +62,7 @@ fn a_dearer_tier_never_gets_the_standard_price() {
         assert_eq!(at_tier(tier, call("openai", "gpt-5")), Ok(2.5 + 20.0));
         assert_eq!(at_tier(tier, call("azure.ai.openai", "gpt-5")), Ok(2.5 + 20.0));
         assert_eq!(at_tier(tier, call("gcp.gemini", "gemini-2.5-flash")), Ok(0.54 + 4.5));
-        assert_eq!(at_tier(tier, call("cohere", "command-r-plus")), at_least(12.5, CostGap::Tier));
+        assert_eq!(at_tier(tier, call("cohere", "command-r-plus")), at_least(18.0, CostGap::Tier));
     }
     assert_eq!(
         at_tier("priority", call("anthropic", "claude-haiku-4-5")),

@@ -21,7 +21,7 @@ const SELLERS: [&str; 9] = [
 ];
 
 /// Where a rule of ours corrects the catalog, or adds a fee that it lacks.
-const CORRECTED: [&str; 2] = ["mistral-large", "search"];
+const CORRECTED: [&str; 5] = ["mistral-large", "search", "grok-3", "grok-4-", "grok-code"];
 
 #[test]
 fn a_card_gives_the_catalogs_own_price_for_any_text_call() {

@@ -81,12 +81,15 @@ impl Parameters {
         for (key, value) in pairs {
             let mut names = VARIABLES.iter().map(|(_, name)| *name).chain(OTHER_NAMES);
             match names.find(|name| *name == key) {
-                Some(_) if value.is_empty() => {}
+                Some(name) if value.is_empty() => _ = parameters.remove(name),
                 Some(name) => _ = parameters.insert(name, value),
                 None if may_be_in_a_password => {
                     return Err("a parameter that follows the password is unknown".to_owned());
                 }
-                None => return Err(format!("the parameter `{}` is unknown", key.escape_debug())),
+                None if key.bytes().all(|it| it.is_ascii_alphabetic() || it == b'_') => {
+                    return Err(format!("the parameter `{key}` is unknown"));
+                }
+                None => return Err("a parameter's name is malformed".to_owned()),
             }
             may_be_in_a_password |= key == "password";
         }
@@ -125,6 +128,7 @@ fn pairs_in_url(url: &str) -> Result<Vec<(String, String)>, String> {
     let (hosts, ports) = (hosts.join(","), ports.join(","));
 
     let mut pairs = vec![("user", user), ("host", &hosts), ("port", &ports), ("dbname", database)];
+    pairs.retain(|(_, value)| !value.is_empty());
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         pairs.push(pair.split_once('=').unwrap_or((pair, "")));
     }

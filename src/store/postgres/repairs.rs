@@ -32,7 +32,9 @@ impl Repairs {
 
     /// To be called once the store has all their lines.
     pub(super) fn clear_losses(&mut self, session: &Session) -> Result<(), Fault> {
-        std::mem::take(&mut self.0).iter().try_for_each(|path| clear_losses_of(path, session))
+        self.0.iter().try_for_each(|path| clear_losses_of(path, session))?;
+        self.0.clear();
+        Ok(())
     }
 }
 

@@ -114,7 +114,8 @@ impl Tail {
             .filter_map(|it| Some((it.head?.0.cast_signed(), serde_json::to_string(it).ok()?)));
         let (heads, bookmarks): (Vec<_>, Vec<_>) = rows.unzip();
         if bookmarks != self.marked {
-            receipt.if_it_stands(session, || session.execute(MARK, &[&heads, &bookmarks]))?;
+            receipt
+                .run_if_store_has_lines(session, || session.execute(MARK, &[&heads, &bookmarks]))?;
             self.marked = bookmarks;
         }
         if self.has_more {
@@ -123,7 +124,7 @@ impl Tail {
         self.repairs.clear_losses(session)?;
         match std::mem::take(&mut self.dead_writers) {
             dead if dead.is_empty() => Ok(()),
-            dead => receipt.if_it_stands(session, || session.settle(dead)),
+            dead => receipt.run_if_store_has_lines(session, || session.settle(dead)),
         }
     }
 }

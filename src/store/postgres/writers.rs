@@ -100,7 +100,7 @@ impl Replica {
         head(path)
     }
 
-    /// Goes on sending by a new session. The receipt is then for what the store really has.
+    /// Goes on sending by a new session. The receipt is lowered if the store has fewer lines.
     pub(crate) fn resume(
         &self,
         session: &Session,
@@ -132,7 +132,7 @@ impl Replica {
         has_ended: bool,
     ) -> Result<(), Fault> {
         let ledger = self.ledger.as_deref().and_then(head);
-        receipt.if_it_stands(session, || {
+        receipt.run_if_store_has_lines(session, || {
             session.execute(BEAT, &[&self.id, &ledger, &has_ended, &sent_until.map(age)])
         })
     }
@@ -155,7 +155,7 @@ impl Receipt {
     }
 
     /// For a statement that vouches for lines, which is only true of a store that still has them.
-    pub(super) fn if_it_stands(
+    pub(super) fn run_if_store_has_lines(
         &self,
         session: &Session,
         statement: impl FnOnce() -> Result<u64, Fault>,

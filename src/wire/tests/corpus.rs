@@ -84,6 +84,13 @@ fn check(case: &Value) {
     let cost = match file {
         "openai-chat/openrouter-google-nested-schema.json" => Some(0.000_325_3),
         "openai-chat/openrouter-google-nested-schema-2.json" => Some(0.000_226_5),
+        // Copilot states its charge in billionths of a cent.
+        "openai-responses/github-copilot-reasoning-roundtrip-streaming.sse" => {
+            Some(614_775_000.0 / 1e11)
+        }
+        "openai-responses/github-copilot-typed-prompt-tools-prompt-typed-with-tool-call-roundtrip.json" => {
+            Some(82_950_000.0 / 1e11)
+        }
         _ => expect["reported_cost_usd"].as_f64(),
     };
     let stated = scan.stated_cost.map(|cost| cost.to_dollars());

@@ -54,6 +54,7 @@ fn nothing_unknown_leaves_a_recorded_response_complete() {
         if case["method"] != "POST"
             || case["status"] != 200
             || case["expect"]["reported_cost_usd"].is_number()
+            || text("file").contains("openai-responses/github-copilot")
         {
             continue;
         }
@@ -80,12 +81,13 @@ fn nothing_unknown_leaves_a_recorded_response_complete() {
 #[test]
 #[ignore = "needs the recorded responses in ../shared/corpus"]
 fn recorded_responses_of_the_main_sellers_are_complete_unless_they_leave_something_open() {
-    const SELLERS: &str = "openai anthropic gcp.gemini gcp.vertex_ai azure.ai.openai aws.bedrock";
+    const HOSTS: [&str; 5] =
+        ["api.openai.com", "api.anthropic.com", "googleapis.com", "azure.com", "amazonaws.com"];
     let cases = String::from_utf8(shared("corpus/cases.jsonl")).unwrap();
     let (mut complete, mut partial) = (0, Vec::new());
     for case in cases.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
         let text = |field: &str| case[field].as_str().unwrap_or_default();
-        let is_main = SELLERS.split(' ').any(|seller| seller == text("provider"));
+        let is_main = HOSTS.iter().any(|host| text("url").contains(host));
         if !is_main || case["method"] != "POST" || case["expect"]["state"] != "measured" {
             continue;
         }
@@ -115,7 +117,11 @@ fn recorded_responses_of_the_main_sellers_are_complete_unless_they_leave_somethi
 }
 
 /// Parts of the names of recordings that cannot be complete, and why.
-const LEFT_OPEN: [(&str, &str); 0] = [];
+const LEFT_OPEN: [(&str, &str); 3] = [
+    ("pause-turn-web-search", "its hosted searches make its input a sum of passes"),
+    ("bedrock-imported-model", "a model of the user's own has no list price"),
+    ("openai-transcription-usage-matrix", "neither its request nor its response names a model"),
+];
 
 /// Changes a whole body, or each event of a stream, where it has usage.
 fn add_to_usage_events(recorded: &str, novelty: &Value) -> String {

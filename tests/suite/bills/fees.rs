@@ -150,7 +150,7 @@ fn groqs_and_xais_tools_add_to_their_tokens() {
         .costs(0.015 + 0.006 + 0.005 + 0.001);
 
     let counts = json!({"usage": {"server_side_tool_usage_details": {"web_search_calls": 2, "x_search_calls": 0}}});
-    exchange("https://api.x.ai/v1/chat/completions", chat("grok-3", counts)).costs(0.45 + 0.01);
+    exchange("https://api.x.ai/v1/chat/completions", chat("grok-4.3", counts)).costs(0.15 + 0.01);
 }
 
 #[test]

@@ -161,3 +161,32 @@ fn the_range_before_is_of_as_many_months_days_or_hours() {
     folder.run(&format!("report a.jsonl {WEEK} --csv")).prints("key,previous.calls,");
     folder.run("report a.jsonl --compare --by day").exits(2).warns("no day is in both");
 }
+
+#[test]
+fn tags_that_mean_nothing_or_only_replace_each_other_are_not_blamed() {
+    for seed in 0..6 {
+        let (mut random, mut calls, mut lost_hits) = (Rng::with_seed(seed), Vec::new(), 0.0);
+        for number in 0..2800 {
+            let (day, usage_id) =
+                (1 + (number % 14) as u8, random.choice(["coder", "coder", "planner"]).unwrap());
+            let tags = json!({
+                "release": if day < 10 { "1.7" } else { "1.8" },
+                "tenant": random.choice(["acme", "acme", "acme", "globex", "initech"]),
+                "coin": random.bool().to_string(),
+            });
+            let mut call =
+                Call { fields: json!({"usage_id": usage_id, "tags": tags}), ..Call::on(day) };
+            if usage_id == "coder" && day >= 10 {
+                lost_hits += std::mem::take(&mut call.cached) as f64 * 0.9 / 1e6;
+            }
+            calls.push(call);
+        }
+        let folder = ledger(&calls, true);
+        let comparison = folder.run(&format!("report a.jsonl {WEEK} --json")).json();
+        let keys: Vec<_> =
+            comparison["rows"].as_array().unwrap().iter().map(|row| row["key"].clone()).collect();
+        assert_eq!(keys, [json!({"usage_id": "coder"}), Value::Null], "{seed}");
+        assert!((comparison["causes"]["cache_usd"].as_f64().unwrap() - lost_hits).abs() < 1e-6);
+        folder.run(&format!("report a.jsonl {WEEK}")).prints("Causes: fewer cache hits +$");
+    }
+}

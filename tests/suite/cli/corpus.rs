@@ -65,6 +65,11 @@ const DECIDED: &[(&str, Decided)] = &[
     ("anthropic-pause-turn-web-search-vcr", Holding(|_| 494_549.0 * 3e-6 + 1245.0 * 15e-6 + 0.05)),
     // These report more reasoning than output, and counts that contradict each other are not exact.
     ("doubleword-prompt-caching-", Holding(|tokens| tokens)),
+    // The two lists disagree on these, and the catalog has since learnt that this name went to V4 Flash.
+    ("together-chat-legacy", Holding(|tokens| tokens)),
+    ("together-completion-legacy", Holding(|tokens| tokens)),
+    ("deepseek-streaming-with-api-usage-capture", Exactly(|_| 12.0 * 0.14e-6 + 89.0 * 0.28e-6)),
+    ("openai-completionsfinishreasons-", NewlyListed),
     ("bedrock-ai21-j2-completion", NewlyListed),
     ("bedrock-anthropic-2-completion", NewlyListed),
     ("bedrock-bedrock-cohere-v3", NewlyListed),
@@ -96,7 +101,7 @@ fn extract(case: &Value) -> Vec<Value> {
     let text = |field: &str| case[field].as_str();
     let mut command = tool();
     command.arg("extract").arg(corpus().join(text("file").unwrap()));
-    command.args(["--at", "2026-12-01T00:00:00Z", "--status", &case["status"].to_string()]);
+    command.args(["--at", "2026-11-30T00:00:00Z", "--status", &case["status"].to_string()]);
     for (flag, field) in [("--url", "url"), ("--method", "method"), ("--model", "request_model")] {
         command.args(text(field).into_iter().flat_map(|value| [flag, value]));
     }

@@ -18,8 +18,13 @@ struct Agent {
 impl Agent {
     async fn on(ledger: &str) -> Self {
         let folder = Folder::new();
-        let command =
-            tokio::process::Command::from(folder.write("a", ledger).command(["mcp", "a"]));
+        folder.write("a", ledger).write("budgets.toml", "[[budget]]\nusd = 30");
+        let command = tokio::process::Command::from(folder.command([
+            "mcp",
+            "a",
+            "--budgets",
+            "budgets.toml",
+        ]));
         Self { client: ().serve(TokioChildProcess::new(command).unwrap()).await.unwrap(), folder }
     }
 
@@ -44,13 +49,19 @@ impl Agent {
 }
 
 #[tokio::test]
-async fn it_offers_two_read_only_tools_with_the_reports_filters() {
+async fn it_offers_read_only_tools_with_the_reports_filters() {
     let agent = Agent::on("").await;
     let mut tools = agent.client.list_all_tools().await.unwrap();
     tools.sort_by_key(|tool| tool.name.clone());
-    assert_eq!(tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(), ["calls", "report"]);
+    assert_eq!(
+        tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
+        ["budgets", "calls", "compare", "explain", "report"]
+    );
     for tool in tools {
         assert_eq!(tool.annotations.unwrap().read_only_hint, Some(true));
+        if tool.name == "budgets" {
+            continue;
+        }
         for filter in ["since", "until", "usage_id", "model", "provider", "conversation"] {
             assert!(tool.input_schema["properties"][filter]["description"].is_string(), "{filter}");
         }
@@ -150,4 +161,17 @@ async fn tags_can_be_found_grouped_by_and_filtered_on() {
         (&json!({"tag.tenant": "acme", "month": "2026-12"}), &json!(1))
     );
     assert!(agent.refusal("calls", json!({"tz": "Tokyo"})).await.starts_with("`tz`"));
+}
+
+#[tokio::test]
+async fn it_compares_explains_and_says_how_full_budgets_are() {
+    let agent = Agent::on(&varied()).await;
+    let comparison =
+        agent.ask("compare", json!({"since": "2026-12-02", "until": "2026-12-03"})).await;
+    assert_eq!(comparison["change_usd"], (4.0 + 8.0) - (1.0 + 2.0));
+    assert_eq!(
+        agent.ask("explain", json!({"usage_id": "agent"})).await["calls_without_request"],
+        2
+    );
+    assert_eq!(agent.ask("budgets", json!({})).await["allowances"][0]["used"], 15.0 / 30.0);
 }

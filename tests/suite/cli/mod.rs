@@ -11,6 +11,7 @@ mod mcp;
 mod output;
 mod page;
 mod prices;
+mod questions;
 mod report;
 mod union;
 

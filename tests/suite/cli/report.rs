@@ -29,8 +29,8 @@ fn the_table_tells_known_from_bounded_from_unknown_and_says_why() {
         assert_eq!(row(&ran.stdout, expected.split(' ').next().unwrap()), expected);
     }
     assert_eq!(ran.stderr, "");
-    ran.prints("1 call not fully measured: 1 came with no usage.")
-        .prints("2 calls not priced")
+    ran.prints("1 call ended without final usage.")
+        .prints("1 call not priced")
         .prints("llama at an unknown provider (1 call)");
 }
 
@@ -44,7 +44,11 @@ fn unknown_is_null_in_json_and_empty_in_csv() {
         (Some(&Value::Null), Some(&Value::Null))
     );
 
-    let csv = folder.run("report a.jsonl --csv").exits(0).warns("1 call not priced").stdout;
+    let csv = folder
+        .run("report a.jsonl --csv")
+        .exits(0)
+        .warns("1 call ended without final usage")
+        .stdout;
     let lines: Vec<_> = csv.lines().collect();
     assert!(lines[0].starts_with("usage_id,calls,cost_usd,input_tokens,cache_read_tokens,"));
     assert_eq!(

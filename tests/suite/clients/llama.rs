@@ -8,7 +8,7 @@ use tracing_llm::{Coverage, Plan, Prices};
 use super::driver::{APIS, Api, Client, Mode, http, ways};
 use crate::support::Metered;
 
-async fn start() -> (Child, String) {
+async fn start(options: &[&str]) -> (Child, String) {
     let variable = |name| {
         env::var_os(name).unwrap_or_else(|| panic!("run tests/llama/run, which sets {name}"))
     };
@@ -19,6 +19,7 @@ async fn start() -> (Child, String) {
         .args(["--alias", "smol", "--host", "127.0.0.1", "--port", &port.to_string()])
         .args(["--ctx-size", "2048", "--parallel", "1", "--threads", "1", "--temp", "0"])
         .args(["--jinja", "--metrics", "--offline", "--no-webui"])
+        .args(options)
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .kill_on_drop(true)
@@ -48,7 +49,7 @@ async fn servers_count(url: &str) -> [u64; 2] {
 #[tokio::test]
 #[ignore = "needs llama.cpp and a model: run tests/llama/run"]
 async fn our_counts_equal_the_servers_own_through_every_client() {
-    let (_server, url) = start().await;
+    let (_server, url) = start(&[]).await;
     let prices =
         Prices::default().with_plan(Plan::host("127.0.0.1").free().include_usage(true)).unwrap();
     let metered = Metered::with(|builder| builder.prices(prices));
@@ -68,4 +69,62 @@ async fn our_counts_equal_the_servers_own_through_every_client() {
     assert_eq!((total.measured, total.coverage), (ways.len() as u64, Coverage::Complete));
     metered.finish();
     println!("{}\nThe server's own count: {:?}", metered.summary(), servers_count(&url).await);
+}
+
+#[tokio::test]
+#[ignore = "needs llama.cpp and a model: run tests/llama/run"]
+async fn what_spoils_its_cache_is_named_and_the_tokens_lost_are_those_that_it_worked_through_again()
+{
+    use serde_json::{Value, json};
+    use tracing_llm::{MissCause, reqwest::RequestBuilderExt};
+
+    // The model's own template leaves tools out.
+    const TEMPLATE: &str = "{% for tool in tools %}{{ tool | tojson }}\n{% endfor %}\
+        {% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n";
+    let (_server, url) = start(&["--chat-template", TEMPLATE]).await;
+    let metered = Metered::start();
+    let tool = |name: &str| json!({"type": "function", "function": {"name": name, "description": "Does a thing. ".repeat(20), "parameters": {"type": "object"}}});
+    let message = |role: &str, text: &str| json!({"role": role, "content": format!("{text} {}", "And so on. ".repeat(15))});
+    let mut request = json!({
+        "model": "smol", "max_tokens": 1, "tools": [tool("read"), tool("write")],
+        "messages": [message("system", "It is 09:00."), message("user", "Begin.")],
+    });
+    type Change<'a> = &'a dyn Fn(&mut Value);
+    let turns: [(Option<MissCause>, Change); 6] = [
+        (None, &|_| {}),
+        (None, &|_| {}),
+        (Some(MissCause::ToolsReordered), &|request| {
+            request["tools"].as_array_mut().unwrap().reverse()
+        }),
+        (Some(MissCause::SystemValue), &|request| {
+            request["messages"][0] = message("system", "It is 09:05.")
+        }),
+        (Some(MissCause::HistoryEdited), &|request| {
+            request["messages"][1] = message("user", "Start.")
+        }),
+        (None, &|_| {}),
+    ];
+    let mut last_input = 0;
+    for (number, (cause, spoil)) in turns.into_iter().enumerate() {
+        spoil(&mut request);
+        let [before, _] = servers_count(&url).await;
+        let sent = http().post(format!("{url}/v1/chat/completions")).json(&request).send_metered();
+        sent.await.unwrap().error_for_status().unwrap().bytes().await.unwrap();
+        let worked_through = servers_count(&url).await[0] - before;
+
+        let record = metered.records().pop().unwrap();
+        let added = record.input_tokens.unwrap() - last_input;
+        let expected = cause.map(|cause| (cause, worked_through - added));
+        assert_eq!(
+            record.cache_miss.map(|miss| (miss.cause, miss.tokens)),
+            expected,
+            "turn {number}"
+        );
+        last_input += added;
+        let messages = request["messages"].as_array_mut().unwrap();
+        messages.extend([
+            message("assistant", &format!("Step {number}.")),
+            message("user", &format!("After {number}?")),
+        ]);
+    }
 }

@@ -186,6 +186,20 @@ fn every_query_equals_the_report_whatever_a_tag_says() {
             (cost_of(4), &json!(0.05), &json!(0.28))
         );
 
+        let missed = json!({"v": 2, "id": "missed", "time": RANGE[0], "usage_id": "coder", "state": "measured",
+            "cache_miss": {"cause": "expired", "tokens": 9, "usd": 0.25}, "input_parts": {"tools": 9}});
+        folder.write("missed.jsonl", format!("{missed}\n"));
+        Store::new(&server.url()).unwrap().push([folder.path("missed.jsonl")]).unwrap();
+        viewer.choose("value", "(any)");
+        assert_eq!(
+            viewer.panel("Cache misses"),
+            [json!({"Usage id": "coder", "Cause": "expired", "Spend": 0.25, "Calls": 1})]
+        );
+        assert_eq!(
+            viewer.panel("Input by part, approximately"),
+            [json!({"Part": "tools", "Tokens": 9})]
+        );
+
         let titles = viewer.dashboard["panels"]
             .as_array()
             .unwrap()

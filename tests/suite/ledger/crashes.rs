@@ -77,7 +77,10 @@ fn in_a_copy_of_the_ledger_a_call_in_flight_is_interrupted_and_with_the_original
     let summary = Report::new([&copy]).read_calls(keep).unwrap().summary;
     assert_eq!((summary.usage_id("agent").unwrap().interrupted, listed.len()), (1, 4));
     assert_eq!((listed[3].state, listed[3].cost_usd), (State::Interrupted, None));
-    assert!(summary.to_string().contains("1 cut off by the end of a process"), "{summary}");
+    assert!(
+        summary.to_string().contains("1 call was cut off by the end of a process"),
+        "{summary}"
+    );
 
     drop(call);
     for files in [[&copy, &ledger], [&ledger, &copy]] {

@@ -91,7 +91,7 @@ fn an_unfinished_day_is_marked_and_not_judged() {
         .unwrap();
     for file in ["today.csv", "morning.csv", "early.csv"] {
         assert_eq!(
-            causes(&reconcile(&folder, &format!("{file} --json --check")).exits(0).json())[0].1,
+            causes(&reconcile(&folder, &format!("{file} --json --check")).exits(1).json())[0].1,
             "unfinished",
             "{file}"
         );

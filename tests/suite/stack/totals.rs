@@ -85,8 +85,12 @@ fn the_dashboard_equals_the_ledger_for_any_range() {
     let (inputs, services, end) = (&inputs.0[..], [&batch, &assistant], boundary());
     let view = |from, to| View { from, to, ..View::last_hour(&stack.prometheus) };
     let whole = view(start, end);
-    // Nothing bounds the unpriced calls.
-    assert_eq!(queries(whole, false), [r#""Spend, at most" A"#], "these have no data");
+    // No call misses the cache, and nothing bounds the unpriced ones.
+    assert_eq!(
+        queries(whole, false),
+        [r#""Cache misses" Cost"#, r#""Spend, at most" A"#],
+        "these have no data"
+    );
     assert_agree(whole, &services, inputs);
     assert_charts_and_errors(whole, inputs);
     assert_agree(view(start, middle), &services, &inputs[..earlier]);

@@ -16,6 +16,7 @@ use super::table::CallTable;
 use crate::{Done, filters::Filters, output, query::Ledgers};
 
 const MIN_PAUSE: Duration = Duration::from_millis(250);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(5);
 
 /// A call is still looked for if it began so long ago, though it was never seen in flight.
 const LOOKBACK: SignedDuration = SignedDuration::from_mins(15);
@@ -27,11 +28,12 @@ pub(super) fn run(ledgers: &Ledgers, mut filters: Filters, as_json: bool) -> Res
     let mut table = CallTable::new(&mut stdout, filters.zone.clone());
     let mut lists_ended_calls = filters.since.is_some();
     let mut known = HashSet::<(Name, State)>::new();
+    let mut has_been_read = false;
     loop {
         let started = Instant::now();
         let mut next_since = Timestamp::now() - LOOKBACK;
         let (mut found, mut news) = (HashSet::new(), Vec::<Record>::new());
-        ledgers.report(&filters).with_calls_in_flight().read_calls(|call| {
+        let reading = ledgers.report(&filters).with_calls_in_flight().read_calls(|call| {
             let is_in_flight = call.state == State::Open;
             if is_in_flight {
                 next_since = next_since.min(call.time);
@@ -42,7 +44,17 @@ pub(super) fn run(ledgers: &Ledgers, mut filters: Filters, as_json: bool) -> Res
             }
             found.insert(key);
             ControlFlow::Continue(())
-        })?;
+        });
+        match reading {
+            Ok(_) => has_been_read = true,
+            // A store may be restarting, or a ledger being rotated.
+            Err(error) if has_been_read => {
+                output::warn(error);
+                thread::sleep(PAUSE_AFTER_ERROR);
+                continue;
+            }
+            Err(error) => return Err(error.into()),
+        }
 
         let written = match as_json {
             true => news.iter().try_for_each(|call| output::json_line(&mut io::stdout(), call)),

@@ -23,7 +23,7 @@ Example:
   tracing-llm extract messages.jsonl --url wss://api.openai.com/v1/realtime
   tracing-llm extract exchanges.jsonl --exchanges > ledger.jsonl";
 
-/// Print the records of one saved response, of a WebSocket's messages, or of saved exchanges
+/// Print the records of saved responses, or of a WebSocket's messages
 ///
 /// The response is measured and priced as a live call is. Nothing is written to a ledger or
 /// exported. The exit status is 3 if it is unreadable.

@@ -104,7 +104,11 @@ pub fn compare(
 fn place_strays(projects: &mut BTreeMap<Project, Sides>, row: impl Fn(&Sides) -> Row) {
     let Some(mut strays) = projects.remove(&None) else { return };
     let differs = |row: &Row| {
-        row.token_difference().is_some()
+        // A line of $0 for a project that has none of our calls may be of calls that were given away.
+        let may_be_free =
+            row.bill_usd == Some(Money::ZERO) && row.bill_tokens.is_none() && row.ledger_calls == 0;
+        may_be_free
+            || row.token_difference().is_some()
             || row.difference_usd.is_some_and(|it| it.abs() > row.slack)
     };
     let rows = projects.iter().map(|(project, sides)| (project.clone(), row(sides)));

@@ -12,11 +12,11 @@ const MIN_SHARE: f64 = 0.05;
 /// Nor is one whose change is below this share of all spend.
 const MIN_SHARE_OF_SPEND: f64 = 0.01;
 
-/// Nor one of whose change less than this is beyond its calls' share of the whole change.
+/// At least this share of a group's change must be beyond what its share of the calls predicts.
 const MIN_EXCESS: f64 = 0.2;
 
-/// A value that gains or loses no more than so many times its share of the calls that move between
-/// values only takes over from another, or hands over to it.
+/// A value whose change in calls is within this factor of the average move is only replacing another,
+/// or being replaced.
 const HANDOVER_FACTOR: f64 = 3.0;
 
 /// Of the groups whose scores are within this share of the best, the one with the fewest calls is taken.
@@ -45,10 +45,10 @@ pub(super) fn largest(mut cells: Cells<'_>, top: usize) -> Rows {
 pub(super) fn search(mut cells: Cells<'_>, top: usize) -> Rows {
     let all = Slice::of_all(&cells);
     let spend = (all.costs[0] + all.costs[1]) / 2.0;
-    let least = (MIN_SHARE * all.change().abs()).max(MIN_SHARE_OF_SPEND * spend);
+    let min_change_usd = (MIN_SHARE * all.change().abs()).max(MIN_SHARE_OF_SPEND * spend);
     let mut rows = Vec::new();
     while rows.len() < top {
-        let Some((by, value)) = most_telling(&cells, least) else { break };
+        let Some((by, value)) = most_telling(&cells, min_change_usd) else { break };
         let taken: Cells<'_> =
             cells.extract_if(.., |(key, _)| key.get(by) == Some(value)).collect();
         rows.extend(remainder(&taken).map(|(_, pair)| (Some(taken[0].0.narrowed(&[by])), pair)));
@@ -57,8 +57,8 @@ pub(super) fn search(mut cells: Cells<'_>, top: usize) -> Rows {
     rows.into_iter().chain(remainder(&cells)).collect()
 }
 
-/// `None` if no value's cost changed by more than `least`, and by more than its calls' share.
-fn most_telling<'a>(cells: &Cells<'a>, least: f64) -> Option<(Dimension, &'a Name)> {
+/// `None` if no value's cost changed by more than `min_change_usd`, and by more than its calls' share.
+fn most_telling<'a>(cells: &Cells<'a>, min_change_usd: f64) -> Option<(Dimension, &'a Name)> {
     let all = Slice::of_all(cells);
     let mut candidates = Vec::new();
     for (by, _) in cells.first()?.0.iter() {
@@ -73,8 +73,8 @@ fn most_telling<'a>(cells: &Cells<'a>, least: f64) -> Option<(Dimension, &'a Nam
             let stands_out = by == Dimension::UsageId || excess > MIN_EXCESS * slice.change().abs();
             if let Some(value) = value
                 && stands_out
-                && slice.change().abs() > least
-                && !moves.account_for(*slice)
+                && slice.change().abs() > min_change_usd
+                && !moves.is_handover(*slice)
             {
                 // The root makes few calls count for something, and many dollars for more.
                 let score = excess.max(0.0) / (slice.all_calls() / all.all_calls()).powf(0.25);
@@ -148,7 +148,7 @@ impl Moves {
     }
 
     /// Whether most of its calls only came from other values, or went to them.
-    fn account_for(&self, Slice { calls: [before, now], .. }: Slice) -> bool {
+    fn is_handover(&self, Slice { calls: [before, now], .. }: Slice) -> bool {
         let share_of_moves =
             if now > before { self.lost / self.gainers } else { self.gained / self.losers };
         let moved = (now - before).abs();

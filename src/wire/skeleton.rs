@@ -2,9 +2,9 @@
 
 use super::json::{Keep, Skim};
 
-pub(crate) struct Outliner(Skim);
+pub(crate) struct Skeletons(Skim);
 
-impl Outliner {
+impl Skeletons {
     /// For Claude Code's logs, whose texts and tools' results are most of their bytes.
     pub(crate) fn of_transcripts() -> Self {
         Self(Skim::new(|key| match key {
@@ -15,7 +15,7 @@ impl Outliner {
     }
 
     /// `None` unless `json` seems to be one whole object. Long strings are cut.
-    pub(crate) fn outline(&mut self, json: &[u8]) -> Option<&str> {
+    pub(crate) fn of(&mut self, json: &[u8]) -> Option<&str> {
         self.0.reset();
         // A skim passes over control characters, such as the zeros that a crash leaves.
         let is_text = json.iter().fold(u8::MAX, |least, byte| least.min(*byte)) >= b' ';
