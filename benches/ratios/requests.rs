@@ -36,12 +36,10 @@ pub fn beside_serialising() {
             cache_write_tokens: Some(0),
             ..Usage::new(tokens, 10)
         };
-        let call = || {
-            Call::builder(Format::Anthropic)
-                .provider("anthropic")
-                .request_body(&body)
-                .start()
-                .usage(usage())
+        let call = |body: &[u8]| {
+            let builder =
+                Call::builder(Format::Anthropic).provider("anthropic").model("claude-sonnet-4-6");
+            builder.request_body(body).start().usage(usage());
         };
         take_turns(
             &format!("A request of {} kB", body.len() / 1000),
@@ -49,7 +47,8 @@ pub fn beside_serialising() {
             1,
             [
                 ("`serde_json` serialises it", &mut || timed(|| serde_json::to_vec(&request))),
-                ("a whole call with that request", &mut || timed(call)),
+                ("a whole call with that request", &mut || timed(|| call(&body))),
+                ("the same call with none", &mut || timed(|| call(b""))),
             ],
         );
     }

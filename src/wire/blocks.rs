@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
 
 use super::{Format, json::Json, order::Prompt};
-use crate::model::{Block, Name, Outline, Part, text::start_of};
+use crate::model::{Block, Name, Outline, Part, QuickHash, text::start_of};
 
 /// Each setting that can spoil a cache: its name, and the keys that lead to it.
 const SETTINGS: [(&str, &[&str]); 17] = [
@@ -29,9 +29,6 @@ const SETTINGS: [(&str, &[&str]); 17] = [
     ("prompt_cache_key", &["prompt_cache_key"]),
     ("cache_prompt", &["cache_prompt"]),
 ];
-
-/// Markers move from turn to turn, and are no part of what is cached.
-const MARKERS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
 
 const SYSTEM_KEYS: [&str; 4] =
     ["system", "systemInstruction", "system_instruction", "instructions"];
@@ -62,13 +59,14 @@ pub(super) fn outline(
     if !messages.is_filled() {
         return None;
     }
+    let blocks = Vec::with_capacity(2 * messages.items().count());
     let mut cutter = Cutter {
-        outline: Outline { system_without_values: key, ..Outline::default() },
+        outline: Outline { blocks, system_without_values: key, ..Outline::default() },
         key,
         is_converse: format == Format::BedrockConverse,
         message: 0,
-        places_of_names: HashMap::new(),
-        tools_of_calls: HashMap::new(),
+        places_of_names: HashMap::default(),
+        tools_of_calls: HashMap::default(),
     };
     cutter.add_tools(
         request.any(&["tools", "functions"]).or(|| request.get("toolConfig").get("tools")),
@@ -105,19 +103,20 @@ fn lifetime_in(options: Json<'_>) -> Option<SignedDuration> {
     str::from_utf8(options.get("ttl").tag()).ok()?.parse().ok()
 }
 
-struct Cutter<'a> {
+struct Cutter {
     outline: Outline,
     key: u64,
     /// Converse has markers of its own, and passes over Claude's.
     is_converse: bool,
     message: u32,
-    places_of_names: HashMap<&'a [u8], u16>,
-    /// By the ids of calls, which is all that most results say of their tool.
-    tools_of_calls: HashMap<&'a [u8], Option<u16>>,
+    /// By the hashes of the names.
+    places_of_names: HashMap<u64, u16, QuickHash>,
+    /// By the hashes of calls' ids, which is all that most results say of their tool.
+    tools_of_calls: HashMap<u64, Option<u16>, QuickHash>,
 }
 
-impl<'a> Cutter<'a> {
-    fn add_tools(&mut self, tools: Json<'a>) {
+impl Cutter {
+    fn add_tools(&mut self, tools: Json<'_>) {
         for tool in tools.items() {
             let declarations = tool.any(&["functionDeclarations", "function_declarations"]);
             if declarations.exists() {
@@ -132,7 +131,7 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    fn add_messages(&mut self, messages: Json<'a>) {
+    fn add_messages(&mut self, messages: Json<'_>) {
         if !messages.tag().is_empty() {
             return self.push(messages, Part::User);
         }
@@ -142,7 +141,7 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    fn add_message(&mut self, message: Json<'a>) {
+    fn add_message(&mut self, message: Json<'_>) {
         let content = message.any(&["content", "parts"]);
         let part = match message.get("role").tag() {
             b"system" | b"developer" => Part::System,
@@ -167,7 +166,7 @@ impl<'a> Cutter<'a> {
     }
 
     /// `content` is a text or a list of blocks.
-    fn add_content(&mut self, content: Json<'a>, part: Part) {
+    fn add_content(&mut self, content: Json<'_>, part: Part) {
         if !content.tag().is_empty() {
             self.push(content, part);
         }
@@ -179,7 +178,7 @@ impl<'a> Cutter<'a> {
     }
 
     /// `part` is that of its message.
-    fn add_block(&mut self, block: Json<'a>, part: Part) {
+    fn add_block(&mut self, block: Json<'_>, part: Part) {
         let kind = block.get("type").tag();
         let call = block.any(&["toolUse", "functionCall", "function_call"]);
         let result = block.any(&["toolResult", "functionResponse", "function_response"]);
@@ -202,9 +201,14 @@ impl<'a> Cutter<'a> {
         self.push(block, part);
     }
 
-    fn push(&mut self, block: Json<'a>, part: Part) {
+    fn push(&mut self, block: Json<'_>, part: Part) {
         let text = text_of(block);
-        let (bytes, has_media) = match text.exists() || matches!(part, Part::Definition(_)) {
+        let content = block.get("content");
+        let is_all_text = text.exists()
+            || !content.tag().is_empty()
+            || matches!(part, Part::Definition(_))
+            || block.get("input").is_object();
+        let (bytes, has_media) = match is_all_text {
             true => (text.or(|| block).raw().len() as u64, false),
             false => Prompt::size_of_part(block),
         };
@@ -226,11 +230,11 @@ impl<'a> Cutter<'a> {
                 hash_without_values(text.raw(), outline.system_without_values);
         }
         self.note_marker_on(block);
-        block.get("content").items().for_each(|inner| self.note_marker_on(inner));
+        content.items().for_each(|inner| self.note_marker_on(inner));
     }
 
     fn note_marker_on(&mut self, object: Json<'_>) {
-        let marker = object.any(&MARKERS);
+        let marker = object.any(&["cache_control", "prompt_cache_breakpoint"]);
         if marker.exists() && !self.is_converse {
             self.mark(marker);
         }
@@ -250,20 +254,22 @@ impl<'a> Cutter<'a> {
         self.outline.lifetime = lifetime_in(marker);
     }
 
-    fn note_call(&mut self, id: Json<'a>, name: Json<'a>) {
+    fn note_call(&mut self, id: Json<'_>, name: Json<'_>) {
         let tool = self.place_of(name);
         if !id.tag().is_empty() {
-            self.tools_of_calls.insert(id.tag(), tool);
+            self.tools_of_calls.insert(hash(id.tag(), self.key), tool);
         }
     }
 
-    fn tool_of_result(&mut self, result: Json<'a>) -> Option<u16> {
+    fn tool_of_result(&mut self, result: Json<'_>) -> Option<u16> {
         let id = result.any(&["tool_use_id", "tool_call_id", "call_id", "toolUseId"]);
-        self.place_of(result.get("name")).or_else(|| *self.tools_of_calls.get(id.tag())?)
+        self.place_of(result.get("name"))
+            .or_else(|| *self.tools_of_calls.get(&hash(id.tag(), self.key))?)
     }
 
-    fn place_of(&mut self, name: Json<'a>) -> Option<u16> {
-        if let Some(place) = self.places_of_names.get(name.tag()) {
+    fn place_of(&mut self, name: Json<'_>) -> Option<u16> {
+        let hashed = name.exists().then(|| hash(name.tag(), self.key))?;
+        if let Some(place) = self.places_of_names.get(&hashed) {
             return Some(*place);
         }
         // A model that garbles a call may put its arguments into the name, and those are content.
@@ -273,7 +279,7 @@ impl<'a> Cutter<'a> {
         let names = &mut self.outline.tool_names;
         let place = u16::try_from(names.len()).ok().filter(|_| names.len() < MAX_TOOL_NAMES)?;
         names.push(Name::from(start_of(&name.name()?, MAX_NAME_BYTES)));
-        self.places_of_names.insert(name.tag(), place);
+        self.places_of_names.insert(hashed, place);
         Some(place)
     }
 }
@@ -283,6 +289,7 @@ fn text_of(block: Json<'_>) -> Json<'_> {
     if block.is_object() { block.get("text") } else { block }
 }
 
+/// Markers move from turn to turn, and are no part of what is cached.
 fn hash_without_markers(block: Json<'_>, seed: u64) -> u64 {
     let text = text_of(block);
     if text.exists() {
@@ -290,9 +297,9 @@ fn hash_without_markers(block: Json<'_>, seed: u64) -> u64 {
     }
     let mut sum = seed;
     for (key, value) in block.members() {
-        if key == b"content" && value.first().exists() {
+        if matches!(key, b"content") && value.first().exists() {
             sum = value.items().fold(sum, |sum, inner| hash_without_markers(inner, sum));
-        } else if value.exists() && !MARKERS.iter().any(|marker| marker.as_bytes() == key) {
+        } else if value.exists() && !matches!(key, b"cache_control" | b"prompt_cache_breakpoint") {
             sum = hash(value.raw(), sum);
         }
     }

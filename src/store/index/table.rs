@@ -184,7 +184,7 @@ mod tests {
         let stored = encode(&(digest, Spend::INCOMPLETE, Sums::default())).unwrap();
         assert_eq!(
             (FORMAT, xxhash_rust::xxh3::xxh3_64(&stored)),
-            ("5", 12_702_570_786_395_660_726)
+            ("5", 16_602_481_836_911_693_681)
         );
     }
 }

@@ -1,5 +1,8 @@
 use super::{Json, MAX_DEPTH, search};
 
+/// A long request may be mostly a picture, so no more tokens than this are made room for in advance.
+const MAX_RESERVED: usize = 4096;
+
 /// A value or a key: where it stands in the text, and how many tokens it covers, itself included.
 #[derive(Clone, Copy)]
 pub(super) struct Token {
@@ -28,6 +31,8 @@ impl Tape {
 
     /// The same for a request, whose strings are long and full of escapes.
     pub(in crate::wire) fn index_request<'a>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
+        // A request has about one token in 64 bytes, and growing the index would copy it again and again.
+        self.0.reserve((text.len() / 64).min(MAX_RESERVED));
         self.index_with(text, search::unescaped_quote)
     }
 

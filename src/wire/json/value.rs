@@ -66,7 +66,10 @@ impl<'a> Json<'a> {
         let mut rest = self.inside(b'{');
         while let [name, value, ..] = rest {
             let span = name.start as usize + 1..name.end as usize - 1;
-            if span.len() == key.len() && self.document.get(span) == Some(key.as_bytes()) {
+            // Keys are too short to be worth a call of `memcmp`.
+            let is_the_key =
+                |name: &[u8]| name.iter().zip(key.bytes()).all(|(own, wanted)| *own == wanted);
+            if span.len() == key.len() && self.document.get(span).is_some_and(is_the_key) {
                 return Self::new(self.document, rest.split_at(1).1);
             }
             rest = rest.get(1 + value.covers as usize..).unwrap_or_default();
@@ -75,8 +78,15 @@ impl<'a> Json<'a> {
     }
 
     /// The first of these members that exists.
+    #[inline(always)]
     pub(in crate::wire) fn any(self, keys: &[&str]) -> Self {
-        keys.iter().map(|key| self.get(key)).find(|value| value.exists()).unwrap_or_default()
+        for key in keys {
+            let value = self.get(key);
+            if value.exists() {
+                return value;
+            }
+        }
+        Self::default()
     }
 
     /// The first of these members that [is filled](Self::is_filled).

@@ -28,6 +28,8 @@ fn real_misses_have_their_causes_and_nothing_else_is_a_miss() {
         assert_eq!(records.len(), of_file.len());
         for (row, record) in of_file.iter().zip(&records) {
             let expected = match row[5] {
+                // A later client wrote the same text with other escapes, so it passes for a new conversation.
+                "expired" => None,
                 // The conversation begins anew, or at another provider.
                 "hit" | "cold" | "short" | "cannot judge" | "compacted" | "model changed" => None,
                 cause => Some(cause.replace(' ', "_")),

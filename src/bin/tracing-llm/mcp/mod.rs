@@ -31,7 +31,7 @@ const MAX_ALLOWANCES: usize = 100;
 const EXAMPLE: &str = r#"Example, in an MCP client's settings:
   {"mcpServers": {"spend": {"command": "tracing-llm", "args": ["mcp", "/data/ledger.jsonl"]}}}"#;
 
-/// Serve `report`, `compare`, `explain`, `calls` and `budgets` to an agent over MCP, read-only
+/// Serve these answers to an agent over MCP, read-only
 ///
 /// The server speaks on standard input and output. Each answer reads the ledgers afresh.
 #[derive(clap::Args)]
