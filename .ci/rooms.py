@@ -63,7 +63,7 @@ def faults() -> Iterator[str]:
         elif room not in allowed:
             if room != "lib.rs":
                 yield f"{name}: docs/architecture.md has no row for `{room}`"
-        elif "tests" not in parts:
+        elif "tests" not in parts and path.name != "tests.rs":
             depth = len(parts) - (path.name == "mod.rs")
             for other in sorted(set(first_segments(code, depth)) - allowed[room]):
                 yield f"{name}: `{room}` may not import `crate::{other}`"

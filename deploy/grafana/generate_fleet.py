@@ -158,7 +158,10 @@ def input_by_part() -> Json:
     return table(
         "Input by part, approximately",
         "What fills the prompts that were seen. `tracing-llm explain` gives the same in dollars. The largest 50.",
-        select({"Part": "key", "Tokens": "sum(value::numeric)"}, f"{parts} WHERE {CHOSEN} GROUP BY 1 ORDER BY 2 DESC LIMIT 50"),
+        select(
+            {"Part": "key", "Tokens": "sum(value::numeric)"},
+            f"{parts} WHERE {CHOSEN} GROUP BY 1 ORDER BY 2 DESC LIMIT 50",
+        ),
     )
 
 

@@ -286,7 +286,7 @@ fn demand_of(
     context: Context,
     pipeline: &Pipeline,
 ) -> Demand {
-    if let Order::File(Some(file)) = &request.order {
+    if let Order::InFile(Some(file)) = &request.order {
         return Demand::Batch(pipeline.requests_in(file));
     }
     let previous = request.previous_response_id.as_ref();

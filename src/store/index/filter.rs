@@ -6,8 +6,8 @@ use crate::store::index_types::Locator;
 /// At this load, about one new locator in 200 is taken for a known one.
 const LOCATORS_PER_WORD: u64 = 4;
 
-/// 48 MB, which serves 12 million calls. Past that, a bulk load only gets slower.
-const MAX_WORDS: u64 = 6 << 20;
+/// 40 MB, which serves 10 million calls. Past that, a bulk load only gets slower.
+const MAX_WORDS: u64 = 5 << 20;
 
 pub(super) struct LocatorFilter {
     /// Empty until the first insertion. All bits of a locator are in one word: one wait for memory.

@@ -60,13 +60,13 @@ pub(super) fn read(creation: Json<'_>) -> Order {
         let files = creation.get("input_files");
         let only_file = if files.items().count() == 1 { files.first() } else { Json::default() };
         let file = creation.get("input_file_id").or(|| gemini.any(&["fileName", "file_name"]));
-        return Order::File(file.or(|| only_file).name());
+        return Order::InFile(file.or(|| only_file).name());
     }
     let mut sums = Sums::default();
     for request in requests.items() {
         sums.add(request);
     }
-    sums.finish().map_or(Order::File(None), Order::Requests)
+    sums.finish().map_or(Order::InFile(None), Order::Requests)
 }
 
 impl RequestLines {

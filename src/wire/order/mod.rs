@@ -38,7 +38,7 @@ pub(crate) enum Order {
     /// A batch whose requests are in its body.
     Requests(Arc<[AlikeRequests]>),
     /// A batch whose requests are in this file, or in a place that it does not name.
-    File(Option<Name>),
+    InFile(Option<Name>),
 }
 
 /// The earlier turns that a provider keeps, and puts before a request's own prompt.
@@ -82,7 +82,7 @@ impl Order {
     /// For a body of so many `bytes` that cannot be read. They are 0 if not even that is known.
     pub(super) fn unseen(format: Format, bytes: u64) -> Self {
         match format {
-            Format::Batch => Self::File(None),
+            Format::Batch => Self::InFile(None),
             _ if !format.is_billed_by_tokens() => Self::Pieces(pieces::unseen(format, bytes)),
             _ => Self::Tokens {
                 prompt: Prompt::unseen(bytes),
@@ -102,7 +102,7 @@ impl RequestFacts {
             }),
             Order::Pieces(pieces) => Demand::Pieces(pieces.clone()),
             Order::Requests(requests) => Demand::Batch(Some(Arc::clone(requests))),
-            Order::File(_) => Demand::Batch(None),
+            Order::InFile(_) => Demand::Batch(None),
         }
     }
 
