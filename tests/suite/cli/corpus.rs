@@ -69,7 +69,7 @@ const DECIDED: &[(&str, Decided)] = &[
     ("together-chat-legacy", Holding(|tokens| tokens)),
     ("together-completion-legacy", Holding(|tokens| tokens)),
     ("deepseek-streaming-with-api-usage-capture", Exactly(|_| 12.0 * 0.14e-6 + 89.0 * 0.28e-6)),
-    ("openai-completionsfinishreasons-", NewlyListed),
+    ("openai-completionsfinishreasons-completions-finish-reason-in-ou", NewlyListed),
     ("bedrock-ai21-j2-completion", NewlyListed),
     ("bedrock-anthropic-2-completion", NewlyListed),
     ("bedrock-bedrock-cohere-v3", NewlyListed),
