@@ -106,7 +106,7 @@ fn a_store_is_named_in_all_the_ways_of_libpq() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_password_that_expires_is_asked_for_anew() {
-    let mut server = Postgres::start();
+    let server = Postgres::start();
     let token = Arc::new(Mutex::new(Ok("llm".to_owned())));
     let current = Arc::clone(&token);
     let replica = Replica::with(&server, |it| {
@@ -117,7 +117,7 @@ fn a_password_that_expires_is_asked_for_anew() {
 
     *token.lock().unwrap() = Err("the vault is sealed");
     server.run("ALTER ROLE llm PASSWORD 'next'");
-    server.restart();
+    server.run("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'llm'");
     replica.call(1);
     eventually(|| replica.telemetry.health().warnings.iter().any(|it| it.contains("is sealed")));
     *token.lock().unwrap() = Ok("next".to_owned());
