@@ -257,12 +257,12 @@ impl Totals {
 /// Adds other calls. Lost records, damaged lines and missing files belong to no group, so they are not added.
 impl AddAssign<&Self> for Totals {
     fn add_assign(&mut self, other: &Self) {
-        let plus = |a: Option<Usd>, b| a.into_iter().chain(b).reduce(Usd::add);
         let has_bound = !self.has_no_bound() && !other.has_no_bound();
         self.set_counts(self.counts().plus(other.counts()));
-        self.cost_usd = plus(self.cost_usd, other.cost_usd);
-        self.cost_max_usd = plus(self.cost_max_usd, other.cost_max_usd).filter(|_| has_bound);
-        self.uncached_usd = plus(self.uncached_usd, other.uncached_usd);
+        self.cost_usd = Usd::add_known(self.cost_usd, other.cost_usd);
+        self.cost_max_usd =
+            Usd::add_known(self.cost_max_usd, other.cost_max_usd).filter(|_| has_bound);
+        self.uncached_usd = Usd::add_known(self.uncached_usd, other.uncached_usd);
         self.cost_parts =
             self.cost_parts.into_iter().chain(other.cost_parts).reduce(|a, b| a.zip(b, Usd::add));
         for (gap, calls) in &other.cost_gaps {
@@ -275,7 +275,7 @@ impl AddAssign<&Self> for Totals {
         self.unreadable += other.unreadable;
         self.interrupted += other.interrupted;
         self.in_flight += other.in_flight;
-        self.in_flight_usd = plus(self.in_flight_usd, other.in_flight_usd);
+        self.in_flight_usd = Usd::add_known(self.in_flight_usd, other.in_flight_usd);
         self.unmeasured += other.unmeasured;
         self.cancelled += other.cancelled;
         self.unpriced += other.unpriced;

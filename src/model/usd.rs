@@ -46,6 +46,11 @@ impl Usd {
         Self(self.0.saturating_sub(other.0))
     }
 
+    /// The sum of those that are known. `None` if neither is.
+    pub(crate) fn add_known(one: Option<Self>, other: Option<Self>) -> Option<Self> {
+        one.into_iter().chain(other).reduce(Add::add)
+    }
+
     pub(crate) const fn from_pico(pico: u128) -> Self {
         Self(pico)
     }

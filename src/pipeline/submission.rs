@@ -43,7 +43,7 @@ impl Subtotal {
     pub(crate) const UNKNOWN: Self = Self { usd: None, may_be_more: true };
 
     pub(crate) fn add(&mut self, other: Self) {
-        self.usd = self.usd.into_iter().chain(other.usd).reduce(|sum, more| sum + more);
+        self.usd = Usd::add_known(self.usd, other.usd);
         self.may_be_more |= other.may_be_more;
     }
 }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use jiff::Timestamp;
 
-use super::{Finding, PartTotal, dollars, plus};
+use super::{Finding, PartTotal, dollars};
 use crate::{
     explain::{
         parts::{RESULTS_PREFIX, SYSTEM, TOOLS},
@@ -47,7 +47,7 @@ impl Amount {
     fn add(&mut self, other: Self) {
         self.calls += other.calls;
         self.tokens = self.tokens.saturating_add(other.tokens);
-        self.usd = plus(self.usd, other.usd);
+        self.usd = Usd::add_known(self.usd, other.usd);
     }
 }
 

@@ -144,7 +144,7 @@ impl Analysis {
                 misses.entry(cause).or_insert(MissTotal { cause, calls: 0, tokens: 0, usd: None });
             total.calls += 1;
             total.tokens = total.tokens.saturating_add(miss.tokens);
-            total.usd = plus(total.usd, miss.usd);
+            total.usd = Usd::add_known(total.usd, miss.usd);
         }
         let mut misses: Vec<_> = misses.into_values().collect();
         misses.sort_by_key(|total| Reverse(total.usd));
@@ -156,11 +156,6 @@ impl Analysis {
             calls_without_request: self.calls_without_request,
         }
     }
-}
-
-/// The sum of those that are known.
-fn plus(one: Option<Usd>, other: Option<Usd>) -> Option<Usd> {
-    one.into_iter().chain(other).reduce(|one, other| one + other)
 }
 
 /// Less than nothing is nothing.
