@@ -1,4 +1,4 @@
-//! `docs/reference/telemetry.md` names everything that is exported.
+//! The reference names everything that is exported, and every variable and count of health.
 
 use std::{collections::BTreeSet, fs, path::Path};
 
@@ -7,15 +7,21 @@ use tracing_llm::Health;
 
 use crate::support::{Metered, responses::*};
 
-const PAGE: &str = include_str!("../../docs/reference/telemetry.md");
+const PAGES: &str = concat!(
+    include_str!("../../docs/reference/spans.md"),
+    include_str!("../../docs/reference/metrics.md"),
+    include_str!("../../docs/reference/backends.md"),
+    include_str!("../../docs/reference/health.md"),
+    include_str!("../../docs/reference/variables.md"),
+);
 
 #[track_caller]
-fn assert_on_page(names: impl IntoIterator<Item = String>) {
+fn assert_documented(names: impl IntoIterator<Item = String>) {
     let names: BTreeSet<_> = names.into_iter().collect();
     assert!(!names.is_empty());
     let missing: Vec<_> =
-        names.iter().filter(|name| !PAGE.contains(&format!("`{name}`"))).collect();
-    assert!(missing.is_empty(), "docs/reference/telemetry.md lacks {missing:#?}");
+        names.iter().filter(|name| !PAGES.contains(&format!("`{name}`"))).collect();
+    assert!(missing.is_empty(), "the reference lacks {missing:#?}");
 }
 
 /// The code of a file, or of the files in a folder, less their tests.
@@ -33,7 +39,7 @@ fn quoted<'a>(code: &'a str, opening: &'a str) -> impl Iterator<Item = &'a str> 
 }
 
 #[test]
-fn the_page_names_all_that_an_agent_exports() {
+fn the_reference_names_all_that_an_agent_exports() {
     let metered = Metered::with(|builder| builder.time_every_chunk());
     tracing_llm::agent_span("writer").in_scope(|| {
         let events = anthropic_events("").into_iter().map(|event| Ok::<_, ()>(sse(&event)));
@@ -46,13 +52,13 @@ fn the_page_names_all_that_an_agent_exports() {
     let points = || exported.metrics.values().flatten();
     let attributes = exported.spans.iter().map(|span| &span.attributes);
     let objects = attributes.chain(points().map(|point| &point.labels));
-    assert_on_page(objects.flat_map(|object| object.as_object().unwrap().keys().cloned()));
-    assert_on_page(points().map(|point| point.metric.clone()));
+    assert_documented(objects.flat_map(|object| object.as_object().unwrap().keys().cloned()));
+    assert_documented(points().map(|point| point.metric.clone()));
 }
 
 /// No one run exports them all.
 #[test]
-fn the_page_names_every_attribute_and_metric_in_the_source() {
+fn the_reference_names_every_attribute_and_metric_in_the_source() {
     let names = source("src/model/attribute.rs");
     let (current, _older) = names.split_once("fn renamed").unwrap();
     let code = [
@@ -67,20 +73,20 @@ fn the_page_names_every_attribute_and_metric_in_the_source() {
     for namespace in ["gen_ai.", "tracing_llm.", "openai.", "server.", "http.", "error."] {
         let opening = format!("\"{namespace}");
         let names = quoted(&code, &opening).filter(|name| !name.is_empty() && !name.ends_with('.'));
-        assert_on_page(names.map(|name| format!("{namespace}{name}")));
+        assert_documented(names.map(|name| format!("{namespace}{name}")));
     }
-    assert_on_page(quoted(&code, "usage!(\"").map(|count| format!("gen_ai.usage.{count}")));
+    assert_documented(quoted(&code, "usage!(\"").map(|count| format!("gen_ai.usage.{count}")));
 }
 
 #[test]
-fn the_page_names_every_code_variable_and_health_count() {
+fn the_reference_names_every_code_variable_and_health_count() {
     let errors = source("src/wire/error.rs");
-    assert_on_page(quoted(&errors, "    (\"").chain(quoted(&errors, "= \"")).map(String::from));
+    assert_documented(quoted(&errors, "    (\"").chain(quoted(&errors, "= \"")).map(String::from));
     for file in ["src/setup/env.rs", "src/pipeline/health.rs"] {
-        assert_on_page(
+        assert_documented(
             quoted(&source(file), "= \"").filter(|name| *name != "otel").map(String::from),
         );
     }
     let health = serde_json::to_value(Health::default()).unwrap();
-    assert_on_page(health.as_object().unwrap().keys().cloned());
+    assert_documented(health.as_object().unwrap().keys().cloned());
 }
