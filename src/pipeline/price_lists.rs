@@ -12,7 +12,7 @@ use crate::plumbing::lock;
 const INTERVAL: Duration = Duration::from_secs(20);
 
 impl Pipeline {
-    /// Without this, the first call decodes the lists.
+    /// Without this, the first call reads the lists.
     pub(super) fn warm_prices_up(&self) {
         let (prices, monitor) = (self.prices.clone(), Arc::clone(&self.monitor));
         let thread = thread::Builder::new().name("tracing-llm-prices".to_owned());

@@ -147,7 +147,7 @@ impl Prices {
         self.cards.lists().uses_downloads()
     }
 
-    /// Takes up lists that have been saved since, once they are decoded. Returns warnings as
+    /// Takes up lists that have been saved since, once they have been read. Returns warnings as
     /// [`warm_up`](Self::warm_up) does.
     pub(crate) fn renew_downloads(&self) -> Vec<String> {
         let Some(lists) = self.cards.lists().renewed() else { return Vec::new() };

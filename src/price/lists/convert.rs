@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{
     age,
     genai::rounded,
-    table::{LiteLlmTable, RateSet, STANDARD},
+    table::{RateSet, STANDARD, TableFile},
 };
 use crate::{price::Unit, provider};
 
@@ -59,11 +59,12 @@ const FACTORS: [(&str, &str); 4] = [
 /// Prices that change with the hour or the date in ways that the table cannot hold.
 const INEXPRESSIBLE: [&str; 2] = ["off_peak_pricing", "scheduled_pricing"];
 
-pub(super) fn convert(json: &[u8], date_unless_told: Date) -> serde_json::Result<LiteLlmTable> {
+pub(super) fn convert(json: &[u8], date_unless_told: Date) -> serde_json::Result<TableFile> {
     let entries: BTreeMap<String, Value> = serde_json::from_slice(json)?;
     let cited = entries.values().flat_map(|entry| [&entry["source"], &entry["deprecation_source"]]);
     let date = age::of_sources(cited.filter_map(Value::as_str)).unwrap_or(date_unless_told);
-    let mut table = LiteLlmTable { credit: CREDIT.to_owned(), date, ..LiteLlmTable::default() };
+    let mut table: TableFile =
+        TableFile { credit: CREDIT.to_owned(), date, ..TableFile::default() };
     let mut places = HashMap::new();
     // A name with its seller in front comes last, and so wins over the same name without.
     let (plain, prefixed): (Vec<_>, Vec<_>) =

@@ -12,7 +12,9 @@ use etcetera::BaseStrategy;
 use genai_prices::Calculator;
 use jiff::civil::Date;
 
-use super::{BUNDLED_CATALOG, BUNDLED_TABLE, age, convert::convert, table::LiteLlmTable};
+use super::{
+    BUNDLED_CATALOG, BUNDLED_TABLE, catalog::Catalog, convert::convert, table::LiteLlmTable,
+};
 use crate::price::{PricesError, file};
 
 codes! {
@@ -54,22 +56,18 @@ impl PriceList {
     ///
     /// If it is not such a list, or has fewer than half as many models as the bundled one.
     pub fn check(self, json: &[u8]) -> Result<NewPriceList, PricesError> {
-        let in_catalog = |catalog: &Calculator| {
-            catalog.providers().map(|provider| provider.models().count()).sum()
-        };
-        let in_table =
-            |table: &LiteLlmTable| table.models.values().map(|models| models.len()).sum();
         let name = Path::new(self.as_str());
         let (text, models, bundled): (_, usize, usize) = match self {
             Self::GenaiPrices => {
                 let text = String::from_utf8_lossy(json).into_owned();
-                let models = in_catalog(&parse_catalog(name, &text)?.calculator);
-                (text, models, in_catalog(&BUNDLED_CATALOG))
+                let SavedCatalog { catalog, .. } = parse_checked_catalog(name, text)?;
+                (catalog.to_lines(), catalog.count_models(), BUNDLED_CATALOG.count_models())
             }
             Self::LiteLlm => {
                 let table = convert(json, BUNDLED_TABLE.date)
                     .map_err(|error| PricesError::unreadable(name, error))?;
-                (table.to_json(), in_table(&table), in_table(&BUNDLED_TABLE))
+                let models = table.models.values().map(|models| models.len()).sum();
+                (table.to_json(), models, BUNDLED_TABLE.count_models())
             }
         };
         if models == 0 || models < bundled / 2 {
@@ -129,7 +127,7 @@ pub(super) struct Saved<T> {
     parsed: OnceLock<Result<T, PricesError>>,
 }
 
-type Parse<T> = fn(&Path, &str) -> Result<T, PricesError>;
+type Parse<T> = fn(&Path, String) -> Result<T, PricesError>;
 
 impl<T> Saved<T> {
     pub(super) fn at(path: &Path, parse: Parse<T>) -> Self {
@@ -146,7 +144,7 @@ impl<T> Saved<T> {
             let text = file::read(&self.path, PriceList::MAX_BYTES >> 20);
             (self.parse)(
                 &self.path,
-                &text.map_err(|error| PricesError::unreadable(&self.path, error))?,
+                text.map_err(|error| PricesError::unreadable(&self.path, error))?,
             )
         };
         self.parsed.get_or_init(read).as_ref()
@@ -154,23 +152,32 @@ impl<T> Saved<T> {
 }
 
 #[derive(Debug)]
-pub(super) struct Catalog {
-    pub(super) calculator: Calculator,
-    /// `None` if its data does not say.
+pub(super) struct SavedCatalog {
+    pub(super) catalog: Catalog,
+    /// `None` if neither its data nor its file says.
     pub(super) date: Option<Date>,
 }
 
-pub(super) fn parse_catalog(path: &Path, json: &str) -> Result<Catalog, PricesError> {
-    let calculator =
-        Calculator::from_json(json).map_err(|error| PricesError::unreadable(path, error))?;
+/// For a file that was checked when it was saved.
+pub(super) fn parse_catalog(path: &Path, json: String) -> Result<SavedCatalog, PricesError> {
+    let catalog = Catalog::parse(json).map_err(|error| PricesError::unreadable(path, error))?;
     // A catalog of the user's own making may name no day.
     let saved_on = || {
         let saved = jiff::Timestamp::try_from(path.metadata().ok()?.modified().ok()?).ok()?;
         Some(jiff::tz::Offset::UTC.to_datetime(saved).date())
     };
-    Ok(Catalog { calculator, date: age::of_catalog(json).or_else(saved_on) })
+    Ok(SavedCatalog { date: catalog.date().or_else(saved_on), catalog })
 }
 
-pub(super) fn parse_table(path: &Path, json: &str) -> Result<LiteLlmTable, PricesError> {
-    serde_json::from_str(json).map_err(|error| PricesError::unreadable(path, error))
+/// For any other file. It has every model decoded, so that a wrong one is an error now.
+pub(super) fn parse_checked_catalog(
+    path: &Path,
+    json: String,
+) -> Result<SavedCatalog, PricesError> {
+    Calculator::from_json(&json).map_err(|error| PricesError::unreadable(path, error))?;
+    parse_catalog(path, json)
+}
+
+pub(super) fn parse_table(path: &Path, json: String) -> Result<LiteLlmTable, PricesError> {
+    LiteLlmTable::parse(json.into()).map_err(|error| PricesError::unreadable(path, error))
 }

@@ -76,9 +76,7 @@ impl<'a> Found<'a> {
             return (first, None);
         }
         let lack = match query.provider {
-            _ if !sellers.is_empty() || lists.table().models.contains_key(provider) => {
-                Lack::UnknownModel
-            }
+            _ if !sellers.is_empty() || lists.table().has_seller(provider) => Lack::UnknownModel,
             Some(_) => Lack::UnknownProvider,
             None if record.server_address.is_some() => Lack::UnknownHost,
             None => Lack::NoProvider,

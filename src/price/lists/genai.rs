@@ -3,9 +3,10 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use genai_prices::{Calculator, PriceCalculation, PriceRequest, Usage, UsageKey};
+use genai_prices::{PriceCalculation, PriceRequest, Usage, UsageKey};
 use jiff::Timestamp;
 
+use super::catalog::Catalog;
 use crate::price::{Rates, Unit, schedule::Schedule};
 
 /// No model takes more input, so no step lies beyond it.
@@ -44,7 +45,7 @@ const PIECES: [(Unit, &[&str]); 8] = [
 /// One model of the catalog, at one time.
 #[derive(Clone, Copy)]
 pub(super) struct Inquiry<'a> {
-    pub(super) catalog: &'a Calculator,
+    pub(super) catalog: &'a Catalog,
     pub(super) seller: &'a str,
     pub(super) model: &'a str,
     pub(super) time: Timestamp,
@@ -63,7 +64,8 @@ pub(super) struct CatalogModel {
 impl Inquiry<'_> {
     pub(super) fn find(self) -> Option<CatalogModel> {
         let id = self.ask(0, &[], 0)?.model_id;
-        let own = self.catalog.providers().filter(|provider| provider.id() == self.seller);
+        let excerpt = self.catalog.excerpt(self.seller, self.model)?;
+        let own = excerpt.providers().filter(|provider| provider.id() == self.seller);
         let own = own.flat_map(|provider| provider.models()).find(|model| model.id() == id);
         let window = own.and_then(|model| model.context_window());
         Some(CatalogModel { is_borrowed: own.is_none(), window, schedule: self.schedule(), id })
@@ -156,7 +158,7 @@ impl Inquiry<'_> {
             .with_provider_id(self.seller)
             .with_timestamp(time);
         request.price_context.extend(self.variant);
-        self.catalog.calculate(&request).ok()
+        self.catalog.excerpt(self.seller, self.model)?.calculate(&request).ok()
     }
 }
 

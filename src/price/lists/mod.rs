@@ -2,11 +2,13 @@
 
 mod age;
 mod assemble;
+mod catalog;
 mod convert;
 mod doubt;
 mod download;
 mod find;
 mod genai;
+mod lazy;
 mod region;
 mod seller;
 mod show;
@@ -18,11 +20,11 @@ use std::{
     time::SystemTime,
 };
 
-use genai_prices::Calculator;
 use jiff::civil::Date;
 
-use download::{Catalog, Saved};
+use catalog::Catalog;
 pub use download::{NewPriceList, PriceList};
+use download::{Saved, SavedCatalog};
 pub use show::{ListedRate, Listing};
 use table::LiteLlmTable;
 
@@ -31,21 +33,23 @@ use super::{PricesError, rules::RULES};
 const BUNDLED_CATALOG_JSON: &str = include_str!("../data/genai-prices.json");
 const BUNDLED_TABLE_JSON: &str = include_str!("../data/litellm.json");
 
-/// Tests read both files, so neither can fail to parse.
-pub(super) static BUNDLED_CATALOG: LazyLock<Calculator> = LazyLock::new(|| {
-    Calculator::from_json(BUNDLED_CATALOG_JSON).expect("the bundled catalog is valid")
-});
-static BUNDLED_TABLE: LazyLock<LiteLlmTable> =
-    LazyLock::new(|| serde_json::from_str(BUNDLED_TABLE_JSON).unwrap_or_default());
+static BUNDLED_CATALOG: LazyLock<Catalog> =
+    LazyLock::new(|| Catalog::of_lines(BUNDLED_CATALOG_JSON));
 
-static BUNDLED_CATALOG_DATE: LazyLock<Date> =
-    LazyLock::new(|| age::of_catalog(BUNDLED_CATALOG_JSON).unwrap_or_default());
+/// A test reads the file, so it cannot fail to parse.
+static BUNDLED_TABLE: LazyLock<LiteLlmTable> =
+    LazyLock::new(|| LiteLlmTable::parse(BUNDLED_TABLE_JSON.into()).unwrap_or_default());
+
+/// The bundled catalog as `genai-prices` itself decodes it, for tests to compare ours with.
+#[cfg(test)]
+pub(super) static WHOLE_CATALOG: LazyLock<genai_prices::Calculator> =
+    LazyLock::new(|| genai_prices::Calculator::from_json(BUNDLED_CATALOG_JSON).unwrap());
 
 /// Each list is the bundled one, unless a file takes its place.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Lists {
     /// One that the user named. It applies however old it is.
-    pinned_catalog: Option<Arc<Saved<Catalog>>>,
+    pinned_catalog: Option<Arc<Saved<SavedCatalog>>>,
     /// `None` unless they are wanted.
     downloads: Option<Arc<Downloads>>,
 }
@@ -53,7 +57,7 @@ pub(super) struct Lists {
 /// What `prices update` has saved. Each is read when first needed.
 #[derive(Debug)]
 struct Downloads {
-    catalog: Option<Saved<Catalog>>,
+    catalog: Option<Saved<SavedCatalog>>,
     table: Option<Saved<LiteLlmTable>>,
 }
 
@@ -75,7 +79,7 @@ impl Downloads {
 
 impl Lists {
     pub(super) fn use_catalog_file(&mut self, path: &Path) -> Result<(), PricesError> {
-        let saved = Saved::at(path, download::parse_catalog);
+        let saved = Saved::at(path, download::parse_checked_catalog);
         saved.get().map_err(PricesError::clone)?;
         self.pinned_catalog = Some(Arc::new(saved));
         Ok(())
@@ -100,7 +104,7 @@ impl Lists {
         Some(self.date(PriceList::GenaiPrices))
     }
 
-    /// Decodes everything, so that the first call does not have to. Returns what is wrong with
+    /// Reads the lists, so that the first call does not have to. Returns what is wrong with
     /// downloaded lists, for which the bundled ones stand in.
     pub(super) fn warm_up(&self) -> Vec<String> {
         LazyLock::force(&RULES);
@@ -120,23 +124,25 @@ impl Lists {
     fn date(&self, list: PriceList) -> Date {
         match list {
             PriceList::GenaiPrices => {
-                self.other_catalog().and_then(|it| it.date).unwrap_or(*BUNDLED_CATALOG_DATE)
+                let date = self.other_catalog().and_then(|other| other.date);
+                date.or_else(|| BUNDLED_CATALOG.date()).unwrap_or_default()
             }
             PriceList::LiteLlm => self.table().date,
         }
     }
 
     /// The catalog that takes the place of the bundled one, if any does.
-    fn other_catalog(&self) -> Option<&Catalog> {
+    fn other_catalog(&self) -> Option<&SavedCatalog> {
         if let Some(pinned) = &self.pinned_catalog {
             return pinned.get().ok();
         }
         let downloaded = self.downloads.as_ref()?.catalog.as_ref()?.get().ok()?;
-        downloaded.date.is_none_or(|date| date >= *BUNDLED_CATALOG_DATE).then_some(downloaded)
+        let is_outdated = downloaded.date.is_some() && downloaded.date < BUNDLED_CATALOG.date();
+        if is_outdated { None } else { Some(downloaded) }
     }
 
-    fn catalog(&self) -> &Calculator {
-        self.other_catalog().map_or_else(|| &*BUNDLED_CATALOG, |other| &other.calculator)
+    fn catalog(&self) -> &Catalog {
+        self.other_catalog().map_or_else(|| &*BUNDLED_CATALOG, |other| &other.catalog)
     }
 
     fn table(&self) -> &LiteLlmTable {

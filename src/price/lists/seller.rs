@@ -2,11 +2,10 @@
 
 use std::net::IpAddr;
 
-use genai_prices::Calculator;
-
+use super::catalog::Catalog;
 use crate::price::host;
 
-pub(super) fn by_name<'a>(catalog: &'a Calculator, provider: &str, path: &str) -> Option<&'a str> {
+pub(super) fn by_name<'a>(catalog: &'a Catalog, provider: &str, path: &str) -> Option<&'a str> {
     let id = match provider {
         "openai" if path.ends_with("/decisions") => "openai-decisions",
         "aws.bedrock" => "aws",
@@ -21,7 +20,7 @@ pub(super) fn by_name<'a>(catalog: &'a Calculator, provider: &str, path: &str) -
 
 /// The seller that the path or a model's name chooses, and else all that the router has.
 pub(super) fn behind_hugging_face<'a, 'b>(
-    catalog: &'a Calculator,
+    catalog: &'a Catalog,
     path: &'b str,
     models: impl Iterator<Item = &'b str>,
 ) -> Vec<&'a str> {
@@ -34,22 +33,22 @@ pub(super) fn behind_hugging_face<'a, 'b>(
     let is_possible = |id: &&str| {
         id.strip_prefix("huggingface_").is_some_and(|route| chosen.is_none_or(|it| it == route))
     };
-    ids(catalog).filter(is_possible).collect()
+    catalog.seller_ids().filter(is_possible).collect()
 }
 
 /// The catalog's own search is too generous: to it, any name with `openai` in it is OpenAI.
-pub(super) fn exactly<'a>(catalog: &'a Calculator, id: &str) -> Option<&'a str> {
-    ids(catalog).find(|known| *known == id)
+pub(super) fn exactly<'a>(catalog: &'a Catalog, id: &str) -> Option<&'a str> {
+    catalog.seller_ids().find(|known| *known == id)
 }
 
-pub(super) fn by_url<'a>(catalog: &'a Calculator, host: &str, path: &str) -> Option<&'a str> {
+pub(super) fn by_url<'a>(catalog: &'a Catalog, host: &str, path: &str) -> Option<&'a str> {
     let host = host::bare(host);
     if !host.contains('.') || host.parse::<IpAddr>().is_ok() {
         return None;
     }
     let find = |host: &str| {
         let url = format!("https://{}{path}", host.to_ascii_lowercase());
-        Some(catalog.find_provider(None, Some(&url)).ok()??.id())
+        catalog.seller_at(&url)
     };
     let id = find(host)?;
     // The patterns match any URL that starts right, `api.openai.com.example.net` included. One
@@ -57,8 +56,4 @@ pub(super) fn by_url<'a>(catalog: &'a Calculator, host: &str, path: &str) -> Opt
     let mut shortened = host.chars();
     shortened.next_back();
     find(shortened.as_str()).is_none().then_some(id)
-}
-
-fn ids(catalog: &Calculator) -> impl Iterator<Item = &str> {
-    catalog.providers().map(|provider| provider.id())
 }

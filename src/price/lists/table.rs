@@ -1,25 +1,40 @@
 //! Our compact form of LiteLLM's price table.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use jiff::civil::Date;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
+use super::lazy::Lazy;
 use crate::price::{Rates, Unit, schedule::Schedule};
 
 /// The tier under which a model's ordinary rates stand.
 pub(super) const STANDARD: &str = "";
 
+/// A table as it is saved. `R` is a set of rates, and `M` the models of one seller.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct LiteLlmTable {
+pub(super) struct TableFile<R = RateSet, M = SellersModels> {
     pub(super) credit: String,
     /// Its data is no older than this.
     pub(super) date: Date,
     /// Many models share their rates, so each set stands once.
-    pub(super) rates: Vec<RateSet>,
-    /// By seller, then by name in lower case. A name that a region prices starts `region/`.
-    pub(super) models: BTreeMap<String, BTreeMap<String, TableRow>>,
+    pub(super) rates: Vec<R>,
+    /// By seller.
+    pub(super) models: BTreeMap<String, M>,
 }
+
+/// A table as it is used: that file, with only the parts decoded that have been asked for.
+#[derive(Debug, Default)]
+pub(super) struct LiteLlmTable {
+    json: Cow<'static, str>,
+    pub(super) date: Date,
+    rates: Vec<Lazy<Box<RateSet>>>,
+    models: BTreeMap<String, Lazy<SellersModels>>,
+}
+
+/// By name in lower case. A name that a region prices starts `region/`.
+pub(super) type SellersModels = BTreeMap<String, TableRow>;
 
 /// The place of a model's rates, then the most input and output that it takes, or 0.
 pub(super) type TableRow = (usize, u64, u64);
@@ -42,16 +57,40 @@ pub(super) struct TableModel<'a> {
 }
 
 impl LiteLlmTable {
+    pub(super) fn parse(json: Cow<'static, str>) -> serde_json::Result<Self> {
+        let file: TableFile<&RawValue, &RawValue> = serde_json::from_str(&json)?;
+        let rates = file.rates.iter().map(|set| Lazy::new(&json, set.get())).collect();
+        let mut models = BTreeMap::new();
+        for (seller, its_models) in file.models {
+            models.insert(seller, Lazy::new(&json, its_models.get()));
+        }
+        Ok(Self { date: file.date, rates, models, json })
+    }
+
     pub(super) fn get(&self, seller: &str, name: &str) -> Option<TableModel<'_>> {
-        let (set, window, max_output) = *self.models.get(seller)?.get(name)?;
+        let (set, window, max_output) = *self.decoded(self.models.get(seller)?)?.get(name)?;
         let known = |tokens: u64| (tokens > 0).then_some(tokens);
         Some(TableModel {
-            set: self.rates.get(set)?,
+            set: self.decoded(self.rates.get(set)?)?.as_ref(),
             window: known(window),
             max_output: known(max_output),
         })
     }
 
+    pub(super) fn has_seller(&self, seller: &str) -> bool {
+        self.models.contains_key(seller)
+    }
+
+    pub(super) fn count_models(&self) -> usize {
+        self.models.values().filter_map(|models| self.decoded(models)).map(BTreeMap::len).sum()
+    }
+
+    fn decoded<'a, T: DeserializeOwned>(&self, part: &'a Lazy<T>) -> Option<&'a T> {
+        part.get(&self.json, |text| serde_json::from_str(text).ok())
+    }
+}
+
+impl TableFile {
     /// JSON with an entry a line, so that a newer table can be compared with the last.
     pub(super) fn to_json(&self) -> String {
         let json = serde_json::to_string(self).unwrap_or_default();

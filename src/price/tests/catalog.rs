@@ -1,5 +1,5 @@
 use super::*;
-use crate::price::lists::BUNDLED_CATALOG;
+use crate::price::lists::WHOLE_CATALOG;
 
 /// A catalog of our own, whose rates are easy to add up.
 const NEWER: &str = r#"[
@@ -154,7 +154,7 @@ fn a_long_lived_cache_write_never_gets_the_ordinary_rate() {
     );
     assert_eq!(hour(call("openai", "gpt-4o")), at_least(0.0025, CostGap::Rate));
 
-    let anthropic = BUNDLED_CATALOG.find_provider(Some("anthropic"), None).unwrap().unwrap();
+    let anthropic = WHOLE_CATALOG.find_provider(Some("anthropic"), None).unwrap().unwrap();
     for model in anthropic.models().map(|model| model.id()) {
         let ordinary = listed(&using(usage.clone(), &[], call("anthropic", model)));
         let uncached = listed(&using(Usage::new(1000, 0), &[], call("anthropic", model)));
@@ -195,7 +195,7 @@ fn a_discount_comes_off_the_list_price() {
 
 #[test]
 fn every_provider_of_the_catalog_is_reached_through_its_canonical_name() {
-    for id in BUNDLED_CATALOG.providers().map(|provider| provider.id()) {
+    for id in WHOLE_CATALOG.providers().map(|provider| provider.id()) {
         let name = canonical_provider(id);
         assert_eq!(lack(&call(&name, "?")), Some(Lack::UnknownModel), "{id}");
         let is_route = id.starts_with("huggingface_") || id == "openai-decisions";

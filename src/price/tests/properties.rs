@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use genai_prices::{PriceRequest, UsageKey};
 
 use super::*;
-use crate::price::{lists::BUNDLED_CATALOG, rules::RULES};
+use crate::price::{lists::WHOLE_CATALOG, rules::RULES};
 
 /// Sellers whose own prices the catalog has.
 const SELLERS: [&str; 9] = [
@@ -26,7 +26,7 @@ const CORRECTED: [&str; 5] = ["mistral-large", "search", "grok-3", "grok-4-", "g
 #[test]
 fn a_card_gives_the_catalogs_own_price_for_any_text_call() {
     let (catalog, prices, mut random) =
-        (&*BUNDLED_CATALOG, Prices::default(), fastrand::Rng::with_seed(12));
+        (&*WHOLE_CATALOG, Prices::default(), fastrand::Rng::with_seed(12));
     let (mut compared, mut wrong) = (0, Vec::new());
     for seller in catalog.providers().filter(|seller| SELLERS.contains(&seller.id())) {
         let provider = if seller.id() == "google" {
@@ -102,7 +102,7 @@ const MAIN_SELLERS: &str = "openai anthropic google azure aws mistral groq x-ai 
 
 #[test]
 fn in_each_month_a_cost_is_the_catalogs_or_holds_it_unless_a_rule_says_otherwise() {
-    let (catalog, prices) = (&*BUNDLED_CATALOG, Prices::default());
+    let (catalog, prices) = (&*WHOLE_CATALOG, Prices::default());
     let firsts = jiff::civil::date(2026, 1, 1).series(jiff::Span::new().months(1)).take(12);
     let noons = firsts.map(|day| jiff::tz::Offset::UTC.to_timestamp(day.at(12, 0, 0, 0)).unwrap());
     let times: Vec<_> = noons.chain([jiff::Timestamp::now()]).collect();
