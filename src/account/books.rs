@@ -164,7 +164,8 @@ impl Books {
                 || self.index.sightings() + previous.sightings()
                     >= *responses * SIGHTINGS_PER_RESPONSE)
         {
-            *previous = mem::take(&mut self.index);
+            mem::swap(previous, &mut self.index);
+            self.index.clear();
         }
     }
 

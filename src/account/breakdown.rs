@@ -91,6 +91,21 @@ impl Breakdown {
         Self { is_for_budgets, ..self }
     }
 
+    pub(super) fn emptied(&self) -> Self {
+        Self { cells: HashMap::default(), ..self.clone() }
+    }
+
+    /// Adds another with the same groups and filter.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.names.extend(other.names);
+        self.services.extend(other.services);
+        for (cell, sums) in other.cells {
+            let own = self.cells.entry(cell).or_default();
+            own.add(1, &sums);
+            own.drawn = own.drawn + sums.drawn;
+        }
+    }
+
     /// Budgets, which also go with a capped breakdown, need them too.
     pub(super) fn needs_owners(&self) -> bool {
         self.is_for_budgets

@@ -175,6 +175,16 @@ impl CallTable {
         self.responses.find(response).is_some() || self.shared.contains_key(&response)
     }
 
+    /// Keeps its memory, which the system would else have to hand out again page by page.
+    pub(super) fn clear(&mut self) {
+        let Self { entries, ids, responses, shared, owners } = self;
+        entries.clear();
+        ids.clear();
+        responses.clear();
+        shared.clear();
+        owners.clear();
+    }
+
     pub(super) fn sightings(&self) -> usize {
         self.entries.len()
     }

@@ -46,6 +46,11 @@ impl Keys {
         }
     }
 
+    pub(super) fn clear(&mut self) {
+        self.by_position.clear();
+        self.claims.clear();
+    }
+
     pub(super) fn claims(&self) -> usize {
         self.claims.len()
     }

@@ -52,7 +52,7 @@ pub(crate) struct Sums {
     pub(super) unattributed: i64,
     in_flight: i64,
     in_flight_cost: Sum,
-    /// Only a report on budgets keeps it. That neither stores its sums nor adds them up.
+    /// Only a report on budgets keeps it. It is not stored, and [`Sums::add`] leaves it out.
     #[serde(skip)]
     pub(super) drawn: Drawn,
 }

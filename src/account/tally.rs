@@ -20,6 +20,11 @@ impl Tally {
         Self { breakdown, missing: Missing::default(), missing_files: Vec::new() }
     }
 
+    /// One with the same groups and filter, and no calls.
+    pub(crate) fn emptied(&self) -> Self {
+        Self::new(self.breakdown.emptied())
+    }
+
     pub(crate) fn apply(&mut self, change: &Change) {
         for (sign, call) in change.terms() {
             self.count_call(sign, call, change.owner_of(&call.origin));

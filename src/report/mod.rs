@@ -20,15 +20,18 @@ use pricing::{PriceCheck, Pricing};
 pub use release::Released;
 
 use crate::{
-    account::{Arrival, Books, Breakdown, Digest, Dimension, Filter, MAX_TAG_KEYS, Summary},
+    account::{Books, Breakdown, Digest, Dimension, Filter, MAX_TAG_KEYS, Summary},
     model::{Name, Record, Usd, WriterId},
     price::Prices,
     provider::canonical_provider,
     store::{
-        DamagedLine, LedgerError, Period, Surroundings, bytes_in, digest_ledgers, digest_period,
-        without_password,
+        DamagedLine, LedgerError, Period, Surroundings, bytes_in, digest_ledgers, sample_records,
+        total_period, without_password,
     },
 };
+
+/// A shorter ledger is read in a moment, and then every list price in it can be checked.
+const MIN_BYTES_FOR_INDEX: u64 = 16 << 20;
 
 /// A question about one or more ledgers. Calls that stand in several count once.
 ///
@@ -66,7 +69,8 @@ pub struct Reading {
     /// The first [`Reading::MAX_TAG_KEYS`] keys of tags in the ledgers, whatever the filter.
     pub tag_keys: BTreeSet<Name>,
     /// The total's cost if the lists' prices were applied anew, where that was
-    /// [checked](Report::check_list_prices) and differs. A reading from an index or a pipe checks nothing.
+    /// [checked](Report::check_list_prices) and differs. Of a long ledger that has an index, only samples
+    /// are checked. A pipe, and a period that is read from an index, are not.
     pub cost_at_todays_lists_usd: Option<Usd>,
 }
 
@@ -174,7 +178,7 @@ impl<'a> Report<'a> {
         bytes_in(&self.paths)
     }
 
-    /// Reads the ledgers. A short period of a long one is read from its index, if it has one.
+    /// Reads the ledgers. A long one is read from its index, if it has one.
     ///
     /// # Errors
     ///
@@ -199,24 +203,28 @@ impl<'a> Report<'a> {
         if self.needs_records() {
             return self.visit_calls(&mut |_, _, _| ControlFlow::Continue(()));
         }
-        let reading = self.read_store(None).or_else(|| self.read_period().map(Ok));
+        let reading = self.read_store(None).or_else(|| self.read_index().map(Ok));
         reading.unwrap_or_else(|| Ok(self.fold(&mut Books::new(self.breakdown()))?.0))
     }
 
     /// `None` unless the ledger's index can spare it most of the lines.
-    fn read_period(&self) -> Option<Reading> {
-        let ([ledger], true) = (&self.paths[..], self.pricing.changes_nothing()) else {
-            return None;
-        };
+    fn read_index(&self) -> Option<Reading> {
+        let [ledger] = &self.paths[..] else { return None };
         let Filter { since, until, .. } = self.filter;
-        since.or(until)?;
+        let is_of_all_time = since.is_none() && until.is_none();
+        if !self.pricing.changes_nothing() || (is_of_all_time && self.bytes() < MIN_BYTES_FOR_INDEX)
+        {
+            return None;
+        }
         let times = since.map_or(i64::MIN, Timestamp::as_microsecond)
             ..until.map_or(i64::MAX, Timestamp::as_microsecond);
         let mut books = Books::new(self.breakdown());
-        let Period { alive, tag_keys, missing_files } =
-            digest_period(ledger, times, |digest| books.enter_digest(digest, Arrival::Read))?;
-        books.tally.missing_files = missing_files;
+        let Period { alive, tag_keys } = total_period(ledger, times, &mut books)?;
         count_open_calls(&mut books, &alive);
+        // The index lacks much that a price depends on, so the check has to see some lines.
+        if is_of_all_time && matches!(self.pricing, Pricing::Checked(_)) {
+            sample_records(ledger, |record| _ = self.pricing.apply(record));
+        }
         Some(Reading::of(books.tally.summary(), Vec::new(), tag_keys))
     }
 

@@ -1,4 +1,4 @@
-//! The ledger: an append-only file of records. `docs/reference/ledger.md` describes the format.
+//! The ledger: an append-only file of records. `docs/reference/ledger-format.md` describes the format.
 //!
 //! ```text
 //! Outbox ─ Writer ─▶ ledger, rotated files ─┬─ Follower ─ History ─ index   (a live process)
@@ -27,6 +27,7 @@ mod pipe;
 pub(crate) mod postgres;
 mod presence;
 mod reader;
+mod sample;
 mod sidecar;
 mod system;
 mod union;
@@ -36,9 +37,10 @@ mod writer;
 pub(crate) use digests::digest_ledgers;
 pub use error::{DamagedLine, LedgerError};
 pub(crate) use error::{as_url, without_password};
-pub(crate) use history::{Answers, Event, History, Occasion, Period, digest_period};
+pub(crate) use history::{Answers, Event, History, Occasion, Period, total_period};
 pub(crate) use index_types::IndexError;
 pub(crate) use outbox::{Lines, Outbox};
+pub(crate) use sample::sample_records;
 #[cfg(feature = "import")]
 pub(crate) use sidecar::hidden_folder;
 pub(crate) use union::{Surroundings, bytes_in, read_ledgers};

@@ -10,6 +10,8 @@ use crate::{
 
 pub(super) enum Index {}
 
+pub(super) enum StoredBlock {}
+
 /// Declares methods that no value exists to call.
 macro_rules! unreachable_methods {
     ($(fn $name:ident($receiver:ty $(, $parameter:ty)*) $(-> $result:ty)?;)*) => {
@@ -59,8 +61,15 @@ impl Index {
         fn remove_rows(&mut Self, &[u32], usize) -> Result<Vec<Digest>, IndexError>;
         fn shared_locators(&mut Self) -> Result<LocatorSet, IndexError>;
         fn spend(&mut Self, Account) -> Result<Spend, IndexError>;
+        fn stored_block(&mut Self, u32) -> Result<StoredBlock, IndexError>;
         fn try_turn(&mut Self) -> Result<bool, IndexError>;
         fn usage_ids(&mut Self) -> Result<Vec<(Option<Name>, Sums)>, IndexError>;
         fn wait_for_turn(&mut Self) -> Result<bool, IndexError>;
+    }
+}
+
+impl StoredBlock {
+    unreachable_methods! {
+        fn digests(&Self) -> Result<Vec<Digest>, IndexError>;
     }
 }

@@ -1,21 +1,28 @@
-//! Reads one period of a long ledger from its index, and only the lines that the index lacks.
+//! Totals a long ledger, or one period of it, from its index. It reads only the lines that the index lacks.
+//!
+//! Nearly every row of the index is a call by itself, so several threads count those with no books. The few
+//! that may be of one call with another are *linked*, and go through the books with all that is related to them.
 
 use std::{
     collections::{BTreeSet, HashSet},
-    ops::{Range, RangeInclusive},
+    num::NonZero,
+    ops::Range,
     path::Path,
+    sync::Mutex,
+    thread,
 };
 
 use super::{LINES_PER_READ, QUICK_BYTES, layers::has_id, overlay::Recalled};
 use crate::{
-    account::{Digest, Key, Line},
+    account::{Arrival, Books, Digest, Key, Line, Tally},
     model::{Name, WriterId},
+    plumbing::lock,
     store::{
         bookmark::Fate,
         digests::digest_new_lines,
         follower::Follower,
         index::Index,
-        index_types::{IndexError, Locator},
+        index_types::{IndexError, Locator, LocatorSet},
         inventory::Inventory,
         presence::Writers,
     },
@@ -30,21 +37,21 @@ const INDEXED_PER_UNREAD: u64 = 32;
 /// This many look-ups take no time to speak of.
 const FEW_LOOKUPS: u64 = 4096;
 
+const MAX_THREADS: usize = 4;
+
+/// A further thread is worth starting for so many blocks of the index.
+const BLOCKS_PER_THREAD: usize = 32;
+
 /// What a reading of one period found beside its lines.
 pub(crate) struct Period {
     pub(crate) alive: HashSet<WriterId>,
     /// Of the whole ledger.
     pub(crate) tag_keys: BTreeSet<Name>,
-    pub(crate) missing_files: Vec<RangeInclusive<i64>>,
 }
 
-/// Gives `take` all that bears on the calls of these microseconds, and perhaps more. `None` if there
-/// is no index that fits the files, or reading them is quicker. What was taken is then void.
-pub(crate) fn digest_period(
-    ledger: &Path,
-    times: Range<i64>,
-    mut take: impl FnMut(&Digest),
-) -> Option<Period> {
+/// Enters in empty `books` all that bears on the calls of these microseconds, and perhaps more. `None` if there
+/// is no index that fits the files, or reading them is quicker. The books are then void.
+pub(crate) fn total_period(ledger: &Path, times: Range<i64>, books: &mut Books) -> Option<Period> {
     let index = Index::borrow(ledger)?;
     // In the order in which a reading of the whole ledger asks.
     let writers = Writers::of(ledger);
@@ -62,7 +69,7 @@ pub(crate) fn digest_period(
         recalled: Recalled::default(),
         tag_keys: checkpoint.tag_keys,
         newer_ids: HashSet::new(),
-        take: &mut take,
+        books,
     };
     for opening in &checkpoint.openings {
         reader.take_newer(opening).ok()?;
@@ -71,14 +78,15 @@ pub(crate) fn digest_period(
     reader.read_indexed(&times, FEW_LOOKUPS.max(indexed_bytes / BYTES_PER_LOOKUP))?;
     inventory.forget_files_that_are_read(|id| reader.has_read(id)).ok()?;
     let tag_keys = reader.tag_keys;
+    books.tally.missing_files = inventory.times();
 
     alive.extend(writers.alive());
     let extents = follower.extents();
     let shortfalls = receipts.iter().filter_map(|receipt| receipt.shortfall(&extents));
     for loss in shortfalls.chain(marks).filter(|loss| loss.applies_to(&extents)) {
-        take(&Digest::of(&Line::Note(loss.note()))?);
+        books.enter(&Line::Note(loss.note()), Arrival::Read);
     }
-    Some(Period { alive, tag_keys, missing_files: inventory.times() })
+    Some(Period { alive, tag_keys })
 }
 
 /// Whether the index holds just what the files do. It cannot say which lines are damaged.
@@ -92,7 +100,7 @@ struct PeriodReader<'a> {
     tag_keys: BTreeSet<Name>,
     /// Those of the lines that the index lacks.
     newer_ids: HashSet<Key>,
-    take: &'a mut dyn FnMut(&Digest),
+    books: &'a mut Books,
 }
 
 impl PeriodReader<'_> {
@@ -118,21 +126,40 @@ impl PeriodReader<'_> {
         (fits(follower) && result.is_ok()).then_some(())
     }
 
-    fn read_indexed(&mut self, times: &Range<i64>, mut lookups_left: u64) -> Option<()> {
-        let shared = self.index.shared_locators().ok()?;
-        for block in self.index.blocks_of(times).ok()? {
-            for digest in self.index.block(block).ok()? {
-                let is_in_period = digest.time().is_some_and(|time| times.contains(&time));
-                if !(is_in_period || digest.is_loss()) || self.recalled.has(&digest) {
-                    continue;
-                }
-                if Locator::all_of(&digest).any(|locator| shared.contains(&locator)) {
-                    lookups_left = lookups_left.checked_sub(1)?;
-                    self.take_related(&digest).ok()?;
-                } else {
-                    (self.take)(&digest);
-                }
+    fn read_indexed(&mut self, times: &Range<i64>, max_lookups: u64) -> Option<()> {
+        let blocks = self.index.blocks_of(times).ok()?;
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let threads = cores.min(MAX_THREADS).min(blocks.len() / BLOCKS_PER_THREAD);
+        let scan = Scan {
+            shared: self.index.shared_locators().ok()?,
+            recalled: &self.recalled,
+            times,
+            max_linked: max_lookups.try_into().ok()?,
+            unread: Mutex::new((&mut self.index, blocks.into_iter())),
+            linked: Mutex::default(),
+        };
+        let tally = &self.books.tally;
+        let shares = thread::scope(|scope| {
+            let mut helpers = Vec::new();
+            for _ in 1..threads {
+                let thread = thread::Builder::new().name("tracing-llm-parse".to_owned());
+                helpers.extend(thread.spawn_scoped(scope, || scan.count(tally.emptied())));
             }
+            let mut shares = vec![scan.count(tally.emptied())];
+            shares.extend(helpers.into_iter().map(|helper| helper.join().ok().flatten()));
+            shares
+        });
+
+        let mut linked = scan.linked.into_inner().ok()?;
+        for share in shares {
+            self.books.tally.breakdown.absorb(share?.breakdown);
+        }
+        linked.sort_by_key(|(block, _)| *block);
+        for (_, digest) in linked {
+            if self.recalled.has(&digest) {
+                continue;
+            }
+            self.take_related(&digest).ok()?;
         }
         Some(())
     }
@@ -144,18 +171,62 @@ impl PeriodReader<'_> {
             self.newer_ids.insert(digest.id);
         }
         self.take_related(digest)?;
-        (self.take)(digest);
+        self.books.enter_digest(digest, Arrival::Read);
         Ok(())
     }
 
     fn take_related(&mut self, digest: &Digest) -> Result<(), IndexError> {
         for related in self.recalled.related(digest, &mut self.index)? {
-            (self.take)(&related);
+            self.books.enter_digest(&related, Arrival::Read);
         }
         Ok(())
     }
 
     fn has_read(&mut self, id: Key) -> Result<bool, IndexError> {
         Ok(self.newer_ids.contains(&id) || has_id(&mut self.index, id)?)
+    }
+}
+
+/// What the threads share that go through the index's blocks.
+struct Scan<'a, B> {
+    times: &'a Range<i64>,
+    /// The locators that several rows have.
+    shared: LocatorSet,
+    /// The rows that are in the books already.
+    recalled: &'a Recalled,
+    /// The index, and the numbers of the blocks that no thread has taken yet.
+    unread: Mutex<(&'a mut Index, B)>,
+    /// The rows that must go through the books, each after its block's number.
+    linked: Mutex<Vec<(u32, Digest)>>,
+    max_linked: usize,
+}
+
+impl<B: Iterator<Item = u32>> Scan<'_, B> {
+    /// Takes blocks until none is left. `None` if the index fails, or has too many linked rows.
+    fn count(&self, mut tally: Tally) -> Option<Tally> {
+        loop {
+            let mut unread = lock(&self.unread);
+            let (index, blocks) = &mut *unread;
+            let Some(block) = blocks.next() else { return Some(tally) };
+            let stored = index.stored_block(block).ok()?;
+            drop(unread);
+
+            for digest in &stored.digests().ok()? {
+                let is_in_period = digest.time().is_some_and(|time| self.times.contains(&time));
+                if !(is_in_period || digest.is_loss()) || self.recalled.has(digest) {
+                    continue;
+                }
+                let is_alone = Locator::all_of(digest).all(|it| !self.shared.contains(&it));
+                if is_alone && digest.entry().is_some() {
+                    tally.count(1, digest);
+                    continue;
+                }
+                let mut linked = lock(&self.linked);
+                if linked.len() >= self.max_linked {
+                    return None;
+                }
+                linked.push((block, digest.clone()));
+            }
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::{Range, RangeInclusive};
 use super::{
     Index,
     filter::LocatorFilter,
-    table::{self, BlockNumber, Table, UsageIdSums},
+    table::{self, BlockNumber, StoredBlock, Table, UsageIdSums},
 };
 use crate::{
     account::{Account, Digest, Spend},
@@ -40,7 +40,7 @@ impl Index {
 
         let mut found = Vec::new();
         for (block, places) in blocks {
-            let digests = self.digests_in(block, |place| places.contains(&place))?;
+            let digests = self.stored_block(block)?.digests_at(|place| places.contains(&place))?;
             found.extend(places.iter().map(|place| (block, *place)).zip(digests));
         }
         Ok(found)
@@ -50,23 +50,22 @@ impl Index {
         &mut self,
         block: BlockNumber,
     ) -> Result<Vec<Digest>, IndexError> {
-        self.digests_in(block, |_| true)
+        self.stored_block(block)?.digests()
     }
 
-    fn digests_in(
+    pub(in crate::store) fn stored_block(
         &mut self,
         block: BlockNumber,
-        is_wanted: impl Fn(u8) -> bool,
-    ) -> Result<Vec<Digest>, IndexError> {
+    ) -> Result<StoredBlock, IndexError> {
         let mut segments = self.segments.iter_mut();
         let segment = segments.find(|segment| segment.info.block_numbers.contains(&block));
         let key = table::block_key(Table::Blocks, block);
-        let mut digests = None;
+        let mut stored = None;
         segment.ok_or(IndexError::Damaged)?.scan(&(key..=key), |_, value| {
-            digests = Some(table::decode_block(value, &is_wanted)?);
+            stored = Some(StoredBlock(value.to_vec()));
             Ok(())
         })?;
-        digests.ok_or(IndexError::Damaged)
+        stored.ok_or(IndexError::Damaged)
     }
 
     /// The blocks that may have a digest of these microseconds, or one that belongs to no time.

@@ -34,6 +34,10 @@ pub(super) enum Table {
 
 pub(super) type BlockNumber = u32;
 
+/// More would compress better, and make each look-up that finds something slower. A row's place
+/// in its block must fit in a byte.
+pub(super) const ROWS_PER_BLOCK: usize = 128;
+
 /// A usage id's name with its sums. The group past the cap on names has none.
 pub(super) type UsageIdSums = (Option<Name>, Sums);
 
@@ -114,25 +118,35 @@ pub(super) fn encode_block(digests: &[&Digest]) -> Result<Vec<u8>, IndexError> {
     Ok(lz4_flex::block::compress_prepend_size(&block))
 }
 
-/// The digests whose places are wanted.
-pub(super) fn decode_block(
-    compressed: &[u8],
-    is_wanted: impl Fn(u8) -> bool,
-) -> Result<Vec<Digest>, IndexError> {
-    let block = lz4_flex::block::decompress_size_prepended(compressed);
-    let block = block.map_err(|_| IndexError::Damaged)?;
-    let mut rest = block.as_slice();
-    let mut digests = Vec::new();
-    for place in 0..=u8::MAX {
-        let Some((length, after)) = rest.split_first_chunk() else { break };
-        let split = after.split_at_checked(u32::from_le_bytes(*length) as usize);
-        let (encoded, after) = split.ok_or(IndexError::Damaged)?;
-        if is_wanted(place) {
-            digests.push(decode(encoded)?);
-        }
-        rest = after;
+/// What [`encode_block`] made. Decoding it needs no index, so several threads can share that work.
+pub(in crate::store) struct StoredBlock(pub(super) Vec<u8>);
+
+impl StoredBlock {
+    pub(in crate::store) fn digests(&self) -> Result<Vec<Digest>, IndexError> {
+        self.digests_at(|_| true)
     }
-    Ok(digests)
+
+    /// Those whose places are wanted.
+    pub(super) fn digests_at(
+        &self,
+        is_wanted: impl Fn(u8) -> bool,
+    ) -> Result<Vec<Digest>, IndexError> {
+        let block = lz4_flex::block::decompress_size_prepended(&self.0);
+        let block = block.map_err(|_| IndexError::Damaged)?;
+        let mut rest = block.as_slice();
+        let wanted = (0..=u8::MAX).take(ROWS_PER_BLOCK).filter(|place| is_wanted(*place)).count();
+        let mut digests = Vec::with_capacity(wanted);
+        for place in 0..=u8::MAX {
+            let Some((length, after)) = rest.split_first_chunk() else { break };
+            let split = after.split_at_checked(u32::from_le_bytes(*length) as usize);
+            let (encoded, after) = split.ok_or(IndexError::Damaged)?;
+            if is_wanted(place) {
+                digests.push(decode(encoded)?);
+            }
+            rest = after;
+        }
+        Ok(digests)
+    }
 }
 
 /// Makes one value of those that several segments have under one key.

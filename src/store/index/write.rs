@@ -7,7 +7,7 @@ use super::{
     manifest::MANIFEST,
     merge::{self, Merge, Ratio},
     segment::{Segment, SegmentWriter},
-    table::{self, BlockNumber, Table},
+    table::{self, BlockNumber, ROWS_PER_BLOCK, Table},
 };
 use crate::{
     account::{Digest, Spend, Sums},
@@ -16,10 +16,6 @@ use crate::{
         sidecar,
     },
 };
-
-/// More would compress better, and make each look-up that finds something slower. A row's place
-/// in its block must fit in a byte.
-const ROWS_PER_BLOCK: usize = 128;
 
 /// A generous guess at what one row takes up on the disk.
 const ROW_BYTES: u64 = 256;
