@@ -50,9 +50,10 @@ impl<'a> Url<'a> {
         // People type queries that `Uri` would refuse.
         let (text, query) = text.split_once('?').unwrap_or((text, ""));
         // A base URL that was read from a file has its line end in the middle of the whole.
-        let text = match text.contains(char::is_whitespace) {
-            true => Cow::Owned(text.split_whitespace().collect()),
-            false => Cow::Borrowed(text),
+        let text = if text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            Cow::Borrowed(text)
+        } else {
+            Cow::Owned(text.split_whitespace().collect())
         };
         let uri = if has_scheme(&text) { text.parse().ok()? } else { without_scheme(&text)? };
         let url = Url { query: query.trim(), ..Url::of(&uri, uri.authority()) };
@@ -102,7 +103,8 @@ impl Address {
 }
 
 fn has_scheme(text: &str) -> bool {
-    text.split_once("://").is_some_and(|(before, _)| !before.contains('/'))
+    text.split_once('/')
+        .is_some_and(|(before, after)| before.ends_with(':') && after.starts_with('/'))
 }
 
 /// `None` unless it starts with what is surely a host: `v1/chat/completions` is only a path.

@@ -12,7 +12,7 @@ use std::{
 use super::{difference::sum_in_any_order, miss, parts, request::Request, tools::ToolLists};
 use crate::{
     model::{CacheMiss, MissCause, Outline, QuickHash, Record, Timing, Usd},
-    price::InputRates,
+    price::{InputRates, Prices},
 };
 
 /// Each request can be found by so many keys.
@@ -57,7 +57,7 @@ impl Memory {
         record: &mut Record,
         outline: Arc<Outline>,
         timing: Timing,
-        rates: Option<InputRates>,
+        prices: &Prices,
     ) {
         let Some(mut request) = Request::new(record, outline, timing) else { return };
         let prefix_hashes = prefix_hashes_of(&request);
@@ -69,8 +69,8 @@ impl Memory {
         if let Some(earlier) = earlier {
             request.has_seen_a_hit |= earlier.has_seen_a_hit;
             let verdict = record.cache_miss.take();
-            let miss =
-                miss::between(earlier, &request).and_then(|miss| priced(miss, &request, rates));
+            let miss = miss::between(earlier, &request)
+                .and_then(|miss| priced(miss, &request, prices.input_rates(record)));
             record.cache_miss = miss.map(|miss| Box::new(with_verdict(miss, verdict)));
         }
         request.parts = parts::of(&request, earlier);

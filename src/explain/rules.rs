@@ -101,6 +101,11 @@ impl CacheRules {
         }
     }
 
+    /// How much a call with the counts `later` could have read of what one with `earlier` left.
+    pub(super) fn expected_read(self, earlier: InputCounts, later: InputCounts) -> u64 {
+        self.left_in_cache(earlier).min(self.left_in_cache(later))
+    }
+
     /// Whether losing so many of the `expected` tokens is more than rounding.
     pub(super) fn is_loss(self, lost: u64, expected: u64) -> bool {
         let (tokens, share) = self.rounding;
@@ -109,7 +114,7 @@ impl CacheRules {
 }
 
 fn claudes_minimum(model: &str) -> u64 {
-    let model = model.replace('.', "-");
+    let model = smol_str::StrExt::replace_smolstr(model, ".", "-");
     CLAUDES_MINIMUMS
         .iter()
         .find(|(part, _)| model.contains(part))

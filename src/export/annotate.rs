@@ -16,7 +16,7 @@ const OWN_PREFIX: &str = "tracing_llm.";
 const AGGREGATED_PREFIX: &str = "gen_ai.aggregated_usage.";
 const DUPLICATE: &str = "tracing_llm.duplicate";
 
-/// Room for so many spares most spans a second allocation.
+/// Most annotated spans have no more attributes, so room for these is made at once.
 const USUAL_ATTRIBUTES: usize = 32;
 
 pub(super) fn annotate(
@@ -71,9 +71,9 @@ pub(super) fn is_rewritten(key: &str) -> bool {
     if !key.starts_with(USAGE_PREFIX) {
         return false;
     }
-    renamed(key).is_some()
+    Count::ALL.iter().any(|count| count.attribute().on_call == key)
         || matches!(key, COST | COST_AMOUNT | COST_CURRENCY | COST_SOURCE)
-        || Count::ALL.iter().any(|count| count.attribute().on_call == key)
+        || renamed(key).is_some()
         || DETAILS.iter().any(|(_, name)| name.on_call == key)
 }
 
@@ -130,16 +130,16 @@ impl<'a> Attributes<'a> {
     }
 
     fn usage(&mut self, usage: &Usage, spelling: fn(UsageName) -> &'static str) {
-        // The conventions leave out a part that is zero.
-        let is_whole = |count| matches!(count, Count::Input | Count::Output);
-        let counts = usage
-            .counts()
-            .entries()
-            .filter(|(count, tokens)| is_whole(*count) || *tokens > Some(0));
-        let counts = counts.map(|(count, tokens)| (count.attribute(), tokens));
-        let details = DETAILS.iter().map(|(detail, name)| (*name, usage.details.get(*detail)));
-        for (name, tokens) in counts.chain(details) {
-            self.set(spelling(name), tokens.map(u64::cast_signed));
+        for (count, tokens) in usage.counts().entries() {
+            // The conventions leave out a part that is zero.
+            if matches!(count, Count::Input | Count::Output) || tokens > Some(0) {
+                self.set(spelling(count.attribute()), tokens.map(u64::cast_signed));
+            }
+        }
+        for (detail, tokens) in usage.details.iter() {
+            if let Some((_, name)) = DETAILS.iter().find(|(named, _)| *named == detail) {
+                self.set(spelling(*name), Some(tokens.cast_signed()));
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! The back ends, and the attributes that each reads in the place of the conventions' own.
 
 use opentelemetry::KeyValue;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::{model::Usage, pipeline::Increase};
 
@@ -85,11 +85,21 @@ fn parts_that_add_up(usage: &Usage) -> String {
     ])
 }
 
-/// Of the members that have a value.
-fn json_object<const N: usize>(members: [(&str, Option<impl Serialize>); N]) -> String {
+/// Of the members that have a value. No key needs an escape.
+fn json_object<const N: usize>(members: [(&'static str, Option<impl Serialize>); N]) -> String {
     let mut json = Vec::with_capacity(32 * N);
-    let known = members.into_iter().filter_map(|(key, value)| Some((key, value?)));
-    // Neither the buffer nor a number can fail.
-    let _ = serde_json::Serializer::new(&mut json).collect_map(known);
+    json.push(b'{');
+    for (key, value) in members {
+        let Some(value) = value else { continue };
+        if json.len() > 1 {
+            json.push(b',');
+        }
+        json.push(b'"');
+        json.extend_from_slice(key.as_bytes());
+        json.extend_from_slice(b"\":");
+        // Neither the buffer nor a number can fail.
+        let _ = serde_json::to_writer(&mut json, &value);
+    }
+    json.push(b'}');
     String::from_utf8(json).unwrap_or_default()
 }

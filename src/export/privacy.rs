@@ -29,20 +29,27 @@ pub(super) fn scrub(span: &mut SpanData, annotation: Option<&Annotation>) {
         span.status = Status::error("");
     }
 
-    span.attributes.retain_mut(|KeyValue { key, value, .. }| match key.as_str() {
-        key if is_plain(key) => true,
-        key if is_content_key(key) => policy.map(|policy| clean(value, policy)).is_some(),
-        _ if !(is_clients || is_call) => true,
-        ERROR_TYPE => {
-            *value = error_code(&value.as_str()).to_owned().into();
-            true
+    span.attributes.retain_mut(|attribute| {
+        if is_plain(attribute) {
+            return true;
         }
-        key if is_clients => is_known_to_be_safe(key),
-        "url.full" | "http.url" | "http.target" | "url" | "uri" => {
-            *value = without_secrets(&value.as_str()).into();
-            true
+        let KeyValue { key, value, .. } = attribute;
+        match key.as_str() {
+            key if is_content_key(key) => policy.map(|policy| clean(value, policy)).is_some(),
+            _ if !(is_clients || is_call) => true,
+            ERROR_TYPE => {
+                *value = error_code(&value.as_str()).to_owned().into();
+                true
+            }
+            key if is_clients => is_known_to_be_safe(key),
+            "url.full" | "http.url" | "http.target" | "url" | "uri" => {
+                *value = without_secrets(&value.as_str()).into();
+                true
+            }
+            key => {
+                !matches!(split_namespace(key).0, "error" | "exception") && !is_request_detail(key)
+            }
         }
-        key => !matches!(split_namespace(key).0, "error" | "exception") && !is_request_detail(key),
     });
 }
 

@@ -11,8 +11,8 @@ use super::{
     annotate::{annotate, is_rewritten},
     cap::{self, cap},
     privacy,
-    repair::repair,
-    span::annotation_of,
+    repair::{is_plain, keep_last_of_each_key, repair},
+    span::{Annotation, annotation_of},
     watched::Watched,
 };
 use crate::{content::is_content_key, plumbing::Env};
@@ -63,21 +63,18 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
             return self.inner.on_end(span);
         }
         let this = Self { inner: Arc::clone(&self.inner), max_value_bytes };
-        if annotation.is_some() {
-            // Only the verdict says what this span adds to the totals.
-            span.attributes.retain(|attribute| !is_rewritten(attribute.key.as_str()));
-        } else if let Some(watched) = Watched::find(id) {
-            return watched.set_aside(span, move |span| this.on_end(span));
-        }
-        privacy::scrub(&mut span, annotation.as_ref());
-        repair(&mut span.attributes);
         let Some(annotation) = annotation else {
+            if let Some(watched) = Watched::find(id) {
+                return watched.set_aside(span, move |span| this.on_end(span));
+            }
+            privacy::scrub(&mut span, None);
+            repair(&mut span.attributes);
             cap(&mut span, max_value_bytes);
             return self.inner.on_end(span);
         };
-        let is_inference = annotation.is_inference;
-        let backend = annotation.backend;
-        annotation.verdict.then(move |verdict| {
+        prepare_for_verdict(&mut span, &annotation);
+        let Annotation { is_inference, backend, verdict, .. } = annotation;
+        verdict.then(move |verdict| {
             annotate(&mut span, is_inference, backend, verdict);
             cap(&mut span, max_value_bytes);
             this.inner.on_end(span);
@@ -97,6 +94,26 @@ impl<P: SpanProcessor + 'static> SpanProcessor for LlmSpanProcessor<P> {
         if let Some(processor) = Arc::get_mut(&mut self.inner) {
             processor.set_resource(resource);
         }
+    }
+}
+
+/// Scrubs and repairs a metered span, and takes its usage off: only the verdict says what it adds to the totals.
+fn prepare_for_verdict(span: &mut SpanData, annotation: &Annotation) {
+    let mut has_only_plain_attributes = true;
+    span.attributes.retain(|attribute| {
+        if is_plain(attribute) {
+            return true;
+        }
+        let is_kept = !is_rewritten(attribute.key.as_str());
+        has_only_plain_attributes &= !is_kept;
+        is_kept
+    });
+    let has_failed = matches!(span.status, Status::Error { .. });
+    if has_only_plain_attributes && span.events.is_empty() && !has_failed {
+        keep_last_of_each_key(&mut span.attributes);
+    } else {
+        privacy::scrub(span, Some(annotation));
+        repair(&mut span.attributes);
     }
 }
 

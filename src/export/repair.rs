@@ -4,28 +4,23 @@ use opentelemetry::{Array, KeyValue, StringValue, Value};
 
 use crate::model::attribute::*;
 
-/// The names that nearly every call has. They hold no content and need no repair.
-pub(super) fn is_plain(key: &str) -> bool {
-    matches!(
-        key,
-        OPERATION
-            | PROVIDER
-            | REQUEST_MODEL
-            | RESPONSE_MODEL
-            | RESPONSE_ID
-            | SERVER_ADDRESS
-            | USAGE_ID
-            | "target"
-    )
+/// Whether this is one of the attributes that nearly every call has. They hold no content and need no repair.
+pub(super) fn is_plain(KeyValue { key, value, .. }: &KeyValue) -> bool {
+    match key.as_str() {
+        OPERATION | PROVIDER | REQUEST_MODEL | RESPONSE_MODEL | RESPONSE_ID | SERVER_ADDRESS => {
+            true
+        }
+        USAGE_ID | AGENT_NAME | CONVERSATION_ID | STATE | OUTCOME | "target" => true,
+        SERVER_PORT | HTTP_STATUS => matches!(value, Value::I64(_)),
+        _ => false,
+    }
 }
 
 pub(super) fn repair(attributes: &mut Vec<KeyValue>) {
     if !attributes.iter().any(|attribute| attribute.key.as_str().starts_with("gen_ai.")) {
         return;
     }
-    for KeyValue { key, value, .. } in
-        attributes.iter_mut().filter(|attribute| !is_plain(attribute.key.as_str()))
-    {
+    for KeyValue { key, value, .. } in attributes.iter_mut() {
         if let Some(name) = renamed(key.as_str()) {
             *key = name.into();
         }
@@ -33,10 +28,15 @@ pub(super) fn repair(attributes: &mut Vec<KeyValue>) {
             *value = typed;
         }
     }
-    // The bridge appends each write. The last one wins.
+    keep_last_of_each_key(attributes);
+}
+
+/// The bridge appends each write to a field.
+pub(super) fn keep_last_of_each_key(attributes: &mut Vec<KeyValue>) {
     let mut index = 0;
     while let Some((first, later)) = attributes[index..].split_first() {
-        if later.iter().any(|attribute| attribute.key == first.key) {
+        let key = first.key.as_str();
+        if later.iter().any(|attribute| attribute.key.as_str() == key) {
             attributes.remove(index);
         } else {
             index += 1;

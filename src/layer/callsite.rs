@@ -46,7 +46,8 @@ pub(super) enum Meaning {
     ToolName,
     /// With its key.
     Tag(&'static str),
-    /// A field of the record.
+    Operation,
+    /// Any other field of the record.
     Claim(Setter),
     Status,
     FirstChunk,
@@ -108,6 +109,7 @@ impl Meaning {
             AGENT_NAME => Self::AgentName,
             CONVERSATION_ID => Self::ConversationId,
             TOOL_NAME => Self::ToolName,
+            OPERATION => Self::Operation,
             FIRST_CHUNK => Self::FirstChunk,
             COST | COST_AMOUNT => Self::Cost,
             COST_SOURCE => Self::CostSource,

@@ -31,6 +31,8 @@ pub(super) struct Fields {
     pub(super) attribution: Attribution,
     /// What the span says of a call, less its usage.
     claims: Record,
+    /// By `gen_ai.operation.name`, if that has a value.
+    role_by_operation: Option<Role>,
     failed: bool,
     first_chunk: Option<f64>,
     counts: ByCount<Option<Result<u64, BadCount>>>,
@@ -52,6 +54,7 @@ pub(super) enum Update {
     ToolName(Option<Name>),
     /// The key, the value, and whether that is whole.
     Tag(&'static str, (Option<Name>, bool)),
+    Operation(Option<Name>),
     Claim(Setter, Option<Name>),
     Failed(bool),
     FirstChunk(Option<f64>),
@@ -70,6 +73,7 @@ impl Update {
             Meaning::ConversationId => Self::ConversationId(value.name()),
             Meaning::ToolName => Self::ToolName(value.name()),
             Meaning::Tag(key) => Self::Tag(key, value.whole_name()),
+            Meaning::Operation => Self::Operation(value.name()),
             Meaning::Claim(setter) => Self::Claim(setter, value.name()),
             Meaning::Status => Self::Failed(value.is("error")),
             Meaning::FirstChunk => Self::FirstChunk(value.number()),
@@ -106,6 +110,10 @@ impl Fields {
                 self.attribution.has_cut_tags |=
                     !self.attribution.tags.set(key, value) || !is_whole;
             }
+            Update::Operation(name) => {
+                self.role_by_operation = name.as_deref().map(Role::of_operation);
+                self.claims.operation = name;
+            }
             Update::Claim(set, text) => set(&mut self.claims, text),
             Update::Failed(failed) => self.failed = failed,
             Update::FirstChunk(seconds) => self.first_chunk = seconds,
@@ -118,8 +126,8 @@ impl Fields {
     }
 
     pub(super) fn role(&self) -> Role {
-        match self.claims.operation.as_deref() {
-            Some(operation) => Role::of_operation(operation),
+        match self.role_by_operation {
+            Some(role) => role,
             None if self.attribution.tool_name.is_some() => Role::Tool,
             None if self.attribution.agent_name.is_some() => Role::Agent,
             None if self.declares_call => Role::Inference { embedding: false },

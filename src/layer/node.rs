@@ -263,8 +263,12 @@ impl Node {
             return self.settle(tree, None, due);
         }
         let step_name = inner.fields().and_then(|fields| fields.step_name(role));
-        let verdict = (tree.spans.is_some() || !span.is_disabled())
-            .then(|| Arc::clone(inner.verdict.insert(Arc::default())));
+        let verdict = (tree.spans.is_some() || !span.is_disabled()).then(Arc::default);
+        // While we hold the span ourselves, no other thread can close it.
+        let may_close_elsewhere = span.is_disabled();
+        if may_close_elsewhere {
+            inner.verdict.clone_from(&verdict);
+        }
         drop(inner);
 
         if !span.is_disabled() && tree.other_bridge.may_exist() {
@@ -296,7 +300,9 @@ impl Node {
             Finish { span, writes_fields, exported, is_inference, time, leaves_counts }
                 .run(&verdict, attempt);
         }
-        lock(&self.inner).verdict = None;
+        if may_close_elsewhere {
+            lock(&self.inner).verdict = None;
+        }
     }
 
     fn identify(

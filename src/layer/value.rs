@@ -24,8 +24,9 @@ const NONE: &str = "None";
 impl Recorded<'_> {
     pub(super) fn name(self) -> Option<Name> {
         match self {
+            Self::Integer(number) => Some(name_of_integer(number)),
+            Self::Text(text) => Name::non_empty(text),
             Self::Formatted(value) => Name::non_empty(&text_of(value)?),
-            _ => self.whole_name().0,
         }
     }
 
@@ -33,7 +34,7 @@ impl Recorded<'_> {
     pub(super) fn whole_name(self) -> (Option<Name>, bool) {
         let of = |text: &str| (Name::non_empty(text), text.len() <= Name::MAX_LEN);
         match self {
-            Self::Integer(number) => (Some(Name::format(format_args!("{number}"))), true),
+            Self::Integer(number) => (Some(name_of_integer(number)), true),
             Self::Text(text) => of(text),
             // A tenant who is called None would escape every budget without the tag.
             Self::Formatted(value) => of(text_of(value).as_deref().unwrap_or(NONE)),
@@ -65,6 +66,14 @@ impl Recorded<'_> {
         let inner = inside_some(&text).unwrap_or(&text);
         let digits = inside_quotes(inner).unwrap_or(inner);
         if text == NONE || digits.is_empty() { None } else { Some(parse(digits)) }
+    }
+}
+
+fn name_of_integer(number: i128) -> Name {
+    // Nearly all fit, and formatting 128 bits takes several times as long.
+    match i64::try_from(number) {
+        Ok(number) => Name::format(format_args!("{number}")),
+        Err(_) => Name::format(format_args!("{number}")),
     }
 }
 

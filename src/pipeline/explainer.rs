@@ -49,10 +49,9 @@ impl Pipeline {
         let sighting = &mut *call.sighting;
         let Some(outline) = sighting.outline.take() else { return };
         let record = &mut sighting.record;
-        let rates = self.prices.input_rates(record);
 
         let mut state = lock(&self.explainer.state);
-        state.memory.explain(record, outline, sighting.timing, rates);
+        state.memory.explain(record, outline, sighting.timing, &self.prices);
         let Some(miss) = &record.cache_miss else { return };
         for run in &call.runs {
             if let Some(kept) =

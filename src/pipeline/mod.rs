@@ -94,6 +94,7 @@ pub(crate) struct Pipeline {
     meter: Arc<SharedMeter>,
     settings: BackendSettings,
     keeps_lines: bool,
+    has_record_hook: bool,
     /// When the downloaded price lists were last looked at.
     lists_seen_at: std::sync::Mutex<Instant>,
     /// Set before the pipeline is handed out.
@@ -132,6 +133,7 @@ impl Pipeline {
         let meter = Meter::new(Arc::clone(&layout), &enforcement.rules);
         let pipeline = Arc::new_cyclic(|this| Self {
             prices,
+            has_record_hook: sinks.iter().any(|sink| sink.keeps_records()),
             outlets: Arc::new(Outlets { sinks, monitor: Arc::clone(&monitor) }),
             monitor,
             ongoing: Arc::default(),
@@ -193,6 +195,12 @@ impl Pipeline {
         process
     }
 
+    /// The same for the path of every call, where a system call for the process's id would be a tenth of
+    /// the cost. A child needs ids and a back end of its own only if records leave it.
+    fn process_for_call(&self) -> &Process {
+        if self.hands_out_records() { self.process() } else { self.first_process.wait() }
+    }
+
     fn start_again_after_fork(&self) -> Process {
         let context = self.context_for(WriterId(unique_number()));
         let backend = backend::start(&self.settings, &context).unwrap_or_else(|error| {
@@ -208,7 +216,7 @@ impl Pipeline {
 /// The path of a call.
 impl Pipeline {
     pub(crate) fn next_id(&self) -> CallId {
-        CallId { writer: self.process().writer, number: self.next_number() }
+        CallId { writer: self.process_for_call().writer, number: self.next_number() }
     }
 
     fn next_number(&self) -> u64 {
@@ -233,12 +241,13 @@ impl Pipeline {
         let may_repeat_another = call.sighting.record.may_repeat_another();
         // The back end may take the call, and the hook still runs here.
         let mut copies = Vec::new();
-        if may_repeat_another && self.keeps_lines && self.outlets.has_record_hook() {
+        if may_repeat_another && self.keeps_lines && self.has_record_hook {
             copies.extend(call.records().cloned());
         }
 
         // The back end and the totals come first, since a hook may be slow.
-        let (call, judging, effects) = self.append_and_count(call, may_repeat_another);
+        let process = self.process_for_call();
+        let (call, judging, effects) = self.append_and_count(process, call, may_repeat_another);
         due.append(self.carry_out(effects));
         self.monitor.notice_late_call();
         self.monitor.log_warnings();
@@ -248,8 +257,10 @@ impl Pipeline {
             return Subtotal::UNKNOWN;
         };
         let added = call.subtotal();
-        for record in call.records() {
-            self.outlets.each_sink(|sink| sink.sighted(record));
+        if self.has_record_hook {
+            for record in call.records() {
+                self.outlets.each_sink(|sink| sink.sighted(record));
+            }
         }
         // Most fetches are of a known response, so one that cannot be judged is not taken for new.
         if may_repeat_another
@@ -258,7 +269,7 @@ impl Pipeline {
         {
             self.outlets.drop_from_export(call);
         } else {
-            self.outlets.deliver(call, &self.process().background);
+            self.outlets.deliver(call, &process.background);
         }
         added
     }
@@ -266,6 +277,7 @@ impl Pipeline {
     /// Gives the call back, unless the back end has taken it to find out what it adds.
     fn append_and_count(
         &self,
+        process: &Process,
         call: Submission,
         may_repeat_another: bool,
     ) -> (Option<Submission>, Judging, Effects) {
@@ -276,7 +288,7 @@ impl Pipeline {
         let arrival = if call.may_share_id { Arrival::Read } else { Arrival::Own };
         let mut kept = Some(call);
         let mut outcome = (Judging::Unavailable, Effects::default());
-        self.process().backend.append(lines, &mut |Appended { placement, judging }| {
+        process.backend.append(lines, &mut |Appended { placement, judging }| {
             let call = kept.as_mut()?;
             let ended = Ended { records: call.records(), arrival, runs: &call.runs, placement };
             let (increases, effects) =
@@ -330,7 +342,7 @@ impl Pipeline {
 
     /// Whether anything will see a record whole, and not just its share of the totals.
     pub(crate) fn hands_out_records(&self) -> bool {
-        self.keeps_lines || self.outlets.has_record_hook()
+        self.keeps_lines || self.has_record_hook
     }
 
     pub(crate) fn others_writes(&self) -> OthersWrites {

@@ -19,10 +19,6 @@ impl Outlets {
         }
     }
 
-    pub(super) fn has_record_hook(&self) -> bool {
-        self.sinks.iter().any(|sink| sink.keeps_records())
-    }
-
     /// Has the sinks do what they put off. Returns how soon to do so again.
     pub(super) fn work_off(&self) -> Option<Duration> {
         self.sinks.iter().filter_map(|sink| catch_panic(|| sink.work_off())?).min()
@@ -30,13 +26,11 @@ impl Outlets {
 
     /// Shows the sinks what a call added, and releases its span.
     pub(super) fn deliver(&self, mut call: Submission, background: &Arc<Background>) {
-        let verdict = call.verdict.take();
-        let call = Arc::new(call);
         self.each_sink(|sink| sink.counted(&call));
         if self.sinks.iter().any(|sink| sink.works_in_background()) {
             background.tick_soon();
         }
-        if let Some(verdict) = verdict {
+        if let Some(verdict) = call.verdict.take() {
             verdict.give(call, &self.monitor);
         }
     }
@@ -51,7 +45,7 @@ impl Outlets {
     pub(crate) fn dismiss(&self, mut submission: Submission) {
         if let Some(verdict) = submission.verdict.take() {
             submission.increases.clear();
-            verdict.give(Arc::new(submission), &self.monitor);
+            verdict.give(submission, &self.monitor);
         }
     }
 }

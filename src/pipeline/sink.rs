@@ -1,6 +1,6 @@
 //! What the pipeline tells the outside world through.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use super::{BudgetWarning, Submission};
 use crate::model::{Name, Record};
@@ -16,7 +16,7 @@ pub(crate) trait Sink: Send + Sync {
     }
 
     /// A call, with what each of its records added to the totals.
-    fn counted(&self, _call: &Arc<Submission>) {}
+    fn counted(&self, _call: &Submission) {}
 
     /// Whether [`Sink::counted`] leaves work for [`Sink::work_off`].
     fn works_in_background(&self) -> bool {

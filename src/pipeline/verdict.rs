@@ -7,7 +7,7 @@
 use std::{
     mem,
     sync::{
-        Arc, Mutex, OnceLock,
+        Mutex, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -17,7 +17,7 @@ use crate::plumbing::lock;
 
 #[derive(Default)]
 pub(crate) struct PendingVerdict {
-    verdict: OnceLock<Arc<Submission>>,
+    verdict: OnceLock<Submission>,
     waiters: Mutex<Vec<Waiter>>,
     is_submitted: AtomicBool,
 }
@@ -47,7 +47,7 @@ impl PendingVerdict {
     }
 
     /// Runs the waiters, which run the application's span processors.
-    pub(super) fn give(&self, verdict: Arc<Submission>, monitor: &Monitor) {
+    pub(super) fn give(&self, verdict: Submission, monitor: &Monitor) {
         let verdict = self.verdict.get_or_init(|| verdict);
         let waiters = mem::take(&mut *lock(&self.waiters));
         for waiter in waiters {

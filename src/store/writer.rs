@@ -158,7 +158,8 @@ impl Writer {
     pub(super) fn reserve(&mut self, line: impl FnOnce() -> Vec<u8>) {
         if self.open.reserved.is_none() && !self.open.recent.is_empty() {
             let line = line();
-            let end = self.open.write(&line, &self.path, &mut self.bytes_written);
+            let written = self.open.write(&line, &self.path, &mut self.bytes_written);
+            let end = written.and_then(|_| self.open.end_of_last_write());
             self.open.reserved = end.ok().map(|end| (end.saturating_sub(line.len() as u64), line));
             self.open.stamp.modified = None;
         }
@@ -184,12 +185,19 @@ impl Writer {
     fn write(&mut self, lines: &[u8]) -> io::Result<()> {
         for attempt in 0..ATTEMPTS {
             let lines = if attempt == 0 { lines } else { &repeating(lines) };
-            let end = self.open.write(lines, &self.path, &mut self.bytes_written)?;
+            let written = self.open.write(lines, &self.path, &mut self.bytes_written)?;
+            let expected_length = self.open.stamp.length + written;
+            let stamp = self.stamp_now();
+            // Unless someone else has changed the file too, the system need not be asked.
+            let end = match stamp {
+                Some(stamp) if stamp.length == expected_length => expected_length,
+                _ => self.open.end_of_last_write()?,
+            };
             self.open.remember(lines, end);
-            match self.stamp_now() {
+            match stamp {
                 Some(stamp) => {
                     // A truncation just before the write is for the next look to find.
-                    let has_shrunk = stamp.length < self.open.stamp.length + lines.len() as u64;
+                    let has_shrunk = stamp.length < expected_length;
                     self.open.stamp =
                         if has_shrunk { Stamp { modified: None, ..stamp } } else { stamp };
                     self.open.head = self.open.head.or_else(|| self.open.read_head());
@@ -287,22 +295,27 @@ impl OpenFile {
         file.rewind().ok().and_then(|()| Head::read(file.take(length)))
     }
 
-    /// Returns where the lines end.
+    /// Returns how many bytes that took.
     fn write(&mut self, lines: &[u8], path: &Path, bytes_written: &mut u64) -> io::Result<u64> {
         let starts_a_line = self.may_be_torn && self.ends_mid_line()?;
         let bytes = if starts_a_line { &[b"\n", lines].concat() } else { lines };
         // Only one write is atomic, so a short one is not continued.
         let written = self.file.write(bytes)?;
-        let end = self.file.stream_position()?;
         *bytes_written += written as u64;
         self.may_be_torn = written < bytes.len();
         if !self.may_be_torn {
-            return Ok(end);
+            return Ok(written as u64);
         }
+        let end = self.end_of_last_write()?;
         // As spaces, the torn line is harmless to the one that follows it.
         let torn = bytes[..written].iter().rev().take_while(|byte| **byte != b'\n').count();
         let _ = self.overwrite(path, end.saturating_sub(torn as u64), &vec![b' '; torn]);
         Err(io::Error::new(ErrorKind::StorageFull, "No space left for a whole line"))
+    }
+
+    /// Until the file is next read.
+    fn end_of_last_write(&mut self) -> io::Result<u64> {
+        self.file.stream_position()
     }
 
     fn overwrite(&self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {

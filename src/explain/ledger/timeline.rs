@@ -154,7 +154,7 @@ impl Turn {
             }
             return;
         }
-        let expected = rules.left_in_cache(before.counts).min(rules.left_in_cache(self.counts));
+        let expected = rules.expected_read(before.counts, self.counts);
         let lost = expected.saturating_sub(read);
         let has_shown_a_cache = rules.kind != CacheKind::Unknown || before.counts.cached() > 0;
         if !has_shown_a_cache || !rules.is_loss(lost, expected) {
@@ -172,8 +172,7 @@ impl Turn {
 
     /// For a call whose process had not seen the request before it, which had these tools in another order.
     fn blame_order_of_tools(&mut self, before: CacheEntry, rules: CacheRules) {
-        let could_be_read =
-            rules.left_in_cache(before.counts).min(rules.left_in_cache(self.counts));
+        let could_be_read = rules.expected_read(before.counts, self.counts);
         let expected = self.tools_and_system_tokens.unwrap_or(0).min(could_be_read);
         let Some(read) = self.counts.read.or(rules.omits_zero.then_some(0)) else { return };
         let lost = expected.saturating_sub(read);

@@ -1,97 +1,111 @@
 //! Keeps the recording of metrics off the application's threads. The SDK hashes every label of every
 //! measurement, which takes about as long as the rest of a call.
 //!
-//! A call only joins a queue. The background thread records it a moment later, and so does a collection
-//! that comes first, so no export lacks a call that has ended.
+//! A call only adds its measurements to a list. The background thread records them a moment later, and so does
+//! a collection that comes first, so no export lacks a call that has ended.
 
 use std::{
+    collections::HashMap,
     mem,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use opentelemetry::metrics::Meter;
 
+use super::{
+    measure::{Measurement, Measurer, Stream},
+    recorder::Instruments,
+    series::SeriesTable,
+};
 use crate::{
-    model::Record,
-    pipeline::{BudgetWarning, Sink, Step, Submission},
+    export::Backend,
+    model::{Name, QuickHash},
+    pipeline::Submission,
     plumbing::lock,
 };
 
-/// With this many waiting, a call records its own metrics.
-const MAX_WAITING: usize = 4096;
+/// With this many measurements waiting, a call records its own. That is about 4,000 calls.
+const MAX_WAITING: usize = 49_152;
 
-pub(super) struct Backlog<S: Sink>(Arc<Shared<S>>);
-
-struct Shared<S> {
-    recorder: S,
-    waiting: Mutex<Vec<Arc<Submission>>>,
-    /// The calls that are being recorded. It stays locked meanwhile, so that a collection waits for them.
-    recording: Mutex<Vec<Arc<Submission>>>,
+pub(super) struct Backlog {
+    instruments: Arc<Instruments>,
+    backend: Backend,
+    waiting: Mutex<Waiting>,
+    /// The measurements that are being recorded. It stays locked meanwhile, so that a collection waits for them.
+    recording: Mutex<Vec<Measurement>>,
 }
 
-impl<S: Sink + 'static> Backlog<S> {
-    pub(super) fn new(recorder: S, meter: &Meter) -> Self {
-        let shared =
-            Arc::new(Shared { recorder, waiting: Mutex::default(), recording: Mutex::default() });
+struct Waiting {
+    series: SeriesTable,
+    measurements: Vec<Measurement>,
+}
+
+impl Backlog {
+    /// `tags` are the keys of the tags that are labels.
+    pub(super) fn new(
+        meter: &Meter,
+        instruments: Arc<Instruments>,
+        backend: Backend,
+        tags: Vec<Name>,
+    ) -> Arc<Self> {
+        let waiting = Waiting { series: SeriesTable::new(tags), measurements: Vec::new() };
+        let backlog = Arc::new(Self {
+            instruments,
+            backend,
+            waiting: Mutex::new(waiting),
+            recording: Mutex::default(),
+        });
         // The SDK runs this before each collection. The gauge never has a value, so it is never exported.
-        let for_collection = Arc::downgrade(&shared);
+        let for_collection = Arc::downgrade(&backlog);
         let gauge = meter.u64_observable_gauge("tracing_llm.collection").with_callback(move |_| {
-            if let Some(shared) = for_collection.upgrade() {
-                shared.record_all();
+            if let Some(backlog) = for_collection.upgrade() {
+                backlog.record_all();
             }
         });
         gauge.build();
-        Self(shared)
+        backlog
     }
-}
 
-impl<S: Sink> Shared<S> {
-    fn record_all(&self) {
-        let mut recording = lock(&self.recording);
-        mem::swap(&mut *recording, &mut *lock(&self.waiting));
-        for call in recording.drain(..) {
-            self.recorder.counted(&call);
+    pub(super) fn add(&self, call: &Submission) {
+        let mut waiting = lock(&self.waiting);
+        let Waiting { series, measurements } = &mut *waiting;
+        let earlier = measurements.len();
+        for (record, increase) in call.increases() {
+            let series = series.number_of(increase, record);
+            let measurer =
+                Measurer { record, increase, series, backend: self.backend, measurements };
+            measurer.measure(&call.sighting.timing);
         }
-    }
-}
-
-impl<S: Sink> Sink for Backlog<S> {
-    fn counted(&self, call: &Arc<Submission>) {
-        let mut waiting = lock(&self.0.waiting);
-        if waiting.len() < MAX_WAITING {
-            waiting.push(Arc::clone(call));
-        } else {
+        if earlier >= MAX_WAITING {
+            let mut own = measurements.split_off(earlier);
             drop(waiting);
-            self.0.recorder.counted(call);
+            self.record(&mut own);
         }
     }
 
-    fn works_in_background(&self) -> bool {
-        true
+    pub(super) fn record_all(&self) {
+        let mut recording = lock(&self.recording);
+        mem::swap(&mut *recording, &mut lock(&self.waiting).measurements);
+        self.record(&mut recording);
     }
 
-    fn work_off(&self) -> Option<Duration> {
-        self.0.record_all();
-        None
-    }
-
-    fn chunk_gap(&self, call: &Record, gap: Duration) {
-        self.0.recorder.chunk_gap(call, gap);
-    }
-
-    fn step_ended(&self, step: &Step<'_>) {
-        self.0.recorder.step_ended(step);
-    }
-
-    fn budget_warned(&self, warning: &BudgetWarning) {
-        self.0.recorder.budget_warned(warning);
+    /// Takes them stream by stream, so that each stream's labels are made once, and a counter is added to once.
+    fn record(&self, measurements: &mut Vec<Measurement>) {
+        let mut by_stream = HashMap::<Stream, Vec<f64>, QuickHash>::default();
+        for Measurement { stream, value } in measurements.drain(..) {
+            by_stream.entry(stream).or_default().push(value);
+        }
+        for (stream, values) in by_stream {
+            let mut labels = lock(&self.waiting).series.labels(stream.series).to_vec();
+            stream.add_own_labels(&mut labels);
+            self.instruments.add_all(stream.metric, &values, &labels);
+        }
     }
 }
 
 /// The application's provider may outlive the layer.
-impl<S: Sink> Drop for Backlog<S> {
+impl Drop for Backlog {
     fn drop(&mut self) {
-        self.0.record_all();
+        self.record_all();
     }
 }

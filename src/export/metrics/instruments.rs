@@ -1,4 +1,4 @@
-//! Every metric's name, unit and buckets. `docs/reference/telemetry.md` describes them.
+//! Every metric's name, unit and buckets. `docs/reference/metrics.md` describes them.
 
 use crate::model::{Code, Keyed};
 
@@ -102,6 +102,10 @@ impl Metric {
 }
 
 impl Kind {
+    pub(super) fn is_histogram(self) -> bool {
+        self.buckets.is_some()
+    }
+
     /// The upper bounds of a histogram's buckets.
     pub(super) fn bounds(self) -> Option<Vec<f64>> {
         let (first, factor, count) = self.buckets?;

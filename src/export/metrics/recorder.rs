@@ -45,28 +45,15 @@ impl Instruments {
         self.0[metric](value, labels);
     }
 
-    /// For the measurements of one call, which all have its labels.
-    pub(super) fn labelled(&self, of_call: &[KeyValue]) -> Labelled<'_> {
-        let mut labels = Vec::with_capacity(of_call.len() + MAX_FURTHER_LABELS);
-        labels.extend_from_slice(of_call);
-        Labelled { instruments: self, labels }
-    }
-}
-
-/// The count of calls has the most: a state, an outcome and an error.
-const MAX_FURTHER_LABELS: usize = 3;
-
-pub(super) struct Labelled<'a> {
-    instruments: &'a Instruments,
-    labels: Vec<KeyValue>,
-}
-
-impl Labelled<'_> {
-    /// `further` are labels beside those of the call.
-    pub(super) fn add(&mut self, metric: Metric, value: f64, further: &[KeyValue]) {
-        let of_call = self.labels.len();
-        self.labels.extend_from_slice(further);
-        self.instruments.add(metric, value, &self.labels);
-        self.labels.truncate(of_call);
+    /// As [`Instruments::add`] for each value. A histogram needs each, and a counter only their sum.
+    pub(super) fn add_all(&self, metric: Metric, values: &[f64], labels: &[KeyValue]) {
+        let (kind, _) = metric.about();
+        if kind.is_histogram() {
+            for value in values {
+                self.add(metric, *value, labels);
+            }
+        } else {
+            self.add(metric, values.iter().sum(), labels);
+        }
     }
 }

@@ -1,12 +1,8 @@
 //! The sets of labels in use.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, PoisonError, RwLock},
-};
+use std::{collections::HashMap, hash::BuildHasher, sync::Arc};
 
 use opentelemetry::KeyValue;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
     model::attribute::*,
@@ -17,12 +13,16 @@ use crate::{
 /// Further sets of labels are folded into one. Each export repeats them all, at up to 10 kB a set.
 pub(in crate::export) const MAX_LABEL_SETS: usize = 500;
 
-type Labels = Arc<[KeyValue]>;
+/// The place of a set of labels in the [`SeriesTable`].
+pub(super) type SeriesNumber = u32;
+
+/// The set that all past [`MAX_LABEL_SETS`] are folded into.
+const OVERFLOW_SERIES: SeriesNumber = 0;
 
 pub(super) struct SeriesTable {
-    /// By the hash of their values.
-    known: RwLock<HashMap<u64, Labels, QuickHash>>,
-    overflow: Labels,
+    sets: Vec<Vec<KeyValue>>,
+    /// By the hash of a set's values.
+    numbers: HashMap<u64, SeriesNumber, QuickHash>,
     /// The keys of the tags that are labels.
     tags: Vec<Name>,
 }
@@ -31,37 +31,39 @@ impl SeriesTable {
     pub(super) fn new(tags: Vec<Name>) -> Self {
         let folded = [USAGE_ID, REQUEST_MODEL, RESPONSE_MODEL];
         let overflow = folded.map(|key| KeyValue::new(key, OVERFLOW.to_string())).into();
-        Self { known: RwLock::default(), overflow, tags }
+        Self { sets: vec![overflow], numbers: HashMap::default(), tags }
     }
 
-    /// The labels of a call: its own, unless there are too many sets already.
-    pub(super) fn labels(&self, increase: &Increase, record: &Record) -> Labels {
-        let usage_id = &increase.usage_id;
-        // The hash of each name is seeded with that of the names before.
-        let port = record.server_port.map_or(0, u64::from);
-        let key = names(record).iter().fold(
-            xxh3_64_with_seed(usage_id.as_bytes(), port),
-            |seed, (_, name)| {
-                xxh3_64_with_seed(name.as_deref().unwrap_or_default().as_bytes(), seed)
-            },
-        );
-        let tags = || self.tags.iter().map(|key| (key, increase.tags.get(key)));
-        let key = tags().fold(key, |seed, (_, value)| {
-            xxh3_64_with_seed(value.map(Name::as_str).unwrap_or_default().as_bytes(), seed)
-        });
-        let existing = |known: &HashMap<u64, Labels, QuickHash>| {
-            known.get(&key).or((known.len() >= MAX_LABEL_SETS).then_some(&self.overflow)).cloned()
-        };
-        if let Some(series) = existing(&self.known.read().unwrap_or_else(PoisonError::into_inner)) {
-            return series;
+    /// That of a call's own labels, unless there are too many sets already.
+    pub(super) fn number_of(&mut self, increase: &Increase, record: &Record) -> SeriesNumber {
+        let hasher = QuickHash::default();
+        let values = names(record).map(|(_, name)| name);
+        let mut hash = hasher.hash_one((&increase.usage_id, values, record.server_port));
+        for key in &self.tags {
+            hash = hasher.hash_one((hash, increase.tags.get(key)));
         }
+        if let Some(number) = self.numbers.get(&hash) {
+            return *number;
+        }
+        if self.numbers.len() >= MAX_LABEL_SETS {
+            return OVERFLOW_SERIES;
+        }
+
         let mut labels = common_labels(record);
-        labels.push(KeyValue::new(USAGE_ID, shared(usage_id)));
-        labels.extend(tags().filter_map(|(key, value)| {
-            Some(KeyValue::new([TAG_PREFIX, key].concat(), shared(value?)))
-        }));
-        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
-        existing(&known).unwrap_or_else(|| Arc::clone(known.entry(key).or_insert(labels.into())))
+        labels.push(KeyValue::new(USAGE_ID, shared(&increase.usage_id)));
+        for key in &self.tags {
+            if let Some(value) = increase.tags.get(key) {
+                labels.push(KeyValue::new([TAG_PREFIX, key].concat(), shared(value)));
+            }
+        }
+        let number = self.sets.len() as SeriesNumber;
+        self.sets.push(labels);
+        self.numbers.insert(hash, number);
+        number
+    }
+
+    pub(super) fn labels(&self, number: SeriesNumber) -> &[KeyValue] {
+        &self.sets[number as usize]
     }
 }
 

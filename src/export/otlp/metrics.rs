@@ -242,7 +242,7 @@ impl EarlyFlush {
 }
 
 impl Sink for EarlyFlush {
-    fn counted(&self, _: &Arc<Submission>) {
+    fn counted(&self, _: &Submission) {
         self.has_unsent_calls.store(true, Ordering::SeqCst);
     }
 

@@ -1,4 +1,4 @@
--- Version 1 of the schema. docs/reference/fleet.md describes the views, which are all that other programs
+-- Version 1 of the schema. docs/reference/store-sql.md describes the views, which are all that other programs
 -- should read. Identity is decided by the writers, and never here.
 
 CREATE TABLE tracing_llm.version (version integer NOT NULL);

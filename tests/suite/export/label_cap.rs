@@ -8,7 +8,7 @@ use tracing_llm::{Call, Plan, Prices, Rates};
 
 use crate::support::{Metered, responses::*};
 
-/// As `docs/reference/telemetry.md` states it.
+/// As `docs/reference/metrics.md` states it.
 const CAP: u64 = 500;
 
 fn call_as(usage_id: u64, model: u64, input: u64) {
