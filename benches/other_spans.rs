@@ -4,9 +4,9 @@
 
 mod common;
 
-use std::{env, io, process::Command};
+use std::{env, hint::black_box, io, process::Command, thread, time::Duration};
 
-use tracing::{Dispatch, info_span, level_filters::LevelFilter};
+use tracing::{Dispatch, info_span, level_filters::LevelFilter, trace_span};
 use tracing_subscriber::{EnvFilter, Layer, fmt, layer::SubscriberExt, registry};
 
 use common::Pipeline;
@@ -15,24 +15,27 @@ const BATCHES: usize = 4;
 const CASE: &str = "OTHER_SPANS_CASE";
 
 fn main() {
-    if let Some((case, batches)) =
-        env::var(CASE).ok().as_deref().and_then(|case| case.split_once(' '))
-    {
-        return make_spans(case, batches.parse().unwrap());
+    if let Ok(case) = env::var(CASE) {
+        let [subscriber, span, batches] = case.split(' ').collect::<Vec<_>>()[..] else {
+            panic!("{CASE} is {case:?}");
+        };
+        return make_spans(subscriber, span == "on", batches.parse().unwrap());
     }
     if Command::new("valgrind").arg("--version").output().is_err() {
         return println!("other_spans: skipped, as it needs valgrind");
     }
-    for subscriber in ["init", "export", "log"] {
-        let [without, with] = ["", "+layer"].map(|layer| format!("{subscriber}{layer}"));
-        for (unit, tool, label) in [
-            ("instructions", "callgrind", "Collected :"),
-            ("allocations", "memcheck", "total heap usage:"),
-        ] {
-            let [without, with] = [&without, &with].map(|case| per_span(case, tool, label));
+    for (span, unit, tool, label) in [
+        ("off", "instructions", "callgrind", "Collected :"),
+        ("on", "instructions", "callgrind", "Collected :"),
+        ("on", "allocations", "memcheck", "total heap usage:"),
+    ] {
+        println!("{unit} for a span that is turned {span}");
+        for subscriber in ["init", "export", "log"] {
+            let without = per_span(&format!("{subscriber} {span}"), tool, label);
+            let with = per_span(&format!("{subscriber}+layer {span}"), tool, label);
+            let ratio = with / without;
             println!(
-                "{subscriber:6} {unit:12} per span: {without:7.1} without the layer, {with:7.1} with it ({:.3}×)",
-                with / without
+                "  {subscriber:6} {without:7.1} without the layer, {with:7.1} with it: {ratio:.2}×"
             );
         }
     }
@@ -61,13 +64,11 @@ fn per_span(case: &str, tool: &str, label: &str) -> f64 {
     (long - short) / (BATCHES * 500) as f64
 }
 
-fn make_spans(case: &str, batches: usize) {
-    // Or else the thread that decodes the catalog would be cut off at a different point in each run.
-    let _ = genai_prices::Calculator::bundled();
+fn make_spans(subscriber: &str, is_on: bool, batches: usize) {
     let log = || fmt::layer().with_writer(io::sink).with_filter(LevelFilter::INFO).boxed();
     let logging = |dispatch: Dispatch| Pipeline { dispatch, ..Pipeline::by_hand() };
     let (layer, _telemetry) = tracing_llm::builder().ignore_env().build().unwrap();
-    let pipeline = match case {
+    let pipeline = match subscriber {
         // The subscriber that `init()` makes, with its log.
         "init" => Pipeline::by_hand_with(
             fmt::layer().with_ansi(false).with_filter(EnvFilter::new("info")),
@@ -78,9 +79,20 @@ fn make_spans(case: &str, batches: usize) {
         "log" => logging(registry().with(log()).into()),
         _ => logging(registry().with(log()).with(layer).into()),
     };
+    // Or else the threads that read the price lists would be cut off at a different point in each run.
+    thread::sleep(Duration::from_secs(1));
     for _ in 0..batches {
-        pipeline.batch(|number| {
-            info_span!("request", method = "GET", route = "/items", number).in_scope(|| {})
-        });
+        if is_on {
+            pipeline.batch(|number| {
+                info_span!("request", method = "GET", route = "/items", number).in_scope(|| {})
+            });
+        } else {
+            // No flush follows, since that would be most of the work.
+            tracing::dispatcher::with_default(&pipeline.dispatch, || {
+                for number in 0..500 {
+                    black_box(trace_span!("poll", number)).in_scope(|| {});
+                }
+            });
+        }
     }
 }

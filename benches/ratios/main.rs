@@ -1,44 +1,51 @@
 //! Our time over a baseline's. The two take turns, so a busy machine slows both alike.
 //!
 //! ```sh
-//! cargo bench --bench ratios -- [calls] [ledger] [requests] [scan] [serde]
-//! cargo bench --features reqwest --bench ratios -- adapter
+//! cargo bench --bench ratios -- [calls] [ledger] [process] [requests] [scan] [serde]
+//! cargo bench -p tracing-llm-benches --features reqwest --bench ratios -- turn
 //! ```
 
-#[cfg(feature = "reqwest")]
-mod adapter;
 mod calls;
+mod clocks;
 #[path = "../common/mod.rs"]
 mod common;
+mod process;
 mod requests;
 mod scan;
+mod server;
+#[cfg(feature = "reqwest")]
+mod turn;
 
-use std::time::{Duration, Instant};
+use std::{env, time::Duration};
+
+/// The variable that tells a child process what it is for.
+const ROLE: &str = "RATIOS_ROLE";
 
 /// One round of some work, which says how long it took.
 type Round<'a> = (&'a str, &'a mut dyn FnMut() -> Duration);
 
 fn main() {
-    let named: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    match env::var(ROLE).as_deref() {
+        Ok(process::IDLE) => return,
+        Ok(process::ONE_CALL) => return process::make_one_call(),
+        Ok(server::SERVER) => return server::run(),
+        _ => {}
+    }
+    let named: Vec<_> = env::args().skip(1).filter(|argument| argument != "--bench").collect();
     for (name, run) in [
         ("calls", calls::alone as fn()),
         ("ledger", calls::with_a_ledger),
+        ("process", process::beside_an_idle_one),
         ("requests", requests::beside_serialising),
         ("scan", scan::beside_memchr),
         ("serde", scan::beside_borrowed_structs),
         #[cfg(feature = "reqwest")]
-        ("adapter", adapter::on_loopback),
+        ("turn", turn::beside_an_unmetered_one),
     ] {
         if named.is_empty() || named.iter().any(|named| named == name) {
             run();
         }
     }
-}
-
-fn timed<T>(work: impl FnOnce() -> T) -> Duration {
-    let started = Instant::now();
-    std::hint::black_box(work());
-    started.elapsed()
 }
 
 /// Prints each case's median time for one of its `pieces`, and the median of its ratios to the first case.

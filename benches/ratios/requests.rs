@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tracing_llm::{Call, Format, Usage};
 use tracing_subscriber::{layer::SubscriberExt, registry};
 
-use crate::{take_turns, timed};
+use crate::{clocks::timed, take_turns};
 
 /// A coding agent's: 20 tools, a system prompt of 10 kB, and as many turns that read source code as fill it.
 fn request(bytes: usize) -> Value {

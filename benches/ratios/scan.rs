@@ -8,8 +8,9 @@ use tracing_llm::Format;
 use tracing_subscriber::{layer::SubscriberExt, registry};
 
 use crate::{
+    clocks::timed,
     common::streams::{FORMATS, INPUT, chunks, find_line_ends, scan},
-    take_turns, timed,
+    take_turns,
 };
 
 /// Runs `work` with the layer and no export, and checks that each call had its input.

@@ -1,95 +1,97 @@
-//! A stream through reqwest, from a server that never pauses.
+//! An agent's turn through reqwest, with a ledger, a budget, export and `explain`, in processor time.
 
-use std::{
-    io::{BufRead, BufReader, Read, Write},
-    net::{TcpListener, TcpStream},
-    thread,
-};
+use std::time::Duration;
 
-use tracing_llm::{Format, Plan, Prices, reqwest::RequestBuilderExt};
+use serde_json::json;
+use tracing_llm::{Budget, Otlp, Plan, Prices, Usd, reqwest::RequestBuilderExt};
+use tracing_subscriber::{layer::SubscriberExt, registry};
 
 use crate::{
-    common::{
-        Pipeline,
-        streams::{INPUT, chunks},
-    },
-    take_turns, timed,
+    clocks::Threads,
+    common::streams::INPUT,
+    server::{AT_ONCE, Server, events},
+    take_turns,
 };
 
-const REQUEST: &str =
-    r#"{"model":"gpt-4o","stream":true,"messages":[{"role":"user","content":"Go on."}]}"#;
+const ROUNDS: usize = 9;
+const TURNS: u32 = 100;
 
-pub fn on_loopback() {
-    // A provider writes each event by itself. All at once, the client has nothing to wait for.
-    compare("A stream of 500 chunks through reqwest, a write for each", 1);
-    compare("The same in one write", usize::MAX);
+/// By then the ledger has been read back, and spans and metrics have been sent.
+const AFTERMATH: Duration = Duration::from_millis(700);
+
+/// A coding agent's request to OpenAI: 20 tools, a system prompt of 10 kB, and turns that read source code.
+fn request(bytes: usize) -> Vec<u8> {
+    const SOURCE: &str = include_str!("calls.rs");
+
+    let schema = json!({"type": "object", "properties": {"path": {"type": "string"}}});
+    let mut tools = Vec::new();
+    for number in 0..20 {
+        let description = "Reads a file. ".repeat(30);
+        let function = json!({"name": format!("tool_{number}"), "description": description, "parameters": schema});
+        tools.push(json!({"type": "function", "function": function}));
+    }
+    let mut messages = vec![
+        json!({"role": "system", "content": "You are a careful engineer.\n".repeat(360)}),
+        json!({"role": "user", "content": "Mend the build."}),
+    ];
+    for turn in 0..(bytes - 22_000).div_ceil(SOURCE.len() + 400) {
+        let id = format!("call_{turn:024}");
+        let function = json!({"name": "tool_1", "arguments": r#"{"path": "src/main.rs"}"#});
+        let call = json!({"id": id, "type": "function", "function": function});
+        messages.push(json!({"role": "assistant", "tool_calls": [call]}));
+        messages.push(json!({"role": "tool", "tool_call_id": id, "content": SOURCE}));
+    }
+    let request = json!({"model": "gpt-4o", "stream": true, "tools": tools, "messages": messages});
+    serde_json::to_vec(&request).unwrap()
 }
 
-fn compare(title: &str, events_per_write: usize) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    thread::spawn(move || serve(listener.accept().unwrap().0, events_per_write));
-
+pub fn beside_an_unmetered_one() {
+    let server = Server::start();
+    let folder = tempfile::tempdir().unwrap();
     // So it is asked for usage and priced, as OpenAI's own host is by default.
-    let plan = Plan::host(address.to_string()).served_by("openai").include_usage(true);
-    let builder = tracing_llm::builder().prices(Prices::default().with_plan(plan).unwrap());
-    let (pipeline, reader) = Pipeline::with_own_metrics(builder);
-    let _default = tracing::dispatcher::set_default(&pipeline.dispatch);
+    let plan = Plan::host(server.address.to_string()).served_by("openai").include_usage(true);
+    let (layer, telemetry) = tracing_llm::builder()
+        .ignore_env()
+        .prices(Prices::default().with_plan(plan).unwrap())
+        .ledger(folder.path().join("ledger.jsonl"))
+        .enforce(Budget::cost(Usd::from_cents(1_000_000)).per_day())
+        .otlp(Otlp::http(&format!("http://{}", server.address)))
+        .build()
+        .unwrap();
+    let _default = tracing::subscriber::set_default(registry().with(layer));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let body = request(100_000);
     let expected: usize = events(false).iter().map(String::len).sum();
 
-    let fetch = |is_metered: bool| {
-        runtime.block_on(async {
-            let request =
-                client.post(format!("http://{address}/v1/chat/completions")).body(REQUEST);
-            let response =
-                if is_metered { request.send_metered().await } else { request.send().await };
-            let (mut response, mut length) = (response.unwrap(), 0);
-            while let Some(chunk) = response.chunk().await.unwrap() {
-                length += chunk.len();
-            }
-            assert_eq!(length, expected);
-        });
+    let turn = async |url: &str, is_metered: bool| {
+        let request = client.post(url).body(body.clone());
+        let response = if is_metered { request.send_metered().await } else { request.send().await };
+        let mut response = response.unwrap();
+        let mut length = 0;
+        while let Some(chunk) = response.chunk().await.unwrap() {
+            length += chunk.len();
+        }
+        assert_eq!(length, expected);
     };
-    take_turns(
-        title,
-        1000,
-        1,
-        [("unmetered", &mut || timed(|| fetch(false))), ("metered", &mut || timed(|| fetch(true)))],
-    );
-    assert_eq!(reader.summary().total.input_tokens, Some(1001 * INPUT));
-}
-
-fn events(has_usage: bool) -> Vec<String> {
-    let mut events = chunks(Format::OpenAiChat, 500);
-    events.retain(|event| has_usage || !event.contains("prompt_tokens"));
-    events
-}
-
-fn serve(mut stream: TcpStream, events_per_write: usize) -> std::io::Result<()> {
-    stream.set_nodelay(true)?;
-    let frame = |event: &String| format!("{:x}\r\n{event}\r\n", event.len());
-    let frames = [false, true].map(|has_usage| {
-        Vec::from_iter(
-            events(has_usage)
-                .chunks(events_per_write)
-                .map(|events| events.iter().map(frame).collect::<String>()),
-        )
-    });
-    let mut requests = BufReader::new(stream.try_clone()?);
-    loop {
-        let head =
-            requests.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-        let length =
-            head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).max();
-        let mut body = vec![0; length.ok_or(std::io::ErrorKind::UnexpectedEof)?];
-        requests.read_exact(&mut body)?;
-        stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")?;
-        let asks = String::from_utf8_lossy(&body).contains("include_usage");
-        frames[usize::from(asks)]
-            .iter()
-            .try_for_each(|frame| stream.write_all(frame.as_bytes()))?;
-        stream.write_all(b"0\r\n\r\n")?;
+    for (manner, path) in [("each in a write of its own", ""), ("all in one write", AT_ONCE)] {
+        let url = format!("http://{}{path}/v1/chat/completions", server.address);
+        let round = |is_metered: bool| {
+            let aftermath = if is_metered { AFTERMATH } else { Duration::ZERO };
+            Threads::All.processor_time(aftermath, || {
+                for _ in 0..TURNS {
+                    runtime.block_on(turn(&url, is_metered));
+                }
+            })
+        };
+        take_turns(
+            &format!("A turn of {} kB up, and 500 chunks down, {manner}", body.len() / 1000),
+            ROUNDS,
+            TURNS,
+            [("unmetered", &mut || round(false)), ("metered", &mut || round(true))],
+        );
     }
+    let turns = 2 * (1 + ROUNDS as u64) * u64::from(TURNS);
+    assert_eq!(telemetry.reader().summary().total.input_tokens, Some(turns * INPUT));
+    assert_eq!(telemetry.shutdown().exported_spans, turns);
 }
