@@ -59,18 +59,19 @@ pub(super) fn outline(
     if !messages.is_filled() {
         return None;
     }
-    let blocks = Vec::with_capacity(2 * messages.items().count());
+    let tools = request.any(&["tools", "functions"]).or(|| request.get("toolConfig").get("tools"));
+    let (tool_count, message_count) = (tools.items().count(), messages.items().count());
+    let blocks = Vec::with_capacity(tool_count + 2 * message_count);
+    let tool_names = Vec::with_capacity(tool_count.min(MAX_TOOL_NAMES));
     let mut cutter = Cutter {
-        outline: Outline { blocks, system_without_values: key, ..Outline::default() },
+        outline: Outline { blocks, tool_names, system_without_values: key, ..Outline::default() },
         key,
         is_converse: format == Format::BedrockConverse,
         message: 0,
-        places_of_names: HashMap::default(),
-        tools_of_calls: HashMap::default(),
+        places_of_names: HashMap::with_capacity_and_hasher(tool_count, QuickHash::default()),
+        tools_of_calls: HashMap::with_capacity_and_hasher(message_count / 2, QuickHash::default()),
     };
-    cutter.add_tools(
-        request.any(&["tools", "functions"]).or(|| request.get("toolConfig").get("tools")),
-    );
+    cutter.add_tools(tools);
     cutter.outline.tools_end = cutter.outline.blocks.len();
     cutter.outline.system_end = cutter.outline.tools_end;
     let system = request.any(&SYSTEM_KEYS);

@@ -18,6 +18,8 @@ mod format;
 mod formats;
 mod framing;
 mod headers;
+#[cfg(feature = "_adapter")]
+mod include_usage;
 mod json;
 mod order;
 mod payloads;
@@ -36,6 +38,8 @@ pub use format::Format;
 #[cfg(feature = "import")]
 pub(crate) use formats::read_anthropic_usage;
 pub(crate) use headers::project_in;
+#[cfg(feature = "_adapter")]
+pub(crate) use include_usage::with_include_usage;
 #[cfg(feature = "genai")]
 pub(crate) use order::Prompt;
 pub(crate) use order::{BYTES_PER_AUDIO_SECOND, BYTES_PER_TOKEN, Context, Order, RequestLines};

@@ -8,7 +8,17 @@ const ONES: u64 = u64::from_le_bytes([1; 8]);
 /// The position of the first quote that no backslash escapes. `bytes` must not begin inside an escape.
 ///
 /// Text can have an escape in every few bytes, and a stop at each is what makes parsers slow.
+#[inline(always)]
 pub(super) fn unescaped_quote(bytes: &[u8]) -> Option<usize> {
+    let first = first_of(bytes, *b"\"", |rest| memchr(b'"', rest))?;
+    match bytes.get(..first)? {
+        [.., b'\\'] => unescaped_quote_from(bytes, first),
+        _ => Some(first),
+    }
+}
+
+/// `first` is the position of a quote that has a backslash before it.
+fn unescaped_quote_from(bytes: &[u8], first: usize) -> Option<usize> {
     const BLOCK: usize = 32;
     let is_it = |at: &usize| bytes[*at] == b'"' && !ends_in_escape(&bytes[..*at]);
     // With no early end, the compiler looks at a whole block at once.
@@ -18,14 +28,15 @@ pub(super) fn unescaped_quote(bytes: &[u8]) -> Option<usize> {
         (0..BLOCK).fold(false, |found, at| found | is_candidate(at))
     };
 
-    let first = first_of(bytes, *b"\"", |rest| memchr(b'"', rest))?;
     if is_it(&first) {
         return Some(first);
     }
-    // That one had a backslash before it, so there are two bytes to look back on.
+    // Each block comes with the two bytes before it, which may be backslashes.
     let mut at = first + 1;
     while let Some(block) = bytes[at - 2..].first_chunk() {
-        if let Some(found) = may_have_it(block).then(|| (at..at + BLOCK).find(is_it)).flatten() {
+        if may_have_it(block)
+            && let Some(found) = (at..at + BLOCK).find(is_it)
+        {
             return Some(found);
         }
         at += BLOCK;

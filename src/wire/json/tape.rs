@@ -9,14 +9,19 @@ pub(super) struct Token {
     pub start: u32,
     pub end: u32,
     pub covers: u32,
-    /// The [`key_bit`] of each member, if it is an object.
+    /// A key has its own [`key_bits`] here, and an object those of all its keys.
     pub keys: u32,
 }
 
-/// Most of what a format asks an event for is not there, and this tells without a search.
+/// Two bits that depend on the key. Most of what a format asks an object for is not there, and these
+/// tell without a search. For a key that is written in the source, the compiler works them out.
 #[inline(always)]
-pub(super) fn key_bit(key: &[u8]) -> u32 {
-    1 << ((key.len() * 5 + key.first().map_or(0, |first| usize::from(*first))) % 32)
+pub(super) fn key_bits(key: &[u8]) -> u32 {
+    let first = key.first().copied().map_or(0, usize::from);
+    let last = key.last().copied().map_or(0, usize::from);
+    let one = (key.len() * 5 + first) % 32;
+    let other = (key.len() * 3 + last) % 32;
+    (1 << one) | (1 << other)
 }
 
 /// A flat index of one JSON object. Its memory serves one event after another.
@@ -77,8 +82,11 @@ impl<F: Fn(&[u8]) -> Option<usize>> Parser<'_, F> {
         let (mut at, mut byte) = self.next_byte(start + 1)?;
         while byte != closer {
             if is_object {
-                let key_end = (byte == b'"').then(|| self.string(at))??;
-                keys |= key_bit(self.text.get(at + 1..key_end - 1)?);
+                if byte != b'"' {
+                    return None;
+                }
+                let (key_end, bits) = self.key(at)?;
+                keys |= bits;
                 let (colon, b':') = self.next_byte(key_end)? else { return None };
                 (at, byte) = self.next_byte(colon + 1)?;
             }
@@ -99,6 +107,16 @@ impl<F: Fn(&[u8]) -> Option<usize>> Parser<'_, F> {
         *self.tokens.get_mut(slot)? =
             Token { start: start as u32, end: at as u32 + 1, covers, keys };
         Some(at + 1)
+    }
+
+    /// Also returns its [`key_bits`].
+    #[inline(always)]
+    fn key(&mut self, start: usize) -> Option<(usize, u32)> {
+        let inside = self.text.get(start + 1..)?;
+        let key = inside.get(..(self.closing_quote)(inside)?)?;
+        let (end, keys) = (start + key.len() + 2, key_bits(key));
+        self.tokens.push(Token { start: start as u32, end: end as u32, covers: 1, keys });
+        Some((end, keys))
     }
 
     #[inline(always)]

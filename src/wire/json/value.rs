@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     MAX_STRING,
-    tape::{Token, key_bit},
+    tape::{Token, key_bits},
 };
 use crate::model::{MAX_COUNT, Name, Unreadable};
 
@@ -57,19 +57,16 @@ impl<'a> Json<'a> {
     /// The member of an object that has this key.
     #[inline(always)]
     pub(in crate::wire) fn get(self, key: &str) -> Self {
-        let may_have_it =
-            self.tokens.first().is_some_and(|it| it.keys & key_bit(key.as_bytes()) != 0);
-        if may_have_it { self.find(key) } else { Self::default() }
+        let bits = key_bits(key.as_bytes());
+        let may_have_it = self.tokens.first().is_some_and(|object| object.keys & bits == bits);
+        if may_have_it { self.find(key, bits) } else { Self::default() }
     }
 
-    fn find(self, key: &str) -> Self {
+    fn find(self, key: &str, bits: u32) -> Self {
         let mut rest = self.inside(b'{');
         while let [name, value, ..] = rest {
             let span = name.start as usize + 1..name.end as usize - 1;
-            // Keys are too short to be worth a call of `memcmp`.
-            let is_the_key =
-                |name: &[u8]| name.iter().zip(key.bytes()).all(|(own, wanted)| *own == wanted);
-            if span.len() == key.len() && self.document.get(span).is_some_and(is_the_key) {
+            if name.keys == bits && self.document.get(span) == Some(key.as_bytes()) {
                 return Self::new(self.document, rest.split_at(1).1);
             }
             rest = rest.get(1 + value.covers as usize..).unwrap_or_default();
@@ -116,6 +113,20 @@ impl<'a> Json<'a> {
     pub(in crate::wire) fn members(self) -> impl Iterator<Item = (&'a [u8], Self)> {
         let mut children = self.children(b'{');
         iter::from_fn(move || Some((children.next()?.tag(), children.next()?)))
+    }
+
+    /// As [`Json::members`], with where each value stands, which a `null` does not tell by itself.
+    #[cfg(feature = "_adapter")]
+    pub(in crate::wire) fn members_with_spans(
+        self,
+    ) -> impl Iterator<Item = (&'a [u8], Self, Range<usize>)> {
+        let mut rest = self.inside(b'{');
+        self.members().map_while(move |(key, value)| {
+            let token = rest.get(1)?;
+            let span = token.start as usize..token.end as usize;
+            rest = rest.get(1 + token.covers as usize..)?;
+            Some((key, value, span))
+        })
     }
 
     /// A string's bytes with its escapes left in, to compare with a fixed word. Else empty.
