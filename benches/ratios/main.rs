@@ -1,10 +1,14 @@
 //! Our time over a baseline's. The two take turns, so a busy machine slows both alike.
 //!
 //! ```sh
-//! cargo bench --bench ratios -- [calls] [ledger] [process] [requests] [scan] [serde]
+//! cargo bench --bench ratios -- [calls] [ledger] [process] [steady] [requests] [scan] [serde] [sockets] [batches]
 //! cargo bench -p tracing-llm-benches --features reqwest --bench ratios -- turn
+//! cargo bench -p tracing-llm-benches --features clients --bench ratios -- adapters
 //! ```
 
+#[cfg(feature = "clients")]
+mod adapters;
+mod batches;
 mod calls;
 mod clocks;
 #[path = "../common/mod.rs"]
@@ -13,6 +17,7 @@ mod process;
 mod requests;
 mod scan;
 mod server;
+mod sockets;
 #[cfg(feature = "reqwest")]
 mod turn;
 
@@ -28,6 +33,7 @@ fn main() {
     match env::var(ROLE).as_deref() {
         Ok(process::IDLE) => return,
         Ok(process::ONE_CALL) => return process::make_one_call(),
+        Ok(process::INDEXER) => return process::index_the_ledger(),
         Ok(server::SERVER) => return server::run(),
         _ => {}
     }
@@ -36,11 +42,16 @@ fn main() {
         ("calls", calls::alone as fn()),
         ("ledger", calls::with_a_ledger),
         ("process", process::beside_an_idle_one),
+        ("steady", process::at_one_call_a_second),
         ("requests", requests::beside_serialising),
         ("scan", scan::beside_memchr),
         ("serde", scan::beside_borrowed_structs),
+        ("sockets", sockets::beside_parsing),
+        ("batches", batches::beside_parsing),
         #[cfg(feature = "reqwest")]
         ("turn", turn::beside_an_unmetered_one),
+        #[cfg(feature = "clients")]
+        ("adapters", adapters::beside_their_clients),
     ] {
         if named.is_empty() || named.iter().any(|named| named == name) {
             run();

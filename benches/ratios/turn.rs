@@ -62,7 +62,7 @@ pub fn beside_an_unmetered_one() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     let body = request(100_000);
-    let expected: usize = events(false).iter().map(String::len).sum();
+    let expected: usize = events(500, false).iter().map(String::len).sum();
 
     let turn = async |url: &str, is_metered: bool| {
         let request = client.post(url).body(body.clone());
