@@ -320,7 +320,7 @@ impl Entry {
     }
 
     /// Whether a shared response id is enough to make these one call.
-    pub(super) fn may_be(&self, other: &Self) -> bool {
+    pub(crate) fn may_be(&self, other: &Self) -> bool {
         let inputs_agree = self.input().zip(other.input()).is_none_or(|(a, b)| a == b);
         inputs_agree && self.model.agrees(other.model) && !(self.is_request() && other.is_request())
     }

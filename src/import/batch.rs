@@ -1,4 +1,8 @@
-//! Saved results of batches. They never change, so only their hashes are held, and no books.
+//! Imports the saved results of batches.
+//!
+//! A result never changes, so a hash of its id is enough to tell whether the ledger has it. A *marker*
+//! is the record that stands for a whole batch. It keeps totals `partial` until the batch is *settled*,
+//! which is when all its results have been seen.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -11,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Import, ImportError, Imported, Log, findings::digest, target::Target};
 use crate::{
-    account::{Coverage, Entry, Line, Sums},
+    account::{Entry, Line, Sums},
     model::{BATCH, BatchResult, BatchSize, BatchStatus, Name, Record, Source, Unreadable},
     price::Quote,
     wire::BatchReader,
@@ -25,11 +29,11 @@ pub(super) struct BatchImport<'a, 'b> {
     markers: HashMap<Name, Record>,
     /// The ids of the batches that are settled.
     settled: HashSet<Name>,
-    /// By the ids of the batches.
+    /// How many results each batch is said to have.
     sizes: HashMap<Name, BatchSize>,
     /// The hashes of each batch's results, in the ledger and in these files.
     results_by_batch: HashMap<Name, HashSet<u64>>,
-    /// By the hashes of their response ids.
+    /// Where each result has been seen, by the hash of its response id.
     results: HashMap<u64, Known>,
     batches: HashMap<Name, Progress>,
     sums: Sums,
@@ -61,33 +65,37 @@ impl<'a, 'b> BatchImport<'a, 'b> {
         ledger: &Path,
         mut result: Imported,
     ) -> Result<Self, ImportError> {
-        let (mut markers, mut settled, mut results) =
-            (HashMap::new(), HashSet::new(), HashMap::new());
+        let mut markers = HashMap::new();
+        let mut settled = HashSet::new();
+        let mut results = HashMap::new();
         let mut sizes = HashMap::<Name, BatchSize>::new();
         let mut results_by_batch = HashMap::<Name, HashSet<u64>>::new();
         let target = Target::open(ledger, &mut result, |line| {
-            if let Line::Record(record) = line
-                && let Some(id) = record.response_id.clone().filter(|_| !record.is_opening())
-            {
-                if record.is_batch() {
-                    settled.extend(record.cost_usd.map(|_| id.clone()));
-                    let size =
-                        sizes.entry(record.batch_id.clone().unwrap_or(id.clone())).or_default();
-                    *size = size.or(BatchSize::of_marker(&record));
-                    markers.entry(id).or_insert(record);
-                } else if record.service_tier.as_deref() == Some(BATCH) {
-                    if let Some(batch) = record.batch_id.clone().filter(|_| record.part.is_none()) {
-                        results_by_batch.entry(batch).or_default().insert(xxh3_64(id.as_bytes()));
-                    }
-                    let known =
-                        results.entry(xxh3_64(id.as_bytes())).or_insert(Known::WithoutBatch);
-                    if record.batch_id.is_some() || record.source != Source::Import {
-                        *known = Known::InLedger;
-                    }
+            let Line::Record(record) = line else { return };
+            let Some(id) = record.response_id.clone() else { return };
+            if record.is_opening() {
+                return;
+            }
+            if record.is_batch() {
+                if record.cost_usd.is_some() {
+                    settled.insert(id.clone());
+                }
+                let size = sizes.entry(record.batch_id.clone().unwrap_or(id.clone())).or_default();
+                *size = size.or(BatchSize::of_marker(&record));
+                markers.entry(id).or_insert(record);
+            } else if record.service_tier.as_deref() == Some(BATCH) {
+                let hash = xxh3_64(id.as_bytes());
+                if let Some(batch) = &record.batch_id
+                    && record.part.is_none()
+                {
+                    results_by_batch.entry(batch.clone()).or_default().insert(hash);
+                }
+                let known = results.entry(hash).or_insert(Known::WithoutBatch);
+                if record.batch_id.is_some() || record.source != Source::Import {
+                    *known = Known::InLedger;
                 }
             }
         })?;
-        let (batches, sums) = Default::default();
         Ok(Self {
             settings,
             provider,
@@ -97,40 +105,39 @@ impl<'a, 'b> BatchImport<'a, 'b> {
             sizes,
             results_by_batch,
             results,
-            batches,
-            sums,
+            batches: HashMap::new(),
+            sums: Sums::default(),
             result,
         })
     }
 
     pub(super) fn run(mut self, logs: &[Log]) -> Result<Imported, ImportError> {
-        let (total, mut done) = (logs.iter().map(|log| log.length).sum(), 0);
+        let total = logs.iter().map(|log| log.length).sum();
+        let mut done = 0;
         for log in logs {
-            self.read(log, (done, total))?;
+            self.read(log, done, total)?;
             done += log.length;
         }
         self.settle();
         self.target.write()?;
-
-        let Self { sums, mut result, .. } = self;
-        result.total = sums.totals();
-        (result.calls, result.total.duplicates) = (result.total.calls, result.duplicates);
-        if !result.read_everything() {
-            (result.total.coverage, result.total.cost_max_usd) = (Coverage::Partial, None);
-        }
-        result.coverage = result.total.coverage;
-        Ok(result)
+        self.result.set_total(self.sums.totals());
+        Ok(self.result)
     }
 
-    fn read(&mut self, log: &Log, (done, total): (u64, u64)) -> Result<(), ImportError> {
-        let (mut reader, mut batch) = (BatchReader::new(Some(self.provider.clone())), None);
-        let (mut source, mut failure) = (log.open().map_err(|error| error.to_string()), None);
+    /// `done` and `total` are the bytes of the earlier logs and of all, for showing progress.
+    fn read(&mut self, log: &Log, done: u64, total: u64) -> Result<(), ImportError> {
+        let mut reader = BatchReader::new(Some(self.provider.clone()));
+        let mut batch = None;
+        let mut source = log.open();
+        let mut failure;
         self.result.files += 1;
         loop {
-            let piece = source.as_mut().map_err(|cause| cause.clone());
-            let fed = piece
-                .and_then(|source| feed(source, &mut reader).map_err(|error| error.to_string()));
-            let is_over = !fed.unwrap_or_else(|cause| failure.insert(cause).is_empty());
+            let has_more = match &mut source {
+                Ok(source) => feed(source, &mut reader).map_err(|error| error.to_string()),
+                Err(error) => Err(error.to_string()),
+            };
+            let is_over = has_more != Ok(true);
+            failure = has_more.err();
             if is_over {
                 reader.finish();
             }
@@ -271,9 +278,13 @@ impl<'a, 'b> BatchImport<'a, 'b> {
                 self.result.warn(advice);
             }
             self.sums.apply(1, &Entry::of(&record));
-            let is_claimed = was_known == Some(Known::WithoutBatch) && record.batch_id.is_some();
-            if was_known.is_none() || is_claimed {
-                *if is_claimed { &mut self.result.updated } else { &mut self.result.added } += 1;
+            let gains_its_batch =
+                was_known == Some(Known::WithoutBatch) && record.batch_id.is_some();
+            if was_known.is_none() {
+                self.result.added += 1;
+                self.target.unwritten.record(&record);
+            } else if gains_its_batch {
+                self.result.updated += 1;
                 self.target.unwritten.record(&record);
             }
         }
@@ -296,15 +307,17 @@ impl<'a, 'b> BatchImport<'a, 'b> {
             }
             let is_known = self.markers.contains_key(&key);
             has_stray_results |= !is_known && outcomes > 0;
-            let is_news = if is_whole {
+            let needs_marker = if is_whole {
                 is_known
             } else {
                 !is_known && (has_faults || outcomes > 0 && marker.batch_id.is_some())
             };
-            if is_news && !self.settled.contains(&key) {
+            if needs_marker && !self.settled.contains(&key) {
                 let id = Name::format(format_args!("{BATCH}-{:032x}", digest((&key, is_whole))));
                 self.target.unwritten.record(&Record { id, ..marker.marker(&key, is_whole) });
-                self.settled.extend(is_whole.then_some(key));
+                if is_whole {
+                    self.settled.insert(key);
+                }
             }
         }
         let is_open = |(id, marker): &(&Name, &Record)| {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs::File,
+    fs::{self, File},
     hash::BuildHasher,
     io::{self, BufReader},
     path::Path,
@@ -28,11 +28,15 @@ use crate::{
 /// The model of a message that Claude Code made up itself.
 const NO_MODEL: &str = "<synthetic>";
 
+/// How the id begins of the sub-agent under which some versions log a compaction.
+const COMPACTION_AGENT: &str = "acompact-";
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct LogLine<'a> {
     #[serde(default)]
     r#type: Name,
+    subtype: Option<Name>,
     timestamp: Option<Name>,
     uuid: Option<Name>,
     session_id: Option<Name>,
@@ -79,24 +83,31 @@ struct Session<'a> {
     stem: Name,
     /// What the files beside sub-agents' transcripts say, by the agents' ids.
     kinds: HashMap<Name, Option<Name>>,
+    /// Whether a line of an unknown type has usage.
     has_stray_usage: bool,
+    /// Whether a model has written a title or a recap. Those calls are billed, and have no line.
+    has_title_or_recap: bool,
+    has_compaction: bool,
     /// Behind a gateway: the id of a response that has not stopped, and that of its call.
     running: Option<(Name, Name)>,
-    /// The last line that was read for a record, if the next may only repeat it.
-    last_block: Option<(Block, Timestamp)>,
+    /// The last line that gave a record, with its time. A line that only repeats it is passed over.
+    last_block: Option<(BlockHash, Timestamp)>,
 }
 
-/// What the lines of a response have in common until it stops: the digest of its ids, model and usage.
+/// A hash of what the lines of a response have in common until it stops: its ids, model and usage.
 #[derive(PartialEq)]
-struct Block(u64);
+struct BlockHash(u64);
 
-impl Block {
+impl BlockHash {
     /// `None` for a line that says more than that.
     fn of(line: &LogLine<'_>, message: &Reply<'_>) -> Option<Self> {
+        if message.stop_reason.is_some() || line.cost.is_some() {
+            return None;
+        }
         let ids = (message.id.as_ref()?, line.request_id.as_ref().filter(|id| !id.is_empty())?);
-        let facts = (ids, &message.model, message.usage?.get(), line.is_sidechain);
-        (message.stop_reason.is_none() && line.cost.is_none())
-            .then(|| Self(QuickHash::default().hash_one(facts)))
+        let verdict = message.diagnostics["cache_miss_reason"]["type"].as_str();
+        let facts = (ids, &message.model, message.usage?.get(), line.is_sidechain, verdict);
+        Some(Self(QuickHash::default().hash_one(facts)))
     }
 }
 
@@ -106,13 +117,16 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
         stem: log.stem().into(),
         kinds: HashMap::new(),
         has_stray_usage: false,
+        has_title_or_recap: false,
+        has_compaction: false,
         running: None,
         last_block: None,
     };
     let mut skeletons = Skeletons::of_transcripts();
     let outcome = lines::each(log, found, &[r#""assistant""#], |bytes, found| {
-        let skeleton = skeletons.of(bytes).and_then(|it| lines::object::<LogLine>(it).ok());
-        // A call with no id is known by its whole text, and a `progress` line may hold one.
+        // A skeleton is the line without its texts, and is quicker to parse. It will not do for a
+        // call with no id, which is known by its whole text, or for a `progress` line, which may hold one.
+        let skeleton = skeletons.of(bytes).and_then(|json| lines::object::<LogLine>(json).ok());
         match skeleton.filter(|line| line.uuid.is_some() && line.data.is_none()) {
             Some(line) => transcript.line(line, "", found),
             None => {
@@ -125,9 +139,9 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
     drop_placeholders(found);
     if transcript.has_stray_usage {
         found.warnings.push("a line of an unknown type has usage, which is not counted".to_owned());
-        let last = found.calls.last().map(|call| call.record.clone());
-        last.iter().for_each(|call| found.note_unlogged(call));
+        found.note_unlogged_after_last_call();
     }
+    transcript.note_unlogged_calls(found);
     outcome
 }
 
@@ -146,12 +160,49 @@ impl Session<'_> {
                 self.running = None;
                 Ok(())
             }
+            "ai-title" => {
+                self.has_title_or_recap = true;
+                Ok(())
+            }
+            "system" if line.subtype.as_deref() == Some("away_summary") => {
+                self.has_title_or_recap = true;
+                Ok(())
+            }
+            "system" if line.subtype.as_deref() == Some("compact_boundary") => {
+                self.has_compaction = true;
+                Ok(())
+            }
             "session_meta" => Err(BadLine::OtherTool(Tool::Codex.as_str())),
             _ => {
                 self.has_stray_usage |= line.message.is_some_and(|message| message.usage.is_some());
                 Ok(())
             }
         }
+    }
+
+    /// Makes the session a lower bound if its log has the outcome of a call, and not the call. Where
+    /// the log states its own total, the comparison with that decides instead.
+    fn note_unlogged_calls(&self, found: &mut Findings) {
+        let Some(last) = found.calls.last() else { return };
+        let Some(session) = &last.record.conversation_id else { return };
+        if found.own_totals.contains_key(session) {
+            return;
+        }
+        if self.has_title_or_recap || (self.has_compaction && !self.is_compaction_logged()) {
+            found.unlogged.push(found.unlogged_note(session, &last.record));
+        }
+    }
+
+    /// Whether a compaction has a transcript among those of the session's sub-agents.
+    fn is_compaction_logged(&self) -> bool {
+        let folder = if self.stem.starts_with("agent-") {
+            self.log.path.with_file_name(".")
+        } else {
+            self.log.path.with_extension("").join("subagents")
+        };
+        let Ok(files) = fs::read_dir(folder) else { return false };
+        let prefix = format!("agent-{COMPACTION_AGENT}");
+        files.flatten().any(|file| file.file_name().to_string_lossy().starts_with(&prefix))
     }
 
     fn progress(&mut self, outer: LogLine<'_>, found: &mut Findings) -> Result<(), BadLine> {
@@ -180,11 +231,10 @@ impl Session<'_> {
         let message = line.message.as_ref().ok_or(BadLine::Unfamiliar)?;
         let time = line.timestamp.as_ref().and_then(|time| time.parse().ok());
         let time = time.unwrap_or(self.log.modified);
-        let block = Block::of(&line, message);
-        if self
-            .last_block
-            .as_ref()
-            .is_some_and(|(last, since)| Some(last) == block.as_ref() && *since <= time)
+        let block = BlockHash::of(&line, message);
+        if let Some((last, last_time)) = &self.last_block
+            && Some(last) == block.as_ref()
+            && *last_time <= time
         {
             found.copies += 1;
             return Ok(());
@@ -202,25 +252,7 @@ impl Session<'_> {
         let request_id = line.request_id.as_deref().filter(|id| !id.is_empty());
         let id = match (&response_id, request_id) {
             (Some(id), Some(_)) => found.id(id),
-            // A gateway, which may give one id to many responses.
-            (Some(id), None) => {
-                let counts = scan.usage.counts().map(|count| count.unwrap_or(0));
-                let by_counts = || {
-                    found.id((
-                        id,
-                        &message.model,
-                        counts[Input],
-                        counts[CacheRead],
-                        counts[CacheWrite],
-                    ))
-                };
-                // A response's first lines may have only the gateway's estimate of the input.
-                let running = self.running.take().filter(|(running, _)| running == id);
-                let call = running.map_or_else(by_counts, |(_, call)| call);
-                self.running = (has_counts && message.stop_reason.is_none())
-                    .then(|| (id.clone(), call.clone()));
-                call
-            }
+            (Some(id), None) => self.id_behind_gateway(id, message, &scan, found),
             (None, _) => found.id(request_id.or(line.uuid.as_deref()).unwrap_or(text)),
         };
         let agent = self.sub_agent(&line);
@@ -248,7 +280,8 @@ impl Session<'_> {
             let is_final = message.stop_reason.is_some() && scan.usage.output_tokens.is_some();
             record.set_usage(if is_final { State::Measured } else { State::Partial }, scan.usage);
         } else if scan.unreadable.is_some() {
-            (record.state, record.unreadable) = (State::Unreadable, scan.unreadable);
+            record.state = State::Unreadable;
+            record.unreadable = scan.unreadable;
         }
         let own_cost = line.cost.and_then(Usd::for_one_call).filter(|cost| *cost > Usd::ZERO);
         if let Some(cost) = scan.stated_cost.or(own_cost) {
@@ -263,10 +296,40 @@ impl Session<'_> {
         let parts: Vec<_> = parts.collect();
         let is_plain =
             parts.is_empty() && scan.unreadable.is_none() && record.response_id.is_some();
-        self.last_block = block.filter(|_| is_plain).map(|block| (block, time));
+        self.last_block = if is_plain { block.map(|block| (block, time)) } else { None };
         found.add(record);
-        parts.into_iter().for_each(|part| found.add(part));
-        scan.unreadable.map_or(Ok(()), |_| Err(BadLine::BadCount))
+        for part in parts {
+            found.add(part);
+        }
+        if scan.unreadable.is_some() { Err(BadLine::BadCount) } else { Ok(()) }
+    }
+
+    /// A gateway may give one id to many responses, so the model and the input are part of the call's id.
+    fn id_behind_gateway(
+        &mut self,
+        response_id: &Name,
+        message: &Reply<'_>,
+        scan: &Scan,
+        found: &Findings,
+    ) -> Name {
+        let id = match self.running.take() {
+            // A response's first lines may have only the gateway's estimate of the input.
+            Some((running, id)) if running == *response_id => id,
+            _ => {
+                let counts = scan.usage.counts().map(|count| count.unwrap_or(0));
+                found.id((
+                    response_id,
+                    &message.model,
+                    counts[Input],
+                    counts[CacheRead],
+                    counts[CacheWrite],
+                ))
+            }
+        };
+        if !scan.usage.is_blank() && message.stop_reason.is_none() {
+            self.running = Some((response_id.clone(), id.clone()));
+        }
+        id
     }
 
     /// The kind of sub-agent that wrote the line, unless the main agent did.
@@ -278,15 +341,15 @@ impl Session<'_> {
         let id = line.agent_id.as_deref().or(own_id).unwrap_or_default();
         let kind = self.kinds.entry(id.into()).or_insert_with(|| agent_type(&self.log.path, id));
         let attributed = || line.attribution_agent.as_deref().and_then(Name::non_empty);
-        let unnamed = if id.starts_with("acompact-") { "compaction" } else { "subagent" };
+        let unnamed = if id.starts_with(COMPACTION_AGENT) { "compaction" } else { "subagent" };
         Some(kind.clone().or_else(attributed).unwrap_or(Name::from_static(unnamed)))
     }
 }
 
 /// Each cloud marks the ids of its messages, and Bedrock has its own names for models.
 fn provider(message: &Reply<'_>) -> &'static str {
-    let (id, model) =
-        (message.id.as_deref().unwrap_or_default(), message.model.as_deref().unwrap_or_default());
+    let id = message.id.as_deref().unwrap_or_default();
+    let model = message.model.as_deref().unwrap_or_default();
     if id.starts_with("msg_bdrk_")
         || model.contains("anthropic.claude")
         || model.starts_with("arn:aws")

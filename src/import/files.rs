@@ -32,7 +32,7 @@ pub(super) fn find(result: &mut Imported, ledger: &Path) -> Vec<Log> {
     for place in places.iter().filter(|place| !is_absent(place)) {
         for entry in WalkDir::new(place).follow_links(true) {
             match entry.and_then(|entry| Log::of(result.tool, entry)) {
-                Ok(log) => logs.extend(log.filter(|log| !log.is(ledger.as_deref()))),
+                Ok(log) => logs.extend(log.filter(|log| !log.is_at(ledger.as_deref()))),
                 // What the link leads back to is being searched already.
                 Err(error) if error.loop_ancestor().is_some() => {}
                 Err(error) => {
@@ -47,14 +47,16 @@ pub(super) fn find(result: &mut Imported, ledger: &Path) -> Vec<Log> {
 }
 
 impl Log {
-    /// The same, for a reading that is not to count as progress.
-    pub(super) fn unread(&self) -> Self {
+    /// A copy that can be read without moving the import's progress.
+    pub(super) fn without_progress(&self) -> Self {
         let Self { path, length, modified, .. } = self;
         Self { path: path.clone(), length: *length, modified: *modified, bytes_read: 0.into() }
     }
 
     fn of(tool: Tool, entry: DirEntry) -> walkdir::Result<Option<Self>> {
-        let (path, is_named) = (entry.path(), entry.depth() == 0);
+        let path = entry.path();
+        // A file that the user named is read whatever it is called.
+        let is_named = entry.depth() == 0;
         // While a log is being compressed, the plain file is the whole one.
         let is_wanted = || {
             tool.is_log(&entry.file_name().to_string_lossy())
@@ -73,7 +75,7 @@ impl Log {
         }))
     }
 
-    fn is(&self, canonical: Option<&Path>) -> bool {
+    fn is_at(&self, canonical: Option<&Path>) -> bool {
         canonical.is_some_and(|other| {
             self.path.file_name() == other.file_name()
                 && self.path.canonicalize().is_ok_and(|path| path == other)
@@ -90,7 +92,7 @@ impl Log {
         self.bytes_read.load(Ordering::Relaxed)
     }
 
-    /// The text, from behind any byte order mark.
+    /// The decompressed text, without any byte order mark.
     pub(super) fn open(&self) -> io::Result<BufReader<impl Read>> {
         let file = CountingReader { log: self, file: File::open(&self.path)?.take(self.length) };
         let source: Box<dyn Read> = if is_compressed(&self.path) {

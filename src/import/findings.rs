@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{Imported, Tool};
 use crate::{
     account::merge,
-    model::{Name, Note, QuickHash, Record, Source, Usd},
+    model::{Name, Note, QuickHash, Record, Source, Tags, Usd},
 };
 
 pub(super) struct Findings {
@@ -22,7 +22,7 @@ pub(super) struct Findings {
     pub(super) copies: u64,
     /// What the tool itself says that conversations cost.
     pub(super) own_totals: HashMap<Name, Usd>,
-    /// That figure counts some call twice, so it says nothing of calls that the log lacks.
+    /// Whether `own_totals` count some call twice. They then say nothing of calls that the log lacks.
     pub(super) own_total_has_repeats: bool,
     /// Notes of spend that the log shows, and has no calls for.
     pub(super) unlogged: Vec<Note>,
@@ -107,9 +107,31 @@ impl Findings {
         }
     }
 
-    /// Notes that `call` came with spend of unknown size that no line of the log has.
-    pub(super) fn note_unlogged(&mut self, call: &Record) {
-        self.unlogged.push(Note::unattributed(self.id(("unlogged", &call.id)), call));
+    /// Notes that `call` came with spend of unknown size that no line of the log has. A ledger gets
+    /// one note for each `subject`, however often it is imported.
+    pub(super) fn note_unlogged(&mut self, subject: impl Serialize, call: &Record) {
+        self.unlogged.push(self.unlogged_note(subject, call));
+    }
+
+    /// The same for the log's last call, if it has any.
+    pub(super) fn note_unlogged_after_last_call(&mut self) {
+        if let Some(last) = self.calls.last() {
+            self.unlogged.push(self.unlogged_note(&last.record.id, &last.record));
+        }
+    }
+
+    pub(super) fn unlogged_note(&self, subject: impl Serialize, call: &Record) -> Note {
+        Note::unattributed(self.id(("unlogged", subject)), call)
+    }
+
+    /// The notes get them too, so that a report on one tag knows that it is a lower bound.
+    pub(super) fn set_tags(&mut self, tags: &Tags) {
+        for call in &mut self.calls {
+            call.record.tags.clone_from(tags);
+        }
+        for note in &mut self.unlogged {
+            note.tags.clone_from(tags);
+        }
     }
 
     pub(super) fn lose_call(&mut self, line: &str) {

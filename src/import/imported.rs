@@ -107,6 +107,18 @@ impl Imported {
         }
     }
 
+    /// Comes last, since whatever could not be read makes the total a lower bound.
+    pub(super) fn set_total(&mut self, mut total: Totals) {
+        total.duplicates = self.duplicates;
+        if !self.read_everything() || total.unattributed > 0 {
+            total.coverage = Coverage::Partial;
+            total.cost_max_usd = None;
+        }
+        self.calls = total.calls;
+        self.coverage = total.coverage;
+        self.total = total;
+    }
+
     pub(super) fn skip_file(&mut self, path: &Path, cause: String) {
         self.unreadable_files += 1;
         self.list(path, None, cause);
@@ -127,7 +139,8 @@ impl Imported {
 
 impl fmt::Display for Skipped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (path, cause) = (self.path.display(), &self.cause);
+        let path = self.path.display();
+        let cause = &self.cause;
         match self.line {
             Some(line) => write!(f, "{path}: cannot read line {line}: {cause}"),
             None => write!(f, "cannot read {path}: {cause}"),

@@ -1,8 +1,7 @@
-//! Compares sightings with the ledger, and appends those that tell it something.
+//! Compares the logs' calls with the ledger, and appends those that are new or tell more than it has.
 
 use std::{
     collections::{HashMap, HashSet},
-    ops::Add,
     path::Path,
 };
 
@@ -11,13 +10,13 @@ use jiff::Timestamp;
 use super::{
     Findings, ImportError, Imported, Log, OwnTotal,
     findings::LoggedCall,
-    memo::{self, Memo, Share},
+    live_calls::{Link, LiveCalls},
+    memo::{self, LogSummary, Memo},
     target::Target,
 };
 use crate::{
     account::{
-        Arrival, Books, Breakdown, Coverage, Entry, Filter, Key, Label, LabelMap, Line, Position,
-        Sums,
+        Arrival, Books, Breakdown, Entry, Filter, Key, Label, LabelMap, Line, Position, Sums,
     },
     model::{CostSource, Note, NoteKind, Record, Usd},
     price::{Prices, Quote},
@@ -31,34 +30,37 @@ pub(super) struct Intake {
     target: Target,
     memo: Memo,
     /// For the next memo, by the stamps of the logs.
-    shares: Vec<(u64, Share)>,
+    summaries: Vec<(u64, LogSummary)>,
     has_read_a_log: bool,
     /// Holds what the ledger holds, the unwritten lines included.
     books: Books,
     /// Sightings from this position on were added by this import.
     first_new: Position,
+    /// Read only once a logged call without a response id turns up.
+    live_calls: Option<LiveCalls>,
     prices: Prices,
     /// The models that were found to be unpriced.
     unpriced: HashSet<Label>,
-    /// A sighting of each call that is in the logs, and of those of which they told the ledger anything.
+    /// A sighting of each call that is in the logs.
     calls: Vec<Position>,
-    with_news: Vec<Position>,
+    /// Those of `calls` for which a line was appended.
+    written: Vec<Position>,
     copies: u64,
     own_totals: LabelMap<Usd>,
     claims: Vec<Claim>,
-    /// Notes of spend that the logs show, and have no calls for.
-    unlogged: u64,
+    /// The ids of the notes of spend that the logs show, and have no calls for.
+    unlogged: HashSet<Key>,
     result: Imported,
 }
 
 /// What a log says that its conversation has cost in all.
 struct Claim {
     stated: Usd,
-    /// The log's, in the memo.
+    /// The log's key in the memo.
     stamp: u64,
-    /// Those in the log, which may have begun in an earlier conversation.
+    /// The calls in the log, which may have begun in an earlier conversation.
     calls: Vec<Position>,
-    /// For the case that the calls do not come to that much.
+    /// Is appended if the calls cost less than was stated.
     note: Note,
 }
 
@@ -74,9 +76,10 @@ impl Intake {
         let target = match visit {
             Some(mut visit) => Target::open(path, &mut result, |line| {
                 books.enter(&line, Arrival::Read);
-                match line {
-                    Line::Record(record) if !record.is_opening() => visit(&record),
-                    _ => {}
+                if let Line::Record(record) = line
+                    && !record.is_opening()
+                {
+                    visit(&record);
                 }
             }),
             None => Target::open_into(&mut books, path, &mut result),
@@ -84,144 +87,146 @@ impl Intake {
         Ok(Self {
             target,
             memo: Memo::load(path, &result),
-            shares: Vec::new(),
+            summaries: Vec::new(),
+            live_calls: None,
             has_read_a_log: false,
             first_new: books.next_position(),
             books,
             prices,
             unpriced: HashSet::new(),
             calls: Vec::new(),
-            with_news: Vec::new(),
+            written: Vec::new(),
             copies: 0,
             own_totals: LabelMap::default(),
             claims: Vec::new(),
-            unlogged: 0,
+            unlogged: HashSet::new(),
             result,
         })
     }
 
     /// What an unchanged log holds. `None` if it must be read.
-    pub(super) fn recall(&self, log: &Log) -> Option<Share> {
+    pub(super) fn recall(&self, log: &Log) -> Option<LogSummary> {
         self.memo.recall(log, &self.books)
     }
 
-    /// `is_clean` says that the log need not be read again while it stays as it is.
-    pub(super) fn take_share(&mut self, log: &Log, share: Share, is_clean: bool) {
-        self.result.files += 1;
-        self.result.unfinished_files += u64::from(share.is_unfinished);
-        self.copies += share.copies;
-        self.own_totals.extend(share.own_totals.iter().copied());
-        self.calls.extend(&share.calls);
-        self.shares.extend(is_clean.then(|| (memo::stamp(log), share)));
+    /// Counts a log that [`recall`](Self::recall) knew.
+    pub(super) fn take_unchanged(&mut self, log: &Log, summary: LogSummary) {
+        self.count(&summary);
+        self.summaries.push((memo::stamp(log), summary));
     }
 
+    fn count(&mut self, summary: &LogSummary) {
+        self.result.files += 1;
+        self.result.unfinished_files += u64::from(summary.is_unfinished);
+        self.copies += summary.copies;
+        self.own_totals.extend(summary.own_totals.iter().copied());
+        self.calls.extend(&summary.calls);
+        self.unlogged.extend(&summary.unlogged);
+    }
+
+    /// Takes in a log that was read.
     pub(super) fn take(&mut self, log: &Log, found: Findings) -> Result<(), ImportError> {
-        let (result, path) = (&mut self.result, &log.path);
-        let is_clean = found.unreadable_lines == 0
-            && found.failure.is_none()
-            && found.warnings.is_empty()
-            && found.unlogged.is_empty();
-        let claim = Claim::in_log(log, &found);
         self.has_read_a_log = true;
-        result.unreadable_lines += found.unreadable_lines;
-        for (line, cause) in found.skipped_lines {
-            result.list(path, Some(line), cause);
-        }
-        if let Some(cause) = found.failure {
-            result.skip_file(path, cause);
-        }
-        for warning in found.warnings {
-            result.warn(format!("{}: {warning}", path.display()));
-        }
-        let own_totals = found.own_totals.iter().map(|(id, cost)| (Label::of(id), *cost)).collect();
-        let mut share = Share {
+        self.report_faults(&log.path, &found);
+        let has_faults =
+            found.unreadable_lines > 0 || found.failure.is_some() || !found.warnings.is_empty();
+        let claim = Claim::in_log(log, &found);
+        let mut summary = LogSummary {
             calls: Vec::new(),
             copies: found.copies,
-            own_totals,
+            own_totals: found.own_totals.iter().map(|(id, cost)| (Label::of(id), *cost)).collect(),
             is_unfinished: found.is_unfinished,
+            unlogged: found.unlogged.iter().map(|note| Key::of_id(&note.id)).collect(),
         };
 
         for id in found.lost_calls {
-            if !self.books.has_id(Key::of_id(&id)) {
-                self.append(&Line::Note(Note::new(id, Timestamp::now(), NoteKind::Lost, 1)));
-            }
+            self.append_if_new(Note::new(id, Timestamp::now(), NoteKind::Lost, 1));
         }
-        found.unlogged.into_iter().for_each(|note| self.add_unlogged(note));
+        for note in found.unlogged {
+            self.append_if_new(note);
+        }
         for logged in found.calls {
-            if let Some((call, has_news)) = self.admit(logged) {
-                share.calls.push(call);
-                self.with_news.extend(has_news.then_some(call));
-            }
+            summary.calls.extend(self.admit(logged)?);
             self.target.write_if_due()?;
         }
-        self.claims.extend(claim.map(|claim| Claim { calls: share.calls.clone(), ..claim }));
-        self.take_share(log, share, is_clean);
+        if let Some(claim) = claim {
+            self.claims.push(Claim { calls: summary.calls.clone(), ..claim });
+        }
+        self.count(&summary);
+        // The memo keeps no messages, so a log with faults is read each time.
+        if !has_faults {
+            self.summaries.push((memo::stamp(log), summary));
+        }
         Ok(())
     }
 
-    fn add_unlogged(&mut self, note: Note) {
-        self.unlogged += 1;
+    fn report_faults(&mut self, path: &Path, found: &Findings) {
+        self.result.unreadable_lines += found.unreadable_lines;
+        for (line, cause) in &found.skipped_lines {
+            self.result.list(path, Some(*line), cause.clone());
+        }
+        if let Some(cause) = &found.failure {
+            self.result.skip_file(path, cause.clone());
+        }
+        for warning in &found.warnings {
+            self.result.warn(format!("{}: {warning}", path.display()));
+        }
+    }
+
+    fn append_if_new(&mut self, note: Note) {
         if !self.books.has_id(Key::of_id(&note.id)) {
             self.append(&Line::Note(note));
         }
     }
 
     /// Notes each conversation whose calls cost less than its log says.
-    fn weigh_claims(&mut self) {
-        let claims = std::mem::take(&mut self.claims);
+    fn check_claims(&mut self) {
+        if self.claims.is_empty() {
+            return;
+        }
         let mut by_conversation = LabelMap::<Vec<Position>>::default();
-        for position in self.calls.iter().filter(|_| !claims.is_empty()) {
-            let conversation = self.books.call_at(*position).1.origin.conversation;
-            conversation
-                .into_iter()
-                .for_each(|it| by_conversation.entry(it).or_default().push(*position));
+        for &position in &self.calls {
+            let (_, call) = self.books.call_at(position);
+            if let Some(conversation) = call.origin.conversation {
+                by_conversation.entry(conversation).or_default().push(position);
+            }
         }
         let mut falling_short = HashSet::new();
-        for Claim { stated, stamp, calls, note } in claims {
-            let others =
-                note.conversation_id.as_deref().and_then(|it| by_conversation.get(&Label::of(it)));
-            let calls = calls.iter().chain(others.into_iter().flatten());
+        for Claim { stated, stamp, mut calls, note } in std::mem::take(&mut self.claims) {
+            // Its sub-agents have logs of their own.
+            let conversation = note.conversation_id.as_deref().map(Label::of);
+            calls
+                .extend(conversation.and_then(|id| by_conversation.get(&id)).into_iter().flatten());
             let calls: HashMap<_, _> =
-                calls.map(|position| self.books.call_at(*position)).collect();
-            // The tool knows nothing of the user's plans, so then its figure is no measure of ours.
-            let at_list = |call: &Entry| {
-                call.cost().upper_bound().filter(|_| call.cost().source != Some(CostSource::Plan))
-            };
-            let most: Option<Usd> = calls.values().map(at_list).sum();
+                calls.iter().map(|position| self.books.call_at(*position)).collect();
+            let most: Option<Usd> = calls.values().map(most_at_list_prices).sum();
             if most.is_some_and(|most| stated.to_dollars() > most.to_dollars() * ROUNDING) {
-                self.add_unlogged(note);
+                self.unlogged.insert(Key::of_id(&note.id));
+                self.append_if_new(note);
                 falling_short.insert(stamp);
             }
         }
         // The next import must read those again, to say the same.
-        self.shares.retain(|(stamp, _)| !falling_short.contains(stamp));
+        self.summaries.retain(|(stamp, _)| !falling_short.contains(stamp));
     }
 
     pub(super) fn finish(mut self) -> Result<Imported, ImportError> {
-        self.weigh_claims();
+        self.check_claims();
         self.target.write()?;
         let Self { unlogged, books, first_new, own_totals, copies, mut result, .. } = self;
         if self.has_read_a_log {
-            self.memo.save(self.shares, &books);
+            self.memo.save(self.summaries, &books);
         }
-        // Two of them may since have turned out to be of one call.
-        let [calls, with_news] = [self.calls, self.with_news].map(|mut calls| {
-            for call in &mut calls {
-                (*call, _) = books.call_at(*call);
-            }
-            calls.sort_unstable();
-            calls.dedup();
-            calls
-        });
-        result.updated = with_news.partition_point(|first| *first < first_new) as u64;
-        let (mut sums, mut counted_usd) = (Sums::default(), None);
-        for first in calls {
+        let written = distinct_calls(self.written, &books);
+        result.updated = written.iter().filter(|first| **first < first_new).count() as u64;
+        let mut sums = Sums::default();
+        let mut counted_usd = None;
+        for first in distinct_calls(self.calls, &books) {
             let (_, call) = books.call_at(first);
             sums.apply(1, &call);
             result.added += u64::from(first >= first_new);
             if call.origin.conversation.is_some_and(|id| own_totals.contains_key(&id)) {
-                let cost = call.cost().least;
-                counted_usd = cost.into_iter().chain(counted_usd).reduce(Usd::add);
+                counted_usd = Usd::add_known(counted_usd, call.cost().least);
             }
         }
         result.own_total = (!own_totals.is_empty()).then(|| OwnTotal {
@@ -230,21 +235,20 @@ impl Intake {
             counted_usd,
         });
 
-        result.total = sums.totals();
-        result.calls = result.total.calls;
-        result.duplicates = copies.saturating_sub(result.calls);
-        result.total.duplicates = result.duplicates;
-        result.total.unattributed += unlogged;
-        if !result.read_everything() || unlogged > 0 {
-            (result.total.coverage, result.total.cost_max_usd) = (Coverage::Partial, None);
-        }
-        result.coverage = result.total.coverage;
+        let mut total = sums.totals();
+        total.unattributed += unlogged.len() as u64;
+        result.duplicates = copies.saturating_sub(total.calls);
+        result.set_total(total);
         Ok(result)
     }
 
-    /// Finds the call, and writes the record if there is news in it. Says whether there was.
-    fn admit(&mut self, logged: LoggedCall) -> Option<(Position, bool)> {
-        let (mut record, joins_two_names) = self.choose_id(logged);
+    /// Appends the call's record unless the ledger knows as much already, and gives the call's position.
+    fn admit(&mut self, logged: LoggedCall) -> Result<Option<Position>, LedgerError> {
+        let (mut record, has_two_ids) = self.choose_id(logged);
+        let link = self.link_to_live_call(&record)?;
+        if let Some(link) = &link {
+            record.response_id = Some(link.response_id.clone());
+        }
         let id = Key::of_id(&record.id);
         let by_id = self.books.call_with_id(id);
         let by_response = self.books.call_with_response(&record);
@@ -256,33 +260,55 @@ impl Intake {
         }
         self.price(&mut record, known.map(|(_, call)| call));
 
-        let ties_calls = joins_two_names && by_id != by_response;
+        // Such a line is needed even if its counts are known, since it shows two ids to be one call.
+        let joins_ids = link.is_some() || (has_two_ids && by_id != by_response);
         if let Some((first, known)) = known
-            && !ties_calls
+            && !joins_ids
             && !Entry::of(&record).improves_on(&known)
         {
-            return Some((first, false));
+            return Ok(Some(first));
+        }
+        if let Some(live_id) = link.and_then(|link| link.live_id) {
+            self.append(&Line::Record(Record { id: live_id, ..record.clone() }));
         }
         self.append(&Line::Record(record));
-        let (first, _) = self.books.call_with_id(id)?;
-        Some((first, true))
+        let first = self.books.call_with_id(id).map(|(first, _)| first);
+        self.written.extend(first);
+        Ok(first)
     }
 
-    /// Settles the id of a call that has two, and says whether the record ties them together.
+    /// `None` unless `record` lacks a response id, and repeats a live call that it has not yet joined.
+    fn link_to_live_call(&mut self, record: &Record) -> Result<Option<Link>, LedgerError> {
+        if record.identity().is_some() || self.books.has_response(&record.id) {
+            return Ok(None);
+        }
+        if self.live_calls.is_none() {
+            self.live_calls = Some(LiveCalls::read(self.target.path(), &self.books)?);
+        }
+        Ok(self.live_calls.as_mut().and_then(|calls| calls.take(record, &self.books)))
+    }
+
+    /// Codex knows a call by its counts and by its response id. This chooses the record's id, and says
+    /// whether the record then carries both.
     fn choose_id(&self, logged: LoggedCall) -> (Record, bool) {
         let LoggedCall { mut record, id_by_response } = logged;
         let Some(id_by_response) = id_by_response else { return (record, false) };
-        let can_tie = record.identity().is_some();
-        let is_anothers = self.books.has_response(&record.id)
-            && self.books.call_with_id(Key::of_id(&record.id))
-                != self.books.call_with_response(&record);
-        if is_anothers
-            || (!can_tie && self.books.call_with_id(Key::of_id(&id_by_response)).is_some())
-        {
+        let has_identity = record.identity().is_some();
+        let by_counts = self.books.call_with_id(Key::of_id(&record.id));
+        let was_linked =
+            !has_identity && by_counts.is_some_and(|(_, call)| !call.is_only_imported());
+        // Two calls of one family can have the same counts.
+        let counts_name_another_call = self.books.has_response(&record.id)
+            && by_counts != self.books.call_with_response(&record)
+            && !was_linked;
+        // A short response id joins nothing, so the call must keep the id under which it was stored.
+        let was_stored_by_response =
+            !has_identity && self.books.call_with_id(Key::of_id(&id_by_response)).is_some();
+        if counts_name_another_call || was_stored_by_response {
             record.id = id_by_response;
             return (record, false);
         }
-        (record, can_tie)
+        (record, has_identity)
     }
 
     fn append(&mut self, line: &Line) {
@@ -303,10 +329,12 @@ impl Intake {
         }
         let Quote { cost, lack } = self.prices.quote(record);
         record.set_cost(cost);
-        let is_news = !self.unpriced.contains(&measure.service)
-            && known.is_none_or(|known| known.is_unpriced());
-        // A plan for calls without a model would set the price of every model.
-        let advice = lack.filter(|_| is_news).and_then(|lack| match record.model() {
+        let has_warned = self.unpriced.contains(&measure.service);
+        if has_warned || known.is_some_and(|known| !known.is_unpriced()) {
+            return;
+        }
+        // The usual advice is a plan, but one without a model would set the price of every model.
+        let advice = lack.and_then(|lack| match record.model() {
             Some(_) => lack.advice(record),
             None => Some("a call is unpriced: its log names no model".to_owned()),
         });
@@ -318,13 +346,35 @@ impl Intake {
 }
 
 impl Claim {
-    /// Without its calls.
+    /// The claim's `calls` are left for the caller to fill in.
     fn in_log(log: &Log, found: &Findings) -> Option<Self> {
+        if found.own_total_has_repeats {
+            return None;
+        }
         let last = &found.calls.last()?.record;
         let conversation = last.conversation_id.as_ref()?;
-        let stated =
-            *found.own_totals.get(conversation).filter(|_| !found.own_total_has_repeats)?;
-        let note = Note::unattributed(found.id(("unlogged", conversation)), last);
-        Some(Self { stated, stamp: memo::stamp(log), calls: Vec::new(), note })
+        Some(Self {
+            stated: *found.own_totals.get(conversation)?,
+            stamp: memo::stamp(log),
+            calls: Vec::new(),
+            note: found.unlogged_note(conversation, last),
+        })
     }
+}
+
+/// `None` for a call that a plan priced. The tool knows nothing of the user's plans, so then its own
+/// total cannot be compared with ours.
+fn most_at_list_prices(call: &Entry) -> Option<Usd> {
+    let cost = call.cost();
+    if cost.source == Some(CostSource::Plan) { None } else { cost.upper_bound() }
+}
+
+/// The first sighting of each call. Two of `sightings` may since have turned out to be of one call.
+fn distinct_calls(mut sightings: Vec<Position>, books: &Books) -> Vec<Position> {
+    for sighting in &mut sightings {
+        (*sighting, _) = books.call_at(*sighting);
+    }
+    sightings.sort_unstable();
+    sightings.dedup();
+    sightings
 }

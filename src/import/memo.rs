@@ -29,17 +29,19 @@ pub(super) struct Memo {
 
 /// What a log adds to an import's result, once the ledger has its calls.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Share {
+pub(super) struct LogSummary {
     #[serde(skip)]
     pub(super) calls: Vec<Position>,
     pub(super) copies: u64,
     pub(super) own_totals: Vec<(Label, Usd)>,
     pub(super) is_unfinished: bool,
+    /// The ids of its notes of spend that it has no calls for.
+    pub(super) unlogged: Vec<Key>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Saved {
-    share: Share,
+    summary: LogSummary,
     ids: Vec<Key>,
     fingerprint: u64,
 }
@@ -47,7 +49,7 @@ struct Saved {
 impl Memo {
     pub(super) fn load(ledger: &Path, import: &Imported) -> Self {
         // Another release may find more in the same logs.
-        let places: Vec<_> = import.looked_in.iter().map(|place| whole(place)).collect();
+        let places: Vec<_> = import.looked_in.iter().map(|place| absolute_text(place)).collect();
         let name = format!("{:032x}", digest((env!("CARGO_PKG_VERSION"), import.tool, places)));
         let path = hidden_folder(ledger, "imports").join(name);
         let earlier = fs::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok());
@@ -55,22 +57,31 @@ impl Memo {
     }
 
     /// `None` if the log must be read.
-    pub(super) fn recall(&self, log: &Log, books: &Books) -> Option<Share> {
-        let Saved { share, ids, fingerprint } = self.earlier.get(&stamp(log))?;
+    pub(super) fn recall(&self, log: &Log, books: &Books) -> Option<LogSummary> {
+        let Saved { summary, ids, fingerprint } = self.earlier.get(&stamp(log))?;
+        if !summary.unlogged.iter().all(|note| books.has_id(*note)) {
+            return None;
+        }
         let calls: Vec<_> = ids.iter().map(|id| books.position_of(*id)).collect::<Option<_>>()?;
-        (fingerprint_of(&calls, books)? == *fingerprint).then(|| Share { calls, ..share.clone() })
+        (fingerprint_of(&calls, books)? == *fingerprint)
+            .then(|| LogSummary { calls, ..summary.clone() })
     }
 
-    /// `shares` are of the logs that had no fault and gave no warning. A failure costs only time.
-    pub(super) fn save(&self, shares: Vec<(u64, Share)>, books: &Books) {
-        let saved = |(stamp, share): (u64, Share)| {
-            let ids = share.calls.iter().map(|call| books.id_at(*call)).collect::<Option<_>>()?;
-            Some((stamp, Saved { fingerprint: fingerprint_of(&share.calls, books)?, ids, share }))
+    /// `summaries` are of the logs that had no fault and gave no warning. A failure costs only time.
+    pub(super) fn save(&self, summaries: Vec<(u64, LogSummary)>, books: &Books) {
+        let saved = |(stamp, summary): (u64, LogSummary)| {
+            let ids = summary.calls.iter().map(|call| books.id_at(*call)).collect::<Option<_>>()?;
+            Some((
+                stamp,
+                Saved { fingerprint: fingerprint_of(&summary.calls, books)?, ids, summary },
+            ))
         };
-        let saved: HashMap<_, _> = shares.into_iter().filter_map(saved).collect();
+        let saved: HashMap<_, _> = summaries.into_iter().filter_map(saved).collect();
         let draft = self.path.with_extension(format!("{:016x}", unique_number()));
         let write = || -> io::Result<()> {
-            self.path.parent().map(fs::create_dir_all).transpose()?;
+            if let Some(folder) = self.path.parent() {
+                fs::create_dir_all(folder)?;
+            }
             fs::write(&draft, serde_json::to_vec(&saved)?)?;
             fs::rename(&draft, &self.path)
         };
@@ -82,13 +93,15 @@ impl Memo {
 
 /// Changes with the log's place, length or time.
 pub(super) fn stamp(log: &Log) -> u64 {
-    digest((whole(&log.path), log.length, log.modified)) as u64
+    digest((absolute_text(&log.path), log.length, log.modified)) as u64
 }
 
-fn whole(path: &Path) -> String {
+fn absolute_text(path: &Path) -> String {
     std::path::absolute(path).unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// A hash of what the ledger says of these calls.
+///
 /// `None` if one is unpriced, since today's prices may cover it.
 fn fingerprint_of(calls: &[Position], books: &Books) -> Option<u64> {
     calls.iter().try_fold(0, |sum, call| {

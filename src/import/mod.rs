@@ -23,6 +23,7 @@ mod findings;
 mod imported;
 mod intake;
 mod lines;
+mod live_calls;
 mod memo;
 mod openhands;
 mod target;
@@ -67,7 +68,6 @@ pub struct Import<'a> {
 impl<'a> Import<'a> {
     /// Asks for the logs in the tool's usual folders, at the catalog's prices.
     pub fn new(tool: Tool) -> Self {
-        let progress = Box::new(|_, _| {});
         Self {
             tool,
             path: None,
@@ -78,7 +78,7 @@ impl<'a> Import<'a> {
             tags: Tags::default(),
             has_cut_tags: false,
             prices: Prices::default(),
-            progress,
+            progress: Box::new(|_, _| {}),
         }
     }
 
@@ -139,7 +139,8 @@ impl<'a> Import<'a> {
     /// If the [`path`](Self::path) does not exist, or the ledger cannot be read or written. A log or
     /// a line that cannot be read is not an error: see [`Imported::read_everything`].
     pub fn run(mut self, ledger: impl AsRef<Path>) -> Result<Imported, ImportError> {
-        let (tool, ledger) = (self.tool, ledger.as_ref());
+        let tool = self.tool;
+        let ledger = ledger.as_ref();
         let mut result = Imported::new(tool, tool.places(self.path.as_deref())?);
         if self.has_cut_tags {
             result.warn(format!(
@@ -164,7 +165,7 @@ impl<'a> Import<'a> {
         }
 
         let prefix = self.usage_id.unwrap_or(Name::from_static(tool.as_str()));
-        let read = |log: &Log| {
+        let read_log = |log: &Log| {
             let mut found = Findings::new(tool, prefix.clone());
             let outcome = match tool {
                 Tool::ClaudeCode => claude_code::read(log, &mut found),
@@ -173,17 +174,17 @@ impl<'a> Import<'a> {
                 Tool::Batch => Ok(()),
             };
             found.failure = outcome.err().map(|error| error.to_string());
-            found.calls.iter_mut().for_each(|call| call.record.tags.clone_from(&self.tags));
+            found.set_tags(&self.tags);
             found
         };
         let unchanged: Vec<_> = logs.iter().map(|log| intake.recall(log)).collect();
-        let read = |place: usize| match &unchanged[place] {
-            Some(share) => Found::Unchanged(share.clone()),
-            None => Found::Read(Box::new(read(&logs[place]))),
+        let recall_or_read = |index: usize| match &unchanged[index] {
+            Some(summary) => Found::Unchanged(summary.clone()),
+            None => Found::Read(Box::new(read_log(&logs[index]))),
         };
-        workers::read_in_order(&logs, read, &mut self.progress, |log, found| {
+        workers::read_in_order(&logs, recall_or_read, &mut self.progress, |log, found| {
             match found {
-                Found::Unchanged(share) => intake.take_share(log, share, true),
+                Found::Unchanged(summary) => intake.take_unchanged(log, summary),
                 Found::Read(found) => intake.take(log, *found)?,
             }
             Ok(())
@@ -193,7 +194,7 @@ impl<'a> Import<'a> {
 }
 
 enum Found {
-    Unchanged(memo::Share),
+    Unchanged(memo::LogSummary),
     Read(Box<Findings>),
 }
 

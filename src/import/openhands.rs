@@ -87,7 +87,9 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
     };
 
     let all = &stats.usage_to_metrics;
-    all.iter().for_each(|(usage_id, metrics)| conversation.add(usage_id, metrics, found));
+    for (usage_id, metrics) in all {
+        conversation.add(usage_id, metrics, found);
+    }
     let own_costs = all.values().filter_map(|metrics| Usd::from_dollars(metrics.accumulated_cost?));
     found.own_totals.insert(conversation.id, own_costs.sum());
     let shared = found.copies - found.calls.len() as u64;
@@ -143,17 +145,21 @@ fn parse(log: &Log) -> io::Result<Option<BaseState>> {
 
 impl Conversation<'_> {
     fn add(&self, usage_id: &Name, metrics: &LlmMetrics, found: &mut Findings) {
-        let (calls, costs) = (metrics.calls(), metrics.costs());
+        let calls = metrics.calls();
+        let costs = metrics.costs();
+        let listed: u128 = calls.iter().map(TokenUsage::size).sum();
+        let lacks_calls = metrics.accumulated_size() > listed;
         let mut paired = pair(calls, costs);
         let last_time = costs.last().and_then(CostEntry::time).unwrap_or(self.log.modified);
-        // A usage id that is a copy of another shares the very moment of its first cost.
+        // Names this list of calls in their ids. A list that was copied to another usage id has the
+        // same time on its first cost, so the copies get the same ids.
         let list = costs.first().and_then(CostEntry::time).ok_or(usage_id);
 
         let mut turns = HashMap::<_, u64>::new();
         for (position, call) in calls.iter().enumerate() {
             let response_id = call.response_id.as_deref().and_then(Name::non_empty);
-            let counts @ (prompt, _) =
-                (call.prompt_tokens.map(u64::from), call.completion_tokens.map(u64::from));
+            let prompt = call.prompt_tokens.map(u64::from);
+            let counts = (prompt, call.completion_tokens.map(u64::from));
             let id = match &response_id {
                 Some(id) if is_unique_response_id(id) => {
                     // Over ACP, every turn has the id of the agent's session.
@@ -171,8 +177,10 @@ impl Conversation<'_> {
             let cost = paired.get_mut(&call.model).and_then(Iterator::next);
             let time = cost.and_then(CostEntry::time).unwrap_or(last_time);
             let mut record = found.record(id, time, Some(usage_id));
-            (record.conversation_id, record.response_id) =
-                (Some(self.id.clone()), response_id.filter(|_| !self.is_acp));
+            record.conversation_id = Some(self.id.clone());
+            if !self.is_acp {
+                record.response_id = response_id;
+            }
             // LiteLLM's names are `provider/model`, or the model alone.
             let model = call.model.as_deref().unwrap_or_default();
             let route = model.split_once('/');
@@ -185,6 +193,12 @@ impl Conversation<'_> {
             if let Some(cost) = cost.and_then(|cost| Usd::for_one_call(cost.cost?)) {
                 record.set_cost(Cost::exact(cost, CostSource::Provider));
             }
+            if lacks_calls && position == calls.len() - 1 {
+                found
+                    .warnings
+                    .push(format!("{usage_id:?} has used more tokens than its listed calls"));
+                found.note_unlogged((&self.id, usage_id), &record);
+            }
             found.add(record);
         }
 
@@ -193,10 +207,6 @@ impl Conversation<'_> {
                 "the costs of {usage_id:?} are not one for each call, so it is unknown which call \
                  had which. Plans and the catalog price those calls instead"
             ));
-        }
-        let listed: u128 = calls.iter().map(TokenUsage::size).sum();
-        if !calls.is_empty() && metrics.accumulated_size() > listed {
-            found.warnings.push(format!("{usage_id:?} has used more tokens than its listed calls"));
         }
     }
 }
@@ -207,11 +217,19 @@ fn pair<'a>(
     calls: &[TokenUsage],
     costs: &'a [CostEntry],
 ) -> HashMap<Option<Name>, vec::IntoIter<&'a CostEntry>> {
-    let mut by_model = HashMap::<Option<Name>, (usize, Vec<&CostEntry>)>::new();
-    calls.iter().for_each(|call| by_model.entry(call.model.clone()).or_default().0 += 1);
-    costs.iter().for_each(|cost| by_model.entry(cost.model.clone()).or_default().1.push(cost));
-    let even = by_model.into_iter().filter(|(_, (calls, costs))| *calls == costs.len());
-    even.map(|(model, (_, costs))| (model, costs.into_iter())).collect()
+    let mut calls_by_model = HashMap::<&Option<Name>, usize>::new();
+    for call in calls {
+        *calls_by_model.entry(&call.model).or_default() += 1;
+    }
+    let mut costs_by_model = HashMap::<Option<Name>, Vec<&CostEntry>>::new();
+    for cost in costs {
+        costs_by_model.entry(cost.model.clone()).or_default().push(cost);
+    }
+    costs_by_model
+        .into_iter()
+        .filter(|(model, costs)| calls_by_model.get(model) == Some(&costs.len()))
+        .map(|(model, costs)| (model, costs.into_iter()))
+        .collect()
 }
 
 impl LlmMetrics {

@@ -58,18 +58,25 @@ impl Target {
         })
     }
 
-    /// `read` is to say of each line whether it is good.
+    /// `read` goes through the ledger, and tells its callback of each line whether it is undamaged.
     fn read_by<T>(
         path: &Path,
         result: &mut Imported,
         read: impl FnOnce(&mut dyn FnMut(bool)) -> Result<T, LedgerError>,
     ) -> Result<Self, LedgerError> {
         let writer = Writer::open(path)?;
-        let (mut good, mut damaged) = (0_u64, 0_u64);
-        read(&mut |is_good| *if is_good { &mut good } else { &mut damaged } += 1)?;
+        let mut good = 0_u64;
+        let mut damaged = 0_u64;
+        read(&mut |is_good| {
+            if is_good {
+                good += 1;
+            } else {
+                damaged += 1;
+            }
+        })?;
         match (good, damaged) {
             (_, 0) => {}
-            // With the arguments the wrong way round, this is somebody's log.
+            // The user may have swapped the ledger and the log, and a log must not be appended to.
             (0, _) => {
                 return Err(LedgerError::new(
                     path,
@@ -79,6 +86,10 @@ impl Target {
             _ => result.warn(format!("{}: damaged lines in the ledger: {damaged}", path.display())),
         }
         Ok(Self { writer, unwritten: Lines::default() })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.writer.path()
     }
 
     pub(super) fn write_if_due(&mut self) -> Result<(), LedgerError> {

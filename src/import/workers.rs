@@ -16,7 +16,8 @@ const FILES_AHEAD: usize = 4;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-/// `read` is given the place of a log.
+/// `read` gets the index of a log. The threads take the logs in turns, so taking one result from each
+/// thread in turn gives the order of `logs`.
 pub(super) fn read_in_order<T: Send>(
     logs: &[Log],
     read: impl Fn(usize) -> T + Sync,
@@ -25,12 +26,20 @@ pub(super) fn read_in_order<T: Send>(
 ) -> Result<(), ImportError> {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let threads = cores.min(MAX_THREADS).min(logs.len());
-    let (total, mut done) = (logs.iter().map(|log| log.length).sum(), 0);
+    let total = logs.iter().map(|log| log.length).sum();
+    let mut done = 0;
     thread::scope(|scope| {
         let start = |first: usize| {
-            let ((sender, receiver), read) = (mpsc::sync_channel(FILES_AHEAD), &read);
-            let share = (first..logs.len()).step_by(threads);
-            let work = move || _ = share.map(read).try_for_each(|found| sender.send(found).ok());
+            let (sender, receiver) = mpsc::sync_channel(FILES_AHEAD);
+            let read = &read;
+            let work = move || {
+                for index in (first..logs.len()).step_by(threads) {
+                    if sender.send(read(index)).is_err() {
+                        // The import has failed, and takes no more.
+                        break;
+                    }
+                }
+            };
             let thread = thread::Builder::new().name("tracing-llm-import".to_owned());
             thread.spawn_scoped(scope, work).map(|_| receiver)
         };

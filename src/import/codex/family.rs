@@ -14,7 +14,10 @@ use std::{
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::schema::{RolloutLine, SessionMeta};
+use super::{
+    orphans::{self, KnownCall, KnownCalls},
+    schema::{RolloutLine, SessionMeta},
+};
 use crate::{
     import::{Log, findings::digest, lines},
     model::{Name, Record, Source},
@@ -28,19 +31,31 @@ const MAX_GENERATIONS: usize = 1024;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Family(u64);
 
+/// What names a call within its family.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct CallHash(u64);
+
+impl CallHash {
+    pub(super) fn of(identity: impl Serialize) -> Self {
+        Self(digest(identity) as u64)
+    }
+}
+
 impl Family {
     fn founded_by(thread: &str) -> Self {
         Self(digest(thread) as u64)
     }
 
-    pub(super) fn call_id(self, identity: impl Serialize) -> Name {
-        Name::format(format_args!("codex-{:016x}-{:016x}", self.0, digest(identity) as u64))
+    pub(super) fn call_id(self, call: CallHash) -> Name {
+        Name::format(format_args!("codex-{:016x}-{:016x}", self.0, call.0))
     }
+}
 
-    fn of_call(id: &str) -> Option<Self> {
-        let (family, _) = id.strip_prefix("codex-")?.split_once('-')?;
-        u64::from_str_radix(family, 16).ok().map(Self)
-    }
+/// Takes apart what [`Family::call_id`] made.
+fn parse_call_id(id: &str) -> Option<(Family, CallHash)> {
+    let (family, call) = id.strip_prefix("codex-")?.split_once('-')?;
+    let number = |hex| u64::from_str_radix(hex, 16).ok();
+    Some((Family(number(family)?), CallHash(number(call)?)))
 }
 
 /// The thread that one rollout describes.
@@ -51,6 +66,8 @@ pub(super) struct Thread {
     pub(super) sub_agent: Option<Name>,
     pub(super) provider: Option<Name>,
     began: Timestamp,
+    /// Whether it began as a copy of its parent, so that its log may replay the parent's calls.
+    is_fork: bool,
 }
 
 /// Each time that a thread's service tier was set, in order.
@@ -59,36 +76,44 @@ type Tiers = Vec<(Timestamp, Option<Name>)>;
 #[derive(Default)]
 pub(in crate::import) struct Families {
     threads: HashMap<PathBuf, Thread>,
-    /// By their threads. The tiers are read only of those that have children.
+    /// Each thread's log. Its tiers are read only when a sub-agent asks for them.
     logs: HashMap<Name, (Log, OnceLock<Tiers>)>,
     parents: HashMap<Name, Name>,
-    /// The families in the ledger, and those of its conversations.
+    /// The families in the ledger.
     recorded: HashSet<Family>,
+    /// The family of each conversation in the ledger.
     by_conversation: HashMap<Name, Family>,
-    /// By the oldest thread, the family under which the ledger has some descendant.
-    by_descendant: HashMap<Name, Family>,
+    /// The family of a thread with no known parent, and of its descendants, if it did not found that.
+    by_oldest_thread: HashMap<Name, Family>,
+    known_calls: KnownCalls,
 }
 
 impl Families {
     /// Takes note of a record that is in the ledger.
     pub(in crate::import) fn learn(&mut self, record: &Record) {
-        let family = Family::of_call(&record.id).filter(|_| record.source == Source::Import);
-        if let (Some(family), Some(conversation)) = (family, &record.conversation_id) {
+        if record.source == Source::Import
+            && let Some((family, hash)) = parse_call_id(&record.id)
+            && let Some(conversation) = &record.conversation_id
+        {
             self.recorded.insert(family);
             self.by_conversation.entry(conversation.clone()).or_insert(family);
+            let is_in_root = !record.side;
+            self.known_calls.add(hash, KnownCall { family, time: record.time, is_in_root });
         }
     }
 
-    /// Reads the head of each log.
+    /// Reads the head of each log, and settles the family of each thread.
     pub(in crate::import) fn survey(&mut self, logs: &[Log]) {
         for log in logs {
             let (metas, began) = head(log);
             let links = metas.iter().filter_map(|meta| Some((meta.id.clone(), meta.parent()?)));
             self.parents.extend(links);
-            // The others were copied from its ancestors.
+            // Only the first line is the thread's own. The others were copied from its ancestors.
+            let has_copied_lines = metas.len() > 1;
             let own = metas.into_iter().next().unwrap_or_else(|| unnamed(log));
-            self.logs.insert(own.id.clone(), (log.unread(), OnceLock::new()));
+            self.logs.insert(own.id.clone(), (log.without_progress(), OnceLock::new()));
             let thread = Thread {
+                is_fork: has_copied_lines || own.forked_from_id.is_some(),
                 parent: own.parent(),
                 conversation: own.conversation(),
                 sub_agent: own.sub_agent().map(Name::from),
@@ -101,7 +126,49 @@ impl Families {
         for thread in logs.iter().filter_map(|log| self.threads.get(&log.path)) {
             if let Some(family) = self.recorded_family(thread) {
                 let oldest = self.oldest(thread).clone();
-                self.by_descendant.entry(oldest).or_insert(family);
+                self.by_oldest_thread.entry(oldest).or_insert(family);
+            }
+        }
+        self.join_across_missing_logs(logs);
+    }
+
+    /// Finds the families of [orphans] that are new to the ledger, and of new roots whose orphans
+    /// it has already. A family that is in the ledger stays, since it is part of the stored ids.
+    fn join_across_missing_logs(&mut self, logs: &[Log]) {
+        let mut known = std::mem::take(&mut self.known_calls);
+        let mut new_roots = Vec::new();
+        let mut new_orphans = Vec::new();
+        for log in logs {
+            let Some(thread) = self.threads.get(&log.path) else { continue };
+            let oldest = self.oldest(thread);
+            if self.by_oldest_thread.contains_key(oldest) {
+                continue;
+            }
+            if thread.parent.is_none() {
+                new_roots.push((log, oldest.clone()));
+            } else if thread.is_fork && !self.logs.contains_key(oldest) {
+                new_orphans.push((log, oldest.clone()));
+            }
+        }
+        if new_orphans.is_empty() && self.recorded.iter().all(|family| known.has_root(*family)) {
+            return;
+        }
+
+        for (log, root) in new_roots {
+            let calls = orphans::first_calls(log);
+            let family = known.orphans_that_replay(&calls).unwrap_or(Family::founded_by(&root));
+            let family = *self.by_oldest_thread.entry(root).or_insert(family);
+            for (hash, time) in calls {
+                known.add(hash, KnownCall { family, time, is_in_root: true });
+            }
+        }
+        for (log, missing_ancestor) in new_orphans {
+            let calls = orphans::first_calls(log);
+            let own_family = Family::founded_by(&missing_ancestor);
+            let family = known.family_replayed_by(&calls).unwrap_or(own_family);
+            let family = *self.by_oldest_thread.entry(missing_ancestor).or_insert(family);
+            for (hash, time) in calls {
+                known.add(hash, KnownCall { family, time, is_in_root: false });
             }
         }
     }
@@ -109,7 +176,7 @@ impl Families {
     pub(super) fn of(&self, log: &Log) -> Option<(&Thread, Family)> {
         let thread = self.threads.get(&log.path)?;
         let oldest = self.oldest(thread);
-        let recorded = self.recorded_family(thread).or(self.by_descendant.get(oldest).copied());
+        let recorded = self.recorded_family(thread).or(self.by_oldest_thread.get(oldest).copied());
         Some((thread, recorded.unwrap_or_else(|| Family::founded_by(oldest))))
     }
 

@@ -1,12 +1,13 @@
 //! Codex's rollouts: a running `token_count` after each call, and in newer ones a record before it.
 
 mod family;
+mod orphans;
 mod schema;
 
 use std::{collections::VecDeque, io};
 
 pub(super) use family::Families;
-use family::{Family, Thread};
+use family::{CallHash, Family, Thread};
 use jiff::Timestamp;
 use schema::{Event, RolloutLine, TokenCount, TokenUsage, TurnContext, UsageRecord};
 
@@ -37,6 +38,7 @@ struct Rollout<'a> {
     in_copied_turn: bool,
     total: Option<Usage>,
     total_fell: bool,
+    /// The `token_usage_record` lines whose `token_count` has not come yet.
     waiting: VecDeque<Record>,
 }
 
@@ -57,18 +59,19 @@ pub(super) fn read(log: &Log, families: &Families, found: &mut Findings) -> io::
     let signs = [r#""token_count""#, r#""token_usage_record""#];
     let outcome =
         lines::each(log, found, &signs, |bytes, found| rollout.line(&lines::lossy(bytes), found));
-    rollout.waiting.into_iter().for_each(|record| found.add(record));
+    for record in rollout.waiting {
+        found.add(record);
+    }
 
     if let Some(parent) = thread.parent.as_ref().filter(|parent| !families.knows(parent)) {
         found.warnings.push(format!(
-            "the log of its parent {parent:?} is missing. Calls that it repeats from there count \
-             once, but with this thread's name and time"
+            "the log of its parent {parent:?} is missing. Calls that it repeats from there, and \
+             that no other log has, get this thread's name and time"
         ));
     }
     if rollout.total_fell {
         found.warnings.push("its running total falls, so calls may be missing".to_owned());
-        let last = found.calls.last().map(|call| call.record.clone());
-        last.iter().for_each(|call| found.note_unlogged(call));
+        found.note_unlogged_after_last_call();
     }
     outcome
 }
@@ -121,13 +124,15 @@ impl Rollout<'_> {
             return Ok(());
         }
         let response_id = line.response_id.as_deref().and_then(Name::non_empty);
-        let id = self.family.call_id(response_id.as_deref().unwrap_or(text));
+        let id = self.family.call_id(CallHash::of(response_id.as_deref().unwrap_or(text)));
         let usage = line.usage.map(TokenUsage::usage).unwrap_or_default();
         let record = Record { response_id, ..self.call(id, usage, found) };
         let outcome = check(&record);
         self.waiting.push_back(record);
-        if self.waiting.len() > MAX_WAITING {
-            self.waiting.drain(..1).for_each(|record| found.add(record));
+        if self.waiting.len() > MAX_WAITING
+            && let Some(oldest) = self.waiting.pop_front()
+        {
+            found.add(oldest);
         }
         outcome
     }
@@ -135,17 +140,17 @@ impl Rollout<'_> {
     fn count(&mut self, count: TokenCount, found: &mut Findings) -> Result<(), BadLine> {
         let last = count.last_token_usage.map(TokenUsage::usage);
         let (id, usage) = match count.total_token_usage.map(TokenUsage::usage) {
-            // It would pass for a change, and the next repeat for another.
+            // A total that lacks a count would look like a new call, and so would the whole one after it.
             Some(total) if total.input_tokens.and(total.output_tokens).is_none() => {
                 return Err(BadLine::Unfamiliar);
             }
             Some(total) => {
                 let Some(usage) = self.advance(&total, last, found) else { return Ok(()) };
-                (self.family.call_id((for_id(&total), for_id(&usage))), usage)
+                (self.family.call_id(hash_of_counts(&total, &usage)), usage)
             }
             None => {
                 let Some(usage) = last.filter(|last| !last.is_blank()) else { return Ok(()) };
-                (self.family.call_id((self.time, for_id(&usage))), usage)
+                (self.family.call_id(CallHash::of((self.time, for_id(&usage)))), usage)
             }
         };
         if self.in_copied_turn {
@@ -181,9 +186,10 @@ impl Rollout<'_> {
         found: &mut Findings,
     ) -> Option<Usage> {
         let before = self.total.replace(total.clone());
-        let (now, was) = (total.counts(), before.as_ref().map(plain).unwrap_or_default());
+        let now = total.counts();
+        let was = before.as_ref().map(zero_filled).unwrap_or_default();
         let stated = last.clone().filter(|last| !last.is_blank());
-        if before.is_some() && plain(total) == was {
+        if before.is_some() && zero_filled(total) == was {
             found.copies += u64::from(stated.is_some() && !self.in_copied_turn);
             return None;
         }
@@ -220,13 +226,18 @@ impl Rollout<'_> {
 }
 
 /// The counts for comparing: a newer Codex writes 0 where an older one wrote nothing.
-fn plain(usage: &Usage) -> ByCount<u64> {
+fn zero_filled(usage: &Usage) -> ByCount<u64> {
     usage.counts().map(|count| count.unwrap_or(0))
+}
+
+/// What a `token_count` is known by, and its replay in a fork too.
+fn hash_of_counts(total: &Usage, last: &Usage) -> CallHash {
+    CallHash::of((for_id(total), for_id(last)))
 }
 
 /// Ledgers hold ids that were made of these, so neither they nor their order can change.
 fn for_id(usage: &Usage) -> [u64; 5] {
-    [Input, CacheRead, CacheWrite, Output, Reasoning].map(|count| plain(usage)[count])
+    [Input, CacheRead, CacheWrite, Output, Reasoning].map(|count| zero_filled(usage)[count])
 }
 
 fn check(record: &Record) -> Result<(), BadLine> {

@@ -37,7 +37,7 @@ pub(super) struct SessionMeta {
     pub(super) id: Name,
     pub(super) session_id: Option<Name>,
     pub(super) model_provider: Option<Name>,
-    forked_from_id: Option<Name>,
+    pub(super) forked_from_id: Option<Name>,
     parent_thread_id: Option<Name>,
     thread_source: Option<Value>,
     #[serde(default)]
@@ -52,7 +52,8 @@ impl SessionMeta {
     /// The thread that this one was forked from or spawned by.
     pub(super) fn parent(&self) -> Option<Name> {
         let spawner = self.source["subagent"]["thread_spawn"]["parent_thread_id"].as_str();
-        let (fork, parent) = (self.forked_from_id.as_deref(), self.parent_thread_id.as_deref());
+        let fork = self.forked_from_id.as_deref();
+        let parent = self.parent_thread_id.as_deref();
         let mut named = [fork, parent, spawner, self.session_id.as_deref()].into_iter().flatten();
         named.find(|id| !id.is_empty() && self.id != *id).map(Name::from)
     }

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 use tracing_llm::{
-    CostSource, Coverage, Plan, Prices, Source, State, Usd, import::Tool::ClaudeCode,
+    CostSource, Coverage, MissCause, Plan, Prices, Report, Source, State, Usd,
+    import::Tool::ClaudeCode,
 };
 
 use super::{Logs, assert_warns, with};
@@ -383,4 +384,80 @@ fn an_unchanged_log_is_read_again_only_if_the_ledger_lacks_something_of_it() {
         (imported.added, imported.updated, imported.total.output_tokens),
         (2, 1, Some(50 + 99 + 1))
     );
+}
+
+fn system_line(subtype: &str) -> Value {
+    json!({"type": "system", "subtype": subtype, "uuid": "u1", "content": "text"})
+}
+
+#[test]
+fn a_title_a_recap_or_a_compaction_without_its_call_makes_the_session_a_lower_bound() {
+    let title = json!({"type": "ai-title", "aiTitle": "A title", "sessionId": "s1"});
+    for sign in [title, system_line("away_summary"), system_line("compact_boundary")] {
+        let logs = Logs::of(ClaudeCode);
+        logs.write("s1.jsonl", &[response(1, 50), sign.clone()]);
+        assert_eq!(logs.import().coverage, Coverage::Partial);
+        let grown = [response(1, 50), sign, response(2, 50)];
+        logs.write("s1.jsonl", &grown).import();
+        assert_eq!((logs.total().unattributed, logs.cost()), (1, Some(0.00366)));
+
+        // The note comes back if the ledger loses it, though the log is unchanged.
+        let ledger = logs.ledger();
+        let calls = ledger.split_inclusive('\n').filter(|line| !line.contains("unattributed"));
+        logs.folder.write(super::LEDGER, calls.collect::<String>());
+        logs.import();
+        assert_eq!(logs.total().coverage, Coverage::Partial);
+    }
+}
+
+#[test]
+fn a_session_whose_calls_are_all_accounted_for_stays_complete() {
+    let compacted =
+        [response(1, 50), system_line("turn_duration"), system_line("compact_boundary")];
+    let logs = Logs::of(ClaudeCode);
+    logs.write("s1.jsonl", &compacted).write(
+        "s1/subagents/agent-acompact-1.jsonl",
+        &[by_sub_agent("acompact-1", response(2, 50))],
+    );
+    assert_eq!(logs.import().coverage, Coverage::Complete);
+
+    let own_total = json!({"type": "cost-state", "totalCostUSD": 0.00183});
+    let logs = Logs::of(ClaudeCode);
+    logs.write("s1.jsonl", &[&compacted[..], &[own_total]].concat());
+    assert_eq!(logs.import().coverage, Coverage::Complete);
+}
+
+#[test]
+fn the_providers_verdict_names_a_miss_and_the_counts_give_its_size() {
+    let verdict = |line, reason| {
+        let reason = json!({"type": reason, "cache_missed_input_tokens": 3713});
+        with(line, json!({"message": {"diagnostics": {"cache_miss_reason": reason}}}))
+    };
+    let writing = |line, tokens| {
+        let usage = json!({"cache_read_input_tokens": 0, "cache_creation_input_tokens": tokens});
+        with(with_usage(line, usage), json!({"uuid": "u1"}))
+    };
+    let first = verdict(writing(response(1, 50), 4910), "previous_message_not_found");
+    let [start, end] = [early(2, 2), response(2, 50)]
+        .map(|line| with(writing(line, 5000), json!({"timestamp": "2026-06-01T10:01:00Z"})));
+    // The verdict may be on any line of the response.
+    for place in 0..3 {
+        let mut copies = [start.clone(), start.clone(), end.clone()];
+        copies[place] = verdict(copies[place].clone(), "tools_changed");
+        let logs = Logs::of(ClaudeCode);
+        logs.write("s1.jsonl", &[&[first.clone()][..], &copies].concat()).import();
+
+        let calls = logs.calls();
+        assert_eq!(calls[0].cache_miss, None);
+        let stored = calls[1].cache_miss.as_ref().unwrap();
+        assert_eq!(
+            (stored.cause, stored.tokens, stored.usd),
+            (MissCause::ToolsChanged, 3713, None)
+        );
+        let (explanation, _) = Report::new([logs.folder.path(super::LEDGER)]).explain().unwrap();
+        let [miss] = &explanation.misses[..] else { panic!("{explanation:#?}") };
+        // Written at $3.75 a million, and not read at $0.30.
+        let usd = Usd::from_dollars(0.0169395);
+        assert_eq!((miss.cause, miss.tokens, miss.usd), (MissCause::ToolsChanged, 4910, usd));
+    }
 }

@@ -261,3 +261,47 @@ fn settings_without_a_tier_clear_it() {
     let tiers: Vec<_> = logs.calls().into_iter().map(|call| call.service_tier).collect();
     assert_eq!(tiers, [Some("priority".into()), None]);
 }
+
+#[test]
+fn forks_count_once_in_any_order_though_the_logs_between_them_are_missing() {
+    let shared = [turn("gpt-5"), count(100, 100), count(300, 200)];
+    let log = |meta, own: &[Value]| [&[meta], &shared[..], own].concat();
+    let root = log(meta("a"), &[]);
+    let one: Vec<_> = log(fork("c", "b"), &[count(700, 400)]).into_iter().map(later).collect();
+    let other = log(fork("e", "d"), &[count(1100, 800)]);
+    let orders: [&[&str]; 5] = [&[], &["a", "c"], &["c", "a"], &["c", "e", "a"], &["e", "c"]];
+    for order in orders {
+        let logs = Logs::of(Codex);
+        logs.write("a.jsonl", &root).write("c.jsonl", &one).write("e.jsonl", &other);
+        for name in order {
+            logs.import_only(&format!("{name}.jsonl"));
+        }
+        logs.import();
+        assert_eq!(logs.counts(), (4, 1500, 150), "{order:?}");
+        assert_eq!(logs.owners(), ["codex in a", "codex in a", "codex in c", "codex in e"]);
+    }
+}
+
+#[test]
+fn an_orphan_joins_only_the_session_that_it_replays_furthest() {
+    let first = count(100, 100);
+    let logs = Logs::of(Codex);
+    logs.write("a.jsonl", &[meta("a"), first.clone(), count(150, 50)])
+        .write("b.jsonl", &[meta("b"), first.clone(), count(300, 200)])
+        .write("c.jsonl", &[fork("c", "gone"), first.clone(), count(300, 200), count(700, 400)])
+        .write("d.jsonl", &[sub_agent("d", "also gone"), first])
+        .import();
+    assert_eq!(logs.counts(), (6, 950, 95));
+}
+
+#[test]
+fn an_orphan_does_not_replay_a_session_that_came_after_it() {
+    for first in ["a.jsonl", "c.jsonl"] {
+        let logs = Logs::of(Codex);
+        logs.write("a.jsonl", &[meta("a"), later(count(100, 100))])
+            .write("c.jsonl", &[fork("c", "b"), count(100, 100)]);
+        logs.import_only(first);
+        logs.import();
+        assert_eq!(logs.counts(), (2, 200, 20));
+    }
+}

@@ -1,13 +1,14 @@
 //! Imported calls beside live ones.
 
-use serde_json::json;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 use tracing::info_span;
-use tracing_llm::import::Tool::{ClaudeCode, Codex};
+use tracing_llm::import::Tool::{ClaudeCode, Codex, OpenHands};
 
 use super::{
     LEDGER, Logs,
     claude_code::{early, message_id, response},
-    codex,
+    codex, openhands, with,
 };
 use crate::support::{Metered, responses::*};
 
@@ -53,7 +54,7 @@ fn a_forks_copy_of_a_live_call_counts_once() {
     let metered = metered(&logs);
     call_chat(&long_id(1), 100, 10);
     let (record, count) = (codex::record(&long_id(1), 100), codex::count(100, 100));
-    let fork = super::with(codex::meta("b"), json!({"payload": {"forked_from_id": "a"}}));
+    let fork = with(codex::meta("b"), json!({"payload": {"forked_from_id": "a"}}));
     logs.write("a.jsonl", &[codex::meta("a"), codex::turn("gpt-4o"), record, count.clone()]);
     logs.write("b.jsonl", &[fork, count]).import();
     assert_eq!((logs.counts(), metered.counts()), ((1, 100, 10), (1, Some(100), Some(10))));
@@ -93,4 +94,70 @@ fn a_live_call_is_exported_whole_though_its_log_was_imported_first() {
         exported.assert_metrics_sum_to(&total);
         exported.assert_spans_sum_to(&total);
     }
+}
+
+fn at(time: Timestamp, line: Value) -> Value {
+    with(line, json!({"timestamp": time}))
+}
+
+#[test]
+fn a_logged_call_without_a_response_id_joins_one_live_call() {
+    for live_id in [long_id(1).as_str(), "resp_1", ""] {
+        let logs = Logs::of(Codex);
+        let metered = metered(&logs);
+        call_chat(live_id, 100, 10);
+        assert_eq!(metered.total().calls, 1);
+        let now = Timestamp::now();
+        let first = at(now, codex::count(100, 100));
+        logs.write("a.jsonl", &[codex::meta("a"), codex::turn("gpt-4o"), first.clone()]);
+        assert_eq!(logs.import().added, 0);
+        assert_eq!((logs.counts(), metered.counts()), ((1, 100, 10), (1, Some(100), Some(10))));
+        assert_eq!(logs.calls()[0].usage_id, "default");
+
+        // A fork replays it a day later, and another session makes a call of the same size.
+        let fork = with(codex::meta("b"), json!({"payload": {"forked_from_id": "a"}}));
+        let replay = at(now + SignedDuration::from_hours(24), first.clone());
+        logs.write("b.jsonl", &[fork, replay])
+            .write("c.jsonl", &[codex::meta("c"), codex::turn("gpt-4o"), first]);
+        assert_eq!(logs.import().added, 1);
+        assert_eq!((logs.counts(), metered.counts()), ((2, 200, 20), (2, Some(200), Some(20))));
+    }
+}
+
+#[test]
+fn a_logged_call_of_another_model_size_time_or_id_is_not_the_live_one() {
+    let now = Timestamp::now();
+    let an_hour_ago = now - SignedDuration::from_hours(1);
+    for (model, input, time, id, calls) in [
+        ("gpt-4o", 100, now, "resp_1", 1),
+        ("gpt-5", 100, now, "resp_1", 2),
+        ("gpt-4o", 101, now, "resp_1", 2),
+        ("gpt-4o", 100, an_hour_ago, "resp_1", 2),
+        ("gpt-4o", 100, now, "resp_2", 2),
+    ] {
+        let logs = Logs::of(Codex);
+        let metered = metered(&logs);
+        call_chat("resp_1", 100, 10);
+        assert_eq!(metered.total().calls, 1);
+        let record = at(time, codex::record(id, input));
+        let count = at(time, codex::count(input, input));
+        let lines = [codex::meta("a"), codex::turn(model), record, count.clone()];
+        logs.write("a.jsonl", &lines).import();
+        logs.write("a.jsonl", &[&lines[..], &[count]].concat()).import();
+        assert_eq!(logs.total().calls, calls, "{model} {input} {time} {id}");
+    }
+}
+
+#[test]
+fn a_call_that_was_imported_before_it_was_metered_joins_it_at_the_next_reading() {
+    let logs = Logs::of(OpenHands);
+    let state =
+        |calls: &[Value]| [openhands::state(json!({"agent": openhands::metrics(calls, &[])}))];
+    let calls = [openhands::call("", 100), openhands::call("", 200)];
+    logs.write("c1/base_state.json", &state(&calls[..1])).import();
+    let metered = metered(&logs);
+    call_chat(&long_id(1), 100, 10);
+    assert_eq!(metered.total().calls, 2);
+    logs.write("c1/base_state.json", &state(&calls)).import();
+    assert_eq!(logs.counts(), (2, 300, 30));
 }

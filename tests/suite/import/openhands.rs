@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
-use tracing_llm::{Coverage, Usd, import::Tool::OpenHands};
+use tracing_llm::{Coverage, Dimension, Report, Usd, import::Tool::OpenHands};
 
-use super::{Logs, assert_warns, with};
+use super::{LEDGER, Logs, assert_warns, with};
 use crate::support::responses::long_id;
 
 const STATE: &str = "c1/base_state.json";
@@ -124,4 +124,29 @@ fn a_file_of_a_great_many_empty_entries_is_refused() {
     let empty = metrics(&vec![json!({}); 200_000], &[]);
     let imported = Logs::of(OpenHands).write(STATE, &[state(json!({"agent": empty}))]).import();
     assert_eq!((imported.calls, imported.unreadable_files), (0, 1));
+}
+
+#[test]
+fn tokens_beyond_the_listed_calls_make_their_usage_id_a_lower_bound() {
+    let file = |calls: &[Value], stated| {
+        let agent = with(metrics(calls, &[]), json!({"accumulated_token_usage": call("", stated)}));
+        let whole = metrics(&[call(&long_id(9), 100)], &[]);
+        [state(json!({"agent": agent, "condenser": whole}))]
+    };
+    let calls = [call(&long_id(1), 1000), call(&long_id(2), 1000)];
+    let logs = Logs::of(OpenHands);
+    let import = || logs.import_with(|import| import.tag("team", "red"));
+    logs.write(STATE, &file(&calls[..1], 1000));
+    assert_eq!(import().coverage, Coverage::Complete);
+    for listed in [1, 2] {
+        logs.write(STATE, &file(&calls[..listed], 90_000));
+        assert_eq!(import().coverage, Coverage::Partial);
+    }
+
+    let tagged = Report::new([logs.folder.path(LEDGER)]).only(Dimension::tag("team"), "red");
+    let summary = tagged.read().unwrap().summary;
+    assert_eq!((summary.total.input_tokens, summary.total.unattributed), (Some(2100), 1));
+    let coverage = |usage_id| summary.usage_id(usage_id).unwrap().coverage;
+    assert_eq!(coverage("openhands/agent"), Coverage::Partial);
+    assert_eq!(coverage("openhands/condenser"), Coverage::Complete);
 }

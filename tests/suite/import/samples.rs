@@ -49,7 +49,8 @@ fn every_sample_gives_its_expected_totals() {
         let report = Report::new([folder.path(LEDGER)]).by([Dimension::Model]);
         let summary = report.read().unwrap().summary;
         assert_eq!(figures(&summary.total), sample["expected"], "{name}");
-        for group in &summary.groups {
+        // A note of unlogged spend names no model, and has a group with no calls.
+        for group in summary.groups.iter().filter(|group| group.totals.calls > 0) {
             let model = group.key.get(Dimension::Model).map_or("unknown", |model| model);
             assert_eq!(figures(&group.totals), sample["by_model"][model], "{name}");
         }

@@ -1,0 +1,146 @@
+//! Finds the live call that a logged call repeats, where the log has no response id to say so.
+//!
+//! The two are taken for one if they agree on model and counts, and the log's time is near the time
+//! in which the live call ran. Each live call stands for one logged call at most.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::ControlFlow,
+    path::Path,
+};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::findings::digest;
+use crate::{
+    account::{Books, Entry, Key, Line, Position},
+    model::{Count, Name, Record, Source, State},
+    store::{LedgerError, read_ledgers},
+};
+
+/// How far a log's time may be outside the live call's. A tool may write a call down only after it
+/// has acted on the reply, and the clocks of two machines differ.
+const TIME_MARGIN: SignedDuration = SignedDuration::from_mins(5);
+
+/// The ledger's measured live calls.
+#[derive(Default)]
+pub(super) struct LiveCalls {
+    by_input_and_output: HashMap<(u64, u64), Vec<LiveCall>>,
+    /// The calls that a logged call has joined, in this import or in an earlier one.
+    taken: HashSet<Position>,
+}
+
+struct LiveCall {
+    position: Position,
+    id: Name,
+    response_id: Option<Name>,
+    /// Whether the response id is long enough to tell one call from another.
+    has_identity: bool,
+    started: Timestamp,
+    ended: Timestamp,
+}
+
+/// What makes every reader of the ledger count a logged call and a live one as one.
+pub(super) struct Link {
+    /// For the logged call's record.
+    pub(super) response_id: Name,
+    /// The id of a live call that has no usable response id. The one above is then made up, and a
+    /// further line with this id has to give it to the live call too.
+    pub(super) live_id: Option<Name>,
+}
+
+impl LiveCalls {
+    /// Reads the ledger once more, since `books` keep only the hashes of ids, and no durations.
+    pub(super) fn read(ledger: &Path, books: &Books) -> Result<Self, LedgerError> {
+        let mut calls = Self::default();
+        let is_imported = |position| books.call_at(position).1.is_only_imported();
+        if (0..books.next_position()).all(is_imported) {
+            return Ok(calls);
+        }
+        read_ledgers(
+            &[ledger.to_owned()],
+            |_| {},
+            |line, _| {
+                if let Line::Record(record) = line {
+                    calls.add(record, books);
+                }
+                ControlFlow::Continue(())
+            },
+        )?;
+        Ok(calls)
+    }
+
+    fn add(&mut self, record: Record, books: &Books) {
+        let Some((position, call)) = books.call_with_id(Key::of_id(&record.id)) else { return };
+        if record.source == Source::Import {
+            if !call.is_only_imported() {
+                self.taken.insert(position);
+            }
+            return;
+        }
+        let Some(counts) = final_counts(&record) else { return };
+        let has_identity = record.identity().is_some();
+        if !has_identity && books.has_response(&record.id) {
+            // Another line of this call has its response id, and stands for it.
+            return;
+        }
+        let duration = SignedDuration::from_millis(record.duration_ms.unwrap_or(0).cast_signed());
+        self.by_input_and_output.entry(counts).or_default().push(LiveCall {
+            position,
+            id: record.id,
+            response_id: record.response_id,
+            has_identity,
+            started: record.time,
+            ended: record.time.checked_add(duration).unwrap_or(record.time),
+        });
+    }
+
+    /// Takes the live call that `logged` repeats. Of several, that is the one that ended nearest to
+    /// the log's time.
+    pub(super) fn take(&mut self, logged: &Record, books: &Books) -> Option<Link> {
+        let alike = self.by_input_and_output.get(&final_counts(logged)?)?;
+        let live = alike
+            .iter()
+            .filter(|live| live.ran_near(logged.time) && !self.taken.contains(&live.position))
+            .filter(|live| live.agrees_with(logged, books))
+            .min_by_key(|live| logged.time.duration_since(live.ended).abs())?;
+        self.taken.insert(live.position);
+        Some(live.link())
+    }
+}
+
+impl LiveCall {
+    fn ran_near(&self, time: Timestamp) -> bool {
+        self.started.duration_since(time) <= TIME_MARGIN
+            && time.duration_since(self.ended) <= TIME_MARGIN
+    }
+
+    fn agrees_with(&self, logged: &Record, books: &Books) -> bool {
+        let (_, call) = books.call_at(self.position);
+        call.may_be(&Entry::of(logged))
+            && equal_if_known(call.counts()[Count::CacheRead], logged.cache_read_tokens)
+            && equal_if_known(self.response_id.as_ref(), logged.response_id.as_ref())
+    }
+
+    fn link(&self) -> Link {
+        match &self.response_id {
+            Some(id) if self.has_identity => Link { response_id: id.clone(), live_id: None },
+            _ => Link {
+                response_id: Name::format(format_args!("live-{:032x}", digest(&self.id))),
+                live_id: Some(self.id.clone()),
+            },
+        }
+    }
+}
+
+/// The input and output of a whole call that was measured.
+fn final_counts(record: &Record) -> Option<(u64, u64)> {
+    if record.state != State::Measured || record.part.is_some() {
+        return None;
+    }
+    record.input_tokens.zip(record.output_tokens)
+}
+
+fn equal_if_known<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other)
+}
