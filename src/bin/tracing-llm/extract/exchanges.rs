@@ -1,15 +1,13 @@
 //! Replays saved requests with their responses, in order, so that each is compared with those before it.
 
-use std::{
-    io::{BufRead, BufReader, Read},
-    sync::mpsc::Receiver,
-};
+use std::{io::Read, sync::mpsc::Receiver};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tracing_llm::{Call, Record};
 
+use super::lines;
 use crate::{Done, output, time};
 
 #[derive(Deserialize)]
@@ -23,14 +21,11 @@ struct Exchange<'a> {
 }
 
 /// A line that cannot be used is warned of, and costs only itself.
-pub(super) fn replay(lines: impl Read, records: &Receiver<Record>) -> Result<Done> {
+pub(super) fn replay(file: impl Read, records: &Receiver<Record>) -> Result<Done> {
     let mut has_skipped = false;
-    for (number, line) in (1..).zip(BufReader::new(lines).split(b'\n')) {
+    for (number, line) in (1..).zip(lines::of(file)) {
         let line = line?;
-        if matches!(*line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
-            bail!("it is encoded as UTF-16; save it as UTF-8");
-        }
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+        let line = line.trim_ascii();
         if line.is_empty() {
             continue;
         }
@@ -57,19 +52,15 @@ fn replay_one(line: &[u8]) -> Result<()> {
         .map(time::start)
         .transpose()
         .map_err(|cause| anyhow!("`time`: {cause}"))?;
-    let (request, response) = (
-        body(exchange.request).context("`request`")?,
-        body(exchange.response).context("`response`")?,
-    );
+    let request = body(exchange.request).context("`request`")?;
+    let response = body(exchange.response).context("`response`")?;
     // Counting tokens, listing models and the like are not spend.
     let Some(call) = Call::for_request("POST", exchange.url.trim()) else { return Ok(()) };
-    let call = call.request_body(request.as_bytes());
-    match time {
-        Some(time) => call.at(time),
-        None => call,
+    let mut call = call.request_body(request.as_bytes());
+    if let Some(time) = time {
+        call = call.at(time);
     }
-    .start()
-    .body(response.as_bytes());
+    call.start().body(response.as_bytes());
     Ok(())
 }
 

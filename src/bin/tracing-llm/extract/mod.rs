@@ -1,10 +1,11 @@
 //! Replays a saved response through the code that meters a live call.
 
 mod exchanges;
+mod lines;
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{self, Read, Write},
     path::PathBuf,
     sync::mpsc,
 };
@@ -86,13 +87,13 @@ pub fn run(args: Args) -> Result<Done> {
     }
 
     let (records, telemetry) = meter(&args.plans)?;
-    match call.filter(|_| !is_socket) {
-        Some(call) => replay_response(&args, call, body),
-        None => replay_messages(&args, url, body),
-    }
-    .with_context(cannot_read)?;
+    let replayed = match call {
+        Some(call) if !is_socket => replay_response(&args, call, body),
+        _ => replay_messages(&args, url, body),
+    };
+    replayed.with_context(cannot_read)?;
 
-    // One that settles a batch only takes back an earlier one's gap.
+    // A batch's marker with a cost only cancels the gap of an earlier marker, so neither is printed.
     let mut records: Vec<Record> = records.try_iter().collect();
     let is_marker = |record: &Record| record.operation.as_deref() == Some("batch");
     if records.iter().any(|record| is_marker(record) && record.cost_usd.is_some()) {
@@ -100,14 +101,19 @@ pub fn run(args: Args) -> Result<Done> {
     }
     output::print(|out| records.iter().try_for_each(|record| output::json_line(out, record)))?;
     let of_response = records.iter().find_map(|record| record.unreadable);
-    let is_short = |record: &Record| is_marker(record) && record.source == Source::Fetch;
+    let is_of_incomplete_batch =
+        |record: &Record| is_marker(record) && record.source == Source::Fetch;
     let fault = match (of_response, telemetry.health().lost_calls) {
         (Some(reason), _) => Some(format!("the response is unreadable: {reason}")),
         (_, lost @ 1..) => Some(format!("{} could not be read", output::counted(lost, "message"))),
-        _ => records.iter().any(is_short).then(|| "some results could not be read".to_owned()),
+        _ => records
+            .iter()
+            .any(is_of_incomplete_batch)
+            .then(|| "some results could not be read".to_owned()),
     };
-    fault.iter().for_each(output::warn);
-    if records.is_empty() && fault.is_none() {
+    if let Some(fault) = &fault {
+        output::warn(fault);
+    } else if records.is_empty() {
         output::warn("no record: it holds no response, turn or result");
     }
     Ok(Done::partly_if(fault.is_some()))
@@ -136,9 +142,14 @@ fn request(args: &Args, url: &str) -> Option<CallBuilder<'static>> {
     Call::for_request(args.method.as_ref().unwrap_or(&usual).as_str(), url)
 }
 
-fn replay_response(args: &Args, call: CallBuilder<'_>, mut body: impl Read) -> io::Result<()> {
-    let call = args.model.iter().fold(call, |call, model| call.model(model));
-    let mut call = args.at.into_iter().fold(call, CallBuilder::at).start();
+fn replay_response(args: &Args, mut call: CallBuilder<'_>, mut body: impl Read) -> io::Result<()> {
+    if let Some(model) = &args.model {
+        call = call.model(model);
+    }
+    if let Some(time) = args.at {
+        call = call.at(time);
+    }
+    let mut call = call.start();
     call.head(args.status, &args.headers.iter().cloned().collect());
     io::copy(&mut body, &mut Feed(&mut call))?;
     call.finish();
@@ -146,20 +157,23 @@ fn replay_response(args: &Args, call: CallBuilder<'_>, mut body: impl Read) -> i
 }
 
 fn replay_messages(args: &Args, url: &str, messages: impl Read) -> io::Result<()> {
-    let socket = args.model.iter().fold(Socket::new(url), |socket, model| socket.model(model));
-    let mut socket = args.at.into_iter().fold(socket, Socket::at);
-    for line in BufReader::new(messages).split(b'\n') {
+    let mut socket = Socket::new(url);
+    if let Some(model) = &args.model {
+        socket = socket.model(model);
+    }
+    if let Some(time) = args.at {
+        socket = socket.at(time);
+    }
+    for line in lines::of(messages) {
         let line = line?;
-        if matches!(*line, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
-            return Err(io::Error::other("it is encoded as UTF-16; save it as UTF-8"));
-        }
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
         if line.starts_with(b"[") {
             return Err(io::Error::other(
                 "it is a JSON array; put each message on a line, as `jq -c '.[]'` does",
             ));
         }
-        line.split(|byte| *byte == b'\r').for_each(|message| socket.message(message));
+        for message in line.split(|byte| *byte == b'\r') {
+            socket.message(message);
+        }
     }
     Ok(())
 }
