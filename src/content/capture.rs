@@ -1,3 +1,5 @@
+//! Gathers one call's messages from its request and its response.
+
 use super::{
     Content, anthropic, chat, fit,
     json::RawJson,
@@ -69,7 +71,9 @@ impl Capture {
 
     /// Reads the next bytes of the response: one JSON body, or server-sent events.
     pub(crate) fn feed(&mut self, bytes: &[u8]) {
-        self.payloads.feed(bytes).for_each(|object| self.api.read(&mut self.output, object));
+        for payload in self.payloads.feed(bytes) {
+            self.api.read(&mut self.output, payload);
+        }
     }
 
     /// Reads one event of a stream that is framed in another way.
@@ -84,7 +88,9 @@ impl Capture {
 
     /// The attributes that have anything in them, as JSON. Runs the user's hooks.
     pub(crate) fn finish(mut self) -> Vec<(&'static str, String)> {
-        self.payloads.finish().for_each(|object| self.api.read(&mut self.output, object));
+        for payload in self.payloads.finish() {
+            self.api.read(&mut self.output, payload);
+        }
         let scrubber = Scrubber { hooks: &self.policy.hooks, secrets: &self.secrets };
         [
             ("gen_ai.system_instructions", self.instructions.to_parts(&scrubber)),
@@ -99,20 +105,22 @@ impl Capture {
 }
 
 impl Api {
-    fn read(self, output: &mut Transcript, object: Payload) {
-        let (read, json): (fn(&mut _, &_), _) = match (self, object) {
-            (_, Payload::Lost) => {
+    fn read(self, output: &mut Transcript, payload: Payload) {
+        let (json, is_event) = match payload {
+            Payload::Body(json) => (json, false),
+            Payload::Event(json) => (json, true),
+            Payload::Lost => {
                 output.is_incomplete = true;
                 return;
             }
-            (Self::OpenAiChat, Payload::Body(json) | Payload::Event(json)) => {
-                (chat::response, json)
-            }
-            (Self::OpenAiResponses, Payload::Body(json)) => (responses::response, json),
-            (Self::OpenAiResponses, Payload::Event(json)) => (responses::event, json),
-            (Self::Anthropic, Payload::Body(json)) => (anthropic::response, json),
-            (Self::Anthropic, Payload::Event(json)) => (anthropic::event, json),
         };
-        read(output, &RawJson::parse(&json).object());
+        let object = RawJson::parse(&json).object();
+        match self {
+            Self::OpenAiChat => chat::response(output, &object),
+            Self::OpenAiResponses if is_event => responses::event(output, &object),
+            Self::OpenAiResponses => responses::response(output, &object),
+            Self::Anthropic if is_event => anthropic::event(output, &object),
+            Self::Anthropic => anthropic::response(output, &object),
+        }
     }
 }

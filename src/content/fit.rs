@@ -63,11 +63,15 @@ fn drop_oldest(items: &mut Vec<Value>, max: usize) {
 fn longest_fit(least: usize, max: usize, render: impl Fn(usize) -> Value) -> Option<String> {
     let fitting = |limit| Some(render(limit).to_string()).filter(|json| json.len() <= max);
     let mut best = fitting(least)?;
-    let (mut low, mut high) = (least, max);
+    let mut low = least;
+    let mut high = max;
     while low + 1 < high {
         let middle = low.midpoint(high);
         match fitting(middle) {
-            Some(json) => (low, best) = (middle, json),
+            Some(json) => {
+                low = middle;
+                best = json;
+            }
             None => high = middle,
         }
     }

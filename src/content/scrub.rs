@@ -44,8 +44,10 @@ impl Scrubber<'_> {
     /// Scrubs a JSON object or array string by string, so that an escape hides nothing and a hook
     /// cannot break the syntax. `None` for any other text.
     pub(super) fn structured(&self, text: &str) -> Option<Value> {
-        let is_container = text.trim_start().starts_with(['{', '[']);
-        let value = is_container.then(|| serde_json::from_str(text).ok())??;
+        if !text.trim_start().starts_with(['{', '[']) {
+            return None;
+        }
+        let value = serde_json::from_str(text).ok()?;
         Some(self.value(value))
     }
 
@@ -80,7 +82,8 @@ impl Scrubber<'_> {
         let mut hidden: Vec<Range<usize>> = keys.chain(secrets).collect();
         hidden.sort_unstable_by_key(|range| range.start);
 
-        let (mut masked, mut done) = (String::with_capacity(text.len()), 0);
+        let mut masked = String::with_capacity(text.len());
+        let mut done = 0;
         for range in hidden {
             if let Some(between) = text.get(done..range.start) {
                 masked.extend([between, MASK]);

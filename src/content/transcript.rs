@@ -60,6 +60,7 @@ struct Message {
 }
 
 struct Part {
+    /// The number by which a stream says which part a piece continues, such as a block's index.
     slot: usize,
     kind: Kind,
     id: Text,
@@ -73,6 +74,7 @@ struct Text {
     is_cut: bool,
 }
 
+/// How many more bytes a transcript may hold, and how many one text may have.
 struct Room {
     left: usize,
     per_text: usize,
@@ -111,11 +113,12 @@ impl Transcript {
             "tool" | "function" => "tool",
             _ => "user",
         };
-        let is_held = self.messages.contains_key(&position) || self.room.take(OVERHEAD);
-        self.is_incomplete |= !is_held;
-        self.current = is_held.then_some(position);
-        if is_held {
+        if self.messages.contains_key(&position) || self.room.take(OVERHEAD) {
             self.messages.entry(position).or_insert(Message { role, parts: Vec::new() });
+            self.current = Some(position);
+        } else {
+            self.is_incomplete = true;
+            self.current = None;
         }
     }
 
@@ -126,7 +129,8 @@ impl Transcript {
             return;
         }
         let Some(message) = self.current.and_then(|at| self.messages.get_mut(&at)) else { return };
-        let (id, kind) = (piece.id.string_start(self.room.per_text), piece.kind);
+        let id = piece.id.string_start(self.room.per_text);
+        let kind = piece.kind;
         let continued = message.parts.iter().rposition(|part| {
             (part.slot, part.kind) == (slot, kind) && (id.is_empty() || part.id.raw == id)
         });
@@ -135,8 +139,13 @@ impl Transcript {
                 self.is_incomplete = true;
                 return;
             }
-            let [id, name, body] = Default::default();
-            message.parts.push(Part { slot, kind, id, name, body });
+            message.parts.push(Part {
+                slot,
+                kind,
+                id: Text::default(),
+                name: Text::default(),
+                body: Text::default(),
+            });
         }
         let position = continued.unwrap_or(message.parts.len() - 1);
         let part = &mut message.parts[position];
@@ -225,8 +234,10 @@ impl Text {
 
 impl Part {
     fn to_json(&self, scrubber: &Scrubber<'_>) -> Value {
-        let (id, name) = (self.id.scrubbed(scrubber), self.name.scrubbed(scrubber));
-        let (text, data) = (|| self.body.scrubbed(scrubber), || self.body.structured(scrubber));
+        let id = self.id.scrubbed(scrubber);
+        let name = self.name.scrubbed(scrubber);
+        let text = || self.body.scrubbed(scrubber);
+        let data = || self.body.structured(scrubber);
         match self.kind {
             Kind::Text => json!({"type": "text", "content": text()}),
             Kind::Reasoning => json!({"type": "reasoning", "content": text()}),

@@ -15,7 +15,8 @@ use crate::{
     price::{InputRates, Prices},
 };
 
-/// Each request can be found by so many keys.
+/// A request is found by the hashes of all its messages, its first block, its last block, its tools
+/// with its system prompt, and its conversation.
 const KEYS: usize = 5;
 
 /// How many of the latest requests with one key are looked at, and how many in one search.
@@ -25,6 +26,7 @@ const MAX_PER_SEARCH: usize = 12;
 pub(crate) struct Memory {
     /// The oldest first. They are numbered in this order, from `forgotten` on.
     requests: VecDeque<Remembered>,
+    /// How many requests have been dropped, which is the number of the oldest that is left.
     forgotten: u64,
     /// The number of the latest request that has each key.
     latest: HashMap<u64, u64, QuickHash>,
@@ -81,6 +83,7 @@ impl Memory {
         }
     }
 
+    /// The remembered request whose cache `request` was most likely meant to read.
     fn predecessor(&self, request: &Request, prefix_hashes: &[u64]) -> Option<&Request> {
         let with_same_messages = || self.with_keys(prefix_hashes.iter().rev().copied(), request);
         // Most requests only add one turn to the last, which spares the wider search.
@@ -169,15 +172,17 @@ impl Memory {
 
 /// For each block of its messages, a hash of all those up to there.
 fn prefix_hashes_of(request: &Request) -> Vec<u64> {
-    let mut history = 0;
-    let add = |hash: u64| {
-        history = QuickHash::default().hash_one((history, hash));
-        history
-    };
-    request.outline.messages().iter().map(|block| block.hash).map(add).collect()
+    let messages = request.outline.messages();
+    let mut hashes = Vec::with_capacity(messages.len());
+    let mut history = 0_u64;
+    for block in messages {
+        history = QuickHash::default().hash_one((history, block.hash));
+        hashes.push(history);
+    }
+    hashes
 }
 
-/// The same for requests whose starts differ only in values or in the order of tools.
+/// A hash of the tools and the system prompt, which ignores the order of tools, and digits and ids.
 fn key_of_start(request: &Request) -> u64 {
     request.outline.system_without_values.wrapping_add(sum_in_any_order(request.outline.tools()))
 }

@@ -11,7 +11,8 @@ const MIN_UNEXPLAINED_SHARE: f64 = 0.25;
 
 /// `None` if nothing was lost, or if that cannot be told. The miss has no price yet.
 pub(super) fn between(earlier: &Request, later: &Request) -> Option<CacheMiss> {
-    let (rules, counts) = (later.rules, later.counts);
+    let rules = later.rules;
+    let counts = later.counts;
     let pause = later.started.duration_since(earlier.started);
     let miss = |cause, tokens, at| CacheMiss { cause, tokens, usd: None, at };
 

@@ -38,9 +38,10 @@ pub(super) fn of(request: &Request, earlier: Option<&Request>) -> BTreeMap<Name,
     let has_media = added.iter().any(|block| block.has_media);
     let has_reasoning = added.iter().any(|block| block.part == Part::Reasoning);
     let bytes: u64 = sizes.values().sum();
-    let of_text = match has_media || has_reasoning || !request.counts_match_outline {
-        true => tokens.min(bytes / BYTES_PER_TOKEN),
-        false => tokens,
+    let of_text = if has_media || has_reasoning || !request.counts_match_outline {
+        tokens.min(bytes / BYTES_PER_TOKEN)
+    } else {
+        tokens
     };
 
     let mut rest = tokens;
@@ -67,7 +68,8 @@ pub(super) fn share_out<K>(tokens: u64, sizes: BTreeMap<K, u64>) -> impl Iterato
     })
 }
 
-/// The same with small results under `other`, so that a record stays short. Each tool is still named
+/// The request's parts, with small results under `other` so that a record stays short.
+/// Each tool is still named
 /// when its result is new, which shows that it is used.
 pub(super) fn for_record(request: &Request) -> BTreeMap<Name, u64> {
     let mut parts = request.parts.clone();

@@ -107,7 +107,8 @@ impl Request {
         own_blocks: &HashSet<u64, QuickHash>,
     ) -> Option<usize> {
         let is_carried = |block: &&Block| own_blocks.contains(&block.hash);
-        let (before, now) = (earlier.outline.messages(), self.outline.messages());
+        let before = earlier.outline.messages();
+        let now = self.outline.messages();
         let carried = before.iter().filter(is_carried).count();
         let has_all_its_messages = shared_start(before, now) == before.len();
         let cached_no_message = earlier.cached_blocks() <= earlier.outline.system_end;

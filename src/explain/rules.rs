@@ -27,7 +27,7 @@ pub(super) struct CacheRules {
     pub(super) minimum: u64,
     /// After this long, an entry is gone or likely to be. `None` if that is not known.
     pub(super) lifetime: Option<SignedDuration>,
-    /// How far a sound hit may fall short: by so many tokens, and by this share.
+    /// How far a full hit may fall short of the prompt: this many tokens, plus this share of it.
     rounding: (u64, f64),
     /// Its responses leave out a count of reads that is zero.
     pub(super) omits_zero: bool,

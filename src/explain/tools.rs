@@ -25,7 +25,8 @@ pub(super) struct ToolOrder {
 
 impl ToolOrder {
     fn of<'a>(names: impl Iterator<Item = &'a Name>) -> Self {
-        let (mut set, mut order) = (0_u64, 0);
+        let mut set = 0_u64;
+        let mut order = 0;
         for name in names {
             set = set.wrapping_add(xxh3_64(name.as_bytes()));
             order = xxh3_64_with_seed(name.as_bytes(), order);

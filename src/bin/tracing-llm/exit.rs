@@ -45,9 +45,8 @@ pub fn code(result: anyhow::Result<Done>) -> ExitCode {
 
 /// The library's errors name their causes themselves, and those are not said again.
 fn with_causes(error: &anyhow::Error) -> String {
-    let add = |text: String, cause: String| match text.contains(&cause) {
-        true => text,
-        false => format!("{text}: {cause}"),
+    let add = |text: String, cause: String| {
+        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
     };
     error.chain().map(ToString::to_string).reduce(add).unwrap_or_default()
 }

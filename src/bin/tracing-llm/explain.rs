@@ -52,7 +52,8 @@ impl<'a> Json<'a> {
 }
 
 pub fn run(args: Args) -> Result<Done> {
-    let (filters, ledgers) = (args.filters.resolve()?, args.ledgers.load()?);
+    let filters = args.filters.resolve()?;
+    let ledgers = args.ledgers.load()?;
     let (explanation, reading) = ledgers.explain(&filters)?;
     let total = &reading.summary.total;
     output::print(|out| {

@@ -68,9 +68,10 @@ pub struct Filters {
 pub fn tag(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').unwrap_or_default();
     let key = key.trim().strip_prefix("tag.").unwrap_or(key.trim());
-    match key.is_empty() || value.is_empty() {
-        true => Err("expected KEY=VALUE, such as tenant=acme"),
-        false => Ok((key.to_owned(), value.to_owned())),
+    if key.is_empty() || value.is_empty() {
+        Err("expected KEY=VALUE, such as tenant=acme")
+    } else {
+        Ok((key.to_owned(), value.to_owned()))
     }
 }
 
@@ -81,7 +82,8 @@ pub fn distinct(by: &[Dimension]) -> Vec<Dimension> {
 
 impl FilterArgs {
     pub fn resolve(self) -> Result<Filters, BadUsage> {
-        let (zone, now) = (self.tz.unwrap_or(TimeZone::UTC), Timestamp::now());
+        let zone = self.tz.unwrap_or(TimeZone::UTC);
+        let now = Timestamp::now();
         let out_of_range = || BadUsage("a time is out of range in that zone".to_owned());
         let since =
             self.since.map(|time| time.start(&zone, now).ok_or_else(out_of_range)).transpose()?;
@@ -110,14 +112,19 @@ impl FilterArgs {
 }
 
 impl Filters {
-    pub fn apply<'a>(&self, report: Report<'a>) -> Report<'a> {
-        let report = self.since.into_iter().fold(report, Report::since);
-        let report = self.until.into_iter().fold(report, Report::until);
-        let values =
-            self.only.iter().flat_map(|(by, values)| values.iter().map(move |it| (*by, it)));
-        values
-            .fold(report, |report, (by, value)| report.only(by, value))
-            .time_zone(self.zone.clone())
+    pub fn apply<'a>(&self, mut report: Report<'a>) -> Report<'a> {
+        if let Some(since) = self.since {
+            report = report.since(since);
+        }
+        if let Some(until) = self.until {
+            report = report.until(until);
+        }
+        for (dimension, values) in &self.only {
+            for value in values {
+                report = report.only(*dimension, value);
+            }
+        }
+        report.time_zone(self.zone.clone())
     }
 
     /// The same calls of another time.

@@ -92,10 +92,18 @@ pub fn run(args: Args) -> Result<Done> {
     if let Some(prefix) = &args.usage_id {
         import = import.usage_id(prefix);
     }
-    import = args.provider.iter().fold(import, |import, provider| import.provider(provider));
-    import = args.batch.iter().fold(import, |import, id| import.batch_id(id));
-    import = args.model.iter().fold(import, |import, model| import.model(model));
-    import = args.tag.iter().fold(import, |import, (key, value)| import.tag(key, value));
+    if let Some(provider) = &args.provider {
+        import = import.provider(provider);
+    }
+    if let Some(id) = &args.batch {
+        import = import.batch_id(id);
+    }
+    if let Some(model) = &args.model {
+        import = import.model(model);
+    }
+    for (key, value) in &args.tag {
+        import = import.tag(key, value);
+    }
     let bar = output::progress("Importing", 0);
     let progress = move |read, total| {
         bar.set_length(total);
@@ -103,19 +111,19 @@ pub fn run(args: Args) -> Result<Done> {
     };
     let imported = import.on_progress(progress).run(ledger)?;
 
-    // Else the price lists may not have been needed, and reading them takes longer than the rest.
+    // Checking the price lists takes longer than an import with no news, so only one that used them does.
     if imported.added + imported.updated + imported.total.unpriced > 0 {
         plans::warn_of_lists(&prices);
     }
     imported.skipped.iter().for_each(output::warn);
     let skipped = imported.unreadable_lines + imported.unreadable_files;
-    if let unlisted @ 1.. = skipped - imported.skipped.len() as u64 {
+    let unlisted = skipped - imported.skipped.len() as u64;
+    if unlisted > 0 {
         output::warn(format_args!("and {unlisted} more that could not be read"));
     }
     imported.warnings.iter().for_each(output::warn);
-    output::print(|out| match args.json {
-        true => output::json_line(out, &imported),
-        false => describe(out, &imported),
+    output::print(|out| {
+        if args.json { output::json_line(out, &imported) } else { describe(out, &imported) }
     })?;
     Ok(Done::partly_if(!imported.read_everything()))
 }

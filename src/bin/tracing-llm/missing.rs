@@ -27,9 +27,10 @@ pub fn unpriced(summary: &Summary) -> Option<String> {
     if groups.len() > MAX_NAMED {
         named.push(format!("and {}", counted((groups.len() - MAX_NAMED) as u64, "more model")));
     }
-    let advice = match groups.iter().any(|group| group.key.get(Dimension::Provider).is_none()) {
-        true => " Write a plan for the host that `calls` shows, and give it to --prices.",
-        false => " Write a plan, and give it to --prices.",
+    let advice = if groups.iter().any(|group| group.key.get(Dimension::Provider).is_none()) {
+        " Write a plan for the host that `calls` shows, and give it to --prices."
+    } else {
+        " Write a plan, and give it to --prices."
     };
     (!named.is_empty()).then(|| format!("Unpriced: {}.{advice}", named.join(", ")))
 }

@@ -61,13 +61,14 @@ pub fn named_or_default(mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, BadUsag
     Ok(paths)
 }
 
-/// Or a device: anything that can be read only once.
+/// Whether it can be read only once, as a pipe or a device can.
 pub fn is_pipe(path: &Path) -> bool {
-    path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
+    path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
 impl LedgerArgs {
-    /// For pricing calls anew, which without the application's own plans would drop its discounts.
+    /// Falls back on the plans that the environment names. Pricing calls anew without the
+    /// application's own plans would drop its discounts.
     pub fn with_plans_in_use(self) -> Self {
         Self { prices: self.prices.or_else(|| path_in(plans::VARIABLE)), ..self }
     }
@@ -90,7 +91,8 @@ impl Ledgers {
     }
 
     pub fn unfiltered<'a>(&self) -> Report<'a> {
-        let (report, prices) = (Report::new(&self.paths), self.prices.clone());
+        let report = Report::new(&self.paths);
+        let prices = self.prices.clone();
         match &self.pricing {
             Pricing::AsStored => report,
             Pricing::Checked => report.check_list_prices(prices),

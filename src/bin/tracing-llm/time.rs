@@ -44,9 +44,10 @@ pub fn name_of(zone: &TimeZone) -> &str {
 
 /// A time as the zone's clocks show it.
 pub fn show(time: Timestamp, zone: &TimeZone) -> String {
-    match *zone == TimeZone::UTC {
-        true => format!("{time:.0}"),
-        false => format!("{:.0}", time.display_with_offset(zone.to_offset(time))),
+    if *zone == TimeZone::UTC {
+        format!("{time:.0}")
+    } else {
+        format!("{:.0}", time.display_with_offset(zone.to_offset(time)))
     }
 }
 
@@ -62,7 +63,8 @@ impl Typed {
     }
 
     fn bounds(&self, zone: &TimeZone, now: Timestamp) -> Option<(Timestamp, Timestamp)> {
-        let (now, at) = (now.to_zoned_datetime(zone.clone()), |time| zone.to_timestamp(time).ok());
+        let now = now.to_zoned_datetime(zone.clone());
+        let at = |time| zone.to_timestamp(time).ok();
         let days = |first: Date, length| {
             let end = first.checked_add(length).ok().and_then(|next| at(next.into()));
             Some((at(first.into())?, end.unwrap_or(Timestamp::MAX)))

@@ -49,7 +49,8 @@ fn on_misses(
 ) -> Finding {
     let misses = || turns.iter().filter_map(|turn| turn.miss.as_deref());
     let usd: Usd = misses().filter_map(|miss| miss.usd).sum();
-    let (mut happens, mut remedy) = (cause.description().to_owned(), cause.remedy().to_owned());
+    let mut happens = cause.description().to_owned();
+    let mut remedy = cause.remedy().to_owned();
     let mut saving_usd = usd;
     let has_such_a_miss = |timeline: &&Timeline| {
         timeline.turns.iter().any(|turn| turn.miss.as_ref().is_some_and(|miss| miss.cause == cause))
@@ -60,9 +61,9 @@ fn on_misses(
     match cause {
         MissCause::HistoryEdited | MissCause::SettingChanged => {
             let mut places = BTreeMap::<&Name, usize>::new();
-            misses()
-                .filter_map(|miss| miss.at.as_ref())
-                .for_each(|at| *places.entry(at).or_default() += 1);
+            for place in misses().filter_map(|miss| miss.at.as_ref()) {
+                *places.entry(place).or_default() += 1;
+            }
             if let Some((place, _)) = places.into_iter().max_by_key(|(_, calls)| *calls) {
                 happens += &format!(", most often `{place}`");
             }
@@ -99,7 +100,7 @@ fn on_misses(
 
 /// What it would add to write to the cache all that could not have been read from it.
 fn cost_of_writing(timeline: &Timeline) -> f64 {
-    sum(timeline, |turn, rates| {
+    sum_over_priced_turns(timeline, |turn, rates| {
         let could_be_read = turn.miss.as_ref().map_or(0, |miss| miss.tokens);
         let new =
             turn.counts.all.saturating_sub(turn.counts.cached().saturating_add(could_be_read));
@@ -109,7 +110,7 @@ fn cost_of_writing(timeline: &Timeline) -> f64 {
 
 /// What would be read and not written again, less the dearer rate on all other writes.
 fn saving_by_an_hours_lifetime(timeline: &Timeline) -> f64 {
-    sum(timeline, |turn, rates| {
+    sum_over_priced_turns(timeline, |turn, rates| {
         let has_expired = turn.miss.as_ref().filter(|miss| miss.cause == MissCause::Expired);
         let short_writes =
             turn.counts.written.unwrap_or(0).saturating_sub(turn.written_for_an_hour);
@@ -122,7 +123,7 @@ fn saving_by_an_hours_lifetime(timeline: &Timeline) -> f64 {
 }
 
 fn on_long_lifetime(usage_id: &Name, timeline: &Timeline) -> Option<Finding> {
-    let saving = dollars(sum(timeline, |turn, rates| {
+    let saving = dollars(sum_over_priced_turns(timeline, |turn, rates| {
         // A conversation's first call may read what another left long before. So may any with no known conversation.
         let needed_it =
             turn.conversation.is_none() || turn.pause.is_none_or(|pause| pause > FIVE_MINUTES);
@@ -141,10 +142,12 @@ fn on_long_lifetime(usage_id: &Name, timeline: &Timeline) -> Option<Finding> {
 }
 
 fn on_unread_writes(usage_id: &Name, timeline: &Timeline) -> Option<Finding> {
-    let read = sum(timeline, |turn, _| turn.counts.read.unwrap_or(0) as f64);
-    let written = sum(timeline, |turn, _| turn.counts.written.unwrap_or(0) as f64);
-    let usd = dollars(sum(timeline, |turn, rates| {
-        let (read, written) = (turn.counts.read.unwrap_or(0), turn.counts.written.unwrap_or(0));
+    let read = sum_over_priced_turns(timeline, |turn, _| turn.counts.read.unwrap_or(0) as f64);
+    let written =
+        sum_over_priced_turns(timeline, |turn, _| turn.counts.written.unwrap_or(0) as f64);
+    let usd = dollars(sum_over_priced_turns(timeline, |turn, rates| {
+        let read = turn.counts.read.unwrap_or(0);
+        let written = turn.counts.written.unwrap_or(0);
         written as f64 * (rates.actual_write - rates.plain)
             - read as f64 * (rates.plain - rates.read)
     }));
@@ -165,7 +168,7 @@ fn on_no_caching(usage_id: &Name, timeline: &Timeline) -> Option<Finding> {
     if rules.kind == CacheKind::Unknown || !timeline.turns.iter().all(is_uncached) {
         return None;
     }
-    let usd = dollars(sum(timeline, |turn, rates| {
+    let usd = dollars(sum_over_priced_turns(timeline, |turn, rates| {
         let may_be_shared = turn.tools_and_system_tokens.unwrap_or(turn.counts.all);
         let is_soon = turn.idle.is_some_and(|pause| pause <= FIVE_MINUTES);
         let could_be_read = is_soon && may_be_shared >= rules.minimum && turn.miss.is_none();
@@ -188,7 +191,6 @@ fn on_no_caching(usage_id: &Name, timeline: &Timeline) -> Option<Finding> {
     })
 }
 
-/// Over the calls that have rates.
-fn sum(timeline: &Timeline, term: impl Fn(&Turn, InputRates) -> f64) -> f64 {
+fn sum_over_priced_turns(timeline: &Timeline, term: impl Fn(&Turn, InputRates) -> f64) -> f64 {
     timeline.turns.iter().filter_map(|turn| Some(term(turn, turn.rates?))).sum()
 }

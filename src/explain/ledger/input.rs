@@ -57,12 +57,14 @@ impl InputCosts {
             return;
         }
         let size = |part: &str| call.input_parts.get(part).copied().unwrap_or(0) as f64;
-        let (tools_end, all) = (size(TOOLS), call.input_tokens.unwrap_or(0) as f64);
+        let tools_end = size(TOOLS);
+        let all = call.input_tokens.unwrap_or(0) as f64;
         let system_end = tools_end + size(SYSTEM);
         let set = ToolOrder::in_record(call).map(|tools| tools.set);
         let input = self.by_usage_id.entry(call.usage_id.clone()).or_default();
         for (part, &tokens) in &call.input_parts {
-            // The parts of a conversation alternate, so they share its cost by their sizes.
+            // A token's rate depends on its place in the prompt. Tools come first, then the system
+            // prompt. The other parts alternate, so they share the cost of the rest by their sizes.
             let (from, to) = match part.as_str() {
                 TOOLS => (0.0, tools_end),
                 SYSTEM => (tools_end, system_end),
@@ -74,11 +76,14 @@ impl InputCosts {
                 .map(|rates| dollars(cost_of_place(rates) * tokens as f64 / (to - from).max(1.0)));
             let amount = Amount { calls: 1, tokens, usd };
             input.parts.entry(part.clone()).or_default().add(amount);
-            if let Some(set) = set.filter(|_| *part == TOOLS) {
+            if *part == TOOLS
+                && let Some(set) = set
+            {
                 input.tool_sets.entry(set).or_default().add(amount);
             }
         }
-        if let Some(set) = set.filter(|_| !call.tool_definitions.is_empty())
+        if let Some(set) = set
+            && !call.tool_definitions.is_empty()
             && self.lists.get(&set).is_none_or(|(time, _)| *time < call.time)
         {
             self.lists.insert(set, (call.time, call.tool_definitions.clone()));
@@ -189,7 +194,9 @@ fn cost_of_first(tokens: f64, call: &Record, rates: InputRates) -> f64 {
 /// Adds up the amounts of each name.
 fn costliest_first<'a>(amounts: impl Iterator<Item = (&'a Name, Amount)>) -> Vec<PartTotal> {
     let mut sums = BTreeMap::<&Name, Amount>::new();
-    amounts.for_each(|(name, amount)| sums.entry(name).or_default().add(amount));
+    for (name, amount) in amounts {
+        sums.entry(name).or_default().add(amount);
+    }
     let total = |(name, sum): (&Name, Amount)| PartTotal {
         part: name.clone(),
         tokens: sum.tokens,

@@ -158,7 +158,7 @@ impl Analysis {
     }
 }
 
-/// Less than nothing is nothing.
+/// A negative amount, such as a saving that turns out to be a loss, becomes zero.
 fn dollars(amount: f64) -> Usd {
     Usd::from_dollars(amount).unwrap_or_default()
 }

@@ -55,10 +55,8 @@ impl Timeline {
             return;
         };
         let duration = SignedDuration::from_millis(call.duration_ms.unwrap_or(0).cast_signed());
-        let tools_and_system_tokens =
-            [TOOLS, SYSTEM].iter().filter_map(|part| call.input_parts.get(*part));
-        let tools_and_system_tokens =
-            tools_and_system_tokens.fold(0, |sum: u64, tokens| sum.saturating_add(*tokens));
+        let size_of_part = |part: &str| call.input_parts.get(part).copied().unwrap_or(0);
+        let tools_and_system_tokens = size_of_part(TOOLS).saturating_add(size_of_part(SYSTEM));
         self.turns.push(Turn {
             started: call.time,
             ended: call.time.checked_add(duration).unwrap_or(call.time),
@@ -88,8 +86,10 @@ impl Timeline {
             let before = last_by_conversation.get(&turn.conversation).copied();
             turn.pause = before.map(|before| turn.started.duration_since(before.started));
             // An unpriced miss may be only the provider's diagnosis, so it is measured from the counts.
-            let is_judged =
-                turn.miss.as_ref().map_or(turn.has_outline(), |miss| miss.usd.is_some());
+            let is_judged = match &turn.miss {
+                Some(miss) => miss.usd.is_some(),
+                None => turn.has_outline(),
+            };
             if !is_judged
                 && turn.conversation.is_some()
                 && let Some(before) = before
@@ -138,14 +138,19 @@ impl Turn {
         left.ended <= self.started && !self.is_too_late_for(left)
     }
 
+    /// `None` if the provider did not say how much it read from the cache.
+    fn tokens_read(&self, rules: CacheRules) -> Option<u64> {
+        self.counts.read.or(rules.omits_zero.then_some(0))
+    }
+
+    /// Finds the miss of a call whose request was not seen, from its counts and those of the turn before.
     fn judge_by_counts(&mut self, before: CacheEntry, rules: CacheRules) {
         // A prompt that has shrunk is another, and two calls that overlap are not two turns.
         let is_next_turn = self.counts.all >= before.counts.all && before.ended <= self.started;
-        let Some(read) =
-            self.counts.read.or(rules.omits_zero.then_some(0)).filter(|_| is_next_turn)
-        else {
+        if !is_next_turn {
             return;
-        };
+        }
+        let Some(read) = self.tokens_read(rules) else { return };
         let is_unmarked =
             rules.kind == CacheKind::Marked && self.counts.cached() + before.counts.cached() == 0;
         if is_unmarked {
@@ -174,7 +179,7 @@ impl Turn {
     fn blame_order_of_tools(&mut self, before: CacheEntry, rules: CacheRules) {
         let could_be_read = rules.expected_read(before.counts, self.counts);
         let expected = self.tools_and_system_tokens.unwrap_or(0).min(could_be_read);
-        let Some(read) = self.counts.read.or(rules.omits_zero.then_some(0)) else { return };
+        let Some(read) = self.tokens_read(rules) else { return };
         let lost = expected.saturating_sub(read);
         if lost > read && expected >= rules.minimum {
             self.record_miss(MissCause::ToolsReordered, lost, Some(Name::from_static(TOOLS)));

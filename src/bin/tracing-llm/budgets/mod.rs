@@ -59,14 +59,18 @@ pub fn run(args: Args) -> Result<Done> {
     let unnamed = || BadUsage(format!("name a file with --budgets or {VARIABLE}"));
     let budgets =
         Budgets::from_file(args.budgets.or_else(|| path_in(VARIABLE)).ok_or_else(unnamed)?)?;
-    let (zone, now) = (budgets.time_zone(), Timestamp::now());
+    let zone = budgets.time_zone();
+    let now = Timestamp::now();
     let at = args.at.and_then(|at| at.start(&zone, now)).unwrap_or(now);
     let found = budgets.standings(&query::named_or_default(args.ledgers)?, at)?;
 
     let top = args.top.map_or(usize::MAX, NonZeroUsize::get);
-    output::print(|out| match args.json {
-        true => output::json_line(out, &as_json(&found, top, time::name_of(&zone))),
-        false => table::write(out, &found, top, &zone),
+    output::print(|out| {
+        if args.json {
+            output::json_line(out, &as_json(&found, top, time::name_of(&zone)))
+        } else {
+            table::write(out, &found, top, &zone)
+        }
     })?;
     let done = found.first().map_or(Done::Fully, |first| query::conclude(&first.reading));
     let mut allowances = found.iter().flat_map(|budget| &budget.allowances);

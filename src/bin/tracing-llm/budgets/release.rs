@@ -46,7 +46,8 @@ pub fn run(args: Args) -> Result<Done> {
         (true, _) => output::json_line(out, &released),
         (false, 0) => writeln!(out, "Nothing to release: no such call has a presumed charge."),
         (false, _) => {
-            let (tokens, calls) = (counted(tokens, "token"), counted(calls, "call"));
+            let tokens = counted(tokens, "token");
+            let calls = counted(calls, "call");
             writeln!(out, "Released {usd} and {tokens}, presumed of {calls}.")
         }
     })?;

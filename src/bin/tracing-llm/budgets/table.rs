@@ -85,7 +85,8 @@ fn row(standing: &Standing, zone: &TimeZone) -> [String; HEADINGS.len()] {
 fn write_notes(out: &mut dyn Write, standings: &Standings) -> io::Result<()> {
     let budget = printable(&standings.budget);
     if let Some(totals) = &standings.unplaced {
-        let (calls, cost) = (counted(totals.calls, "call"), totals.display_cost());
+        let calls = counted(totals.calls, "call");
+        let cost = totals.display_cost();
         writeln!(
             out,
             "Under no allowance of {budget}, for lack of such a value: {calls}, at {cost}."

@@ -32,7 +32,8 @@ pub(super) fn run(ledgers: &Ledgers, mut filters: Filters, as_json: bool) -> Res
     loop {
         let started = Instant::now();
         let mut next_since = Timestamp::now() - LOOKBACK;
-        let (mut found, mut news) = (HashSet::new(), Vec::<Record>::new());
+        let mut found = HashSet::new();
+        let mut news = Vec::<Record>::new();
         let reading = ledgers.report(&filters).with_calls_in_flight().read_calls(|call| {
             let is_in_flight = call.state == State::Open;
             if is_in_flight {
@@ -56,15 +57,17 @@ pub(super) fn run(ledgers: &Ledgers, mut filters: Filters, as_json: bool) -> Res
             Err(error) => return Err(error.into()),
         }
 
-        let written = match as_json {
-            true => news.iter().try_for_each(|call| output::json_line(&mut io::stdout(), call)),
-            false => news.iter().try_for_each(|call| table.add(call)).and_then(|()| table.flush()),
+        let written = if as_json {
+            news.iter().try_for_each(|call| output::json_line(&mut io::stdout(), call))
+        } else {
+            news.iter().try_for_each(|call| table.add(call)).and_then(|()| table.flush())
         };
         if written.is_err() {
             output::print(|_| written)?;
             return Ok(Done::Fully);
         }
-        (known, lists_ended_calls) = (found, true);
+        known = found;
+        lists_ended_calls = true;
         filters.since = filters.since.max(Some(next_since));
         // A long ledger takes a while to read, and is not to keep a core busy.
         thread::sleep(MIN_PAUSE.max(3 * started.elapsed()));

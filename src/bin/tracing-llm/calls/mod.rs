@@ -53,7 +53,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Done> {
-    let (filters, ledgers) = (args.filters.resolve()?, args.ledgers.load()?);
+    let filters = args.filters.resolve()?;
+    let ledgers = args.ledgers.load()?;
     if args.follow {
         return follow::run(&ledgers, filters, args.json);
     }
@@ -61,7 +62,8 @@ pub fn run(args: Args) -> Result<Done> {
     let report = ledgers.report(&filters).by(missing::SERVICE).with_calls_in_flight();
     let report = report.on_progress(|bytes| bar.inc(bytes));
 
-    let (mut out, mut written) = (io::BufWriter::new(io::stdout().lock()), Ok(()));
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let mut written = Ok(());
     let mut list = match (args.json, args.csv) {
         (true, _) => List::Json(&mut out),
         (_, true) => List::Csv(Box::new(Sheet::new(&mut out, Record::field_names()))),

@@ -41,9 +41,10 @@ fn misspelling(budgets: &Budgets, calls: PathBuf) -> Option<Finding> {
             format!("no call has `{tag}`, so the budget of {} caps nothing", standings.budget);
         let known: Vec<_> =
             standings.reading.tag_keys.iter().map(|key| format!("tag.{key}")).collect();
-        let mend = match known.is_empty() {
-            true => format!("Give a span above the calls the field `{tag}`"),
-            false => format!("Check its spelling. The calls have {}", known.join(", ")),
+        let mend = if known.is_empty() {
+            format!("Give a span above the calls the field `{tag}`")
+        } else {
+            format!("Check its spelling. The calls have {}", known.join(", "))
         };
         return Some(Finding::fault(CHECK, cause, mend));
     }

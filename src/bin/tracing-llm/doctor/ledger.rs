@@ -18,9 +18,10 @@ pub(super) fn check(path: Option<&Path>, has_store: bool) -> Vec<Finding> {
     let Some(path) = path else {
         return vec![Finding::note(
             CHECK,
-            match has_store {
-                true => "none is set, so records are lost if the store is away for long",
-                false => "none is set, so totals end with the process",
+            if has_store {
+                "none is set, so records are lost if the store is away for long"
+            } else {
+                "none is set, so totals end with the process"
             },
             format_args!("To keep them, name a file in {LEDGER_VARIABLE}"),
         )];
@@ -138,7 +139,8 @@ fn contents(path: &Path) -> Vec<Finding> {
 #[cfg(unix)]
 fn privacy(path: &Path, metadata: &Metadata) -> Option<Finding> {
     let mode = std::os::unix::fs::MetadataExt::mode(metadata) & 0o777;
-    let (path, mend) = (path.display(), "Make it private with `chmod 600`");
+    let path = path.display();
+    let mend = "Make it private with `chmod 600`";
     if mode & 0o002 != 0 {
         Some(Finding::fault(CHECK, format_args!("anyone may change {path} (mode {mode:o})"), mend))
     } else if mode & 0o066 != 0 {

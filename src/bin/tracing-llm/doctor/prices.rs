@@ -29,7 +29,8 @@ pub(super) fn check(plans: &Plans) -> Vec<Finding> {
 }
 
 fn catalog(prices: &Prices) -> Option<Finding> {
-    let (date, today) = (prices.catalog_date()?, Offset::UTC.to_datetime(Timestamp::now()).date());
+    let date = prices.catalog_date()?;
+    let today = Offset::UTC.to_datetime(Timestamp::now()).date();
     let days = u64::try_from(today.duration_since(date).as_hours() / 24).unwrap_or(0);
     let age = format!("its prices are of {date}, {} ago", counted(days, "day"));
     let mend = "New models may be unpriced. Run `tracing-llm prices update`";

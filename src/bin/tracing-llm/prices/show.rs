@@ -45,9 +45,8 @@ pub fn run(args: Args) -> Result<Done> {
         );
     }
     output::print(|out| {
-        listings.iter().try_for_each(|listing| match args.json {
-            true => output::json_line(out, listing),
-            false => write_table(out, listing),
+        listings.iter().try_for_each(|listing| {
+            if args.json { output::json_line(out, listing) } else { write_table(out, listing) }
         })
     })?;
     Ok(Done::Fully)

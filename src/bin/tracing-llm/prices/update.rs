@@ -39,7 +39,8 @@ pub fn run(args: Args) -> Result<Done> {
         Ok((list, new))
     });
     for (list, new) in checked.collect::<Result<Vec<_>>>()? {
-        let (models, path) = (output::counted(new.models() as u64, "model"), new.save()?);
+        let models = output::counted(new.models() as u64, "model");
+        let path = new.save()?;
         output::print(|out| writeln!(out, "{list}: {models}, saved as {}", path.display()))?;
     }
     Ok(Done::Fully)

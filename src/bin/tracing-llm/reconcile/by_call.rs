@@ -45,13 +45,14 @@ pub fn compare(bill: &Bill, mut ours: BTreeMap<String, (Date, Spent)>) -> Vec<Ro
         pairs.push((subject(day, item, Some(&id)), nothing, spent));
     }
 
-    let (mut rows, mut agreeing) = (Vec::new(), BTreeMap::<_, (Billed, Spent)>::new());
+    let mut rows = Vec::new();
+    let mut agreeing = BTreeMap::<_, (Billed, Spent)>::new();
     for (subject, billed, spent) in pairs {
         let row = Row::compare(subject.clone(), billed.clone(), spent.clone());
         if matches!(row.cause, Cause::Match | Cause::Unfinished) {
-            let sums = agreeing.entry((subject.day, subject.item)).or_default();
-            sums.0 += billed;
-            sums.1 += spent;
+            let (all_billed, all_spent) = agreeing.entry((subject.day, subject.item)).or_default();
+            *all_billed += billed;
+            *all_spent += spent;
         } else {
             rows.push(row);
         }

@@ -20,7 +20,7 @@ struct Sides {
     cost: Billed,
     usage: Billed,
     spent: Spent,
-    /// That part of it whose kind of endpoint the bill has usage for.
+    /// The part of `spent` that went to kinds of endpoint for which the bill has a usage export.
     in_usage: Spent,
 }
 
@@ -36,22 +36,28 @@ pub fn compare(
             .any(|kind| endpoint != "other" && day.series.contains_key(&Series::Usage(kind)))
     };
     let lines = || day.series.values().flatten();
-    let (by_project, by_item) =
-        (lines().all(|it| it.project.is_some()), lines().all(|it| it.item != Item::All));
-    let coarse = |item: &Item| {
+    let by_project = lines().all(|line| line.project.is_some());
+    let by_item = lines().all(|line| line.item != Item::All);
+    // Both sides are compared only as finely as every line of the bill allows.
+    let coarse_project = |project: Project| if by_project { project } else { None };
+    let coarse_item = |item: &Item| {
         if by_item || matches!(item, Item::Unreadable(_)) { item.clone() } else { Item::All }
     };
 
     let mut items = BTreeMap::<Item, BTreeMap<Project, Sides>>::new();
-    for (series, line) in
-        day.series.iter().flat_map(|(series, lines)| lines.iter().map(move |it| (series, it)))
-    {
-        let project = line.project.clone().filter(|_| by_project);
-        let sides = items.entry(coarse(&line.item)).or_default().entry(project).or_default();
-        *if *series == Series::Cost { &mut sides.cost } else { &mut sides.usage } += line.into();
+    for (series, lines) in &day.series {
+        for line in lines {
+            let projects = items.entry(coarse_item(&line.item)).or_default();
+            let sides = projects.entry(coarse_project(line.project.clone())).or_default();
+            if *series == Series::Cost {
+                sides.cost += line.into();
+            } else {
+                sides.usage += line.into();
+            }
+        }
     }
     let projects: BTreeSet<_> = lines().filter_map(|line| line.project.as_deref()).collect();
-    let by_model = (!by_item).then(|| excess_by_model(day, &ours)).flatten();
+    let by_model = if by_item { None } else { excess_by_model(day, &ours) };
     for (cell, spent) in ours {
         let is_in_usage = has_usage_of(cell.endpoint) && cell.item != Item::Fees;
         // The default workspace has an id in our records, and none on the older API's bill.
@@ -61,11 +67,13 @@ pub fn compare(
             cell.project.map(|id| if is_default(&id) { DEFAULT_WORKSPACE.to_owned() } else { id });
         if has_costs || is_in_usage {
             let sides = items
-                .entry(coarse(&cell.item))
+                .entry(coarse_item(&cell.item))
                 .or_default()
-                .entry(project.filter(|_| by_project))
+                .entry(coarse_project(project))
                 .or_default();
-            sides.in_usage += if is_in_usage { spent.clone() } else { Spent::default() };
+            if is_in_usage {
+                sides.in_usage += spent.clone();
+            }
             sides.spent += spent;
         }
     }
@@ -81,19 +89,26 @@ pub fn compare(
             is_finished: day.is_finished,
         };
         if by_project {
-            place_strays(&mut by_projects, |sides| sides.row(subject(None), has_costs));
+            place_calls_without_project(&mut by_projects, |sides| {
+                sides.row(subject(None), has_costs)
+            });
         }
         rows.extend(
             by_projects.into_iter().map(|(project, sides)| sides.row(subject(project), has_costs)),
         );
     }
-    for row in rows.iter_mut().filter(|row| {
-        row.line.is_none() && row.token_difference().is_some() && row.cause != Cause::Unfinished
-    }) {
-        row.detail = [row.detail.take(), by_model.clone()]
-            .into_iter()
-            .flatten()
-            .reduce(|all, more| format!("{all}; {more}"));
+    if let Some(models) = by_model {
+        for row in &mut rows {
+            if row.line.is_none()
+                && row.token_difference().is_some()
+                && row.cause != Cause::Unfinished
+            {
+                row.detail = Some(match &row.detail {
+                    Some(detail) => format!("{detail}; {models}"),
+                    None => models.clone(),
+                });
+            }
+        }
     }
     rows.sort_by(|a, b| (&a.project, &a.line, &a.model).cmp(&(&b.project, &b.line, &b.model)));
     rows
@@ -101,8 +116,11 @@ pub fn compare(
 
 /// Many responses do not name their project. Such calls go to the one project that lacks them, and
 /// where that cannot be told, all that differ are compared together.
-fn place_strays(projects: &mut BTreeMap<Project, Sides>, row: impl Fn(&Sides) -> Row) {
-    let Some(mut strays) = projects.remove(&None) else { return };
+fn place_calls_without_project(
+    projects: &mut BTreeMap<Project, Sides>,
+    row: impl Fn(&Sides) -> Row,
+) {
+    let Some(mut unplaced) = projects.remove(&None) else { return };
     let differs = |row: &Row| {
         // A line of $0 for a project that has none of our calls may be of calls that were given away.
         let may_be_free =
@@ -114,17 +132,18 @@ fn place_strays(projects: &mut BTreeMap<Project, Sides>, row: impl Fn(&Sides) ->
     let rows = projects.iter().map(|(project, sides)| (project.clone(), row(sides)));
     let mut differing: Vec<_> = rows.filter(|(_, row)| differs(row)).collect();
     let lacks_just_these = |row: &Row| {
-        row.token_difference().is_some_and(|more| more.beyond(strays.spent.tokens).is_zero())
+        row.token_difference().is_some_and(|more| more.beyond(unplaced.spent.tokens).is_zero())
     };
     if let Some(at) = differing.iter().position(|(_, row)| lacks_just_these(row)) {
         differing = vec![differing.swap_remove(at)];
     }
-    differing
-        .iter()
-        .filter_map(|(project, _)| projects.remove(project))
-        .for_each(|sides| strays.add(sides));
+    for (project, _) in &differing {
+        if let Some(sides) = projects.remove(project) {
+            unplaced.add(sides);
+        }
+    }
     let project = if let [(only, _)] = &differing[..] { only.clone() } else { None };
-    projects.insert(project, strays);
+    projects.insert(project, unplaced);
 }
 
 /// Names the models whose tokens differ, for a day whose usage is by model and whose costs are not.
@@ -137,7 +156,11 @@ fn excess_by_model(day: &Day, ours: &BTreeMap<Cell, Spent>) -> Option<String> {
     }
     let differing = models.into_iter().filter(|(item, (_, billed))| {
         let mut spent = Tokens::default();
-        ours.iter().filter(|(cell, _)| cell.item == **item).for_each(|(_, it)| spent += it.tokens);
+        for (cell, in_cell) in ours {
+            if cell.item == **item {
+                spent += in_cell.tokens;
+            }
+        }
         !billed.beyond(spent).is_zero()
     });
     let names: Vec<_> = differing.map(|(_, (name, _))| name).collect();
@@ -154,12 +177,14 @@ impl Sides {
 
     /// The tokens are those of the usage export, and failing that, the quantities on the costs.
     fn row(&self, subject: Subject, has_costs: bool) -> Row {
-        let (mut billed, mut spent) = (self.cost.clone(), self.spent.clone());
+        let mut billed = self.cost.clone();
+        let mut spent = self.spent.clone();
         let is_absent = self.cost.usd.is_none() && subject.item != Item::Fees;
         if self.usage.tokens.is_some() || self.in_usage.calls > 0 {
-            (billed.tokens, billed.requests) =
-                (Some(self.usage.tokens.unwrap_or_default()), self.usage.requests);
-            (spent.tokens, spent.calls) = (self.in_usage.tokens, self.in_usage.calls);
+            billed.tokens = Some(self.usage.tokens.unwrap_or_default());
+            billed.requests = self.usage.requests;
+            spent.tokens = self.in_usage.tokens;
+            spent.calls = self.in_usage.calls;
         } else if is_absent {
             billed.tokens = Some(Tokens::default());
         }

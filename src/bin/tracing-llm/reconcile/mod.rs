@@ -80,7 +80,8 @@ struct Outcome {
 }
 
 pub fn run(args: Args) -> Result<Done> {
-    let (ledgers, bill) = (args.ledgers.load()?, bill::read(&args.bill)?);
+    let ledgers = args.ledgers.load()?;
+    let bill = bill::read(&args.bill)?;
     bill.warnings.iter().for_each(output::warn);
     let (Ours { mut days, calls }, reading) = read_ledgers(&ledgers, &bill)?;
     let by_sums = bill.days.iter().filter(|(_, day)| !day.series.contains_key(&Series::Calls));
@@ -89,34 +90,39 @@ pub fn run(args: Args) -> Result<Done> {
         .collect();
     rows.extend(by_call::compare(&bill, calls));
     let outcome = Outcome::of(rows, &reading);
-    output::print(|out| match args.json {
-        true => output::json_line(out, &outcome),
-        false => table::write(out, &outcome),
+    output::print(|out| {
+        if args.json { output::json_line(out, &outcome) } else { table::write(out, &outcome) }
     })?;
 
     let done = query::conclude(&reading);
-    let excess = args.check.then(|| outcome.excess_over(args.tolerance)).flatten();
-    excess.iter().for_each(|excess| output::tell("check failed", excess));
-    Ok(if excess.is_some() { Done::WithFaults } else { done })
+    if args.check
+        && let Some(excess) = outcome.excess_over(args.tolerance)
+    {
+        output::tell("check failed", excess);
+        return Ok(Done::WithFaults);
+    }
+    Ok(done)
 }
 
 fn read_ledgers(ledgers: &Ledgers, bill: &Bill) -> Result<(Ours, Reading)> {
     let days = bill.days.keys().map(|(provider, day)| (*provider, start_of(*day)));
     let times: Vec<_> =
         days.chain(bill.calls.values().map(|call| ("openrouter", call.start))).collect();
-    let (first, last) =
-        (times.iter().map(|(_, time)| *time).min(), times.iter().map(|(_, time)| *time).max());
+    let first = times.iter().map(|(_, time)| *time).min();
+    let last = times.iter().map(|(_, time)| *time).max();
     // A call that the bill names may have begun on the day before.
-    let report = ledgers
+    let mut report = ledgers
         .unfiltered()
         .since(first.unwrap_or_default() - DAY)
         .until(last.unwrap_or_default() + DAY * 2);
-    let billed = bill::PROVIDERS
-        .into_iter()
-        .filter(|provider| times.iter().any(|(billed, _)| billed == provider));
-    let report = billed.fold(report, |report, provider| report.only(Dimension::Provider, provider));
+    for provider in bill::PROVIDERS {
+        if times.iter().any(|(billed, _)| *billed == provider) {
+            report = report.only(Dimension::Provider, provider);
+        }
+    }
 
-    let (bar, mut ours) = (ledgers.progress(2), Ours::default());
+    let bar = ledgers.progress(2);
+    let mut ours = Ours::default();
     let reading = report.by([]).on_progress(|bytes| bar.inc(bytes)).read_calls(|record| {
         ours.take(&record, bill);
         ControlFlow::Continue(())

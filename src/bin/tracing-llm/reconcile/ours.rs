@@ -30,6 +30,7 @@ pub struct Spent {
     pub names: Vec<String>,
 }
 
+/// The finest division of a day's spend that any bill has.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cell {
     pub project: Option<String>,
@@ -41,7 +42,8 @@ pub struct Cell {
 #[derive(Default)]
 pub struct Ours {
     pub days: BTreeMap<(&'static str, Date), BTreeMap<Cell, Spent>>,
-    /// Where the bill lists calls. One without a response id is under its own.
+    /// By response id, for the days on which the bill lists single calls. A call without one is under
+    /// its record's id.
     pub calls: BTreeMap<String, (Date, Spent)>,
 }
 
@@ -51,15 +53,15 @@ impl Ours {
         if record.source == Source::Replay || !record.may_have_been_billed() {
             return;
         }
-        let (id, date) =
-            (record.response_id.as_ref().unwrap_or(&record.id).as_str(), day_of(record.time));
+        let id = record.response_id.as_ref().unwrap_or(&record.id).as_str();
+        let date = day_of(record.time);
         let billed = PROVIDERS.into_iter().find(|billed| *billed == provider);
         let day = billed.and_then(|provider| bill.days.get_key_value(&(provider, date)));
         if bill.calls.contains_key(id)
             || day.is_some_and(|(_, day)| day.series.contains_key(&Series::Calls))
         {
-            self.calls.entry(id.to_owned()).or_insert((date, Spent::default())).1 +=
-                Spent::of(record);
+            let (_, spent) = self.calls.entry(id.to_owned()).or_insert((date, Spent::default()));
+            *spent += Spent::of(record);
         }
         let Some((key, _)) = day else { return };
 
@@ -68,17 +70,14 @@ impl Ours {
             None | Some("chat" | "text_completion" | "fetch_response" | "batch") => "completions",
             Some(_) => "other",
         };
-        let (mut own, project) =
-            (Spent::of(record), record.project.as_ref().map(ToString::to_string));
+        let mut own = Spent::of(record);
+        let project = record.project.as_ref().map(ToString::to_string);
         let fees = own.take_fees(record);
         let model = Item::model(record.model().map_or("unknown", |model| model));
-        for (item, spent) in [(model, own)].into_iter().chain(fees.map(|fees| (Item::Fees, fees))) {
-            *self
-                .days
-                .entry(*key)
-                .or_default()
-                .entry(Cell { project: project.clone(), item, endpoint })
-                .or_default() += spent;
+        let cells = self.days.entry(*key).or_default();
+        *cells.entry(Cell { project: project.clone(), item: model, endpoint }).or_default() += own;
+        if let Some(fees) = fees {
+            *cells.entry(Cell { project, item: Item::Fees, endpoint }).or_default() += fees;
         }
     }
 }
@@ -86,7 +85,8 @@ impl Ours {
 impl Spent {
     fn of(record: &Record) -> Self {
         let count = |count: Option<u64>| count.unwrap_or(0).cast_signed();
-        let (least, most) = (record.cost_usd.map(Money::of), record.cost_max_usd.map(Money::of));
+        let least = record.cost_usd.map(Money::of);
+        let most = record.cost_max_usd.map(Money::of);
         Self {
             calls: record.part.is_none().into(),
             unmeasured: (record.state != State::Measured && !record.cost_gaps.is_empty()).into(),
@@ -122,7 +122,8 @@ impl Spent {
         let mut own = Self { least: Some(fees), is_planned: self.is_planned, ..Self::default() };
         own.is_unbounded = has_gap && self.is_unbounded;
         if record.cost_gaps.iter().all(is_of_fees) {
-            (own.margin, self.is_unbounded) = (std::mem::take(&mut self.margin), false);
+            own.margin = std::mem::take(&mut self.margin);
+            self.is_unbounded = false;
         }
         Some(own)
     }
@@ -142,7 +143,9 @@ impl AddAssign for Spent {
         self.is_unbounded |= other.is_unbounded;
         self.has_unpriced_model |= other.has_unpriced_model;
         self.is_planned |= other.is_planned;
-        other.names.into_iter().for_each(|name| add_name(&mut self.names, name));
+        for name in other.names {
+            add_name(&mut self.names, name);
+        }
     }
 }
 

@@ -30,17 +30,19 @@ pub fn suggest(rows: &mut [Row]) -> Vec<Suggestion> {
         let mut rows: Vec<_> =
             rows.iter_mut().filter(|row| row.provider == provider && is_evidence(row)).collect();
         let models = BTreeSet::from_iter(rows.iter().map(|row| row.model.clone()));
-        let for_all = settle(&mut rows);
+        let for_all = apply_common_factor(&mut rows);
         if let Some(factor) = for_all.filter(|factor| *factor < 1.0 || models.contains(&None)) {
             suggestions.push(Suggestion::new(provider, None, factor, &rows));
             continue;
         }
         let mut by_model = BTreeMap::<_, Vec<_>>::new();
-        rows.into_iter().for_each(|row| by_model.entry(row.model.clone()).or_default().push(row));
+        for row in rows {
+            by_model.entry(row.model.clone()).or_default().push(row);
+        }
         for (model, mut rows) in by_model.into_iter().filter(|(model, _)| model.is_some()) {
             suggestions.extend(
                 for_all
-                    .or_else(|| settle(&mut rows))
+                    .or_else(|| apply_common_factor(&mut rows))
                     .map(|factor| Suggestion::new(provider, model, factor, &rows)),
             );
         }
@@ -60,13 +62,12 @@ fn is_evidence(row: &Row) -> bool {
         && !matches!(row.cause, Cause::Unfinished | Cause::FreeAllowance)
 }
 
-/// The factor that all `rows` have, if there is one and it is not 1.
-fn settle(rows: &mut [&mut Row]) -> Option<f64> {
+/// The factor that all `rows` have, if there is one and it is not 1. It becomes the cause of each
+/// row that differs.
+fn apply_common_factor(rows: &mut [&mut Row]) -> Option<f64> {
     let sides = |row: &Row| (row.bill_usd.unwrap_or_default(), row.ledger_usd.unwrap_or_default());
-    let (bill, ledger) = rows
-        .iter()
-        .map(|row| sides(row))
-        .fold((0.0, 0.0), |sums, it| (sums.0 + it.0.dollars(), sums.1 + it.1.dollars()));
+    let bill: f64 = rows.iter().map(|row| row.bill_usd.unwrap_or_default().dollars()).sum();
+    let ledger: f64 = rows.iter().map(|row| row.ledger_usd.unwrap_or_default().dollars()).sum();
     let fits = |factor: &f64| {
         rows.iter().all(|row| {
             let (bill, ledger) = sides(row);
@@ -82,8 +83,8 @@ fn settle(rows: &mut [&mut Row]) -> Option<f64> {
         .find(fits)
         .filter(|factor| is_telling && differs && *factor > 0.0 && *factor != 1.0)?;
     for row in rows.iter_mut().filter(|row| row.cause != Cause::Match) {
-        (row.cause, row.detail) =
-            (Cause::Price, Some(format!("the bill has {factor} times our cost")));
+        row.cause = Cause::Price;
+        row.detail = Some(format!("the bill has {factor} times our cost"));
     }
     Some(factor)
 }
@@ -122,7 +123,8 @@ fn raised_rates(heading: &str, model: &str, row: &Row, factor: f64) -> Option<St
             .or_default()
             .insert(rate.unit, rounded(rate.usd * factor));
     }
-    let (mut plans, mut rates) = (Vec::new(), BTreeMap::new());
+    let mut plans = Vec::new();
+    let mut rates = BTreeMap::new();
     for (above, changed) in steps {
         rates.extend(changed);
         let step =

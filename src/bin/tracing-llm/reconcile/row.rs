@@ -17,7 +17,9 @@ use crate::output::counted;
 #[derive(Clone, Default)]
 pub struct Billed {
     pub usd: Option<Money>,
+    /// Before discounts.
     pub list_usd: Option<Money>,
+    /// How far the provider's rounding can have moved the amount.
     pub slack: Money,
     pub tokens: Option<Tokens>,
     pub requests: Option<i64>,
@@ -110,7 +112,7 @@ impl Row {
         };
         let is_given_away = billed.has_free_tokens
             || (billed.usd == Some(Money::ZERO)
-                && billed.tokens.map_or(!billed.names.is_empty(), |it| it.total() > 0));
+                && billed.tokens.map_or(!billed.names.is_empty(), |tokens| tokens.total() > 0));
         let mut row = Self {
             provider,
             day,
@@ -134,20 +136,19 @@ impl Row {
                 .map_or(is_at_list, |tokens| tokens.beyond(spent.tokens).is_zero()),
             spent,
         };
-        row.cause = match item {
-            _ if !is_finished => Cause::Unfinished,
-            Item::Unreadable(_) if row.difference_usd != Some(Money::ZERO) => Cause::UnreadableLine,
-            _ => match row.judge() {
-                Cause::Price | Cause::NotOnBill
-                    if is_given_away
-                        && row.token_difference().is_none()
-                        && row.difference_usd < Some(Money::ZERO) =>
-                {
-                    Cause::FreeAllowance
-                }
-                cause => cause,
-            },
+        row.cause = if !is_finished {
+            Cause::Unfinished
+        } else if matches!(item, Item::Unreadable(_)) && row.difference_usd != Some(Money::ZERO) {
+            Cause::UnreadableLine
+        } else {
+            row.judge()
         };
+        let is_cheaper_for_the_same_tokens = matches!(row.cause, Cause::Price | Cause::NotOnBill)
+            && row.token_difference().is_none()
+            && row.difference_usd < Some(Money::ZERO);
+        if is_given_away && is_cheaper_for_the_same_tokens {
+            row.cause = Cause::FreeAllowance;
+        }
         row.detail = row.explain(item == Item::Fees);
         row
     }
@@ -158,9 +159,10 @@ impl Row {
             .filter(|tokens| !tokens.is_zero())
     }
 
-    /// Tokens first, and then money.
+    /// Finds the cause by the tokens where they differ, and else by the money.
     fn judge(&self) -> Cause {
-        let (spent, difference) = (&self.spent, self.difference_usd.unwrap_or_default());
+        let spent = &self.spent;
+        let difference = self.difference_usd.unwrap_or_default();
         let is_in_range = difference >= -self.slack
             && (spent.is_unbounded || difference <= spent.margin + self.slack);
         let has_more_calls = self.bill_calls.is_some_and(|calls| calls > spent.calls);
@@ -219,7 +221,7 @@ impl Row {
                 counted(spent.unmeasured.unsigned_abs(), "call")
             )
         });
-        let is_blind = self.bill_tokens.is_none()
+        let may_be_another_price = self.bill_tokens.is_none()
             && !self.has_same_tokens
             && !spent.is_nothing()
             && !is_of_fees
@@ -232,7 +234,8 @@ impl Row {
             tokens,
             unmeasured,
             spent.has_unpriced_model.then(|| "we have no price for this model".to_owned()),
-            is_blind.then(|| "or another price: add the usage export to tell".to_owned()),
+            may_be_another_price
+                .then(|| "or another price: add the usage export to tell".to_owned()),
         ];
         let detail = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
         (!detail.is_empty() && !matches!(self.cause, Cause::Match | Cause::Unfinished))
@@ -288,6 +291,8 @@ impl AddAssign for Billed {
         self.has_free_tokens |= other.has_free_tokens;
         add(&mut self.tokens, other.tokens);
         add(&mut self.requests, other.requests);
-        other.names.into_iter().for_each(|name| add_name(&mut self.names, name));
+        for name in other.names {
+            add_name(&mut self.names, name);
+        }
     }
 }

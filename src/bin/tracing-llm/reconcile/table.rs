@@ -36,7 +36,8 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         "cause",
     ]);
     table.rule();
-    let (mut calls, mut details) = (0, Vec::new());
+    let mut calls = 0;
+    let mut details = Vec::new();
     for row in &outcome.rows {
         calls += usize::from(row.response_id.is_some());
         if row.response_id.is_none() || calls <= MAX_CALLS {

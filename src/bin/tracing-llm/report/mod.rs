@@ -124,7 +124,8 @@ struct Json<'a> {
 pub fn run(args: Args) -> Result<Done> {
     let filters = args.filters.resolve()?;
     let mut ledgers = what_if::load(args.ledgers, args.reprice, args.as_model.as_deref())?;
-    let (asked, top) = (filters::distinct(&args.by), args.top.map(NonZeroUsize::get));
+    let asked = filters::distinct(&args.by);
+    let top = args.top.map(NonZeroUsize::get);
     let by = if asked.is_empty() { vec![Dimension::UsageId] } else { asked.clone() };
     if let Some(page) = &args.html {
         target::refuse_ledger(page, &ledgers.paths)?;
@@ -150,7 +151,7 @@ pub fn run(args: Args) -> Result<Done> {
     }
     let now = Timestamp::now();
     let is_on_running_month = outlook::is_on_running_month(&filters, &by, now);
-    // Read finer than asked, and regroup for each use.
+    // The notes need groups by model and by day too. One reading has them all, and is regrouped for each use.
     let days = Vec::from_iter(is_on_running_month.then_some(Dimension::Day));
     let reading = match &args.html {
         None => ledgers.read(&filters, &[&by[..], &missing::SERVICE, &days].concat())?,
@@ -158,7 +159,8 @@ pub fn run(args: Args) -> Result<Done> {
     };
     let mut summary = reading.summary.regroup(&by);
     let spread = Spread::of(&summary, &by);
-    let month_end = MonthEnd::of(&reading.summary, &filters, now).filter(|_| is_on_running_month);
+    let month_end =
+        if is_on_running_month { MonthEnd::of(&reading.summary, &filters, now) } else { None };
     let unlisted = top.map_or(0, |top| keep_costliest(&mut summary, top));
     let has_no_data = summary.coverage == Coverage::NoData && summary.total.in_flight == 0;
     let has_times = by.iter().any(|by| by.is_time()) || filters.zone_name() != "UTC";
@@ -195,7 +197,7 @@ pub fn run(args: Args) -> Result<Done> {
             notes.into_iter().try_for_each(|note| writeln!(out, "{note}"))
         }
     })?;
-    // CSV has no place for these.
+    // JSON and CSV have no place for the notes, so those that matter become warnings.
     if (args.csv || args.json) && (args.reprice || args.as_model.is_some()) {
         ledgers.note_on_lists(&reading).iter().for_each(output::warn);
     }
@@ -207,7 +209,7 @@ pub fn run(args: Args) -> Result<Done> {
     Ok(query::conclude(&reading))
 }
 
-/// They stay in their order. Returns how many were left out.
+/// Keeps the `top` costliest groups in their order, and returns how many were left out.
 fn keep_costliest(summary: &mut Summary, top: usize) -> u64 {
     let groups = std::mem::take(&mut summary.groups).into_iter().enumerate();
     let mut groups: Vec<_> = groups.collect();
@@ -228,7 +230,8 @@ fn write_page(
 ) -> Result<Reading> {
     let finer = [by, &missing::SERVICE, &[Dimension::UsageId, Dimension::Day]].concat();
     let mut reading = ledgers.read(filters, &finer)?;
-    let (mut owners, mut explanation) = (None, None);
+    let mut owners = None;
+    let mut explanation = None;
     if ledgers.can_be_read_again() {
         // By hour only if the history is short: a long one has too many to hold.
         if page::wants_hours(&reading.summary) {

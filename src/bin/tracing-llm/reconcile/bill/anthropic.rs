@@ -50,8 +50,8 @@ fn cost(row: &Fields, prefix: &str) -> Result<(Series, Line)> {
 }
 
 fn cost_in_csv(row: &Fields) -> Result<(Series, Line)> {
-    let (usd, list_usd) =
-        (row.money("cost_usd", Unit::Dollars)?, row.money("list_price_usd", Unit::Dollars)?);
+    let usd = row.money("cost_usd", Unit::Dollars)?;
+    let list_usd = row.money("list_price_usd", Unit::Dollars)?;
     let line = Line { usd, list_usd, slack: Money::CENT, ..line_in_csv(row, "model")? };
     Ok((Series::Cost, by_cost_type(line, row)))
 }
@@ -95,7 +95,8 @@ fn usage_in_csv(row: &Fields) -> Result<(Series, Line)> {
 fn tokens(row: &Fields, columns: [String; 5]) -> Result<Option<Tokens>> {
     let [uncached, read, short, long, output] =
         columns.map(|column| row.count(&column).map(Option::unwrap_or_default));
-    let (read, written) = (read?, short? + long?);
+    let read = read?;
+    let written = short? + long?;
     Ok(Some(Tokens {
         input: uncached? + read + written,
         cache_read: Some(read),

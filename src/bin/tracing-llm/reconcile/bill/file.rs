@@ -18,7 +18,8 @@ type Object<'a> = BTreeMap<String, &'a RawValue>;
 
 /// `blank` is what each page starts as.
 pub fn pages(path: &Path, blank: &Page) -> Result<Vec<Page>> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    let file = File::open(path)?;
+    let mut bytes = Vec::new();
     let is_short = file.metadata()?.len() <= MAX_BYTES
         && file.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_BYTES;
     ensure!(is_short, "it is larger than 512 MiB; export fewer days at a time");
@@ -54,7 +55,8 @@ fn of_json(text: &str, blank: &Page) -> Result<Vec<Page>> {
 }
 
 fn of_envelope(envelope: &RawValue, mut page: Page) -> Result<Page> {
-    let (members, head) = (object(envelope), flattened(envelope, Fields::default()));
+    let members = object(envelope);
+    let head = flattened(envelope, Fields::default());
     ensure!(
         !head.has("error") && !head.has("error_message"),
         "it is an error message, and not a bill"

@@ -118,16 +118,15 @@ pub fn read(paths: &[PathBuf]) -> Result<Bill> {
             .and_then(|time| time.try_into().ok())
             .unwrap_or(Timestamp::MAX)
             .min(Timestamp::now());
-        let (has_more, has_buckets, provider, layout, buckets, lines) = Default::default();
         let blank = Page {
             path: path.as_path().into(),
             saved_at,
-            has_more,
-            has_buckets,
-            provider,
-            layout,
-            buckets,
-            lines,
+            has_more: false,
+            has_buckets: false,
+            provider: None,
+            layout: None,
+            buckets: BTreeSet::new(),
+            lines: Vec::new(),
         };
         pages.extend(
             file::pages(path, &blank)
@@ -163,11 +162,13 @@ fn layout_of(fields: &Fields) -> Result<&'static Layout> {
 
 impl Page {
     fn add_bucket(&mut self, bucket: &Fields) -> Result<()> {
-        let (provider, start, end) = match bucket.has("start_time") {
-            true => ("openai", "start_time", "end_time"),
-            false => ("anthropic", "starting_at", "ending_at"),
+        let (provider, start, end) = if bucket.has("start_time") {
+            ("openai", "start_time", "end_time")
+        } else {
+            ("anthropic", "starting_at", "ending_at")
         };
-        (self.provider, self.has_buckets) = (Some(provider), true);
+        self.provider = Some(provider);
+        self.has_buckets = true;
         self.buckets.insert((bucket.time(start)?, bucket.time(end)?));
         Ok(())
     }
@@ -190,7 +191,8 @@ impl Page {
                 line.dimensions.insert(name, hasher.finish());
             }
         }
-        (self.provider, self.layout) = (Some(layout.provider), Some(layout));
+        self.provider = Some(layout.provider);
+        self.layout = Some(layout);
         self.buckets.insert((line.start, line.end));
         self.lines.push((series, line));
         Ok(())
@@ -199,22 +201,20 @@ impl Page {
 
 impl Line {
     fn during(start: Timestamp, end: Timestamp) -> Self {
-        let (project, model, tokens, requests, usd, list_usd, slack, response_id, dimensions) =
-            Default::default();
         Self {
             start,
             end,
+            project: None,
             item: Item::All,
-            project,
-            model,
-            tokens,
-            requests,
-            usd,
-            list_usd,
-            slack,
-            response_id,
+            model: None,
+            tokens: None,
+            requests: None,
+            usd: None,
+            list_usd: None,
+            slack: Money::ZERO,
+            response_id: None,
             is_free: false,
-            dimensions,
+            dimensions: BTreeMap::new(),
         }
     }
 

@@ -35,8 +35,8 @@ fn cost(row: &Fields) -> Result<(Series, Line)> {
     row.require_dollars("amount_currency")?;
     let list_amount =
         if row.has("list_amount_value") { "list_amount_value" } else { "list_amount" };
-    let (usd, list_usd) =
-        (row.money("amount_value", Unit::Dollars)?, row.money(list_amount, Unit::Dollars)?);
+    let usd = row.money("amount_value", Unit::Dollars)?;
+    let list_usd = row.money(list_amount, Unit::Dollars)?;
     let line = Line { usd, list_usd, ..line(row)? };
     let Some(name) = row.text("line_item") else {
         return Ok((Series::Cost, line.of_model(row.text("model"))));
@@ -102,8 +102,8 @@ fn usage(row: &Fields) -> Result<(Series, Line)> {
     if !matches!(kind, "completions" | "embeddings") {
         return Ok((series, line(row)?));
     }
-    let (cache_read, cache_write) =
-        (row.count("input_cached_tokens")?, row.count("input_cache_write_tokens")?);
+    let cache_read = row.count("input_cached_tokens")?;
+    let cache_write = row.count("input_cache_write_tokens")?;
     let output = row.count("output_tokens")?.unwrap_or(0);
     let tokens =
         row.count("input_tokens")?.map(|input| Tokens { input, cache_read, cache_write, output });

@@ -48,14 +48,15 @@ fn call(row: &Fields) -> Result<(Series, Line)> {
 }
 
 fn one_call(row: &Fields, id: &str) -> Result<Line> {
-    let (time, id) =
-        (row.time("created_at")?, row.text(id).with_context(|| format!("`{id}` is empty"))?);
+    let time = row.time("created_at")?;
+    let id = row.text(id).with_context(|| format!("`{id}` is empty"))?;
     let line = Line::during(time, time).of_model(row.first(&["model", "model_permaslug"]));
     Ok(Line { response_id: Some(id.to_owned()), requests: Some(1), ..line })
 }
 
 fn day(row: &Fields) -> Result<(Series, Line)> {
-    let (start, requests) = (row.time("date")?, row.count("requests")?);
+    let start = row.time("date")?;
+    let requests = row.count("requests")?;
     let own_key = if row.has("byok_usage") { "byok_usage" } else { "byok_usage_inference" };
     let line = Line {
         usd: cost(row, "usage", own_key)?,
@@ -79,6 +80,7 @@ fn cost(row: &Fields, routers: &str, providers: &str) -> Result<Option<Money>> {
 }
 
 fn tokens(row: &Fields, [input, cached, output]: [&str; 3]) -> Result<Option<Tokens>> {
-    let (cache_read, output) = (row.count(cached)?, row.count(output)?.unwrap_or(0));
+    let cache_read = row.count(cached)?;
+    let output = row.count(output)?.unwrap_or(0);
     Ok(row.count(input)?.map(|input| Tokens { input, cache_read, cache_write: None, output }))
 }

@@ -18,13 +18,14 @@ pub(super) fn merge(mut pages: Vec<Page>) -> Bill {
     // Where two differ on a row, the provider has restated it. Of two that are as new, the last named wins.
     pages.reverse();
     pages.sort_by_key(|page| Reverse(page.saved_at));
-    let (mut bill, mut excerpts) = (Bill::default(), BTreeMap::<_, BTreeMap<_, Vec<_>>>::new());
+    let mut bill = Bill::default();
+    let mut excerpts = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
     for page in &pages {
         let Some(provider) = page.provider else { continue };
-        for (id, line) in
-            page.lines.iter().filter_map(|(_, line)| Some((line.response_id.clone()?, line)))
-        {
-            bill.calls.entry(id).or_insert_with(|| line.clone());
+        for (_, line) in &page.lines {
+            if let Some(id) = &line.response_id {
+                bill.calls.entry(id.clone()).or_insert_with(|| line.clone());
+            }
         }
         for ((day, series), excerpt) in page.excerpts() {
             excerpts.entry((provider, day)).or_default().entry(series).or_default().push(excerpt);
@@ -37,15 +38,15 @@ pub(super) fn merge(mut pages: Vec<Page>) -> Bill {
             of_day.insert(Some(Series::Cost), Vec::new());
         }
         let mut day = Day { is_finished: true, ..Day::default() };
-        for (series, excerpts) in of_day.into_iter().filter_map(|(series, it)| Some((series?, it)))
-        {
+        for (series, excerpts) in of_day {
+            let Some(series) = series else { continue };
             day.is_finished &=
                 covers(date, excerpts.iter().chain(&idle)) && !lacks_a_page(&excerpts, &pages);
             let mut lines = distinct(excerpts, date, &mut bill);
             if provider == "anthropic" && lines.iter().any(|line| line.project.is_some()) {
-                lines.iter_mut().for_each(|line| {
-                    _ = line.project.get_or_insert_with(|| DEFAULT_WORKSPACE.to_owned())
-                });
+                for line in &mut lines {
+                    line.project.get_or_insert_with(|| DEFAULT_WORKSPACE.to_owned());
+                }
             }
             day.series.insert(series, lines);
         }
@@ -60,7 +61,9 @@ impl Page {
             self.lines.iter().map(|(series, _)| Some(series.clone())).collect();
         all_series.sort();
         all_series.dedup();
-        all_series.extend(all_series.is_empty().then_some(None));
+        if all_series.is_empty() {
+            all_series.push(None);
+        }
         let mut buckets = Vec::from_iter(self.buckets.iter().copied());
         if let Some(((first, _), (last, _))) = self.buckets.first().zip(self.buckets.last())
             && self.layout.is_some_and(|layout| layout.is_sparse)
@@ -71,28 +74,25 @@ impl Page {
 
         let mut excerpts = BTreeMap::new();
         for (start, end) in buckets {
-            let days = day_of(start)
-                .series(jiff::Span::new().days(1))
-                .take_while(|day| start_of(*day) < end);
-            for key in days
-                .filter(|_| start < end)
-                .flat_map(|day| all_series.iter().map(move |it| (day, it.clone())))
-            {
-                let blank = || Excerpt { page: self, lines: Vec::new(), covered: Vec::new() };
-                excerpts
-                    .entry(key)
-                    .or_insert_with(blank)
-                    .covered
-                    .push((start, end.min(self.saved_at)));
+            if start >= end {
+                continue;
+            }
+            let days = day_of(start).series(jiff::Span::new().days(1));
+            for day in days.take_while(|day| start_of(*day) < end) {
+                for series in &all_series {
+                    let blank = || Excerpt { page: self, lines: Vec::new(), covered: Vec::new() };
+                    let excerpt = excerpts.entry((day, series.clone())).or_insert_with(blank);
+                    excerpt.covered.push((start, end.min(self.saved_at)));
+                }
             }
         }
-        for (series, line) in
-            self.lines.iter().filter(|(series, line)| *series != Series::Calls && !line.is_blank())
-        {
-            excerpts
-                .get_mut(&(day_of(line.start), Some(series.clone())))
-                .into_iter()
-                .for_each(|it| it.lines.push(line));
+        for (series, line) in &self.lines {
+            if *series != Series::Calls
+                && !line.is_blank()
+                && let Some(excerpt) = excerpts.get_mut(&(day_of(line.start), Some(series.clone())))
+            {
+                excerpt.lines.push(line);
+            }
         }
         excerpts
     }
@@ -106,10 +106,13 @@ impl Page {
 fn covers<'a>(day: Date, excerpts: impl Iterator<Item = &'a Excerpt<'a>>) -> bool {
     let mut times: Vec<_> = excerpts.flat_map(|excerpt| &excerpt.covered).collect();
     times.sort();
-    let reach = |reached: Timestamp, (start, end): &(Timestamp, Timestamp)| {
-        if *start <= reached { reached.max(*end) } else { reached }
-    };
-    times.into_iter().fold(start_of(day), reach) >= start_of(day) + DAY
+    let mut reached = start_of(day);
+    for &(start, end) in times {
+        if start <= reached {
+            reached = reached.max(end);
+        }
+    }
+    reached >= start_of(day) + DAY
 }
 
 /// Whether the day is known only from flat rows, whose last page was not given.
@@ -117,7 +120,9 @@ fn lacks_a_page(excerpts: &[Excerpt<'_>], pages: &[Page]) -> bool {
     let has_last =
         |page: &Page| pages.iter().any(|other| !other.has_more && other.is_laid_out_like(page));
     !excerpts.is_empty()
-        && excerpts.iter().all(|it| it.page.has_more && !it.page.has_buckets && !has_last(it.page))
+        && excerpts
+            .iter()
+            .all(|Excerpt { page, .. }| page.has_more && !page.has_buckets && !has_last(page))
 }
 
 /// The lines that repeat no other. `excerpts` has the newest first.
@@ -133,9 +138,11 @@ fn distinct(excerpts: Vec<Excerpt<'_>>, day: Date, bill: &mut Bill) -> Vec<Line>
         grouping.dedup();
         let is_daily = lines.iter().any(|line| line.end.duration_since(line.start) > DAY / 24);
         let place = *place_of
-            .entry((page.layout.map(|it| it.marks), grouping, is_daily))
+            .entry((page.layout.map(|layout| layout.marks), grouping, is_daily))
             .or_insert(exports.len());
-        exports.resize(exports.len().max(place + 1), Vec::new());
+        if place == exports.len() {
+            exports.push(Vec::new());
+        }
         let earlier = exports[place].len();
         for line in lines {
             let newer = &exports[place][..earlier];
@@ -148,7 +155,8 @@ fn distinct(excerpts: Vec<Excerpt<'_>>, day: Date, bill: &mut Bill) -> Vec<Line>
                     if versions
                         .all(|(_, other)| (other.usd, other.tokens) != (line.usd, line.tokens)) =>
                 {
-                    let (newer, older) = (newest.path.display(), page.path.display());
+                    let newer = newest.path.display();
+                    let older = page.path.display();
                     bill.warnings.insert(format!(
                         "{newer} and {older} differ on {day}; the first is newer, and is used"
                     ));

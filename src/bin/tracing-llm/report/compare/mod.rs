@@ -121,13 +121,15 @@ pub fn compare(
         .into());
     }
     let [start, middle, end] = ranges::of(filters, Timestamp::now())?;
-    let (earlier, later) = (filters.between(start, middle), filters.between(middle, end));
+    let earlier = filters.between(start, middle);
+    let later = filters.between(middle, end);
     let searched = match by {
         [] => drivers::dimensions(&ledgers.read(&later, &[])?),
         _ => by.to_vec(),
     };
     let finer = [&searched[..], &[Dimension::UsageId]].concat();
-    let (previous, current) = (ledgers.read(&earlier, &finer)?, ledgers.read(&later, &finer)?);
+    let previous = ledgers.read(&earlier, &finer)?;
+    let current = ledgers.read(&later, &finer)?;
 
     let pairs_by = |by: &[Dimension]| {
         let mut pairs = BTreeMap::<GroupKey, Pair>::new();
@@ -167,7 +169,8 @@ pub fn compare(
 
 impl Row {
     fn new(key: Option<GroupKey>, pair: Pair) -> Self {
-        let (change_usd, split) = (rounded(pair.change()), Split::of(&pair));
+        let change_usd = rounded(pair.change());
+        let split = Split::of(&pair);
         Self { key, previous: pair.previous, current: pair.current, change_usd, split }
     }
 
@@ -190,9 +193,12 @@ impl Row {
         } else {
             1e-9
         };
-        let change = |dollars: f64| match is_unknown {
-            true => UNKNOWN.to_owned(),
-            false => signed(rounded((dollars / step).round() * step)),
+        let change = |dollars: f64| {
+            if is_unknown {
+                UNKNOWN.to_owned()
+            } else {
+                signed(rounded((dollars / step).round() * step))
+            }
         };
         [
             name.unwrap_or_else(|| "everything else".to_owned()),

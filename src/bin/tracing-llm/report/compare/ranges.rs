@@ -20,7 +20,8 @@ pub(super) fn of(filters: &Filters, now: Timestamp) -> Result<[Timestamp; 3], Ba
         return Err(BadUsage(format!("`since` ({middle}) is not in the past")));
     }
     // Whole months are set beside whole months, and days beside days, whatever their hours.
-    let (first, last) = (local(middle), local(end));
+    let first = local(middle);
+    let last = local(end);
     let is_midnight = |time: &jiff::ZonedDateTime| time.time() == Time::midnight();
     let unit = match [&first, &last] {
         both if both.iter().all(|time| is_midnight(time) && time.day() == 1) => Unit::Month,

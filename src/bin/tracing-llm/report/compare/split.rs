@@ -33,7 +33,8 @@ impl Split {
     /// The sum of the groups' own splits, since in one split of all, a shift from cheap work to dear work
     /// would pass for a change of price. Groups that are in only one range may be renamed ones, and go together.
     pub(super) fn of_all<'a>(groups: impl Iterator<Item = &'a Pair>) -> Self {
-        let (mut splits, mut in_one_range) = (Vec::new(), Pair::default());
+        let mut splits = Vec::new();
+        let mut in_one_range = Pair::default();
         for pair in groups {
             if pair.calls().contains(&0.0) {
                 in_one_range.add(pair);

@@ -83,9 +83,12 @@ pub fn render(contents: &Contents<'_>, ledgers: &Ledgers, filters: &Filters) -> 
 /// A page gets passed around, so it names files without their folders.
 fn scope(summary: &Summary, ledgers: &[PathBuf], filters: &Filters) -> Vec<String> {
     let zone = filters.zone_name();
-    let days = periods::extent(summary).map(|(first, last)| match first == last {
-        true => format!("{first} ({zone})"),
-        false => format!("{first} to {last} ({zone})"),
+    let days = periods::extent(summary).map(|(first, last)| {
+        if first == last {
+            format!("{first} ({zone})")
+        } else {
+            format!("{first} to {last} ({zone})")
+        }
     });
     let files = match ledgers.len() {
         ..=MAX_LISTED => ledgers.iter().map(|path| file_name(path)).collect::<Vec<_>>().join(", "),
