@@ -5,12 +5,19 @@ use std::{borrow::Cow, ptr, sync::OnceLock};
 
 use tracing::{Metadata, field::Field};
 
-use super::{call_span::CALL_TARGET, filter::has_our_fields, older_rig::OlderRigSpan};
+use super::{
+    call_span::CALL_TARGET,
+    filter::has_our_fields,
+    older_rig::{ADOPTED_FIELD, OlderRigSpan},
+};
 use crate::model::{Code, Count, Detail, Setter, TAG_PREFIX, attribute::*, reader_of};
 
 /// Room for the span callsites of a large application. Any beyond that are classified each time.
 const SLOTS: usize = 4096;
 const MAX_PROBES: usize = 16;
+
+/// The clients that record usage on spans of their own.
+const CLIENT_CRATES: [&str; 4] = ["genai", "rig", "rig_agent", "rig_core"];
 
 /// A hash table that is only ever added to, so that looking in it takes no lock.
 static KNOWN: [OnceLock<Box<Callsite>>; SLOTS] = [const { OnceLock::new() }; SLOTS];
@@ -23,6 +30,8 @@ pub(super) struct Callsite {
     pub(super) declares_usage: bool,
     /// It has a field for usage, or `gen_ai.operation.name`.
     pub(super) declares_call: bool,
+    /// rig or genai writes its counts, and not the application.
+    pub(super) is_filled_by_client: bool,
     pub(super) older_rig: Option<OlderRigSpan>,
     /// By the field's index. It is empty unless the span is foreign.
     meanings: Vec<Option<Meaning>>,
@@ -85,6 +94,7 @@ impl Callsite {
             kind,
             declares_usage,
             declares_call: declares_usage || names().any(|name| name == OPERATION),
+            is_filled_by_client: is_filled_by_client(metadata),
             older_rig: if declares_usage { OlderRigSpan::of(metadata) } else { None },
             meanings: match kind {
                 SpanKind::Foreign => names().map(Meaning::of).collect(),
@@ -97,6 +107,11 @@ impl Callsite {
     pub(super) fn meaning_of(&self, field: &Field) -> Option<Meaning> {
         *self.meanings.get(field.index())?
     }
+}
+
+fn is_filled_by_client(metadata: &Metadata<'_>) -> bool {
+    let crate_name = metadata.target().split("::").next().unwrap_or_default();
+    CLIENT_CRATES.contains(&crate_name) || metadata.fields().field(ADOPTED_FIELD).is_some()
 }
 
 impl Meaning {

@@ -43,6 +43,7 @@ pub(super) struct Fields {
     /// It has a field for usage or for an operation, with or without a value.
     declares_call: bool,
     pub(super) declares_usage: bool,
+    is_filled_by_client: bool,
     older_rig: Option<OlderRigSpan>,
 }
 
@@ -93,6 +94,7 @@ impl Fields {
         let mut fields = Box::new(Self {
             declares_call: callsite.declares_call,
             declares_usage: callsite.declares_usage,
+            is_filled_by_client: callsite.is_filled_by_client,
             older_rig: callsite.older_rig,
             ..Self::default()
         });
@@ -168,6 +170,12 @@ impl Fields {
             // Nothing but zeros is how clients without optional counts say that none came.
             if let Some(span) = self.older_rig {
                 span.correct(&mut usage, &self.claims);
+            }
+            if self.is_filled_by_client {
+                // A client's span does not say for how long it cached, and an hour costs more.
+                usage
+                    .details
+                    .set(Detail::UnlistedCacheWrite, usage.cache_write_tokens.unwrap_or(0));
             }
             record.set_claimed_usage(usage);
         }

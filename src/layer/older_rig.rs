@@ -21,7 +21,7 @@ const DETACHED_RUN_TARGETS: [&str; 4] = [
 ];
 
 /// From 0.41, rig also records into any span of the application's that has this field.
-const ADOPTED_FIELD: &str = "rig.completion_parent";
+pub(super) const ADOPTED_FIELD: &str = "rig.completion_parent";
 
 /// It came with 0.43, as did the conventions' meaning of each count. Spans name no version.
 const NEWER_FIELD: &str = "rig.provider_request_id";
@@ -115,10 +115,9 @@ fn correct_anthropic(usage: &mut Usage, is_stream: bool) {
         usage.cache_read_tokens = None;
         usage.cache_write_tokens = None;
         usage.details.set(Detail::MissingCounts, 1);
-    } else if let Some(written) = usage.cache_write_tokens {
+    } else if usage.cache_write_tokens.is_some() {
         // From 0.34 the input is Anthropic's own, which leaves out both cache counts.
         usage.input_tokens = Some(input.saturating_add(cached));
-        usage.details.set(Detail::UnlistedCacheWrite, written);
     } else {
         // 0.33 adds both to the input, and then says that nothing was cached.
         usage.cache_read_tokens = None;
@@ -166,9 +165,7 @@ fn doubt_openai(usage: &mut Usage, passes_cache_reads: bool) {
         usage.cache_read_tokens = None;
         usage.details.set(Detail::PossibleCacheRead, plain);
     }
-    if is_above_zero(usage.cache_write_tokens) {
-        usage.details.set(Detail::UnlistedCacheWrite, usage.cache_write_tokens.unwrap_or(0));
-    } else if input >= SMALLEST_CACHE {
+    if !is_above_zero(usage.cache_write_tokens) && input >= SMALLEST_CACHE {
         usage.cache_write_tokens = None;
         usage.details.set(Detail::PossibleCacheWrite, plain);
     }

@@ -1,12 +1,13 @@
 //! With no adapter, the layer meters and repairs the spans of rig and genai.
 
 use scripted::{Provider, Reply};
-use tracing_llm::{Source, State};
+use tracing_llm::{Prices, Source, State, Usd};
 
 use super::{
     driver::{APIS, Api, Client, Mode, Way, ways},
     metered, records_of,
 };
+use crate::support::Metered;
 
 fn without_adapter(apis: &[Api], modes: &[Mode]) -> impl Iterator<Item = Way> + use<> {
     let ways = ways(apis, modes).into_iter().map(|way| Way { has_adapter: false, ..way });
@@ -50,4 +51,40 @@ async fn what_a_span_says_is_counted_and_a_stream_that_says_nothing_is_unreporte
         assert_eq!((record.state, record.input_tokens, record.output_tokens), expected, "{way}");
     }
     metered.finish();
+}
+
+/// A call to a model whose cache writes cost $4 a million for five minutes, and $6 for an hour.
+macro_rules! write_to_cache {
+    (target: $target:literal, $written:expr) => {
+        drop(tracing::info_span!(
+            target: $target,
+            "chat",
+            gen_ai.operation.name = "chat",
+            gen_ai.provider.name = "anthropic",
+            gen_ai.request.model = "claude-sonnet-4-5",
+            gen_ai.usage.input_tokens = 10_000,
+            gen_ai.usage.cache_creation.input_tokens = $written,
+            gen_ai.usage.output_tokens = 0,
+            rig.provider_request_id = tracing::field::Empty,
+        ))
+    };
+}
+
+#[test]
+fn cache_writes_are_a_range_on_a_clients_span_and_exact_on_the_applications() {
+    let plan = "[[plan]]\nprovider = 'anthropic'\ninput = 3\noutput = 15\n\
+                cache_write = 4\ncache_write_1h = 6";
+    let metered = Metered::with(|builder| builder.prices(Prices::from_toml(plan).unwrap()));
+    write_to_cache!(target: "rig::completions", 10_000);
+    write_to_cache!(target: "genai::otel::span", 10_000);
+    write_to_cache!(target: "genai::otel::span", 0);
+    write_to_cache!(target: "genai_bot", 10_000);
+
+    let cents = |cents| Some(Usd::from_cents(cents));
+    let records = metered.records();
+    let costs: Vec<_> = records.iter().map(|call| (call.cost_usd, call.cost_max_usd)).collect();
+    assert_eq!(
+        costs,
+        [(cents(4), cents(6)), (cents(4), cents(6)), (cents(3), None), (cents(4), None)]
+    );
 }
