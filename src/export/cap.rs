@@ -5,17 +5,20 @@ use std::borrow::Cow;
 use opentelemetry::{Array, KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
-use crate::{model::text::start_of, plumbing::Env};
+use super::variable;
+use crate::{model::text::start_of, pipeline::Monitor, plumbing::Env};
 
 /// Jaeger's Badger store makes each value part of a key, of at most 65,000 bytes.
 const DEFAULT_MAX_BYTES: usize = 60_000;
 
 const MARK: &str = "…[cut]";
 
-pub(crate) fn max_value_bytes(env: Env) -> usize {
-    let variables = ["OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"];
-    let limit = variables.iter().find_map(|variable| env.text(variable)?.parse().ok());
-    limit.unwrap_or(DEFAULT_MAX_BYTES)
+pub(crate) fn max_value_bytes(env: Env, monitor: &Monitor) -> usize {
+    let read =
+        |name| variable::parsed(env, name, "a number of bytes", monitor, |text| text.parse().ok());
+    read("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT")
+        .or_else(|| read("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"))
+        .unwrap_or(DEFAULT_MAX_BYTES)
 }
 
 /// The span then says how many of its values were cut.

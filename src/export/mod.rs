@@ -17,6 +17,7 @@ mod repair;
 mod shutdown;
 mod span;
 mod standby;
+mod variable;
 mod watched;
 
 use std::{sync::Arc, time::Duration};

@@ -15,7 +15,7 @@ use super::{
     span::{Annotation, annotation_of},
     watched::Watched,
 };
-use crate::{content::is_content_key, plumbing::Env};
+use crate::{content::is_content_key, pipeline::Monitor, plumbing::Env};
 
 /// Wraps a span processor of your own, so that what it exports is right and private.
 ///
@@ -46,7 +46,9 @@ impl<P> LlmSpanProcessor<P> {
     }
 
     pub(super) fn under(env: Env, processor: P) -> Self {
-        Self { inner: Arc::new(processor), max_value_bytes: cap::max_value_bytes(env) }
+        // The builder reads the same variables, and warns of a bad value.
+        let max_value_bytes = cap::max_value_bytes(env, &Monitor::default());
+        Self { inner: Arc::new(processor), max_value_bytes }
     }
 }
 

@@ -288,7 +288,10 @@ impl Builder {
         inherited.service = service.as_deref().and_then(Name::non_empty);
         let content = self.content.or_else(|| Content::from_env_value(&env.text(env::CONTENT)?));
         #[cfg(feature = "otel")]
-        let content = content.map(|content| content.within(max_value_bytes(env)));
+        let content = {
+            let max_bytes = max_value_bytes(env, &monitor);
+            content.map(|content| content.within(max_bytes))
+        };
 
         let instance = unique_number();
         let store_url = self.store.or_else(|| env.text(env::STORE));

@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
 use percent_encoding::percent_decode_str;
 
 use super::{Otlp, Signal, Variables};
-use crate::{export::privacy::without_secrets, model::Error};
+use crate::{export::privacy::without_secrets, model::Error, pipeline::Monitor};
 
 /// Where one signal goes. It displays without credentials.
 #[derive(Clone)]
@@ -40,13 +40,13 @@ impl Destination {
     }
 
     /// Takes from the environment what the application has not set.
-    pub(super) fn with_variables(mut self, variables: Variables) -> Self {
+    pub(super) fn with_variables(mut self, variables: Variables, monitor: &Monitor) -> Self {
         for (name, value) in variables.headers() {
             if !self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(&name)) {
                 self.headers.push((name, value));
             }
         }
-        self.timeout = self.timeout.or(variables.timeout());
+        self.timeout = self.timeout.or_else(|| variables.timeout(monitor));
         self
     }
 

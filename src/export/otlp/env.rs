@@ -7,7 +7,9 @@ use percent_encoding::percent_decode_str;
 
 use super::{Destination, Protocol, Signal};
 use crate::{
+    export::variable,
     model::Error,
+    pipeline::Monitor,
     plumbing::{Env, tls::PemFile},
 };
 
@@ -58,8 +60,9 @@ impl Variables {
         pairs.map(|(name, value)| (decoded(name), decoded(value))).collect()
     }
 
-    pub(super) fn timeout(self) -> Option<Duration> {
-        milliseconds(self.env, &self.name_of("TIMEOUT"))
+    pub(super) fn timeout(self, monitor: &Monitor) -> Option<Duration> {
+        milliseconds(self.env, &self.name_of("TIMEOUT"), monitor)
+            .or_else(|| milliseconds(self.env, "OTEL_EXPORTER_OTLP_TIMEOUT", monitor))
     }
 
     /// Every receiver must take gzip, so that stands in for any other compression too.
@@ -106,22 +109,37 @@ impl Variables {
     }
 }
 
-pub(super) fn temporality(env: Env) -> Option<Temporality> {
-    let preference = env.text("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE")?;
-    match preference.to_lowercase().as_str() {
-        "cumulative" => Some(Temporality::Cumulative),
-        "delta" | "lowmemory" => Some(Temporality::Delta),
-        _ => None,
+pub(super) fn temporality(env: Env, monitor: &Monitor) -> Option<Temporality> {
+    let name = "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE";
+    variable::parsed(env, name, "`cumulative` or `delta`", monitor, |text| {
+        match text.to_lowercase().as_str() {
+            "cumulative" => Some(Temporality::Cumulative),
+            "delta" | "lowmemory" => Some(Temporality::Delta),
+            _ => None,
+        }
+    })
+}
+
+pub(super) fn milliseconds(env: Env, name: &str, monitor: &Monitor) -> Option<Duration> {
+    let expected = "a whole number of milliseconds, from 1 to 4294967295";
+    let count = variable::parsed(env, name, expected, monitor, parse_positive)?;
+    Some(Duration::from_millis(count.into()))
+}
+
+pub(super) fn positive_number(env: Env, name: &str, monitor: &Monitor) -> Option<u32> {
+    variable::parsed(env, name, "a whole number, from 1 to 4294967295", monitor, parse_positive)
+}
+
+/// The SDK reads the sampler's ratio itself, and keeps every trace if it cannot.
+pub(super) fn check_sampling_ratio(env: Env, monitor: &Monitor) {
+    if env.text("OTEL_TRACES_SAMPLER").is_some_and(|sampler| sampler.ends_with("traceidratio")) {
+        let parse = |text: &str| text.parse::<f64>().ok();
+        variable::parsed(env, "OTEL_TRACES_SAMPLER_ARG", "a number from 0 to 1", monitor, parse);
     }
 }
 
-pub(super) fn milliseconds(env: Env, variable: &str) -> Option<Duration> {
-    positive_number(env, variable).map(|count| Duration::from_millis(count.into()))
-}
-
-/// Any other value counts as unset, as OpenTelemetry asks.
-pub(super) fn positive_number(env: Env, variable: &str) -> Option<u32> {
-    env.text(variable)?.parse().ok().filter(|number| *number > 0)
+fn parse_positive(text: &str) -> Option<u32> {
+    text.parse().ok().filter(|number| *number > 0)
 }
 
 fn is_true(value: Option<String>) -> bool {

@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     model::Error,
+    pipeline::Monitor,
     plumbing::{Env, Runtime, lock},
 };
 
@@ -42,9 +43,13 @@ pub(super) struct Link {
 
 impl Link {
     /// Checks the settings. It connects only when it is first used.
-    pub(super) fn new(destination: Destination, env: Env) -> Result<Self, Error> {
+    pub(super) fn new(
+        destination: Destination,
+        env: Env,
+        monitor: &Monitor,
+    ) -> Result<Self, Error> {
         let variables = Variables::new(env, destination.signal);
-        let destination = destination.with_variables(variables);
+        let destination = destination.with_variables(variables, monitor);
         let connector = Connector::new(destination.uri()?, destination.protocol, variables)
             .map_err(|cause| destination.error(cause))?;
         let mut headers = destination.header_map()?;

@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     model::Error,
+    pipeline::Monitor,
     plumbing::{Env, wait_for},
 };
 
@@ -56,7 +57,7 @@ impl Otlp {
 }
 
 fn probe(destination: &Destination) -> Result<Probe, Error> {
-    let link = Link::new(destination.clone(), Env::Process)?;
+    let link = Link::new(destination.clone(), Env::Process, &Monitor::default())?;
     let client = Arc::new(OneTry { link, rejection: OnceLock::new() });
     match destination.signal {
         Signal::Traces => export_one_span(&client).map_err(|error| destination.error(error))?,

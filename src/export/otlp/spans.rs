@@ -49,17 +49,18 @@ pub(in crate::export) struct SpanExport {
 }
 
 pub(super) fn start(sender: Sender, resource: Resource, env: Env) -> Result<SpanExport, Error> {
-    let number = |variable, default| env::positive_number(env, variable).unwrap_or(default);
+    let monitor = &sender.monitor;
+    let number =
+        |variable, default| env::positive_number(env, variable, monitor).unwrap_or(default);
     let capacity = number("OTEL_BSP_MAX_QUEUE_SIZE", DEFAULT_QUEUE_SIZE).min(MAX_QUEUE_SIZE);
+    let batch_size = number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", DEFAULT_BATCH_SIZE);
+    let delay = env::milliseconds(env, "OTEL_BSP_SCHEDULE_DELAY", monitor).unwrap_or(GATHERING);
     let batching = BatchConfigBuilder::default()
         .with_max_queue_size(capacity as usize)
-        .with_max_export_batch_size(
-            number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", DEFAULT_BATCH_SIZE) as usize
-        )
-        .with_scheduled_delay(
-            env::milliseconds(env, "OTEL_BSP_SCHEDULE_DELAY").unwrap_or(GATHERING),
-        )
+        .with_max_export_batch_size(batch_size as usize)
+        .with_scheduled_delay(delay)
         .build();
+    env::check_sampling_ratio(env, monitor);
 
     let client = Arc::new(SpanClient { sender, capacity: capacity.into(), waiting: 0.into() });
     let link = &client.sender.link;

@@ -1,6 +1,6 @@
 //! Decides where each signal goes, and starts its export.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use opentelemetry::{Key, KeyValue};
 use opentelemetry_sdk::{Resource, metrics::Temporality, resource::TelemetryResourceDetector};
@@ -38,18 +38,29 @@ impl OwnExport<'_> {
     }
 
     pub(in crate::export) fn metrics(&self, backend: Backend) -> Option<MetricExport> {
-        let usual = match backend {
+        self.start(Signal::Metrics, |sender| {
+            metrics::start(
+                sender,
+                self.resource(),
+                self.temporality(backend),
+                self.metrics_interval(),
+            )
+        })
+    }
+
+    fn temporality(&self, backend: Backend) -> Temporality {
+        env::temporality(self.env, self.monitor).unwrap_or(match backend {
             Backend::Datadog => Temporality::Delta,
             _ => Temporality::Cumulative,
-        };
-        let temporality = env::temporality(self.env).unwrap_or(usual);
-        let interval = self.given.as_ref().and_then(|otlp| otlp.metrics_interval);
-        let interval = interval
-            .filter(|interval| !interval.is_zero())
-            .or_else(|| env::milliseconds(self.env, "OTEL_METRIC_EXPORT_INTERVAL"));
-        self.start(Signal::Metrics, |sender| {
-            metrics::start(sender, self.resource(), temporality, interval)
         })
+    }
+
+    /// `None` if neither the code nor the environment sets one.
+    fn metrics_interval(&self) -> Option<Duration> {
+        match self.given.as_ref().and_then(|otlp| otlp.metrics_interval) {
+            Some(interval) if !interval.is_zero() => Some(interval),
+            _ => env::milliseconds(self.env, "OTEL_METRIC_EXPORT_INTERVAL", self.monitor),
+        }
     }
 
     fn start<T>(
@@ -80,7 +91,7 @@ impl OwnExport<'_> {
             Some(_) => None,
             None => variables.destination()?,
         };
-        destination.map(|destination| Link::new(destination, self.env)).transpose()
+        destination.map(|destination| Link::new(destination, self.env, self.monitor)).transpose()
     }
 
     fn resource(&self) -> Resource {

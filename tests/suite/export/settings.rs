@@ -211,3 +211,35 @@ fn a_key_that_is_put_in_the_wrong_place_is_in_no_warning() {
         assert!(warnings.contains(cause) && !warnings.contains("c2VjcmV0"), "{warnings}");
     }
 }
+
+#[test]
+fn each_value_that_cannot_be_read_is_warned_of_once_and_export_goes_on() {
+    if role().is_some() {
+        return program();
+    }
+    let unreadable = [
+        ("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "4k"),
+        ("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "-1"),
+        ("OTEL_BSP_MAX_QUEUE_SIZE", "0"),
+        ("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", "1,000"),
+        ("OTEL_BSP_SCHEDULE_DELAY", "0.5"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", "10s"),
+        ("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "5s"),
+        ("OTEL_METRIC_EXPORT_INTERVAL", "1m"),
+        ("OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE", "deltas"),
+        ("OTEL_TRACES_SAMPLER_ARG", "10%"),
+    ];
+    let receiver = Receiver::start();
+    let run = |role| {
+        let mut command = sending_to(&receiver.server.url, role);
+        succeed(command.envs(unreadable).env("OTEL_TRACES_SAMPLER", "parentbased_traceidratio"))
+    };
+
+    let log = run("agent");
+    for (variable, value) in unreadable {
+        let warning = format!("{variable} is {value:?}, which is ignored");
+        assert_eq!(log.matches(&warning).count(), 1, "{variable}: {log}");
+    }
+    assert!(log.ends_with("took 1\n"), "{log}");
+    assert_eq!(run(IGNORING), "took 1\n");
+}
