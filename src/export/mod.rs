@@ -94,7 +94,7 @@ impl Export {
             finishers.push(Finisher::flush("meter", move || provider.force_flush()));
         }
 
-        let mut early_flush: Option<Box<dyn Sink>> = None;
+        let mut export_sinks: Vec<Box<dyn Sink>> = Vec::new();
         #[cfg(feature = "otlp")]
         {
             let own = otlp::OwnExport {
@@ -115,7 +115,7 @@ impl Export {
             {
                 metrics = Some(started.provider);
                 finishers.push(started.finisher);
-                early_flush = started.early_flush;
+                export_sinks = started.sinks;
             }
         }
 
@@ -127,7 +127,7 @@ impl Export {
             remote_parent: context::inherited(env),
             finishers,
             // A call is measured before it prompts an export.
-            sinks: recorder.into_iter().chain(early_flush).collect(),
+            sinks: recorder.into_iter().chain(export_sinks).collect(),
         }
     }
 

@@ -4,7 +4,7 @@
 //! an export is due for that, the SDK is asked to flush.
 
 use std::{
-    fmt,
+    fmt, mem,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
@@ -28,6 +28,7 @@ use opentelemetry_sdk::{
 use super::{
     GATHERING, Otlp,
     fault::{Failure, Rejection, Retry},
+    fork::LostMetrics,
     request::Request,
     retry::Sender,
 };
@@ -48,8 +49,8 @@ const EARLY_BYTES_A_SECOND: f64 = 40_000.0;
 pub(in crate::export) struct MetricExport {
     pub(in crate::export) provider: SdkMeterProvider,
     pub(in crate::export) finisher: Finisher,
-    /// The sink that has metrics sent soon after a call.
-    pub(in crate::export) early_flush: Option<Box<dyn Sink>>,
+    /// They must hear of a call after it has been measured.
+    pub(in crate::export) sinks: Vec<Box<dyn Sink>>,
 }
 
 /// With an `interval` of the user's, calls set off no export.
@@ -82,17 +83,23 @@ pub(super) fn start(
         })
         .build();
 
-    let early_flush = match interval {
-        Some(_) => None,
-        None => Some(EarlyFlush::boxed(provider.clone(), Arc::clone(&client))),
-    };
-    Ok(MetricExport { finisher: finisher(provider.clone(), client), provider, early_flush })
+    let mut sinks =
+        vec![LostMetrics::boxed(client.sender.origin, Arc::clone(&client.sender.monitor))];
+    if interval.is_none() {
+        sinks.push(EarlyFlush::boxed(provider.clone(), Arc::clone(&client)));
+    }
+    Ok(MetricExport { finisher: finisher(provider.clone(), client), provider, sinks })
 }
 
 fn finisher(provider: SdkMeterProvider, client: Arc<MetricClient>) -> Finisher {
     let for_report = Arc::clone(&client);
     let deliver = move || {
         client.sender.monitor.is_closed.store(true, Ordering::SeqCst);
+        if client.sender.origin.has_forked() {
+            // Dropping the last handle would wait for the parent's thread.
+            mem::forget(provider);
+            return Ok(());
+        }
         client.sender.begin_shutdown();
         // The SDK waits 5 s for the export that its shutdown makes, whatever our deadline. For a
         // flush it waits as long as that takes, so the last export is a flush.
@@ -101,6 +108,9 @@ fn finisher(provider: SdkMeterProvider, client: Arc<MetricClient>) -> Finisher {
         flushed.and(provider.shutdown())
     };
     let report = move |is_finished: bool| {
+        if for_report.sender.origin.has_forked() {
+            return None;
+        }
         let has_failed_last = for_report.has_failed_last.load(Ordering::SeqCst);
         // An export that has failed has been counted.
         if !is_finished && !has_failed_last {
@@ -252,7 +262,8 @@ impl Sink for EarlyFlush {
 
     fn work_off(&self) -> Option<Duration> {
         let is_closed = self.client.sender.monitor.is_closed.load(Ordering::SeqCst);
-        if is_closed || !self.has_unsent_calls.load(Ordering::SeqCst) {
+        let has_unsent_calls = self.has_unsent_calls.load(Ordering::SeqCst);
+        if is_closed || !has_unsent_calls || self.client.sender.origin.has_forked() {
             return None;
         }
         let mut stage = lock(&self.stage);

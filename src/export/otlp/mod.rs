@@ -13,6 +13,7 @@ mod connector;
 mod destination;
 mod env;
 mod fault;
+mod fork;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod http;

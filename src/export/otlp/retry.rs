@@ -13,6 +13,7 @@ use std::{
 
 use super::{
     fault::{Failure, Rejection, Retry},
+    fork::Origin,
     link::Link,
     request::Request,
 };
@@ -34,6 +35,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(300);
 pub(super) struct Sender {
     pub(super) link: Link,
     pub(super) monitor: Arc<Monitor>,
+    pub(super) origin: Origin,
     /// The receiver wants no request before this.
     not_before: Mutex<Instant>,
     is_shutting_down: Mutex<bool>,
@@ -45,6 +47,7 @@ impl Sender {
         Self {
             link,
             monitor,
+            origin: Origin::here(),
             not_before: Mutex::new(Instant::now()),
             is_shutting_down: Mutex::new(false),
             shutdown_began: Condvar::new(),

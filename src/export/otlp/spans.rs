@@ -24,6 +24,7 @@ use opentelemetry_sdk::{
 use super::{
     GATHERING, env,
     fault::{Failure, Rejection, Retry},
+    fork,
     request::Request,
     retry::Sender,
 };
@@ -89,10 +90,17 @@ fn finisher(provider: SdkTracerProvider, client: Arc<SpanClient>) -> Finisher {
     let deliver = move || {
         client.sender.monitor.takes_no_spans.store(true, Ordering::SeqCst);
         client.sender.monitor.is_closed.store(true, Ordering::SeqCst);
+        if client.sender.origin.has_forked() {
+            return Ok(());
+        }
         client.sender.begin_shutdown();
         provider.shutdown_with_timeout(NO_TIMEOUT)
     };
     let report = move |_| {
+        // The spans that were waiting at the fork are the parent's to deliver.
+        if for_report.sender.origin.has_forked() {
+            return None;
+        }
         let monitor = &for_report.sender.monitor;
         monitor.lose(Loss::Span, for_report.take_waiting(u64::MAX));
         match monitor.health().lost_spans {
@@ -170,6 +178,9 @@ impl SpanProcessor for CountedQueue {
         if monitor.lose_span_if_late() {
             return;
         }
+        if self.client.sender.origin.has_forked() {
+            return fork::count_loss(monitor, Loss::Span);
+        }
         if self.client.admit() {
             return self.batches.on_end(span);
         }
@@ -188,6 +199,10 @@ impl SpanProcessor for CountedQueue {
     }
 
     fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        // A provider also shuts down when it is dropped.
+        if self.client.sender.origin.has_forked() {
+            return Ok(());
+        }
         self.batches.shutdown_with_timeout(timeout)
     }
 

@@ -175,3 +175,38 @@ fn spans_past_the_queue_are_counted_while_calls_carry_on() {
     );
     assert_eq!(exported.metric("tracing_llm.calls"), CALLS as f64);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_forked_child_counts_what_it_cannot_export_and_exits_without_waiting() {
+    use std::{thread, time::Instant};
+
+    use fork::Fork;
+
+    if role().is_some() {
+        let telemetry = init();
+        call_chat("", 100, 20);
+        // A thread of ours that was busy could leave a lock held in the child.
+        thread::sleep(Duration::from_secs(2));
+        if let Fork::Parent(pid) = fork::fork().unwrap() {
+            return assert_eq!(fork::waitpid(pid).unwrap(), 0);
+        }
+        (0..3).for_each(|_| call_chat("", 1, 1));
+        let before_shutdown = telemetry.health();
+        let started = Instant::now();
+        for health in [before_shutdown, telemetry.shutdown()] {
+            eprintln!("lost {} and {}", health.lost_spans, health.failed_metric_exports);
+        }
+        // The deadline is two minutes.
+        std::process::exit(i32::from(started.elapsed() > Duration::from_secs(60)));
+    }
+    let receiver = Receiver::start();
+    // The parent's span is still queued at the fork.
+    let log =
+        succeed(agent_sending_to(&receiver.server.url).env("OTEL_BSP_SCHEDULE_DELAY", "600000"));
+
+    assert_eq!(log.matches("lost 3 and 1\n").count(), 2, "{log}");
+    assert_eq!((log.matches("WARN").count(), log.matches("was forked").count()), (1, 1), "{log}");
+    let exported = receiver.exported();
+    assert_eq!((exported.spans.len(), exported.metric("tracing_llm.calls")), (1, 1.0));
+}
