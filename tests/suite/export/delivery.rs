@@ -116,23 +116,40 @@ fn each_process_has_its_own_instance_id() {
     assert_eq!(receiver.exported().metrics.len(), 3);
 }
 
+/// The names of this process's threads, which Linux cuts at 15 bytes.
+#[cfg(target_os = "linux")]
+fn thread_names() -> Vec<String> {
+    let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+    let names =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("comm")).ok());
+    names.map(|name| name.trim_end().to_owned()).collect()
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn with_no_endpoint_no_export_thread_starts() {
+    use crate::support::process::eventually;
+
     if role().is_some() {
+        let before = thread_names();
         let _telemetry = tracing_llm::init().unwrap();
         call_chat("", 100, 20);
-        for thread in std::fs::read_dir("/proc/self/task").unwrap() {
-            eprint!(
-                "{}",
-                std::fs::read_to_string(thread.unwrap().path().join("comm")).unwrap_or_default()
-            );
+        // A new thread has the name of its parent until it has set its own.
+        eventually(|| {
+            thread_names().iter().filter(|name| before.contains(name)).count() == before.len()
+        });
+        // These two work for prices and budgets. Any other thread, whatever its name, is export's.
+        let expected = ["tracing-llm-pri", "tracing-llm-bac"];
+        for name in thread_names() {
+            if !before.contains(&name) && !expected.contains(&name.as_str()) {
+                eprintln!("started {name}");
+            }
         }
         return;
     }
     let receiver = Receiver::start();
-    assert!(succeed(&mut agent_sending_to(&receiver.server.url)).contains("OpenTelemetry"));
-    assert!(!succeed(&mut child("agent")).contains("OpenTelemetry"));
+    assert!(succeed(&mut agent_sending_to(&receiver.server.url)).contains("started "));
+    assert_eq!(succeed(&mut child("agent")), "");
 }
 
 #[test]
