@@ -91,18 +91,33 @@ def count(vector: str, by: str | None = None) -> str:
     return f"{total(vector, by)} or 0 * {total(calls(), by)}"
 
 
+def unresolved(opened: str, resolved: str, by: str | None = None) -> str:
+    """What was opened in the range, less what later sightings resolved in it.
+
+    The range may hold a poll without the call that it resolves, and that poll must not cancel another
+    call. So the two are netted, and clamped at 0, within the labels that a poll shares with its call.
+    The instance and the service are not among those: any process may poll.
+    """
+    labels = by.split(", ") if by else []
+    shared = ", ".join(dict.fromkeys([*labels, "usage_id", "gen_ai_provider_name"]))
+    # `or` would drop a series whose labels are those of one on its left.
+    negated = f'-label_replace({resolved}, "resolved", "true", "", "")'
+    net = f"clamp_min({total(f'{opened} or {negated}', shared)}, 0)"
+    summed = f"sum by ({by}) ({net})" if by else f"sum({net})"
+    return f"({summed} or 0 * {total(calls(), by)})"
+
+
 def open_gaps(gap: str, by: str | None = None) -> str:
-    """Clamped, because the range may hold a poll without the call that it resolves."""
     opened = added(select(f"tracing_llm_{gap}_calls_total"))
-    closed = added(select("tracing_llm_resolved_calls_total", f'tracing_llm_gap="{gap}"'))
-    return f"clamp_min({count(f'{opened} or -{closed}', by)}, 0)"
+    resolved = added(select("tracing_llm_resolved_calls_total", f'tracing_llm_gap="{gap}"'))
+    return unresolved(opened, resolved, by)
 
 
 def spend_at_most(by: str | None = None) -> str:
     """No data while any call has no bound."""
     wider = added(select("tracing_llm_cost_margin_total"))
     narrower = added(select("tracing_llm_cost_resolved_margin_total"))
-    margin = f"clamp_min(({count(wider, by)}) - ({count(narrower, by)}), 0)"
+    margin = unresolved(wider, narrower, by)
     return f"(({count(spend(), by)}) + {margin}) and {open_gaps('unbounded', by)} == 0"
 
 

@@ -120,6 +120,22 @@ tests:
     alert_rule_test:
       - { alertname: LlmCoverageLow, eval_time: 16m }
 
+  - name: the poll of an earlier call does not hide the gap of another usage id
+    input_series:
+      - series: tracing_llm_calls_total{service_name="agent", instance="a", usage_id="chat"}
+        values: _x5 2
+      - series: tracing_llm_uncovered_calls_total{service_name="agent", instance="a", usage_id="chat"}
+        values: _x5 1
+      - series: tracing_llm_resolved_calls_total{service_name="agent", instance="a", usage_id="research", tracing_llm_gap="uncovered"}
+        values: _x5 1
+    alert_rule_test:
+      - alertname: LlmCoverageLow
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { service_name: agent, severity: warning }
+            exp_annotations:
+              summary: Only 50% of the last hour's calls by agent are measured and priced, so its spend is a lower bound.
+
   - name: a loss in a one-sample process fires, and an old loss does not
     input_series:
       - series: tracing_llm_losses_total{service_name="agent", instance="a", tracing_llm_loss="span"}

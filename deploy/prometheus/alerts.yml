@@ -57,10 +57,11 @@ groups:
         annotations:
           summary: '{{ $value }} allowances of {{ $labels.tracing_llm_budget }} reached {{ $labels.tracing_llm_budget_threshold }}% at {{ $labels.service_name }} in the last 15 minutes.'
 
+      # The clamp keeps the poll of an earlier call from cancelling another usage id's or provider's gap.
       - alert: LlmCoverageLow
         expr: |
           1 - (
-            sum by (service_name) (
+            sum by (service_name) (clamp_min(sum by (service_name, usage_id, gen_ai_provider_name) (
               (
                 last_over_time(tracing_llm_uncovered_calls_total[1h])
                 - (last_over_time(tracing_llm_uncovered_calls_total[90d] offset 1h) or 0 * last_over_time(tracing_llm_uncovered_calls_total[1h]))
@@ -70,7 +71,7 @@ groups:
                 last_over_time(tracing_llm_resolved_calls_total{tracing_llm_gap="uncovered"}[1h])
                 - (last_over_time(tracing_llm_resolved_calls_total{tracing_llm_gap="uncovered"}[90d] offset 1h) or 0 * last_over_time(tracing_llm_resolved_calls_total{tracing_llm_gap="uncovered"}[1h]))
               )
-            )
+            ), 0))
             /
             sum by (service_name) (
               (

@@ -137,6 +137,28 @@ fn the_dashboard_has_an_upper_bound_whenever_every_call_has() {
     );
 }
 
+#[test]
+#[ignore = "needs the servers that tests/servers/build compiles"]
+fn the_poll_of_an_earlier_call_hides_no_gap_of_another_usage_id_or_provider() {
+    if agent::played() {
+        return;
+    }
+    let (stack, mut inputs) = (Stack::start(), Inputs::default());
+    let service = Service::new("agent", &stack.collector.otlp, Protocol::Http);
+    inputs.short_process(&service, "research", &[Submit, CreateBatch]);
+    inputs.wait_for_delivery(&stack);
+    let from = boundary();
+    inputs.short_process(&service, "research", &[Poll { is_first: true }, BrokenStream, Chat(100)]);
+    inputs.short_process(&service, "search", &[Grounded]);
+    inputs.short_process(&service, "research", &[FetchBatch]);
+    inputs.wait_for_delivery(&stack);
+
+    // The broken stream and the grounded call are uncovered, and nothing bounds the stream.
+    let view = View { from, ..View::last_hour(&stack.prometheus) };
+    assert_eq!(view.stat("Uncovered calls"), Some(cell(2.0)));
+    assert_eq!(view.stat("Spend, at most"), None);
+}
+
 /// Each export repeats every series, so this is also the largest request that a usual agent sends.
 #[test]
 #[ignore = "needs the servers that tests/servers/build compiles"]
