@@ -75,6 +75,8 @@ fn the_dashboard_equals_the_ledger_for_any_range() {
     half(&mut inputs, 10);
     side_by_side.iter_mut().for_each(|agent| drop(agent.finish()));
 
+    inputs.short_process(&assistant, "plan", &[Clock { minute: 10 }, Clock { minute: 11 }]);
+
     // Only the ledger tells each restart what has been counted of the background response.
     inputs.short_process(&assistant, "research", &[Chat(500), Submit]);
     inputs.wait_for_delivery(&stack);
@@ -85,12 +87,12 @@ fn the_dashboard_equals_the_ledger_for_any_range() {
     let (inputs, services, end) = (&inputs.0[..], [&batch, &assistant], boundary());
     let view = |from, to| View { from, to, ..View::last_hour(&stack.prometheus) };
     let whole = view(start, end);
-    // No call misses the cache, and nothing bounds the unpriced ones.
-    assert_eq!(
-        queries(whole, false),
-        [r#""Cache misses" Cost"#, r#""Spend, at most" A"#],
-        "these have no data"
-    );
+    // Nothing bounds the unpriced calls.
+    assert_eq!(queries(whole, false), [r#""Spend, at most" A"#], "these have no data");
+    // The second prompt with a clock wrote 2,000 tokens at $4 a million, and could have read them at $0.30.
+    let miss = Cells::from([("Cost".to_owned(), cell(2000.0 * (4.0 - 0.3) / 1e6))]);
+    assert_eq!(whole.table("Cache misses"), Table::from([("system_value plan".to_owned(), miss)]));
+    assert_eq!(view(start, middle).table("Cache misses"), Table::new());
     assert_agree(whole, &services, inputs);
     assert_charts_and_errors(whole, inputs);
     assert_agree(view(start, middle), &services, &inputs[..earlier]);

@@ -12,6 +12,7 @@ use crate::{
 };
 
 const RESPONSES_URL: &str = "https://api.openai.com/v1/responses";
+const MESSAGES_URL: &str = "https://api.anthropic.com/v1/messages";
 const GEMINI_URL: &str = "https://generativelanguage.googleapis.com/v1beta";
 
 /// Rates of our own, so that the expected costs do not follow the catalog.
@@ -45,6 +46,10 @@ pub enum Work {
     Stream,
     /// The same, cut off after its first counts.
     BrokenStream,
+    /// Writes a prompt that tells the time to the cache. After one at another minute, it is a miss.
+    Clock {
+        minute: u8,
+    },
     RateLimited,
     /// With one search of Google's, which costs from nothing to $0.014.
     Grounded,
@@ -69,7 +74,7 @@ impl Work {
             Self::Unpriced(_) => "in-house",
             Self::Free(_) => "local",
             Self::Grounded => "gemini-3-flash-preview",
-            Self::Stream | Self::BrokenStream => "claude-sonnet-4-5",
+            Self::Stream | Self::BrokenStream | Self::Clock { .. } => "claude-sonnet-4-5",
             Self::Submit | Self::Poll { .. } => "o3-pro",
             Self::CreateBatch | Self::FetchBatch => "gemini-2.5-flash",
         }
@@ -87,7 +92,7 @@ impl Work {
             body
         };
         let stream = |events| {
-            let mut call = post("https://api.anthropic.com/v1/messages", model);
+            let mut call = post(MESSAGES_URL, model);
             let events = anthropic_events("").into_iter().take(events);
             events.for_each(|event| call.feed(sse(&event).as_bytes()));
             call
@@ -122,6 +127,22 @@ impl Work {
             ),
             Self::Stream => stream(usize::MAX).finish(),
             Self::BrokenStream => stream(3).fail("connection"),
+            Self::Clock { minute } => {
+                let prompt = json!({
+                    "model": model, "cache_control": {"type": "ephemeral"},
+                    "system": format!("It is 09:{minute}. {}", "Be brief. ".repeat(800)),
+                    "messages": [{"role": "user", "content": "Hi"}],
+                })
+                .to_string();
+                let call = Call::for_request("POST", MESSAGES_URL)
+                    .unwrap()
+                    .request_body(prompt.as_bytes());
+                let usage = json!({
+                    "input_tokens": 0, "cache_read_input_tokens": 0,
+                    "cache_creation_input_tokens": 2000, "output_tokens": 10,
+                });
+                answer(call.start(), json!({"type": "message", "model": model, "usage": usage}));
+            }
             Self::RateLimited => {
                 let mut call = post(CHAT_URL, model);
                 call.head(StatusCode::TOO_MANY_REQUESTS, &HeaderMap::new());
@@ -180,6 +201,13 @@ impl Work {
             }
             Self::Stream => stream(50),
             Self::BrokenStream => Figures { uncovered: 1, ..stream(1) },
+            Self::Clock { .. } => Figures {
+                input: 2000,
+                cache_write: 2000,
+                output: 10,
+                microdollars: Some(2000 * 4 + 10 * 15),
+                ..call
+            },
             Self::RateLimited => call,
             Self::Submit | Self::CreateBatch => Figures { unpriced: 1, uncovered: 1, ..call },
             Self::Poll { is_first: true } => {
