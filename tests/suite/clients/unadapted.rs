@@ -74,7 +74,9 @@ macro_rules! write_to_cache {
 fn cache_writes_are_a_range_on_a_clients_span_and_exact_on_the_applications() {
     let plan = "[[plan]]\nprovider = 'anthropic'\ninput = 3\noutput = 15\n\
                 cache_write = 4\ncache_write_1h = 6";
-    let metered = Metered::with(|builder| builder.prices(Prices::from_toml(plan).unwrap()));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, plan).unwrap();
+    let metered = Metered::with(|builder| builder.prices(Prices::from_file(&file).unwrap()));
     write_to_cache!(target: "rig::completions", 10_000);
     write_to_cache!(target: "genai::otel::span", 10_000);
     write_to_cache!(target: "genai::otel::span", 0);
