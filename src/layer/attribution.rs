@@ -1,3 +1,5 @@
+//! The names, tags and runs that a span hands to the calls beneath it.
+
 use std::sync::Arc;
 
 use crate::{
@@ -20,6 +22,7 @@ pub(crate) struct Attribution {
 }
 
 impl Attribution {
+    /// Fills in what is not set here from a span further out.
     pub(super) fn inherit(&mut self, outer: &Self) {
         for (own, outer) in [
             (&mut self.usage_id, &outer.usage_id),
@@ -32,15 +35,16 @@ impl Attribution {
                 own.clone_from(outer);
             }
         }
-        self.has_cut_tags |= !self.tags.inherit(&outer.tags) || outer.has_cut_tags;
-        self.add_runs(&outer.runs);
+        let has_room_for_all = self.tags.inherit(&outer.tags);
+        self.has_cut_tags |= !has_room_for_all || outer.has_cut_tags;
+        for run in &outer.runs {
+            self.add_run(run);
+        }
     }
 
-    pub(super) fn add_runs(&mut self, runs: &[Arc<RunHandle>]) {
-        for run in runs {
-            if !self.is_beneath(run) {
-                self.runs.push(Arc::clone(run));
-            }
+    pub(super) fn add_run(&mut self, run: &Arc<RunHandle>) {
+        if !self.is_beneath(run) {
+            self.runs.push(Arc::clone(run));
         }
     }
 
@@ -48,7 +52,7 @@ impl Attribution {
         self.runs.iter().any(|own| own.number == run.number)
     }
 
-    /// Returns the runs.
+    /// Moves the names and tags into `record`. Returns the runs, which a record has no place for.
     pub(super) fn write_to(self, record: &mut Record) -> Vec<Arc<RunHandle>> {
         record.usage_id =
             self.usage_id.or_else(|| self.agent_name.clone()).unwrap_or(DEFAULT_USAGE_ID);

@@ -13,10 +13,10 @@ use crate::{
 /// The layer makes no node of a span with this target: the call makes its own.
 pub(crate) const CALL_TARGET: &str = "tracing_llm::call";
 
-/// How many fields it has.
-const FIELDS: usize = 37;
+/// How many fields [`open_call_span`] declares.
+const FIELD_COUNT: usize = 37;
 
-/// With the fields that samplers may need.
+/// The fields that samplers may need are set at once, and the rest by [`describe`].
 pub(crate) fn open_call_span(operation: &str, record: &Record) -> Span {
     let name = match &record.request_model {
         Some(model) if record.source == Source::Request => [operation, model].join(" "),
@@ -65,15 +65,15 @@ pub(crate) fn open_call_span(operation: &str, record: &Record) -> Span {
     )
 }
 
-/// As `tracing::record_all!`, for a span's last fields in their order. That looks up each by its name,
-/// which takes as long as pricing the call.
+/// Records a span's last fields, which must be given in the order of their declaration.
+/// `tracing::record_all!` would look up each by its name, which takes as long as pricing the call.
 macro_rules! record_last {
     ($span:expr, $($($name:tt).+ = $value:expr,)+) => {
         if let Some(fields) = $span.metadata().map(Metadata::fields) {
             let names = [$(stringify!($($name).+)),+];
             let first = fields.len() - names.len();
             debug_assert!(fields.iter().skip(first).map(|field| field.name()).eq(names.map(|name| name.trim_matches('"'))));
-            let mut values = [None; FIELDS];
+            let mut values = [None; FIELD_COUNT];
             let last = [$(&$value as &dyn Value),+];
             values[first..].copy_from_slice(&last.map(Some));
             $span.record_all(&fields.value_set_all(&values));
@@ -105,7 +105,8 @@ pub(super) fn describe(span: &Span, record: &Record, share: Share<'_>) {
     let [own, repeated] = [own, repeated].map(|all| all.map(|count| count.map(u64::cast_signed)));
     let cost = increase.and_then(|new| new.cost);
     let gaps = record.cost_gaps.iter().map(|gap| gap.as_str()).collect::<Vec<_>>().join(",");
-    let miss = record.cache_miss.as_ref().filter(|_| increase.is_some_and(|new| new.is_new_call));
+    let is_new_call = increase.is_some_and(|new| new.is_new_call);
+    let miss = if is_new_call { record.cache_miss.as_ref() } else { None };
     record_last!(
         span,
         usage_id = increase.map_or(&record.usage_id, |new| &new.usage_id).as_str(),

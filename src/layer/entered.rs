@@ -24,7 +24,9 @@ pub(super) fn enter(run: &Arc<Node>) {
 pub(super) fn exit(run: &Arc<Node>) {
     let _ = ENTERED.try_with(|entered| {
         let mut entered = entered.borrow_mut();
-        entered.iter().rposition(|it| it.as_ptr() == Arc::as_ptr(run)).map(|at| entered.remove(at));
+        if let Some(index) = entered.iter().rposition(|node| node.as_ptr() == Arc::as_ptr(run)) {
+            entered.remove(index);
+        }
     });
 }
 

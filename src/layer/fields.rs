@@ -38,8 +38,8 @@ pub(super) struct Fields {
     counts: ByCount<Option<Result<u64, BadCount>>>,
     details: Details,
     cost: Option<f64>,
-    cost_is_providers: bool,
-    cost_is_foreign: bool,
+    cost_is_from_provider: bool,
+    cost_is_in_other_currency: bool,
     /// It has a field for usage or for an operation, with or without a value.
     declares_call: bool,
     pub(super) declares_usage: bool,
@@ -53,8 +53,7 @@ pub(super) enum Update {
     AgentName(Option<Name>),
     ConversationId(Option<Name>),
     ToolName(Option<Name>),
-    /// The key, the value, and whether that is whole.
-    Tag(&'static str, (Option<Name>, bool)),
+    Tag { key: &'static str, value: Option<Name>, is_whole: bool },
     Operation(Option<Name>),
     Claim(Setter, Option<Name>),
     Failed(bool),
@@ -62,8 +61,8 @@ pub(super) enum Update {
     Count(Count, Option<Result<u64, BadCount>>),
     Detail(Detail, u64),
     Cost(Option<f64>),
-    CostIsProviders(bool),
-    CostIsForeign(bool),
+    CostIsFromProvider(bool),
+    CostIsInOtherCurrency(bool),
 }
 
 impl Update {
@@ -73,7 +72,10 @@ impl Update {
             Meaning::AgentName => Self::AgentName(value.name()),
             Meaning::ConversationId => Self::ConversationId(value.name()),
             Meaning::ToolName => Self::ToolName(value.name()),
-            Meaning::Tag(key) => Self::Tag(key, value.whole_name()),
+            Meaning::Tag(key) => {
+                let (value, is_whole) = value.tag_value();
+                Self::Tag { key, value, is_whole }
+            }
             Meaning::Operation => Self::Operation(value.name()),
             Meaning::Claim(setter) => Self::Claim(setter, value.name()),
             Meaning::Status => Self::Failed(value.is("error")),
@@ -83,8 +85,8 @@ impl Update {
                 Self::Detail(detail, value.count().and_then(Result::ok).unwrap_or(0))
             }
             Meaning::Cost => Self::Cost(value.number()),
-            Meaning::CostSource => Self::CostIsProviders(value.is("provider")),
-            Meaning::CostCurrency => Self::CostIsForeign(!value.is("USD")),
+            Meaning::CostSource => Self::CostIsFromProvider(value.is("provider")),
+            Meaning::CostCurrency => Self::CostIsInOtherCurrency(!value.is("USD")),
         }
     }
 }
@@ -108,9 +110,9 @@ impl Fields {
             Update::AgentName(name) => self.attribution.agent_name = name,
             Update::ConversationId(name) => self.attribution.conversation_id = name,
             Update::ToolName(name) => self.attribution.tool_name = name,
-            Update::Tag(key, (value, is_whole)) => {
-                self.attribution.has_cut_tags |=
-                    !self.attribution.tags.set(key, value) || !is_whole;
+            Update::Tag { key, value, is_whole } => {
+                let is_kept = self.attribution.tags.set(key, value);
+                self.attribution.has_cut_tags |= !is_kept || !is_whole;
             }
             Update::Operation(name) => {
                 self.role_by_operation = name.as_deref().map(Role::of_operation);
@@ -122,8 +124,10 @@ impl Fields {
             Update::Count(count, tokens) => self.counts[count] = tokens,
             Update::Detail(detail, count) => self.details.set(detail, count),
             Update::Cost(dollars) => self.cost = dollars,
-            Update::CostIsProviders(it_is) => self.cost_is_providers = it_is,
-            Update::CostIsForeign(is_foreign) => self.cost_is_foreign = is_foreign,
+            Update::CostIsFromProvider(is_from_provider) => {
+                self.cost_is_from_provider = is_from_provider
+            }
+            Update::CostIsInOtherCurrency(is_other) => self.cost_is_in_other_currency = is_other,
         }
     }
 
@@ -142,8 +146,10 @@ impl Fields {
     }
 
     pub(super) fn step_name(&self, role: Role) -> Option<Name> {
-        if role == Role::Tool { &self.attribution.tool_name } else { &self.attribution.agent_name }
-            .clone()
+        match role {
+            Role::Tool => self.attribution.tool_name.clone(),
+            _ => self.attribution.agent_name.clone(),
+        }
     }
 
     pub(super) fn sighting(&self, ending: Ending, seen: &Observation) -> Box<Sighting> {
@@ -183,12 +189,13 @@ impl Fields {
             record.outcome = Outcome::Cancelled;
         }
         // Unless it is the provider's own figure, a 0 is how a crate says that it has no price.
-        let stated = self
-            .cost
-            .filter(|cost| !self.cost_is_foreign && (self.cost_is_providers || *cost > 0.0));
-        if let Some(cost) = stated.and_then(Usd::for_one_call) {
+        if let Some(dollars) = self.cost
+            && !self.cost_is_in_other_currency
+            && (self.cost_is_from_provider || dollars > 0.0)
+            && let Some(cost) = Usd::for_one_call(dollars)
+        {
             let source =
-                if self.cost_is_providers { CostSource::Provider } else { CostSource::Span };
+                if self.cost_is_from_provider { CostSource::Provider } else { CostSource::Span };
             record.set_cost(Cost::exact(cost, source));
         }
         let first_chunk =

@@ -40,14 +40,22 @@ impl Finish {
             catch_panic(|| describe(&self.span, &record, share));
             return self.export(pending);
         }
-        // On another thread, the registry would close the span's parent in the wrong subscriber.
-        let dispatch =
-            self.span.with_subscriber(|(_, it)| (!pending.is_given()).then(|| it.clone()));
-        let this = Arc::downgrade(pending);
+        // A later verdict may come on another thread, where the registry would close the span's parent
+        // in that thread's subscriber. So the span's own subscriber goes along.
+        let dispatch = if pending.is_given() {
+            None
+        } else {
+            self.span.with_subscriber(|(_, dispatch)| dispatch.clone())
+        };
+        // The verdict keeps this closure, so a strong reference would be a cycle.
+        let weak_pending = Arc::downgrade(pending);
         pending.then(move |verdict| {
-            let _default = dispatch.flatten().map(|it| dispatcher::set_default(&it));
+            let _default = dispatch.as_ref().map(dispatcher::set_default);
             self.describe(verdict);
-            this.upgrade().inspect(|pending| self.export(pending));
+            if let Some(pending) = weak_pending.upgrade() {
+                self.export(&pending);
+            }
+            // This closes the span, which must happen while its subscriber is the default.
             drop(self);
         });
     }

@@ -12,8 +12,8 @@ use crate::{
 
 impl Unfinished for Tree {
     fn calls(&self, which: Which<'_>) -> Vec<Sighting> {
-        let mut nodes: Vec<_> =
-            self.noticed.values().iter().filter_map(|node| node.upgrade()).collect();
+        let listed = self.listed_for_reader.values();
+        let mut nodes: Vec<_> = listed.iter().filter_map(|node| node.upgrade()).collect();
         if !matches!(which, Which::WithUsage) {
             nodes.extend(self.nodes.values());
             nodes.sort_by_key(|node| node.id.number);
@@ -22,14 +22,19 @@ impl Unfinished for Tree {
         if let Which::Beneath(run) = which {
             nodes.retain(|node| node.is_beneath(run));
         }
-        let calls = nodes.iter().map(|node| (node, node.calls_so_far(self)));
-        let calls: Vec<_> = calls.filter(|(_, calls)| !calls.is_empty()).collect();
-        let wrappers = calls
-            .iter()
-            .flat_map(|(node, _)| std::iter::successors(node.wrapper(), |it| it.wrapper()));
-        let wrappers: HashSet<_> = wrappers.map(|wrapper| wrapper.id.number).collect();
-        let innermost = calls.into_iter().filter(|(node, _)| !wrappers.contains(&node.id.number));
-        innermost.flat_map(|(_, calls)| calls).collect()
+
+        let mut found = Vec::new();
+        let mut wrapper_numbers = HashSet::new();
+        for node in &nodes {
+            let calls = node.calls_so_far(self);
+            if !calls.is_empty() {
+                wrapper_numbers.extend(node.wrappers().map(|wrapper| wrapper.id.number));
+                found.push((node.id.number, calls));
+            }
+        }
+        // A wrapper would repeat the call that is open beneath it.
+        found.retain(|(number, _)| !wrapper_numbers.contains(number));
+        found.into_iter().flat_map(|(_, calls)| calls).collect()
     }
 }
 
@@ -37,7 +42,7 @@ impl Node {
     fn calls_so_far(&self, tree: &Tree) -> Vec<Sighting> {
         let mut inner = lock(&self.inner);
         let role @ Role::Inference { .. } = inner.role() else { return Vec::new() };
-        let own = inner.as_it_stands(self, tree);
+        let own = inner.sighting_so_far(self, tree);
         let span = inner.beneath.preview(role, own);
         drop(inner);
 
@@ -45,6 +50,7 @@ impl Node {
         for call in calls.iter_mut().filter(|call| call.record.id.is_empty()) {
             self.attribution(tree).write_to(&mut call.record);
         }
+        // A span that repeats a request made outside it has been counted with that request.
         let strays = lock(&tree.strays);
         calls.retain(|Sighting { record: call, .. }| {
             call.source != Source::Span || strays.find(self.id.number, call).is_none()

@@ -1,5 +1,10 @@
 //! The `tracing` layer. It mirrors the spans that matter in a tree of [`Node`]s, and hands the
 //! pipeline the sightings that nesting shows to be calls.
+//!
+//! A *sighting* is what one span or one request says of a call. Several can describe the same call, as
+//! when a client's span surrounds the request that an adapter saw. The outer one is then the
+//! *wrapper*, and each inner one an *attempt*. A node is *settled* once it and all beneath it have
+//! ended, since only then can nesting tell which sightings are calls.
 
 mod attribution;
 mod call_span;
@@ -51,8 +56,10 @@ impl MeteringLayer {
         id: &span::Id,
         context: &Context<'_, S>,
     ) -> Option<Arc<Node>> {
-        let is_run = self.0.has_runs() && context.metadata(id)?.target() == RUN_TARGET;
-        is_run.then(|| self.0.nodes.get(id.into_u64()))?
+        if !self.0.has_runs() || context.metadata(id)?.target() != RUN_TARGET {
+            return None;
+        }
+        self.0.nodes.get(id.into_u64())
     }
 }
 

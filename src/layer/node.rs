@@ -32,10 +32,10 @@ pub(crate) struct Node {
     span: Option<span::Id>,
     parent: Option<Arc<Node>>,
     /// Whether the parent waits for this node. It does not if it was settled before this one opened.
-    holds_parent: bool,
+    is_awaited_by_parent: bool,
     /// Present for a call that has a request.
     pub(crate) request: OnceLock<Weak<dyn OpenRequest>>,
-    /// The run that starts at this node, or that has adopted it.
+    /// The run that starts at this node, or that [adoption](Tree::adoption) found for it.
     pub(super) run: OnceLock<Arc<RunHandle>>,
     /// The node of a run that was [entered](super::entered) when this opened, and is not above it.
     joined: OnceLock<Arc<Node>>,
@@ -46,12 +46,13 @@ pub(crate) struct Node {
 pub(super) struct Inner {
     subject: Subject,
     has_ended: bool,
-    /// What the span will wait for, while one thread is ending it and another may close it.
+    /// Set while one thread is ending the node. If another thread closes the span meanwhile, it holds
+    /// the exported span back for this verdict.
     verdict: Option<Arc<PendingVerdict>>,
     last_child: Weak<Node>,
     pub(super) opening: Opening,
-    /// It is among the tree's [noticed](Tree::noticed) nodes.
-    pub(super) is_noticed: bool,
+    /// It is [listed for the reader](Tree::listed_for_reader).
+    pub(super) is_listed_for_reader: bool,
     pub(super) beneath: Beneath,
 }
 
@@ -79,7 +80,7 @@ impl Inner {
     }
 
     /// What the span would say if it ended now. `None` if it has ended.
-    pub(super) fn as_it_stands(&mut self, node: &Node, tree: &Tree) -> Option<Sighting> {
+    pub(super) fn sighting_so_far(&mut self, node: &Node, tree: &Tree) -> Option<Sighting> {
         if self.has_ended {
             return None;
         }
@@ -114,11 +115,11 @@ impl Node {
             verdict: None,
             last_child: Weak::new(),
             opening: Opening::NotYet,
-            is_noticed: false,
+            is_listed_for_reader: false,
             beneath: Beneath::default(),
         };
         Arc::new_cyclic(|node| Self {
-            holds_parent: parent.as_ref().is_some_and(|parent| parent.adopt(node)),
+            is_awaited_by_parent: parent.as_ref().is_some_and(|parent| parent.add_child(node)),
             id,
             started: Instant::now(),
             time: Timestamp::now(),
@@ -133,7 +134,7 @@ impl Node {
     }
 
     /// Says whether this node will wait for `child`.
-    fn adopt(&self, child: &Weak<Self>) -> bool {
+    fn add_child(&self, child: &Weak<Self>) -> bool {
         let mut inner = lock(&self.inner);
         inner.last_child = Weak::clone(child);
         inner.beneath.wait_for_child()
@@ -153,7 +154,7 @@ impl Node {
         let mut inner = lock(&self.inner);
         let has_counts = inner.fields().is_some_and(|fields| fields.has_counts());
         if has_counts {
-            self.notice(tree, &mut inner);
+            self.list_for_reader(tree, &mut inner);
         }
         drop(inner);
         if has_counts && let Some(span) = &self.span {
@@ -163,9 +164,9 @@ impl Node {
     }
 
     /// Lets the reader find this node until it is settled.
-    pub(super) fn notice(&self, tree: &Tree, inner: &mut Inner) {
-        if !inner.beneath.is_settled() && !mem::replace(&mut inner.is_noticed, true) {
-            tree.noticed.insert(self.id.number, Weak::clone(&self.this));
+    pub(super) fn list_for_reader(&self, tree: &Tree, inner: &mut Inner) {
+        if !inner.beneath.is_settled() && !mem::replace(&mut inner.is_listed_for_reader, true) {
+            tree.listed_for_reader.insert(self.id.number, Weak::clone(&self.this));
         }
     }
 
@@ -173,21 +174,27 @@ impl Node {
     pub(super) fn attribution(&self, tree: &Tree) -> Attribution {
         let mut names = Attribution::default();
         for node in self.context() {
-            lock(&node.inner)
-                .fields()
-                .into_iter()
-                .for_each(|fields| names.inherit(&fields.attribution));
-            names.add_runs(node.run.get().map(std::slice::from_ref).unwrap_or_default());
+            if let Some(fields) = lock(&node.inner).fields() {
+                names.inherit(&fields.attribution);
+            }
+            if let Some(run) = node.run.get() {
+                names.add_run(run);
+            }
         }
         names.inherit(&tree.inherited);
         names
     }
 
+    /// Notes that calls beneath this node may be made in another process, and gives the names for those.
     pub(super) fn start_child_process(&self, tree: &Tree) -> Attribution {
         let writes = tree.pipeline.others_writes();
-        self.lineage().for_each(|node| lock(&node.inner).beneath.start_child_process(writes));
+        for node in self.lineage() {
+            lock(&node.inner).beneath.start_child_process(writes);
+        }
         let names = self.attribution(tree);
-        names.runs.iter().for_each(|run| run.miss_calls());
+        for run in &names.runs {
+            run.miss_calls();
+        }
         names
     }
 
@@ -195,7 +202,9 @@ impl Node {
     #[cfg(feature = "genai")]
     pub(crate) fn end_last_child(&self, tree: &Tree) {
         let child = lock(&self.inner).last_child.upgrade();
-        child.into_iter().for_each(|child| child.end_span(tree, Ending::Complete));
+        if let Some(child) = child {
+            child.end_span(tree, Ending::Complete);
+        }
     }
 
     /// The span has closed, and whatever exports it is about to end it.
@@ -233,13 +242,13 @@ impl Node {
         span: Span,
         observe: impl FnOnce(&Observation) -> Option<Box<Sighting>>,
     ) {
-        let at_work = tree.pipeline.ongoing.begin();
+        let in_progress = tree.pipeline.ongoing.begin();
         let mut due = Callbacks::default();
         if catch_panic(|| self.try_end(tree, span, observe, &mut due)).is_none() {
             tree.pipeline.lose_call();
             catch_panic(|| tree.pipeline.withdraw_call(&self.id.name()));
         }
-        drop(at_work);
+        drop(in_progress);
         // Last, so that a callback which shuts down and exits leaves nothing half done.
         due.run();
     }
@@ -278,17 +287,22 @@ impl Node {
         let exported = self.exported(tree);
         let duration = self.started.elapsed();
         let is_exported = exported.as_ref().is_some_and(|span| span.is_recording());
-        let own =
-            observe(&Observation { time: self.time, duration, is_exported }).map(|mut sighting| {
-                let runs = self.identify(tree, &mut sighting, exported.as_deref());
-                report_step(tree, role, step_name.as_ref(), &sighting);
-                Submission::new(sighting, self.id.number, &runs, verdict.clone())
-            });
+        let observation = Observation { time: self.time, duration, is_exported };
+        let own = observe(&observation).map(|mut sighting| {
+            let runs = self.identify(tree, &mut sighting, exported.as_deref());
+            report_step(tree, role, step_name.as_ref(), &sighting);
+            Submission::new(sighting, self.id.number, &runs, verdict.clone())
+        });
         let is_silent = own.is_none();
+        // Only a call's own span has fields for us to write, and a wrapper changes what they get.
         let wrapper = if span.is_disabled() { None } else { self.wrapper() };
-        let attempt = own.as_ref().zip(wrapper).map(|(own, _)| own.sighting.record.clone());
+        let attempt = match &own {
+            Some(own) if wrapper.is_some() => Some(own.sighting.record.clone()),
+            _ => None,
+        };
         let leaves_counts = wrapper.is_some_and(|wrapper| wrapper.exports_its_own_counts(tree));
         self.settle(tree, own, due);
+        // A span that is not recording was either not sampled, or opened after export had shut down.
         if exported.is_some() && !is_exported && !is_silent {
             tree.pipeline.monitor.lose_span_if_late();
         }
@@ -305,6 +319,7 @@ impl Node {
         }
     }
 
+    /// Gives the sighting its ids and names, and returns the runs that it is beneath.
     fn identify(
         &self,
         tree: &Tree,
@@ -340,6 +355,7 @@ impl Node {
             && tree.has_other_bridge()
     }
 
+    /// Puts this node in a run that is [entered](super::entered), unless it is beneath that already.
     pub(super) fn join(&self, run: Arc<Self>) {
         if !self.context().any(|node| node.id.number == run.id.number) {
             self.joined.get_or_init(|| run);
@@ -352,6 +368,7 @@ impl Node {
         self.lineage().chain(joined.flat_map(|run| run.lineage()))
     }
 
+    /// This node, and then its ancestors.
     fn lineage(&self) -> impl Iterator<Item = &Self> {
         iter::successors(Some(self), |node| node.parent.as_deref())
     }
@@ -375,10 +392,15 @@ impl Node {
         role.wrapper(self.waiting_ancestors().map(|node| (node, lock(&node.inner).role())))
     }
 
+    /// Its wrapper, that one's wrapper, and so on.
+    pub(super) fn wrappers(&self) -> impl Iterator<Item = &Self> {
+        iter::successors(self.wrapper(), |node| node.wrapper())
+    }
+
     /// The nodes that wait for this one, from its parent outwards.
     pub(super) fn waiting_ancestors(&self) -> impl Iterator<Item = &Self> {
         self.lineage()
-            .map_while(|node| if node.holds_parent { node.parent.as_deref() } else { None })
+            .map_while(|node| if node.is_awaited_by_parent { node.parent.as_deref() } else { None })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Tells the ledger and the budgets that a call has begun, once however many spans describe it.
 
-use std::{iter, mem};
+use std::mem;
 
 use jiff::Timestamp;
 
@@ -12,12 +12,13 @@ use crate::{
     plumbing::lock,
 };
 
-/// A call that has a tap.
+/// A call in flight whose request was seen.
 pub(crate) trait OpenRequest: Send + Sync {
     /// As its request alone describes it. `None` unless it is on its way and may be billed.
     fn as_requested(&self, started: Timestamp) -> Option<Sighting>;
 }
 
+/// Whether a node's call has been opened in the ledger, and from what.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Opening {
     #[default]
@@ -31,7 +32,7 @@ pub(super) enum Opening {
 }
 
 impl Opening {
-    /// Ends it. Says whether the ledger has it.
+    /// Marks it as over. Says whether the call had been opened, so that it must be recorded or withdrawn.
     pub(super) fn take(&mut self) -> bool {
         matches!(mem::replace(self, Self::Over), Self::OfSpan | Self::OfRequest)
     }
@@ -46,11 +47,16 @@ impl Node {
         let mut inner = lock(&self.inner);
         match (inner.role(), inner.opening) {
             (Role::Inference { .. }, Opening::NotYet) => {
-                let span = inner.as_it_stands(self, tree).filter(|it| tells_of_a_call(&it.record));
+                let span =
+                    inner.sighting_so_far(self, tree).filter(|it| tells_of_a_call(&it.record));
                 drop(inner);
-                let claim = span.and_then(|span| self.claim(tree, span));
-                claim.into_iter().for_each(|claim| tree.pipeline.open_call(&claim));
+                if let Some(span) = span
+                    && let Some(claim) = self.claim(tree, span)
+                {
+                    tree.pipeline.open_call(&claim);
+                }
             }
+            // A field that was recorded later has shown the span to be no call.
             (Role::Agent | Role::Tool, Opening::OfSpan) => {
                 inner.opening = Opening::Over;
                 drop(inner);
@@ -60,16 +66,17 @@ impl Node {
         }
     }
 
-    /// Makes this node's call ready to be opened in the place of its wrapper's, unless that knows more.
+    /// Makes this node's call ready to be opened, and withdraws what its wrappers had opened for it.
+    ///
+    /// `None` if it is open already, or if this is a span and a wrapper has seen the request itself.
     pub(crate) fn claim(
         &self,
         tree: &Tree,
         Sighting { mut record, demand, .. }: Sighting,
     ) -> Option<Claim> {
         let own = if record.source == Source::Span { Opening::OfSpan } else { Opening::OfRequest };
-        let wrappers = || iter::successors(self.wrapper(), |node| node.wrapper());
         let is_covered = own == Opening::OfSpan
-            && wrappers().any(|node| lock(&node.inner).opening == Opening::OfRequest);
+            && self.wrappers().any(|node| lock(&node.inner).opening == Opening::OfRequest);
         let mut inner = lock(&self.inner);
         if inner.opening != Opening::NotYet {
             return None;
@@ -79,13 +86,19 @@ impl Node {
         if is_covered {
             return None;
         }
-        // Theirs go first, as the call must not wait for a hold that is its own.
-        let replaced = wrappers().filter(|node| lock(&node.inner).opening.take());
-        replaced.for_each(|node| tree.pipeline.withdraw_call(&node.id.name()));
+        // The wrappers' openings are withdrawn first, or the call could wait for its own hold.
+        for wrapper in self.wrappers() {
+            let was_opened = lock(&wrapper.inner).opening.take();
+            if was_opened {
+                tree.pipeline.withdraw_call(&wrapper.id.name());
+            }
+        }
         let runs = self.attribution(tree).write_to(&mut record);
         let claim = tree.pipeline.claim(self.id, record, demand.as_ref(), &runs);
         if claim.is_under_a_budget() {
-            wrappers().for_each(|wrapper| wrapper.release_last_attempt(tree));
+            for wrapper in self.wrappers() {
+                wrapper.release_last_attempt(tree);
+            }
         }
         Some(claim)
     }

@@ -20,6 +20,7 @@ pub(super) struct Beneath {
     /// What the span itself said, if it ended before its children.
     own: Option<Submission>,
     attempts: Attempts<Submission>,
+    /// The tokens of the calls that have been submitted beneath, and their cost.
     counted: Tokens,
     spent: Subtotal,
     /// Present once a child process was started beneath: how the ledger stood at that moment.
@@ -45,8 +46,11 @@ impl Default for Beneath {
 impl Beneath {
     /// `false` if the node is settled already.
     pub(super) fn wait_for_child(&mut self) -> bool {
-        self.unfinished += usize::from(self.unfinished > 0);
-        self.unfinished > 0
+        if self.is_settled() {
+            return false;
+        }
+        self.unfinished += 1;
+        true
     }
 
     pub(super) fn has_attempts(&self) -> bool {
@@ -78,11 +82,15 @@ impl Beneath {
 impl Node {
     /// Takes what this node's span said, and settles every node that was waiting only for that.
     pub(super) fn settle(&self, tree: &Tree, mut own: Option<Submission>, due: &mut Callbacks) {
-        let (mut counted, mut spent) = (Tokens::default(), Subtotal::default());
+        // What the node that was settled last hands up to its parent.
+        let mut counted = Tokens::default();
+        let mut spent = Subtotal::default();
         for node in iter::once(self).chain(self.waiting_ancestors()) {
             let mut inner = lock(&node.inner);
             let beneath = &mut inner.beneath;
-            beneath.own = beneath.own.take().or(own.take());
+            if let Some(own) = own.take() {
+                beneath.own.get_or_insert(own);
+            }
             beneath.counted = beneath.counted.plus(counted);
             beneath.spent.add(spent);
             beneath.unfinished -= 1;
@@ -92,18 +100,18 @@ impl Node {
             let beneath = mem::replace(beneath, Beneath { unfinished: 0, ..Beneath::default() });
             let role = inner.role();
             let was_opened = inner.opening.take();
-            if inner.is_noticed {
-                tree.noticed.remove(node.id.number);
+            if inner.is_listed_for_reader {
+                tree.listed_for_reader.remove(node.id.number);
             }
             drop(inner);
             (counted, spent) = node.carry_out(tree, role, beneath, was_opened, due);
         }
     }
 
-    /// Records the last attempt now, as a further one is about to begin. Its hold would else keep
+    /// Records the last attempt now, as a further one is about to begin. Otherwise its hold would keep
     /// that one waiting.
     pub(super) fn release_last_attempt(&self, tree: &Tree) {
-        let at_work = tree.pipeline.ongoing.begin();
+        let in_progress = tree.pipeline.ongoing.begin();
         let mut due = Callbacks::default();
         let mut inner = lock(&self.inner);
         let beneath = &mut inner.beneath;
@@ -113,11 +121,15 @@ impl Node {
         drop(inner);
         let spent = tree.pipeline.submit(last, &mut due);
         lock(&self.inner).beneath.spent.add(spent);
-        openings.iter().for_each(|id| tree.pipeline.withdraw_call(id));
-        drop(at_work);
+        for id in &openings {
+            tree.pipeline.withdraw_call(id);
+        }
+        drop(in_progress);
         due.run();
     }
 
+    /// Asks nesting which sightings are calls, submits those, and hands an attempt on to its wrapper.
+    ///
     /// Returns the tokens that have been counted at or beneath this node, and their cost.
     fn carry_out(
         &self,
@@ -157,25 +169,29 @@ impl Node {
             }
             pipeline.outlets.dismiss(own);
         }
-        let earlier = wrapper.and_then(|node| {
+        // The wrapper keeps only its last attempt, which it may still complete, and gives up the one before.
+        let earlier_attempt = wrapper.and_then(|node| {
             let mut inner = lock(&node.inner);
             if decision.for_wrapper.has_pending() {
                 inner.beneath.openings.append(&mut openings);
-                node.notice(tree, &mut inner);
+                node.list_for_reader(tree, &mut inner);
             }
             inner.beneath.attempts.extend(decision.for_wrapper)
         });
-        for mut call in iter::once(earlier).chain(decision.calls).flatten() {
+        for mut call in iter::once(earlier_attempt).chain(decision.calls).flatten() {
             counted = counted.plus(Tokens::of(&call.sighting));
             openings.extend(self.pair_with_stray(tree, &mut call));
             spent.add(pipeline.submit(call, due));
         }
-        openings.iter().for_each(|id| pipeline.withdraw_call(id));
+        for id in &openings {
+            pipeline.withdraw_call(id);
+        }
         (counted, spent)
     }
 
-    /// Gives a span the id of the request that it repeats, if that was made outside it, so that the
-    /// two count as one. Returns the id that the span had.
+    /// A *stray* is a request that was made outside the span that describes it. This gives such a span
+    /// the request's id, so that the two count as one, and returns the id that the span had.
+    /// A request with no parent is remembered, for a span to claim later.
     fn pair_with_stray(&self, tree: &Tree, call: &mut Submission) -> Option<Name> {
         let record = &mut call.sighting.record;
         if record.source == Source::Span {

@@ -20,7 +20,8 @@ pub(crate) trait SpanSink: Send + Sync {
     /// Whether what is exported is known to pass through our span processor.
     fn is_processed(&self) -> bool;
 
-    /// Whether a span that only names things is to be ended here too.
+    /// Whether the layer is also to end the spans that are no call, agent or tool, such as one that only
+    /// sets a usage id.
     fn wants_scopes(&self) -> bool;
 }
 

@@ -43,8 +43,10 @@ pub(crate) struct Tree {
     /// By span id, until the span closes. They are not in the spans' extensions, which other layers
     /// keep locked while they format the application's values, and those may open spans.
     pub(super) nodes: ShardedMap<Arc<Node>>,
-    /// By number, until they are settled: those that hold usage, and calls that have no span.
-    pub(super) noticed: ShardedMap<Weak<Node>>,
+    /// The nodes in which the reader looks for usage in flight: those that hold some, and calls that
+    /// have no span. They are kept by number, until they are settled.
+    pub(super) listed_for_reader: ShardedMap<Weak<Node>>,
+    /// Requests that were made outside any metered span, and that an open span may describe too.
     pub(super) strays: Mutex<Strays>,
     /// How many spans of other code are among the nodes.
     open_spans: AtomicUsize,
@@ -70,7 +72,7 @@ impl Tree {
             spans,
             inherited,
             nodes: ShardedMap::default(),
-            noticed: ShardedMap::default(),
+            listed_for_reader: ShardedMap::default(),
             strays: Mutex::default(),
             open_spans: AtomicUsize::new(0),
             has_runs: AtomicBool::new(false),
@@ -90,10 +92,14 @@ impl Tree {
 
     pub(super) fn close_span(&self, id: &span::Id, is_foreign: bool) {
         if let Some(node) = self.nodes.remove(id.into_u64()) {
-            self.open_spans.fetch_sub(is_foreign.into(), Ordering::Relaxed);
+            if is_foreign {
+                self.open_spans.fetch_sub(1, Ordering::Relaxed);
+            }
             node.close(self);
         }
-        self.spans.iter().for_each(|spans| spans.release(id));
+        if let Some(spans) = &self.spans {
+            spans.release(id);
+        }
     }
 
     /// The first time, it may [probe](super::probe) the subscriber.
@@ -124,7 +130,7 @@ impl Tree {
         self.pipeline.opens_calls() || self.has_runs()
     }
 
-    /// Whether a batch might have to say how much it is.
+    /// Whether an uploaded file is worth measuring: a budget may need the size of the batch made of it.
     #[cfg(feature = "_adapter")]
     pub(crate) fn watches_uploads(&self) -> bool {
         self.pipeline.has_budgets() || self.has_runs()
@@ -157,7 +163,9 @@ impl Tree {
     ) -> Arc<Node> {
         let key = span.as_ref().map(span::Id::into_u64);
         let node = Node::open(self.pipeline.next_id(), parent, span, subject);
-        if let Some(run) = self.has_runs().then(entered::innermost).flatten() {
+        if self.has_runs()
+            && let Some(run) = entered::innermost()
+        {
             node.join(run);
         }
         if let Some(adopt) = self.adoption.get()
@@ -168,7 +176,7 @@ impl Tree {
         }
         match key {
             Some(key) => self.nodes.insert(key, Arc::clone(&node)),
-            None => node.notice(self, &mut lock(&node.inner)),
+            None => node.list_for_reader(self, &mut lock(&node.inner)),
         }
         node
     }
@@ -179,6 +187,8 @@ impl Tree {
         self.nearest(registry.and_then(|registry| registry.span(registry.current_span().id()?)))
     }
 
+    /// The node of `span` or of the nearest span above it. Inside a call whose span is
+    /// [hidden](HiddenScope), the search stops at that call.
     pub(super) fn nearest<'a, R: LookupSpan<'a>>(
         &self,
         span: Option<SpanRef<'a, R>>,
@@ -199,9 +209,13 @@ impl Tree {
         node: Option<&Node>,
         record: &mut Record,
     ) -> Vec<Arc<RunHandle>> {
-        let node = node.map(|node| node.attribution(self));
-        let mut names = node.unwrap_or_else(|| self.inherited.clone());
-        entered::innermost().iter().for_each(|run| names.inherit(&run.attribution(self)));
+        let mut names = match node {
+            Some(node) => node.attribution(self),
+            None => self.inherited.clone(),
+        };
+        if let Some(run) = entered::innermost() {
+            names.inherit(&run.attribution(self));
+        }
         names.write_to(record)
     }
 
@@ -218,7 +232,9 @@ impl Tree {
 
     /// Records every span that is still open as cancelled.
     pub(crate) fn cancel_open_spans(&self) {
-        self.nodes.values().iter().for_each(|node| node.end_span(self, Ending::Cancelled));
+        for node in self.nodes.values() {
+            node.end_span(self, Ending::Cancelled);
+        }
     }
 
     pub(super) fn set_dispatch(&self, dispatch: &Dispatch) {

@@ -31,7 +31,7 @@ impl Recorded<'_> {
     }
 
     /// The value of a tag, with whether that is all of it.
-    pub(super) fn whole_name(self) -> (Option<Name>, bool) {
+    pub(super) fn tag_value(self) -> (Option<Name>, bool) {
         let of = |text: &str| (Name::non_empty(text), text.len() <= Name::MAX_LEN);
         match self {
             Self::Integer(number) => (Some(name_of_integer(number)), true),
@@ -49,6 +49,7 @@ impl Recorded<'_> {
         self.parsed()?.ok()
     }
 
+    /// `None` if there is no value.
     pub(super) fn count(self) -> Option<Result<u64, BadCount>> {
         if let Self::Integer(number) = self {
             return Some(number.try_into().map_err(|_| BadCount));
