@@ -25,11 +25,12 @@ pub(super) fn annotate(
     backend: Backend,
     verdict: &Submission,
 ) {
-    let Sighting { timing, attributes: of_tap, .. } = &*verdict.sighting;
+    // Only the span of a `Call` has attributes that were read from the request and the response.
+    let Sighting { timing, attributes: wire_attributes, .. } = &*verdict.sighting;
     let record = &*verdict.record_for_span();
     let increase = verdict.increase_for_span();
     let increase = increase.as_deref();
-    if of_tap.is_some() {
+    if wire_attributes.is_some() {
         // A call's fields were written for bridges that have no processor of ours.
         span.attributes.retain(|KeyValue { key, .. }| {
             !key.as_str().starts_with(OWN_PREFIX) && !key.as_str().starts_with(AGGREGATED_PREFIX)
@@ -51,17 +52,19 @@ pub(super) fn annotate(
     attributes.text(USAGE_ID, Some(increase.map_or(&record.usage_id, |new| &new.usage_id)));
     attributes.tags(increase.map_or(&record.tags, |new| &new.tags));
     attributes.record(record, increase.is_some());
-    if let Some(miss) =
-        record.cache_miss.as_ref().filter(|_| increase.is_some_and(|new| new.is_new_call))
+    if increase.is_some_and(|new| new.is_new_call)
+        && let Some(miss) = &record.cache_miss
     {
         attributes.cache_miss(miss);
     }
     attributes.set(FIRST_CHUNK, timing.first_chunk.map(|time| time.as_secs_f64()));
-    of_tap.iter().flatten().for_each(|(key, value)| attributes.value(key, value));
+    for (key, value) in wire_attributes.iter().flatten() {
+        attributes.value(key, value);
+    }
     span.start_time = span.end_time.checked_sub(timing.duration).unwrap_or(span.start_time);
     if record.outcome == Outcome::Error {
         span.status = Status::error("");
-    } else if of_tap.is_some() {
+    } else if wire_attributes.is_some() {
         span.status = Status::Unset;
     }
 }
@@ -100,17 +103,18 @@ fn place_other_usage(attributes: &mut Vec<KeyValue>, increase: Option<&Increase>
 /// Sets each key once.
 struct Attributes<'a> {
     list: &'a mut Vec<KeyValue>,
-    /// How many were there before, and may hold a key that is being set.
-    earlier: usize,
-    /// Has the [`bit`] of each of those, so that most keys need no search.
-    bits: u64,
+    /// How many attributes the span had already. Only those can hold a key that is being set.
+    existing_count: usize,
+    /// A Bloom filter of their keys: a key whose [`filter_bit`] is clear needs no search.
+    existing_filter: u64,
 }
 
 impl<'a> Attributes<'a> {
     fn new(list: &'a mut Vec<KeyValue>) -> Self {
         list.reserve(USUAL_ATTRIBUTES.saturating_sub(list.len()));
-        let bits = list.iter().fold(0, |bits, attribute| bits | bit(attribute.key.as_str()));
-        Self { earlier: list.len(), bits, list }
+        let existing_filter =
+            list.iter().fold(0, |bits, attribute| bits | filter_bit(attribute.key.as_str()));
+        Self { existing_count: list.len(), existing_filter, list }
     }
 
     fn increase(&mut self, increase: &Increase, backend: Backend) {
@@ -123,8 +127,8 @@ impl<'a> Attributes<'a> {
             ]);
         }
         self.set(DUPLICATE, (!increase.is_new_call).then_some(true));
-        backend.repeat(increase, |attribute| match self.earlier(attribute.key.as_str()) {
-            Some(earlier) => *earlier = attribute.value,
+        backend.repeat(increase, |attribute| match self.existing(attribute.key.as_str()) {
+            Some(existing) => *existing = attribute.value,
             None => self.list.push(attribute),
         });
     }
@@ -160,8 +164,8 @@ impl<'a> Attributes<'a> {
         for (key, value) in tags.iter() {
             let key = [TAG_PREFIX, key].concat();
             let value = Value::from(value.to_string());
-            match self.earlier(&key) {
-                Some(earlier) => *earlier = value,
+            match self.existing(&key) {
+                Some(existing) => *existing = value,
                 None => self.list.push(KeyValue::new(key, value)),
             }
         }
@@ -170,8 +174,8 @@ impl<'a> Attributes<'a> {
     fn record(&mut self, record: &Record, is_counted: bool) {
         for (key, get) in FIELDS.iter().filter_map(|field| field.attribute) {
             // Our own attributes say how a call was counted, and a wrapper was not.
-            if let Some(value) = get(record).filter(|_| is_counted || !key.starts_with(OWN_PREFIX))
-            {
+            let applies = is_counted || !key.starts_with(OWN_PREFIX);
+            if applies && let Some(value) = get(record) {
                 self.value(key, &value);
             }
         }
@@ -189,27 +193,29 @@ impl<'a> Attributes<'a> {
         }
     }
 
-    fn earlier(&mut self, key: &str) -> Option<&mut Value> {
-        let searched = if self.bits & bit(key) == 0 { 0 } else { self.earlier };
-        let mut earlier = self.list[..searched].iter_mut();
-        earlier
+    fn existing(&mut self, key: &str) -> Option<&mut Value> {
+        if self.existing_filter & filter_bit(key) == 0 {
+            return None;
+        }
+        self.list[..self.existing_count]
+            .iter_mut()
             .find(|attribute| attribute.key.as_str() == key)
             .map(|attribute| &mut attribute.value)
     }
 
     fn set(&mut self, key: &'static str, value: Option<impl Into<Value>>) {
         let Some(value) = value.map(Into::into) else { return };
-        match self.earlier(key) {
-            Some(earlier) => *earlier = value,
+        match self.existing(key) {
+            Some(existing) => *existing = value,
             None => self.list.push(KeyValue::new(key, value)),
         }
     }
 
     fn text(&mut self, key: &'static str, text: Option<&Name>) {
         let Some(text) = text else { return };
-        match self.earlier(key) {
-            Some(Value::String(earlier)) if earlier.as_str() == text.as_str() => {}
-            Some(earlier) => *earlier = text.as_str().to_owned().into(),
+        match self.existing(key) {
+            Some(Value::String(existing)) if existing.as_str() == text.as_str() => {}
+            Some(existing) => *existing = text.as_str().to_owned().into(),
             None => self.list.push(KeyValue::new(key, text.as_str().to_owned())),
         }
     }
@@ -221,6 +227,8 @@ impl<'a> Attributes<'a> {
     }
 }
 
-fn bit(key: &str) -> u64 {
-    1 << ((key.len() + key.as_bytes().last().map_or(0, |last| usize::from(*last))) % 64)
+/// Keys share long prefixes, so their length and last byte tell them apart at the least cost.
+fn filter_bit(key: &str) -> u64 {
+    let last_byte = key.bytes().next_back().unwrap_or(0);
+    1 << ((key.len() + usize::from(last_byte)) % 64)
 }

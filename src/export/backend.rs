@@ -52,7 +52,8 @@ impl Backend {
         if self.is_among(&[Langfuse]) && usage.input_tokens.or(usage.output_tokens).is_some() {
             set(KeyValue::new("langfuse.observation.usage_details", parts_that_add_up(usage)));
         }
-        if let Some(user) = increase.tags.get("user").filter(|_| self.is_among(&[Langfuse, Mlflow]))
+        if self.is_among(&[Langfuse, Mlflow])
+            && let Some(user) = increase.tags.get("user")
         {
             set(KeyValue::new("user.id", user.to_string()));
         }

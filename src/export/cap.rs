@@ -30,7 +30,9 @@ pub(super) fn cap(span: &mut SpanData, limit: usize) {
         cutter.name(&mut event.name);
         cutter.attributes(&mut event.attributes);
     }
-    span.links.links.iter_mut().for_each(|link| cutter.attributes(&mut link.attributes));
+    for link in &mut span.links.links {
+        cutter.attributes(&mut link.attributes);
+    }
     if let Status::Error { description } = &mut span.status {
         cutter.name(description);
     }
@@ -46,7 +48,9 @@ struct Cutter {
 
 impl Cutter {
     fn name(&mut self, name: &mut Cow<'static, str>) {
-        self.shortened(name).into_iter().for_each(|short| *name = short.into());
+        if let Some(short) = self.shortened(name) {
+            *name = short.into();
+        }
     }
 
     fn attributes(&mut self, attributes: &mut [KeyValue]) {
@@ -59,7 +63,9 @@ impl Cutter {
                 }
                 _ => None,
             };
-            short.into_iter().for_each(|short| *value = short.into());
+            if let Some(short) = short {
+                *value = short.into();
+            }
         }
     }
 
@@ -75,6 +81,7 @@ impl Cutter {
 /// The most that a list takes as text.
 fn text_length(list: &Array) -> usize {
     match list {
+        // Each has two quotes and a comma.
         Array::String(texts) => texts.iter().map(|text| text.as_str().len() + 3).sum(),
         list => list.to_string().len(),
     }

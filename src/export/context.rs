@@ -57,11 +57,12 @@ impl Tracer for ChildTracer {
 
     #[inline]
     fn build_with_context(&self, builder: SpanBuilder, parent: &Context) -> Self::Span {
-        match self.remote_parent.as_ref().filter(|_| !parent.has_active_span()) {
-            Some(remote) => self
-                .tracer
-                .build_with_context(builder, &parent.with_remote_span_context(remote.clone())),
-            None => self.tracer.build_with_context(builder, parent),
+        if let Some(remote) = &self.remote_parent
+            && !parent.has_active_span()
+        {
+            let parent = parent.with_remote_span_context(remote.clone());
+            return self.tracer.build_with_context(builder, &parent);
         }
+        self.tracer.build_with_context(builder, parent)
     }
 }

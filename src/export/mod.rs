@@ -144,9 +144,10 @@ impl Export {
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
-        let Some(traces) = self.traces.as_ref().filter(|_| tree.other_bridge.known() != Some(true))
-        else {
-            return layer::filtered(metering, ForMetering);
+        let has_other_bridge = tree.other_bridge.known() == Some(true);
+        let traces = match &self.traces {
+            Some(traces) if !has_other_bridge => traces,
+            _ => return layer::filtered(metering, ForMetering),
         };
         let tracer = context::ChildTracer {
             tracer: traces.tracer_with_scope(scope()),

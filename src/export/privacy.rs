@@ -5,25 +5,25 @@ use opentelemetry_sdk::trace::SpanData;
 
 use super::{repair::is_plain, span::Annotation};
 use crate::{
-    content::{Content, is_client_crate, is_content_key, split_namespace},
+    content::{is_client_crate, is_content_key, split_namespace},
     model::attribute::{ERROR_TYPE, HTTP_STATUS, error_code},
 };
 
 pub(super) fn scrub(span: &mut SpanData, annotation: Option<&Annotation>) {
     let policy = annotation.and_then(|annotation| annotation.content.as_ref());
-    let is_clients = is_from_client(&span.attributes);
+    let is_client_span = is_from_client(&span.attributes);
     let is_call = annotation.is_some_and(|annotation| annotation.is_inference);
 
-    let mut hides_errors = is_clients || is_call;
+    let mut hides_errors = is_client_span || is_call;
     if hides_errors {
         span.events.events.clear();
     }
     span.events.events.retain_mut(|event| {
         event.attributes.retain(|attribute| !is_content_key(attribute.key.as_str()));
-        let is_clients = is_from_client(&event.attributes);
+        let is_client_event = is_from_client(&event.attributes);
         // The bridge copies an event's error to its span's status.
-        hides_errors |= is_clients;
-        !is_clients && !is_content_key(&event.name)
+        hides_errors |= is_client_event;
+        !is_client_event && !is_content_key(&event.name)
     });
     if hides_errors && matches!(span.status, Status::Error { .. }) {
         span.status = Status::error("");
@@ -35,13 +35,17 @@ pub(super) fn scrub(span: &mut SpanData, annotation: Option<&Annotation>) {
         }
         let KeyValue { key, value, .. } = attribute;
         match key.as_str() {
-            key if is_content_key(key) => policy.map(|policy| clean(value, policy)).is_some(),
-            _ if !(is_clients || is_call) => true,
+            key if is_content_key(key) => {
+                let Some(policy) = policy else { return false };
+                *value = policy.clean(&value.as_str()).into();
+                true
+            }
+            _ if !(is_client_span || is_call) => true,
             ERROR_TYPE => {
                 *value = error_code(&value.as_str()).to_owned().into();
                 true
             }
-            key if is_clients => is_known_to_be_safe(key),
+            key if is_client_span => is_known_to_be_safe(key),
             "url.full" | "http.url" | "http.target" | "url" | "uri" => {
                 *value = without_secrets(&value.as_str()).into();
                 true
@@ -63,10 +67,6 @@ pub(super) fn names_a_client(key: &str, value: &Value) -> bool {
         && matches!(value, Value::String(name) if is_client_crate(name.as_str()))
 }
 
-fn clean(value: &mut Value, policy: &Content) {
-    *value = policy.clean(&value.as_str()).into();
-}
-
 fn is_known_to_be_safe(key: &str) -> bool {
     matches!(split_namespace(key).0, "gen_ai" | "openai" | "server" | "rpc" | "code" | "thread")
         || matches!(key, HTTP_STATUS | "http.request.method" | "rig.provider_request_id")
@@ -82,7 +82,8 @@ pub(super) fn without_secrets(url: &str) -> String {
     let url = url.split(['?', '#']).next().unwrap_or_default();
     let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
     let authority = rest.find('/').map_or(rest, |end| &rest[..end]);
-    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+    let host_start = authority.rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}://{}", &rest[host_start..])
 }
 
 #[cfg(test)]

@@ -48,8 +48,9 @@ pub(super) fn keep_last_of_each_key(attributes: &mut Vec<KeyValue>) {
 fn retyped(key: &str, value: &Value) -> Option<Value> {
     let Value::String(text) = value else { return None };
     if key == FINISH_REASONS {
-        let one = |_| vec![text.to_string()];
-        let reasons: Vec<String> = serde_json::from_str(text.as_str()).unwrap_or_else(one);
+        // A text that is no JSON list is a single reason.
+        let reasons: Vec<String> =
+            serde_json::from_str(text.as_str()).unwrap_or_else(|_| vec![text.to_string()]);
         return Some(Value::Array(Array::String(
             reasons.into_iter().map(StringValue::from).collect(),
         )));
@@ -60,5 +61,8 @@ fn retyped(key: &str, value: &Value) -> Option<Value> {
             key.strip_prefix("gen_ai.request."),
             Some("max_tokens" | "seed" | "top_k" | "choice.count")
         );
-    is_integer.then(|| text.as_str().parse().ok().map(Value::I64))?
+    if !is_integer {
+        return None;
+    }
+    text.as_str().parse().ok().map(Value::I64)
 }

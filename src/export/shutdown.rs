@@ -67,7 +67,8 @@ impl Shutdown {
         let Stage::Exporting(finishers) = &mut *stage else {
             let is_elsewhere =
                 |stage: &mut Stage| matches!(stage, Stage::Finishing(id) if *id != this_thread);
-            return drop(self.finished.wait_timeout_while(stage, timeout, is_elsewhere));
+            drop(self.finished.wait_timeout_while(stage, timeout, is_elsewhere));
+            return;
         };
         let finishers = std::mem::take(finishers);
         *stage = Stage::Finishing(this_thread);
@@ -75,7 +76,8 @@ impl Shutdown {
 
         let losses = finish(finishers, timeout);
         if !losses.is_empty() {
-            let (deadline, losses) = (self.deadline, losses.join("; "));
+            let deadline = self.deadline;
+            let losses = losses.join("; ");
             monitor.warn(Topic::Shutdown, "losses", || {
                 format!("export ended, within {deadline:?}, with losses: {losses}. The reader and the ledger are unaffected")
             });
@@ -89,15 +91,21 @@ impl Shutdown {
 /// that can be left behind.
 fn finish(finishers: Vec<Finisher>, timeout: Duration) -> Vec<String> {
     let started = Instant::now();
-    let spawn = |Finisher { deliver, report }| {
+    let mut running = Vec::new();
+    for Finisher { deliver, report } in finishers {
         let (sender, delivered) = mpsc::channel();
         let thread = thread::Builder::new().name("tracing-llm-shutdown".to_owned());
-        let _ = thread.spawn(move || sender.send(deliver().is_ok()).is_ok());
-        (delivered, report)
-    };
-    let running: Vec<_> = finishers.into_iter().map(spawn).collect();
-    let losses = running.into_iter().filter_map(|(delivered, report)| {
-        report(delivered.recv_timeout(timeout.saturating_sub(started.elapsed())) == Ok(true))
-    });
-    losses.collect()
+        // Without a thread the sender is dropped, which counts as a failure to deliver.
+        let _ = thread.spawn(move || {
+            let _ = sender.send(deliver().is_ok());
+        });
+        running.push((delivered, report));
+    }
+    let mut losses = Vec::new();
+    for (delivered, report) in running {
+        let time_left = timeout.saturating_sub(started.elapsed());
+        let is_delivered = delivered.recv_timeout(time_left) == Ok(true);
+        losses.extend(report(is_delivered));
+    }
+    losses
 }

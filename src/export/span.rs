@@ -30,6 +30,7 @@ thread_local! {
     static HANDOVER: RefCell<Option<Handover>> = const { RefCell::new(None) };
 }
 
+/// Carries an annotation past the SDK, from the layer that ends a span to our span processor.
 struct Handover {
     span: SpanId,
     annotation: Annotation,
@@ -136,9 +137,13 @@ impl ExportedSpan for BridgedSpan {
             Handover { span: span.span_context().span_id(), annotation, was_read: false };
         let replace =
             |handover| HANDOVER.try_with(|current| current.replace(handover)).ok().flatten();
+        // A processor may end another span, so the handover of the one around it is put back after.
         let outer = replace(Some(handover));
         let has_ended = monitor.run_span_processor(end).is_some();
-        let Some(Handover { was_read, .. }) = replace(outer).filter(|_| has_ended) else { return };
+        let Some(Handover { was_read, .. }) = replace(outer) else { return };
+        if !has_ended {
+            return;
+        }
 
         // A provider that has shut down calls no processor either, so one success settles it.
         if was_read {

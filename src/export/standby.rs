@@ -79,6 +79,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Standby<S> {
         }
         self.bridge.on_new_span(span, id, context.clone());
         if has_our_fields(span.metadata()) {
+            // The bridge starts its span, and makes it current, only when the span is entered.
             self.bridge.on_enter(id, context.clone());
             self.spans.remember(id, opentelemetry::Context::current());
             self.bridge.on_exit(id, context);
@@ -86,26 +87,38 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Standby<S> {
     }
 
     fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
-        self.active().inspect(|bridge| bridge.on_record(id, values, context));
+        if let Some(bridge) = self.active() {
+            bridge.on_record(id, values, context);
+        }
     }
 
     fn on_follows_from(&self, id: &span::Id, follows: &span::Id, context: Context<'_, S>) {
-        self.active().inspect(|bridge| bridge.on_follows_from(id, follows, context));
+        if let Some(bridge) = self.active() {
+            bridge.on_follows_from(id, follows, context);
+        }
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        self.active().inspect(|bridge| bridge.on_event(event, context));
+        if let Some(bridge) = self.active() {
+            bridge.on_event(event, context);
+        }
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
-        self.active().inspect(|bridge| bridge.on_enter(id, context));
+        if let Some(bridge) = self.active() {
+            bridge.on_enter(id, context);
+        }
     }
 
     fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
-        self.active().inspect(|bridge| bridge.on_exit(id, context));
+        if let Some(bridge) = self.active() {
+            bridge.on_exit(id, context);
+        }
     }
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {
-        self.active().inspect(|bridge| bridge.on_close(id, context));
+        if let Some(bridge) = self.active() {
+            bridge.on_close(id, context);
+        }
     }
 }

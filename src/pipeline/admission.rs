@@ -62,7 +62,8 @@ impl Pipeline {
     ) -> Claim {
         record.id = id.name();
         record.duration_ms = None;
-        (record.hold, record.charge) = (None, None);
+        record.hold = None;
+        record.charge = None;
         record.set_usage(State::Open, Usage::default());
         record.set_cost(Cost::default());
         let ceiling = self.prices.quote(&record).cost.upper_bound();
@@ -89,15 +90,15 @@ impl Pipeline {
     /// Gives a call in flight its hold and its charge. Says what is lacking if it cannot be priced.
     pub(super) fn set_hold(&self, call: &mut Record, demand: &Demand) -> Option<Lack> {
         let Outlook { ceiling, charge, lack } = self.prices.outlook(call, demand);
-        call.hold = ceiling.filter(|_| !self.holds_presumed);
+        call.hold = if self.holds_presumed { None } else { ceiling };
         call.charge = charge;
         lack
     }
 
     fn add_gates(&self, claim: &mut Claim, runs: &[Arc<RunHandle>]) {
         let shared_rules = self.rules.iter().map(|rule| (rule, None));
-        let of_runs = runs.iter().filter_map(|run| Some((run.rule.as_ref()?, Some(run.number))));
-        for (rule, run) in shared_rules.chain(of_runs) {
+        let run_rules = runs.iter().filter_map(|run| Some((run.rule.as_ref()?, Some(run.number))));
+        for (rule, run) in shared_rules.chain(run_rules) {
             if rule.is_enforced
                 && let Some(scope) = rule.scope_of(&claim.opening)
             {
@@ -192,8 +193,10 @@ impl Pipeline {
             Poll::Pending => None,
         };
         match finding {
-            Some(it) if it.room == Room::Free || it.room.is_final(claim.patience, waited) => {
-                Poll::Ready(it)
+            Some(finding)
+                if finding.room == Room::Free || finding.room.is_final(claim.patience, waited) =>
+            {
+                Poll::Ready(finding)
             }
             _ => {
                 process.background.wake_soon(task.waker());
@@ -205,7 +208,7 @@ impl Pipeline {
     fn poll_meter(&self, claim: &mut Claim, task: &Context<'_>) -> Progress {
         let now = Instant::now();
         let is_new = claim.arrived_at.is_none();
-        // It has been here before, under the whole limits.
+        // Its limits have been lowered since it first arrived, so it gives that hold back and asks anew.
         if is_new && claim.is_kept_to_a_tenth {
             self.release(&claim.opening.id);
         }
@@ -229,6 +232,7 @@ fn refusal_for_lack_of_a_price(claim: &Claim) -> Option<Refusal> {
     // Of a batch that was not seen, not even the tokens are known.
     let needs_it = |gate: &Gate| matches!(gate.limit, Limit::Cost(_)) || lack == Lack::Batch;
     let gate = claim.gates.iter().position(needs_it)?;
+    // The advice names the rates that a record's counts need, and an opening has no counts yet.
     let counted = Record { input_tokens: Some(1), output_tokens: Some(1), ..claim.opening.clone() };
     let advice =
         lack.advice(&counted).unwrap_or_else(|| "no plan or price list covers the call".into());
@@ -237,10 +241,11 @@ fn refusal_for_lack_of_a_price(claim: &Claim) -> Option<Refusal> {
 
 fn refusal(claim: &Claim, Finding { room, gate, drawn }: Finding, keeps_lines: bool) -> Refusal {
     debug_assert_ne!(room, Room::Free);
-    let (budget, limit) = (claim.describe(gate), claim.gates[gate].limit);
+    let budget = claim.describe(gate);
+    let limit = claim.gates[gate].limit;
     match room {
         Room::Spent => {
-            // The command reaches only a ledger or a store, and a run's budget is in neither.
+            // `budgets release` reaches only a ledger or a store, and a run's budget is in neither.
             let is_within_reach = keeps_lines && claim.gates[gate].pool.run.is_none();
             let release_would_help = is_within_reach && limit.left_by(drawn.spent) > 0;
             Refusal::spent(budget, drawn.describe(limit), release_would_help)

@@ -2,7 +2,7 @@
 //!
 //! Its tasks run the application's span processors and log layers, which may block, panic or ask for
 //! totals. That is why they are not left to a back end's thread, which has to answer such questions.
-//! Any thread may work the queues off, as shutdown does. Their users keep them bounded.
+//! Any thread may run the queued tasks, as shutdown does. Whoever adds tasks keeps their number bounded.
 
 use std::{
     collections::VecDeque,
@@ -43,6 +43,7 @@ struct Queues {
     /// Those that may wait for a back end. They run in order, on a thread that ends when they do.
     long_tasks: VecDeque<Task>,
     has_long_thread: bool,
+    /// The futures that are to be polled again at the next tick.
     sleepers: Vec<Waker>,
 }
 
@@ -93,14 +94,17 @@ impl Background {
         }
     }
 
-    /// Says whether there is a thread to do it.
+    /// Asks for a tick within [`TICK`]. Says whether there is a thread to do it.
     pub(super) fn tick_soon(self: &Arc<Self>) -> bool {
+        // Most calls find it set, and a load spares them the cost of a write.
         let was_needed = self.needs_tick.load(SeqCst) || self.needs_tick.swap(true, SeqCst);
         if was_needed { self.thread().is_some() } else { self.wake() }
     }
 
     fn wake(self: &Arc<Self>) -> bool {
-        self.thread().inspect(|thread| thread.unpark()).is_some()
+        let Some(thread) = self.thread() else { return false };
+        thread.unpark();
+        true
     }
 
     fn thread(self: &Arc<Self>) -> Option<&Thread> {
@@ -161,7 +165,9 @@ impl Background {
         // From before a task leaves its queue, so that shutdown finds it in one place or the other.
         let _work = self.ongoing.begin();
         let task = queue(&mut lock(&self.queues)).pop_front();
-        task.map(|task| catch_panic(|| task(self))).is_some()
+        let Some(task) = task else { return false };
+        catch_panic(|| task(self));
+        true
     }
 }
 

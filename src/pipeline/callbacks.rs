@@ -29,7 +29,7 @@ impl Callbacks {
     /// Runs them on this thread. Should one take long, another thread takes over the rest.
     pub(crate) fn run(self) {
         if !self.0.is_empty() {
-            work_off(&Arc::new(Mutex::new(self.0.into_iter())));
+            run_queue(&Arc::new(Mutex::new(self.0.into_iter())));
         }
     }
 
@@ -37,31 +37,34 @@ impl Callbacks {
     pub(super) fn run_elsewhere(self) {
         if !self.0.is_empty() {
             let queue = Arc::new(Mutex::new(self.0.into_iter()));
-            if !spawn(&queue, work_off) {
-                work_off(&queue);
+            if !spawn(&queue, run_queue) {
+                run_queue(&queue);
             }
         }
     }
 }
 
-fn work_off(queue: &Queue) {
+fn run_queue(queue: &Queue) {
     if lock(queue).len() > 1 {
         spawn(queue, take_over_if_stuck);
     }
+    // In a closure, so that the lock is released before the callback runs.
     let next = || lock(queue).next();
     while let Some(callback) = next() {
         catch_panic(callback);
     }
 }
 
+/// Runs the rest of the queue, if no callback has left it for a whole [`TIMEOUT`].
 fn take_over_if_stuck(queue: &Queue) {
     let mut waiting = lock(queue).len();
     while waiting > 0 {
         thread::sleep(TIMEOUT);
-        let before = std::mem::replace(&mut waiting, lock(queue).len());
-        if waiting == before {
-            return work_off(queue);
+        let still_waiting = lock(queue).len();
+        if still_waiting == waiting {
+            return run_queue(queue);
         }
+        waiting = still_waiting;
     }
 }
 

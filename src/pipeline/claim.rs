@@ -13,16 +13,19 @@ use crate::{
 pub(crate) struct Claim {
     /// The line that opens it.
     pub(super) opening: Record,
+    /// One for each enforced budget that applies to the call.
     pub(super) gates: Vec<Gate>,
     /// The budget behind each gate.
     pub(super) rules: Vec<Arc<Rule>>,
     pub(super) hold: Amount,
+    /// What is lacking, if the call cannot be priced.
     pub(super) unpriced: Option<Lack>,
     pub(crate) patience: Patience,
     /// `None` until it has asked for admission.
     pub(super) arrived_at: Option<Instant>,
     /// Its opening has been appended.
     pub(super) is_open: bool,
+    /// The shared limits have been cut to a tenth, because the store has never been reached.
     pub(super) is_kept_to_a_tenth: bool,
 }
 

@@ -52,7 +52,7 @@ pub struct Health {
     pub dropped_records: u64,
     /// Calls that budgets let go ahead while the store could not be asked.
     pub offline_calls: u64,
-    /// The warnings given, each one line with its cause, its mend and where to read more.
+    /// The warnings given, each one line with its cause, its remedy and where to read more.
     pub warnings: Vec<String>,
 }
 
@@ -70,7 +70,7 @@ codes! {
 
 type LossListener = Box<dyn Fn(Loss, u64) + Send + Sync>;
 
-/// Gives each budget's name, and the shares that so many of its fullest allowances have used.
+/// Given a number N, returns each budget's name with the share used of each of its N fullest allowances.
 type FullestAllowances = Box<dyn Fn(usize) -> Vec<(String, Vec<f64>)> + Send + Sync>;
 
 /// Keeps the counts and the warnings that [`Health`] shows.
@@ -89,7 +89,7 @@ pub(crate) struct Monitor {
     pub(crate) takes_no_spans: AtomicBool,
     late_calls: AtomicU64,
     /// Spans that were counted as lost while their calls were still being recorded.
-    written_off: AtomicU64,
+    spans_lost_in_advance: AtomicU64,
     losses: Keyed<Loss, AtomicU64, { Loss::ALL.len() }>,
     warnings: Warnings,
 }
@@ -104,16 +104,20 @@ impl Monitor {
         }
     }
 
-    /// Counts a span that has ended, if export has too. Says whether it has.
+    /// Counts a span as lost if it has ended after export shut down. Says whether it has.
     pub(crate) fn lose_span_if_late(&self) -> bool {
-        let is_late = self.takes_no_spans.load(Ordering::SeqCst);
+        if !self.takes_no_spans.load(Ordering::SeqCst) {
+            return false;
+        }
         let take_one = |spans: u64| spans.checked_sub(1);
-        if is_late
-            && self.written_off.fetch_update(Ordering::SeqCst, Ordering::SeqCst, take_one).is_err()
-        {
+        let is_counted_already = self
+            .spans_lost_in_advance
+            .fetch_update(Ordering::SeqCst, Ordering::SeqCst, take_one)
+            .is_ok();
+        if !is_counted_already {
             self.lose(Loss::Span, 1);
         }
-        is_late
+        true
     }
 
     pub(super) fn notice_late_call(&self) {
@@ -134,7 +138,7 @@ impl Monitor {
         }
         self.late_calls.fetch_add(calls, Ordering::Relaxed);
         if self.takes_no_spans.load(Ordering::SeqCst) {
-            self.written_off.fetch_add(calls, Ordering::SeqCst);
+            self.spans_lost_in_advance.fetch_add(calls, Ordering::SeqCst);
             self.lose(Loss::Span, calls);
         }
         self.warn(Topic::Shutdown, "unfinished", || {
@@ -168,7 +172,7 @@ impl Monitor {
         self.warnings.add(topic, subject, || message().into())
     }
 
-    /// Gives a warning of a kind that any number can come of. No lock may be held.
+    /// Gives a warning without checking for an earlier one on its subject. No lock may be held.
     pub(super) fn announce(&self, topic: Topic, message: &str) {
         self.warnings.announce(topic, message);
         self.log_warnings();

@@ -75,8 +75,9 @@ use crate::{
     store::Lines,
 };
 
-/// Even with the deadline spent, a call that is ending at that instant is not taken for a stuck one.
-const LAST_CHANCE: Duration = Duration::from_millis(50);
+/// How long shutdown waits for other threads' calls even if its deadline has passed, so that a call
+/// which is ending at that instant is not taken for a stuck one.
+const MIN_STRAGGLER_WAIT: Duration = Duration::from_millis(50);
 
 /// How long a call that may have crossed a watched budget waits for the ledger to tell.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -93,6 +94,7 @@ pub(crate) struct Pipeline {
     holds_presumed: bool,
     meter: Arc<SharedMeter>,
     settings: BackendSettings,
+    /// There is a ledger or a store, so each record is written as a line.
     keeps_lines: bool,
     has_record_hook: bool,
     /// When the downloaded price lists were last looked at.
@@ -171,7 +173,7 @@ impl Pipeline {
         let pipeline = Weak::clone(&self.this);
         let tick = Box::new(move || {
             let pipeline = pipeline.upgrade()?;
-            [pipeline.tick_meter(), pipeline.outlets.work_off(), pipeline.tick_prices()]
+            [pipeline.tick_meter(), pipeline.outlets.do_deferred_work(), pipeline.tick_prices()]
                 .into_iter()
                 .flatten()
                 .min()
@@ -186,6 +188,7 @@ impl Pipeline {
         }
     }
 
+    /// The running process's own parts. Each fork adds a link to the chain that this follows.
     fn process(&self) -> &Process {
         let pid = std::process::id();
         let mut process = self.first_process.wait();
@@ -239,7 +242,7 @@ impl Pipeline {
         call.price(&self.prices, &self.monitor);
         self.explain(&mut call);
         let may_repeat_another = call.sighting.record.may_repeat_another();
-        // The back end may take the call, and the hook still runs here.
+        // The back end may keep the call to look for a duplicate, and the hook must run on this thread.
         let mut copies = Vec::new();
         if may_repeat_another && self.keeps_lines && self.has_record_hook {
             copies.extend(call.records().cloned());
@@ -251,18 +254,16 @@ impl Pipeline {
         due.append(self.carry_out(effects));
         self.monitor.notice_late_call();
         self.monitor.log_warnings();
-        let show = |record| self.outlets.each_sink(|sink| sink.sighted(record));
         let Some(call) = call else {
-            copies.iter().for_each(show);
+            self.outlets.show_records(&copies);
             return Subtotal::UNKNOWN;
         };
         let added = call.subtotal();
         if self.has_record_hook {
-            for record in call.records() {
-                self.outlets.each_sink(|sink| sink.sighted(record));
-            }
+            self.outlets.show_records(call.records());
         }
-        // Most fetches are of a known response, so one that cannot be judged is not taken for new.
+        // The back end has no room to look for a duplicate. Most fetches are of a known response, so
+        // exporting this one as new would most likely count it twice.
         if may_repeat_another
             && judging == Judging::Full
             && call.sighting.record.source != Source::Span
@@ -287,20 +288,20 @@ impl Pipeline {
         }
         let arrival = if call.may_share_id { Arrival::Read } else { Arrival::Own };
         let mut kept = Some(call);
-        let mut outcome = (Judging::Unavailable, Effects::default());
-        process.backend.append(lines, &mut |Appended { placement, judging }| {
+        let mut judging = Judging::Unavailable;
+        let mut effects = Effects::default();
+        process.backend.append(lines, &mut |Appended { placement, judging: offered }| {
             let call = kept.as_mut()?;
             let ended = Ended { records: call.records(), arrival, runs: &call.runs, placement };
-            let (increases, effects) =
+            (call.increases, effects) =
                 self.meter.update(|meter| meter.count(ended, Timestamp::now));
-            call.increases = increases;
-            outcome = (judging, effects);
+            judging = offered;
             if may_repeat_another && judging == Judging::Offered { kept.take() } else { None }
         });
-        (kept, outcome.0, outcome.1)
+        (kept, judging, effects)
     }
 
-    /// Does what the meter asks for, but for the callbacks: where those run is up to the caller.
+    /// Does what the meter asks for, and returns the callbacks: the caller decides where those run.
     fn carry_out(&self, mut effects: Effects) -> Callbacks {
         effects.wake();
         if effects.is_urgent {
@@ -376,7 +377,7 @@ impl Pipeline {
         background.run_all();
         let started = Instant::now();
         self.ongoing.wait(timeout);
-        self.outlets.work_off();
+        self.outlets.do_deferred_work();
         backend.close(timeout.saturating_sub(started.elapsed()));
         // The back end's last reports may have shown a threshold to be reached.
         self.warn_of_crossings();
@@ -388,6 +389,6 @@ impl Pipeline {
 
     /// Gives the calls that other threads are still recording their last chance, and counts the rest.
     pub(crate) fn count_stragglers(&self, timeout: Duration) {
-        self.monitor.give_up_on(self.ongoing.wait(timeout.max(LAST_CHANCE)) as u64);
+        self.monitor.give_up_on(self.ongoing.wait(timeout.max(MIN_STRAGGLER_WAIT)) as u64);
     }
 }

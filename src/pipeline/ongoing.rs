@@ -16,44 +16,46 @@ thread_local! {
 #[derive(Default)]
 pub(crate) struct Ongoing {
     round: AtomicUsize,
-    at_work: [AtomicUsize; 2],
+    in_progress: [AtomicUsize; 2],
 }
 
 /// Work is in progress until this is dropped.
-pub(crate) struct AtWork<'a> {
+pub(crate) struct InProgress<'a> {
     ongoing: &'a Ongoing,
     round: usize,
 }
 
 impl Ongoing {
-    pub(crate) fn begin(&self) -> AtWork<'_> {
+    pub(crate) fn begin(&self) -> InProgress<'_> {
         let round = self.round.load(SeqCst) % 2;
-        self.at_work[round].fetch_add(1, SeqCst);
+        self.in_progress[round].fetch_add(1, SeqCst);
         change_own_work(round, 1);
-        AtWork { ongoing: self, round }
+        InProgress { ongoing: self, round }
     }
 
     /// Waits for the work that other threads have begun. Returns how much of it is not done in time.
     pub(super) fn wait(&self, timeout: Duration) -> usize {
         let started = Instant::now();
         let own = OWN_WORK.try_with(Cell::get).unwrap_or_default();
-        let wait_for_round = |_| {
+        let mut unfinished = 0;
+        // Both rounds, as another thread may be waiting too, and have turned the round.
+        for _ in 0..2 {
+            // Work that begins from now on counts in the other round.
             let round = self.round.fetch_add(1, SeqCst) % 2;
-            let of_others = || self.at_work[round].load(SeqCst).saturating_sub(own[round]);
+            let of_others = || self.in_progress[round].load(SeqCst).saturating_sub(own[round]);
             while of_others() > 0 && started.elapsed() < timeout {
                 thread::sleep(Duration::from_millis(1));
             }
-            of_others()
-        };
-        // Both, as another thread may be waiting too, and have turned the round.
-        (0..2).map(wait_for_round).sum()
+            unfinished += of_others();
+        }
+        unfinished
     }
 }
 
-impl Drop for AtWork<'_> {
+impl Drop for InProgress<'_> {
     fn drop(&mut self) {
         change_own_work(self.round, -1);
-        self.ongoing.at_work[self.round].fetch_sub(1, SeqCst);
+        self.ongoing.in_progress[self.round].fetch_sub(1, SeqCst);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{Loss, Monitor, Sink, Submission, background::Background};
-use crate::plumbing::catch_panic;
+use crate::{model::Record, plumbing::catch_panic};
 
 /// All of it runs the application's code, so no lock may be held.
 pub(crate) struct Outlets {
@@ -19,15 +19,21 @@ impl Outlets {
         }
     }
 
+    pub(super) fn show_records<'a>(&self, records: impl IntoIterator<Item = &'a Record>) {
+        for record in records {
+            self.each_sink(|sink| sink.sighted(record));
+        }
+    }
+
     /// Has the sinks do what they put off. Returns how soon to do so again.
-    pub(super) fn work_off(&self) -> Option<Duration> {
-        self.sinks.iter().filter_map(|sink| catch_panic(|| sink.work_off())?).min()
+    pub(super) fn do_deferred_work(&self) -> Option<Duration> {
+        self.sinks.iter().filter_map(|sink| catch_panic(|| sink.do_deferred_work())?).min()
     }
 
     /// Shows the sinks what a call added, and releases its span.
     pub(super) fn deliver(&self, mut call: Submission, background: &Arc<Background>) {
         self.each_sink(|sink| sink.counted(&call));
-        if self.sinks.iter().any(|sink| sink.works_in_background()) {
+        if self.sinks.iter().any(|sink| sink.defers_work()) {
             background.tick_soon();
         }
         if let Some(verdict) = call.verdict.take() {

@@ -9,6 +9,7 @@ use std::{
 use super::{Monitor, Pipeline, Topic};
 use crate::plumbing::lock;
 
+/// How often to look for newer lists.
 const INTERVAL: Duration = Duration::from_secs(20);
 
 impl Pipeline {

@@ -41,9 +41,11 @@ pub(crate) struct CallId {
 
 impl CallId {
     pub(crate) fn name(self) -> Name {
-        // Without its leading zeros, an id is short enough to need no allocation.
-        let zeros = self.number.leading_zeros() / 8;
-        let id = u128::from(self.writer.0) << 64 | u128::from(self.number) << (zeros * 8);
-        Name::hex(&id.to_be_bytes()[..16 - zeros as usize])
+        // The writer's bytes, and then the number's. Without the number's leading zero bytes, an id is
+        // short enough to need no allocation.
+        let zero_bytes = self.number.leading_zeros() / 8;
+        let left_aligned_number = u128::from(self.number) << (zero_bytes * 8);
+        let id = u128::from(self.writer.0) << 64 | left_aligned_number;
+        Name::hex(&id.to_be_bytes()[..16 - zero_bytes as usize])
     }
 }

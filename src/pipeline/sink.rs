@@ -18,14 +18,14 @@ pub(crate) trait Sink: Send + Sync {
     /// A call, with what each of its records added to the totals.
     fn counted(&self, _call: &Submission) {}
 
-    /// Whether [`Sink::counted`] leaves work for [`Sink::work_off`].
-    fn works_in_background(&self) -> bool {
+    /// Whether [`Sink::counted`] leaves work for [`Sink::do_deferred_work`].
+    fn defers_work(&self) -> bool {
         false
     }
 
     /// Runs on the background thread soon after a call, and at shutdown. Returns how soon it is to run
     /// again if no call comes.
-    fn work_off(&self) -> Option<Duration> {
+    fn do_deferred_work(&self) -> Option<Duration> {
         None
     }
 

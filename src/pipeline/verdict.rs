@@ -25,7 +25,7 @@ pub(crate) struct PendingVerdict {
 type Waiter = Box<dyn FnOnce(&Submission) + Send>;
 
 impl PendingVerdict {
-    /// Whether it waits for no span any more.
+    /// Whether the sighting has left the layer, so that the verdict no longer waits for a wrapper to end.
     pub(crate) fn is_due(&self) -> bool {
         self.is_given() || self.is_submitted.load(Ordering::Relaxed)
     }

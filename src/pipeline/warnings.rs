@@ -22,8 +22,8 @@ const MAX_OPEN_ENDED: usize = 256;
 /// With this many warnings kept, those that are [announced](Warnings::announce) are only logged.
 const MAX_ANNOUNCED: usize = 64;
 
-/// How many of those wait for a thread that has a subscriber.
-const MAX_PASSING: usize = 1024;
+/// How many warnings that are only logged may wait for a thread that has a subscriber.
+const MAX_LOG_ONLY: usize = 1024;
 
 codes! {
     /// What a warning is about. Each has a section of that name in `docs/reference/warnings.md`.
@@ -64,7 +64,7 @@ struct Given {
     /// How many of those have been logged.
     logged: usize,
     /// Further lines, which are forgotten once they have been logged.
-    passing: Vec<String>,
+    log_only: Vec<String>,
 }
 
 impl Warnings {
@@ -96,8 +96,8 @@ impl Warnings {
         let mut given = lock(&self.given);
         if given.lines.len() < MAX_ANNOUNCED {
             given.lines.push(line(topic, message));
-        } else if given.passing.len() < MAX_PASSING {
-            given.passing.push(line(topic, message));
+        } else if given.log_only.len() < MAX_LOG_ONLY {
+            given.log_only.push(line(topic, message));
         }
         self.has_unlogged.store(true, Ordering::Relaxed);
     }
@@ -111,7 +111,7 @@ impl Warnings {
         }
         let mut given = lock(&self.given);
         let mut new = given.lines[given.logged..].to_vec();
-        new.append(&mut given.passing);
+        new.append(&mut given.log_only);
         given.logged = given.lines.len();
         self.has_unlogged.store(false, Ordering::Relaxed);
         drop(given);

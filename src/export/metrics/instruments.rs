@@ -46,8 +46,16 @@ pub(super) type ByMetric<T> = Keyed<Metric, T, { Metric::ALL.len() }>;
 pub(super) struct Kind {
     pub(super) unit: &'static str,
     pub(super) is_whole: bool,
-    /// The first bound, the factor to each next one, and their number. A counter has none.
-    buckets: Option<(f64, f64, usize)>,
+    /// A counter has none.
+    buckets: Option<Buckets>,
+}
+
+/// Upper bounds, each of which is `factor` times the one before.
+#[derive(Clone, Copy)]
+struct Buckets {
+    first: f64,
+    factor: f64,
+    count: usize,
 }
 
 const TOKENS: Kind = Kind { unit: "{token}", is_whole: true, buckets: None };
@@ -56,10 +64,20 @@ const SIGHTINGS: Kind = Kind { unit: "{sighting}", ..TOKENS };
 const WARNINGS: Kind = Kind { unit: "{warning}", ..TOKENS };
 const LOSSES: Kind = Kind { unit: "{loss}", ..TOKENS };
 const DOLLARS: Kind = Kind { unit: "{USD}", is_whole: false, buckets: None };
-const SIZES: Kind = Kind { buckets: Some((1.0, 4.0, 14)), ..TOKENS };
-const TIMES: Kind = Kind { unit: "s", is_whole: false, buckets: Some((0.01, 2.0, 14)) };
-const LONG_TIMES: Kind = Kind { buckets: Some((0.1, 2.0, 13)), ..TIMES };
-const COSTS: Kind = Kind { unit: "USD", is_whole: false, buckets: Some((0.0001, 10.0, 6)) };
+const SIZES: Kind =
+    Kind { buckets: Some(Buckets { first: 1.0, factor: 4.0, count: 14 }), ..TOKENS };
+const TIMES: Kind = Kind {
+    unit: "s",
+    is_whole: false,
+    buckets: Some(Buckets { first: 0.01, factor: 2.0, count: 14 }),
+};
+const LONG_TIMES: Kind =
+    Kind { buckets: Some(Buckets { first: 0.1, factor: 2.0, count: 13 }), ..TIMES };
+const COSTS: Kind = Kind {
+    unit: "USD",
+    is_whole: false,
+    buckets: Some(Buckets { first: 0.0001, factor: 10.0, count: 6 }),
+};
 
 impl Metric {
     /// Its kind and its description.
@@ -108,7 +126,7 @@ impl Kind {
 
     /// The upper bounds of a histogram's buckets.
     pub(super) fn bounds(self) -> Option<Vec<f64>> {
-        let (first, factor, count) = self.buckets?;
+        let Buckets { first, factor, count } = self.buckets?;
         Some(std::iter::successors(Some(first), |bound| Some(bound * factor)).take(count).collect())
     }
 }

@@ -161,7 +161,7 @@ impl Measurer<'_> {
                 self.add(metric, total as f64, Facet::Modality(Modality::Unknown));
                 continue;
             }
-            for (modality, count) in split(kind, total, usage).entries() {
+            for (modality, count) in split_by_modality(kind, total, usage).entries() {
                 if count > 0 {
                     self.add(metric, count as f64, Facet::Modality(modality));
                 }
@@ -263,7 +263,7 @@ impl Measurer<'_> {
 }
 
 /// Parts that add up to more than the total are not believed.
-fn split(count: Count, total: u64, usage: &Usage) -> ByModality<u64> {
+fn split_by_modality(count: Count, total: u64, usage: &Usage) -> ByModality<u64> {
     let detail = |modality| match (count, modality) {
         (Count::Input, Modality::Text) => Some(Detail::InputText),
         (Count::Input, Modality::Image) => Some(Detail::InputImage),

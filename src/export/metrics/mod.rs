@@ -55,11 +55,11 @@ impl Sink for Metrics {
         self.backlog.add(call);
     }
 
-    fn works_in_background(&self) -> bool {
+    fn defers_work(&self) -> bool {
         true
     }
 
-    fn work_off(&self) -> Option<Duration> {
+    fn do_deferred_work(&self) -> Option<Duration> {
         self.backlog.record_all();
         None
     }

@@ -34,7 +34,7 @@ impl SeriesTable {
         Self { sets: vec![overflow], numbers: HashMap::default(), tags }
     }
 
-    /// That of a call's own labels, unless there are too many sets already.
+    /// The number of a call's set of labels, or that of the overflow if there are too many sets already.
     pub(super) fn number_of(&mut self, increase: &Increase, record: &Record) -> SeriesNumber {
         let hasher = QuickHash::default();
         let values = names(record).map(|(_, name)| name);

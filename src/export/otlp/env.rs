@@ -77,7 +77,7 @@ impl Variables {
 
     fn protocol(self) -> Result<Protocol, Error> {
         let name = self.setting("PROTOCOL").map(|name| name.to_ascii_lowercase());
-        let mend = match name.as_deref() {
+        let remedy = match name.as_deref() {
             // Whatever takes OTLP as JSON takes it as protobuf too.
             None | Some("http/protobuf" | "http/json" | "http") => return Ok(Protocol::Http),
             #[cfg(feature = "grpc")]
@@ -91,7 +91,7 @@ impl Variables {
         };
         let variable = self.name_of("PROTOCOL");
         let name = name.unwrap_or_default();
-        Err(Error::new(format!("cannot export, as {variable} is {name:?}: {mend}")))
+        Err(Error::new(format!("cannot export, as {variable} is {name:?}: {remedy}")))
     }
 
     fn setting(self, setting: &str) -> Option<String> {

@@ -256,11 +256,11 @@ impl Sink for EarlyFlush {
         self.has_unsent_calls.store(true, Ordering::SeqCst);
     }
 
-    fn works_in_background(&self) -> bool {
+    fn defers_work(&self) -> bool {
         true
     }
 
-    fn work_off(&self) -> Option<Duration> {
+    fn do_deferred_work(&self) -> Option<Duration> {
         let is_closed = self.client.sender.monitor.is_closed.load(Ordering::SeqCst);
         let has_unsent_calls = self.has_unsent_calls.load(Ordering::SeqCst);
         if is_closed || !has_unsent_calls || self.client.sender.origin.has_forked() {
