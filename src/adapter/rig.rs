@@ -44,10 +44,11 @@ impl HttpClientExt for MeteredClient {
         T: Into<Bytes> + Send,
         U: From<Bytes> + Send + 'static,
     {
-        let (http, mut request) = (self.0.clone(), request.map(Into::into));
+        let http = self.0.clone();
+        let mut request = request.map(Into::into);
         async move {
             let Some(unsent) = open(&mut request) else { return http.send(request).await };
-            respond(unsent, async { http.send(request).await }, whole).await
+            send_metered(unsent, async { http.send(request).await }, tap_whole_body).await
         }
     }
 
@@ -63,7 +64,7 @@ impl HttpClientExt for MeteredClient {
             let Some(unsent) = open_form(&request) else {
                 return http.send_multipart(request).await;
             };
-            respond(unsent, async { http.send_multipart(request).await }, whole).await
+            send_metered(unsent, async { http.send_multipart(request).await }, tap_whole_body).await
         }
     }
 
@@ -78,18 +79,19 @@ impl HttpClientExt for MeteredClient {
         let tap = |stream, exchange| {
             Box::pin(TappedStream { stream: Some(stream), exchange }) as BoxedStream
         };
-        respond(unsent, async { self.0.send_streaming(request).await }, tap).await
+        send_metered(unsent, async { self.0.send_streaming(request).await }, tap).await
     }
 }
 
+/// `None` if the request is no LLM call, or nothing is metering.
 fn open(request: &mut Request<Bytes>) -> Option<Unsent> {
-    let (unsent, asking) = Unsent::open(&Outgoing {
+    let (unsent, body_asking_for_usage) = Unsent::open(&Outgoing {
         method: request.method(),
         url: Url::of(request.uri(), request.uri().authority()),
         headers: request.headers(),
         body: Some(request.body()),
     })?;
-    if let Some(body) = asking {
+    if let Some(body) = body_asking_for_usage {
         restate_length(request.headers_mut(), &body);
         *request.body_mut() = body;
     }
@@ -102,7 +104,8 @@ fn open_form(request: &Request<MultipartForm>) -> Option<Unsent> {
         PartContent::Binary(bytes) => Some(&**bytes),
         PartContent::Text(_) => None,
     });
-    let (method, headers) = (request.method(), request.headers());
+    let method = request.method();
+    let headers = request.headers();
     let Some(builder) = CallBuilder::for_url(method.as_str(), &url, b"") else {
         return Unsent::of_upload(&Outgoing { method, url, headers, body: file });
     };
@@ -115,7 +118,8 @@ fn open_form(request: &Request<MultipartForm>) -> Option<Unsent> {
     })
 }
 
-async fn respond<In, Out>(
+/// Waits for the budgets, sends the request, and has `tap` wrap the response's body.
+async fn send_metered<In, Out>(
     unsent: Unsent,
     response: impl Future<Output = Result<Response<In>>>,
     tap: impl FnOnce(In, Exchange) -> Out,
@@ -133,6 +137,7 @@ async fn respond<In, Out>(
 
 fn fail(exchange: &mut Exchange, error: &Error) {
     match error {
+        // A second meter beneath this one has refused the call, and recorded that.
         Error::InvalidStatusCodeWithDetails { headers, .. }
             if headers.contains_key(REFUSAL_MARK) =>
         {
@@ -148,7 +153,7 @@ fn fail(exchange: &mut Exchange, error: &Error) {
     }
 }
 
-fn whole<U: From<Bytes>>(body: LazyBody<Bytes>, mut exchange: Exchange) -> LazyBody<U> {
+fn tap_whole_body<U: From<Bytes>>(body: LazyBody<Bytes>, mut exchange: Exchange) -> LazyBody<U> {
     Box::pin(async move {
         let bytes = body.await.inspect_err(|error| fail(&mut exchange, error))?;
         let bytes = exchange.pass(bytes).unwrap_or_default();

@@ -186,7 +186,7 @@ impl Builder {
     }
 
     /// Whether adapters add `stream_options.include_usage` to a stream that lacks it, where its host
-    /// is known to accept that. They do by default, and but for refusals it is the only change made to traffic.
+    /// is known to accept that. They do by default. Apart from refusals, it is the only change made to traffic.
     pub fn ask_for_usage(self, ask: bool) -> Self {
         Self { ask_for_usage: ask, ..self }
     }
@@ -280,7 +280,7 @@ impl Builder {
             });
         }
         let on_warning = self.budgets.on_warning.take();
-        let budgets = self.budgets.settle()?;
+        let (layout, enforcement) = self.budgets.resolve()?;
         let mut inherited = child::inherited(env, &monitor);
         let service = env::service_name(env);
         #[cfg(feature = "otlp")]
@@ -295,7 +295,6 @@ impl Builder {
 
         let instance = unique_number();
         let store_url = self.store.or_else(|| env.text(env::STORE));
-        let (layout, enforcement) = budgets;
         let store = store_url.as_deref().map(Store::new).transpose()?.map(|store| StoreSettings {
             store: store.with_password_source(self.store_password),
             service: inherited.service.clone(),
@@ -312,7 +311,7 @@ impl Builder {
         };
 
         #[cfg(feature = "otel")]
-        let settings = super::export::settle(self.export, env, &monitor);
+        let settings = super::export::with_variables(self.export, env, &monitor);
         #[cfg(feature = "otel")]
         let mut export = Export::start(settings, content.clone(), env, instance, &monitor);
         #[cfg(feature = "otel")]
@@ -333,7 +332,9 @@ impl Builder {
         })?;
 
         let tree = Tree::new(pipeline, spans, inherited);
-        self.has_bridge.into_iter().for_each(|exists| tree.other_bridge.assume(exists));
+        if let Some(exists) = self.has_bridge {
+            tree.other_bridge.assume(exists);
+        }
         let settings = CallSettings {
             content,
             ask_for_usage: self.ask_for_usage,

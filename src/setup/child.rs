@@ -48,7 +48,7 @@ pub fn child_env() -> Vec<(&'static str, OsString)> {
         (env::USAGE_ID, text(names.usage_id)),
         (env::AGENT_NAME, text(names.agent_name)),
         (env::CONVERSATION_ID, text(names.conversation_id)),
-        (env::TAGS, spell(&names.tags).into()),
+        (env::TAGS, encode_tags(&names.tags).into()),
     ];
     variables.extend(ledger.as_ref().map(|path| (env::LEDGER, path.into())));
     variables.extend(store_url.as_ref().map(|url| (env::STORE, url.into())));
@@ -60,6 +60,7 @@ pub fn child_env() -> Vec<(&'static str, OsString)> {
     variables
 }
 
+/// The names and tags that this process's parent handed down.
 pub(super) fn inherited(env: Env, monitor: &Monitor) -> Attribution {
     let name = |variable| Name::non_empty(&env.path(variable)?.to_string_lossy());
     let mut names = Attribution {
@@ -85,10 +86,11 @@ pub(super) fn inherited(env: Env, monitor: &Monitor) -> Attribution {
     names
 }
 
-fn spell(tags: &Tags) -> String {
+/// As `key=value,key=value`, which [`inherited`] reads.
+fn encode_tags(tags: &Tags) -> String {
     const SPECIAL: &AsciiSet = &CONTROLS.add(b' ').add(b',').add(b'=').add(b'%');
-    let spell = |(key, value): (&Name, &Name)| {
+    let encode = |(key, value): (&Name, &Name)| {
         format!("{}={}", utf8_percent_encode(key, SPECIAL), utf8_percent_encode(value, SPECIAL))
     };
-    tags.iter().map(spell).collect::<Vec<_>>().join(",")
+    tags.iter().map(encode).collect::<Vec<_>>().join(",")
 }

@@ -91,7 +91,8 @@ impl Builder {
 }
 
 impl BudgetSettings {
-    pub(super) fn settle(mut self) -> Result<(Arc<Layout>, Enforcement), Error> {
+    /// Joins the file's settings with those made in code. Where both give one, the file's is used.
+    pub(super) fn resolve(mut self) -> Result<(Arc<Layout>, Enforcement), Error> {
         if let Some(each) =
             self.rules.iter().filter_map(|rule| rule.each).find(|each| !Rule::can_use(each))
         {

@@ -60,7 +60,11 @@ impl Builder {
 }
 
 /// Adds what our own variables say.
-pub(super) fn settle(settings: ExportSettings, env: Env, monitor: &Monitor) -> ExportSettings {
+pub(super) fn with_variables(
+    settings: ExportSettings,
+    env: Env,
+    monitor: &Monitor,
+) -> ExportSettings {
     ExportSettings {
         backend: settings.backend.or_else(|| backend(env, monitor)),
         metric_tags: metric_tags(&settings.metric_tags, env),

@@ -51,8 +51,10 @@ fn filter<S: Subscriber>(directives: &str) -> impl Filter<S> + use<S> {
 fn filter<S: Subscriber>(directives: &str) -> impl Filter<S> + use<S> {
     use tracing_subscriber::filter::Targets;
 
-    let given = directives.parse::<Targets>().ok().filter(|_| !directives.is_empty());
-    given.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO))
+    match directives.parse::<Targets>() {
+        Ok(targets) if !directives.is_empty() => targets,
+        _ => Targets::new().with_default(LevelFilter::INFO),
+    }
 }
 
 /// Says that an LLM client logged an event, and not what: its errors quote whole replies.

@@ -30,7 +30,7 @@ use crate::{
 pub struct Run {
     span: Span,
     /// `None` if nothing is metering.
-    pub(super) books: Option<(Arc<Pipeline>, Arc<RunHandle>)>,
+    pub(super) metering: Option<(Arc<Pipeline>, Arc<RunHandle>)>,
 }
 
 impl Run {
@@ -51,8 +51,8 @@ impl Run {
 
     /// The calls so far, each once, by usage id. It never reads the ledger, so async code may call it.
     pub fn summary(&self) -> Summary {
-        match &self.books {
-            Some((pipeline, books)) => pipeline.summary_of(books),
+        match &self.metering {
+            Some((pipeline, handle)) => pipeline.summary_of(handle),
             None => Tally::new(Breakdown::by_usage_id()).summary(),
         }
     }
@@ -61,15 +61,15 @@ impl Run {
         // At a lower level a global filter might hide it, which would leave its budget with no calls to stop.
         let span = error_span!(target: RUN_TARGET, "run", usage_id = Empty, gen_ai.conversation.id = Empty);
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
-        let books = dispatch.downcast_ref().map(|MeteringLayer(tree)| {
-            let books = tree.pipeline.start_run(budget);
-            if !tree.start_run(span.id(), &books) {
-                books.miss_calls();
+        let metering = dispatch.downcast_ref().map(|MeteringLayer(tree)| {
+            let handle = tree.pipeline.start_run(budget);
+            if !tree.start_run(span.id(), &handle) {
+                handle.miss_calls();
                 tree.warn_of_global_filter();
             }
-            (Arc::clone(&tree.pipeline), books)
+            (Arc::clone(&tree.pipeline), handle)
         });
-        Self { span, books }
+        Self { span, metering }
     }
 }
 

@@ -39,7 +39,10 @@ impl Telemetry {
             let mut signals = signals.forever();
             let Some(first) = signals.next() else { return };
             if spawn(move || flush_and_end(&running, first)).is_ok() {
-                signals.next().into_iter().for_each(end);
+                // That thread ends the process once it has flushed. A second signal does not wait for it.
+                if let Some(second) = signals.next() {
+                    end(second);
+                }
             }
             end(first);
         };
@@ -65,7 +68,8 @@ fn end(signal: i32) {
     process::exit(128 + signal);
 }
 
-/// As Ctrl-C is for a script's background jobs. Only Linux tells without `unsafe`.
+/// Whether the process was started with this signal ignored, as Ctrl-C is for a script's background
+/// jobs. Only Linux tells without `unsafe`.
 fn is_ignored(signal: i32) -> bool {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));

@@ -63,7 +63,9 @@ impl Running {
         let for_export = if self.export.has_work() { self.deadline / 2 } else { Duration::ZERO };
         #[cfg(not(feature = "otel"))]
         let for_export = Duration::ZERO;
-        let left = self.deadline.saturating_sub(tree.pipeline.flush(self.deadline - for_export));
+        // A slow ledger or store must not use up the time that export needs.
+        let waited = tree.pipeline.flush(self.deadline - for_export);
+        let left = self.deadline.saturating_sub(waited);
         let flushed = Instant::now();
         #[cfg(feature = "otel")]
         self.export.run(left, &tree.pipeline.monitor);

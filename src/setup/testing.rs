@@ -93,8 +93,8 @@ pub async fn measure<T>(block: impl Future<Output = T>) -> Measured<T> {
     tree.adoption.get_or_init(|| adopt);
 
     let run = Run::start();
-    let _listed = run.books.as_ref().map(|(_, books)| Listed::new(books));
-    let number = run.books.as_ref().map(|(_, books)| books.number).unwrap_or_default();
+    let _listed = run.metering.as_ref().map(|(_, handle)| Listed::new(handle));
+    let number = run.metering.as_ref().map(|(_, handle)| handle.number).unwrap_or_default();
     tree.pipeline.watch_misses(number);
     let output = block.instrument(run.span()).await;
     Measured {
@@ -215,15 +215,15 @@ impl<T> Measured<T> {
 struct Listed(u64);
 
 impl Listed {
-    fn new(books: &Arc<RunHandle>) -> Self {
-        lock(&BLOCKS).push((runtime(), Arc::clone(books)));
-        Self(books.number)
+    fn new(handle: &Arc<RunHandle>) -> Self {
+        lock(&BLOCKS).push((runtime(), Arc::clone(handle)));
+        Self(handle.number)
     }
 }
 
 impl Drop for Listed {
     fn drop(&mut self) {
-        lock(&BLOCKS).retain(|(_, books)| books.number != self.0);
+        lock(&BLOCKS).retain(|(_, handle)| handle.number != self.0);
     }
 }
 
@@ -235,14 +235,16 @@ fn runtime() -> Option<Id> {
 fn adopt(call: &Node) -> Option<Arc<RunHandle>> {
     let blocks = lock(&BLOCKS).clone();
     let runtime = runtime();
-    if blocks.iter().any(|(_, books)| call.is_beneath(books)) {
+    if blocks.iter().any(|(_, handle)| call.is_beneath(handle)) {
         return None;
     }
     let candidates = blocks.into_iter().filter(|(own, _)| runtime.is_none() || *own == runtime);
-    let mut candidates: Vec<_> = candidates.map(|(_, books)| books).collect();
+    let mut candidates: Vec<_> = candidates.map(|(_, handle)| handle).collect();
     if runtime.is_some() && candidates.len() == 1 {
         return candidates.pop();
     }
-    candidates.iter().for_each(|books| books.miss_calls());
+    for run in &candidates {
+        run.miss_calls();
+    }
     None
 }

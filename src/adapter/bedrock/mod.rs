@@ -4,8 +4,8 @@
 //! Add a [`MeterInterceptor`] to the client's configuration with `interceptor`. The example `bedrock`
 //! shows it.
 //!
-//! Under an enforced budget, the interceptor alone refuses a call that others' holds are in the way
-//! of. To let such calls wait, also give the client an HTTP client wrapped in [`waiting`].
+//! Under an enforced budget, the interceptor alone refuses a call when other calls' holds leave no
+//! room for it. To let such calls wait, also give the client an HTTP client wrapped in [`waiting`].
 
 mod attempt;
 mod held_body;
@@ -33,7 +33,7 @@ use aws_smithy_runtime_api::{
 };
 use aws_smithy_types::{body::SdkBody, config_bag::ConfigBag};
 use http::{HeaderMap, StatusCode};
-use waiting::WAITING;
+use waiting::WAITING_CLIENT_NAME;
 pub use waiting::waiting;
 
 use super::{body::MeteredBody, exchange::Unsent, failure};
@@ -72,7 +72,8 @@ impl Intercept for MeterInterceptor {
         }
         let Some(mut unsent) = open(request) else { return Ok(()) };
         let metadata = components.http_client().and_then(|client| client.connector_metadata());
-        let has_waiting_client = metadata.is_some_and(|client| client.name() == WAITING);
+        let has_waiting_client =
+            metadata.is_some_and(|client| client.name() == WAITING_CLIENT_NAME);
         if !has_waiting_client {
             // A held body keeps a connection busy, which a server would not bear for long.
             unsent.forgo_waiting();
@@ -128,7 +129,7 @@ impl Intercept for MeterInterceptor {
     ) -> Result<(), BoxError> {
         if let Some(mut exchange) = state.load::<Attempt>().and_then(Attempt::end) {
             let error = context.output_or_error().and_then(Result::err);
-            exchange.fail(error.map_or(failure::CONNECTION, code));
+            exchange.fail(error.map_or(failure::CONNECTION, error_code));
         }
         Ok(())
     }
@@ -154,7 +155,7 @@ fn admit_or_hold_back(attempt: &Attempt, body: &mut SdkBody) -> Result<(), BoxEr
     Ok(())
 }
 
-fn code(error: &OrchestratorError<Error>) -> &'static str {
+fn error_code(error: &OrchestratorError<Error>) -> &'static str {
     match error.as_connector_error() {
         Some(error) => match failure::code(error) {
             failure::CONNECTION if error.is_timeout() => failure::TIMEOUT,

@@ -26,11 +26,12 @@ use http_body::Body;
 use super::attempt::{Admission, Attempt};
 use crate::{adapter::refused, wire::Format};
 
-/// The SDK takes an upload for stalled once its body has not been read for a second.
+/// The SDK takes an upload for stalled once its body has not been read for a second, so that watch is
+/// ended after half as long.
 const LONG_WAIT: Duration = Duration::from_millis(500);
 
 /// What a [`waiting`] client calls itself, for the interceptor to know it by.
-pub(super) const WAITING: &str = "tracing-llm";
+pub(super) const WAITING_CLIENT_NAME: &str = "tracing-llm";
 
 /// Wraps the SDK's HTTP client, so that a call can wait for its budgets, and a refused one gets a
 /// response with status 402. It does nothing without the [`MeterInterceptor`](super::MeterInterceptor).
@@ -67,7 +68,7 @@ impl<C: HttpClient> HttpClient for Waiting<C> {
     }
 
     fn connector_metadata(&self) -> Option<ConnectorMetadata> {
-        Some(ConnectorMetadata::new(WAITING, None))
+        Some(ConnectorMetadata::new(WAITING_CLIENT_NAME, None))
     }
 }
 

@@ -86,9 +86,14 @@ impl MeteredClient {
         if call.may_ask_for_usage() && !self.config.decides_usage {
             options.capture_usage.get_or_insert(true);
         }
-        let sink = (options.raw_frame_sink.is_some() || !self.config.has_sink)
-            .then(|| Arc::new(FrameSink::new(options.raw_frame_sink.take())));
-        options.raw_frame_sink = sink.clone().map(|sink| sink as _);
+        // Ours can pass frames on to a sink in the call's options, but cannot reach the client's.
+        let would_displace_a_sink = self.config.has_sink && options.raw_frame_sink.is_none();
+        let mut sink = None;
+        if !would_displace_a_sink {
+            let ours = Arc::new(FrameSink::new(options.raw_frame_sink.take()));
+            options.raw_frame_sink = Some(ours.clone());
+            sink = Some(ours);
+        }
 
         // Nothing is sent until the stream is polled.
         let result = call.run(self.client.exec_chat_stream(model, request, Some(&options))).await;
@@ -147,7 +152,7 @@ impl MeteredClient {
     /// Where a call goes, and what to give genai so that it goes there.
     async fn resolve(&self, model: ModelSpec) -> Result<(ServiceTarget, ModelSpec)> {
         let target = self.client.resolve_service_target(model.clone()).await?;
-        // genai would show a target resolver its own output.
+        // Given the target, genai would apply the client's target resolver to it a second time.
         let model = if self.config.has_target_resolver { model } else { target.clone().into() };
         Ok((target, model))
     }

@@ -9,7 +9,8 @@ use crate::{
     model::{Ending, NOT_SENT, Usage},
 };
 
-/// Takes the raw body off the response again, unless the application wanted it too.
+/// Ends the call of a whole response. The raw body is taken off the response again, unless the
+/// application wanted it too.
 pub(super) fn settle(
     mut call: Call,
     response: Result<(&mut Option<Value>, &chat::Usage), &mut Error>,
@@ -19,7 +20,9 @@ pub(super) fn settle(
         Ok(response) => response,
         Err(error) => return fail(&mut call, error),
     };
-    body.iter().for_each(|body| call.feed(body.to_string().as_bytes()));
+    if let Some(body) = body {
+        call.feed(body.to_string().as_bytes());
+    }
     if !keeps_body {
         *body = None;
     }
@@ -29,7 +32,8 @@ pub(super) fn settle(
 /// genai's own counts, which stand in only where the response itself gave us none.
 pub(super) fn usage(typed: &chat::Usage) -> Usage {
     let count = |count: Option<i32>| count?.try_into().ok().filter(|count| *count > 0);
-    let (input, output) = (&typed.prompt_tokens_details, &typed.completion_tokens_details);
+    let input = &typed.prompt_tokens_details;
+    let output = &typed.completion_tokens_details;
     Usage {
         input_tokens: count(typed.prompt_tokens),
         cache_read_tokens: count(input.as_ref().and_then(|input| input.cached_tokens)),

@@ -17,7 +17,7 @@ use crate::{
     wire::{Format, Order, Prompt},
 };
 
-/// For what stands around a message, a part or a tool in the request that genai makes.
+/// An upper bound on the JSON that genai puts around each part of a message, and each tool.
 const BYTES_AROUND_EACH: u64 = 64;
 
 pub(super) async fn chat(
@@ -36,7 +36,8 @@ pub(super) async fn chat(
         "stop": options.map(|options| &options.stop_sequences),
     });
     let extra = options.and_then(|options| options.extra_headers.as_ref());
-    let (settings, headers) = (settings.to_string(), header_map(target, extra));
+    let settings = settings.to_string();
+    let headers = header_map(target, extra);
     let builder = Call::builder(chat_format(target)).request_headers(&headers);
     let builder = builder.hints(hints_of(chat_prompt(request, options)));
     let mut call = start(builder.request_body(settings.as_bytes()), target).await?;
@@ -98,6 +99,7 @@ fn chat_prompt(request: &ChatRequest, options: Option<&ChatOptions>) -> Prompt {
     prompt
 }
 
+/// Waits for the budgets. A refusal becomes the error that genai gives for an HTTP status.
 async fn start(builder: CallBuilder<'_>, target: &ServiceTarget) -> Result<Call> {
     let url = match &target.auth {
         AuthData::RequestOverride { url, .. } => url,
@@ -108,7 +110,8 @@ async fn start(builder: CallBuilder<'_>, target: &ServiceTarget) -> Result<Call>
     let format = builder.format();
     builder.admit().await.map_err(|refusal| {
         let (head, body) = refused::response(&refusal, format).into_parts();
-        let (headers, body) = (head.headers.into(), String::from_utf8_lossy(&body).into_owned());
+        let headers = head.headers.into();
+        let body = String::from_utf8_lossy(&body).into_owned();
         let webc_error = webc::Error::ResponseFailedStatus { status: head.status, headers, body };
         Error::WebModelCall { model_iden: target.model.clone(), webc_error }
     })
@@ -127,7 +130,7 @@ fn chat_format(target: &ServiceTarget) -> Format {
         AdapterKind::GeminiIx => Format::GeminiInteractions,
         AdapterKind::Cohere => Format::Cohere,
         AdapterKind::Ollama | AdapterKind::OllamaCloud => Format::Ollama,
-        // One of the two exists only with a feature of genai's.
+        // Matched by name, since one of genai's two Bedrock kinds exists only with a feature.
         kind if kind.as_lower_str().starts_with("bedrock") => Format::BedrockConverse,
         _ => Format::OpenAiChat,
     }

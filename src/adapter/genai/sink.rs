@@ -37,14 +37,18 @@ impl ChatFrameSink for FrameSink {
         if let Some(call) = &mut *lock(&self.call) {
             call.event(frame.data.as_bytes());
         }
-        self.next.iter().for_each(|next| next.on_frame(context, frame));
+        if let Some(next) = &self.next {
+            next.on_frame(context, frame);
+        }
     }
 
     fn on_end(&self, context: &FrameCtx, end: &StreamEnd) {
         if let Some(call) = self.take() {
             call.usage(end.captured_usage.as_ref().map(outcome::usage).unwrap_or_default());
         }
-        self.next.iter().for_each(|next| next.on_end(context, end));
+        if let Some(next) = &self.next {
+            next.on_end(context, end);
+        }
     }
 
     fn on_error(&self, context: &FrameCtx, error: &Error) {
@@ -54,6 +58,8 @@ impl ChatFrameSink for FrameSink {
         {
             outcome::fail(&mut call, error);
         }
-        self.next.iter().for_each(|next| next.on_error(context, error));
+        if let Some(next) = &self.next {
+            next.on_error(context, error);
+        }
     }
 }
