@@ -5,17 +5,20 @@ use std::borrow::Cow;
 use opentelemetry::{Array, KeyValue, Value, trace::Status};
 use opentelemetry_sdk::trace::SpanData;
 
-use crate::{model::text::start_of, plumbing::Env};
+use super::variable;
+use crate::{model::text::start_of, pipeline::Monitor, plumbing::Env};
 
 /// Jaeger's Badger store makes each value part of a key, of at most 65,000 bytes.
 const DEFAULT_MAX_BYTES: usize = 60_000;
 
 const MARK: &str = "…[cut]";
 
-pub(crate) fn max_value_bytes(env: Env) -> usize {
-    let variables = ["OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"];
-    let limit = variables.iter().find_map(|variable| env.text(variable)?.parse().ok());
-    limit.unwrap_or(DEFAULT_MAX_BYTES)
+pub(crate) fn max_value_bytes(env: Env, monitor: &Monitor) -> usize {
+    let read =
+        |name| variable::parsed(env, name, "a number of bytes", monitor, |text| text.parse().ok());
+    read("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT")
+        .or_else(|| read("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"))
+        .unwrap_or(DEFAULT_MAX_BYTES)
 }
 
 /// The span then says how many of its values were cut.
@@ -27,7 +30,9 @@ pub(super) fn cap(span: &mut SpanData, limit: usize) {
         cutter.name(&mut event.name);
         cutter.attributes(&mut event.attributes);
     }
-    span.links.links.iter_mut().for_each(|link| cutter.attributes(&mut link.attributes));
+    for link in &mut span.links.links {
+        cutter.attributes(&mut link.attributes);
+    }
     if let Status::Error { description } = &mut span.status {
         cutter.name(description);
     }
@@ -43,7 +48,9 @@ struct Cutter {
 
 impl Cutter {
     fn name(&mut self, name: &mut Cow<'static, str>) {
-        self.shortened(name).into_iter().for_each(|short| *name = short.into());
+        if let Some(short) = self.shortened(name) {
+            *name = short.into();
+        }
     }
 
     fn attributes(&mut self, attributes: &mut [KeyValue]) {
@@ -56,7 +63,9 @@ impl Cutter {
                 }
                 _ => None,
             };
-            short.into_iter().for_each(|short| *value = short.into());
+            if let Some(short) = short {
+                *value = short.into();
+            }
         }
     }
 
@@ -72,6 +81,7 @@ impl Cutter {
 /// The most that a list takes as text.
 fn text_length(list: &Array) -> usize {
     match list {
+        // Each has two quotes and a comma.
         Array::String(texts) => texts.iter().map(|text| text.as_str().len() + 3).sum(),
         list => list.to_string().len(),
     }

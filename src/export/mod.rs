@@ -17,6 +17,7 @@ mod repair;
 mod shutdown;
 mod span;
 mod standby;
+mod variable;
 mod watched;
 
 use std::{sync::Arc, time::Duration};
@@ -93,7 +94,7 @@ impl Export {
             finishers.push(Finisher::flush("meter", move || provider.force_flush()));
         }
 
-        let mut early_flush: Option<Box<dyn Sink>> = None;
+        let mut export_sinks: Vec<Box<dyn Sink>> = Vec::new();
         #[cfg(feature = "otlp")]
         {
             let own = otlp::OwnExport {
@@ -114,7 +115,7 @@ impl Export {
             {
                 metrics = Some(started.provider);
                 finishers.push(started.finisher);
-                early_flush = started.early_flush;
+                export_sinks = started.sinks;
             }
         }
 
@@ -126,7 +127,7 @@ impl Export {
             remote_parent: context::inherited(env),
             finishers,
             // A call is measured before it prompts an export.
-            sinks: recorder.into_iter().chain(early_flush).collect(),
+            sinks: recorder.into_iter().chain(export_sinks).collect(),
         }
     }
 
@@ -143,9 +144,10 @@ impl Export {
     where
         S: Subscriber + for<'a> LookupSpan<'a> + Send + Sync,
     {
-        let Some(traces) = self.traces.as_ref().filter(|_| tree.other_bridge.known() != Some(true))
-        else {
-            return layer::filtered(metering, ForMetering);
+        let has_other_bridge = tree.other_bridge.known() == Some(true);
+        let traces = match &self.traces {
+            Some(traces) if !has_other_bridge => traces,
+            _ => return layer::filtered(metering, ForMetering),
         };
         let tracer = context::ChildTracer {
             tracer: traces.tracer_with_scope(scope()),

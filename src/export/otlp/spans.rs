@@ -24,6 +24,7 @@ use opentelemetry_sdk::{
 use super::{
     GATHERING, env,
     fault::{Failure, Rejection, Retry},
+    fork,
     request::Request,
     retry::Sender,
 };
@@ -49,17 +50,18 @@ pub(in crate::export) struct SpanExport {
 }
 
 pub(super) fn start(sender: Sender, resource: Resource, env: Env) -> Result<SpanExport, Error> {
-    let number = |variable, default| env::positive_number(env, variable).unwrap_or(default);
+    let monitor = &sender.monitor;
+    let number =
+        |variable, default| env::positive_number(env, variable, monitor).unwrap_or(default);
     let capacity = number("OTEL_BSP_MAX_QUEUE_SIZE", DEFAULT_QUEUE_SIZE).min(MAX_QUEUE_SIZE);
+    let batch_size = number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", DEFAULT_BATCH_SIZE);
+    let delay = env::milliseconds(env, "OTEL_BSP_SCHEDULE_DELAY", monitor).unwrap_or(GATHERING);
     let batching = BatchConfigBuilder::default()
         .with_max_queue_size(capacity as usize)
-        .with_max_export_batch_size(
-            number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", DEFAULT_BATCH_SIZE) as usize
-        )
-        .with_scheduled_delay(
-            env::milliseconds(env, "OTEL_BSP_SCHEDULE_DELAY").unwrap_or(GATHERING),
-        )
+        .with_max_export_batch_size(batch_size as usize)
+        .with_scheduled_delay(delay)
         .build();
+    env::check_sampling_ratio(env, monitor);
 
     let client = Arc::new(SpanClient { sender, capacity: capacity.into(), waiting: 0.into() });
     let link = &client.sender.link;
@@ -88,10 +90,17 @@ fn finisher(provider: SdkTracerProvider, client: Arc<SpanClient>) -> Finisher {
     let deliver = move || {
         client.sender.monitor.takes_no_spans.store(true, Ordering::SeqCst);
         client.sender.monitor.is_closed.store(true, Ordering::SeqCst);
+        if client.sender.origin.has_forked() {
+            return Ok(());
+        }
         client.sender.begin_shutdown();
         provider.shutdown_with_timeout(NO_TIMEOUT)
     };
     let report = move |_| {
+        // The spans that were waiting at the fork are the parent's to deliver.
+        if for_report.sender.origin.has_forked() {
+            return None;
+        }
         let monitor = &for_report.sender.monitor;
         monitor.lose(Loss::Span, for_report.take_waiting(u64::MAX));
         match monitor.health().lost_spans {
@@ -169,6 +178,9 @@ impl SpanProcessor for CountedQueue {
         if monitor.lose_span_if_late() {
             return;
         }
+        if self.client.sender.origin.has_forked() {
+            return fork::count_loss(monitor, Loss::Span);
+        }
         if self.client.admit() {
             return self.batches.on_end(span);
         }
@@ -187,6 +199,10 @@ impl SpanProcessor for CountedQueue {
     }
 
     fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        // A provider also shuts down when it is dropped.
+        if self.client.sender.origin.has_forked() {
+            return Ok(());
+        }
         self.batches.shutdown_with_timeout(timeout)
     }
 

@@ -116,23 +116,40 @@ fn each_process_has_its_own_instance_id() {
     assert_eq!(receiver.exported().metrics.len(), 3);
 }
 
+/// The names of this process's threads, which Linux cuts at 15 bytes.
+#[cfg(target_os = "linux")]
+fn thread_names() -> Vec<String> {
+    let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+    let names =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("comm")).ok());
+    names.map(|name| name.trim_end().to_owned()).collect()
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn with_no_endpoint_no_export_thread_starts() {
+    use crate::support::process::eventually;
+
     if role().is_some() {
+        let before = thread_names();
         let _telemetry = tracing_llm::init().unwrap();
         call_chat("", 100, 20);
-        for thread in std::fs::read_dir("/proc/self/task").unwrap() {
-            eprint!(
-                "{}",
-                std::fs::read_to_string(thread.unwrap().path().join("comm")).unwrap_or_default()
-            );
+        // A new thread has the name of its parent until it has set its own.
+        eventually(|| {
+            thread_names().iter().filter(|name| before.contains(name)).count() == before.len()
+        });
+        // These two work for prices and budgets. Any other thread, whatever its name, is export's.
+        let expected = ["tracing-llm-pri", "tracing-llm-bac"];
+        for name in thread_names() {
+            if !before.contains(&name) && !expected.contains(&name.as_str()) {
+                eprintln!("started {name}");
+            }
         }
         return;
     }
     let receiver = Receiver::start();
-    assert!(succeed(&mut agent_sending_to(&receiver.server.url)).contains("OpenTelemetry"));
-    assert!(!succeed(&mut child("agent")).contains("OpenTelemetry"));
+    assert!(succeed(&mut agent_sending_to(&receiver.server.url)).contains("started "));
+    assert_eq!(succeed(&mut child("agent")), "");
 }
 
 #[test]
@@ -174,4 +191,39 @@ fn spans_past_the_queue_are_counted_while_calls_carry_on() {
         (8192, health.lost_spans as f64)
     );
     assert_eq!(exported.metric("tracing_llm.calls"), CALLS as f64);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_forked_child_counts_what_it_cannot_export_and_exits_without_waiting() {
+    use std::{thread, time::Instant};
+
+    use fork::Fork;
+
+    if role().is_some() {
+        let telemetry = init();
+        call_chat("", 100, 20);
+        // A thread of ours that was busy could leave a lock held in the child.
+        thread::sleep(Duration::from_secs(2));
+        if let Fork::Parent(pid) = fork::fork().unwrap() {
+            return assert_eq!(fork::waitpid(pid).unwrap(), 0);
+        }
+        (0..3).for_each(|_| call_chat("", 1, 1));
+        let before_shutdown = telemetry.health();
+        let started = Instant::now();
+        for health in [before_shutdown, telemetry.shutdown()] {
+            eprintln!("lost {} and {}", health.lost_spans, health.failed_metric_exports);
+        }
+        // The deadline is two minutes.
+        std::process::exit(i32::from(started.elapsed() > Duration::from_secs(60)));
+    }
+    let receiver = Receiver::start();
+    // The parent's span is still queued at the fork.
+    let log =
+        succeed(agent_sending_to(&receiver.server.url).env("OTEL_BSP_SCHEDULE_DELAY", "600000"));
+
+    assert_eq!(log.matches("lost 3 and 1\n").count(), 2, "{log}");
+    assert_eq!((log.matches("WARN").count(), log.matches("was forked").count()), (1, 1), "{log}");
+    let exported = receiver.exported();
+    assert_eq!((exported.spans.len(), exported.metric("tracing_llm.calls")), (1, 1.0));
 }
