@@ -13,7 +13,8 @@ use super::{
 };
 use crate::model::QuickHash;
 
-/// How many allowances are remembered, at least. It is what a hash map holds just before it doubles.
+/// How many allowances of each kind are remembered, at least. It is what a hash map holds just before it
+/// doubles.
 const CAPACITY: usize = 114_688;
 
 const LONG_AGO: SignedDuration = SignedDuration::from_hours(48);

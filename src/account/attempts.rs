@@ -100,13 +100,13 @@ impl<T: BorrowMut<Sighting>> Attempts<T> {
         let explains_missing_counts = (record.source, record.state, outer.state)
             == (Source::Span, State::Unreported, State::Unreadable);
         // A tap reads one response, but a span's fields may add several up.
-        let may_be_a_sum = !outer.source.is_wire()
-            && match record.input_tokens.zip(outer.input_tokens) {
-                Some((own, claimed)) => {
-                    own != claimed && (record.state == State::Measured || counted.are_known())
-                }
-                None => self.earlier_was_measured,
-            };
+        let could_cover_other_calls = match (record.input_tokens, outer.input_tokens) {
+            (Some(own), Some(claimed)) => {
+                own != claimed && (record.state == State::Measured || counted.are_known())
+            }
+            _ => self.earlier_was_measured,
+        };
+        let may_be_a_sum = !outer.source.is_wire() && could_cover_other_calls;
         let is_better = || Entry::of(outer).measure > Entry::of(record).measure;
         if explains_missing_counts || (knows_more && !may_be_a_sum && is_better()) {
             record.take_usage_of(outer);

@@ -132,12 +132,15 @@ impl Books {
         let entry = if arrival == Arrival::PricedLate { entry.priced_late() } else { entry };
         self.open.remove(id);
         self.forget_if_full();
-        let batches = (entry.is_batch() && self.previous.is_some()).then_some(&mut self.batches);
-        let previous = self.previous.as_mut().map(|(index, _)| index).filter(|index| {
-            response.is_some_and(|key| index.knows_response(key))
-                || (arrival != Arrival::Own && index.position_of(id).is_some())
-        });
-        let index = batches.or(previous).unwrap_or(&mut self.index);
+        let is_known_to = |table: &CallTable| {
+            response.is_some_and(|key| table.knows_response(key))
+                || (arrival != Arrival::Own && table.position_of(id).is_some())
+        };
+        let index = match &mut self.previous {
+            Some(_) if entry.is_batch() => &mut self.batches,
+            Some((previous, _)) if is_known_to(previous) => previous,
+            _ => &mut self.index,
+        };
         self.call = Some(index.admit(id, response, entry, arrival, &mut self.change));
         if self.keeps_owners
             && let Some(label) = entry.origin.owner
@@ -149,9 +152,14 @@ impl Books {
             }
         }
         let Change { removed, added, owners, .. } = &mut self.change;
-        let labels = removed.iter().chain(&*added).filter_map(|call| call.origin.owner);
-        let others = labels.filter(|label| Some(*label) != entry.origin.owner);
-        owners.extend(others.filter_map(|label| Some((label, index.owners.get(&label)?.clone()))));
+        for call in removed.iter().chain(added.iter()) {
+            if let Some(label) = call.origin.owner
+                && Some(label) != entry.origin.owner
+                && let Some(owner) = index.owners.get(&label)
+            {
+                owners.push((label, owner.clone()));
+            }
+        }
         self.change.terms().next().is_some()
     }
 
@@ -180,11 +188,19 @@ impl Books {
 
     /// What `record`, which was the latest line, added.
     pub(crate) fn increase(&self, record: &Record) -> Increase {
-        let first_owner = self.call.filter(|call| !call.has_usage_id(&record.usage_id));
-        let usage_id = first_owner.map(|call| self.tally.breakdown.usage_id(&call));
-        let usage_id = usage_id.unwrap_or_else(|| record.usage_id.clone());
-        let changed = if self.change.removed.is_empty() { None } else { self.call };
-        let tags = changed.map_or(&record.tags, |call| &self.change.owner_of(&call.origin).tags);
+        // A call keeps the usage id and the tags that it has, whatever a later sighting says.
+        let usage_id = match &self.call {
+            Some(call) if !call.has_usage_id(&record.usage_id) => {
+                self.tally.breakdown.usage_id(call)
+            }
+            _ => record.usage_id.clone(),
+        };
+        let tags = match &self.call {
+            Some(call) if !self.change.removed.is_empty() => {
+                &self.change.owner_of(&call.origin).tags
+            }
+            _ => &record.tags,
+        };
         Increase::of(record, &self.change, usage_id, tags.clone())
     }
 

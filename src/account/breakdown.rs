@@ -106,7 +106,8 @@ impl Breakdown {
         }
     }
 
-    /// Budgets, which also go with a capped breakdown, need them too.
+    /// Whether the books must keep each call's [`Owner`]. A breakdown with a cap on its names is the live
+    /// reader's, whose budgets need the owners' tags.
     pub(super) fn needs_owners(&self) -> bool {
         self.is_for_budgets
             || self.max_names < usize::MAX
@@ -150,7 +151,9 @@ impl Breakdown {
 
     /// Changes the sums of the call's group, unless the filter keeps it out.
     pub(super) fn update(&mut self, call: &Entry, owner: &Owner, change: impl FnOnce(&mut Sums)) {
-        self.sums(&call.origin, owner, Some(call.measure.service)).map(change);
+        if let Some(sums) = self.sums(&call.origin, owner, Some(call.measure.service)) {
+            change(sums);
+        }
     }
 
     pub(super) fn add_unattributed(&mut self, sign: i8, origin: &Origin, owner: &Owner) {
@@ -270,16 +273,7 @@ impl Breakdown {
             Dimension::Hour => {
                 let day = cell.day?;
                 let (hour, offset) = cell.hour?;
-                let (sign, minutes) =
-                    (if offset.is_negative() { '-' } else { '+' }, offset.seconds().abs() / 60);
-                Some(match minutes {
-                    0 => Name::format(format_args!("{day}T{hour:02}:00Z")),
-                    _ => Name::format(format_args!(
-                        "{day}T{hour:02}:00{sign}{:02}:{:02}",
-                        minutes / 60,
-                        minutes % 60
-                    )),
-                })
+                Some(name_of_hour(day, hour, offset))
             }
             Dimension::Week => Some(Name::format(format_args!("{}", cell.day?.strftime("%G-W%V")))),
             Dimension::Month => Some(Name::format(format_args!("{}", cell.day?.strftime("%Y-%m")))),
@@ -322,6 +316,16 @@ impl Breakdown {
                 .collect(),
         }
     }
+}
+
+/// Such as `2026-12-31T09:00Z` or `2026-12-31T10:00+01:00`.
+fn name_of_hour(day: Date, hour: i8, offset: Offset) -> Name {
+    let minutes = offset.seconds().abs() / 60;
+    if minutes == 0 {
+        return Name::format(format_args!("{day}T{hour:02}:00Z"));
+    }
+    let sign = if offset.is_negative() { '-' } else { '+' };
+    Name::format(format_args!("{day}T{hour:02}:00{sign}{:02}:{:02}", minutes / 60, minutes % 60))
 }
 
 /// The days of a week or a month share a cell, which the first of them stands for.

@@ -17,7 +17,8 @@ use super::{
 #[cfg(feature = "import")]
 use crate::model::Usage;
 use crate::model::{
-    Cost, CostGap, CostSource, Count, Counts, DEFERRED, Note, Outcome, Record, Source, State, Usd,
+    Cost, CostGap, CostGaps, CostSource, Count, Counts, DEFERRED, Note, Outcome, Record, Source,
+    State, Usd,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -217,17 +218,20 @@ impl Entry {
             (_, Source::Replay) => Charge::Replay(price),
             _ => Charge::Original(price),
         };
+        let basis = if record.is_batch() {
+            Basis::Batch
+        } else if is_tokenless && !record.counts_tokens() {
+            Basis::Pieces
+        } else {
+            Basis::Tokens
+        };
         Self {
             measure: Measure {
                 state,
                 on_the_wire,
                 counts,
                 liability: Liability::of(record),
-                basis: match is_tokenless && !record.counts_tokens() {
-                    _ if record.is_batch() => Basis::Batch,
-                    true => Basis::Pieces,
-                    false => Basis::Tokens,
-                },
+                basis,
                 service: Label::of_service(record),
             },
             origin,
@@ -342,7 +346,8 @@ impl Entry {
         let price = self.price();
         let mut cost = price.cost.unpack(price.source.0);
         if !self.is_billable() {
-            (cost.gaps, cost.most) = Default::default();
+            cost.gaps = CostGaps::default();
+            cost.most = None;
         } else if self.is_unpriced() && (cost.gaps.is_empty() || price.state < self.measure.state) {
             // The cost is of a sighting that knew less, and the one that knows more has none.
             cost.gaps = if self.is_unmeasured() { CostGap::Usage } else { CostGap::Model }.into();
@@ -500,7 +505,7 @@ impl Model {
 
 /// The name without a router's prefix or a release date: `openai/gpt-4o-2024-08-06` is `gpt-4o`.
 fn family(model: &str) -> &str {
-    let name = &model[model.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..];
+    let name = model.rsplit_once('/').map_or(model, |(_, name)| name);
     let dated = |length: usize| {
         let (undated, suffix) = name.split_at_checked(name.len().checked_sub(length)?)?;
         let rest = suffix.strip_prefix("-20")?;

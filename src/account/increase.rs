@@ -28,9 +28,9 @@ pub(crate) struct Increase {
     pub(crate) margins: (Usd, Usd),
 }
 
-/// Some calls, summed.
+/// The sum of the calls that a change takes out of the totals, or of those that it puts in.
 #[derive(Default)]
-struct Side {
+struct Subtotal {
     calls: usize,
     counts: Counts,
     cost: Option<(Usd, CostSource)>,
@@ -40,20 +40,20 @@ struct Side {
     margin: Usd,
 }
 
-impl Side {
+impl Subtotal {
     /// Calls that are known only from imports have never been exported, so they are left out.
     fn of(calls: &[Entry]) -> Self {
         let live = calls.iter().filter(|call| !call.is_only_imported() && !call.is_settled_batch());
-        live.fold(Self::default(), |side, call| {
+        live.fold(Self::default(), |sum, call| {
             let Cost { least, source, most, gaps, .. } = call.cost();
             Self {
-                calls: side.calls + 1,
-                counts: side.counts.plus(call.counts()),
-                cost: plus(side.cost, least.zip(source)),
-                unpriced: side.unpriced + usize::from(call.is_unpriced()),
-                uncovered: side.uncovered + usize::from(call.is_uncovered()),
-                unbounded: side.unbounded + usize::from(!gaps.is_empty() && most.is_none()),
-                margin: side.margin
+                calls: sum.calls + 1,
+                counts: sum.counts.plus(call.counts()),
+                cost: plus(sum.cost, least.zip(source)),
+                unpriced: sum.unpriced + usize::from(call.is_unpriced()),
+                uncovered: sum.uncovered + usize::from(call.is_uncovered()),
+                unbounded: sum.unbounded + usize::from(!gaps.is_empty() && most.is_none()),
+                margin: sum.margin
                     + most.unwrap_or_default().saturating_sub(least.unwrap_or_default()),
             }
         })
@@ -63,11 +63,14 @@ impl Side {
 impl Increase {
     /// What `record` added, given the `change` that it made. Nothing goes down: counters cannot.
     pub(crate) fn of(record: &Record, change: &Change, usage_id: Name, tags: Tags) -> Self {
-        let before = Side::of(&change.removed);
+        let before = Subtotal::of(&change.removed);
         let met_only_imports =
             before.calls == 0 && change.removed.iter().any(Entry::is_only_imported);
-        let after =
-            if met_only_imports { Side::of(&[Entry::of(record)]) } else { Side::of(&change.added) };
+        let after = if met_only_imports {
+            Subtotal::of(&[Entry::of(record)])
+        } else {
+            Subtotal::of(&change.added)
+        };
 
         let has_first_counts = before.counts == Counts::default();
         let usage = if has_first_counts && after.counts == record.counts() {

@@ -58,8 +58,9 @@ impl Change {
     fn drop_what_cancels_out(&mut self) {
         let Self { removed, added, .. } = self;
         removed.retain(|entry| {
-            let twin = added.iter().position(|added| added == entry);
-            twin.map(|twin| added.swap_remove(twin)).is_none()
+            let Some(twin) = added.iter().position(|added| added == entry) else { return true };
+            added.swap_remove(twin);
+            false
         });
     }
 }
@@ -74,7 +75,8 @@ impl CallTable {
         arrival: Arrival,
         change: &mut Change,
     ) -> Entry {
-        // Our own ids never come again, so they take no room. Polls that look alike share a place.
+        // This process never offers an id twice, so its own ids need not be kept. Its polls of one response
+        // that look alike get one key, so that polling does not fill the table.
         let id = match (arrival, response) {
             (Arrival::Own, None) => {
                 change.added.push(entry);

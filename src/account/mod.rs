@@ -6,6 +6,13 @@
 //! ledger lines ────┘                          ├─ budgets
 //!                                             └─ Increase, for export
 //! ```
+//!
+//! - A *sighting* is one record of a call. A call can have several, and counts once.
+//! - An [`Entry`] is what totals need of a sighting, with hashes in place of names. A [`Digest`] adds the
+//!   names.
+//! - A [`Scope`] is a set of calls that a budget can be about, and an [`Account`] is a scope in one day,
+//!   week or month, or in all time.
+//! - A scope's *shape* stands for the dimensions of its conditions, whatever their values.
 
 mod allowances;
 mod attempts;

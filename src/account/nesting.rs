@@ -85,11 +85,13 @@ pub(crate) fn decide<T: BorrowMut<Sighting>>(mut span: Finished<T>) -> Decision<
         own => (None, own),
     };
     let Finished { mut attempts, counted, has_wrapper, child_process, .. } = span;
-    let is_unattributed = not_a_call.as_ref().is_some_and(|own| {
+    let mut is_unattributed = false;
+    if let Some(own) = &not_a_call {
         attempts.complete_with(own.borrow(), counted);
-        Tokens::surely_claimed_by(own.borrow()).exceed(counted.plus(attempts.pending_tokens()))
-            && child_process != ChildProcess::MayHaveRecorded
-    });
+        let beneath = counted.plus(attempts.pending_tokens());
+        is_unattributed = Tokens::surely_claimed_by(own.borrow()).exceed(beneath)
+            && child_process != ChildProcess::MayHaveRecorded;
+    }
     let calls = match call {
         Some(call) if has_wrapper => {
             let (attempt, complete) = Attempts::of(call);

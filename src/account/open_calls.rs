@@ -53,7 +53,7 @@ impl OpenCalls {
         let taken = self.by_id.extract_if(|_, (_, opening)| is_interrupted(opening));
         let interrupted: Vec<_> = taken.map(|(_, (_, opening))| opening).collect();
         if !interrupted.is_empty() {
-            // Questions go through this table, and take as long as it has room.
+            // Every question iterates over this table, which takes time by its capacity and not its length.
             self.by_id.shrink_to_fit();
         }
         interrupted

@@ -94,9 +94,11 @@ impl Owner {
     }
 
     pub(crate) fn add_circumstances(&mut self, record: &Record) {
-        let (tool, trace, error) =
-            (record.tool.clone(), record.trace_id.clone(), record.error_type.clone());
-        self.circumstances = Some(Box::new(Circumstances { tool, trace, error }));
+        self.circumstances = Some(Box::new(Circumstances {
+            tool: record.tool.clone(),
+            trace: record.trace_id.clone(),
+            error: record.error_type.clone(),
+        }));
     }
 
     pub(super) fn of_note(note: &Note) -> Self {

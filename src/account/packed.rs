@@ -9,16 +9,16 @@ use crate::model::{ByCount, Cost, CostGaps, CostParts, CostSource, Counts, Usd};
 /// A number plus one, most significant byte first, so that 0 can stand for unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "Option<u64>", into = "Option<u64>")]
-struct Maybe<const BYTES: usize>([u8; BYTES]);
+struct PackedOption<const BYTES: usize>([u8; BYTES]);
 
 /// Holds a trillion, the largest count that is believed.
-type Tokens = Maybe<5>;
+type Tokens = PackedOption<5>;
 /// Holds the most that a call is believed to cost.
-type Whole = Maybe<8>;
+type Whole = PackedOption<8>;
 /// Holds $281. A call with a larger part is totalled as not itemised.
-type Part = Maybe<6>;
+type Part = PackedOption<6>;
 
-impl<const BYTES: usize> Maybe<BYTES> {
+impl<const BYTES: usize> PackedOption<BYTES> {
     const MAX: u64 = (u64::MAX >> (64 - 8 * BYTES)) - 1;
 
     fn new(number: Option<u64>) -> Self {
@@ -41,20 +41,20 @@ impl<const BYTES: usize> Maybe<BYTES> {
     }
 }
 
-impl<const BYTES: usize> Default for Maybe<BYTES> {
+impl<const BYTES: usize> Default for PackedOption<BYTES> {
     fn default() -> Self {
         Self::new(None)
     }
 }
 
-impl<const BYTES: usize> From<Option<u64>> for Maybe<BYTES> {
+impl<const BYTES: usize> From<Option<u64>> for PackedOption<BYTES> {
     fn from(number: Option<u64>) -> Self {
         Self::new(number)
     }
 }
 
-impl<const BYTES: usize> From<Maybe<BYTES>> for Option<u64> {
-    fn from(number: Maybe<BYTES>) -> Self {
+impl<const BYTES: usize> From<PackedOption<BYTES>> for Option<u64> {
+    fn from(number: PackedOption<BYTES>) -> Self {
         number.get()
     }
 }
@@ -65,11 +65,11 @@ pub(super) struct PackedCounts(ByCount<Tokens>);
 
 impl PackedCounts {
     pub(super) fn new(counts: Counts) -> Self {
-        Self(counts.map(Maybe::new))
+        Self(counts.map(PackedOption::new))
     }
 
     pub(super) fn unpack(self) -> Counts {
-        self.0.map(Maybe::get)
+        self.0.map(PackedOption::get)
     }
 
     pub(super) fn total(self) -> u64 {
@@ -109,16 +109,18 @@ impl PackedCost {
         let all_fit =
             |parts: &CostParts| parts.iter().map(|(_, part)| part).chain(cost.uncached).all(fits);
         let parts = cost.parts.filter(all_fit);
-        let part = |part: fn(CostParts) -> Usd| Maybe::of_cost(parts.map(part));
+        let part = |part: fn(CostParts) -> Usd| PackedOption::of_cost(parts.map(part));
         Self {
-            least: Maybe::of_cost(cost.least),
+            least: PackedOption::of_cost(cost.least),
             gaps: cost.gaps,
-            most: Maybe::of_cost(cost.most.map(|most| most.max(cost.least.unwrap_or_default()))),
+            most: PackedOption::of_cost(
+                cost.most.map(|most| most.max(cost.least.unwrap_or_default())),
+            ),
             input: part(|parts| parts.input),
             cache_read: part(|parts| parts.cache_read),
             cache_write: part(|parts| parts.cache_write),
             output: part(|parts| parts.output),
-            uncached: Maybe::of_cost(parts.and(cost.uncached)),
+            uncached: PackedOption::of_cost(parts.and(cost.uncached)),
         }
     }
 

@@ -11,7 +11,10 @@ use crate::model::QuickHash;
 
 /// How many values of a tag are remembered, at least, or of anything that a budget is enforced on.
 /// It is what a hash map holds just before it doubles.
-const MANY: usize = 114_688;
+const LARGE_CAPACITY: usize = 114_688;
+
+/// The latest day of a scope that has had no call yet.
+const NO_DAY: i32 = i32::MIN;
 
 pub(crate) struct RecentSpending {
     layout: Arc<Layout>,
@@ -47,7 +50,7 @@ impl RecentSpending {
             for scope in layout.scopes(origin, owner) {
                 let is_few =
                     matches!(scope.shape, USAGE_ID | CONVERSATION) && !layout.enforces(scope.shape);
-                let capacity = if is_few { MAX_USAGE_IDS } else { MANY };
+                let capacity = if is_few { MAX_USAGE_IDS } else { LARGE_CAPACITY };
                 shapes
                     .entry(scope.shape)
                     .or_default()
@@ -77,21 +80,20 @@ impl Generations {
     fn get_mut(&mut self, hash: u64, capacity: usize, forgotten: &mut Bloom) -> &mut Periods {
         let Self { newer, older } = self;
         if !newer.contains_key(&hash) {
-            let unseen = || Periods { day: i32::MIN, ..Periods::default() };
-            let periods = older.remove(&hash).unwrap_or_else(unseen);
+            let remembered = older.remove(&hash);
             if newer.len() >= capacity {
                 mem::swap(newer, older);
-                newer.drain().for_each(|(hash, _)| forgotten.insert(hash));
+                for (oldest, _) in newer.drain() {
+                    forgotten.insert(oldest);
+                }
             }
-            let is_back = periods.day == i32::MIN && forgotten.may_contain(hash);
-            newer.insert(
-                hash,
-                if is_back {
-                    Periods { spends: [Spend::INCOMPLETE; 4], ..periods }
-                } else {
-                    periods
-                },
-            );
+            let periods = remembered.unwrap_or_else(|| {
+                // A scope that was forgotten must not start again from nothing.
+                let was_forgotten = forgotten.may_contain(hash);
+                let spend = if was_forgotten { Spend::INCOMPLETE } else { Spend::default() };
+                Periods { day: NO_DAY, spends: [spend; 4] }
+            });
+            newer.insert(hash, periods);
         }
         newer.entry(hash).or_default()
     }
@@ -100,15 +102,18 @@ impl Generations {
 impl Periods {
     fn add(&mut self, day: i32, spend: Spend) {
         if day == self.day {
-            return self.spends.iter_mut().for_each(|sum| sum.add(1, spend));
+            for sum in &mut self.spends {
+                sum.add(1, spend);
+            }
+            return;
         }
-        let latest = if self.day == i32::MIN { day } else { self.day };
+        let latest = if self.day == NO_DAY { day } else { self.day };
         for (period, sum) in Period::ALL.into_iter().zip(&mut self.spends) {
-            let its = period.date(day);
-            let held = period.date(latest);
-            if its > held {
+            let period_of_call = period.date(day);
+            let latest_period = period.date(latest);
+            if period_of_call > latest_period {
                 *sum = spend;
-            } else if its == held {
+            } else if period_of_call == latest_period {
                 sum.add(1, spend);
             }
         }

@@ -6,7 +6,7 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
     Budget, Dimension, Layout, Limit, Thresholds,
-    scope::{Condition, Period, Scope, number_of},
+    scope::{Condition, Period, Scope, number_of, shape_of},
 };
 use crate::model::{Name, Record};
 
@@ -66,9 +66,9 @@ impl Rule {
         sorted(conditions.chain(self.each.as_ref().and_then(number_of)).collect())
     }
 
-    /// That of the scopes of its allowances.
+    /// The shape that the scopes of all its allowances have.
     pub(super) fn shape(&self) -> u64 {
-        self.dimensions().into_iter().fold(0, u64::wrapping_add)
+        shape_of(&self.dimensions())
     }
 
     /// The scope of the allowance that a call draws on, if any.

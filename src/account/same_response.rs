@@ -41,7 +41,9 @@ impl SameResponse {
 
     pub(super) fn add(&mut self, entries: &mut [Entry], position: Position, change: &mut Change) {
         let entry = entries[position as usize];
-        change.added.extend(entry.is_request().then_some(entry));
+        if entry.is_request() {
+            change.added.push(entry);
+        }
         self.edit(entries, entry.traits(), change, |kinds, entries, found| match found {
             Ok(kind) => kinds[kind].add(entries, position),
             Err(place) => kinds.insert(place, Alike::of(position)),
@@ -55,7 +57,9 @@ impl SameResponse {
         change: &mut Change,
     ) {
         let entry = entries[position as usize];
-        change.removed.extend(entry.is_request().then_some(entry));
+        if entry.is_request() {
+            change.removed.push(entry);
+        }
         self.edit(entries, entry.traits(), change, |kinds, entries, found| {
             let Ok(place) = found else { return };
             let mut rest = kinds.remove(place).members.into_iter().filter(|kept| *kept != position);
@@ -211,7 +215,8 @@ impl Alike {
     fn add(&mut self, entries: &[Entry], position: Position) {
         let entry = entries[position as usize];
         if entry.is_request() {
-            // The newcomer competes with the leaders, and whichever is worst stays behind them.
+            // Only the best `MAX_KINDS` are kept in order. The new one is put just after those and sorted
+            // with them, so the worst of them all ends up outside.
             self.members.push(position);
             let last = self.members.len() - 1;
             let behind = MAX_KINDS.min(self.members.len() - 1);

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::{Budget, Dimension, Owner, entry::Origin, hash::Label};
 use crate::model::Name;
 
-/// That one dimension has one value.
+/// A requirement that one dimension has one value, such as `tag.tenant=acme`, as hashes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Condition {
     pub(super) dimension: u64,
@@ -61,6 +61,11 @@ pub(super) fn number_of(dimension: &Dimension) -> Option<u64> {
         Dimension::Tag(key) => Some(xxh3_64(key.as_str().as_bytes())),
         _ => None,
     }
+}
+
+/// The [shape](Scope::shape) of the scopes that have a condition on each of these dimensions.
+pub(super) fn shape_of(dimensions: &[u64]) -> u64 {
+    dimensions.iter().copied().fold(0, u64::wrapping_add)
 }
 
 impl Condition {
@@ -184,13 +189,13 @@ impl Layout {
     ) -> impl Iterator<Item = Scope> {
         let scope =
             |conditions: &[Condition]| Scope::of(conditions.iter().copied(), Period::AllTime);
-        let combined =
-            self.shapes.iter().filter(|shape| shape.len() > 1).filter_map(move |shape| {
-                let met: Vec<_> = Condition::all_of(origin, owner)
-                    .filter(|it| shape.contains(&it.dimension))
-                    .collect();
-                (met.len() == shape.len()).then(|| scope(&met))
-            });
+        let combinations = self.shapes.iter().filter(|shape| shape.len() > 1);
+        let combined = combinations.filter_map(move |dimensions| {
+            let met: Vec<_> = Condition::all_of(origin, owner)
+                .filter(|condition| dimensions.contains(&condition.dimension))
+                .collect();
+            (met.len() == dimensions.len()).then(|| scope(&met))
+        });
         let single = Condition::all_of(origin, owner).map(move |condition| scope(&[condition]));
         [Scope::default()].into_iter().chain(single).chain(combined)
     }
@@ -220,9 +225,7 @@ impl Layout {
 
     /// Whether an enforced budget is about scopes of this shape.
     pub(super) fn enforces(&self, shape: u64) -> bool {
-        self.shapes
-            .iter()
-            .any(|it| it.iter().fold(0_u64, |sum, part| sum.wrapping_add(*part)) == shape)
+        self.shapes.iter().any(|dimensions| shape_of(dimensions) == shape)
     }
 
     /// Whether it has the accounts of `budget`. One that it lacks would read as empty.

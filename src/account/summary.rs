@@ -116,7 +116,7 @@ pub struct Totals {
     pub missing_files: u64,
     /// Whether anything is missing.
     pub coverage: Coverage,
-    /// It is nothing but in a report on budgets.
+    /// What the calls draw on a budget. Only a report on budgets fills it in.
     #[serde(skip)]
     pub(crate) drawn: Drawn,
 }

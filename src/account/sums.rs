@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Coverage, Drawn, Entry, Totals};
 use crate::model::{ByCount, Code, CostGap, CostParts, Keyed, State, Usd};
 
-/// A running sum that knows whether anything is under it.
+/// A running sum that counts its terms, so that a sum of none is unknown and not zero.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Sum {
     value: i128,
@@ -122,14 +122,19 @@ impl Sums {
         let [input, cache_read, cache_write, output, fees] =
             self.parts.map(|part| Usd::from_pico(part.unsigned_abs()));
         let calls = self.calls.map(i64::unsigned_abs);
+        let all_calls = calls.values().sum();
+        let coverage = if self.uncovered > 0 || self.unattributed > 0 {
+            Coverage::Partial
+        } else if all_calls == 0 {
+            Coverage::NoData
+        } else {
+            Coverage::Complete
+        };
+        let has_bound = self.unbounded == 0 && self.unattributed == 0;
         let mut totals = Totals {
-            calls: calls.values().sum(),
+            calls: all_calls,
             cost_usd: self.cost.known().map(Usd::from_pico),
-            cost_max_usd: self
-                .most
-                .known()
-                .map(Usd::from_pico)
-                .filter(|_| self.unbounded == 0 && self.unattributed == 0),
+            cost_max_usd: if has_bound { self.most.known().map(Usd::from_pico) } else { None },
             cost_gaps: self
                 .gaps
                 .entries()
@@ -144,11 +149,7 @@ impl Sums {
                 fees,
             }),
             uncached_usd: self.uncached.known().map(Usd::from_pico),
-            coverage: match calls.values().sum() {
-                _ if self.uncovered > 0 || self.unattributed > 0 => Coverage::Partial,
-                0_u64 => Coverage::NoData,
-                _ => Coverage::Complete,
-            },
+            coverage,
             measured: calls[State::Measured],
             partial: calls[State::Partial],
             unreported: calls[State::Unreported],

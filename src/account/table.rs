@@ -28,22 +28,31 @@ impl Totals {
 
     /// What the cost was for and what caching saved, in a sentence each, as far as that is known.
     pub fn cost_breakdown(&self) -> Vec<String> {
-        let Some((parts, cost)) = self.cost_parts.zip(self.cost_usd) else { return Vec::new() };
-        let all = parts.iter().chain([("not itemised", cost.saturating_sub(parts.total()))]);
-        let paid = all.filter(|(_, cost)| *cost > Usd::ZERO);
-        let paid: Vec<_> =
-            paid.map(|(name, cost)| format!("{} {cost}", name.replace('_', " "))).collect();
-        let by_part = (!paid.is_empty()).then(|| format!("Cost by part: {}.", paid.join(", ")));
-        let cached = parts.cache_read + parts.cache_write;
-        let savings = self.uncached_usd.filter(|uncached| *uncached != cached).map(|uncached| {
-            match uncached > cached {
-                true => format!("Caching saved {}.", uncached.saturating_sub(cached)),
-                false => {
-                    format!("Caching cost {} more than it saved.", cached.saturating_sub(uncached))
-                }
+        let mut sentences = Vec::new();
+        let (Some(parts), Some(total)) = (self.cost_parts, self.cost_usd) else { return sentences };
+        let not_itemised = total.saturating_sub(parts.total());
+        let mut paid = Vec::new();
+        for (name, cost) in parts.iter().chain([("not itemised", not_itemised)]) {
+            if cost > Usd::ZERO {
+                paid.push(format!("{} {cost}", name.replace('_', " ")));
             }
-        });
-        by_part.into_iter().chain(savings).collect()
+        }
+        if !paid.is_empty() {
+            sentences.push(format!("Cost by part: {}.", paid.join(", ")));
+        }
+
+        let cached = parts.cache_read + parts.cache_write;
+        match self.uncached_usd {
+            Some(uncached) if uncached > cached => {
+                sentences.push(format!("Caching saved {}.", uncached.saturating_sub(cached)));
+            }
+            Some(uncached) if uncached < cached => {
+                let loss = cached.saturating_sub(uncached);
+                sentences.push(format!("Caching cost {loss} more than it saved."));
+            }
+            _ => {}
+        }
+        sentences
     }
 
     /// One sentence for each thing that these totals leave out, with the reason.
@@ -103,10 +112,8 @@ impl Totals {
             }
         }
         let they = if calls == 1 { "It" } else { "They" };
-        let bound = match self
-            .cost_max_usd
-            .map(|most| most.saturating_sub(self.cost_usd.unwrap_or_default()))
-        {
+        let least = self.cost_usd.unwrap_or_default();
+        let bound = match self.cost_max_usd.map(|most| most.saturating_sub(least)) {
             Some(Usd::ZERO) => String::new(),
             Some(margin) => format!(" {they} cost up to {margin} more."),
             None => format!(" {they} may have cost more."),

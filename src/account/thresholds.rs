@@ -20,7 +20,11 @@ impl Thresholds {
     pub(crate) fn reached_by(self, used: f64) -> impl Iterator<Item = u8> {
         // 0.29 times 100 is a little less than 29.
         let whole_percent = (used * 100.0 + 1e-9) as u8;
-        (0..=whole_percent).filter(move |percent| self.with(*percent) == self)
+        (0..=whole_percent).filter(move |percent| self.contains(*percent))
+    }
+
+    fn contains(self, percent: u8) -> bool {
+        self.with(percent) == self
     }
 }
 

@@ -51,9 +51,10 @@ pub(crate) struct BatchSize {
 
 impl BatchSize {
     pub(crate) fn of_marker(marker: &Record) -> Self {
-        let [requests, successes] =
-            [Detail::BatchRequests, Detail::BatchSuccesses].map(|it| marker.details.get(it));
-        Self { requests, successes }
+        Self {
+            requests: marker.details.get(Detail::BatchRequests),
+            successes: marker.details.get(Detail::BatchSuccesses),
+        }
     }
 
     pub(crate) fn write_to(self, marker: &mut Record) {
@@ -95,10 +96,12 @@ impl BatchResult {
     pub(crate) fn into_sighting(self, batch: &Record) -> Sighting {
         let Self { mut sighting, ran_at } = self;
         let record = &mut sighting.record;
-        (record.time, record.batch_id) = (ran_at.unwrap_or(batch.time), batch.batch_id.clone());
-        (record.provider, record.project) = (batch.provider.clone(), batch.project.clone());
-        (record.server_address, record.server_port) =
-            (batch.server_address.clone(), batch.server_port);
+        record.time = ran_at.unwrap_or(batch.time);
+        record.batch_id = batch.batch_id.clone();
+        record.provider = batch.provider.clone();
+        record.project = batch.project.clone();
+        record.server_address = batch.server_address.clone();
+        record.server_port = batch.server_port;
         record.request_model = batch.request_model.clone();
         record.take_names_of(batch);
         sighting
@@ -148,22 +151,23 @@ impl Record {
     /// Two of Bedrock's jobs can have the very same line, and only the `folder` tells them apart. It is
     /// named after the job, in twelve small letters and digits.
     pub(crate) fn scope_to_job(&mut self, folder: Option<&str>) {
-        let is_job = |name: &&str| {
-            name.len() == 12
-                && name.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit())
-        };
-        if let Some(job) =
-            folder.filter(is_job).filter(|_| self.provider.as_deref() == Some("aws.bedrock"))
-            && let Some(id) = self.response_id.as_mut().filter(|id| id.starts_with(UNNAMED_RESULT))
+        let Some(job) = folder else { return };
+        let is_job_name = job.len() == 12
+            && job.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit());
+        if is_job_name
+            && self.provider.as_deref() == Some("aws.bedrock")
+            && let Some(id) = &mut self.response_id
+            && id.starts_with(UNNAMED_RESULT)
         {
             *id = Name::format(format_args!("{id}-{job}"));
         }
     }
 
     fn take_names_of(&mut self, other: &Self) {
-        (self.usage_id, self.conversation_id) =
-            (other.usage_id.clone(), other.conversation_id.clone());
-        (self.tags, self.agent, self.service) =
-            (other.tags.clone(), other.agent.clone(), other.service.clone());
+        self.usage_id = other.usage_id.clone();
+        self.conversation_id = other.conversation_id.clone();
+        self.tags = other.tags.clone();
+        self.agent = other.agent.clone();
+        self.service = other.service.clone();
     }
 }

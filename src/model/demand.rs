@@ -46,6 +46,7 @@ pub(crate) struct AlikeRequests {
     pub(crate) limits: Limits,
 }
 
+/// How far a response had got when its call ended.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Headway {
     /// Since the request was sent.

@@ -36,8 +36,18 @@ pub(crate) struct Note {
 
 impl Note {
     pub(crate) fn new(id: Name, time: Timestamp, note: NoteKind, count: u64) -> Self {
-        let (usage_id, conversation_id, tags, service, agent) = Default::default();
-        Self { v: VERSION, id, time, note, count, usage_id, conversation_id, tags, service, agent }
+        Self {
+            v: VERSION,
+            id,
+            time,
+            note,
+            count,
+            usage_id: None,
+            conversation_id: None,
+            tags: Tags::NONE,
+            service: None,
+            agent: None,
+        }
     }
 
     /// Of usage that `claimant` says was spent, and that no call accounts for.

@@ -330,9 +330,11 @@ impl Record {
 
     /// Sets the counts and the state that goes with them. Absurd counts are not kept.
     pub(crate) fn set_usage(&mut self, state: State, mut usage: Usage) {
-        (self.state, self.unreadable) = (state, None);
+        self.state = state;
+        self.unreadable = None;
         if usage.is_absurd() {
-            (self.state, self.unreadable) = (State::Unreadable, Some(Unreadable::BadCount));
+            self.state = State::Unreadable;
+            self.unreadable = Some(Unreadable::BadCount);
             usage = Usage::default();
         }
         self.inconsistent = usage.is_inconsistent();

@@ -67,7 +67,11 @@ impl Tags {
             return true;
         }
         let own = std::mem::replace(self, outer.clone());
-        own.iter().filter(|(key, value)| !self.set(key, Some((*value).clone()))).count() == 0
+        let mut all_were_kept = true;
+        for (key, value) in own.iter() {
+            all_were_kept &= self.set(key, Some(value.clone()));
+        }
+        all_were_kept
     }
 
     fn of(mut tags: Vec<(Name, Name)>) -> Self {
@@ -81,8 +85,8 @@ impl TagKey {
     pub const MAX_LEN: usize = 64;
 
     pub(crate) fn new(key: &str) -> Self {
-        let (length, mut bytes) =
-            (super::text::start_of(key, Self::MAX_LEN).len(), [0; Self::MAX_LEN]);
+        let length = super::text::start_of(key, Self::MAX_LEN).len();
+        let mut bytes = [0; Self::MAX_LEN];
         bytes[..length].copy_from_slice(&key.as_bytes()[..length]);
         Self { bytes, length: length as u8 }
     }

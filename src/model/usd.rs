@@ -25,10 +25,12 @@ impl Usd {
 
     /// The nearest amount, or `None` if `dollars` is negative or not finite.
     pub fn from_dollars(dollars: f64) -> Option<Self> {
+        if !dollars.is_finite() || dollars < 0.0 {
+            return None;
+        }
         let pico = (dollars * 1e12).round();
-        // Processors convert 64 bits in one step, and 128 in dozens.
-        let whole = || if pico < 1e18 { (pico as u64).into() } else { pico as u128 };
-        (dollars.is_finite() && dollars >= 0.0).then(|| Self(whole()))
+        // Processors convert a float to 64 bits in one instruction, and to 128 bits in dozens.
+        Some(Self(if pico < 1e18 { u128::from(pico as u64) } else { pico as u128 }))
     }
 
     /// The nearest floating-point number of dollars.
@@ -82,7 +84,8 @@ impl fmt::Display for Usd {
             _ => 2,
         };
         let step = 10_u128.pow(12 - decimals);
-        let (rounded, scale) = (self.0.saturating_add(step / 2) / step, 10_u128.pow(decimals));
+        let rounded = self.0.saturating_add(step / 2) / step;
+        let scale = 10_u128.pow(decimals);
         let fraction = format!("{:01$}", rounded % scale, decimals as usize);
         f.pad(&format!("${}.{:0<2}", rounded / scale, fraction.trim_end_matches('0')))
     }

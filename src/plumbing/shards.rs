@@ -39,7 +39,9 @@ impl<V: Clone> ShardedMap<V> {
     }
 
     fn shard(&self, key: u64) -> &Mutex<BTreeMap<u64, V>> {
-        &self.0[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SHARDS.ilog2())) as usize]
-            .0
+        // Fibonacci hashing: the top bits of the product spread keys that are close together.
+        let mixed = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let Shard(shard) = &self.0[(mixed >> (u64::BITS - SHARDS.ilog2())) as usize];
+        shard
     }
 }

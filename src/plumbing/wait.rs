@@ -28,7 +28,8 @@ pub(crate) fn wait_for<F: Future>(future: F, timeout: Duration) -> Option<F::Out
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return Some(output);
         }
-        thread::park_timeout(timeout.checked_sub(started.elapsed())?.min(POLL_INTERVAL));
+        let time_left = timeout.checked_sub(started.elapsed())?;
+        thread::park_timeout(time_left.min(POLL_INTERVAL));
     }
 }
 

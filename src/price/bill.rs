@@ -32,17 +32,21 @@ pub(super) fn bill(record: &Record, card: &Card, source: CostSource) -> Quote {
     let least = Sum::of(record, card, End::Least);
     let has_range = !card.has_one_price || !least.gaps.is_empty();
     let other_end = has_range.then(|| Sum::of(record, card, End::Most));
-    let (parts, most) = (least.rounded(), other_end.as_ref().unwrap_or(&least));
-    let (low, high) = (parts.total(), most.rounded().total());
+    let most = other_end.as_ref().unwrap_or(&least);
+    let parts = least.rounded();
+    let low = parts.total();
     if low > Usd::MAX_PER_CALL {
         return Quote { cost: Cost::unknown(CostGap::Counts), lack: None };
     }
 
-    let mut upper = Some(high.max(low)).filter(|_| !(card.is_unbounded || most.is_unbounded));
+    let is_unbounded = card.is_unbounded || most.is_unbounded;
+    let mut upper = if is_unbounded { None } else { Some(most.rounded().total().max(low)) };
     let mut gaps = CostGaps::default();
     // A doubt that changes nothing is no gap.
     if upper != Some(low) {
-        [card.gaps, least.gaps, most.gaps].into_iter().for_each(|more| gaps.insert(more));
+        gaps.insert(card.gaps);
+        gaps.insert(least.gaps);
+        gaps.insert(most.gaps);
     }
     let is_final = has_final_usage(record);
     if !is_final {
@@ -84,13 +88,17 @@ fn has_final_usage(record: &Record) -> bool {
 
 impl Sum {
     fn of(record: &Record, card: &Card, end: End) -> Self {
-        let (mut sum, input) = (Self::default(), record.input_tokens.unwrap_or(0));
+        let mut sum = Self::default();
+        let input = record.input_tokens.unwrap_or(0);
         let schedule = if end == End::Least { &card.least } else { &card.most };
         let mut rates = schedule.at(input);
-        // A step is judged for each pass, it seems, and no pass need be as long as their sum.
+        // Providers seem to choose the long-context rate for each pass of the model. The counts add the
+        // passes up, so no single one need have been long enough.
         if is_sum_of_passes(record) && rates != schedule.base() {
             sum.gaps.insert(CostGap::LongContext);
-            rates = if end == End::Least { schedule.base() } else { rates };
+            if end == End::Least {
+                rates = schedule.base();
+            }
         }
         let items = Items::of(record, rates, &card.terms, end);
         sum.gaps.insert(items.doubts);
@@ -100,7 +108,9 @@ impl Sum {
             sum.is_unbounded = true;
         }
         let has_model = !card.gaps.contains(CostGap::Model);
-        items.units.iter().for_each(|(unit, count)| sum.add(*unit, *count, rates, has_model));
+        for (unit, count) in items.units {
+            sum.add(unit, count, rates, has_model);
+        }
         sum
     }
 
@@ -161,14 +171,13 @@ pub(super) fn at_most(card: &Card, usage: Usage) -> Option<Usd> {
 fn ceiling(record: &Record, card: &Card, limits: Limits) -> Option<(u64, Usd)> {
     let by_window = card.window.filter(|_| !record.is_embedding());
     let input = limits.input_tokens.into_iter().chain(by_window).min()?;
-    let output = match record.is_embedding() {
-        true => 0,
-        false => {
-            limits.output_tokens.or(card.max_output)?.saturating_mul(limits.choices.unwrap_or(1))
-        }
+    let output = if record.is_embedding() {
+        0
+    } else {
+        limits.output_tokens.or(card.max_output)?.saturating_mul(limits.choices.unwrap_or(1))
     };
     let rates = card.most.at(input);
-    // The rates of audio and video apply only if the input is unsized, as one with those always is.
+    // A request with audio or video never has a limit on its input, so one with a limit has neither.
     let is_media = |unit: Unit| matches!(unit, Unit::InputAudio | Unit::InputVideo);
     let dearest = |kind: Unit, count: u64| {
         let is_kind = |unit: &Unit| {
@@ -187,10 +196,12 @@ fn ceiling(record: &Record, card: &Card, limits: Limits) -> Option<(u64, Usd)> {
     Some((input, round(dearest(Unit::Input, input)? + dearest(Unit::Output, output)? + on_top)))
 }
 
-/// As the ceiling, but with a bound wherever there are rates.
+/// What a call holds of a budget: its [`ceiling`], with assumed limits where none are known.
 pub(super) fn hold(record: &Record, card: &Card, mut limits: Limits) -> Hold {
     let window = card.window.filter(|_| !record.is_embedding());
-    limits.input_tokens = limits.input_tokens.or(window.is_none().then_some(ASSUMED_WINDOW));
+    if window.is_none() {
+        limits.input_tokens.get_or_insert(ASSUMED_WINDOW);
+    }
     let output = *limits.output_tokens.get_or_insert(card.max_output.unwrap_or(ASSUMED_OUTPUT));
     let output =
         if record.is_embedding() { 0 } else { output.saturating_mul(limits.choices.unwrap_or(1)) };
@@ -199,6 +210,7 @@ pub(super) fn hold(record: &Record, card: &Card, mut limits: Limits) -> Hold {
     Hold { usd, tokens: Some(input.saturating_add(output)) }
 }
 
+/// What `count` units cost, times a million. [`round`] makes a true amount of it.
 fn millionths(unit: Unit, count: u64, rate: Option<f64>) -> Usd {
     let per_million = rate.map(|rate| if unit.is_tokens() { rate } else { rate * 1e6 });
     let per_million = per_million.and_then(Usd::from_dollars).unwrap_or_default();

@@ -1,12 +1,13 @@
-//! All that pricing needs to know of one model at one seller, tier, region and time.
+//! A rate card: all that pricing needs to know of one model at one seller, tier, region and time.
 
 use super::{Lack, Unit, schedule::Schedule};
 use crate::model::{CostGap, CostGaps};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Card {
+    /// The lowest rates that can apply.
     pub(super) least: Schedule,
-    /// The same as `least`, but for what is not known exactly.
+    /// The highest. They differ from `least` only where a price is not known exactly.
     pub(super) most: Schedule,
     /// The two are the same. This is set once the card is cached.
     pub(super) has_one_price: bool,
@@ -62,6 +63,7 @@ impl Card {
         }
     }
 
+    /// The schedules of both ends of the range.
     pub(super) fn both(&mut self) -> [&mut Schedule; 2] {
         [&mut self.least, &mut self.most]
     }
@@ -83,9 +85,9 @@ impl Card {
             Factor::Between(least, most) => (least, Some(most)),
             Factor::AtLeast(least) => (least, None),
         };
-        let is_models = |unit: Unit| unit.is_tokens() || unit.replaces_tokens();
-        self.least.scale(least, is_models);
-        self.most.scale(most.unwrap_or(1.0), is_models);
+        let is_charged_for_the_model = |unit: Unit| unit.is_tokens() || unit.replaces_tokens();
+        self.least.scale(least, is_charged_for_the_model);
+        self.most.scale(most.unwrap_or(1.0), is_charged_for_the_model);
         self.is_unbounded |= most.is_none();
         if most != Some(least) {
             self.gaps.insert(gap);

@@ -111,6 +111,7 @@ impl Prices {
         (hold, card.lack.filter(|lack| lack.is_of_model()))
     }
 
+    /// What the pictures, characters or seconds that a request orders come to.
     fn as_ordered(&self, record: &Record, demand: &PieceDemand) -> (Hold, Option<Lack>) {
         let Some(card) = self.card_unless_free(record) else {
             return (Hold { tokens: Some(demand.usage.counts().total()), ..NOTHING }, None);
@@ -133,7 +134,9 @@ impl Prices {
     }
 
     fn sum_of_ceilings(&self, batch: &Record, all: &[AlikeRequests]) -> (Hold, Option<Lack>) {
-        let (mut usd, mut tokens, mut lack) = (Usd::ZERO, 0_u64, None);
+        let mut usd = Usd::ZERO;
+        let mut tokens = 0_u64;
+        let mut lack = None;
         for requests in all {
             let one = Record {
                 operation: requests.is_embedding.then(|| Name::from_static("embeddings")),
@@ -152,6 +155,8 @@ impl Prices {
         (Hold { usd: Some(usd.min(Usd::MAX_PER_CALL)), tokens: Some(tokens) }, lack)
     }
 
+    /// What a call without final usage presumably used: its input, and as much output as a fast model
+    /// writes in the time that it ran. That is never more than `most`.
     fn presumed(
         &self,
         record: &Record,
@@ -179,7 +184,7 @@ impl Prices {
         }
         let tokens = Some(usage.counts().total());
         let usd = if is_free { Some(Usd::ZERO) } else { bill::at_most(&card, usage) };
-        Hold { usd: lesser(usd, most.usd), tokens: lesser(tokens, most.tokens) }
+        Hold { usd: capped(usd, most.usd), tokens: capped(tokens, most.tokens) }
     }
 
     fn at_most(&self, record: &Record, usage: Usage) -> Option<Usd> {
@@ -211,9 +216,9 @@ fn written_by_one_choice(record: &Record, headway: Headway) -> u64 {
 }
 
 /// A bound that is not known does not lower the amount.
-fn lesser<T: Ord>(amount: Option<T>, bound: Option<T>) -> Option<T> {
-    Some(match bound {
-        Some(bound) => amount?.min(bound),
-        None => amount?,
-    })
+fn capped<T: Ord>(amount: Option<T>, bound: Option<T>) -> Option<T> {
+    match (amount, bound) {
+        (Some(amount), Some(bound)) => Some(amount.min(bound)),
+        (amount, _) => amount,
+    }
 }

@@ -30,7 +30,10 @@ pub(super) fn load(path: &Path) -> Result<Prices, PricesError> {
 /// The text of a file, without the byte order mark that some editors write.
 pub(crate) fn read(path: &Path, max_mib: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
-    if File::open(path)?.take((max_mib << 20) + 1).read_to_end(&mut bytes)? as u64 > max_mib << 20 {
+    let max_bytes = max_mib << 20;
+    // One byte more shows that the file goes on.
+    File::open(path)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes {
         return Err(io::Error::other(format!("the file is larger than {max_mib} MiB")));
     }
     let text = str::from_utf8(&bytes).map_err(|_| io::Error::other("the file is not UTF-8"))?;

@@ -37,8 +37,15 @@ impl<'a> Items<'a> {
         terms: &'a BillingTerms,
         end: End,
     ) -> Self {
-        let (units, doubts) = (Vec::with_capacity(8), CostGaps::default());
-        let mut items = Self { record, rates, terms, end, units, doubts, is_unbounded: false };
+        let mut items = Self {
+            record,
+            rates,
+            terms,
+            end,
+            units: Vec::with_capacity(8),
+            doubts: CostGaps::default(),
+            is_unbounded: false,
+        };
         items.add_pieces();
         // A model that is billed by the second, say, may count tokens too, and they cost nothing.
         let has_other_measure = items
@@ -53,7 +60,9 @@ impl<'a> Items<'a> {
     }
 
     fn add(&mut self, unit: Unit, count: u64) {
-        self.units.extend((count > 0).then_some((unit, count)));
+        if count > 0 {
+            self.units.push((unit, count));
+        }
     }
 
     fn detail(&self, detail: Detail) -> u64 {
@@ -70,7 +79,8 @@ impl<'a> Items<'a> {
         self.detail(modality).saturating_add(self.either(0, unlisted, CostGap::Counts))
     }
 
-    /// This end's reading of a count that lies between two.
+    /// Picks the count for this end of the range: `least` makes the call cheapest, and `most` dearest.
+    /// If they differ, `why` is noted as a doubt.
     fn either(&mut self, least: u64, most: u64, why: CostGap) -> u64 {
         if least != most {
             self.doubts.insert(why);
@@ -111,14 +121,16 @@ impl<'a> Items<'a> {
                 self.either(if is_maybe_free { 0 } else { count }, count, CostGap::Allowance);
             self.add(unit, count);
         }
-        self.add(Unit::Request, self.rates.get(Unit::Request).is_some().into());
+        if self.rates.get(Unit::Request).is_some() {
+            self.add(Unit::Request, 1);
+        }
     }
 
     fn add_input(&mut self) {
-        let (record, cached) = (self.record, self.record.counts().cached());
-        let input = record.input_tokens.unwrap_or(0);
-        let (mut read, mut written) =
-            (record.cache_read_tokens.unwrap_or(0), record.cache_write_tokens.unwrap_or(0));
+        let input = self.record.input_tokens.unwrap_or(0);
+        let cached = self.record.counts().cached();
+        let mut read = self.record.cache_read_tokens.unwrap_or(0);
+        let mut written = self.record.cache_write_tokens.unwrap_or(0);
         // More cached than input: the input was counted without the cache, or one of them is wrong.
         let mut plain =
             input.checked_sub(cached).unwrap_or_else(|| self.either(0, input, CostGap::Counts));
@@ -128,42 +140,7 @@ impl<'a> Items<'a> {
             CostGap::Counts,
         );
 
-        let has_cache_split = MEDIA.iter().any(|(_, _, read, _)| self.detail(*read) > 0)
-            || self.detail(Detail::CacheReadText) > 0;
-        for (detail, unit, cached_detail, cached_unit) in MEDIA {
-            let tokens = self.with_unlisted(detail);
-            let is_like_text = self.rates.nearest(unit) == self.rates.get(Unit::Input)
-                && self.rates.nearest(cached_unit) == self.rates.nearest(Unit::CacheRead);
-            if tokens == 0
-                || (is_like_text && !(unit.needs_own_rate() && self.rates.get(unit).is_none()))
-            {
-                continue;
-            }
-            if unit == Unit::InputAudio
-                && self.units.iter().any(|(unit, _)| *unit == Unit::AudioSecond)
-            {
-                // It is billed by the second. That its tokens then cost nothing is not confirmed.
-                plain = self.either(plain.saturating_sub(tokens), plain, CostGap::Unverified);
-                continue;
-            }
-            let cached = match has_cache_split {
-                true => self.detail(cached_detail),
-                false => self.either(
-                    tokens.min(read),
-                    tokens.saturating_sub(plain).min(read),
-                    CostGap::Counts,
-                ),
-            };
-            let (uncached, cached) = (
-                self.take(&mut plain, tokens.saturating_sub(cached)),
-                self.take(&mut read, cached),
-            );
-            self.add(unit, uncached);
-            self.add(
-                if self.rates.get(Unit::CacheRead).is_some() { cached_unit } else { unit },
-                cached,
-            );
-        }
+        self.add_media(&mut plain, &mut read);
         for (detail, unit) in [
             (Detail::CacheWrite1h, Unit::CacheWrite1h),
             (Detail::CacheWrite12h, Unit::CacheWrite12h),
@@ -187,7 +164,45 @@ impl<'a> Items<'a> {
         self.add(Unit::Input, plain);
         self.add(Unit::CacheRead, read);
         self.add(Unit::CacheWrite, written);
-        self.add(Unit::Routing, self.rates.get(Unit::Routing).map_or(0, |_| input));
+        if self.rates.get(Unit::Routing).is_some() {
+            self.add(Unit::Routing, input);
+        }
+    }
+
+    /// Takes the audio, images and video that have rates of their own out of the `plain` input and out
+    /// of what was `read` from a cache.
+    fn add_media(&mut self, plain: &mut u64, read: &mut u64) {
+        let has_cache_split = MEDIA.iter().any(|(_, _, cached, _)| self.detail(*cached) > 0)
+            || self.detail(Detail::CacheReadText) > 0;
+        for (detail, unit, cached_detail, cached_unit) in MEDIA {
+            let tokens = self.with_unlisted(detail);
+            let is_like_text = self.rates.nearest(unit) == self.rates.get(Unit::Input)
+                && self.rates.nearest(cached_unit) == self.rates.nearest(Unit::CacheRead);
+            let lacks_its_rate = unit.needs_own_rate() && self.rates.get(unit).is_none();
+            if tokens == 0 || (is_like_text && !lacks_its_rate) {
+                continue;
+            }
+            if unit == Unit::InputAudio
+                && self.units.iter().any(|(unit, _)| *unit == Unit::AudioSecond)
+            {
+                // It is billed by the second. That its tokens then cost nothing is not confirmed.
+                *plain = self.either(plain.saturating_sub(tokens), *plain, CostGap::Unverified);
+                continue;
+            }
+            let cached = if has_cache_split {
+                self.detail(cached_detail)
+            } else {
+                // The cache may hold as many of them as it can, or only what `plain` has no room for.
+                let most_cached = tokens.min(*read);
+                let fewest_cached = tokens.saturating_sub(*plain).min(*read);
+                self.either(most_cached, fewest_cached, CostGap::Counts)
+            };
+            let uncached = self.take(plain, tokens.saturating_sub(cached));
+            let cached = self.take(read, cached);
+            let has_cache_rate = self.rates.get(Unit::CacheRead).is_some();
+            self.add(unit, uncached);
+            self.add(if has_cache_rate { cached_unit } else { unit }, cached);
+        }
     }
 
     /// Takes out of `written` what may have been written for longer, at the dear end of the range.
@@ -244,8 +259,8 @@ impl<'a> Items<'a> {
     }
 
     fn add_output(&mut self) {
-        let (mut output, mut reasoning) =
-            (self.record.output_tokens.unwrap_or(0), self.record.reasoning_tokens.unwrap_or(0));
+        let mut output = self.record.output_tokens.unwrap_or(0);
+        let mut reasoning = self.record.reasoning_tokens.unwrap_or(0);
         if reasoning > output {
             // The output was counted without the reasoning, or the reasoning is wrong.
             output = self.either(output, output.saturating_add(reasoning), CostGap::Counts);

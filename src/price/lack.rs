@@ -71,15 +71,15 @@ impl Lack {
         };
         let what =
             if self.is_of_model() { "a call is unpriced" } else { "a call's cost is not exact" };
+        let alternative = match self {
+            Self::Rate(_) => ", or its last line to the plan that covers the call",
+            _ => "",
+        };
+        let channel = channel(record)?;
+        let terms = self.terms(record)?;
         Some(format!(
-            "{what}: {cause}. Add this to the file that TRACING_LLM_PRICES names{}:\n[[plan]]\n{}\n{}",
-            if matches!(self, Self::Rate(_)) {
-                ", or its last line to the plan that covers the call"
-            } else {
-                ""
-            },
-            channel(record)?,
-            self.terms(record)?,
+            "{what}: {cause}. Add this to the file that TRACING_LLM_PRICES names{alternative}:\n\
+             [[plan]]\n{channel}\n{terms}"
         ))
     }
 
@@ -99,25 +99,37 @@ impl Lack {
         Some(fixed.to_owned())
     }
 
+    /// The lines of a plan that narrow it to this call's model, and give the rates that are lacking.
     fn rates(self, record: &Record) -> Option<String> {
-        // Where the plan covers a model alone, its first line has named that model.
-        let model = if has_host_or_provider(record) { priced_model(record) } else { None };
-        let narrowing = [
-            ("model", model),
-            ("speed", record.speed.as_deref().filter(|_| self == Self::Speed)),
-            ("service_tier", record.service_tier.as_deref().filter(|_| self == Self::Tier)),
-        ];
-        let narrowing = narrowing
-            .into_iter()
-            .filter_map(|(key, name)| Some(format!("{key} = {}", quoted(name?))));
         let units = match self {
             Self::Rate(unit) if !matches!(unit, Unit::Input | Unit::Output) => vec![unit],
             _ => used_units(record),
         };
-        let rates = units
-            .iter()
-            .map(|unit| format!("{unit} = {}", if unit.is_tokens() { RATE } else { "<dollars>" }));
-        (!units.is_empty()).then(|| narrowing.chain(rates).collect::<Vec<_>>().join("\n"))
+        if units.is_empty() {
+            return None;
+        }
+        let mut lines = Vec::new();
+        // Where the plan covers a model alone, its first line has named that model.
+        if has_host_or_provider(record)
+            && let Some(model) = priced_model(record)
+        {
+            lines.push(format!("model = {}", quoted(model)));
+        }
+        if self == Self::Speed
+            && let Some(speed) = &record.speed
+        {
+            lines.push(format!("speed = {}", quoted(speed)));
+        }
+        if self == Self::Tier
+            && let Some(tier) = &record.service_tier
+        {
+            lines.push(format!("service_tier = {}", quoted(tier)));
+        }
+        for unit in units {
+            let placeholder = if unit.is_tokens() { RATE } else { "<dollars>" };
+            lines.push(format!("{unit} = {placeholder}"));
+        }
+        Some(lines.join("\n"))
     }
 }
 

@@ -237,18 +237,14 @@ impl Prices {
         let named = host.and_then(|host| self.plans.provider_for(host, record.server_port));
         let provider = named.or(record.provider.as_ref()).map(Name::as_str);
         let plan = self.plans.terms(record, provider);
-        let (plan_has_tier, plan_has_speed) =
-            plan.map_or((false, false), |(_, terms)| (terms.has_tier, terms.has_speed));
-        (
-            Query {
-                record,
-                provider,
-                is_named_by_user: named.is_some(),
-                plan_has_tier,
-                plan_has_speed,
-            },
-            plan,
-        )
+        let query = Query {
+            record,
+            provider,
+            is_named_by_user: named.is_some(),
+            plan_has_tier: plan.is_some_and(|(_, terms)| terms.has_tier),
+            plan_has_speed: plan.is_some_and(|(_, terms)| terms.has_speed),
+        };
+        (query, plan)
     }
 
     fn card(&self, query: Query<'_>, plan: Option<(usize, &Terms)>) -> Arc<Card> {

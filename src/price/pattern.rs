@@ -32,8 +32,15 @@ pub(super) enum Pattern {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fit {
     Any,
-    Prefix { best_name: bool, len: usize },
-    Named { best_name: bool, to_the_letter: bool },
+    Prefix {
+        is_best_name: bool,
+        len: usize,
+    },
+    /// Unless it `is_exact`, the call's name has a date after the plan's.
+    Named {
+        is_best_name: bool,
+        is_exact: bool,
+    },
 }
 
 impl Pattern {
@@ -47,23 +54,37 @@ impl Pattern {
         }
     }
 
+    /// The closest fit of any of the call's names. `None` if none fits.
     pub(super) fn fit(&self, record: &Record, provider: Option<&str>) -> Option<Fit> {
-        let (Self::Prefix(start) | Self::Exact(start)) = self else { return Some(Fit::Any) };
-        let fit = |name: &str, best_name| {
-            let (head, rest) = name.split_at_checked(start.len())?;
-            if !head.eq_ignore_ascii_case(start) {
-                None
-            } else if matches!(self, Self::Prefix(_)) {
-                Some(Fit::Prefix { best_name, len: start.len() })
-            } else {
-                let to_the_letter = rest.is_empty();
-                (to_the_letter || is_date_suffix(rest))
-                    .then_some(Fit::Named { best_name, to_the_letter })
+        if *self == Self::Any {
+            return Some(Fit::Any);
+        }
+        let mut closest = None;
+        for (rank, name) in names(record, provider).enumerate() {
+            for spelling in [name, bare_model(name)] {
+                closest = closest.max(self.fit_name(spelling, rank == 0));
             }
-        };
-        names(record, provider)
-            .enumerate()
-            .flat_map(|(rank, name)| [fit(name, rank == 0), fit(bare_model(name), rank == 0)])
-            .max()?
+        }
+        closest
     }
+
+    fn fit_name(&self, name: &str, is_best_name: bool) -> Option<Fit> {
+        match self {
+            Self::Any => Some(Fit::Any),
+            Self::Prefix(prefix) => {
+                strip_prefix_in_any_case(name, prefix)?;
+                Some(Fit::Prefix { is_best_name, len: prefix.len() })
+            }
+            Self::Exact(model) => {
+                let rest = strip_prefix_in_any_case(name, model)?;
+                let is_exact = rest.is_empty();
+                (is_exact || is_date_suffix(rest)).then_some(Fit::Named { is_best_name, is_exact })
+            }
+        }
+    }
+}
+
+fn strip_prefix_in_any_case<'a>(name: &'a str, prefix: &str) -> Option<&'a str> {
+    let (head, rest) = name.split_at_checked(prefix.len())?;
+    head.eq_ignore_ascii_case(prefix).then_some(rest)
 }

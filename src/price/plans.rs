@@ -12,7 +12,7 @@ use crate::provider::{self, canonical_provider};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Plans {
-    terms: Vec<(Cover, Terms)>,
+    terms: Vec<(Selector, Terms)>,
     providers: ByHost<Name>,
     include_usage: ByHost<bool>,
 }
@@ -64,11 +64,11 @@ impl Plans {
             let cause = "the plan sets no price: give it rates, a `discount` or `free = true`";
             return if has_settings && !is_narrowed { Ok(()) } else { Err(Fault::of_plan(cause)) };
         };
-        let scope = Cover::new(channel, &plan)?;
-        if self.terms.iter().any(|(earlier, _)| *earlier == scope) {
+        let selector = Selector::new(channel, &plan)?;
+        if self.terms.iter().any(|(earlier, _)| *earlier == selector) {
             return Err(Fault::of_plan("an earlier plan already prices the same calls"));
         }
-        self.terms.push((scope, terms));
+        self.terms.push((selector, terms));
         Ok(())
     }
 
@@ -85,8 +85,8 @@ impl Plans {
         self.terms
             .iter()
             .enumerate()
-            .filter_map(|(number, (scope, terms))| {
-                Some((scope.fit(record, provider)?, (number, terms)))
+            .filter_map(|(number, (selector, terms))| {
+                Some((selector.fit(record, provider)?, (number, terms)))
             })
             .max_by(|(left, _), (right, _)| left.cmp(right))
             .map(|(_, terms)| terms)
@@ -94,7 +94,8 @@ impl Plans {
 }
 
 fn checked_terms(plan: &Plan) -> Result<Option<Terms>, Fault> {
-    let (rates, discount) = (plan.rates.unwrap_or_default(), plan.discount_percent);
+    let rates = plan.rates.unwrap_or_default();
+    let discount = plan.discount_percent;
     if let Some((unit, _)) = rates.iter().find(|(_, rate)| Usd::for_one_call(*rate).is_none()) {
         return Err(Fault::at(
             unit.as_str(),
@@ -102,14 +103,14 @@ fn checked_terms(plan: &Plan) -> Result<Option<Terms>, Fault> {
         ));
     }
     let has = |unit| rates.get(unit).is_some();
-    let is_whole =
+    let has_token_rates =
         [Unit::Input, Unit::CacheRead, Unit::CacheWrite, Unit::Output].into_iter().any(has);
-    if (is_whole && discount.is_some())
+    if (has_token_rates && discount.is_some())
         || (plan.free && (plan.rates.is_some() || discount.is_some()))
     {
         return Err(Fault::of_plan("a plan takes only one of rates, `discount` and `free`"));
     }
-    if is_whole && !has(Unit::Input) {
+    if has_token_rates && !has(Unit::Input) {
         return Err(Fault::of_plan("a plan with rates needs an `input` rate"));
     }
     if discount.is_some_and(|percent| !(0.0..=100.0).contains(&percent)) {
@@ -146,7 +147,7 @@ fn checked_provider(plan: &Plan, lists: &Lists) -> Result<Option<Name>, Fault> {
 
 /// The calls that a plan covers.
 #[derive(Clone, Debug, PartialEq)]
-struct Cover {
+struct Selector {
     channel: Channel,
     model: Pattern,
     speed: Option<String>,
@@ -154,6 +155,7 @@ struct Cover {
     above_input_tokens: Option<u64>,
 }
 
+/// Whose calls a plan covers.
 #[derive(Clone, Debug, PartialEq)]
 enum Channel {
     Host(Host),
@@ -171,7 +173,17 @@ enum ChannelFit {
     Host { with_port: bool },
 }
 
-impl Cover {
+/// How closely a plan fits a call. The greatest wins, and the fields are compared in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Specificity {
+    channel: ChannelFit,
+    names_speed: bool,
+    names_tier: bool,
+    above_input_tokens: Option<u64>,
+    model: Fit,
+}
+
+impl Selector {
     fn new(channel: Channel, plan: &Plan) -> Result<Self, Fault> {
         let model = Pattern::parse(plan.model.as_deref().unwrap_or("*")).ok_or_else(|| {
             Fault::at("model", "`model` must be a name, with a `*` only at its end")
@@ -191,12 +203,8 @@ impl Cover {
         })
     }
 
-    /// `None` if the call is not covered. A greater value is a more specific plan.
-    fn fit(
-        &self,
-        record: &Record,
-        provider: Option<&str>,
-    ) -> Option<(ChannelFit, [bool; 2], Option<u64>, Fit)> {
+    /// `None` if the call is not covered.
+    fn fit(&self, record: &Record, provider: Option<&str>) -> Option<Specificity> {
         // Whoever calls their own Ollama free does not mean the models that it passes on.
         let is_passed_on = runs_in_ollamas_cloud(record, provider);
         let channel = match &self.channel {
@@ -212,16 +220,24 @@ impl Cover {
             Channel::Provider(_) => return None,
             Channel::Any => ChannelFit::Any,
         };
-        let narrows = |wanted: &Option<String>, seen: &Option<Name>| match wanted {
-            None => Some(false),
-            Some(wanted) => wanted.eq_ignore_ascii_case(seen.as_deref()?).then_some(true),
+        let allows = |wanted: &Option<String>, seen: &Option<Name>| match wanted {
+            Some(wanted) => seen.as_ref().is_some_and(|seen| wanted.eq_ignore_ascii_case(seen)),
+            None => true,
         };
-        let speed = narrows(&self.speed, &record.speed)?;
-        let tier = narrows(&self.service_tier, &record.service_tier)?;
+        if !allows(&self.speed, &record.speed) || !allows(&self.service_tier, &record.service_tier)
+        {
+            return None;
+        }
         if self.above_input_tokens.is_some() && record.input_tokens <= self.above_input_tokens {
             return None;
         }
-        Some((channel, [speed, tier], self.above_input_tokens, self.model.fit(record, provider)?))
+        Some(Specificity {
+            channel,
+            names_speed: self.speed.is_some(),
+            names_tier: self.service_tier.is_some(),
+            above_input_tokens: self.above_input_tokens,
+            model: self.model.fit(record, provider)?,
+        })
     }
 }
 

@@ -61,6 +61,11 @@ impl Rates {
         self.get(unit).or_else(|| self.nearest(unit.parent()?))
     }
 
+    #[cfg(feature = "catalog")]
+    pub(super) fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = (Unit, f64)> + use<> {
         self.0.entries().filter_map(|(unit, rate)| Some((unit, rate?)))
     }

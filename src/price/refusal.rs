@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::Quote;
-use crate::model::{CostGap, CostParts, CostSource, Record, Usd};
+use crate::model::{Cost, CostGap, CostParts, CostSource, Record, Usd};
 
 /// The tests price each kind of refusal, so the file cannot fail to parse.
 static RULE: LazyLock<Categories> =
@@ -19,23 +19,31 @@ struct Categories {
     billed_since: Timestamp,
 }
 
+/// Takes the cost off a refusal that is free, and makes a range of one that may be.
 pub(super) fn apply(record: &Record, quote: &mut Quote) {
-    let is_claude = record.model().is_some_and(|model| model.contains("claude"));
-    let Some(category) = record.refusal.as_deref().filter(|_| is_claude) else { return };
-    let (rule, cost) = (&*RULE, &mut quote.cost);
-    let is_in = |categories: &[String]| categories.iter().any(|listed| listed == category);
-    let is_free = record.time < rule.billed_since || is_in(&rule.free);
-    if is_in(&rule.billed) && !is_free {
+    let Some(category) = record.refusal.as_deref() else { return };
+    if !record.model().is_some_and(|model| model.contains("claude")) {
         return;
     }
+    let is_in = |categories: &[String]| categories.iter().any(|listed| listed == category);
+    let is_free = record.time < RULE.billed_since || is_in(&RULE.free);
+    if is_in(&RULE.billed) && !is_free {
+        return;
+    }
+
+    let mut cost = Cost::default();
     if is_free {
-        (cost.gaps, cost.most, quote.lack) = Default::default();
+        quote.lack = None;
     } else {
-        cost.most = cost.upper_bound();
+        // A category in neither list costs nothing, or as much as its counts come to.
+        cost.most = quote.cost.upper_bound();
+        cost.gaps = quote.cost.gaps;
         cost.gaps.insert(CostGap::Unverified);
     }
-    let is_priced = is_free || cost.most.is_some();
-    cost.least = is_priced.then_some(Usd::ZERO);
-    cost.source = cost.source.or(Some(CostSource::Catalog)).filter(|_| is_priced);
-    (cost.parts, cost.uncached) = (is_priced.then(CostParts::default), None);
+    if is_free || cost.most.is_some() {
+        cost.least = Some(Usd::ZERO);
+        cost.source = quote.cost.source.or(Some(CostSource::Catalog));
+        cost.parts = Some(CostParts::default());
+    }
+    quote.cost = cost;
 }

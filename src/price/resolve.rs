@@ -1,4 +1,4 @@
-//! Makes a call's card of the price lists and the user's plan.
+//! Works out a call's rate [`Card`] from the price lists and the user's plan.
 
 use super::{Lack, Unit, card::Card, lists::Lists, plans::Terms, schedule::Schedule, tier};
 use crate::model::{CostGap, Record};
@@ -24,14 +24,17 @@ pub(super) fn resolve(query: Query<'_>, terms: Option<&Terms>, lists: &Lists) ->
     let mut card = if has_own_rates { own_card(terms, listed) } else { listed };
     for schedule in card.both() {
         schedule.scale(terms.share_paid, |_| true);
-        terms.rates.iter().for_each(|(unit, rate)| schedule.set(unit, rate));
+        for (unit, rate) in terms.rates.iter() {
+            schedule.set(unit, rate);
+        }
     }
     match terms.allowance_spent {
         None => {}
         Some(true) => card.terms.after_allowance.clear(),
         Some(false) => {
             for unit in std::mem::take(&mut card.terms.after_allowance) {
-                card.both().into_iter().for_each(|schedule| schedule.set(unit, 0.0));
+                card.least.set(unit, 0.0);
+                card.most.set(unit, 0.0);
             }
         }
     }
@@ -40,7 +43,7 @@ pub(super) fn resolve(query: Query<'_>, terms: Option<&Terms>, lists: &Lists) ->
     } else if card.lack.is_some_and(Lack::is_of_model)
         && terms.rates.iter().any(|(unit, _)| unit.replaces_tokens())
     {
-        // Such a rate is all that a model needs.
+        // A rate by the second or the page, say, prices a model that no list has.
         card = Card::of(card.least);
     }
     card
@@ -69,25 +72,25 @@ fn own_card(terms: &Terms, listed: Card) -> Card {
         ..Card::of(Schedule::flat(rates))
     };
     card.terms.once_per_call = listed.terms.once_per_call;
-    card.unpriced_above = listed
-        .most
-        .steps()
-        .get(1)
-        .map(|step| step.above)
-        .filter(|_| terms.above_input_tokens.is_none());
+    if terms.above_input_tokens.is_none() {
+        card.unpriced_above = listed.most.steps().get(1).map(|step| step.above);
+    }
     card
 }
 
 /// Rates that name no tier or speed are those of the standard one.
 fn doubt_what_the_plan_leaves_open(card: &mut Card, query: Query<'_>) {
     let Query { record, provider, .. } = query;
-    if let Some(tier) = tier::tier_of(record)
-        .filter(|tier| !query.plan_has_tier && !tier::is_prepaid(tier, provider))
+    if !query.plan_has_tier
+        && let Some(tier) = tier::tier_of(record)
+        && !tier::is_prepaid(&tier, provider)
     {
         let (factor, gap) = tier::unlisted_tier(&tier, provider);
         card.scale(factor, gap);
     }
-    if let Some(speed) = tier::speed_of(record).filter(|_| !query.plan_has_speed) {
+    if !query.plan_has_speed
+        && let Some(speed) = tier::speed_of(record)
+    {
         card.scale(tier::unlisted_speed(&speed), CostGap::Speed);
     }
 }

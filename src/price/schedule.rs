@@ -29,7 +29,8 @@ impl Schedule {
     }
 
     pub(super) fn at(&self, input_tokens: u64) -> &Rates {
-        &self.0[self.0.partition_point(|step| step.above < input_tokens).saturating_sub(1)].rates
+        let steps_passed = self.0.partition_point(|step| step.above < input_tokens);
+        &self.0[steps_passed.saturating_sub(1)].rates
     }
 
     pub(super) fn steps(&self) -> &[Step] {
@@ -71,14 +72,16 @@ impl Schedule {
         })
     }
 
-    /// Those of input and of output, in short calls.
+    /// The rates of plain input and of plain output, in short calls.
     pub(super) fn plain_rates(&self) -> Option<(f64, f64)> {
         Some((self.base().get(Unit::Input)?, self.base().get(Unit::Output).unwrap_or(0.0)))
     }
 
     /// Whether the two give some kind of token different rates, in short calls.
     pub(super) fn contradicts(&self, other: &Self) -> bool {
-        self.base().iter().any(|(unit, rate)| other_rate(other.base(), unit, rate).is_some())
+        self.base()
+            .iter()
+            .any(|(unit, rate)| contradicting_rate(other.base(), unit, rate).is_some())
     }
 
     /// Where `other` contradicts a rate, puts the one that `choose` gives in its place.
@@ -88,7 +91,7 @@ impl Schedule {
             for (unit, rate) in rates.iter() {
                 // A list that merely lacks a step does not contradict it.
                 let first_rate = at_first.get(unit).unwrap_or(rate);
-                if other_rate(other.base(), unit, first_rate).is_some() {
+                if contradicting_rate(other.base(), unit, first_rate).is_some() {
                     rates.0[unit] = other.at(input).get(unit).map(|other| choose(rate, other));
                 }
             }
@@ -115,7 +118,7 @@ impl Schedule {
 
 /// The rate that `rates` have for a kind of token, if rounding does not explain how it differs from `ours`.
 #[cfg(feature = "catalog")]
-fn other_rate(rates: &Rates, unit: Unit, ours: f64) -> Option<f64> {
+fn contradicting_rate(rates: &Rates, unit: Unit, ours: f64) -> Option<f64> {
     // A list puts 0 for what it does not know.
     let theirs = rates.get(unit).filter(|rate| unit.is_tokens() && *rate > 0.0)?;
     let difference = (ours - theirs).abs();

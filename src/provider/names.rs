@@ -52,14 +52,19 @@ pub(crate) fn canonical_provider(claim: &str) -> Name {
     known(claim).map_or_else(|| claim.trim().to_lowercase().into(), Name::from_static)
 }
 
+/// The name in records of the provider that `claim` is a spelling of.
 pub(crate) fn known(claim: &str) -> Option<&'static str> {
-    let is_claimed = |name: &str| letters(name).eq(letters(claim));
-    with_spellings()
-        .find(|(name, _)| *name == claim)
-        .or_else(|| {
-            with_spellings().find(|(name, or)| is_claimed(name) || or.iter().any(|n| is_claimed(n)))
-        })
-        .map(|(name, _)| name)
+    // Most claims are such a name already, and comparing letter by letter is slower.
+    if let Some((name, _)) = with_spellings().find(|(name, _)| *name == claim) {
+        return Some(name);
+    }
+    let is_claimed = |spelling: &str| letters(spelling).eq(letters(claim));
+    for (name, other_spellings) in with_spellings() {
+        if is_claimed(name) || other_spellings.iter().any(|spelling| is_claimed(spelling)) {
+            return Some(name);
+        }
+    }
+    None
 }
 
 /// Every provider's name in records.

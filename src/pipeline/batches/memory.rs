@@ -79,11 +79,13 @@ impl Memory {
     }
 
     pub(super) fn learn(&mut self, place: &Name, marker: Record) {
-        marker.batch_id.iter().for_each(|batch| _ = self.link(place, batch));
+        if let Some(batch) = &marker.batch_id {
+            self.link(place, batch);
+        }
         self.at(place).created.get_or_insert(marker);
     }
 
-    /// Says whether that is news.
+    /// Notes that `file` has the results of `batch`. Says whether the file had no batch before.
     pub(super) fn link(&mut self, file: &Name, batch: &Name) -> bool {
         file != batch && self.files.insert(file.clone(), batch.clone()).is_none()
     }

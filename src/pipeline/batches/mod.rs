@@ -128,7 +128,8 @@ impl Pipeline {
         }
     }
 
-    /// Does our threads' work here, if results come faster than those judge and export them.
+    /// If results come faster than our background threads can check and export them, this thread helps,
+    /// so that their queues do not overflow.
     fn keep_up_with_exports(&self) {
         let process = self.process();
         if process.backend.is_congested() {
@@ -231,7 +232,9 @@ fn take_status(
 fn marker_of(memory: &mut Memory, request: &Record, place: &Name) -> Record {
     let mut marker = request.clone();
     let batch = memory.at(place);
-    batch.created.iter().for_each(|created| marker.adopt_batch(created));
+    if let Some(created) = &batch.created {
+        marker.adopt_batch(created);
+    }
     if let Some(status) = &batch.status {
         BatchSize::of_marker(&marker).or(status.size()).write_to(&mut marker);
         marker.time = status.ran_at.unwrap_or(marker.time);

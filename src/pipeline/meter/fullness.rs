@@ -192,8 +192,12 @@ impl ReachedThresholds {
                 self.older = mem::take(&mut self.newer);
             }
             if self.newer.insert(hash) && !self.older.contains(&hash) {
-                let (allowance, is_of_a_run) = (allowance.clone(), pool.run.is_some());
-                self.crossings.push(Crossing { allowance, is_of_a_run, percent, drawn });
+                self.crossings.push(Crossing {
+                    allowance: allowance.clone(),
+                    is_of_a_run: pool.run.is_some(),
+                    percent,
+                    drawn,
+                });
                 self.has_new_crossings = true;
             }
         }

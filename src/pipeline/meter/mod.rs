@@ -333,7 +333,8 @@ impl Meter {
 
     fn await_report(&mut self, account: Account) {
         self.totals.want(account);
-        if !mem::replace(&mut self.effects.awaits_report, true) {
+        if !self.effects.awaits_report {
+            self.effects.awaits_report = true;
             self.keep_callbacks();
         }
     }

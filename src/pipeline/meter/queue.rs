@@ -69,7 +69,7 @@ impl Patience {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Finding {
     pub(crate) room: Room,
-    /// That gate's place.
+    /// That gate's index in [`Request::gates`].
     pub(crate) gate: usize,
     pub(crate) drawn: Drawn,
 }
@@ -134,7 +134,7 @@ impl Room {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub(crate) enum Progress {
-    /// It is in the line of the gate in this place.
+    /// It is in the line of the gate with this index.
     Waiting {
         gate: usize,
         room: Room,
@@ -165,10 +165,17 @@ struct Ticket {
     arrival: Moment,
     arrived_at: Instant,
     progress: Progress,
-    /// The ledger's version, if its report left room beside other processes' holds too, and the
-    /// queue's count of unsure grants then.
-    sure_at: Option<(u64, u64)>,
+    /// Present if the ledger's last report left room for the call beside other processes' holds too.
+    sure_at: Option<SureGrant>,
     waker: Option<Waker>,
+}
+
+/// What must still be the same for a hold to need no further check against the ledger.
+#[derive(Clone, Copy)]
+struct SureGrant {
+    ledger_version: u64,
+    /// [`Queue::unsure_grants`] when the hold was given.
+    unsure_grants: u64,
 }
 
 impl Ticket {
@@ -202,8 +209,8 @@ impl Ticket {
     }
 
     fn is_overdue(&self, now: Instant) -> bool {
-        let waited = now.saturating_duration_since(self.arrived_at);
-        matches!(self.progress, Progress::Waiting { room, .. } if room.is_final(self.request.patience, waited))
+        let Progress::Waiting { room, .. } = self.progress else { return false };
+        room.is_final(self.request.patience, now.saturating_duration_since(self.arrived_at))
     }
 }
 
@@ -237,8 +244,8 @@ impl Queue {
     /// It is to be asked after the call's opening is written. A later call that was not so sure goes by
     /// the order of the file, where it may stand first and so not count this one. Then there is none.
     pub(super) fn sure_version(&self, id: &Name) -> Option<u64> {
-        let (version, unsure_grants) = self.tickets.get(id)?.sure_at?;
-        (unsure_grants == self.unsure_grants).then_some(version)
+        let grant = self.tickets.get(id)?.sure_at?;
+        (grant.unsure_grants == self.unsure_grants).then_some(grant.ledger_version)
     }
 
     /// If the call is to wait, `waker` is swapped with its earlier one. The caller drops that, because
@@ -344,13 +351,16 @@ impl Queue {
             versions.dedup();
             match versions[..] {
                 [] => {}
-                [Some(version)] => ticket.sure_at = Some((version, self.unsure_grants)),
+                [Some(ledger_version)] => {
+                    ticket.sure_at =
+                        Some(SureGrant { ledger_version, unsure_grants: self.unsure_grants });
+                }
                 _ => self.unsure_grants += 1,
             }
         }
     }
 
-    /// Also gives the ledger's version, if other processes' holds left room too at that.
+    /// Also gives the ledger's version, if its report leaves room beside other processes' holds too.
     fn room_at(&self, gate: &Gate, arrival: Moment, totals: &Totals) -> (Room, Option<u64>) {
         let estimate = totals.estimate(gate.pool);
         let held = Drawn::holding(self.held(gate.pool));

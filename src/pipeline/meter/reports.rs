@@ -112,7 +112,9 @@ impl Reports {
     }
 
     pub(super) fn want(&mut self, account: Account, capacity: usize) {
-        if !mem::replace(&mut self.follow(account, capacity).is_wanted, true) {
+        let followed = self.follow(account, capacity);
+        if !followed.is_wanted {
+            followed.is_wanted = true;
             self.wanted.push(account);
             self.has_new_wants = true;
         }

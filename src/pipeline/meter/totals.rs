@@ -15,6 +15,10 @@ use crate::{
 const RESPONSES_ALONE: usize = 65_536;
 const RESPONSES_WITH_HISTORY: usize = 8192;
 
+/// How many accounts' reports are kept. Each is what a hash map holds just before it doubles.
+const REPORTS_OF_A_LEDGER: usize = 28_672;
+const REPORTS_OF_A_STORE: usize = 114_688;
+
 /// Whose calls the back end knows of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reach {
@@ -91,8 +95,8 @@ pub(super) struct Run {
 pub(super) struct Totals {
     pub(super) layout: Arc<Layout>,
     pub(super) reach: Reach,
-    /// They know all our recent sightings, for export. Their tally, `recent` and `allowances` have
-    /// only the calls that are in no history.
+    /// The books remember all our recent sightings, so that none is exported twice. Their tally,
+    /// `recent` and `allowances` have only the calls that are in no history.
     pub(super) books: Books,
     pub(super) recent: RecentSpending,
     allowances: Allowances,
@@ -192,7 +196,7 @@ impl Totals {
 
     /// A store's reports are all that is left when it goes away, so more of them are kept.
     fn report_capacity(&self) -> usize {
-        if self.reach == Reach::Fleet { 114_688 } else { 28_672 }
+        if self.reach == Reach::Fleet { REPORTS_OF_A_STORE } else { REPORTS_OF_A_LEDGER }
     }
 
     pub(super) fn want(&mut self, account: Account) {

@@ -8,6 +8,7 @@ const DATE_BYTES: usize = "2026-12-31".len();
 
 /// The last day on which the catalog's comments say that a price was checked.
 pub(super) fn of_catalog(json: &str) -> Option<Date> {
+    // Without their first letters, "checked" and "verified" match at the start of a sentence too.
     let mentions = ["hecked", "erified"].into_iter();
     let places = mentions.flat_map(|word| memmem::find_iter(json.as_bytes(), word));
     let rest_of_sentence = |place: usize| {

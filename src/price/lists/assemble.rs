@@ -18,7 +18,9 @@ impl Lists {
         let region = Region::of(query.record, query.provider);
         let (found, lack) = Found::of(self, query, &region);
         let mut card = lack.map_or_else(|| found.standard_card(&region), Card::lacking);
-        found.rules.iter().for_each(|rule| apply(rule, &mut card));
+        for rule in &found.rules {
+            apply_rule(rule, &mut card);
+        }
         if card.lack.is_some_and(Lack::is_of_model) {
             return card;
         }
@@ -46,19 +48,22 @@ impl Lists {
 
 impl Found<'_> {
     fn standard_card(&self, region: &Region) -> Card {
-        let (from_catalog, from_table) =
-            (self.catalog_rates(region), self.table.map(TableModel::standard));
+        let from_catalog = self.catalog_rates(region);
+        let from_table = self.table.map(TableModel::standard);
         let mut schedule = from_catalog.or(from_table.as_ref()).cloned().unwrap_or_default();
-        if let Some(table) = from_table.filter(|_| from_catalog.is_some()) {
-            fill_from(&mut schedule, &table);
+        if from_catalog.is_some()
+            && let Some(table) = &from_table
+        {
+            fill_from(&mut schedule, table);
         }
-        if schedule.base().iter().next().is_none() {
+        if schedule.base().is_empty() {
             // The catalog gives no rates both to free models and to those whose price it does not know.
             if !self.rules.iter().any(|rule| rule.free) {
                 return Card::lacking(Lack::UnknownModel);
             }
-            let free = [Unit::Input, Unit::InputAudio, Unit::Output];
-            free.into_iter().for_each(|unit| schedule.set(unit, 0.0));
+            for unit in [Unit::Input, Unit::InputAudio, Unit::Output] {
+                schedule.set(unit, 0.0);
+            }
         }
 
         let mut card = Card::of(schedule);
@@ -83,48 +88,51 @@ impl Found<'_> {
     }
 
     /// Claude's bare name gets Bedrock's regional price, though the call may have used the global one.
+    /// This is the global price as a share of the regional.
     fn global_share(&self) -> Option<f64> {
-        let inquiry = self
-            .inquiry()
-            .filter(|inquiry| inquiry.seller == "aws" && self.name.starts_with("claude"))?;
-        let global = |ending: &str| {
+        let inquiry = self.inquiry()?;
+        if inquiry.seller != "aws" || !self.name.starts_with("claude") {
+            return None;
+        }
+        let find_global = |ending: &str| {
             Inquiry { model: &format!("global.anthropic.{}{ending}", self.name), ..inquiry }.find()
         };
-        let input = |schedule: &Schedule| schedule.base().get(Unit::Input);
-        Some(
-            input(&global("").or_else(|| global("-v1:0"))?.schedule)?
-                / input(&self.catalog.as_ref()?.schedule)?,
-        )
+        let global = find_global("").or_else(|| find_global("-v1:0"))?;
+        let regional = self.catalog.as_ref()?;
+        Some(global.schedule.base().get(Unit::Input)? / regional.schedule.base().get(Unit::Input)?)
     }
 
     fn apply_tier(&self, card: &mut Card, tier: &str, query: Query<'_>) {
         let key = if tier == "batch" { "processing" } else { "service_tier" };
-        let in_table =
-            || self.table.and_then(|model| Some((model.in_tier(tier)?, model.standard())));
-        if !self.apply_catalog_variant(card, (key, tier)) && !query.plan_has_tier {
-            match (in_table(), self.rule_factor(tier)) {
-                _ if tier::is_prepaid(tier, query.provider) => {
-                    card.scale(Factor::AtLeast(0.0), CostGap::Prepaid)
-                }
-                (Some((variant, standard)), _) => {
-                    card.both().into_iter().for_each(|end| end.scale_like(&variant, &standard))
-                }
-                (None, Some(factor)) => card.scale(factor, CostGap::Tier),
-                (None, None) => {
-                    let (factor, gap) = tier::unlisted_tier(tier, query.provider);
-                    card.scale(factor, gap);
-                }
+        if self.apply_catalog_variant(card, (key, tier)) || query.plan_has_tier {
+            return;
+        }
+        if tier::is_prepaid(tier, query.provider) {
+            card.scale(Factor::AtLeast(0.0), CostGap::Prepaid);
+        } else if let Some(model) = self.table
+            && let Some(in_tier) = model.in_tier(tier)
+        {
+            for schedule in card.both() {
+                schedule.scale_like(&in_tier, &model.standard());
             }
+        } else if let Some(factor) = self.rule_factor(tier) {
+            card.scale(factor, CostGap::Tier);
+        } else {
+            let (factor, gap) = tier::unlisted_tier(tier, query.provider);
+            card.scale(factor, gap);
         }
     }
 
     fn apply_speed(&self, card: &mut Card, speed: &str, query: Query<'_>) {
-        if !self.apply_catalog_variant(card, ("speed", speed)) && !query.plan_has_speed {
-            let listed = || self.table?.factor(speed).map(Factor::Exactly);
-            let known =
-                (speed == "fast").then(|| listed().or_else(|| self.rule_factor(speed))).flatten();
-            card.scale(known.unwrap_or_else(|| tier::unlisted_speed(speed)), CostGap::Speed);
+        if self.apply_catalog_variant(card, ("speed", speed)) || query.plan_has_speed {
+            return;
         }
+        let mut known = None;
+        if speed == "fast" {
+            let in_table = self.table.and_then(|model| model.factor(speed));
+            known = in_table.map(Factor::Exactly).or_else(|| self.rule_factor(speed));
+        }
+        card.scale(known.unwrap_or_else(|| tier::unlisted_speed(speed)), CostGap::Speed);
     }
 
     /// Says whether the catalog has that variant. It gives the standard price for one that it lacks.
@@ -133,10 +141,13 @@ impl Found<'_> {
             return false;
         };
         let changed = Inquiry { variant: Some(variant), ..inquiry }.schedule();
-        if changed != model.schedule {
-            card.both().into_iter().for_each(|end| end.scale_like(&changed, &model.schedule));
+        if changed == model.schedule {
+            return false;
         }
-        changed != model.schedule
+        for schedule in card.both() {
+            schedule.scale_like(&changed, &model.schedule);
+        }
+        true
     }
 
     pub(super) fn rule_factor(&self, name: &str) -> Option<Factor> {
@@ -161,14 +172,18 @@ fn fill_from(schedule: &mut Schedule, table: &Schedule) {
     });
 }
 
-fn apply(rule: &Rule, card: &mut Card) {
+fn apply_rule(rule: &Rule, card: &mut Card) {
     for schedule in card.both() {
-        rule.rates.iter().for_each(|(unit, rate)| schedule.set(*unit, *rate));
+        for (unit, rate) in &rule.rates {
+            schedule.set(*unit, *rate);
+        }
         schedule.change(|_, rates| {
-            rule.fallback_rates
-                .iter()
-                .for_each(|(unit, rate)| _ = rates.0[*unit].get_or_insert(*rate));
-            rule.as_text.iter().for_each(|unit| rates.0[*unit] = rates.nearest(*unit));
+            for (unit, rate) in &rule.fallback_rates {
+                rates.0[*unit].get_or_insert(*rate);
+            }
+            for unit in &rule.as_text {
+                rates.0[*unit] = rates.nearest(*unit);
+            }
         });
     }
     for (unit, (least, most)) in &rule.ranges {

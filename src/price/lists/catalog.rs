@@ -1,7 +1,11 @@
-//! The catalog of `genai-prices`, of which that crate is given only a few models at a time.
+//! The catalog: the JSON price list that the `genai-prices` crate reads.
 //!
-//! It decodes all that it is given, and compiles every pattern in it. So a question about one model is put to
-//! an *excerpt*: the catalog less the sellers and the models that cannot be the answer.
+//! That crate's [`Calculator`] decodes all the JSON that it is given and compiles every pattern in it, which
+//! is slow for the whole catalog. So a model is priced by an *excerpt*: a calculator that is given only the
+//! model's seller, that seller's fallbacks, and those of their models whose names could match.
+//!
+//! An excerpt may have too many models but never too few, and keeps their order. The calculator takes
+//! the first that matches, so it gives the same answer as the whole catalog would.
 
 use std::{
     borrow::Cow,
@@ -17,7 +21,7 @@ use serde_json::value::RawValue;
 
 use super::{
     age,
-    lazy::{Lazy, place_in},
+    lazy::{Lazy, byte_range_in},
 };
 use crate::plumbing::lock;
 
@@ -27,12 +31,12 @@ const MAX_EXCERPTS: usize = 1024;
 #[derive(Debug)]
 pub(super) struct Catalog {
     json: Cow<'static, str>,
-    /// Each with its id.
+    /// Each with its id, in the catalog's order.
     sellers: Vec<(String, Lazy<Seller>)>,
     /// By seller and model.
     excerpts: Mutex<HashMap<(String, String), Arc<Calculator>>>,
-    /// Every seller, with the pattern of its URLs and no models.
-    without_models: OnceLock<Option<Calculator>>,
+    /// Finds a seller by its URL. It has every seller's pattern, and no models.
+    url_matcher: OnceLock<Option<Calculator>>,
     date: OnceLock<Option<Date>>,
 }
 
@@ -41,11 +45,20 @@ struct Seller {
     url_pattern: String,
     /// The sellers whose prices stand in for the models that this one lacks.
     fallbacks: Vec<String>,
-    /// Where each model stands in the catalog, and what its names are like, if that could be read.
-    models: Vec<(Range<usize>, Option<NameRule>)>,
+    models: Vec<ModelEntry>,
 }
 
-/// A seller in the catalog's own format, with the members that pricing needs.
+/// As much of a model as tells whether an excerpt needs it.
+#[derive(Debug)]
+struct ModelEntry {
+    /// Of its JSON object in the catalog's text.
+    range: Range<usize>,
+    /// `None` if the rule could not be read. The model is then in every excerpt of its seller.
+    name_rule: Option<NameRule>,
+}
+
+/// A seller in the catalog's own format, with the members that pricing needs. The calculator requires an
+/// `id` and a `name`, so those are written, though never read.
 #[derive(Serialize, Deserialize)]
 struct SellerJson<'a> {
     #[serde(skip_deserializing)]
@@ -58,6 +71,8 @@ struct SellerJson<'a> {
     models: Option<Vec<&'a RawValue>>,
 }
 
+/// A model's `match` in the catalog, loosened: a name that equals a text, or starts or ends with it, also
+/// contains it.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum NameRule {
@@ -85,7 +100,7 @@ impl Catalog {
     }
 
     /// For what [`Catalog::to_lines`] wrote. Finding line ends is far quicker than parsing.
-    pub(super) fn of_lines(json: &'static str) -> Self {
+    pub(super) fn from_lines(json: &'static str) -> Self {
         let mut sellers = Vec::new();
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', json.as_bytes()) {
@@ -104,7 +119,7 @@ impl Catalog {
             json,
             sellers,
             excerpts: Mutex::default(),
-            without_models: OnceLock::new(),
+            url_matcher: OnceLock::new(),
             date: OnceLock::new(),
         }
     }
@@ -132,24 +147,29 @@ impl Catalog {
         sellers.map(|seller| seller.models.len()).sum()
     }
 
-    /// The id of the first seller whose pattern matches.
+    /// The id of the first seller whose pattern matches `url`.
     pub(super) fn seller_at(&self, url: &str) -> Option<&str> {
-        let without_models = self.without_models.get_or_init(|| {
-            let mut sellers = Vec::new();
-            for id in self.seller_ids() {
-                sellers.push(SellerJson::without_models(id, &self.seller(id)?.url_pattern));
-            }
-            decode(&sellers)
-        });
-        Some(without_models.as_ref()?.find_provider(None, Some(url)).ok()??.id())
+        let matcher = self.url_matcher.get_or_init(|| self.make_url_matcher()).as_ref()?;
+        let seller = matcher.find_provider(None, Some(url)).ok().flatten()?;
+        Some(seller.id())
     }
 
-    /// What the whole catalog would say of this model at this seller, this says too.
+    fn make_url_matcher(&self) -> Option<Calculator> {
+        let mut sellers = Vec::new();
+        for id in self.seller_ids() {
+            sellers.push(SellerJson::without_models(id, &self.seller(id)?.url_pattern));
+        }
+        calculator_of(&sellers)
+    }
+
+    /// A calculator that prices this model at this seller as the whole catalog would. `None` if the
+    /// catalog has no such seller, or its JSON cannot be decoded.
     pub(super) fn excerpt(&self, seller: &str, model: &str) -> Option<Arc<Calculator>> {
         let key = (seller.to_owned(), model.to_owned());
         if let Some(excerpt) = lock(&self.excerpts).get(&key) {
             return Some(Arc::clone(excerpt));
         }
+        // Decoding is slow, so the lock is not held meanwhile. Two threads may then both do it.
         let excerpt = Arc::new(self.make_excerpt(seller, model)?);
         let mut excerpts = lock(&self.excerpts);
         if excerpts.len() >= MAX_EXCERPTS {
@@ -172,9 +192,9 @@ impl Catalog {
             }
             let seller = self.seller(id)?;
             let mut models = Vec::new();
-            for (place, rule) in &seller.models {
-                if rule.as_ref().is_none_or(|rule| rule.may_match(&name)) {
-                    models.push(serde_json::from_str(&self.json[place.clone()]).ok()?);
+            for entry in &seller.models {
+                if entry.name_rule.as_ref().is_none_or(|rule| rule.may_match(&name)) {
+                    models.push(serde_json::from_str(&self.json[entry.range.clone()]).ok()?);
                 }
             }
             sellers.push(SellerJson {
@@ -183,16 +203,16 @@ impl Catalog {
                 ..SellerJson::without_models(id, UNUSED_PATTERN)
             });
         }
-        decode(&sellers)
+        calculator_of(&sellers)
     }
 
     fn seller(&self, id: &str) -> Option<&Seller> {
         let (_, seller) = self.sellers.iter().find(|(known, _)| known == id)?;
-        seller.get(&self.json, |text| Seller::parse(&self.json, text))
+        seller.get_or_decode(&self.json, |text| Seller::parse(&self.json, text))
     }
 }
 
-fn decode(sellers: &[SellerJson<'_>]) -> Option<Calculator> {
+fn calculator_of(sellers: &[SellerJson<'_>]) -> Option<Calculator> {
     Calculator::from_json(serde_json::to_vec(sellers).ok()?).ok()
 }
 
@@ -207,8 +227,11 @@ impl Seller {
         let seller: SellerJson<'_> = serde_json::from_str(text).ok()?;
         let mut models = Vec::new();
         for model in seller.models.unwrap_or_default() {
-            let rule = serde_json::from_str(model.get()).ok().map(|model: Model| model.r#match);
-            models.push((place_in(catalog, model.get()), rule));
+            let parsed: Option<Model> = serde_json::from_str(model.get()).ok();
+            models.push(ModelEntry {
+                range: byte_range_in(catalog, model.get()),
+                name_rule: parsed.map(|model| model.r#match),
+            });
         }
         Some(Self {
             url_pattern: seller.api_pattern,
@@ -242,7 +265,7 @@ impl NameRule {
     }
 }
 
-/// The catalog ignores case, and also tries a name with hyphens put into its date.
+/// Lower case, without hyphens. The calculator ignores case, and tries `-20260514` as `-2026-05-14` too.
 fn comparable(name: &str) -> String {
     let mut name = name.to_lowercase();
     name.retain(|character| character != '-');
@@ -252,6 +275,7 @@ fn comparable(name: &str) -> String {
 /// Text that every match of a regular expression starts with. It may be empty.
 fn fixed_start(pattern: &str) -> String {
     let mut start = String::new();
+    // Alternatives need not start alike.
     if pattern.contains('|') {
         return start;
     }

@@ -71,9 +71,8 @@ pub(super) fn convert(json: &[u8], date_unless_told: Date) -> serde_json::Result
         entries.iter().partition(|(key, _)| !key.contains('/'));
     for (key, entry) in plain.into_iter().chain(prefixed) {
         let Some(entry) = entry.as_object() else { continue };
-        let Some(((seller, name), set)) = seller_and_name(key, entry).zip(rate_set(entry)) else {
-            continue;
-        };
+        let Some((seller, name)) = seller_and_name(key, entry) else { continue };
+        let Some(set) = rate_set(entry) else { continue };
         let place = *places.entry(serde_json::to_string(&set)?).or_insert_with(|| {
             table.rates.push(set);
             table.rates.len() - 1
@@ -116,8 +115,8 @@ fn rate_set(entry: &Map<String, Value>) -> Option<RateSet> {
     if INEXPRESSIBLE.iter().any(|key| entry.contains_key(*key)) {
         return None;
     }
-    let (mut set, mode) =
-        (RateSet::default(), entry.get("mode").and_then(Value::as_str).unwrap_or("chat"));
+    let mut set = RateSet::default();
+    let mode = entry.get("mode").and_then(Value::as_str).unwrap_or("chat");
     let mut put = |tier: &str, above: u64, unit: Unit, rate: f64| {
         set.tiers.entry(tier.to_owned()).or_default().entry(above).or_default().insert(unit, rate);
     };

@@ -103,7 +103,9 @@ impl NewPriceList {
             .map_err(|error| PricesError::unreadable(Path::new(self.list.as_str()), error))?;
         let unfinished = path.with_extension(format!("{}.part", std::process::id()));
         let write = || {
-            path.parent().map(fs::create_dir_all).transpose()?;
+            if let Some(folder) = path.parent() {
+                fs::create_dir_all(folder)?;
+            }
             let mut file = fs::File::create(&unfinished)?;
             file.write_all(self.text.as_bytes())?;
             file.sync_all()?;
@@ -142,10 +144,8 @@ impl<T> Saved<T> {
     pub(super) fn get(&self) -> Result<&T, &PricesError> {
         let read = || {
             let text = file::read(&self.path, PriceList::MAX_BYTES >> 20);
-            (self.parse)(
-                &self.path,
-                text.map_err(|error| PricesError::unreadable(&self.path, error))?,
-            )
+            let text = text.map_err(|error| PricesError::unreadable(&self.path, error))?;
+            (self.parse)(&self.path, text)
         };
         self.parsed.get_or_init(read).as_ref()
     }

@@ -51,37 +51,58 @@ pub(super) struct Found<'a> {
 }
 
 impl<'a> Found<'a> {
-    /// With what is lacking, if neither list has the model.
+    /// Also says what is lacking, if neither list has the model.
     pub(super) fn of(lists: &'a Lists, query: Query<'a>, region: &Region) -> (Self, Option<Lack>) {
-        let (record, sellers) = (query.record, lists.sellers(query));
-        let provider = query.provider.unwrap_or_default();
-        let names = pattern::names(record, query.provider);
-        let mut tried = names.take(if has_second_try(query) { 2 } else { 1 }).map(|name| {
-            let mut at_each =
-                sellers.iter().map(|it| Self::named(lists, query, Some(it), region, name));
-            let mut found = match sellers.len() {
-                0 | 1 => at_each.next(),
-                _ => at_each.find(Self::is_listed),
-            };
-            found
-                .iter_mut()
-                .filter(|_| sellers.len() > 1)
-                .for_each(|it| it.other_routes = sellers.clone());
-            found.unwrap_or_else(|| Self::named(lists, query, None, region, name))
-        });
-        let first = tried
-            .next()
-            .unwrap_or_else(|| Self::named(lists, query, sellers.first().copied(), region, ""));
+        let sellers = lists.sellers(query);
+        let mut names = pattern::names(query.record, query.provider);
+        let first = match names.next() {
+            Some(name) => Self::at_any_of(lists, query, &sellers, region, name),
+            None => Self::named(lists, query, sellers.first().copied(), region, ""),
+        };
         if first.is_listed() {
             return (first, None);
         }
-        let lack = match query.provider {
-            _ if !sellers.is_empty() || lists.table().has_seller(provider) => Lack::UnknownModel,
-            Some(_) => Lack::UnknownProvider,
-            None if record.server_address.is_some() => Lack::UnknownHost,
-            None => Lack::NoProvider,
+        if has_second_try(query)
+            && let Some(name) = names.next()
+        {
+            let second = Self::at_any_of(lists, query, &sellers, region, name);
+            if second.is_listed() {
+                return (second, None);
+            }
+        }
+
+        let has_seller =
+            !sellers.is_empty() || lists.table().has_seller(query.provider.unwrap_or_default());
+        let lack = if has_seller {
+            Lack::UnknownModel
+        } else if query.provider.is_some() {
+            Lack::UnknownProvider
+        } else if query.record.server_address.is_some() {
+            Lack::UnknownHost
+        } else {
+            Lack::NoProvider
         };
-        tried.find(Self::is_listed).map_or((first, Some(lack)), |second| (second, None))
+        (first, Some(lack))
+    }
+
+    /// Of a router's several sellers, it takes the first that lists the model.
+    fn at_any_of(
+        lists: &'a Lists,
+        query: Query<'a>,
+        sellers: &[&'a str],
+        region: &Region,
+        name: &str,
+    ) -> Self {
+        if let [only] = sellers {
+            return Self::named(lists, query, Some(only), region, name);
+        }
+        for seller in sellers {
+            let found = Self::named(lists, query, Some(seller), region, name);
+            if found.is_listed() {
+                return Self { other_routes: sellers.to_vec(), ..found };
+            }
+        }
+        Self::named(lists, query, None, region, name)
     }
 
     fn named(
@@ -91,16 +112,25 @@ impl<'a> Found<'a> {
         region: &Region,
         name: &str,
     ) -> Self {
-        let (record, provider) = (query.record, query.provider.unwrap_or_default());
+        let record = query.record;
+        let provider = query.provider.unwrap_or_default();
+        let lower_case = bare_model(name).to_ascii_lowercase();
+        let mut name = lower_case.as_str();
         // Vertex's OpenAI endpoint puts the publisher in front.
-        let name = bare_model(name).to_ascii_lowercase();
-        let name =
-            name.strip_prefix("google/").filter(|_| seller == Some("google")).unwrap_or(&name);
-        let (name, is_base_of_fine_tune) =
-            name.split_once(".ft-").map_or((name, false), |(base, _)| (base, true));
+        if seller == Some("google") {
+            name = name.strip_prefix("google/").unwrap_or(name);
+        }
+        let mut is_base_of_fine_tune = false;
+        if let Some((base, _)) = name.split_once(".ft-") {
+            name = base;
+            is_base_of_fine_tune = true;
+        }
         // Hugging Face's router takes the seller after a colon.
-        let name =
-            name.split_once(':').filter(|_| provider == "huggingface").map_or(name, |it| it.0);
+        if provider == "huggingface"
+            && let Some((model, _)) = name.split_once(':')
+        {
+            name = model;
+        }
         let url = [&record.server_address, &record.url_path]
             .map(|it| it.as_deref().unwrap_or_default())
             .concat();
@@ -116,8 +146,8 @@ impl<'a> Found<'a> {
                     && rule.covers(provider, &asked, &url, record.time))
         };
         let sellers = table_sellers(provider, record.server_address.as_deref());
-        let (table, in_table) =
-            (lists.table(), |name: &str| look_up(lists.table(), &sellers, name));
+        let table = lists.table();
+        let in_table = |name: &str| look_up(table, &sellers, name);
         let regional = region.aws().and_then(|aws| {
             sellers.iter().find_map(|seller| table.get(seller, &format!("{aws}/{name}")))
         });
@@ -147,20 +177,12 @@ impl<'a> Found<'a> {
         matched: &CatalogModel,
         matched_in_table: Option<TableModel<'_>>,
     ) -> bool {
-        let is_loose =
-            || self.inquiry().is_some_and(|inquiry| inquiry.matches_any_ending(&matched.id));
-        match (self.table, matched_in_table) {
-            (Some(own), Some(other)) => {
-                !own.standard().agrees_with(&other.standard()) && is_loose()
-            }
-            _ => {
-                let rest = self.name.strip_prefix(&matched.id).unwrap_or_default().as_bytes();
-                matches!(
-                    rest,
-                    [b'-' | b'.', b'1'..=b'9'] | [b'-' | b'.', b'1'..=b'9', b'-' | b'@', ..]
-                ) && is_loose()
-            }
-        }
+        let seems_different = match (self.table, matched_in_table) {
+            (Some(own), Some(other)) => !own.standard().agrees_with(&other.standard()),
+            _ => self.name.strip_prefix(&matched.id).is_some_and(starts_with_minor_version),
+        };
+        seems_different
+            && self.inquiry().is_some_and(|inquiry| inquiry.matches_any_ending(&matched.id))
     }
 
     fn is_listed(&self) -> bool {
@@ -168,10 +190,12 @@ impl<'a> Found<'a> {
     }
 
     pub(super) fn inquiry(&self) -> Option<Inquiry<'_>> {
+        let mut time = self.time;
         // Where a rule has the peak hours, the catalog is asked about noon, which is off-peak.
-        let noon =
-            Offset::UTC.to_timestamp(Offset::UTC.to_datetime(self.time).date().at(12, 0, 0, 0));
-        let time = noon.ok().filter(|_| self.peak().is_some()).unwrap_or(self.time);
+        if self.peak().is_some() {
+            let noon = Offset::UTC.to_datetime(time).date().at(12, 0, 0, 0);
+            time = Offset::UTC.to_timestamp(noon).unwrap_or(time);
+        }
         Some(Inquiry {
             catalog: self.lists.catalog(),
             seller: self.seller?,
@@ -186,7 +210,8 @@ impl<'a> Found<'a> {
     }
 
     pub(super) fn peak_factor(&self) -> Option<Factor> {
-        let (peak, time) = (self.peak()?, Offset::UTC.to_datetime(self.time));
+        let peak = self.peak()?;
+        let time = Offset::UTC.to_datetime(self.time);
         let is_among = |spans: &[(Date, Date)]| {
             spans.iter().any(|(first, last)| (*first..=*last).contains(&time.date()))
         };
@@ -230,15 +255,26 @@ impl<'a> Found<'a> {
         };
         let has_own_price = match self.provider {
             "gcp.vertex_ai" => differs_from("gcp.gemini", &self.name),
-            _ => region.is_abroad() && (self.is_regional || Region::is_in_name(&self.name)),
+            _ => {
+                region.may_have_other_aws_prices()
+                    && (self.is_regional || Region::is_in_name(&self.name))
+            }
         };
-        let has_no_rates = model.schedule.base().iter().next().is_none();
+        let has_no_rates = model.schedule.base().is_empty();
         let is_overruled = self.preferred_list() == Some(PriceList::LiteLlm);
         // The catalog's prices are dated, so they stay wherever they say the same today.
         let is_replaced = (self.is_at_anothers_price() || has_own_price || is_overruled)
             && !model.schedule.agrees_with(&table);
         (!is_replaced && !has_no_rates).then_some(&model.schedule)
     }
+}
+
+/// Whether the rest of a model's name is like `.1`, `-5` or `-5-20260514`, and not like a date or a size.
+fn starts_with_minor_version(rest: &str) -> bool {
+    matches!(
+        rest.as_bytes(),
+        [b'-' | b'.', b'1'..=b'9'] | [b'-' | b'.', b'1'..=b'9', b'-' | b'@', ..]
+    )
 }
 
 /// Whether a call whose first name is unlisted is priced by its second.
@@ -248,7 +284,7 @@ impl<'a> Found<'a> {
 fn has_second_try(Query { record, provider, is_named_by_user, .. }: Query<'_>) -> bool {
     let is_alias = record.request_model.as_ref().is_some_and(|asked| asked.ends_with("latest"));
     match provider.unwrap_or_default() {
-        // The first may be an opaque profile, and the second's sellers answer under names of their own.
+        // Bedrock's request may name an opaque profile. The other two answer under names of their own.
         "aws.bedrock" | "huggingface" | "cloudflare" => true,
         seller => MAKERS.split(' ').any(|maker| maker == seller) && !is_named_by_user && !is_alias,
     }
@@ -269,18 +305,23 @@ fn table_sellers<'a>(provider: &'a str, host: Option<&str>) -> Vec<&'a str> {
 }
 
 /// By its name, or by that without its date. A fine-tune is listed by the model that it was made of.
-fn look_up<'a>(table: &'a LiteLlmTable, sellers: &[&str], name: &str) -> Option<TableModel<'a>> {
-    let name = name
-        .match_indices(':')
-        .nth(1)
-        .filter(|_| name.starts_with("ft:"))
-        .map_or(name, |(end, _)| &name[..end]);
-    let undated =
-        name.char_indices().find(|(at, _)| is_date_suffix(&name[*at..])).map(|(at, _)| &name[..at]);
-    [Some(name), undated]
-        .into_iter()
-        .flatten()
-        .find_map(|name| sellers.iter().find_map(|seller| table.get(seller, name)))
+fn look_up<'a>(
+    table: &'a LiteLlmTable,
+    sellers: &[&str],
+    mut name: &str,
+) -> Option<TableModel<'a>> {
+    // `ft:gpt-4o:acme::id` is listed as `ft:gpt-4o`.
+    if name.starts_with("ft:")
+        && let Some((second_colon, _)) = name.match_indices(':').nth(1)
+    {
+        name = &name[..second_colon];
+    }
+    let at_any_seller = |name: &str| sellers.iter().find_map(|seller| table.get(seller, name));
+    if let Some(model) = at_any_seller(name) {
+        return Some(model);
+    }
+    let (date_start, _) = name.char_indices().find(|(at, _)| is_date_suffix(&name[*at..]))?;
+    at_any_seller(&name[..date_start])
 }
 
 impl Lists {

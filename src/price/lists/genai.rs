@@ -71,14 +71,16 @@ impl Inquiry<'_> {
         Some(CatalogModel { is_borrowed: own.is_none(), window, schedule: self.schedule(), id })
     }
 
-    /// Whether the catalog takes the name for `id` only because it starts alike.
+    /// Whether the catalog would still take the name for `id` with a letter added, which shows that it
+    /// matches only the name's start.
     pub(super) fn matches_any_ending(self, id: &str) -> bool {
         let longer = format!("{}z", self.model);
         Inquiry { model: &longer, ..self }.ask(0, &[], 0).is_some_and(|price| price.model_id == id)
     }
 
     pub(super) fn schedule(self) -> Schedule {
-        let (mut schedule, mut input) = (Schedule::flat(self.rates(1)), 1);
+        let mut input = 1;
+        let mut schedule = Schedule::flat(self.rates(input));
         while let Some(next) = self.next_step(input) {
             schedule.push(next - 1, self.rates(next));
             input = next;
@@ -97,18 +99,25 @@ impl Inquiry<'_> {
 
     /// The shortest input beyond `input` at which the rates are no longer the same.
     fn next_step(self, input: u64) -> Option<u64> {
-        let (rates, mut same, mut other) = (self.plain_rates(input), input, MAX_INPUT);
-        if self.plain_rates(other) == rates {
+        let rates = self.plain_rates(input);
+        if self.plain_rates(MAX_INPUT) == rates {
             return None;
         }
-        while other - same > 1 {
-            let middle = same.midpoint(other);
-            *if self.plain_rates(middle) == rates { &mut same } else { &mut other } = middle;
+        // The catalog does not tell where its steps are, so this is a binary search.
+        let mut with_same_rates = input;
+        let mut with_other_rates = MAX_INPUT;
+        while with_other_rates - with_same_rates > 1 {
+            let middle = with_same_rates.midpoint(with_other_rates);
+            if self.plain_rates(middle) == rates {
+                with_same_rates = middle;
+            } else {
+                with_other_rates = middle;
+            }
         }
-        Some(other)
+        Some(with_other_rates)
     }
 
-    /// Those of input and of output.
+    /// The rates of plain input and of plain output, in a call with this much input.
     pub(super) fn plain_rates(self, input: u64) -> Option<(f64, f64)> {
         let price = self.ask(input, &["output_tokens"], 1)?;
         Some((per_million(price.input_price, input), per_million(price.output_price, 1)))

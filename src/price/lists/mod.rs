@@ -1,4 +1,7 @@
 //! List prices: from the catalog of `genai-prices`, then from LiteLLM's table, amended by our rules.
+//!
+//! Throughout this folder, *the catalog* is the first list and *the table* is the second. A *seller* is
+//! whoever bills for a call, under the id that a list gives it, and a *maker* is whoever made the model.
 
 mod age;
 mod assemble;
@@ -34,7 +37,7 @@ const BUNDLED_CATALOG_JSON: &str = include_str!("../data/genai-prices.json");
 const BUNDLED_TABLE_JSON: &str = include_str!("../data/litellm.json");
 
 static BUNDLED_CATALOG: LazyLock<Catalog> =
-    LazyLock::new(|| Catalog::of_lines(BUNDLED_CATALOG_JSON));
+    LazyLock::new(|| Catalog::from_lines(BUNDLED_CATALOG_JSON));
 
 /// A test reads the file, so it cannot fail to parse.
 static BUNDLED_TABLE: LazyLock<LiteLlmTable> =
@@ -69,7 +72,7 @@ impl Downloads {
         }
     }
 
-    fn stamps(&self) -> [Option<SystemTime>; 2] {
+    fn times_written(&self) -> [Option<SystemTime>; 2] {
         [
             self.catalog.as_ref().and_then(|it| it.written),
             self.table.as_ref().and_then(|it| it.written),
@@ -95,9 +98,12 @@ impl Lists {
 
     /// These lists with the downloads as they are now. `None` if that changes nothing.
     pub(super) fn renewed(&self) -> Option<Self> {
-        let (known, found) = (self.downloads.as_ref()?, Downloads::find());
-        (found.stamps() != known.stamps())
-            .then(|| Self { downloads: Some(Arc::new(found)), ..self.clone() })
+        let known = self.downloads.as_ref()?;
+        let found = Downloads::find();
+        if found.times_written() == known.times_written() {
+            return None;
+        }
+        Some(Self { downloads: Some(Arc::new(found)), ..self.clone() })
     }
 
     pub(super) fn catalog_date(&self) -> Option<Date> {
@@ -112,9 +118,15 @@ impl Lists {
         let Some(Downloads { catalog, table }) = self.downloads.as_deref() else {
             return Vec::new();
         };
-        let of_catalog = catalog.iter().filter_map(|saved| saved.get().err());
-        let errors = of_catalog.chain(table.iter().filter_map(|saved| saved.get().err()));
-        errors.map(|error| format!("{error}. The bundled prices apply instead: run `tracing-llm prices update` again")).collect()
+        let catalog_error = catalog.as_ref().and_then(|saved| saved.get().err());
+        let table_error = table.as_ref().and_then(|saved| saved.get().err());
+        let mut warnings = Vec::new();
+        for error in [catalog_error, table_error].into_iter().flatten() {
+            warnings.push(format!(
+                "{error}. The bundled prices apply instead: run `tracing-llm prices update` again"
+            ));
+        }
+        warnings
     }
 
     pub(super) fn has_provider(&self, id: &str) -> bool {

@@ -63,8 +63,8 @@ impl Region {
         if let Self::Aws(region) = self { Some(region) } else { None }
     }
 
-    /// Whether it is a region of AWS, or may be, other than those whose prices the catalog has.
-    pub(super) fn is_abroad(&self) -> bool {
+    /// The catalog has the prices of three regions of AWS. This is false only for those.
+    pub(super) fn may_have_other_aws_prices(&self) -> bool {
         !matches!(self.aws(), Some("us-east-1" | "us-east-2" | "us-west-2"))
     }
 
@@ -99,7 +99,9 @@ impl Region {
                 _ => same,
             },
             Self::Aws(_)
-                if !self.is_abroad() || found.is_regional || found.name.starts_with("global.") =>
+                if !self.may_have_other_aws_prices()
+                    || found.is_regional
+                    || found.name.starts_with("global.") =>
             {
                 same
             }

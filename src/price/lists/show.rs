@@ -71,7 +71,8 @@ impl Prices {
     fn listing(&self, record: &Record) -> Option<Listing> {
         let (query, plan) = self.query(record);
         let in_use = self.cards.lists();
-        let (card, listed) = (self.card(query, plan), in_use.card(query));
+        let card = self.card(query, plan);
+        let listed = in_use.card(query);
         let is_free = plan.is_some_and(|(_, terms)| terms.is_free);
         if card.lack.is_some_and(Lack::is_of_model) && !is_free {
             return None;

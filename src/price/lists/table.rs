@@ -36,7 +36,8 @@ pub(super) struct LiteLlmTable {
 /// By name in lower case. A name that a region prices starts `region/`.
 pub(super) type SellersModels = BTreeMap<String, TableRow>;
 
-/// The place of a model's rates, then the most input and output that it takes, or 0.
+/// The index of a model's set in [`TableFile::rates`], then the most input and the most output that it
+/// takes. Those are 0 where they are not known.
 pub(super) type TableRow = (usize, u64, u64);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,13 +69,11 @@ impl LiteLlmTable {
     }
 
     pub(super) fn get(&self, seller: &str, name: &str) -> Option<TableModel<'_>> {
-        let (set, window, max_output) = *self.decoded(self.models.get(seller)?)?.get(name)?;
-        let known = |tokens: u64| (tokens > 0).then_some(tokens);
-        Some(TableModel {
-            set: self.decoded(self.rates.get(set)?)?.as_ref(),
-            window: known(window),
-            max_output: known(max_output),
-        })
+        let models = self.decoded(self.models.get(seller)?)?;
+        let (rates_index, window, max_output) = *models.get(name)?;
+        let set = self.decoded(self.rates.get(rates_index)?)?;
+        let unless_zero = |tokens: u64| (tokens > 0).then_some(tokens);
+        Some(TableModel { set, window: unless_zero(window), max_output: unless_zero(max_output) })
     }
 
     pub(super) fn has_seller(&self, seller: &str) -> bool {
@@ -86,7 +85,7 @@ impl LiteLlmTable {
     }
 
     fn decoded<'a, T: DeserializeOwned>(&self, part: &'a Lazy<T>) -> Option<&'a T> {
-        part.get(&self.json, |text| serde_json::from_str(text).ok())
+        part.get_or_decode(&self.json, |text| serde_json::from_str(text).ok())
     }
 }
 

@@ -137,6 +137,10 @@ fn in_each_month_a_cost_is_the_catalogs_or_holds_it_unless_a_rule_says_otherwise
             let record =
                 Record { time, ..using(Usage::new(10_000, 1_000), &[], call(&provider, model)) };
             let ours = prices.quote(&record).cost;
+            assert!(
+                ours.least.is_some() || !ours.gaps.is_empty(),
+                "{model} is unpriced, with no gap"
+            );
             let least = ours.least.map_or(0.0, Usd::to_dollars);
             let most =
                 if ours.gaps.is_empty() { Some(least) } else { ours.most.map(Usd::to_dollars) };

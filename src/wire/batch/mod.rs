@@ -7,6 +7,7 @@ mod result;
 pub(super) mod status;
 
 use memchr::memchr;
+use result::Outcome;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{
@@ -15,8 +16,8 @@ use super::{
 };
 use crate::model::{BatchResult, BatchStatus, Name, Unreadable};
 
-/// A file that starts with so many lines of other things is not read on.
-const MAX_STRANGERS: u64 = 16;
+/// A file that starts with so many lines that are not of a batch is read no further.
+const MAX_FOREIGN_LINES: u64 = 16;
 
 /// How many unreadable lines are listed.
 const MAX_FAULTS: usize = 100;
@@ -105,7 +106,7 @@ impl BatchReader {
 
     /// Whether it has turned out to be some other file.
     pub(crate) fn is_foreign(&self) -> bool {
-        !self.found.is_of_a_batch && self.found.unreadable >= MAX_STRANGERS
+        !self.found.is_of_a_batch && self.found.unreadable >= MAX_FOREIGN_LINES
     }
 
     /// Whether the results so far stand in a document whose end may yet tell their batch and time.
@@ -121,8 +122,9 @@ impl BatchReader {
 
     pub(crate) fn feed(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() && !self.is_foreign() {
-            let line;
-            (line, bytes) = bytes.split_at(memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1));
+            let line_end = memchr(b'\n', bytes).map_or(bytes.len(), |newline| newline + 1);
+            let (line, rest) = bytes.split_at(line_end);
+            bytes = rest;
             // A line that was cut short must not swallow the next.
             if self.is_at_line_start && line.starts_with(b"{") && self.place != Place::InList {
                 if self.outer.is_open() {
@@ -177,7 +179,8 @@ impl BatchReader {
     fn push_outer<'a>(&mut self, bytes: &'a [u8]) -> Result<&'a [u8], Unreadable> {
         let Some(rest) = push(&mut self.outer, &mut self.hasher, bytes)? else { return Ok(&[]) };
         if self.outer.take_list() {
-            (self.place, self.lists) = (Place::InList, self.lists + 1);
+            self.place = Place::InList;
+            self.lists += 1;
             return Ok(rest);
         }
         let object = self.tape.index(self.outer.kept()).ok_or(Unreadable::Malformed)?;
@@ -218,8 +221,10 @@ impl Findings {
     fn take(&mut self, object: Json<'_>, line: u64, hasher: &Xxh3Default, provider: Option<&str>) {
         if let Some(outcome) = result::read(object, hasher, provider) {
             self.outcomes += 1;
-            self.failures += u64::from(outcome.is_none());
-            self.results.extend(outcome);
+            match outcome {
+                Outcome::Billed(result) => self.results.push(result),
+                Outcome::Free => self.failures += 1,
+            }
         } else if let Some(status) = status::read(object) {
             self.statuses.push(status);
         } else {

@@ -15,18 +15,26 @@ use crate::{
     },
 };
 
-/// `None` if `line` is no result, and `Some(None)` if its request failed, which costs nothing.
-/// `hasher` has had the line's bytes.
+/// How one request of a batch ended.
+pub(super) enum Outcome<T> {
+    Billed(T),
+    /// It failed, or was for something that costs nothing.
+    Free,
+}
+
+/// `None` if `line` is not the outcome of a request. `hasher` has had the line's bytes.
 pub(super) fn read(
     line: Json<'_>,
     hasher: &Xxh3Default,
     provider: Option<&str>,
-) -> Option<Option<BatchResult>> {
-    let Some(body) = unwrap(line)? else { return Some(None) };
+) -> Option<Outcome<BatchResult>> {
+    let Outcome::Billed(body) = response_in(line)? else { return Some(Outcome::Free) };
     let format =
         if line.get("modelOutput").exists() { Format::BedrockInvoke } else { format_of(body) };
-    let (rules, mut draft) = (formats::rules(format), Draft::default());
-    (draft.memory, draft.whole_body) = (Memory::new(provider), true);
+    let rules = formats::rules(format);
+    let mut draft = Draft::default();
+    draft.memory = Memory::new(provider);
+    draft.whole_body = true;
     if let Err(fault) = (rules.read)(&mut draft, body) {
         draft.fault(fault);
     }
@@ -61,56 +69,57 @@ pub(super) fn read(
 
     let ran_at = body.any(&["created", "created_at", "createTime"]).time();
     let sighting = Sighting { other_models, ..Sighting::untimed(record) };
-    Some(Some(BatchResult {
+    Some(Outcome::Billed(BatchResult {
         sighting,
         ran_at: ran_at.or_else(|| line.get("processed_time").time()),
     }))
 }
 
-/// The response, with the same two kinds of `None`.
-fn unwrap(line: Json<'_>) -> Option<Option<Json<'_>>> {
-    let (response, has) = (line.get("response"), |key| line.get(key).exists());
+/// Takes the response out of the provider's envelope. `None` if `line` is no such envelope.
+fn response_in(line: Json<'_>) -> Option<Outcome<Json<'_>>> {
+    let response = line.get("response");
+    let has = |key| line.get(key).exists();
     let has_failed = has("error") || line.get("status").is_filled();
     let unless_failed = |body| {
         if Json::is_filled(body) && body.is_object() {
-            Some(Some(body))
+            Some(Outcome::Billed(body))
         } else {
-            has_failed.then_some(None)
+            has_failed.then_some(Outcome::Free)
         }
     };
     if has("batch_result") {
         // xAI.
         let result = line.get("batch_result");
         let body = result.get("response").values().find(|body| body.is_object());
-        body.map(Some).or(result.get("error").exists().then_some(None))
+        body.map(Outcome::Billed).or(result.get("error").exists().then_some(Outcome::Free))
     } else if has("custom_id") && line.get("result").get("type").exists() {
         // Anthropic.
         let message = line.get("result").get("message");
         if line.get("result").get("type").tag() == b"succeeded" {
-            message.is_object().then_some(Some(message))
+            message.is_object().then_some(Outcome::Billed(message))
         } else {
-            Some(None)
+            Some(Outcome::Free)
         }
     } else if has("custom_id") && response.get("status_code").exists() {
         // OpenAI, and those who follow it. Moderation is free.
         let is_free = response.get("status_code").integer() >= Some(400)
             || response.get("body").get("id").tag().starts_with(b"modr-");
-        if is_free { Some(None) } else { unless_failed(response.get("body")) }
+        if is_free { Some(Outcome::Free) } else { unless_failed(response.get("body")) }
     } else if has("modelInput") || has("modelOutput") {
         // Bedrock.
         unless_failed(line.get("modelOutput"))
     } else if has("instance") && line.get("predictions").is_filled() {
         // Vertex AI's embeddings.
-        Some(Some(line))
+        Some(Outcome::Billed(line))
     } else if is_of_a_model(response) {
         // Gemini and Vertex AI.
-        Some(Some(response))
+        Some(Outcome::Billed(response))
     } else {
         let is_request =
             line.any(&["custom_id", "key", "request", "instance", "metadata"]).exists();
         let is_all_error = has("error") && line.members().count() == 1;
         ((is_request && has_failed && !has("name") && !has("object")) || is_all_error)
-            .then_some(None)
+            .then_some(Outcome::Free)
     }
 }
 

@@ -92,11 +92,15 @@ pub(in crate::wire) fn read(object: Json<'_>) -> Option<BatchStatus> {
 
 fn requests_in(batch: Json<'_>) -> Option<u64> {
     let counts = batch.any(&["request_counts", "batchStats"]);
-    // Anthropic has no total, and xAI's grows.
-    let each_state =
-        || counts.get("processing").exists().then(|| counts.values().filter_map(count).sum());
-    count(counts.any(&["total", "requestCount"]).or(|| batch.get("total_requests")))
-        .or_else(each_state)
+    let total = counts.any(&["total", "requestCount"]).or(|| batch.get("total_requests"));
+    if let Some(total) = count(total) {
+        return Some(total);
+    }
+    // Anthropic has no total, but a count for each state. xAI's total grows, so it is not read.
+    if counts.get("processing").exists() {
+        return Some(counts.values().filter_map(count).fold(0, u64::saturating_add));
+    }
+    None
 }
 
 /// Google writes counts as strings.

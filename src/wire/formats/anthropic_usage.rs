@@ -86,15 +86,20 @@ fn read_iterations(
     list: Json<'_>,
     wanted: Iterations,
 ) -> Result<(), Unreadable> {
-    let (held, scan) = (&mut draft.memory.anthropic, &mut draft.scan);
+    let held = &mut draft.memory.anthropic;
+    let scan = &mut draft.scan;
     let fallback =
         list.items().filter(|entry| entry.get("type").tag() == b"fallback_message").last();
     update(&mut scan.facts.response_model, fallback.unwrap_or_default().get("model"));
 
-    let (mut answer, mut passes) = (WireCounts::default(), 0_u64);
-    (held.beside, scan.other_models) = Default::default();
+    let mut answer = WireCounts::default();
+    let mut passes = 0_u64;
+    // Each list of iterations is complete, and replaces what an earlier event's list said.
+    held.beside = Usage::default();
+    scan.other_models.clear();
     for iteration in list.items() {
-        let (work, model) = (WireCounts::read(iteration)?, iteration.get("model").name());
+        let work = WireCounts::read(iteration)?;
+        let model = iteration.get("model").name();
         let kind = iteration.get("type").tag();
         let is_answer = matches!(kind, b"message" | b"fallback_message");
         let has_declined = is_answer
@@ -120,7 +125,8 @@ fn read_iterations(
 }
 
 fn other_model(scan: &mut Scan, model: Option<Name>) -> Result<&mut OtherModel, Unreadable> {
-    let (others, model) = (&mut scan.other_models, model.unwrap_or(OtherModel::UNNAMED));
+    let others = &mut scan.other_models;
+    let model = model.unwrap_or(OtherModel::UNNAMED);
     let at = others.iter().position(|other| other.model == model).unwrap_or(others.len());
     if at == others.len() && at < MAX_OTHER_MODELS {
         others.push(OtherModel { model, usage: Usage::default(), refusal: None });
@@ -157,7 +163,7 @@ impl Snapshot {
 /// The counts as on the wire.
 #[derive(Clone, Copy, Default)]
 struct WireCounts {
-    /// In the order of [`WireCounts::usage`].
+    /// Input, cache reads, cache writes, output, thinking, and the writes for five minutes and for an hour.
     counts: [Option<u64>; 7],
     /// Whether the cache reads came under OpenAI's name, whose input would include them.
     is_read_doubtful: bool,
@@ -198,14 +204,20 @@ impl WireCounts {
         let mut revised = *self;
         revised.replace(newer);
         if revised.prompt() < self.prompt() {
-            newer.counts.iter_mut().for_each(|count| _ = count.take_if(|count| *count == 0));
+            for count in &mut newer.counts {
+                if *count == Some(0) {
+                    *count = None;
+                }
+            }
         }
         self.replace(newer);
     }
 
     /// Replaces the counts that `newer` has.
     fn replace(&mut self, newer: Self) {
-        self.counts.iter_mut().zip(newer.counts).for_each(|(held, newer)| *held = newer.or(*held));
+        for (held, newer) in self.counts.iter_mut().zip(newer.counts) {
+            *held = newer.or(*held);
+        }
         self.is_read_doubtful |= newer.is_read_doubtful;
         self.has_bad_count |= newer.has_bad_count;
         // A delta may lower the cache writes without splitting them again.
@@ -217,7 +229,9 @@ impl WireCounts {
     }
 
     fn add(&mut self, more: Self) {
-        self.counts.iter_mut().zip(more.counts).for_each(|(held, more)| *held = sum([*held, more]));
+        for (held, more) in self.counts.iter_mut().zip(more.counts) {
+            *held = sum([*held, more]);
+        }
         self.has_bad_count |= more.has_bad_count;
     }
 
@@ -233,11 +247,9 @@ impl WireCounts {
 
         add_detail(&mut usage, Detail::CacheWrite5m, for_5m);
         add_detail(&mut usage, Detail::CacheWrite1h, for_1h);
-        add_detail(
-            &mut usage,
-            Detail::DoubtfulInput,
-            cache_read.filter(|_| self.is_read_doubtful && input >= cache_read),
-        );
+        if self.is_read_doubtful && input >= cache_read {
+            add_detail(&mut usage, Detail::DoubtfulInput, cache_read);
+        }
         usage.details.add(Detail::BadCounts, self.has_bad_count.into());
         usage
     }

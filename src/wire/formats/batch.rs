@@ -18,7 +18,8 @@ fn keep(key: &[u8]) -> Keep {
 
 fn read<'a>(draft: &mut Draft, batch: Json<'a>) -> Output<'a> {
     let id = status::id_of_batch(batch);
-    (draft.scan.facts.response_id, draft.scan.facts.batch_id) = (id.clone(), id);
+    draft.scan.facts.response_id = id.clone();
+    draft.scan.facts.batch_id = id;
     if let Some(requests) = status::read(batch).and_then(|status| status.requests) {
         draft.fees().at_least(Detail::BatchRequests, requests);
     }

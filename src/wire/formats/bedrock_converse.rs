@@ -76,7 +76,8 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
 }
 
 fn usage(object: Json<'_>) -> Result<Usage, Unreadable> {
-    let (input, output) = (object.get("inputTokens").count()?, object.get("outputTokens").count()?);
+    let input = object.get("inputTokens").count()?;
+    let output = object.get("outputTokens").count()?;
     let mut usage = Usage::default();
     let cache_read =
         finer(&mut usage, object.any(&["cacheReadInputTokens", "cacheReadInputTokenCount"]));

@@ -16,7 +16,13 @@ pub(super) fn add_detail(usage: &mut Usage, detail: Detail, count: Option<u64>) 
 
 /// Reads a finer count that can change the price. A bad one is noted, and leaves the totals alone.
 pub(super) fn finer(usage: &mut Usage, value: Json<'_>) -> Option<u64> {
-    value.count().inspect_err(|_| usage.details.add(Detail::BadCounts, 1)).ok()?
+    match value.count() {
+        Ok(count) => count,
+        Err(_) => {
+            usage.details.add(Detail::BadCounts, 1);
+            None
+        }
+    }
 }
 
 /// Reads a count that the price does not depend on. A bad one is unknown.
@@ -80,7 +86,8 @@ impl Exclusive {
 
     /// Takes these as a second source of final counts. The model's own final ones come first.
     pub(in crate::wire) fn complete(self, draft: &mut Draft) {
-        let (mut usage, given) = (draft.scan.usage.clone(), self.usage());
+        let mut usage = draft.scan.usage.clone();
+        let given = self.usage();
         if usage.input_tokens.unwrap_or(0) == 0 && given.input_tokens.is_some() {
             usage.input_tokens = given.input_tokens;
             usage.cache_read_tokens = given.cache_read_tokens;

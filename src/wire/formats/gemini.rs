@@ -52,7 +52,7 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     read_traffic_type(draft, metadata.get("trafficType"));
     cost::read(draft, metadata);
     let mut usage = usage(metadata, &GENERATE_CONTENT)?;
-    match metadata.get(GENERATE_CONTENT.answer.0).count()? {
+    match metadata.get(GENERATE_CONTENT.answer.count).count()? {
         Some(answer) => draft.memory.answer_tokens = answer,
         None if usage.has_tokens() => {
             let dropped =
@@ -93,21 +93,27 @@ fn finish_reason(reason: Json<'_>) -> Option<Name> {
     }
 }
 
-/// The names of Gemini's counts in one of its APIs. Pairs are a count and its list of modalities.
+/// The names of Gemini's counts in one of its APIs.
 pub(super) struct Keys {
-    pub prompt: (&'static str, &'static str),
-    pub cached: (&'static str, &'static str),
-    pub tool: (&'static str, &'static str),
-    pub answer: (&'static str, &'static str),
+    pub prompt: CountKeys,
+    pub cached: CountKeys,
+    pub tool: CountKeys,
+    pub answer: CountKeys,
     pub thoughts: &'static str,
     pub total: &'static str,
 }
 
+/// The name of one count, and that of the list which splits it by modality.
+pub(super) struct CountKeys {
+    pub count: &'static str,
+    pub modalities: &'static str,
+}
+
 pub(super) const GENERATE_CONTENT: Keys = Keys {
-    prompt: ("promptTokenCount", "promptTokensDetails"),
-    cached: ("cachedContentTokenCount", "cacheTokensDetails"),
-    tool: ("toolUsePromptTokenCount", "toolUsePromptTokensDetails"),
-    answer: ("candidatesTokenCount", "candidatesTokensDetails"),
+    prompt: CountKeys { count: "promptTokenCount", modalities: "promptTokensDetails" },
+    cached: CountKeys { count: "cachedContentTokenCount", modalities: "cacheTokensDetails" },
+    tool: CountKeys { count: "toolUsePromptTokenCount", modalities: "toolUsePromptTokensDetails" },
+    answer: CountKeys { count: "candidatesTokenCount", modalities: "candidatesTokensDetails" },
     thoughts: "thoughtsTokenCount",
     total: "totalTokenCount",
 };
@@ -120,15 +126,16 @@ pub(super) fn usage(object: Json<'_>, keys: &Keys) -> Result<Usage, Unreadable> 
         return Ok(Usage::default());
     }
     let count = |key| object.get(key).count();
-    let (tool, answer, thoughts) =
-        (count(keys.tool.0)?, count(keys.answer.0)?, count(keys.thoughts)?);
+    let tool = count(keys.tool.count)?;
+    let answer = count(keys.answer.count)?;
+    let thoughts = count(keys.thoughts)?;
     let total = incidental(object.get(keys.total));
     // For a file that is given by its URL, only the total has the prompt.
     let left_of_total = || {
         let others = sum([answer, thoughts]).and(sum([answer, thoughts, tool]))?;
         total?.checked_sub(others).filter(|prompt| *prompt > 0)
     };
-    let input = sum([count(keys.prompt.0)?.or_else(left_of_total), tool]);
+    let input = sum([count(keys.prompt.count)?.or_else(left_of_total), tool]);
     let answer_has_thoughts = answer >= thoughts && total == sum([input, answer]);
     let mut usage = Usage {
         input_tokens: input,
@@ -136,7 +143,7 @@ pub(super) fn usage(object: Json<'_>, keys: &Keys) -> Result<Usage, Unreadable> 
         reasoning_tokens: thoughts,
         ..Usage::default()
     };
-    usage.cache_read_tokens = finer(&mut usage, object.get(keys.cached.0));
+    usage.cache_read_tokens = finer(&mut usage, object.get(keys.cached.count));
     add_detail(&mut usage, InputTool, tool);
     // Some totals leave out the tools' results.
     doubt_beyond(&mut usage, total.filter(|total| *total > 0).and(sum([total, tool])));
@@ -147,11 +154,11 @@ pub(super) fn usage(object: Json<'_>, keys: &Keys) -> Result<Usage, Unreadable> 
         total.zip(stated).map(|(total, stated)| total.saturating_sub(stated)),
     );
     for (key, details) in [
-        (keys.prompt.1, [InputText, InputImage, InputVideo, InputAudio]),
-        (keys.tool.1, [InputText, InputImage, InputVideo, InputAudio]),
-        (keys.tool.1, [InputToolText, InputToolImage, InputToolVideo, InputToolAudio]),
-        (keys.cached.1, [CacheReadText, CacheReadImage, CacheReadVideo, CacheReadAudio]),
-        (keys.answer.1, [OutputText, OutputImage, OutputVideo, OutputAudio]),
+        (keys.prompt.modalities, [InputText, InputImage, InputVideo, InputAudio]),
+        (keys.tool.modalities, [InputText, InputImage, InputVideo, InputAudio]),
+        (keys.tool.modalities, [InputToolText, InputToolImage, InputToolVideo, InputToolAudio]),
+        (keys.cached.modalities, [CacheReadText, CacheReadImage, CacheReadVideo, CacheReadAudio]),
+        (keys.answer.modalities, [OutputText, OutputImage, OutputVideo, OutputAudio]),
     ] {
         add_modalities(&mut usage, object.get(key), details);
     }

@@ -3,7 +3,7 @@
 use super::{
     Output, Rules, close_nothing, cost,
     counts::sum,
-    gemini::{self, GENERATE_CONTENT, Keys},
+    gemini::{self, CountKeys, GENERATE_CONTENT, Keys},
     keep_usage,
 };
 use crate::wire::{
@@ -14,8 +14,10 @@ use crate::wire::{
 pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
 
 /// The Gemini API spells this list without the plural that Vertex has.
-const SINGULAR: Keys =
-    Keys { prompt: ("promptTokenCount", "promptTokenDetails"), ..GENERATE_CONTENT };
+const SINGULAR: Keys = Keys {
+    prompt: CountKeys { count: "promptTokenCount", modalities: "promptTokenDetails" },
+    ..GENERATE_CONTENT
+};
 
 fn keep(key: &[u8]) -> Keep {
     match key {
@@ -26,7 +28,11 @@ fn keep(key: &[u8]) -> Keep {
 
 fn read<'a>(draft: &mut Draft, body: Json<'a>) -> Output<'a> {
     let metadata = body.get("usageMetadata");
-    let keys = if metadata.get(SINGULAR.prompt.1).exists() { &SINGULAR } else { &GENERATE_CONTENT };
+    let keys = if metadata.get(SINGULAR.prompt.modalities).exists() {
+        &SINGULAR
+    } else {
+        &GENERATE_CONTENT
+    };
     let mut usage = gemini::usage(metadata, keys)?;
     if usage.input_tokens.is_none() {
         // Vertex's `predict` counts each text on its own.

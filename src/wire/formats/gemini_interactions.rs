@@ -2,7 +2,7 @@
 
 use super::{
     Output, Rules, close_nothing, cost,
-    gemini::{self, Keys},
+    gemini::{self, CountKeys, Keys},
     gemini_grounding, keep_usage,
 };
 use crate::wire::{
@@ -14,10 +14,10 @@ use crate::wire::{
 pub(super) const RULES: Rules = Rules { keep, read, close: close_nothing };
 
 const KEYS: Keys = Keys {
-    prompt: ("total_input_tokens", "input_tokens_by_modality"),
-    cached: ("total_cached_tokens", "cached_tokens_by_modality"),
-    tool: ("total_tool_use_tokens", "tool_use_tokens_by_modality"),
-    answer: ("total_output_tokens", "output_tokens_by_modality"),
+    prompt: CountKeys { count: "total_input_tokens", modalities: "input_tokens_by_modality" },
+    cached: CountKeys { count: "total_cached_tokens", modalities: "cached_tokens_by_modality" },
+    tool: CountKeys { count: "total_tool_use_tokens", modalities: "tool_use_tokens_by_modality" },
+    answer: CountKeys { count: "total_output_tokens", modalities: "output_tokens_by_modality" },
     thoughts: "total_thought_tokens",
     total: "total_tokens",
 };

@@ -3,7 +3,7 @@
 use super::{
     Output, Rules,
     counts::{add_detail, sum},
-    gemini::{self, GENERATE_CONTENT, Keys},
+    gemini::{self, CountKeys, GENERATE_CONTENT, Keys},
     gemini_grounding, keep_usage,
 };
 use crate::{
@@ -18,8 +18,10 @@ pub(super) const RULES: Rules = Rules { keep, read, close };
 
 /// Thoughts are in neither the answer nor the total here, so they are added afterwards.
 const OF_VERTEX: Keys = Keys { thoughts: "", ..GENERATE_CONTENT };
-const OF_GEMINI_API: Keys =
-    Keys { answer: ("responseTokenCount", "responseTokensDetails"), ..OF_VERTEX };
+const OF_GEMINI_API: Keys = Keys {
+    answer: CountKeys { count: "responseTokenCount", modalities: "responseTokensDetails" },
+    ..OF_VERTEX
+};
 
 fn keep(key: &[u8]) -> Keep {
     match key {
@@ -33,7 +35,8 @@ fn close(draft: &mut Draft, _: crate::wire::End) {
 }
 
 fn read<'a>(draft: &mut Draft, message: Json<'a>) -> Output<'a> {
-    let (content, metadata) = (message.get("serverContent"), message.get("usageMetadata"));
+    let content = message.get("serverContent");
+    let metadata = message.get("usageMetadata");
     gemini_grounding::read_metadata(draft, content.get("groundingMetadata"));
     if content.get("turnComplete").boolean() == Some(true) {
         draft.end();
@@ -41,14 +44,15 @@ fn read<'a>(draft: &mut Draft, message: Json<'a>) -> Output<'a> {
     }
     draft.tier(metadata.get("serviceTier"));
     gemini::read_traffic_type(draft, metadata.get("trafficType"));
-    let keys = if metadata.get(OF_VERTEX.answer.0).exists() { &OF_VERTEX } else { &OF_GEMINI_API };
+    let keys =
+        if metadata.get(OF_VERTEX.answer.count).exists() { &OF_VERTEX } else { &OF_GEMINI_API };
     let mut usage = gemini::usage(metadata, keys)?;
     note_unlisted(&mut usage);
     let thoughts = metadata.get(GENERATE_CONTENT.thoughts).count()?;
     let dropped = usage.details.take(Detail::DroppedOutput);
     add_detail(&mut usage, Detail::DroppedOutput, dropped.checked_sub(thoughts.unwrap_or(0)));
-    (usage.output_tokens, usage.reasoning_tokens) =
-        (sum([usage.output_tokens, thoughts]), thoughts);
+    usage.output_tokens = sum([usage.output_tokens, thoughts]);
+    usage.reasoning_tokens = thoughts;
     draft.snapshot(usage, draft.ended);
     Ok(Json::default())
 }

@@ -12,7 +12,8 @@ fn read<'a>(draft: &mut Draft, body: Json<'a>) -> Output<'a> {
     // Voyage gives only the total, which for an embedding is the input.
     usage.input_tokens = usage.input_tokens.or(object.get("total_tokens").count()?);
     // Mistral writes a completion of 0, but an embedding has none.
-    (usage.output_tokens, usage.reasoning_tokens) = (None, None);
+    usage.output_tokens = None;
+    usage.reasoning_tokens = None;
     cost::read(draft, object);
     draft.snapshot(usage, true);
     Ok(Json::default())

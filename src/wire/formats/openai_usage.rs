@@ -81,7 +81,9 @@ pub(super) fn read(draft: &mut Draft, object: Json<'_>) -> Result<Usage, Unreada
 
     // Whether what Mistral's connectors fetch is billed as input is not confirmed.
     let fetched = incidental(object.get("connector_tokens"));
-    usage.input_tokens = usage.input_tokens.and(sum([usage.input_tokens, fetched]));
+    if usage.input_tokens.is_some() {
+        usage.input_tokens = sum([usage.input_tokens, fetched]);
+    }
     add_detail(&mut usage, Detail::DoubtfulInput, fetched);
 
     let total = incidental(object.get("total_tokens"));

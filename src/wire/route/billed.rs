@@ -23,7 +23,8 @@ const FREE_COLLECTIONS: &str = "files uploads upload datasets assistants threads
 /// Last segments that set a model to work, or have a file indexed, in a collection that is otherwise free.
 const BILLED_ACTIONS: &str = "runs events invocations executions uploadToFileSearchStore";
 
-/// Hosts that serve other things too, with the segments of which one marks a request to a model.
+/// Hosts that serve other things too, with the path segments that mark a request to a model. A request
+/// that has none of its host's segments is not counted, so an empty list leaves out all of them.
 const MIXED_HOSTS: [(&str, &str); 13] = [
     (
         "gcp.vertex_ai",

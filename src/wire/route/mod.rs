@@ -85,8 +85,14 @@ pub(crate) fn is_look_alike(host: &str, path: &str, body: &[u8]) -> bool {
 
 impl Route {
     pub(crate) fn new(format: Format) -> Self {
-        let (fetch, stream, model, batch) = Default::default();
-        Self { format, operation: format.operation(), fetch, stream, model, batch }
+        Self {
+            format,
+            operation: format.operation(),
+            fetch: false,
+            stream: false,
+            model: None,
+            batch: BatchRoute::default(),
+        }
     }
 
     /// Whether its path means spend under any method, as that of a collection does not.
