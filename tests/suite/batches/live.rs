@@ -234,6 +234,17 @@ fn a_batch_larger_than_the_memory_for_duplicates_still_counts_once() {
 }
 
 #[test]
+fn a_batch_whose_counts_of_requests_overflow_is_still_one_call_of_unknown_cost() {
+    let metered = Metered::start();
+    let counts = json!({"processing": u64::MAX, "succeeded": 1});
+    let batch = json!({"id": "msgbatch_1", "type": "message_batch", "request_counts": counts});
+    request("POST", ANTHROPIC, batch);
+    let total = metered.total();
+    assert_eq!((total.calls, total.lost_records, total.cost_usd), (1, 0, None));
+    assert_eq!(metered.record().response_id, Some("msgbatch_1".into()));
+}
+
+#[test]
 fn anthropics_results_are_dated_by_their_batch_and_only_successes_count() {
     let metered = Metered::start();
     as_tenant(|| request("POST", ANTHROPIC, json!({"id": "msgbatch_1", "type": "message_batch"})));

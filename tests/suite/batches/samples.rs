@@ -13,9 +13,9 @@ fn folder_with(file: &str) -> Folder {
     folder
 }
 
-fn counts(record: &Value) -> [u64; 4] {
+fn counts(record: &Value) -> [Option<u64>; 4] {
     ["input_tokens", "cache_read_tokens", "output_tokens", "reasoning_tokens"]
-        .map(|key| record[key].as_u64().unwrap_or(0))
+        .map(|key| record[key].as_u64())
 }
 
 #[test]
@@ -26,28 +26,31 @@ fn recorded_batches() {
             "openai-batch-output.jsonl",
             "openai",
             "api.openai.com/v1/files/f/content",
-            [[18, 0, 109, 64], [18, 0, 115, 64]],
+            [[Some(18), Some(0), Some(109), Some(64)], [Some(18), Some(0), Some(115), Some(64)]],
             0.0000457,
         ),
         (
             "anthropic-batch-results.jsonl",
             "anthropic",
             "api.anthropic.com/v1/messages/batches/b/results",
-            [[20, 0, 5, 0], [19, 0, 4, 0]],
+            [[Some(20), Some(0), Some(5), None], [Some(19), Some(0), Some(4), None]],
             0.000042,
         ),
         (
             "gemini-batch-inline.json",
             "gemini",
             "generativelanguage.googleapis.com/v1beta/batches/b",
-            [[13, 0, 44, 43], [13, 0, 54, 53]],
+            [[Some(13), None, Some(44), Some(43)], [Some(13), None, Some(54), Some(53)]],
             0.0001264,
         ),
         (
             "xai-batch-results.json",
             "xai",
             "api.x.ai/v1/batches/b/results",
-            [[204, 192, 83, 82], [204, 128, 64, 62]],
+            [
+                [Some(204), Some(192), Some(83), Some(82)],
+                [Some(204), Some(128), Some(64), Some(62)],
+            ],
             0.0004332,
         ),
     ] {
@@ -76,7 +79,10 @@ fn recorded_sockets() {
     let all_counts = |records: &[Value]| records.iter().map(counts).collect::<Vec<_>>();
 
     let records = extract("openai-realtime-tool-round.ws.jsonl", "api.openai.com/v1/realtime");
-    assert_eq!(all_counts(&records), [[63, 0, 22, 0], [103, 64, 13, 0]]);
+    assert_eq!(
+        all_counts(&records),
+        [[Some(63), Some(0), Some(22), None], [Some(103), Some(64), Some(13), None]]
+    );
     assert_eq!(records[1]["response_id"], "resp_E6U11zrzQPfORkorcByyP");
     // 39 at $4 a million, 64 at $0.40 and 13 at $16.
     assert_eq!(
@@ -85,7 +91,7 @@ fn recorded_sockets() {
     );
 
     let records = extract("openai-realtime-audio-turn.ws.jsonl", "api.openai.com/v1/realtime");
-    assert_eq!(all_counts(&records), [[0; 4], [41, 0, 164, 0]]);
+    assert_eq!(all_counts(&records), [[None; 4], [Some(41), Some(0), Some(164), None]]);
     assert_eq!(
         (&records[0]["request_model"], &records[0]["response_id"]),
         (&json!("gpt-realtime-whisper"), &json!("item_E6U0xpLmn5e80rVGpEeKv"))
@@ -100,7 +106,10 @@ fn recorded_sockets() {
     );
 
     let records = extract("xai-realtime-tool-round.ws.jsonl", "api.x.ai/v1/realtime");
-    assert_eq!(all_counts(&records), [[7, 0, 113, 0], [0, 0, 269, 0]]);
+    assert_eq!(
+        all_counts(&records),
+        [[Some(7), None, Some(113), None], [Some(0), None, Some(269), None]]
+    );
     assert_eq!([0, 1].map(|at| &records[at]["details"]["input_audio_seconds"]), [1, 4]);
     // At $4.80 an hour. The four seconds may include the first.
     let seconds = |cost: &Value| (cost.as_f64().unwrap() / 4.8 * 3600.0 * 1e4).round() / 1e4;
@@ -112,7 +121,10 @@ fn recorded_sockets() {
 
     let url = "generativelanguage.googleapis.com/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent";
     let records = extract("gemini-live-two-turns.ws.jsonl", url);
-    assert_eq!(all_counts(&records), [[1185, 0, 51, 0], [1251, 0, 63, 0]]);
+    assert_eq!(
+        all_counts(&records),
+        [[Some(1185), None, Some(51), None], [Some(1251), None, Some(63), None]]
+    );
     assert_eq!([0, 1].map(|at| &records[at]["details"]["output_audio_tokens"]), [44, 63]);
     assert!(
         records

@@ -21,7 +21,7 @@ fn the_request_bounds_a_call_that_gave_no_usage() {
         [(json!({}), 1000.0), (json!({"n": 3}), 3000.0), (json!({"max_tokens": null}), 16_384.0)]
     {
         let cut = cut_off(more);
-        cut.costs_between(0.0, input(&cut) + output * 1e-5, Usage);
+        cut.is_unpriced_up_to(input(&cut) + output * 1e-5, Usage);
     }
 }
 
@@ -30,11 +30,11 @@ fn a_picture_has_a_size_other_media_may_fill_the_window_and_hosted_tools_have_no
     let picture = json!({"type": "image_url", "image_url": {"url": "A".repeat(50_000)}});
     let pictured = cut_off(json!({"messages": [{"content": [picture]}]}));
     let text = pictured.request.as_ref().unwrap().len() - picture.to_string().len();
-    pictured.costs_between(0.0, (text + 1445 + 2000) as f64 * 2.5e-6 + 0.01, Usage);
+    pictured.is_unpriced_up_to((text + 1445 + 2000) as f64 * 2.5e-6 + 0.01, Usage);
     let filed = json!({"messages": [{"content": [{"type": "file"}]}]});
-    cut_off(filed).costs_between(0.0, 128_000.0 * 2.5e-6 + 0.01, Usage);
-    cut_off(json!({"tools": [{"type": "web_search"}]})).costs_at_least(0.0, Usage);
-    cut_off(json!({"web_search_options": {}})).costs_at_least(0.0, Usage);
+    cut_off(filed).is_unpriced_up_to(128_000.0 * 2.5e-6 + 0.01, Usage);
+    cut_off(json!({"tools": [{"type": "web_search"}]})).is_unpriced(&[Usage]);
+    cut_off(json!({"web_search_options": {}})).is_unpriced(&[Usage]);
     assert!(cut_off(json!({"tools": [{"type": "function"}]})).total().cost_max_usd.is_some());
 }
 

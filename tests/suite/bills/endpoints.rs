@@ -16,7 +16,7 @@ fn what_is_billed_by_the_piece_or_the_second_is_complete_without_tokens() {
         .answered(*b"ID3")
         .header("content-type", "audio/mpeg");
     spoken.clone().asking(json!({"model": "tts-1", "input": "é".repeat(4000)})).costs(0.06);
-    spoken.asking(json!({"model": "tts-1"})).costs_at_least(0.0, Usage);
+    spoken.asking(json!({"model": "tts-1"})).is_unpriced(&[Usage]);
 
     let pages = json!({"model": "mistral-ocr-latest", "usage_info": {"pages_processed": 100}});
     exchange("https://api.mistral.ai/v1/ocr", pages)

@@ -92,29 +92,40 @@ impl Exchange {
 
     #[track_caller]
     fn costs(&self, dollars: f64) {
-        self.has_cost(dollars, Some(dollars), &[]);
+        self.has_cost(Some(dollars), Some(dollars), &[]);
     }
 
     #[track_caller]
     fn costs_between(&self, least: f64, most: f64, gap: CostGap) {
-        self.has_cost(least, Some(most), &[gap]);
+        self.has_cost(Some(least), Some(most), &[gap]);
     }
 
     #[track_caller]
     fn costs_at_least(&self, least: f64, gap: CostGap) {
-        self.has_cost(least, None, &[gap]);
+        self.has_cost(Some(least), None, &[gap]);
+    }
+
+    /// The cost is unknown, which is not a cost of zero, and has no upper bound.
+    #[track_caller]
+    fn is_unpriced(&self, gaps: &[CostGap]) {
+        self.has_cost(None, None, gaps);
     }
 
     #[track_caller]
-    fn has_cost(&self, least: f64, most: Option<f64>, gaps: &[CostGap]) {
+    fn is_unpriced_up_to(&self, most: f64, gap: CostGap) {
+        self.has_cost(None, Some(most), &[gap]);
+    }
+
+    #[track_caller]
+    fn has_cost(&self, least: Option<f64>, most: Option<f64>, gaps: &[CostGap]) {
         let total = self.total();
         let figure = |dollars: f64| format!("{dollars:.9}");
         let found = (
-            figure(total.cost_usd.unwrap_or_default().to_dollars()),
+            total.cost_usd.map(Usd::to_dollars).map(figure),
             total.cost_max_usd.map(Usd::to_dollars).map(figure),
             total.cost_gaps.keys().copied().collect::<Vec<_>>(),
         );
-        assert_eq!(found, (figure(least), most.map(figure), gaps.to_vec()), "{self}");
+        assert_eq!(found, (least.map(figure), most.map(figure), gaps.to_vec()), "{self}");
         assert_eq!(total.coverage == Coverage::Complete, gaps.is_empty(), "{self}");
     }
 }

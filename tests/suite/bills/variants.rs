@@ -33,21 +33,18 @@ fn a_tier_is_read_from_the_body_a_header_or_the_request() {
 #[test]
 fn an_unknown_or_prepaid_tier_has_no_price_until_a_plan_names_it() {
     let warp = exchange(RESPONSES, response(json!({"service_tier": "warp"})));
-    warp.costs_at_least(0.0, Tier);
+    warp.is_unpriced(&[Tier]);
     warp.plans("provider = 'openai'\nservice_tier = 'warp'\ninput = 10\noutput = 100").costs(2.0);
 
     let arn = "arn:aws:bedrock:us-east-1:1:provisioned-model%2Fa1/invoke";
-    exchange(&NOVA.replace("us.amazon.nova-pro-v1:0/converse", arn), message(json!({}))).has_cost(
-        0.0,
-        None,
-        &[Region, Prepaid],
-    );
+    exchange(&NOVA.replace("us.amazon.nova-pro-v1:0/converse", arn), message(json!({})))
+        .is_unpriced(&[Region, Prepaid]);
 
     let provisioned = exchange(
         VERTEX,
         gemini(json!({}), json!({"usageMetadata": {"trafficType": "PROVISIONED_THROUGHPUT"}})),
     );
-    provisioned.costs_at_least(0.0, Prepaid);
+    provisioned.is_unpriced(&[Prepaid]);
     provisioned.plans("provider = 'google'\nservice_tier = 'provisioned'\nfree = true").costs(0.0);
 }
 

@@ -151,7 +151,7 @@ fn differences(case: &Value) -> Vec<String> {
         (Some(Holding(list_price)), Some(tokens)) => {
             let price = list_price(tokens);
             least != most
-                && least.unwrap_or(0.0) <= price + 1e-9
+                && least.is_some_and(|least| least <= price + 1e-9)
                 && most.is_none_or(|most| price <= most + 1e-9)
         }
         (Some(NewlyListed), None) => least.is_some(),

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tracing_llm::{Outcome, State};
 
 use super::driver::{http_builder, middleware_client};
-use crate::support::{Metered, Server};
+use crate::support::{Metered, Server, count_on_spans};
 
 const COUNTS: [(&str, &str); 5] = [
     ("input", "input_tokens"),
@@ -101,8 +101,8 @@ fn check(metered: &Metered, case: &Value) {
     let advisors = case["catalog"]["plus"].as_array().into_iter().flatten();
     for (key, name) in COUNTS {
         let more = advisors.clone().filter_map(|advisor| advisor["usage"][name].as_u64());
-        let expected = expect[key].as_u64().unwrap_or(0) + more.sum::<u64>();
+        let expected = more.chain(expect[key].as_u64()).reduce(|sum, count| sum + count);
         let exported = span.attributes[format!("gen_ai.usage.{name}")].as_u64();
-        assert_eq!(exported.unwrap_or(0), expected, "{file}: {name}");
+        assert_eq!(exported, count_on_spans(name, expected), "{file}: {name}");
     }
 }

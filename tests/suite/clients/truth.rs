@@ -32,8 +32,10 @@ async fn assert_truth_at_once(ways: Vec<Way>, reply: Reply) {
             let summary = metered.summary();
             let totals = summary.usage_id(&way.to_string()).unwrap_or_else(|| panic!("{way}"));
             assert_eq!(counts(totals), provider.count(), "{way}");
-            assert_eq!(totals.cache_read_tokens.unwrap_or(0), reply.cache_read, "{way}");
-            assert_eq!(totals.cache_write_tokens.unwrap_or(0), reply.cache_write, "{way}");
+            assert_eq!(totals.cache_read_tokens, Some(reply.cache_read), "{way}");
+            // OpenAI's scripted answers have no count of cache writes.
+            let has_writes = !matches!(way.api, Api::Chat | Api::Responses);
+            assert_eq!(totals.cache_write_tokens, has_writes.then_some(reply.cache_write), "{way}");
         }
         metered.finish();
         let total = metered.total();

@@ -82,7 +82,11 @@ fn report(source: impl Into<PathBuf>) -> Summary {
 
 /// All zero until there is a schema.
 fn stored(server: &Postgres) -> Totals {
-    Report::new([server.url()]).read().map(|reading| reading.summary.total).unwrap_or_default()
+    match Report::new([server.url()]).read() {
+        Ok(reading) => reading.summary.total,
+        Err(error) if error.to_string().contains("has no schema") => Totals::default(),
+        Err(error) => panic!("{error}"),
+    }
 }
 
 /// A server that has been given a ledger, and a folder with that as `all.jsonl`.

@@ -8,11 +8,15 @@ use tracing_llm::{Dimension, Report, Totals};
 use super::LEDGER;
 use crate::cli::{Folder, Ran};
 
-fn figures(totals: &Totals) -> Value {
+fn figures(totals: &Totals, sample: &Value) -> Value {
+    // Older Codex logs have no count of cache writes, and the samples write 0 for that.
+    let cache_write = match totals.cache_write_tokens {
+        None if sample["tool"] == "codex" => Some(0),
+        count => count,
+    };
     json!({
         "calls": totals.calls, "input": totals.input_tokens, "output": totals.output_tokens,
-        // Older Codex logs have no such count, and the samples write 0 for that.
-        "cache_read": totals.cache_read_tokens, "cache_write": totals.cache_write_tokens.unwrap_or(0),
+        "cache_read": totals.cache_read_tokens, "cache_write": cache_write,
     })
 }
 
@@ -48,10 +52,10 @@ fn every_sample_gives_its_expected_totals() {
 
         let report = Report::new([folder.path(LEDGER)]).by([Dimension::Model]);
         let summary = report.read().unwrap().summary;
-        assert_eq!(figures(&summary.total), sample["expected"], "{name}");
+        assert_eq!(figures(&summary.total, sample), sample["expected"], "{name}");
         for group in &summary.groups {
             let model = group.key.get(Dimension::Model).map_or("unknown", |model| model);
-            assert_eq!(figures(&group.totals), sample["by_model"][model], "{name}");
+            assert_eq!(figures(&group.totals, sample), sample["by_model"][model], "{name}");
         }
         let cost = summary.total.cost_usd.map(|cost| cost.to_dollars());
         if sample["tool"] == "openhands" {

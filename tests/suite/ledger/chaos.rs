@@ -123,7 +123,7 @@ fn the_providers_total_lies_within_our_range_and_complete_means_equal() {
         for total in &totals {
             let context = format!("seed {seed}: {calls} calls for {billed}, and {total:?}");
             assert!(
-                total.cost_usd.unwrap_or_default() <= billed && total.in_flight == 0,
+                total.cost_usd.is_none_or(|least| least <= billed) && total.in_flight == 0,
                 "{context}"
             );
             assert!(total.cost_max_usd.is_none_or(|most| billed <= most), "{context}");

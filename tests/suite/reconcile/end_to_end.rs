@@ -151,7 +151,7 @@ fn check(
 ) {
     let ran = reconcile(folder, &format!("{files} --json --check")).exits(1);
     let (outcome, dollars) = (ran.json(), |billionths: u64| billionths as f64 / 1e9);
-    let figure = |value: &Value| value.as_f64().unwrap_or(0.0);
+    let figure = |value: &Value| value.as_f64().unwrap();
     let unmetered =
         dollars(charges.iter().filter(|it| it.model == unseen).map(Charge::total).sum());
     assert!(
@@ -166,7 +166,8 @@ fn check(
 
     let rows = causes(&outcome);
     assert!(
-        (rows.iter().map(|row| row.2).sum::<f64>() - figure(&outcome["difference_usd"])).abs()
+        (rows.iter().map(|row| row.2.unwrap()).sum::<f64>() - figure(&outcome["difference_usd"]))
+            .abs()
             < 1e-9
     );
     let mut differing: Vec<_> = rows

@@ -158,7 +158,7 @@ fn real_bills() {
     let millionths: f64 = calls
         .lines()
         .skip(1)
-        .map(|line| (line.split(',').nth(2).unwrap().parse().unwrap_or(0.0) * 1e6_f64).round())
+        .map(|line| (line.split(',').nth(2).unwrap().parse::<f64>().unwrap() * 1e6).round())
         .sum();
     assert_eq!(
         (causes(&ran.json()).len(), &ran.json()["bill_usd"]),

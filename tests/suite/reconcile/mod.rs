@@ -39,12 +39,12 @@ fn reconcile(folder: &Folder, rest: &str) -> Ran {
     folder.run(&format!("reconcile ledger.jsonl --bill {rest}"))
 }
 
-/// Each row's model or line, cause and difference.
-fn causes(outcome: &Value) -> Vec<(String, String, f64)> {
+/// Each row's model or line, cause and difference. A bill of tokens alone gives no difference in dollars.
+fn causes(outcome: &Value) -> Vec<(String, String, Option<f64>)> {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let row = |row: &Value| {
         let subject = text(&row["model"]).or(text(&row["line"])).unwrap_or("all".to_owned());
-        (subject, text(&row["cause"]).unwrap(), row["difference_usd"].as_f64().unwrap_or(0.0))
+        (subject, text(&row["cause"]).unwrap(), row["difference_usd"].as_f64())
     };
     outcome["rows"].as_array().unwrap().iter().map(row).collect()
 }
@@ -53,7 +53,7 @@ fn causes(outcome: &Value) -> Vec<(String, String, f64)> {
 fn assert_causes(outcome: &Value, expected: &[(&str, &str, f64)]) {
     let found = causes(outcome);
     assert_eq!(
-        found.iter().map(|(a, b, c)| (a.as_str(), b.as_str(), *c)).collect::<Vec<_>>(),
+        found.iter().map(|(a, b, c)| (a.as_str(), b.as_str(), c.unwrap())).collect::<Vec<_>>(),
         expected,
         "{outcome:#}"
     );

@@ -127,14 +127,16 @@ impl Exported {
         let values =
             |key: String| self.spans.iter().filter_map(move |span| span.attributes.get(&key));
         for (name, total) in counts(totals) {
-            let sum: u64 = values(format!("gen_ai.usage.{name}"))
+            let sum = values(format!("gen_ai.usage.{name}"))
                 .map(|count| count.as_u64().expect("an integer"))
-                .sum();
-            assert_eq!(sum, total, "{name} on spans");
+                .reduce(|sum, count| sum + count);
+            assert_eq!(sum, count_on_spans(name, total), "{name} on spans");
         }
-        let cost =
-            values("gen_ai.usage.cost.amount".to_owned()).map(|cost| cost.as_f64().unwrap()).sum();
-        assert_cost(cost, totals, "on spans");
+        let costs: Vec<f64> = values("gen_ai.usage.cost.amount".to_owned())
+            .map(|cost| cost.as_f64().unwrap())
+            .collect();
+        assert_eq!(costs.is_empty(), totals.cost_usd.is_none(), "whether the cost is unknown");
+        assert_cost(costs.iter().sum(), totals, "on spans");
     }
 
     /// Fails unless the latest metrics add up to `totals`.
@@ -143,7 +145,8 @@ impl Exported {
         for (name, total) in counts(totals) {
             let inference = self.metric(&format!("gen_ai.client.inference.usage.{name}"));
             let embeddings = self.metric(&format!("gen_ai.client.embeddings.operation.{name}"));
-            assert_eq!(inference + embeddings, total as f64, "{name} in metrics");
+            // A counter cannot say "unknown". It only stays at zero.
+            assert_eq!(inference + embeddings, total.unwrap_or(0) as f64, "{name} in metrics");
         }
         let calls = self.metric("tracing_llm.calls") - self.metric("tracing_llm.withdrawn_calls");
         assert_eq!(calls, totals.calls as f64, "calls in metrics");
@@ -167,7 +170,16 @@ impl ExportedSpan {
     }
 }
 
-fn counts(totals: &Totals) -> [(&'static str, u64); 5] {
+/// What spans have for a count. They leave out a part of the input or the output that is 0.
+pub fn count_on_spans(name: &str, count: Option<u64>) -> Option<u64> {
+    match (name, count) {
+        ("input_tokens" | "output_tokens", _) => count,
+        (_, Some(0)) => None,
+        _ => count,
+    }
+}
+
+fn counts(totals: &Totals) -> [(&'static str, Option<u64>); 5] {
     [
         ("input_tokens", totals.input_tokens),
         ("cache_read.input_tokens", totals.cache_read_tokens),
@@ -175,7 +187,6 @@ fn counts(totals: &Totals) -> [(&'static str, u64); 5] {
         ("output_tokens", totals.output_tokens),
         ("reasoning.output_tokens", totals.reasoning_tokens),
     ]
-    .map(|(name, total)| (name, total.unwrap_or(0)))
 }
 
 #[track_caller]

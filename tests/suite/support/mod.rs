@@ -12,7 +12,7 @@ mod receiver;
 pub mod responses;
 mod server;
 
-pub use exported::{Exported, ExportedSpan};
+pub use exported::{Exported, ExportedSpan, count_on_spans};
 pub use metered::Metered;
 #[cfg(unix)]
 pub use pooler::Pooler;
