@@ -73,7 +73,7 @@ struct Outcome {
     ledger_max_usd: Option<Money>,
     difference_usd: Option<Money>,
     /// The difference, by cause.
-    causes: BTreeMap<Cause, Money>,
+    causes: BTreeMap<Cause, Option<Money>>,
     rows: Vec<Row>,
     plans: Vec<Suggestion>,
     notes: Vec<String>,
@@ -140,7 +140,10 @@ impl Outcome {
         let ledger_usd = counted().filter_map(|row| row.ledger_usd).sum();
         let mut causes = BTreeMap::new();
         for row in &rows {
-            *causes.entry(row.cause).or_default() += row.difference_usd.unwrap_or_default();
+            let sum: &mut Option<Money> = causes.entry(row.cause).or_default();
+            if let Some(difference) = row.difference_usd {
+                *sum.get_or_insert_default() += difference;
+            }
         }
         let total = &reading.summary.total;
         let has_losses =

@@ -71,11 +71,13 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
             counted(unlisted as u64, "more call")
         )?;
     }
-    for (cause, sum) in
-        outcome.causes.iter().filter(|(cause, sum)| **cause != Cause::Match || **sum != Money::ZERO)
-    {
-        let label = if *cause == Cause::Match { "the provider's rounding" } else { cause.label() };
-        outcome.bill_usd.map_or(Ok(()), |_| writeln!(out, "{}: {label}", sum.signed()))?;
+    for (cause, sum) in &outcome.causes {
+        match (cause, sum) {
+            (_, None) => {}
+            (Cause::Match, Some(sum)) if *sum == Money::ZERO => {}
+            (Cause::Match, Some(sum)) => writeln!(out, "{}: the provider's rounding", sum.signed())?,
+            (_, Some(sum)) => writeln!(out, "{}: {}", sum.signed(), cause.label())?,
+        }
     }
     details
         .iter()
