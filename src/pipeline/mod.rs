@@ -295,7 +295,7 @@ impl Pipeline {
                 self.meter.update(|meter| meter.count(ended, Timestamp::now));
             call.increases = increases;
             outcome = (judging, effects);
-            if may_repeat_another && judging == Judging::Offered { kept.take() } else { None }
+            if may_repeat_another && judging.takes(call) { kept.take() } else { None }
         });
         (kept, outcome.0, outcome.1)
     }

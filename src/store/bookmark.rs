@@ -22,6 +22,9 @@ const QUIET: Duration = Duration::from_secs(1);
 /// How the line begins that a writer puts before lines which a rotation made it write again.
 const REPEATS: &[u8] = br#"{"v":2,"spend":false,"repeats":"#;
 
+/// The line by which a writer says that earlier lines may have been edited in place.
+pub(super) const EDIT_NOTICE: &[u8] = b"{\"v\":2,\"spend\":false,\"edited\":true}\n";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     /// Stands for the file in the index.

@@ -90,13 +90,15 @@ impl LedgerFile {
         self.path.extension().is_some_and(|extension| extension == "gz")
     }
 
+    /// Whether it is packed with anything but gzip, and so cannot be read.
+    pub(super) fn has_other_compression(&self) -> bool {
+        let extension = self.path.extension().unwrap_or_default();
+        OTHER_COMPRESSIONS.iter().any(|other| extension == *other)
+    }
+
     /// Its lines from `place` on, unpacked, up to the length in the stamp.
     pub(super) fn read_from(&self, place: Place) -> Result<LedgerReader<Source>, Refusal> {
-        if self
-            .path
-            .extension()
-            .is_some_and(|it| OTHER_COMPRESSIONS.iter().any(|other| it == *other))
-        {
+        if self.has_other_compression() {
             return Err(Refusal::Compressed);
         }
         let rest = match self.is_gzipped() {

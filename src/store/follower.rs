@@ -14,12 +14,12 @@ use std::{
 
 use super::{
     DamagedLine, LedgerError,
-    bookmark::{Bookmark, Contents, Excerpt, Fate, FileEnd},
+    bookmark::{Bookmark, Contents, EDIT_NOTICE, Excerpt, Fate, FileEnd},
     error::Refusal,
-    file::{LedgerFile, Source},
+    file::{LedgerFile, Source, Stamp},
     layout::{ATTEMPTS, Rotations},
     lines::RawLine,
-    presence::Extent,
+    presence::{Extent, Writers},
     reader::{CUT, LedgerReader, is_bad_data},
 };
 use crate::account::{Digest, KeyMap};
@@ -41,7 +41,7 @@ pub(super) struct Follower {
     only_appends_since: Option<Instant>,
     /// Whether this round has yet to look at the disk.
     needs_survey: bool,
-    /// A rotation got in the way of the latest survey, or of reading what it found.
+    /// A rotation or an edit got in the way of the latest survey, or of reading what it found.
     rotation_interfered: bool,
     surveys_in_round: usize,
     /// The files that could not be read in this round.
@@ -62,6 +62,8 @@ struct Unread {
     /// The number of its bookmark.
     number: u32,
     reader: Option<LedgerReader<Source>>,
+    /// Some of its lines were read at an earlier time, and may have been edited since.
+    is_resumed: bool,
 }
 
 /// The next lines of one file.
@@ -70,6 +72,7 @@ pub(super) struct NewLines<'a> {
     reader: &'a mut LedgerReader<Source>,
     bookmark: &'a mut Bookmark,
     lines_left: usize,
+    has_edit_notice: bool,
     error: Option<io::Error>,
 }
 
@@ -92,6 +95,7 @@ impl NewLines<'_> {
         match self.reader.raw_line() {
             Ok(Some(raw)) => {
                 self.lines_left -= 1;
+                self.has_edit_notice |= raw.bytes == EDIT_NOTICE;
                 self.bookmark.pass(&raw);
                 Some(raw)
             }
@@ -323,6 +327,7 @@ impl Follower {
     /// Gives each file its bookmark. Says whether nothing but appends has happened.
     fn match_files(&mut self, files: Vec<LedgerFile>) -> bool {
         self.bookmarks.retain(|it| it.head.is_some() || it.ending == FileEnd::BrokenOff);
+        let suspect = self.changed_by_another_program();
         let mut unmatched: Vec<_> = (0..self.bookmarks.len()).collect();
         unmatched.retain(|place| self.bookmarks[*place].fate != Fate::Void);
         let mut take_match = |is_match: &dyn Fn(&Bookmark) -> bool| {
@@ -333,7 +338,9 @@ impl Follower {
         // The quick test goes first for all files, so that a copy cannot take its original's bookmark.
         let mut matches = Vec::new();
         for file in &files {
-            matches.push(take_match(&|bookmark| bookmark.is_continued_by(file)));
+            let may_hide_an_edit =
+                |bookmark: &Bookmark| suspect == Some(file.stamp) && bookmark.stamp != file.stamp;
+            matches.push(take_match(&|it| it.is_continued_by(file) && !may_hide_an_edit(it)));
         }
         let mut has_only_appends = true;
         for (file, found) in files.iter().zip(&mut matches) {
@@ -371,6 +378,17 @@ impl Follower {
         has_only_appends
     }
 
+    /// The ledger's stamp, if it has changed since the last of its writers ended. Then nobody has been there
+    /// to give notice of an edit.
+    fn changed_by_another_program(&self) -> Option<Stamp> {
+        if self.has_listed || self.bookmarks.is_empty() {
+            return None;
+        }
+        let stamp = self.current.as_ref()?.stamp;
+        let writers = Writers::of(&self.path);
+        (writers.all_wrote_before(stamp) && writers.alive().is_empty()).then_some(stamp)
+    }
+
     /// Returns its place.
     fn add_bookmark(&mut self, file: &LedgerFile) -> usize {
         let number = self.bookmarks.iter().map(|bookmark| bookmark.number + 1).max().unwrap_or(0);
@@ -396,13 +414,19 @@ impl Follower {
             bookmark.ending = FileEnd::Whole;
         }
         if !bookmark.is_read {
-            self.unread.push_back(Unread { file, number: bookmark.number, reader: None });
+            let is_resumed = bookmark.place.offset > 0;
+            self.unread.push_back(Unread {
+                file,
+                number: bookmark.number,
+                reader: None,
+                is_resumed,
+            });
         }
     }
 
     fn read(
         &mut self,
-        Unread { file, number, reader }: &mut Unread,
+        Unread { file, number, reader: kept_reader, is_resumed }: &mut Unread,
         max_lines: usize,
         take: impl FnOnce(&mut NewLines<'_>, &mut Findings),
     ) -> Result<Rest, Refusal> {
@@ -410,10 +434,10 @@ impl Follower {
         let Some(bookmark) = self.bookmarks.iter_mut().find(|it| it.number == *number) else {
             return Ok(Rest::None);
         };
-        let reader = match reader {
+        let reader = match kept_reader {
             Some(reader) => reader,
             None => match open_at(file, bookmark) {
-                Ok(opened) => reader.insert(opened),
+                Ok(opened) => kept_reader.insert(opened),
                 Err(Refusal::Io(error)) => return end_with_error(file, bookmark, error),
                 Err(refusal) => return Err(refusal),
             },
@@ -425,10 +449,16 @@ impl Follower {
             ids_of_gone_files,
             repeated_files: Vec::new(),
         };
-        let mut lines =
-            NewLines { path: &file.path, reader, bookmark, lines_left: max_lines, error: None };
+        let mut lines = NewLines {
+            path: &file.path,
+            reader,
+            bookmark,
+            lines_left: max_lines,
+            has_edit_notice: false,
+            error: None,
+        };
         take(&mut lines, &mut findings);
-        let NewLines { lines_left, error, .. } = lines;
+        let NewLines { lines_left, has_edit_notice, error, .. } = lines;
         bookmark.contents = findings.contents;
         bookmark.place = reader.place();
 
@@ -447,6 +477,15 @@ impl Follower {
                 Ok(Rest::None)
             }
         };
+        if has_edit_notice && *is_resumed {
+            // The check moves the position of the handle that the reader uses.
+            *kept_reader = None;
+            if !bookmark.is_start_of(file) {
+                bookmark.fate = Fate::Void;
+                self.rotation_interfered = true;
+                return Ok(Rest::None);
+            }
+        }
         if !bookmark.has_repeats {
             for old in &mut self.bookmarks {
                 if findings.repeated_files.contains(&old.number) {

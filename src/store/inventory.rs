@@ -70,6 +70,10 @@ impl Inventory {
         self.files.extend(bookmarks.into_iter().filter_map(KnownFile::of));
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
     pub(super) fn has(&self, head: Head) -> bool {
         self.files.iter().any(|file| file.head == head)
     }

@@ -22,6 +22,9 @@ pub(super) const ATTEMPTS: usize = 8;
 /// How much of a file is looked at to tell what it is.
 const SAMPLE_BYTES: u64 = 4096;
 
+/// How many entries of each folder are looked at for a rotated file that was moved away.
+const MAX_ENTRIES_SEARCHED: usize = 4096;
+
 /// Unpacking more than this is put off while gzip may still be writing it.
 const SMALL_BYTES: u64 = 1 << 20;
 const QUIET: Duration = Duration::from_secs(1);
@@ -29,6 +32,36 @@ const QUIET: Duration = Duration::from_secs(1);
 /// The ledger's rotated files, oldest first.
 pub(super) fn rotated(ledger: &Path) -> io::Result<Vec<LedgerFile>> {
     Rotations::default().list(ledger)
+}
+
+/// Whether the ledger has no rotated file, either beside it or in a folder that is beside it.
+pub(super) fn has_no_rotated_files(ledger: &Path) -> bool {
+    rotated(ledger).is_ok_and(|files| files.is_empty()) && !has_rotated_file_in_subfolder(ledger)
+}
+
+/// Looks where logrotate's `olddir` usually puts them. Another ledger's files may have the same names, so a
+/// file counts only if this ledger's inventory has it, or it is packed in a way that hides its lines.
+fn has_rotated_file_in_subfolder(ledger: &Path) -> bool {
+    let ledger = real_path(ledger);
+    let inventory = Inventory::load(&ledger);
+    if inventory.is_empty() {
+        return false;
+    }
+    let ledger_name = ledger.file_name().unwrap_or_default().to_string_lossy();
+    let is_ours = |path: &Path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if !is_rotation_of(&ledger_name, &name) && !may_be_rotation_of(&ledger_name, &name) {
+            return false;
+        }
+        let Ok(Some(file)) = LedgerFile::at(path) else { return false };
+        file.has_other_compression() || file.head().is_some_and(|head| inventory.has(head))
+    };
+    let paths_in = |folder: &Path| {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.take(MAX_ENTRIES_SEARCHED).map(|entry| entry.path())
+    };
+    let folder = ledger.parent().unwrap_or(&ledger);
+    paths_in(folder).any(|subfolder| paths_in(&subfolder).any(|path| is_ours(&path)))
 }
 
 /// Lists a ledger's rotated files again and again, and remembers what was slow to find out.

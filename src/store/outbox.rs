@@ -77,7 +77,7 @@ impl Target {
         if let Some(folder) = path.parent() {
             fs::create_dir_all(folder).map_err(refusal)?;
         }
-        let is_new = !path.exists() && layout::rotated(path).is_ok_and(|it| it.is_empty());
+        let is_new = !path.exists() && layout::has_no_rotated_files(path);
         let mut file = Box::new(Writer::open(path)?);
         file.announce(writer);
         let writers = Writers::of(path);
@@ -157,9 +157,12 @@ impl Outbox {
         }
     }
 
-    /// Whether what is written can be read back.
-    pub(crate) fn is_file(&self) -> bool {
-        matches!(self.target, Target::File { .. })
+    pub(crate) fn is_pipe(&self) -> bool {
+        matches!(self.target, Target::Pipe(_))
+    }
+
+    pub(crate) fn is_unopened(&self) -> bool {
+        matches!(self.target, Target::Unopened { .. })
     }
 
     pub(crate) fn why_unopened(&self) -> Option<String> {
@@ -171,7 +174,7 @@ impl Outbox {
 
     /// Whether lines wait because the file will not take them. A pipe that is only slow does not count.
     pub(crate) fn is_stuck(&self) -> bool {
-        !matches!(self.target, Target::Pipe(_)) && !self.queue.is_empty()
+        !self.is_pipe() && !self.queue.is_empty()
     }
 
     /// Whether other processes can tell that this one lives, and see its losses.
@@ -309,13 +312,15 @@ impl Outbox {
             Target::File { file, presence, .. } => {
                 let before = file.last_write();
                 let written = file.append(bytes);
-                if let Some((presence, (head, end))) =
-                    presence.as_mut().zip(file.last_write().filter(|now| Some(*now) != before))
-                {
-                    presence.give_receipt(head, end);
-                }
                 if written.is_ok() {
                     file.reserve(|| reserved_line(self.writer));
+                }
+                // The receipt comes last, so that its time is not before the ledger's.
+                if let Some(presence) = presence
+                    && file.last_write() != before
+                    && let Some((head, end)) = file.last_write()
+                {
+                    presence.give_receipt(head, end);
                 }
                 (written, &mut file.has_lost_lines)
             }

@@ -2,7 +2,8 @@
 //!
 //! | File | Says |
 //! | --- | --- |
-//! | `<writer>` | By its lock, that the process lives. By its content, where its last line ended |
+//! | `<writer>` | By its lock, that the process lives. By its content, where its last line ended, and by its time, when |
+//! | `imported` | By its time, when an import last appended |
 //! | `inventory.json` | Which files the ledger has had: see [`inventory`](super::inventory) |
 //! | `<writer>.mark` | Nothing yet. It is made at start-up, while there is room |
 //! | `<writer>.mark.<note>.<count>.<head>` | That records are not in the ledger. Renaming needs no room |
@@ -18,7 +19,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    file::Head,
+    file::{Head, Stamp},
     sidecar::{self, Audience},
     system,
 };
@@ -26,6 +27,8 @@ use crate::model::{Name, Note, NoteKind, WriterId};
 
 /// How long a dead writer's receipt is kept. A rotation that was under way has ended by then.
 const RECEIPT_LIFETIME: Duration = Duration::from_secs(120);
+
+const IMPORTED: &str = "imported";
 
 /// The writers of one ledger.
 #[derive(Clone)]
@@ -101,6 +104,22 @@ impl Writers {
     pub(super) fn alive(&self) -> HashSet<WriterId> {
         let holding = self.known().filter(|writer| self.holds_its_file(*writer));
         holding.chain(self.announced()).collect()
+    }
+
+    /// Whether the ledger, as `stamp` has it, was changed after every writer's last line. Then another program
+    /// has changed it, unless a writer is just about to give its receipt. False if no writer is known.
+    pub(super) fn all_wrote_before(&self, stamp: Stamp) -> bool {
+        let receipts = self.known().map(|writer| self.path(writer, ""));
+        let files = receipts.chain([self.folder.join(IMPORTED)]);
+        let last_write = files.filter_map(|path| fs::metadata(path).ok()?.modified().ok()).max();
+        last_write.is_some() && last_write < stamp.modified
+    }
+
+    pub(super) fn note_import(&self) {
+        if let Ok(mut file) = sidecar::create_file(&self.folder.join(IMPORTED)) {
+            // Not every system changes the time of a file that was empty and stays so.
+            let _ = io::Write::write_all(&mut file, b"\n");
+        }
     }
 
     fn holds_its_file(&self, writer: WriterId) -> bool {

@@ -1,4 +1,8 @@
 //! Appends to a ledger: one write for each call, with no lock between processes.
+//!
+//! An edit in place that keeps the file's length shows only in its modification time, and an append hides
+//! that. So a writer that hides such a change adds an [`EDIT_NOTICE`]. Whoever reads that line checks
+//! the lines before it against their checksum.
 
 use std::{
     collections::VecDeque,
@@ -11,10 +15,13 @@ use std::{
 
 use super::{
     LedgerError,
+    bookmark::EDIT_NOTICE,
     error::Refusal,
     file::{Head, Stamp},
+    index::Index,
     inventory::Inventory,
     layout::{self, ATTEMPTS},
+    presence::Writers,
     reader::{BUFFER_BYTES, LedgerReader, read_line},
     system,
 };
@@ -44,6 +51,9 @@ struct OpenFile {
     /// As our last look found it.
     stamp: Stamp,
     head: Option<Head>,
+    /// Its length when it was last found changed, and no longer. That was an edit, unless another process
+    /// was in the middle of an append: a file's time changes before its length does.
+    touched_at_length: Option<u64>,
     /// It may end in the middle of a line.
     may_be_torn: bool,
     recent: VecDeque<Written>,
@@ -85,7 +95,7 @@ impl Writer {
             {
                 read_line(&raw, |_, _| {})?;
             }
-            Ok::<_, Refusal>(Self {
+            let mut writer = Self {
                 path,
                 open,
                 announced: None,
@@ -93,9 +103,34 @@ impl Writer {
                 has_lost_lines: false,
                 bytes_written: 0,
                 bytes_synced: 0,
-            })
+            };
+            writer.look_for_earlier_edit();
+            Ok::<_, Refusal>(writer)
         };
         open().map_err(|cause| LedgerError::new(path, cause))
+    }
+
+    /// The index outlives the processes that made it, so it must be told of an edit that none of them saw.
+    fn look_for_earlier_edit(&mut self) {
+        if self.open.head.is_none() || !Index::exists(&self.path) {
+            return;
+        }
+        let writers = Writers::of(&self.path);
+        if !writers.all_wrote_before(self.open.stamp) {
+            return;
+        }
+        let may_be_mid_append =
+            !writers.alive().is_empty() || self.open.ends_mid_line().unwrap_or(true);
+        if may_be_mid_append {
+            self.open.touched_at_length = Some(self.open.stamp.length);
+        } else {
+            self.write_edit_notice();
+        }
+    }
+
+    fn write_edit_notice(&mut self) {
+        let _ = self.open.write(EDIT_NOTICE, &self.path, &mut self.bytes_written);
+        self.open.forget_time();
     }
 
     #[cfg(feature = "import")]
@@ -161,7 +196,7 @@ impl Writer {
             let written = self.open.write(&line, &self.path, &mut self.bytes_written);
             let end = written.and_then(|_| self.open.end_of_last_write());
             self.open.reserved = end.ok().map(|end| (end.saturating_sub(line.len() as u64), line));
-            self.open.stamp.modified = None;
+            self.open.forget_time();
         }
     }
 
@@ -201,6 +236,11 @@ impl Writer {
                     self.open.stamp =
                         if has_shrunk { Stamp { modified: None, ..stamp } } else { stamp };
                     self.open.head = self.open.head.or_else(|| self.open.read_head());
+                    // If our lines start right there, no append of another's had changed the time.
+                    let touched_at_length = self.open.touched_at_length.take();
+                    if touched_at_length.is_some_and(|length| length + written == end) {
+                        self.write_edit_notice();
+                    }
                     break;
                 }
                 // It was moved just now, and may have been packed before the write. A line that
@@ -227,6 +267,10 @@ impl Writer {
         if self.open.head.is_some() && self.open.read_head() != self.open.head {
             self.recover_from_truncation();
         } else if let Some(now) = now {
+            let earlier = self.open.stamp;
+            if now.length == earlier.length && now.length > 0 && earlier.modified.is_some() {
+                self.open.touched_at_length = Some(now.length);
+            }
             self.open.stamp = now;
             return Ok(());
         }
@@ -248,11 +292,20 @@ impl Writer {
     }
 }
 
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // An import gives no receipts, and its lines must not be taken for another program's.
+        if self.announced.is_none() && self.bytes_written > 0 {
+            Writers::of(&self.path).note_import();
+        }
+    }
+}
+
 /// An empty ledger with no rotated file starts afresh if its owner deleted it or emptied it. If it is
 /// an empty file in the old one's place, a rotation has moved that out of sight.
 fn forget_files_if_started_afresh(path: &Path, existed: bool, open: &OpenFile) {
     let was_cleared = !existed || Inventory::load(path).had_as_current(open.stamp.identity);
-    if was_cleared && layout::rotated(path).is_ok_and(|files| files.is_empty()) {
+    if was_cleared && layout::has_no_rotated_files(path) {
         Inventory::delete(path);
         super::warned::forget_all(path);
     }
@@ -279,6 +332,7 @@ impl OpenFile {
             stamp: Stamp::of(&file)?,
             file: Arc::new(file),
             head: None,
+            touched_at_length: None,
             may_be_torn: true,
             recent: VecDeque::new(),
             recent_bytes: 0,
@@ -287,6 +341,11 @@ impl OpenFile {
         };
         open.head = open.read_head();
         Ok(open)
+    }
+
+    /// Has the next write look at the file anew.
+    fn forget_time(&mut self) {
+        self.stamp.modified = None;
     }
 
     fn read_head(&self) -> Option<Head> {

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use crate::{
     account::{Account, Budget, InFlight, Layout, Spend, Tally},
-    model::{Record, WriterId},
+    model::{Record, Source, WriterId},
     pipeline::{
         Health, Monitor, Submission,
         background::Background,
@@ -107,9 +107,26 @@ pub(in crate::pipeline) struct Appended {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::pipeline) enum Judging {
     Offered,
+    /// It takes a round trip to the store, so it is only for a fetch or a replay that is news to this process.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "there is no store"))]
+    OfferedForFetches,
     /// It could, but too many are waiting already.
     Full,
     Unavailable,
+}
+
+impl Judging {
+    /// Whether the back end is to have a call that may repeat another, once this process has counted it.
+    pub(in crate::pipeline) fn takes(self, call: &Submission) -> bool {
+        match self {
+            Self::Offered => true,
+            Self::OfferedForFetches => {
+                matches!(call.sighting.record.source, Source::Fetch | Source::Replay)
+                    && call.increases.iter().any(|it| it.is_new_call || it.has_first_counts)
+            }
+            Self::Full | Self::Unavailable => false,
+        }
+    }
 }
 
 /// One threshold of one allowance in one period. It is the same in every process.

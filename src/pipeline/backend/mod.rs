@@ -4,6 +4,7 @@
 //! top of either of the others, which stands in for it while it is away.
 
 mod contract;
+mod judging;
 mod ledger;
 mod memory;
 #[cfg(feature = "postgres")]
@@ -44,20 +45,25 @@ pub(super) fn start(
     context: &Context,
 ) -> Result<Box<dyn Backend>, Error> {
     let no_thread = |error| Error::new("cannot start a thread").because(error);
-    let local: Box<dyn Backend> = match &settings.ledger {
-        Some(path) => {
-            let has_all_processes = settings.store.is_none();
-            Box::new(Ledger::start(path, has_all_processes, context.clone()).map_err(no_thread)?)
-        }
-        None => in_memory(context),
-    };
+    let mut ledger = None;
+    if let Some(path) = &settings.ledger {
+        let has_all_processes = settings.store.is_none();
+        ledger = Some(Ledger::start(path, has_all_processes, context.clone()).map_err(no_thread)?);
+    }
     #[cfg(feature = "postgres")]
     if let Some(store) = &settings.store {
-        let outbox = settings.ledger.clone();
-        let store = postgres::Postgres::start(store.clone(), local, outbox, context.clone());
+        let store = postgres::Postgres::start(store.clone(), ledger, context.clone());
         return Ok(Box::new(store.map_err(no_thread)?));
     }
-    Ok(local)
+    Ok(local(ledger, context))
+}
+
+/// The back end of this machine alone.
+fn local(ledger: Option<Ledger>, context: &Context) -> Box<dyn Backend> {
+    match ledger {
+        Some(ledger) => Box::new(ledger),
+        None => in_memory(context),
+    }
 }
 
 /// For a process with no ledger, or a forked one that cannot start its own.

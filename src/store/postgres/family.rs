@@ -11,7 +11,7 @@ use super::{
     Fault, Parcel, Session,
     parcel::{Kinship, Stored},
 };
-use crate::account::{Arrival, Digest, calls_among};
+use crate::account::{Arrival, Books, Breakdown, Digest, Increase, Key, calls_among};
 
 /// By [`Parcel::key`]. Those that are new are only borrowed.
 pub(super) type Members<'a> = BTreeMap<(String, i64), Cow<'a, Parcel>>;
@@ -47,7 +47,40 @@ pub(super) fn related(session: &Session, new: &[&Parcel]) -> Result<Members<'sta
     Ok(members)
 }
 
-/// Some rows of a line, its family, whether it is a call and its twins, and the rest of their families.
+/// What each `wanted` record of a batch adds to the lines that the store has, and to those before it in the
+/// batch. It needs the turn, and the batch must not have been added yet.
+pub(super) fn increases(
+    session: &Session,
+    batch: &[Parcel],
+    wanted: &HashSet<Key>,
+) -> Result<Vec<(Key, Increase)>, Fault> {
+    if wanted.is_empty() {
+        return Ok(Vec::new());
+    }
+    let is_wanted = |parcel: &Parcel| parcel.record_id().is_some_and(|id| wanted.contains(&id));
+    let to_judge: Vec<_> = batch.iter().filter(|parcel| is_wanted(parcel)).collect();
+    let stored = related(session, &to_judge)?;
+    let mut books = Books::new(Breakdown::by_usage_id());
+    for record in stored.values().filter_map(|member| member.record()) {
+        books.admit(&Digest::of_record(record), Arrival::Read);
+    }
+
+    let mut increases = Vec::new();
+    for parcel in batch {
+        let Some(record) = parcel.record() else { continue };
+        // An earlier attempt got through after all, and what came before it then is not known.
+        if stored.contains_key(&parcel.key()) {
+            continue;
+        }
+        books.admit(&Digest::of_record(record), Arrival::Read);
+        if is_wanted(parcel) {
+            increases.push((Key::of_id(&record.id), books.increase(record)));
+        }
+    }
+    Ok(increases)
+}
+
+/// The sightings in `rows`, and the rest of their families. The rows have the columns of [`RELATED`].
 pub(super) fn with_families(session: &Session, rows: &[Row]) -> Result<Members<'static>, Fault> {
     let mut members = members_in(rows)?;
     let families: Vec<_> = members.values().filter_map(|it| it.family()).collect();
@@ -84,9 +117,13 @@ pub(super) fn divide<'a>(members: &'a Members<'_>) -> Vec<Vec<&'a Parcel>> {
         Family(i64),
     }
 
+    /// The member that stands for the whole group, as in any union-find.
     fn root(parents: &mut [usize], mut place: usize) -> usize {
         while parents[place] != place {
-            (parents[place], place) = (parents[parents[place]], parents[place]);
+            let parent = parents[place];
+            // Skipping a generation keeps later searches short.
+            parents[place] = parents[parent];
+            place = parent;
         }
         place
     }
@@ -97,12 +134,12 @@ pub(super) fn divide<'a>(members: &'a Members<'_>) -> Vec<Vec<&'a Parcel>> {
     let mut parents = Vec::from_iter(0..records.len());
     let mut first_with = HashMap::new();
     for (place, member) in records.iter().enumerate() {
-        let family = member.family().map(Link::Family);
-        for link in [Link::Id(&member.id)]
-            .into_iter()
-            .chain(member.response().map(Link::Response))
-            .chain(family)
-        {
+        let links = [
+            Some(Link::Id(&member.id)),
+            member.response().map(Link::Response),
+            member.family().map(Link::Family),
+        ];
+        for link in links.into_iter().flatten() {
             let other = root(&mut parents, *first_with.entry(link).or_insert(place));
             let own = root(&mut parents, place);
             parents[own] = other;

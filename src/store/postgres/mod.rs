@@ -154,7 +154,7 @@ impl Store {
     pub(crate) fn append(&self, lines: &[u8]) -> Result<(), Error> {
         self.upkeep(|session| {
             let parcels = Parcel::all_in(lines);
-            parcels.chunks(BATCH_LINES).try_for_each(|batch| session.add(batch, None).map(drop))
+            parcels.chunks(BATCH_LINES).try_for_each(|batch| session.add(batch).map(drop))
         })
     }
 

@@ -49,16 +49,16 @@ impl Parcel {
             let name = origin.path.file_name().unwrap_or_default();
             let line = DamagedLine { path: name.into(), ..origin.damaged(cause) };
             // A whole file that cannot be read has no text.
-            let (telling, first_lines) = match origin.text {
+            let (identifying, first_lines) = match origin.text {
                 [] => (name.as_encoded_bytes(), Vec::new()),
                 text => (text, repairs::first_lines(origin.path)),
             };
-            return Self::damaged(hash_of(telling), Damage { line, first_lines });
+            return Self::damaged(hash_of(identifying), Damage { line, first_lines });
         }
         let id = line.id().map(|id| storable(id).into_owned()).unwrap_or_default();
         // Only records can differ under one id.
-        let telling = if let Line::Record(_) = line { origin.text } else { id.as_bytes() };
-        let hash = hash_of(telling);
+        let identifying = if let Line::Record(_) = line { origin.text } else { id.as_bytes() };
+        let hash = hash_of(identifying);
         let text = String::from_utf8_lossy(origin.text).into();
         Self { id, hash, text, line, damage: None, stored: None, twins: Some(0) }
     }
@@ -119,11 +119,15 @@ impl Parcel {
 
     /// `None` unless it is of a call that has ended.
     pub(super) fn record(&self) -> Option<&Record> {
-        if let Line::Record(record) = &self.line {
-            Some(record).filter(|it| !it.is_opening())
-        } else {
-            None
+        match &self.line {
+            Line::Record(record) if !record.is_opening() => Some(record),
+            _ => None,
         }
+    }
+
+    /// `None` unless it is of a call that has ended.
+    pub(crate) fn record_id(&self) -> Option<Key> {
+        Some(Key::of_id(&self.record()?.id))
     }
 
     pub(super) fn is_opening(&self) -> bool {

@@ -37,19 +37,14 @@ impl Tail {
     pub(crate) fn resume(session: &Session, ledger: &Path) -> Result<Self, Fault> {
         let rows = session.query(SENT, &[&heads(ledger)])?;
         // Without its bookmark, a file is only sent again.
-        let bookmarks = rows
-            .iter()
-            .filter_map(|row| serde_json::from_str::<Bookmark>(row.try_get(0).ok()?).ok());
+        let mut bookmarks: Vec<Bookmark> =
+            rows.iter().filter_map(|row| serde_json::from_str(row.try_get(0).ok()?).ok()).collect();
+        // Different processes may have written them, each with numbers of its own.
+        for (bookmark, number) in bookmarks.iter_mut().zip(0..) {
+            bookmark.number = number;
+        }
         let mut follower = Follower::new(ledger.to_owned());
-        follower.resume(
-            bookmarks
-                .zip(0..)
-                .map(|(mut it, number)| {
-                    it.number = number;
-                    it
-                })
-                .collect(),
-        );
+        follower.resume(bookmarks);
         Ok(Self {
             ledger: ledger.to_owned(),
             follower,
@@ -122,10 +117,11 @@ impl Tail {
             return Ok(());
         }
         self.repairs.clear_losses(session)?;
-        match std::mem::take(&mut self.dead_writers) {
-            dead if dead.is_empty() => Ok(()),
-            dead => receipt.run_if_store_has_lines(session, || session.settle(dead)),
+        let dead = std::mem::take(&mut self.dead_writers);
+        if dead.is_empty() {
+            return Ok(());
         }
+        receipt.run_if_store_has_lines(session, || session.settle(dead))
     }
 }
 

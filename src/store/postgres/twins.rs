@@ -14,17 +14,25 @@ pub(super) fn fold(family: &[&Parcel]) -> Vec<Option<u32>> {
     if family.len() == 1 {
         return twins;
     }
-    let mut with_id = HashMap::<_, u32>::new();
-    family.iter().for_each(|member| *with_id.entry(&member.id).or_default() += 1);
-    let alone = family.iter().enumerate().filter(|(_, member)| with_id[&member.id] == 1);
-    let mut records = Vec::from_iter(alone.filter_map(|(place, it)| Some((place, it.record()?))));
+    let mut lines_by_id = HashMap::<_, u32>::new();
+    for member in family {
+        *lines_by_id.entry(&member.id).or_default() += 1;
+    }
+    // Lines that share an id amend each other, so none of them can be a twin.
+    let mut records = Vec::new();
+    for (place, member) in family.iter().enumerate() {
+        if lines_by_id[&member.id] == 1
+            && let Some(record) = member.record()
+        {
+            records.push((place, record));
+        }
+    }
     records.sort_by_key(|(_, record)| record.time);
 
     let mut earliest = HashMap::new();
     for (place, record) in records {
-        let (Some(likeness), time) = (likeness(record), record.time.as_microsecond()) else {
-            continue;
-        };
+        let Some(likeness) = likeness(record) else { continue };
+        let time = record.time.as_microsecond();
         let (first, first_time) = *earliest.entry(likeness).or_insert((place, time));
         if first_time < time {
             let count = twins[place].take().unwrap_or(0).saturating_add(1);
@@ -34,6 +42,8 @@ pub(super) fn fold(family: &[&Parcel]) -> Vec<Option<u32>> {
     twins
 }
 
+/// The record without what may differ between twins.
+///
 /// `None` for a request, which is a call of its own, for a batch's marker, which is looked up for its
 /// names, and for one that a report may yet price by its time.
 fn likeness(record: &Record) -> Option<Vec<u8>> {

@@ -53,7 +53,7 @@ pub(super) fn push(store: &Store, ledgers: &[PathBuf]) -> Result<Pushed, Error> 
     let mut repairs = Repairs::default();
     let mut sent = Ok(());
     let mut send = |batch: Vec<Parcel>| {
-        let added = session.add(&batch, None)?;
+        let added = session.add(&batch)?;
         let damaged = batch.iter().filter(|it| it.damage.is_some());
         pushed.lines += batch.iter().filter(|it| it.tells_of_spend()).count() as u64;
         pushed.new_lines += added.new_lines;

@@ -13,7 +13,7 @@ use super::{
     twins,
 };
 use crate::{
-    account::{Amount, Digest, Line, Spend},
+    account::{Amount, Digest, Increase, Key, Line, Spend},
     model::{Name, NoteKind, Source},
 };
 
@@ -40,13 +40,21 @@ pub(crate) struct Added {
     pub(crate) new_lines: u64,
     /// Why the server refused each line that it would not take. It has a loss in the place of each.
     pub(crate) refusals: Vec<String>,
+    /// What each record that was to be judged added to the calls before it, by its id.
+    pub(crate) increases: Vec<(Key, Increase)>,
 }
 
 impl Session {
+    /// For a writer that is no replica, and so exports nothing and keeps no receipt.
+    pub(super) fn add(&self, parcels: &[Parcel]) -> Result<Added, Fault> {
+        self.add_and_judge(parcels, &HashSet::new(), None)
+    }
+
     /// A batch that the server refuses for its data is halved until the bad lines stand alone.
-    pub(crate) fn add(
+    pub(crate) fn add_and_judge(
         &self,
         parcels: &[Parcel],
+        to_judge: &HashSet<Key>,
         mut receipt: Option<&mut Receipt>,
     ) -> Result<Added, Fault> {
         let mut added = Added::default();
@@ -55,10 +63,13 @@ impl Session {
             if batch.is_empty() {
                 continue;
             }
-            match (self.add_batch(batch, receipt.as_deref_mut()), batch) {
-                (Ok(new_lines), _) => added.new_lines += new_lines,
+            match (self.add_batch(batch, to_judge, receipt.as_deref_mut()), batch) {
+                (Ok(more), _) => {
+                    added.new_lines += more.new_lines;
+                    added.increases.extend(more.increases);
+                }
                 (Err(fault), [bad]) if fault.is_bad_data() => {
-                    self.add_batch(&[bad.refused(&fault.cause)], receipt.as_deref_mut())?;
+                    self.add_batch(&[bad.refused(&fault.cause)], to_judge, receipt.as_deref_mut())?;
                     added.refusals.push(fault.cause);
                 }
                 (Err(fault), _) if fault.is_bad_data() => {
@@ -71,13 +82,23 @@ impl Session {
         Ok(added)
     }
 
-    fn add_batch(&self, batch: &[Parcel], receipt: Option<&mut Receipt>) -> Result<u64, Fault> {
-        let Some(receipt) = receipt else { return self.in_turn(|| self.add_in_turn(batch)) };
+    fn add_batch(
+        &self,
+        batch: &[Parcel],
+        to_judge: &HashSet<Key>,
+        receipt: Option<&mut Receipt>,
+    ) -> Result<Added, Fault> {
+        let judge_and_add = || {
+            let increases = family::increases(self, batch, to_judge)?;
+            let new_lines = self.add_in_turn(batch)?;
+            Ok(Added { new_lines, refusals: Vec::new(), increases })
+        };
+        let Some(receipt) = receipt else { return self.in_turn(judge_and_add) };
         let lines = batch.iter().filter(|it| it.tells_of_spend()).count();
-        let (new_lines, extended) =
-            self.in_turn(|| Ok((self.add_in_turn(batch)?, receipt.extended(self, lines)?)))?;
+        let (added, extended) =
+            self.in_turn(|| Ok((judge_and_add()?, receipt.extended(self, lines)?)))?;
         *receipt = extended;
-        Ok(new_lines)
+        Ok(added)
     }
 
     /// Tells budgets and reports which calls have begun or ended, with no wait for a turn. The lines

@@ -114,3 +114,44 @@ fn doctor_tells_how_a_store_stands_and_changes_nothing() {
     server.kill();
     doctor(server.url()).exits(1).prints("Start the server");
 }
+
+fn exporting_replica(url: String) -> crate::support::Metered {
+    crate::support::Metered::with(|builder| builder.store(url).store_timeout(PATIENCE))
+}
+
+/// The calls and the dollars in the replica's metrics, once it has shut down.
+fn exported_by(replica: &crate::support::Metered) -> (f64, f64) {
+    replica.telemetry.shutdown();
+    let exported = replica.receiver.exported();
+    (exported.metric("tracing_llm.calls"), exported.metric("tracing_llm.cost"))
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_response_that_several_replicas_fetch_is_in_the_metrics_of_one() {
+    let server = Postgres::start();
+    let replicas = [(); 3].map(|()| exporting_replica(server.url()));
+    for replica in &replicas {
+        tracing::dispatcher::with_default(&replica.dispatch, || {
+            for number in 0..10 {
+                fetch(&long_id(number), None);
+                fetch(&long_id(number), Some((1000, 100)));
+            }
+        });
+    }
+    let exported = replicas.each_ref().map(exported_by);
+    let calls: f64 = exported.iter().map(|(calls, _)| calls).sum();
+    let dollars: f64 = exported.iter().map(|(_, dollars)| dollars).sum();
+    assert_eq!((calls, Usd::from_dollars(dollars)), (10.0, cost_of(10)));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_fetch_is_exported_although_the_store_goes_away_before_it_has_the_line() {
+    let mut server = Postgres::start();
+    let replica = exporting_replica(server.url());
+    replica.total();
+    server.kill();
+    fetch(&long_id(1), Some((1000, 100)));
+    assert_eq!(exported_by(&replica), (1.0, 0.0035));
+}

@@ -144,3 +144,34 @@ fn an_error_gives_its_source_down_to_the_systems_own() {
         assert_eq!(kind, Some(std::io::ErrorKind::NotFound));
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_ledger_that_opens_late_brings_its_history_to_totals_and_budgets() {
+    let (earlier, earlier_folder) = new_ledger();
+    {
+        let metered = Metered::with(|builder| builder.ledger(&earlier));
+        spend("agent", 8);
+        metered.telemetry.shutdown();
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let volume = folder.path().join("volume");
+    let ledger = volume.join("ledger.jsonl");
+    fs::write(&volume, "in the way").unwrap();
+    let cap = tracing_llm::Budget::cost(Usd::from_cents(500));
+    let metered = Metered::with(|builder| builder.ledger(&ledger).enforce(cap));
+    let is_admitted = || {
+        let call = tracing_llm::Call::for_request("POST", CHAT_URL).unwrap();
+        call.admit_blocking().map(|call| call.status(429)).is_ok()
+    };
+    spend("agent", 1);
+    assert_eq!(metered.total().display_cost(), "≥ $1.00");
+
+    // The folder appears in one step, as a volume that is mounted does.
+    let link = folder.path().join("link");
+    std::os::unix::fs::symlink(earlier_folder.path(), &link).unwrap();
+    fs::rename(link, &volume).unwrap();
+    crate::support::process::eventually(|| metered.total().display_cost() == "$9.00");
+    assert_eq!(metered.total(), report(&ledger).total);
+    assert!(!is_admitted());
+}

@@ -471,3 +471,89 @@ fn it_gives_its_room_back_when_the_ledger_finds_the_disk_full() {
     fs::remove_file(&ledger).unwrap();
     eventually(|| metered.total().calls == calls + 1 && metered.summary() == report(&ledger));
 }
+
+/// An indexed ledger of [`MANY`] calls of a dollar, whose writers have ended.
+fn indexed_dollars() -> (PathBuf, TempDir) {
+    let (ledger, folder) = new_ledger();
+    fs::write(&ledger, (0..MANY).map(dollar_line).collect::<String>()).unwrap();
+    assert_agrees_and_leave(&ledger);
+    for file in files_in(&ledger.with_file_name(".ledger.jsonl.writers")) {
+        drop(fs::File::open(file).map(|writer| writer.lock()));
+    }
+    (ledger, folder)
+}
+
+fn dollar_line(number: usize) -> String {
+    let line = json!({
+        "v": 2, "id": format!("call-{number}"), "time": "2026-01-01T00:00:00Z", "state": "measured",
+        "input_tokens": 1, "cost_usd": 1, "request_id": "x".repeat(200),
+    });
+    format!("{line}\n")
+}
+
+/// Makes a call in the middle cost six dollars more, and moves no byte.
+fn add_six_dollars_in_place(ledger: &Path) {
+    use std::io::{Seek, SeekFrom};
+
+    // A file's time moves in steps of some milliseconds.
+    std::thread::sleep(std::time::Duration::from_millis(30));
+    let text = fs::read_to_string(ledger).unwrap();
+    let (middle, cost) = (text.len() / 2, r#""cost_usd":1"#);
+    let digit = middle + text[middle..].find(cost).unwrap() + cost.len() - 1;
+    let mut file = OpenOptions::new().write(true).open(ledger).unwrap();
+    file.seek(SeekFrom::Start(digit as u64)).unwrap();
+    file.write_all(b"7").unwrap();
+}
+
+fn many_dollars_and(more: u64) -> Option<Usd> {
+    Some(Usd::from_cents((MANY as u64 + more) * 100))
+}
+
+/// By a report on a period, which takes what it can from the index.
+fn cost_since_2026(ledger: &Path) -> Option<Usd> {
+    let report = Report::new([ledger]).since("2026-01-01T00:00:00Z".parse().unwrap());
+    report.read().unwrap().summary.total.cost_usd
+}
+
+#[test]
+fn an_edit_in_place_is_noticed_although_a_process_starts_and_appends() {
+    let (ledger, _folder) = indexed_dollars();
+    add_six_dollars_in_place(&ledger);
+    let metered = Metered::with(|builder| builder.ledger(&ledger));
+    spend("agent", 2);
+    assert_eq!(cost_since_2026(&ledger), many_dollars_and(6 + 2));
+    assert_eq!(metered.total().cost_usd, many_dollars_and(6 + 2));
+}
+
+#[test]
+fn an_edit_in_place_is_noticed_although_a_running_process_appends_at_once() {
+    let (ledger, _folder) = indexed_dollars();
+    let metered = Metered::with(|builder| builder.ledger(&ledger));
+    spend("agent", 1);
+    assert_eq!(metered.total().cost_usd, many_dollars_and(1));
+    add_six_dollars_in_place(&ledger);
+    spend("agent", 2);
+    assert_eq!(cost_since_2026(&ledger), many_dollars_and(1 + 6 + 2));
+    assert_eq!(metered.total().cost_usd, many_dollars_and(1 + 6 + 2));
+}
+
+#[test]
+fn an_edit_in_place_is_noticed_although_another_program_appends() {
+    let (ledger, _folder) = indexed_dollars();
+    add_six_dollars_in_place(&ledger);
+    append(&ledger, &dollar_line(MANY));
+    assert_eq!(cost_since_2026(&ledger), many_dollars_and(6 + 1));
+    assert_eq!(reader(&ledger).summary().total.cost_usd, many_dollars_and(6 + 1));
+}
+
+#[test]
+fn processes_that_only_append_never_have_the_ledger_checked_for_edits() {
+    let (ledger, _folder) = indexed_dollars();
+    for _ in 0..3 {
+        let metered = Metered::with(|builder| builder.ledger(&ledger));
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        spend("agent", 1);
+        metered.telemetry.shutdown();
+    }
+    assert!(!fs::read_to_string(&ledger).unwrap().contains("edited"));
+}

@@ -156,3 +156,39 @@ fn a_rotated_file_that_ends_within_a_line_is_damage() {
     assert_eq!(running.summary(), report(&ledger));
     assert_eq!(Report::new([&ledger]).read().unwrap().damaged_lines[0].line, 27);
 }
+
+#[test]
+fn a_ledger_that_was_rotated_into_a_subfolder_is_not_taken_for_a_fresh_start() {
+    let nocreate: fn(&Path, &Path) = |ledger, old| fs::rename(ledger, old).unwrap();
+    let copytruncate: fn(&Path, &Path) = |ledger, old| copy_and_truncate(ledger, old, || {});
+    for rotate in [nocreate, copytruncate] {
+        for (name, is_packed, expected) in [
+            ("ledger.jsonl.1", false, "≥ $2.00"),
+            ("ledger.jsonl-20261231", true, "≥ $2.00"),
+            // Its owner has put it aside.
+            ("ledger.jsonl", false, "$2.00"),
+        ] {
+            let (ledger, folder) = new_ledger();
+            let old = folder.path().join("old").join(name);
+            fs::create_dir(old.parent().unwrap()).unwrap();
+            run(&ledger, 1);
+            rotate(&ledger, &old);
+            if is_packed {
+                gzip(&old);
+            }
+            run(&ledger, 2);
+            assert_eq!(cost(&ledger), expected, "{name}");
+        }
+    }
+}
+
+#[test]
+fn another_ledgers_rotated_file_in_a_subfolder_does_not_spoil_a_fresh_start() {
+    let (ledger, folder) = new_ledger();
+    fs::create_dir(folder.path().join("other")).unwrap();
+    fs::write(folder.path().join("other/ledger.jsonl.1"), calls_on(1, 3)).unwrap();
+    run(&ledger, 1);
+    fs::remove_file(&ledger).unwrap();
+    run(&ledger, 2);
+    assert_eq!(cost(&ledger), "$2.00");
+}

@@ -7,7 +7,6 @@
 //! two that race, the later one always sees the earlier, and waits in its place. If no other process
 //! has written since the meter's last report, the meter's own answer stands, and nothing is read.
 
-mod judging;
 mod shared;
 mod worker;
 
@@ -31,8 +30,11 @@ use jiff::Timestamp;
 use shared::{Shared, Writing, is_only_slow};
 use worker::{Message, Worker};
 
-use super::contract::{
-    Appended, Backend, Context, Judging, OthersWrites, Reply, Reservation, Sums, WarningId,
+use super::{
+    contract::{
+        Appended, Backend, Context, Judging, OthersWrites, Reply, Reservation, Sums, WarningId,
+    },
+    judging::MAX_UNDELIVERED,
 };
 use crate::{
     account::{Budget, Drawn, Key, Tally},
@@ -46,11 +48,8 @@ use crate::{
     store::{Answers, History, IndexError, Lines, Outbox, warned},
 };
 
-/// How many sightings may wait for the ledger to be read, or for their export after that. Each keeps
-/// its spans open, which is several kilobytes.
-const MAX_UNDELIVERED: usize = 4096;
-
-/// Fewer wait for the worker's next turn. Waking it costs more than a call.
+/// With this many calls waiting to be judged, the worker is woken. Fewer wait for its next turn, since waking
+/// it costs more than a call does.
 const CONGESTED: usize = MAX_UNDELIVERED / 4;
 
 pub(super) struct Ledger {
@@ -59,7 +58,8 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    /// A file that cannot be opened is tried again later.
+    /// A file that cannot be opened is tried again later. Until then it is like one that cannot be written:
+    /// its history is read as far as it can be, and our lines wait.
     pub(super) fn start(
         path: &Path,
         has_all_processes: bool,
@@ -68,7 +68,7 @@ impl Ledger {
         let outbox = Outbox::open(path, context.writer);
         warn_of_opening(&outbox, path, &context);
         let mut history = None;
-        if outbox.is_file() {
+        if !outbox.is_pipe() {
             history = Some(History::new(path.into(), context.writer, Arc::clone(&context.layout)));
         }
         let shared = Arc::new(Shared {
@@ -86,6 +86,13 @@ impl Ledger {
         let thread = thread::Builder::new().name("tracing-llm-ledger".to_owned());
         thread.spawn(move || worker.run(&inbox))?;
         Ok(Self { shared, worker: sender })
+    }
+
+    /// `None` for a pipe, and for a file that has not been opened.
+    #[cfg(feature = "postgres")]
+    pub(super) fn path_of_open_file(&self) -> Option<std::path::PathBuf> {
+        let is_open_file = self.shared.has_history && !self.shared.is_unopened();
+        is_open_file.then(|| self.shared.path.clone())
     }
 
     /// Has the worker answer once it has read to the end. The answer is cancelled if there is no history.
@@ -228,8 +235,13 @@ impl Backend for Ledger {
 
     fn tally(&self) -> Reply<'_, Tally> {
         Box::pin(async {
+            let is_unopened = self.shared.is_unopened();
             let history = self.ask(|answers| answers.tally()).await;
             let mut local = self.shared.context.meter.lock().local_tally();
+            if is_unopened {
+                // It stands for whatever calls the ledger may hold.
+                local.lose_records(1);
+            }
             match history {
                 Ok(mut tally) => {
                     tally.add(&local);
@@ -247,13 +259,14 @@ impl Backend for Ledger {
         Box::pin(async move {
             let accounts = Sums::accounts_for(&budget, time, &self.shared.context.layout);
             let asked = accounts.clone();
+            let is_unopened = self.shared.is_unopened();
             let history = self.ask(move |answers| {
                 let mut all = Vec::new();
                 for account in &asked {
                     all.push(Sums {
                         spend: answers.spend(*account)?,
                         in_flight: answers.in_flight(*account),
-                        has_losses: answers.missing.any(),
+                        has_losses: is_unopened || answers.missing.any(),
                     });
                 }
                 Ok(all)
@@ -343,12 +356,10 @@ impl Backend for Ledger {
 
 fn warn_of_opening(outbox: &Outbox, path: &Path, context: &Context) {
     if let Some(cause) = outbox.why_unopened() {
-        // Whatever calls the ledger holds are missing from our totals.
-        context.meter.lock().lose_records(1);
         context.monitor.warn_later(Topic::Ledger, "unwritten", || {
             format!(
-                "{cause}. Calls carry on, and their records wait for it. Totals and budgets lack \
-                 its earlier calls"
+                "{cause}. Calls carry on, and their records wait for it. Until it opens, totals and \
+                 budgets may lack its earlier calls"
             )
         });
     } else if !outbox.is_visible() {

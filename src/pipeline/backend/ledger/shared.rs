@@ -18,7 +18,7 @@ use crate::{
 pub(super) struct Shared {
     pub(super) path: PathBuf,
     pub(super) context: Context,
-    /// A pipe cannot be read back, and neither can a file that could not be opened at the start.
+    /// False for a pipe, which cannot be read back.
     pub(super) has_history: bool,
     /// It has all processes' calls. Beneath a store it has only this machine's.
     pub(super) has_all_processes: bool,
@@ -34,7 +34,8 @@ pub(super) struct Shared {
 
 pub(super) struct Writing {
     pub(super) outbox: Outbox,
-    /// Calls to be judged, which the worker has not taken yet.
+    /// Calls to be judged. The worker takes them all at once: busy callers hardly ever let go of this lock, so
+    /// a worker that took it for each line would fall behind.
     pub(super) arrivals: Vec<(Seq, Submission)>,
     pub(super) is_judging: bool,
 }
@@ -42,6 +43,11 @@ pub(super) struct Writing {
 impl Shared {
     pub(super) fn writing(&self) -> MutexGuard<'_, Writing> {
         lock(&self.writing)
+    }
+
+    /// Whether every attempt to open the ledger has failed so far.
+    pub(super) fn is_unopened(&self) -> bool {
+        self.writing().outbox.is_unopened()
     }
 
     /// Tries again what could not be written. Returns the error that stopped it.

@@ -23,12 +23,12 @@ use std::{
 use futures_channel::oneshot;
 use jiff::Timestamp;
 
-use super::{judging::Unjudged, shared::Shared};
+use super::shared::Shared;
 use crate::{
     account::{Account, Key},
     pipeline::{
         Topic,
-        backend::contract::Context,
+        backend::judging::{self, Unjudged},
         meter::{Inclusion, Moment, Report, Seq},
     },
     plumbing::catch_panic,
@@ -294,15 +294,7 @@ impl Worker {
                 unjudged.judge(Key::of_id(&record.id), |_| increase);
             }
         }
-        for call in unjudged.take_up_to(last) {
-            let Context { outlets, background, .. } = &self.shared.context;
-            let outlets = Arc::clone(outlets);
-            let undelivered = Arc::clone(&self.shared.undelivered);
-            background.add(move |background| {
-                undelivered.fetch_sub(1, Ordering::SeqCst);
-                outlets.deliver(call, background);
-            });
-        }
+        judging::deliver(unjudged.take_up_to(last), &self.shared.context, &self.shared.undelivered);
         Ok(())
     }
 
@@ -316,6 +308,10 @@ impl Worker {
     }
 
     fn warn_of_lower_bound(&self, cause: &dyn Display) {
+        // The warning that the ledger cannot be opened has said so already.
+        if self.shared.is_unopened() {
+            return;
+        }
         let message = || format!("{cause}. Totals are a lower bound");
         if self.shared.context.monitor.warn_later(Topic::Ledger, "damaged", message) {
             self.have_warnings_logged();

@@ -8,6 +8,9 @@
 //!
 //! Every line also goes to the local back end. While the store cannot be asked, that answers in its
 //! place, together with the store's last reports.
+//!
+//! With no ledger, the store [judges](super::judging) fetches as it takes their lines. With one, the ledger
+//! does: any process on it may send our lines, so the store could not tell us which sighting it had first.
 
 mod admitter;
 mod queue;
@@ -17,7 +20,6 @@ mod shared;
 use std::{
     future::poll_fn,
     io,
-    path::PathBuf,
     pin::Pin,
     sync::{
         Arc,
@@ -34,12 +36,17 @@ use std::{
 
 use futures_channel::oneshot;
 use jiff::Timestamp;
+use queue::Queue;
 use sender::Message;
 use shared::Shared;
 
 use super::{
     StoreSettings,
-    contract::{Appended, Backend, Context, OthersWrites, Reply, Reservation, Sums, WarningId},
+    contract::{
+        Appended, Backend, Context, Judging, OthersWrites, Reply, Reservation, Sums, WarningId,
+    },
+    judging::MAX_UNDELIVERED,
+    ledger::Ledger,
 };
 use crate::{
     account::{Amount, Budget, Drawn, InFlight, Tally},
@@ -68,18 +75,20 @@ pub(super) struct Postgres {
 impl Postgres {
     pub(super) fn start(
         settings: StoreSettings,
-        local: Box<dyn Backend>,
-        ledger: Option<PathBuf>,
+        local_ledger: Option<Ledger>,
         context: Context,
     ) -> io::Result<Self> {
-        let has_ledger = ledger.is_some();
-        let ledger = if local.reach() == Reach::Host { ledger } else { None };
+        let has_ledger = local_ledger.is_some();
+        // A ledger that may never open cannot be relied on to keep what the queue drops.
+        let ledger = local_ledger.as_ref().and_then(Ledger::path_of_open_file);
+        let local = super::local(local_ledger, &context);
         let shared = Arc::new(Shared {
             replica: Replica::new(context.writer, settings.service.clone(), ledger.clone()),
             settings,
             context,
             ledger,
             queue: Default::default(),
+            undelivered: Arc::default(),
             is_behind: false.into(),
             is_slow: false.into(),
             has_reached_store: false.into(),
@@ -104,9 +113,15 @@ impl Postgres {
 
     /// The lines must not be in the ledger yet, or they could be marked as sent before they are.
     fn queue(&self, lines: Lines) {
+        self.queue_and_then(lines, |_| {});
+    }
+
+    /// Runs `then` before the sender can see the lines.
+    fn queue_and_then(&self, lines: Lines, then: impl FnOnce(&mut Queue)) {
         let records = lines.records;
         let mut queue = lock(&self.shared.queue);
         let is_queued = queue.push(lines);
+        then(&mut queue);
         let has_a_batch = queue.has_a_batch();
         drop(queue);
         if has_a_batch || self.shared.has_shut_down.load(SeqCst) {
@@ -132,12 +147,32 @@ impl Postgres {
 
     /// Has the lines sent with the next batch, and appends them to the local back end.
     fn write(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<Submission>) {
+        if !self.has_ledger {
+            return self.queue_and_then(lines, |queue| self.count_without_ledger(queue, count));
+        }
         let seq = self.shared.context.meter.next_seq();
-        let local_lines = if self.has_ledger { lines.clone() } else { Lines::default() };
-        self.queue(lines);
-        self.local.append(local_lines, &mut |appended| {
+        self.queue(lines.clone());
+        self.local.append(lines, &mut |appended| {
             count(Appended { placement: Placement { seq, ..appended.placement }, ..appended })
         });
+    }
+
+    fn count_without_ledger(
+        &self,
+        queue: &mut Queue,
+        count: &mut dyn FnMut(Appended) -> Option<Submission>,
+    ) {
+        let shared = &*self.shared;
+        let seq = shared.context.meter.next_seq();
+        let can_judge = !queue.has_stopped_judging
+            && !shared.is_behind.load(SeqCst)
+            && shared.undelivered.load(SeqCst) < MAX_UNDELIVERED;
+        let judging = if can_judge { Judging::OfferedForFetches } else { Judging::Unavailable };
+        let placement = Placement { seq, is_in_history: false };
+        if let Some(call) = count(Appended { placement, judging }) {
+            queue.unjudged.add(seq, call);
+            shared.undelivered.fetch_add(1, SeqCst);
+        }
     }
 
     /// Has the sender run `job` once the store has all lines so far. If it fails, the answer is cancelled.
@@ -267,18 +302,16 @@ impl Backend for Postgres {
         task: &mut task::Context<'_>,
     ) -> Poll<Finding> {
         if !reservation.is_offline {
-            let answer = match claim.is_under_a_shared_budget() {
-                true => task::ready!(self.poll_store(claim, reservation, task)),
-                false => Some(Finding::default()),
-            };
-            if let Some(answer) = answer {
+            if !claim.is_under_a_shared_budget() {
+                claim.is_open = true;
+                self.append(claim.opening_line(), &mut |_| None);
+                return Poll::Ready(Finding::default());
+            }
+            if let Some(answer) = task::ready!(self.poll_store(claim, reservation, task)) {
                 if answer.room == Room::Free {
                     claim.is_open = true;
-                    match claim.is_under_a_shared_budget() {
-                        // Admitting it has told the store.
-                        true => self.write(claim.opening_line(), &mut |_| None),
-                        false => self.append(claim.opening_line(), &mut |_| None),
-                    }
+                    // The sender need not be woken: the store knows of the call from admitting it.
+                    self.write(claim.opening_line(), &mut |_| None);
                 }
                 return Poll::Ready(answer);
             }
@@ -404,6 +437,14 @@ impl Backend for Postgres {
 
     fn stop_judging(&self) {
         self.local.stop_judging();
+        let mut queue = lock(&self.shared.queue);
+        queue.has_stopped_judging = true;
+        let has_unjudged = !queue.unjudged.is_empty();
+        drop(queue);
+        if has_unjudged {
+            wait_for(self.submit(|_| Ok(())), self.shared.settings.timeout);
+            self.shared.deliver_all();
+        }
     }
 
     fn close(&self, timeout: Duration) {

@@ -4,7 +4,10 @@ use std::{collections::VecDeque, ops::Range};
 
 use jiff::Timestamp;
 
-use crate::store::{Lines, postgres::BATCH_LINES};
+use crate::{
+    pipeline::backend::judging::Unjudged,
+    store::{Lines, postgres::BATCH_LINES},
+};
 
 /// About 30,000 calls.
 const MAX_BYTES: usize = 32 << 20;
@@ -15,6 +18,9 @@ pub(super) struct Queue {
     bytes: usize,
     records: u64,
     dropped: Option<Dropped>,
+    /// The calls whose export waits for the store. Each is added under the same lock as its lines.
+    pub(super) unjudged: Unjudged,
+    pub(super) has_stopped_judging: bool,
 }
 
 /// Lines that found no room.
@@ -30,7 +36,8 @@ impl Queue {
         let has_room = self.bytes + lines.bytes.len() <= MAX_BYTES;
         if has_room {
             lines.bytes.shrink_to_fit();
-            self.push_first_or_last(lines, VecDeque::push_back);
+            self.count(&lines);
+            self.waiting.push_back(lines);
         } else {
             self.note_dropped(lines.records);
         }
@@ -39,13 +46,13 @@ impl Queue {
 
     /// Puts lines ahead of all others, whatever the room.
     pub(super) fn push_first(&mut self, lines: Lines) {
-        self.push_first_or_last(lines, VecDeque::push_front);
+        self.count(&lines);
+        self.waiting.push_front(lines);
     }
 
-    fn push_first_or_last(&mut self, lines: Lines, push: fn(&mut VecDeque<Lines>, Lines)) {
+    fn count(&mut self, lines: &Lines) {
         self.bytes += lines.bytes.len();
         self.records += lines.records;
-        push(&mut self.waiting, lines);
     }
 
     pub(super) fn note_dropped(&mut self, records: u64) {

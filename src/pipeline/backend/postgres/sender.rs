@@ -1,6 +1,7 @@
 //! The thread that sends lines to the store, says that this process lives, and asks for the reader.
 
 use std::{
+    collections::HashSet,
     mem,
     sync::{
         atomic::Ordering::SeqCst,
@@ -16,6 +17,7 @@ use super::{
     shared::{BEAT_INTERVAL, PAUSE, Shared},
 };
 use crate::{
+    account::Key,
     model::{Name, Note, NoteKind, WriterId},
     pipeline::{Loss, Topic},
     plumbing::{catch_panic, lock},
@@ -43,6 +45,7 @@ pub(super) enum Message {
 struct Sender<'a> {
     shared: &'a Shared,
     inbox: &'a Receiver<Message>,
+    /// The back end has been dropped, so this thread is to end.
     is_dropped: bool,
     /// Those that wait for this round.
     jobs: Vec<Job>,
@@ -54,6 +57,7 @@ struct Sender<'a> {
     resends_own: bool,
     /// Lines are lost that nothing else has, the last at this time.
     abandons_until: Option<Timestamp>,
+    /// How many notes of loss have been made. It numbers their ids.
     notes: u64,
     watched_at: Instant,
 }
@@ -68,13 +72,21 @@ struct Link {
     announced: usize,
     /// All that this process wrote before then is in the store. `None` until that is known of any time.
     sent_until: Option<Instant>,
-    /// When it was, and whether it said that this process has ended.
-    last_beat: Option<(Instant, bool)>,
+    last_beat: Option<Beat>,
+}
+
+/// A heartbeat that the store has been sent.
+#[derive(Clone, Copy)]
+struct Beat {
+    time: Instant,
+    /// It said that this process has shut down, with nothing left to send.
+    has_ended: bool,
 }
 
 /// How far a round has got.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Round {
+    /// All that was waiting when it began has been sent.
     Through,
     LedgerHasMore,
     /// Another writer has kept the turn, as during a rebuild.
@@ -102,6 +114,7 @@ pub(super) fn run(shared: &Shared, inbox: &Receiver<Message>) {
             continue;
         }
         shared.is_behind.store(true, SeqCst);
+        shared.deliver_all();
         if let Some(Err(fault)) = result {
             shared.warn_of_outage(&fault);
         }
@@ -115,7 +128,7 @@ pub(super) fn run(shared: &Shared, inbox: &Receiver<Message>) {
 
 impl Link {
     fn is_beat_due(&self) -> bool {
-        self.last_beat.is_none_or(|(time, had_ended)| !had_ended && time.elapsed() > BEAT_INTERVAL)
+        self.last_beat.is_none_or(|beat| !beat.has_ended && beat.time.elapsed() > BEAT_INTERVAL)
     }
 }
 
@@ -172,7 +185,11 @@ impl Sender<'_> {
             tail.look_for_dead_writers(&link.session)?;
         }
         let round = match self.send_all(link) {
-            Err(fault) if fault.is_busy() => self.announce(link).map(|()| Round::Blocked)?,
+            Err(fault) if fault.is_busy() => {
+                self.shared.deliver_all();
+                self.announce(link)?;
+                Round::Blocked
+            }
             sent => sent?,
         };
 
@@ -181,10 +198,9 @@ impl Sender<'_> {
             link.sent_until = Some(if is_all_sent { Instant::now() } else { began });
         }
         let has_ended = has_shut_down && is_all_sent;
-        if link.is_beat_due() || link.last_beat.is_some_and(|(_, had_ended)| had_ended != has_ended)
-        {
+        if link.is_beat_due() || link.last_beat.is_some_and(|beat| beat.has_ended != has_ended) {
             self.shared.replica.beat(&link.session, &self.receipt, link.sent_until, has_ended)?;
-            link.last_beat = Some((Instant::now(), has_ended));
+            link.last_beat = Some(Beat { time: Instant::now(), has_ended });
         }
         self.has_worked = true;
         if round != Round::LedgerHasMore {
@@ -272,7 +288,10 @@ impl Sender<'_> {
             self.make_up_for_dropped(dropped);
         }
 
-        let mut waiting = lock(&self.shared.queue).len();
+        let queue = lock(&self.shared.queue);
+        let mut waiting = queue.len();
+        let last_seq = self.shared.context.meter.last_seq();
+        drop(queue);
         while waiting > 0 {
             let count = waiting.min(BATCH_LINES);
             let lines = lock(&self.shared.queue).copy(0..count);
@@ -281,6 +300,7 @@ impl Sender<'_> {
             link.announced = link.announced.saturating_sub(count);
             waiting -= count;
         }
+        self.shared.deliver_up_to(last_seq);
         if let Some(time) = self.abandons_until {
             self.shared.replica.abandon(&link.session, time)?;
             self.abandons_until = None;
@@ -328,8 +348,22 @@ impl Sender<'_> {
         lock(&self.shared.queue).push_first(lines);
     }
 
+    fn unjudged_among(&self, parcels: &[Parcel]) -> HashSet<Key> {
+        let queue = lock(&self.shared.queue);
+        if queue.unjudged.is_empty() {
+            return HashSet::new();
+        }
+        let ids = parcels.iter().filter_map(Parcel::record_id);
+        ids.filter(|id| queue.unjudged.is_waiting(*id)).collect()
+    }
+
     fn add(&mut self, session: &Session, parcels: &[Parcel]) -> Result<(), Fault> {
-        for cause in session.add(parcels, Some(&mut self.receipt))?.refusals {
+        let unjudged = self.unjudged_among(parcels);
+        let added = session.add_and_judge(parcels, &unjudged, Some(&mut self.receipt))?;
+        for (id, increase) in added.increases {
+            lock(&self.shared.queue).unjudged.judge(id, |_| increase);
+        }
+        for cause in added.refusals {
             self.shared.context.monitor.lose(Loss::StoreRecord, 1);
             self.shared.context.monitor.warn(Topic::Store, "refused", || {
                 format!("the store refused a record, so its totals are `partial`: {cause}")

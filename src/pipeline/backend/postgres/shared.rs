@@ -1,10 +1,10 @@
-//! What the request's threads and the store's two threads all use.
+//! What the application's threads and the store's two threads all use.
 
 use std::{
     path::PathBuf,
     sync::{
-        Mutex,
-        atomic::{AtomicBool, Ordering::SeqCst},
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     time::Duration,
 };
@@ -14,9 +14,10 @@ use crate::{
     account::{Account, Spend},
     pipeline::{
         Topic,
-        backend::{StoreSettings, contract::Context},
+        backend::{StoreSettings, contract::Context, judging},
         meter::{Inclusion, Moment, Report, Seq},
     },
+    plumbing::lock,
     store::postgres::{Fault, Purpose, Replica, Session},
 };
 
@@ -32,7 +33,10 @@ pub(super) struct Shared {
     /// The ledger, if there is one that can be read back. It keeps whatever the queue has to drop.
     pub(super) ledger: Option<PathBuf>,
     pub(super) replica: Replica,
+    /// It is locked before the meter, never after.
     pub(super) queue: Mutex<Queue>,
+    /// The calls that wait to be judged, and those that have been and are not yet delivered.
+    pub(super) undelivered: Arc<AtomicUsize>,
     /// Sending has failed, and has not caught up since. So the store lacks some of our spend.
     pub(super) is_behind: AtomicBool,
     /// A question of the reader took too long, and the sender has not been through since.
@@ -57,6 +61,17 @@ impl Shared {
 
     pub(super) fn can_admit(&self) -> bool {
         !self.cannot_admit.load(SeqCst) && !self.is_behind.load(SeqCst)
+    }
+
+    /// Has the waiting calls up to `last` exported. One that the store has not judged counts for what it added
+    /// to this process's calls.
+    pub(super) fn deliver_up_to(&self, last: Seq) {
+        let calls = lock(&self.queue).unjudged.take_up_to(last);
+        judging::deliver(calls, &self.context, &self.undelivered);
+    }
+
+    pub(super) fn deliver_all(&self) {
+        self.deliver_up_to(self.context.meter.last_seq());
     }
 
     /// Tells the meter what the store has just said. `all_up_to` is as in [`Inclusion`].

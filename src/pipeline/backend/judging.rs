@@ -1,24 +1,32 @@
-//! Sightings that have been written, and are exported once the lines before them have been read.
+//! Sightings whose export waits until it is known what they add to other processes' calls.
 //!
-//! Going by the order of the file means that, of several processes that fetch one response, exactly
-//! one exports it.
-//!
-//! A call *arrives* with the writing locked. The worker takes all arrivals at once, and judges them with no
-//! lock: busy callers hardly ever let go of it, and a worker that asked for each line would fall behind.
+//! To *judge* a sighting is to compare it with the lines before it, in a ledger or in the store. All processes
+//! see those in one order. So of several that fetch one response, exactly one exports it.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
+use super::contract::Context;
 use crate::{
     account::{Increase, Key, KeyMap},
     model::Record,
     pipeline::{Submission, meter::Seq},
 };
 
+/// How many sightings may wait to be judged, or for their export after that. Each keeps its spans open, which
+/// is several kilobytes.
+pub(super) const MAX_UNDELIVERED: usize = 4096;
+
 #[derive(Default)]
 pub(super) struct Unjudged {
-    /// Each has what it added to this process's own calls, until the ledger says what it added to all.
+    /// Each has what it added to this process's own calls, until the back end says what it added to all.
     calls: BTreeMap<Seq, Submission>,
-    /// The records that the ledger has not spoken of: by id, their call and their place in it.
+    /// The records that have not been judged: by id, their call and their place in it.
     records: KeyMap<(Seq, usize)>,
 }
 
@@ -28,6 +36,11 @@ impl Unjudged {
             self.records.insert(Key::of_id(&record.id), (seq, place));
         }
         self.calls.insert(seq, call);
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(super) fn is_empty(&self) -> bool {
+        self.calls.is_empty()
     }
 
     pub(super) fn is_waiting(&self, id: Key) -> bool {
@@ -54,5 +67,17 @@ impl Unjudged {
         let later = self.calls.split_off(&Seq(last.0 + 1));
         self.records.retain(|_, (seq, _)| *seq > last);
         std::mem::replace(&mut self.calls, later).into_values().collect()
+    }
+}
+
+/// Has the background thread export the calls, and take each off the count of the `undelivered`.
+pub(super) fn deliver(calls: Vec<Submission>, context: &Context, undelivered: &Arc<AtomicUsize>) {
+    for call in calls {
+        let outlets = Arc::clone(&context.outlets);
+        let undelivered = Arc::clone(undelivered);
+        context.background.add(move |background| {
+            undelivered.fetch_sub(1, Ordering::SeqCst);
+            outlets.deliver(call, background);
+        });
     }
 }
