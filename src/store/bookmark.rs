@@ -112,6 +112,7 @@ impl Bookmark {
         }
     }
 
+    /// Notes that a line has been read.
     pub(super) fn pass(&mut self, raw: &RawLine<'_>) {
         self.head.get_or_insert_with(|| Head::of(raw.bytes));
         self.has_repeats |= raw.bytes.starts_with(REPEATS);
@@ -173,7 +174,8 @@ impl Bookmark {
 impl Contents {
     pub(super) fn add(&mut self, digest: &Digest) {
         if digest.is_sighting() {
-            self.ids.get_or_insert([digest.id; 2])[1] = digest.id;
+            let first = self.ids.map_or(digest.id, |[first, _]| first);
+            self.ids = Some([first, digest.id]);
         }
         if let Some(time) = digest.time() {
             let times = self.times.get_or_insert(time..=time);

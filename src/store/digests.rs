@@ -34,10 +34,10 @@ const MAX_WORKERS: usize = 4;
 /// With so many batches ahead of it, a worker gets no further one: the reading thread digests that.
 const BATCHES_PER_WORKER: usize = 6;
 
-/// So many may wait to be handed over.
+/// So many batches may wait to be handed over.
 const MAX_PENDING: usize = 32;
 
-/// Some lines in their order, or one that is damaged.
+/// The digests of some lines in their order, or one line that is damaged.
 type Digested<'a, Damage> = Result<&'a [(Digest, Arrival)], Damage>;
 
 type ExcerptedDamage = (DamagedLine, Excerpt);
@@ -109,7 +109,7 @@ struct Batch {
 }
 
 impl Batch {
-    /// Going backwards shows which openings need no digest, and that is nearly all of them.
+    /// It goes backwards, so that a call's end comes before its opening. That opening then needs no digest.
     fn digest(&mut self, prepare: Prepare<'_>) {
         let mut usual = Record::default();
         let mut lines = mem::take(&mut self.lines);
@@ -154,7 +154,10 @@ impl Batch {
         take: &mut impl FnMut(Digested<'_, ExcerptedDamage>),
     ) -> Result<(), Refusal> {
         take(Ok(&self.digests));
-        self.damaged.drain(..).rev().for_each(|line| take(Err(line)));
+        // They were found from the last line to the first.
+        for line in self.damaged.drain(..).rev() {
+            take(Err(line));
+        }
         self.refusal.take().map_or(Ok(()), Err)
     }
 }
@@ -169,7 +172,7 @@ struct Dispatcher<'scope, 'env, T> {
     workers: Option<Vec<Worker>>,
     /// The batches that are not yet handed over, the oldest first.
     pending: VecDeque<Pending>,
-    /// Those that are, for their buffers.
+    /// Batches that have been handed over, kept so that their buffers are used again.
     spare: Vec<Batch>,
 }
 
@@ -204,19 +207,21 @@ impl<'scope, 'env, T: FnMut(Digested<'_, ExcerptedDamage>)> Dispatcher<'scope, '
         let prepare = self.prepare;
         let mut full = mem::replace(&mut self.batch, self.spare.pop().unwrap_or_default());
         let workers = self.workers.get_or_insert_with(|| start_workers(scope, prepare));
-        let freest = workers.iter_mut().enumerate().min_by_key(|(_, worker)| worker.batches);
-        self.pending.push_back(match freest.filter(|(_, it)| it.batches < BATCHES_PER_WORKER) {
-            Some((place, worker)) => {
-                // It fails only if the worker has panicked, and the scope passes that on.
-                let _ = worker.to.send(full);
-                worker.batches += 1;
-                Pending::Away(place)
-            }
-            None => {
-                full.digest(prepare);
-                Pending::Digested(Box::new(full))
-            }
-        });
+        let least_busy = workers.iter_mut().enumerate().min_by_key(|(_, worker)| worker.batches);
+        self.pending.push_back(
+            match least_busy.filter(|(_, it)| it.batches < BATCHES_PER_WORKER) {
+                Some((place, worker)) => {
+                    // It fails only if the worker has panicked, and the scope passes that on.
+                    let _ = worker.to.send(full);
+                    worker.batches += 1;
+                    Pending::Away(place)
+                }
+                None => {
+                    full.digest(prepare);
+                    Pending::Digested(Box::new(full))
+                }
+            },
+        );
         Ok(())
     }
 

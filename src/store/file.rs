@@ -126,14 +126,19 @@ impl LedgerFile {
         Head::read(self.bytes(0, u64::MAX).ok()?)
     }
 
-    /// Its length when unpacked. Of a gzipped file, only what is left over from multiples of 4 GiB.
+    /// Its length when unpacked. A gzipped file states that only modulo 4 GiB.
     pub(super) fn unpacked_length(&self) -> u64 {
         let in_trailer = || {
-            let (mut file, mut length) = (self.open().ok()?, [0; 4]);
+            let mut file = self.open().ok()?;
+            let mut length = [0; 4];
             file.seek(SeekFrom::End(-4)).and_then(|_| file.read_exact(&mut length)).ok()?;
             Some(u32::from_le_bytes(length).into())
         };
-        self.is_gzipped().then(in_trailer).flatten().unwrap_or(self.stamp.length)
+        if self.is_gzipped() {
+            in_trailer().unwrap_or(self.stamp.length)
+        } else {
+            self.stamp.length
+        }
     }
 
     /// Fails with `NotFound` if another file has taken the path.

@@ -50,7 +50,7 @@ pub(super) struct Follower {
     cuts: Vec<DamagedLine>,
     /// Goes up whenever a bookmark changes.
     pub(super) changes: u64,
-    /// Until the bookmarks have been held against the files once, any change may be an edit.
+    /// Until the bookmarks have been compared with the files once, any change may be an edit.
     pub(super) has_listed: bool,
     /// How often the folder has been listed, and how often that showed more than appends.
     pub(super) listings: u64,
@@ -76,7 +76,7 @@ pub(super) struct NewLines<'a> {
     error: Option<io::Error>,
 }
 
-/// Hears what those lines say.
+/// What the caller has found in those lines, which the follower itself does not parse.
 pub(super) struct Findings {
     /// The number of their file's bookmark.
     pub(super) file: u32,
@@ -174,8 +174,8 @@ impl Follower {
     /// Whether there are lines to read, or void files to [forget](Self::forget_void_files).
     pub(super) fn has_more(&mut self) -> bool {
         while self.unread.is_empty() && self.void_files().is_empty() {
-            if !(self.needs_survey || self.rotation_interfered) || self.surveys_in_round == ATTEMPTS
-            {
+            let is_survey_due = self.needs_survey || self.rotation_interfered;
+            if !is_survey_due || self.surveys_in_round == ATTEMPTS {
                 return false;
             }
             self.needs_survey = false;
@@ -301,6 +301,7 @@ impl Follower {
             self.only_appends_since = None;
             self.reshuffles += 1;
         }
+        // A new first line means that the ledger was truncated while the folder was being listed.
         self.rotation_interfered =
             current.is_some_and(|file| head.is_some() && file.head() != head);
         self.listings += 1;
@@ -316,8 +317,8 @@ impl Follower {
             self.bookmarks.retain(|bookmark| bookmark.head.is_some());
             self.add_bookmark(&old);
         }
-        let is_its = |it: &Bookmark| it.fate != Fate::Void && it.is_continued_by(&old);
-        if let Some(place) = self.bookmarks.iter().position(is_its) {
+        let is_of_old_file = |it: &Bookmark| it.fate != Fate::Void && it.is_continued_by(&old);
+        if let Some(place) = self.bookmarks.iter().position(is_of_old_file) {
             let was_moved = old.is_linked();
             self.assign(place, old, !was_moved);
             self.bookmarks[place].was_moved = was_moved;
@@ -486,6 +487,7 @@ impl Follower {
                 return Ok(Rest::None);
             }
         }
+        // A file with the calls of one that is gone is its edited version, and takes its place.
         if !bookmark.has_repeats {
             for old in &mut self.bookmarks {
                 if findings.repeated_files.contains(&old.number) {

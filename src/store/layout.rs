@@ -34,6 +34,13 @@ pub(super) fn rotated(ledger: &Path) -> io::Result<Vec<LedgerFile>> {
     Rotations::default().list(ledger)
 }
 
+/// The rotated files and then the ledger itself, as far as they can be found.
+pub(super) fn all_files(ledger: &Path) -> Vec<LedgerFile> {
+    let mut files = rotated(ledger).unwrap_or_default();
+    files.extend(LedgerFile::at(ledger).ok().flatten());
+    files
+}
+
 /// Whether the ledger has no rotated file, either beside it or in a folder that is beside it.
 pub(super) fn has_no_rotated_files(ledger: &Path) -> bool {
     rotated(ledger).is_ok_and(|files| files.is_empty()) && !has_rotated_file_in_subfolder(ledger)
@@ -112,11 +119,11 @@ impl Rotations {
             let known = earlier.iter().find(|(pair, _)| *pair == stamps).map(|(_, it)| *it);
             let packed_has_more = known.or_else(|| has_more_than(packed, plain));
             self.twins.extend(packed_has_more.map(|has_more| (stamps, has_more)));
-            lesser.push(if packed_has_more == Some(true) {
-                plain_path
+            if packed_has_more == Some(true) {
+                lesser.push(plain_path);
             } else {
-                packed.path.clone()
-            });
+                lesser.push(packed.path.clone());
+            }
         }
         files.retain(|file| !lesser.contains(&file.path));
     }
@@ -200,7 +207,7 @@ pub(super) fn looks_rotated(path: &Path) -> bool {
     name.match_indices(['.', '-', '_']).any(|(end, _)| is_rotation_of(&name[..end], &name))
 }
 
-/// As `copytruncate` leaves them between its two steps.
+/// Whether the ledger still begins with its copy, as `copytruncate` leaves them between its two steps.
 fn is_start_of(copy: &LedgerFile, current: &LedgerFile) -> bool {
     let length = copy.stamp.length.min(SAMPLE_BYTES);
     let end_of_copy = |file: &LedgerFile| {

@@ -90,14 +90,16 @@ impl<R: Read> LineReader<R> {
 
     /// The length of the next line, if it lies whole in the buffer and needs no care. Most do.
     fn plain_line(&self) -> Option<usize> {
-        let buffer =
-            Some(self.source.buffer()).filter(|it| it.starts_with(b"{") && !self.is_skipping)?;
-        let has_a_start = self.is_waiting && !self.held.is_empty();
-        memchr::memchr(b'\n', buffer)
-            .map(|end| end + 1)
-            .filter(|length| *length <= self.max_bytes && !has_a_start)
+        let buffer = self.source.buffer();
+        let is_within_a_line = self.is_skipping || (self.is_waiting && !self.held.is_empty());
+        if is_within_a_line || !buffer.starts_with(b"{") {
+            return None;
+        }
+        let length = memchr::memchr(b'\n', buffer)? + 1;
+        (length <= self.max_bytes).then_some(length)
     }
 
+    /// The slow way to the next line, which copies it into `held` piece by piece.
     fn gather(&mut self) -> io::Result<Option<RawLine<'_>>> {
         loop {
             if !self.is_waiting {
@@ -125,7 +127,9 @@ impl<R: Read> LineReader<R> {
             self.ended_lines += u64::from(is_ended);
             if !was_skipping && (is_overlong || !trim(&self.held).is_empty()) {
                 let offset = self.offset - self.held.len() as u64;
-                self.held.truncate(if is_overlong { OVERLONG_START } else { usize::MAX });
+                if is_overlong {
+                    self.held.truncate(OVERLONG_START);
+                }
                 return Ok(Some(RawLine { number, offset, bytes: &self.held, is_overlong }));
             }
         }
@@ -164,7 +168,10 @@ pub(crate) fn is_cut_short(line: &[u8]) -> bool {
 
 /// `None` if `line` is whole, or does not even start like an object.
 pub(super) fn first_error(line: &[u8]) -> Option<serde_json::Error> {
-    serde_json::from_slice::<IgnoredAny>(line).err().filter(|_| matches!(line, [] | [b'{', ..]))
+    match line {
+        [] | [b'{', ..] => serde_json::from_slice::<IgnoredAny>(line).err(),
+        _ => None,
+    }
 }
 
 pub(crate) fn refuse_utf16(head: &[u8]) -> io::Result<()> {

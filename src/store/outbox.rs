@@ -41,8 +41,7 @@ pub(crate) struct Lines {
 pub(crate) struct Outbox {
     writer: WriterId,
     target: Target,
-    /// Each with whether this process's own history has been shown it.
-    queue: VecDeque<(Lines, bool)>,
+    queue: VecDeque<Queued>,
     queued_bytes: usize,
     queued_records: u64,
     /// Records that are lost for good, and that no note in the ledger tells of yet.
@@ -50,7 +49,14 @@ pub(crate) struct Outbox {
     /// How many such notes have been written.
     notes: u64,
     /// Records lost for good that the caller has not [been told of](Self::take_lost).
-    untold: u64,
+    newly_lost: u64,
+}
+
+/// Lines that wait for another try.
+struct Queued {
+    lines: Lines,
+    /// This process's own history has been given them, by [`Outbox::unwritten`].
+    is_shown: bool,
 }
 
 enum Target {
@@ -153,7 +159,7 @@ impl Outbox {
             queued_records: 0,
             dropped: 0,
             notes: 0,
-            untold: 0,
+            newly_lost: 0,
         }
     }
 
@@ -195,21 +201,32 @@ impl Outbox {
 
     /// Lines that fail are tried again, if there is room for them in the queue.
     pub(crate) fn send(&mut self, lines: Lines) -> Result<(), WriteFailure> {
-        let older = (0..RETRIES_PER_WRITE).try_for_each(|_| self.send_oldest().map(drop));
-        let sent = older.and_then(|()| self.write(&lines.bytes)).map_err(|error| {
-            let is_dropped = self.queued_bytes + lines.bytes.len() > MAX_QUEUED_BYTES;
-            if is_dropped {
-                self.lose(lines.records);
-            } else {
-                self.queued_bytes += lines.bytes.len();
-                self.queued_records += lines.records;
-                self.queue
-                    .push_back((Lines { bytes: lines.bytes.as_slice().into(), ..lines }, false));
-            }
-            WriteFailure { error, is_dropped }
-        });
+        let sent = match self.write_after_older_lines(&lines.bytes) {
+            Ok(()) => Ok(()),
+            Err(error) => Err(WriteFailure { error, is_dropped: !self.enqueue(lines) }),
+        };
         self.update_mark();
         sent
+    }
+
+    fn write_after_older_lines(&mut self, bytes: &[u8]) -> io::Result<()> {
+        for _ in 0..RETRIES_PER_WRITE {
+            self.send_oldest()?;
+        }
+        self.write(bytes)
+    }
+
+    /// Says whether there was room. If not, the lines are lost.
+    fn enqueue(&mut self, mut lines: Lines) -> bool {
+        if self.queued_bytes + lines.bytes.len() > MAX_QUEUED_BYTES {
+            self.lose(lines.records);
+            return false;
+        }
+        self.queued_bytes += lines.bytes.len();
+        self.queued_records += lines.records;
+        lines.bytes.shrink_to_fit();
+        self.queue.push_back(Queued { lines, is_shown: false });
+        true
     }
 
     /// Tries one write that has failed, or that a rotation has undone. Says whether more are waiting.
@@ -222,6 +239,7 @@ impl Outbox {
         if let Target::File { writers, presence, .. } = &mut self.target
             && presence.as_ref().is_none_or(Presence::is_missing)
         {
+            // The old lock must go first, or joining could wait for it for ever.
             *presence = None;
             *presence = writers.join(self.writer).ok();
         }
@@ -252,25 +270,27 @@ impl Outbox {
     }
 
     fn lose(&mut self, records: u64) {
-        self.untold += records;
+        self.newly_lost += records;
         self.note_missing(records);
     }
 
     /// Gives up on the queue, and leaves word of the loss in the ledger itself, so that copies have it.
     pub(crate) fn give_up(&mut self) {
-        let is_stuck = matches!(&self.target, Target::Pipe(pipe) if pipe.is_busy());
-        let records = std::mem::take(&mut self.queued_records) + u64::from(is_stuck);
+        let has_write_in_pipe = matches!(&self.target, Target::Pipe(pipe) if pipe.is_busy());
+        let records = std::mem::take(&mut self.queued_records) + u64::from(has_write_in_pipe);
         self.queue.clear();
         self.queued_bytes = 0;
         self.lose(records);
-        if let (Some(loss), Target::File { file, .. }) = (self.loss(), &mut self.target) {
+        if let Some(loss) = self.loss()
+            && let Target::File { file, .. } = &mut self.target
+        {
             file.use_reserve(&Lines::of_loss(&loss).bytes);
         }
     }
 
     /// How many more records are lost for good.
     pub(crate) fn take_lost(&mut self) -> u64 {
-        std::mem::take(&mut self.untold)
+        std::mem::take(&mut self.newly_lost)
     }
 
     pub(crate) fn queued_records(&self) -> u64 {
@@ -280,23 +300,24 @@ impl Outbox {
     /// The lines that have joined the queue since the last call, and a note of all that is unwritten.
     pub(crate) fn unwritten(&mut self) -> Unwritten {
         let mut bytes = Vec::new();
-        let unshown = self.queue.iter().rev().take_while(|(_, is_shown)| !is_shown).count();
-        for (lines, is_shown) in self.queue.range_mut(self.queue.len() - unshown..) {
-            bytes.extend(&lines.bytes);
-            *is_shown = true;
+        let unshown = self.queue.iter().rev().take_while(|queued| !queued.is_shown).count();
+        for queued in self.queue.range_mut(self.queue.len() - unshown..) {
+            bytes.extend(&queued.lines.bytes);
+            queued.is_shown = true;
         }
         Unwritten { new_lines: bytes, note: self.loss().map(|loss| loss.note()) }
     }
 
     /// Writes the oldest lines of the queue, or once that is empty, the note of those that were dropped.
+    /// Says whether more is waiting.
     fn send_oldest(&mut self) -> io::Result<bool> {
-        if let Some((lines, is_shown)) = self.queue.pop_front() {
-            if let Err(error) = self.write(&lines.bytes) {
-                self.queue.push_front((lines, is_shown));
+        if let Some(oldest) = self.queue.pop_front() {
+            if let Err(error) = self.write(&oldest.lines.bytes) {
+                self.queue.push_front(oldest);
                 return Err(error);
             }
-            self.queued_bytes -= lines.bytes.len();
-            self.queued_records -= lines.records;
+            self.queued_bytes -= oldest.lines.bytes.len();
+            self.queued_records -= oldest.lines.records;
         } else if let Some(loss) = self.loss() {
             self.write(&Lines::of_loss(&loss).bytes)?;
             self.dropped -= loss.count;
@@ -331,7 +352,8 @@ impl Outbox {
         written
     }
 
-    /// A line that only opens a call counts too: should the process die, nothing else tells of it.
+    /// What the ledger lacks of ours. A line that only opens a call is no record, but makes the count at least 1:
+    /// should the process die, nothing else tells of that call.
     fn loss(&self) -> Option<Shortage> {
         let count = (self.dropped + self.queued_records).max((!self.queue.is_empty()).into());
         let head = if let Target::File { file, .. } = &self.target { file.head() } else { None };
@@ -339,9 +361,8 @@ impl Outbox {
     }
 
     fn update_mark(&mut self) {
-        if let (loss, Target::File { presence: Some(presence), .. }) =
-            (self.loss(), &mut self.target)
-        {
+        let loss = self.loss();
+        if let Target::File { presence: Some(presence), .. } = &mut self.target {
             presence.mark(loss);
         }
     }

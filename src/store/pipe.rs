@@ -28,11 +28,7 @@ impl Pipe {
         thread::Builder::new().name("tracing-llm-pipe".to_owned()).spawn(move || {
             let mut file = None;
             for lines in to_write {
-                let written = file
-                    .take()
-                    .map_or_else(|| open(&path), Ok)
-                    .and_then(|mut open| open.write_all(&lines).map(|()| file = Some(open)));
-                let _ = report.send(written);
+                let _ = report.send(write(&lines, &path, &mut file));
             }
         })?;
         Ok(Self { lines, results, is_busy: false, has_lost_lines: false })
@@ -41,7 +37,7 @@ impl Pipe {
     /// With no lines, it only says whether the last have gone.
     pub(super) fn append(&mut self, lines: &[u8]) -> io::Result<()> {
         if self.is_busy {
-            let earlier = self.results.try_recv().map_err(|_| is_not_read())?;
+            let earlier = self.results.try_recv().map_err(|_| no_reader_error())?;
             self.has_lost_lines |= earlier.is_err();
             self.is_busy = false;
         }
@@ -59,7 +55,18 @@ impl Pipe {
     }
 }
 
-fn is_not_read() -> io::Error {
+/// Keeps the file open for the next lines, unless the write fails.
+fn write(lines: &[u8], path: &Path, kept: &mut Option<File>) -> io::Result<()> {
+    let mut file = match kept.take() {
+        Some(file) => file,
+        None => open(path)?,
+    };
+    file.write_all(lines)?;
+    *kept = Some(file);
+    Ok(())
+}
+
+fn no_reader_error() -> io::Error {
     io::Error::new(ErrorKind::WouldBlock, "nothing is reading it")
 }
 

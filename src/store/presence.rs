@@ -28,6 +28,8 @@ use crate::model::{Name, Note, NoteKind, WriterId};
 /// How long a dead writer's receipt is kept. A rotation that was under way has ended by then.
 const RECEIPT_LIFETIME: Duration = Duration::from_secs(120);
 
+const WRITER_ID_DIGITS: usize = 16;
+
 const IMPORTED: &str = "imported";
 
 /// The writers of one ledger.
@@ -59,7 +61,7 @@ pub(super) struct Shortage {
     pub(super) head: Option<Head>,
 }
 
-/// A writer's word that a file was at least so long.
+/// Where a writer's last line ended, and in which file. If that file turns up shorter, it has lost lines.
 pub(super) struct Receipt {
     writer: WriterId,
     head: Head,
@@ -138,10 +140,11 @@ impl Writers {
 
     pub(super) fn marks(&self) -> Vec<Shortage> {
         let read = |(writer, suffix): (WriterId, String)| {
-            let mut numbers = suffix.strip_prefix(".mark.")?.split('.').map(|it| it.parse().ok());
-            let number = numbers.next()??;
-            let count = numbers.next()??;
-            Some(Shortage { writer, number, count, head: numbers.next().flatten().map(Head) })
+            let mut parts = suffix.strip_prefix(".mark.")?.split('.');
+            let number = parts.next()?.parse().ok()?;
+            let count = parts.next()?.parse().ok()?;
+            let head = parts.next().and_then(|head| head.parse().ok()).map(Head);
+            Some(Shortage { writer, number, count, head })
         };
         self.files().filter_map(read).collect()
     }
@@ -156,14 +159,14 @@ impl Writers {
 
     /// Removes the files of dead writers: all that are `unwanted`, and old ones that have no `losses`.
     pub(super) fn sweep(&self, unwanted: impl Fn(WriterId) -> bool, losses: &[Shortage]) {
-        let is_spent = |writer: WriterId| {
+        let has_expired = |writer: WriterId| {
             let written = fs::metadata(self.path(writer, "")).and_then(|file| file.modified());
             let age = written.ok().map(|time| time.elapsed().unwrap_or_default());
             age.is_none_or(|age| age > RECEIPT_LIFETIME)
                 && losses.iter().all(|it| it.writer != writer)
         };
         for (writer, suffix) in self.files() {
-            if (unwanted(writer) || is_spent(writer)) && !self.is_alive(writer) {
+            if (unwanted(writer) || has_expired(writer)) && !self.is_alive(writer) {
                 let _ = fs::remove_file(self.path(writer, &suffix));
             }
         }
@@ -183,7 +186,7 @@ impl Writers {
     fn files(&self) -> impl Iterator<Item = (WriterId, String)> + use<> {
         fs::read_dir(&self.folder).into_iter().flatten().filter_map(|entry| {
             let mut name = entry.ok()?.file_name().into_string().ok()?;
-            Some((WriterId::of(&name)?, name.split_off(16)))
+            Some((WriterId::of(&name)?, name.split_off(WRITER_ID_DIGITS)))
         })
     }
 
@@ -204,14 +207,21 @@ impl Presence {
             .and_then(|()| io::Write::write_all(&mut self.file, &bytes));
     }
 
+    /// Renames the mark, so that it tells other processes of this loss or of none.
     pub(super) fn mark(&mut self, loss: Option<Shortage>) {
         if loss == self.loss {
             return;
         }
-        let details = loss.as_ref().map(|Shortage { number, count, head, .. }| {
-            format!(".{number}.{count}.{}", head.map_or("none".into(), |head| head.0.to_string()))
-        });
-        let mark = self.writers.path(self.writer, &format!(".mark{}", details.unwrap_or_default()));
+        let suffix = match loss {
+            None => ".mark".to_owned(),
+            Some(Shortage { number, count, head: None, .. }) => {
+                format!(".mark.{number}.{count}.none")
+            }
+            Some(Shortage { number, count, head: Some(Head(head)), .. }) => {
+                format!(".mark.{number}.{count}.{head}")
+            }
+        };
+        let mark = self.writers.path(self.writer, &suffix);
         if fs::rename(&self.mark, &mark).is_ok() {
             self.mark = mark;
             self.loss = loss;

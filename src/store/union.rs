@@ -39,13 +39,14 @@ pub(crate) fn read_ledgers(
 
 /// What is done with the lines.
 pub(super) trait Visitor {
-    /// A line of a file that nobody named is damaged where it would else have the file refused.
+    /// `is_named` says that the user named this file, as opposed to its being found as a rotated one. Only then
+    /// can a line have the whole file refused. Otherwise such a line counts as damaged.
     fn raw(&mut self, raw: &RawLine<'_>, path: &Path, is_named: bool) -> Result<(), Refusal>;
 
     /// Follows a file's last raw line.
     fn end_of_file(&mut self) -> Result<(), Refusal>;
 
-    /// Takes what stands on no line.
+    /// Takes what is known of a file but is not written in it, such as a loss or a cut.
     fn line(&mut self, line: Line, origin: Origin<'_>);
 
     fn has_stopped(&self) -> bool;
@@ -101,7 +102,7 @@ pub(super) fn read_union(
     let writers: Vec<_> = ledgers.iter().map(|ledger| Writers::of(ledger)).collect();
     // Asked before as well as after: a writer may end its call, and exit, behind the reading.
     let mut alive: HashSet<_> = writers.iter().flat_map(Writers::alive).collect();
-    let claims: Vec<_> =
+    let marks_and_receipts: Vec<_> =
         writers.iter().map(|writers| (writers.marks(), writers.receipts())).collect();
     let mut inventory = Inventory::default();
     for ledger in &ledgers {
@@ -114,20 +115,21 @@ pub(super) fn read_union(
         }
     }
     alive.extend(writers.iter().flat_map(Writers::alive));
-    for (ledger, (marks, receipts)) in ledgers.iter().zip(claims) {
+    for (ledger, (marks, receipts)) in ledgers.iter().zip(marks_and_receipts) {
         let shortfalls = receipts.iter().filter_map(|receipt| receipt.shortfall(&union.extents));
         let losses: Vec<_> =
             shortfalls.chain(marks).filter(|it| it.applies_to(&union.extents)).collect();
-        losses.iter().for_each(|loss| union.show(ledger, 0, Line::Note(loss.note())));
+        for loss in losses {
+            union.show(ledger, 0, Line::Note(loss.note()));
+        }
     }
     Ok(Surroundings { alive, inventory })
 }
 
 /// About how many bytes [`read_ledgers`] will read.
 pub(crate) fn bytes_in(paths: &[PathBuf]) -> u64 {
-    let files = expand(paths).unwrap_or_default().into_iter().flat_map(|ledger| {
-        layout::rotated(&ledger).into_iter().flatten().chain(LedgerFile::at(&ledger).ok().flatten())
-    });
+    let ledgers = expand(paths).unwrap_or_default();
+    let files = ledgers.iter().flat_map(|ledger| layout::all_files(ledger));
     let lengths: HashSet<_> = files.map(|it| (it.stamp.identity, it.unpacked_length())).collect();
     lengths.iter().map(|(_, length)| length).sum()
 }
@@ -213,7 +215,7 @@ impl<P: FnMut(u64), V: Visitor> Union<P, V> {
         is_named: bool,
     ) -> Result<(), Refusal> {
         let mut head = None;
-        let mut told = 0;
+        let mut reported_offset = 0;
         let mut failure = None;
         reader.check_start()?;
         while !self.visitor.has_stopped() {
@@ -227,8 +229,9 @@ impl<P: FnMut(u64), V: Visitor> Union<P, V> {
             };
             head.get_or_insert_with(|| Head::of(raw.bytes));
             self.visitor.raw(&raw, path, is_named)?;
-            if reader.offset() - told >= BUFFER_BYTES as u64 {
-                (self.progress)(reader.offset() - std::mem::replace(&mut told, reader.offset()));
+            if reader.offset() - reported_offset >= BUFFER_BYTES as u64 {
+                (self.progress)(reader.offset() - reported_offset);
+                reported_offset = reader.offset();
             }
         }
         self.visitor.end_of_file()?;
@@ -244,7 +247,7 @@ impl<P: FnMut(u64), V: Visitor> Union<P, V> {
             }
             None => {}
         }
-        (self.progress)(reader.offset() - told);
+        (self.progress)(reader.offset() - reported_offset);
         let length = reader.place().offset;
         self.extents.extend(head.map(|head| Extent { head, length, is_current, is_gone: false }));
         Ok(())

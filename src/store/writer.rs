@@ -56,6 +56,7 @@ struct OpenFile {
     touched_at_length: Option<u64>,
     /// It may end in the middle of a line.
     may_be_torn: bool,
+    /// Our last writes, which are repeated if a truncation takes them.
     recent: VecDeque<Written>,
     recent_bytes: usize,
     /// Where the last write that is no longer in `recent` ended.
@@ -202,15 +203,12 @@ impl Writer {
 
     /// Gets one short line into the ledger even if the disk is full.
     pub(super) fn use_reserve(&mut self, line: &[u8]) {
-        let reserved = self.follow_rotation().ok().and_then(|()| self.open.reserved.take());
+        if self.follow_rotation().is_err() {
+            return;
+        }
+        let Some((offset, reserve)) = self.open.reserved.take() else { return };
         // An edit may have moved it.
-        let is_there = |(offset, reserve): &(u64, Vec<u8>)| {
-            let (mut file, mut found) = (&*self.open.file, vec![0; reserve.len()]);
-            let read =
-                file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_exact(&mut found));
-            read.is_ok() && found == *reserve && line.len() <= reserve.len()
-        };
-        if let Some((offset, reserve)) = reserved.filter(is_there) {
+        if line.len() <= reserve.len() && self.open.has_at(offset, &reserve) {
             let mut padded = line.trim_ascii_end().to_vec();
             padded.resize(reserve.len() - 1, b' ');
             let _ = self.open.overwrite(&self.path, offset, &padded);
@@ -232,9 +230,10 @@ impl Writer {
             match stamp {
                 Some(stamp) => {
                     // A truncation just before the write is for the next look to find.
-                    let has_shrunk = stamp.length < expected_length;
-                    self.open.stamp =
-                        if has_shrunk { Stamp { modified: None, ..stamp } } else { stamp };
+                    self.open.stamp = stamp;
+                    if stamp.length < expected_length {
+                        self.open.forget_time();
+                    }
                     self.open.head = self.open.head.or_else(|| self.open.read_head());
                     // If our lines start right there, no append of another's had changed the time.
                     let touched_at_length = self.open.touched_at_length.take();
@@ -348,6 +347,13 @@ impl OpenFile {
         self.stamp.modified = None;
     }
 
+    fn has_at(&self, offset: u64, bytes: &[u8]) -> bool {
+        let mut file = &*self.file;
+        let mut found = vec![0; bytes.len()];
+        let read = file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut found));
+        read.is_ok() && found == bytes
+    }
+
     fn read_head(&self) -> Option<Head> {
         let mut file = &*self.file;
         let length = self.file.metadata().ok()?.len();
@@ -372,7 +378,7 @@ impl OpenFile {
         Err(io::Error::new(ErrorKind::StorageFull, "No space left for a whole line"))
     }
 
-    /// Until the file is next read.
+    /// It goes by the position of the handle, so it must be asked before the file is next read.
     fn end_of_last_write(&mut self) -> io::Result<u64> {
         self.file.stream_position()
     }

@@ -30,8 +30,8 @@ pub(in crate::pipeline) type Reply<'a, T> = Pin<Box<dyn Future<Output = T> + Sen
 pub(in crate::pipeline) trait Backend: Send + Sync {
     fn reach(&self) -> Reach;
 
-    /// Takes lines without waiting for the network or another process, and then runs `count`. If that
-    /// was offered judging and returns the call, the back end delivers that.
+    /// Takes lines without waiting for the network or another process, and then runs `count`, which enters them
+    /// in the meter. If the back end offers [`Judging`], `count` may hand it the call, which it exports later.
     fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<Submission>);
 
     /// Opens a call that has its hold in this process, and says what room other processes leave it.
@@ -58,7 +58,7 @@ pub(in crate::pipeline) trait Backend: Send + Sync {
     /// Resolves once the meter has the reports that it wants, as far as this machine can give them.
     fn catch_up(&self) -> Reply<'_, ()>;
 
-    /// Whether that takes a few milliseconds at most.
+    /// Whether [`Backend::catch_up`] takes a few milliseconds at most.
     fn is_nearly_caught_up(&self) -> bool;
 
     /// Whether every question is answered that quickly.

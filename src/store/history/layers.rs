@@ -365,9 +365,10 @@ impl Layers {
 
     /// Gives the index up. The next reading starts from another, or from the ledger's first line.
     pub(super) fn recover(&mut self, error: &IndexError) {
-        if self.failed_at.replace(Instant::now()).is_some_and(|it| it.elapsed() > RETRY_INTERVAL) {
+        if self.failed_at.is_some_and(|time| time.elapsed() > RETRY_INTERVAL) {
             self.failures = 0;
         }
+        self.failed_at = Some(Instant::now());
         self.failures += 1;
         let next = match self.failures {
             ..MAX_FAILURES => Storage::Unknown,

@@ -28,7 +28,7 @@ pub(super) struct Losses {
     inventory: Inventory,
     /// The follower's count of reshuffles when that was loaded.
     inventory_at: Option<u64>,
-    /// The follower's changes and the index's generation when it was last held against what was read.
+    /// The follower's changes and the index's generation when the inventory was last compared with what was read.
     compared_at: Option<(u64, Option<u64>)>,
     pub(super) missing_files: Vec<RangeInclusive<i64>>,
 }
@@ -129,9 +129,10 @@ impl Losses {
         follower: &Follower,
         layers: &mut Layers,
     ) -> Result<Vec<Note>, IndexError> {
-        if std::mem::replace(&mut self.swept_at, follower.listings) == follower.listings {
+        if self.swept_at == follower.listings {
             return Ok(Vec::new());
         }
+        self.swept_at = follower.listings;
         let mut present = follower.extents();
         present.retain(|file| !file.is_gone);
         let mut noted = Vec::new();
@@ -156,8 +157,8 @@ impl Losses {
             }
         }
         let is_settled = |writer| {
-            let is_its = |shortage: &Shortage| shortage.writer == writer;
-            noted.iter().any(is_its) && !unnoted.iter().any(is_its)
+            let is_of_writer = |shortage: &Shortage| shortage.writer == writer;
+            noted.iter().any(is_of_writer) && !unnoted.iter().any(is_of_writer)
         };
         self.writers.sweep(is_settled, &unnoted);
         Ok(notes)

@@ -96,6 +96,7 @@ impl Session {
         let standing = |row: &Row| {
             let spend = spend_in(row)?;
             let amounts = row.try_get::<_, Vec<&str>>(1)?;
+            // Each is in the limit's own unit, and only that half of the amount is looked at.
             let [charged, held] = [0, 1].map(|at| {
                 let number: i128 = amounts[at].parse().unwrap_or(0);
                 Amount { pico: number, tokens: number.try_into().unwrap_or(i64::MAX / 4) }
@@ -180,12 +181,13 @@ pub(super) fn apply(session: &Session, terms: &[Term]) -> Result<(), Fault> {
     }
     for Term { keys, time, spend } in terms {
         for key in keys.iter().chain(&[NO_KEY]) {
-            let accounts = by_first_key.get_mut(key).into_iter().flatten();
-            let in_period = accounts
-                .filter(|it| it.since <= Some(*time) && it.until.is_none_or(|until| *time < until));
-            in_period
-                .filter(|it| it.keys.iter().all(|key| keys.contains(key)))
-                .for_each(|it| it.change.add(1, *spend));
+            for account in by_first_key.get_mut(key).into_iter().flatten() {
+                let is_in_period = account.since.is_none_or(|since| since <= *time)
+                    && account.until.is_none_or(|until| *time < until);
+                if is_in_period && account.keys.iter().all(|key| keys.contains(key)) {
+                    account.change.add(1, *spend);
+                }
+            }
         }
     }
     let changed =
@@ -205,15 +207,18 @@ pub(super) fn apply(session: &Session, terms: &[Term]) -> Result<(), Fault> {
 }
 
 fn id_of(Selection { keys, period }: &Selection) -> i64 {
-    let times = period
-        .iter()
-        .flat_map(|(since, until)| [since, until])
-        .map(|it| it.as_second().cast_unsigned());
-    let words = [keys.len() as u64].into_iter().chain(keys.iter().copied()).chain(times);
-    xxh3_64(&Vec::from_iter(words.flat_map(u64::to_le_bytes))).cast_signed()
+    let mut bytes = Vec::from((keys.len() as u64).to_le_bytes());
+    for key in keys {
+        bytes.extend(key.to_le_bytes());
+    }
+    if let Some((since, until)) = period {
+        bytes.extend(since.as_second().to_le_bytes());
+        bytes.extend(until.as_second().to_le_bytes());
+    }
+    xxh3_64(&bytes).cast_signed()
 }
 
-/// Without its sums.
+/// A row of `accounts`, without its sums.
 fn row_of(account: &Selection) -> String {
     let keys = account.keys.iter().map(|key| key.cast_signed());
     let mut row = RowText::default();

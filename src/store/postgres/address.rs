@@ -48,7 +48,7 @@ pub(super) struct Address {
 impl Address {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let parameters = Parameters::read(text)?;
-        refuse_what_cannot_be_kept(&parameters)?;
+        refuse_unsupported_safeguards(&parameters)?;
         let tls = Tls::new(&parameters)?;
         let mut common = common_config(&parameters)?;
         common.ssl_mode(tls.mode);
@@ -56,16 +56,16 @@ impl Address {
     }
 
     pub(super) fn without_password(&self, text: &str) -> String {
-        // A shorter one would riddle the text.
+        // A shorter password would match parts of ordinary words.
         let password = self.hosts[0].get_password().filter(|password| password.len() >= 4);
-        password.map_or_else(
-            || text.to_owned(),
-            |it| text.replace(&*String::from_utf8_lossy(it), "[masked]"),
-        )
+        match password {
+            Some(password) => text.replace(&*String::from_utf8_lossy(password), "[masked]"),
+            None => text.to_owned(),
+        }
     }
 }
 
-fn refuse_what_cannot_be_kept(parameters: &Parameters) -> Result<(), String> {
+fn refuse_unsupported_safeguards(parameters: &Parameters) -> Result<(), String> {
     for (name, harmless) in SAFEGUARDS {
         if parameters.get(name).is_some_and(|value| !harmless.contains(&value)) {
             return Err(format!("{} asks for a check that is not supported", with_variable(name)));

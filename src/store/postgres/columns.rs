@@ -31,7 +31,9 @@ impl RowText {
             self.text.push(',');
         }
         self.count += 1;
-        value.inspect(|value| _ = write!(self.text, "{value}"));
+        if let Some(value) = value {
+            let _ = write!(self.text, "{value}");
+        }
         self
     }
 
@@ -40,7 +42,10 @@ impl RowText {
     }
 
     pub(super) fn nulls(&mut self, count: usize) -> &mut Self {
-        (0..count).fold(self, |columns, _| columns.plain(None::<u8>))
+        for _ in 0..count {
+            self.plain(None::<u8>);
+        }
+        self
     }
 
     pub(super) fn text(&mut self, text: Option<&str>) -> &mut Self {
@@ -114,7 +119,9 @@ pub(super) fn row_of(parcel: &Parcel, kinship: Kinship, call: Option<&Digest>) -
     let writer = if parcel.is_opening() { WriterId::of(&parcel.id) } else { None };
     let mut row = RowText::default();
     row.text(Some(&parcel.id)).value(parcel.hash).text(Some(&parcel.text)).value(kind);
-    row.plain(kinship.twins.and(parcel.response())).value(parcel.is_request());
+    // A twin is stored without its response, so that later sightings of that do not load it.
+    let response = if kinship.twins.is_some() { parcel.response() } else { None };
+    row.plain(response).value(parcel.is_request());
     row.plain(kinship.family).plain(kinship.twins).plain(writer.map(|it| it.0.cast_signed()));
     match (&parcel.line, call) {
         (Line::Record(record), Some(call)) => add_call(&mut row, call, record.trace_id.as_deref()),
@@ -170,7 +177,11 @@ fn add_cost(row: &mut RowText, entry: &Entry) {
     let cost = entry.cost();
     row.cost(cost.least).cost(cost.upper_bound()).list(Some(cost.gaps.iter()));
     match cost.parts {
-        Some(parts) => parts.iter().for_each(|(_, part)| _ = row.cost(Some(part))),
+        Some(parts) => {
+            for (_, part) in parts.iter() {
+                row.cost(Some(part));
+            }
+        }
         None => _ = row.nulls(5),
     }
     row.cost(cost.uncached);

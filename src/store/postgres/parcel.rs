@@ -34,12 +34,15 @@ pub(super) struct Damage {
 #[derive(Clone, Copy)]
 pub(super) struct Stored {
     pub(super) kinship: Kinship,
+    /// It is the best sighting of a call, so its row has that call's columns.
     pub(super) is_call: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Kinship {
+    /// Names the group of sightings that bear on each other. `None` for one that stands alone.
     pub(super) family: Option<i64>,
+    /// As [`Parcel::twins`].
     pub(super) twins: Option<u32>,
 }
 

@@ -39,8 +39,8 @@ pub(crate) struct Remarks {
 }
 
 impl Store {
-    /// Counts its calls in `tally`, and gives `visit` those that pass that one's filter, each after its best
-    /// sighting and with whether it is still in flight.
+    /// Counts its calls in `tally`. For each that passes the tally's filter, `visit` gets its best sighting, the
+    /// call, and whether it is still in flight.
     /// It needs only the right to read.
     pub(crate) fn read(
         &self,
@@ -96,7 +96,7 @@ impl Session {
     ) -> Result<(), Fault> {
         let (sql, values) = self.search(question)?;
         let values: Vec<_> = values.iter().map(|value| &**value).collect();
-        // Families of several calls are rare, so this stays small.
+        // A family of several calls has a row for each, and must be taken once. Few do, so this stays small.
         let mut shown = HashSet::new();
         self.stream(&sql, &values, |rows| {
             let family_of = |row: &Row| row.try_get::<_, Option<i64>>(1);
@@ -140,8 +140,13 @@ impl Session {
             values.push(value);
             sql += &format!(" AND {condition} ${}", values.len());
         };
-        since.iter().for_each(|time| require("time >=", Box::new(storable_time(*time))));
-        until.iter().for_each(|time| require("time <=", Box::new(storable_time(*time))));
+        if let Some(since) = since {
+            require("time >=", Box::new(storable_time(*since)));
+        }
+        if let Some(until) = until {
+            require("time <=", Box::new(storable_time(*until)));
+        }
+        // A dimension narrows the search only if each of its wanted values has a key.
         let keys = only.iter().filter_map(|(dimension, wanted)| {
             wanted
                 .iter()
@@ -158,8 +163,13 @@ impl Session {
                 self.one_row(AFTER_LAST, &[])?.try_get::<_, Option<Timestamp>>(0).ok().flatten();
             keys.extend(until.or(after_last).and_then(|until| months(since, until)));
         }
-        keys.into_iter().for_each(|any_of| require("keys &&", Box::new(any_of)));
-        Ok((if question.is_ordered { sql + " ORDER BY time" } else { sql }, values))
+        for any_of in keys {
+            require("keys &&", Box::new(any_of));
+        }
+        if question.is_ordered {
+            sql += " ORDER BY time";
+        }
+        Ok((sql, values))
     }
 
     /// The earliest marker with the response id of `probe`.

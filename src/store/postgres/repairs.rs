@@ -55,7 +55,8 @@ fn clear_losses_of(path: &Path, session: &Session) -> Result<(), Fault> {
 
     let mut repaired = Vec::new();
     for loss in losses {
-        let (hash, line): (i64, i64) = (loss.try_get(0)?, loss.try_get(1)?);
+        let hash: i64 = loss.try_get(0)?;
+        let line: i64 = loss.try_get(1)?;
         // An older copy ends before the damage, and says nothing of it. But a damaged line may have
         // been deleted, which makes the file one shorter.
         if !still_damaged.contains(&hash) && line.unsigned_abs() <= last_line + 1 {
@@ -70,7 +71,7 @@ pub(super) fn first_lines(path: &Path) -> Vec<i64> {
     sound_lines_up_to(FIRST_LINES, path)
 }
 
-/// Their hashes.
+/// The hashes of the undamaged lines, up to the one with this number.
 fn sound_lines_up_to(last: u64, path: &Path) -> Vec<i64> {
     let mut hashes = Vec::new();
     read_up_to(last, path, |line, text| {

@@ -42,9 +42,9 @@ pub(super) fn migrate(session: &Session) -> Result<(), Fault> {
         if session.query(EXISTS, &[])?.is_empty() {
             session.run("CREATE SCHEMA tracing_llm")?;
         }
-        for (step, version) in
-            MIGRATIONS.iter().zip(1..).skip(version(session)?.try_into().unwrap_or(0))
-        {
+        // Another writer may have migrated it while we waited for the lock.
+        let steps_done = version(session)?.try_into().unwrap_or(0);
+        for (step, version) in MIGRATIONS.iter().zip(1..).skip(steps_done) {
             session.run(&format!("{step}; UPDATE tracing_llm.version SET version = {version}"))?;
         }
         Ok(())

@@ -50,13 +50,13 @@ pub(crate) enum Purpose {
 }
 
 impl Purpose {
-    fn is_a_replicas(self) -> bool {
+    fn is_for_a_replica(self) -> bool {
         matches!(self, Self::Sending | Self::Admitting)
     }
 
     /// For one statement. Reports and upkeep may go through the whole store.
     fn timeout(self) -> Duration {
-        Duration::from_secs(if self.is_a_replicas() { 30 } else { 3600 })
+        Duration::from_secs(if self.is_for_a_replica() { 30 } else { 3600 })
     }
 
     fn settings(self) -> String {
@@ -105,9 +105,10 @@ impl Driver {
 impl Session {
     /// Unless it is only for reading, it brings the schema up to date.
     pub(crate) fn open(store: &Store, purpose: Purpose) -> Result<Self, Fault> {
-        let driver = match purpose.is_a_replicas() {
-            true => Runtime::without_thread(THREAD_NAME).map(Driver::Caller),
-            false => Runtime::with_thread(THREAD_NAME).map(Driver::OwnThread),
+        let driver = if purpose.is_for_a_replica() {
+            Runtime::without_thread(THREAD_NAME).map(Driver::Caller)
+        } else {
+            Runtime::with_thread(THREAD_NAME).map(Driver::OwnThread)
         };
         let driver = driver.map_err(Fault::new)?;
         let (Driver::Caller(runtime) | Driver::OwnThread(runtime)) = &driver;
@@ -223,9 +224,9 @@ impl Session {
     /// Runs `work` in a transaction, while no other writer does. A replica waits only briefly for
     /// that, since it has more to see to.
     pub(super) fn in_turn<T>(&self, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
-        let patience = if self.purpose.is_a_replicas() { "200ms" } else { "0" };
+        let lock_timeout = if self.purpose.is_for_a_replica() { "200ms" } else { "0" };
         self.in_transaction(|| {
-            let turn = self.one_row("SELECT tracing_llm.take_turn($1)", &[&patience])?;
+            let turn = self.one_row("SELECT tracing_llm.take_turn($1)", &[&lock_timeout])?;
             let version = turn.try_get::<_, Option<i32>>(0)?.ok_or_else(Fault::busy)?;
             // A later release may have migrated the schema since we connected.
             schema::require_known(version)?;
@@ -237,7 +238,7 @@ impl Session {
         &self,
         work: impl FnOnce() -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        self.after(&self.begin, work)
+        self.run_transaction(&self.begin, work)
     }
 
     /// Runs `work` on one state of the store.
@@ -246,16 +247,24 @@ impl Session {
         work: impl FnOnce() -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let settings = self.purpose.settings();
-        self.after(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {settings}"), work)
+        self.run_transaction(
+            &format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {settings}"),
+            work,
+        )
     }
 
-    fn after<T>(&self, begin: &str, work: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    fn run_transaction<T>(
+        &self,
+        begin: &str,
+        work: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         self.is_in_transaction.set(true);
         let done = match self.run(begin).and_then(|()| work()) {
             Ok(done) => self.run("COMMIT").map(|()| done),
             Err(fault) if fault.is_bad_data() || fault.is_busy() => {
                 self.run("ROLLBACK").and(Err(fault))
             }
+            // The session is of no more use, and closing it rolls back.
             Err(fault) => Err(fault),
         };
         self.is_in_transaction.set(false);

@@ -24,6 +24,7 @@ pub(super) struct Difference {
     terms: Vec<Term>,
 }
 
+/// What one call adds to every account that its keys and its time put it in.
 pub(super) struct Term {
     pub(super) keys: Vec<i64>,
     pub(super) time: Timestamp,
@@ -59,10 +60,9 @@ impl Difference {
             changes.filter_map(|(name, sums)| Some((name?.as_bytes(), sums.clone()))).collect();
         for row in session.query(KNOWN, &[&Vec::from_iter(changes.keys().copied())])? {
             let known = sums_in(row.try_get(1)?)?;
-            changes
-                .get_mut(row.try_get::<_, &[u8]>(0)?)
-                .into_iter()
-                .for_each(|sums| sums.add(1, &known));
+            if let Some(sums) = changes.get_mut(row.try_get::<_, &[u8]>(0)?) {
+                sums.add(1, &known);
+            }
         }
         let as_json = |(name, sums)| (name, serde_json::to_string(&sums).unwrap_or_default());
         let (names, sums): (Vec<_>, Vec<_>) = changes.into_iter().map(as_json).unzip();

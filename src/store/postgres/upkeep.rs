@@ -46,6 +46,7 @@ pub struct StoreStatus {
 pub(super) fn push(store: &Store, ledgers: &[PathBuf]) -> Result<Pushed, Error> {
     let failed = |fault| store.error(&fault);
     let session = Session::open(store, Purpose::Upkeep).map_err(failed)?;
+    // Asked before the files are read, so that these writers' last lines are among those sent.
     let dead_writers: Result<Vec<_>, _> =
         expand(ledgers)?.iter().map(|it| session.dead_writers_of(it)).collect();
     let mut pushed = Pushed::default();
@@ -72,10 +73,10 @@ pub(super) fn push(store: &Store, ledgers: &[PathBuf]) -> Result<Pushed, Error> 
             if sent.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         },
     )?;
-    sent.and_then(|()| send(batch))
-        .and_then(|()| repairs.clear_losses(&session))
-        .and_then(|()| session.settle(dead_writers?.concat()))
-        .map_err(failed)?;
+    sent.map_err(failed)?;
+    send(batch).map_err(failed)?;
+    repairs.clear_losses(&session).map_err(failed)?;
+    session.settle(dead_writers.map_err(failed)?.concat()).map_err(failed)?;
     Ok(pushed)
 }
 
@@ -155,10 +156,13 @@ pub(super) fn status(session: &Session, checks_name: bool) -> Result<StoreStatus
             has_schema_privilege(to_regnamespace('tracing_llm'), 'CREATE'),
             has_database_privilege(current_database(), 'CREATE'))";
 
-    let schema_version =
-        Some(schema::version(session)?.unsigned_abs()).filter(|version| *version > 0);
+    let schema_version = match schema::version(session)? {
+        0 => None,
+        version => Some(version.unsigned_abs()),
+    };
     let row = session.one_row(STATUS, &[])?;
-    let (encoding, may_write): (String, bool) = (row.try_get(0)?, row.try_get(1)?);
+    let encoding: String = row.try_get(0)?;
+    let may_write: bool = row.try_get(1)?;
     Ok(StoreStatus {
         schema_version,
         is_writable: may_write && matches!(encoding.as_str(), "UTF8" | "SQL_ASCII"),

@@ -102,7 +102,7 @@ impl Session {
     }
 
     /// Tells budgets and reports which calls have begun or ended, with no wait for a turn. The lines
-    /// must still be [added](Self::add). Says whether there is no point in trying again.
+    /// must still be [added](Self::add). Returns false if they are to be announced again.
     pub(crate) fn announce(&self, parcels: &[Parcel]) -> Result<bool, Fault> {
         let mut openings = Vec::new();
         let (mut ids, mut dollars, mut tokens) = (Vec::new(), Vec::new(), Vec::new());
@@ -204,7 +204,10 @@ impl Session {
     /// `None` for a sighting that stands alone. Families that have become one bring their twins along.
     fn name_family(&self, family: &[&Parcel]) -> Result<Option<i64>, Fault> {
         let mut names = family.iter().filter_map(|member| member.family());
-        let name = (family.len() > 1).then(|| names.next().unwrap_or(family[0].hash));
+        let mut name = None;
+        if family.len() > 1 {
+            name = Some(names.next().unwrap_or(family[0].hash));
+        }
         let others: Vec<_> = names.filter(|other| Some(*other) != name).collect();
         if !others.is_empty() {
             self.execute(RENAME, &[&others, &name])?;

@@ -1,7 +1,8 @@
-//! Which processes are alive, how much the store has of each, and which have gone without a last word.
+//! Which processes are alive, how much the store has of each, and which have gone without shutting down.
 
 use std::{
     path::{Path, PathBuf},
+    sync::OnceLock,
     time::Instant,
 };
 
@@ -55,7 +56,7 @@ pub(crate) struct Replica {
     ledger: Option<PathBuf>,
     started_at: Instant,
     /// Of the ledger's file when the replica first connected.
-    first_head: std::sync::OnceLock<Option<i64>>,
+    first_head: OnceLock<Option<i64>>,
 }
 
 /// How many records and notes the store has taken from a replica. The store keeps the same number.
@@ -74,15 +75,20 @@ pub(crate) struct Setback {
 
 impl Replica {
     pub(crate) fn new(id: WriterId, service: Option<Name>, ledger: Option<PathBuf>) -> Self {
-        let (started_at, first_head) = (Instant::now(), Default::default());
-        Self { id: id.0.cast_signed(), service, ledger, started_at, first_head }
+        Self {
+            id: id.0.cast_signed(),
+            service,
+            ledger,
+            started_at: Instant::now(),
+            first_head: OnceLock::new(),
+        }
     }
 
     pub(crate) fn empty_receipt(&self) -> Receipt {
         Receipt { writer: self.id, lines: 0 }
     }
 
-    /// From now on, it shows if this replica goes without having sent all.
+    /// Registers the replica, so that the store can tell if it disappears before it has sent everything.
     pub(crate) fn join(&self, session: &Session) -> Result<(), Fault> {
         let ledger = self.first_head.get_or_init(|| self.begin_ledger());
         let service = self.service.as_deref().map(storable);
@@ -107,12 +113,14 @@ impl Replica {
         receipt: &mut Receipt,
     ) -> Result<Option<Setback>, Fault> {
         let row = session.one_row(RESUME, &[&self.id])?;
-        let (stored, file_of_that_time): (i64, Option<i64>) = (row.try_get(0)?, row.try_get(1)?);
+        let stored: i64 = row.try_get(0)?;
+        let file_of_that_time: Option<i64> = row.try_get(1)?;
         // The store has more if it took a batch whose answer was lost.
         if stored >= receipt.lines {
             return Ok(None);
         }
-        let lines = std::mem::replace(&mut receipt.lines, stored).abs_diff(stored);
+        let lines = receipt.lines.abs_diff(stored);
+        receipt.lines = stored;
         let files = self.ledger.as_deref().map(heads).unwrap_or_default();
         let is_in_ledger = file_of_that_time.is_some_and(|head| files.contains(&head));
         Ok(Some(Setback { lines, is_in_ledger }))
@@ -123,7 +131,7 @@ impl Replica {
         session.execute(LIVES, &[&self.id]).map(drop)
     }
 
-    /// Says that it lives, and has sent all that it wrote before `sent_until`, or if it `has_ended`, all.
+    /// Says that it lives, and has sent all that it wrote before `sent_until`. With `has_ended`, nothing is left to send.
     pub(crate) fn beat(
         &self,
         session: &Session,
@@ -165,7 +173,7 @@ impl Receipt {
 }
 
 impl Session {
-    /// The writers of a ledger that have died without a last word. Once what it holds now has been
+    /// The writers of a ledger that have died without shutting down. Once what it holds now has been
     /// sent, they can be [settled](Self::settle). A copy of a ledger has none, as it may lack their last lines.
     pub(super) fn dead_writers_of(&self, ledger: &Path) -> Result<Vec<i64>, Fault> {
         let rows = self.query(UNSETTLED, &[&heads(ledger)])?;
@@ -176,6 +184,7 @@ impl Session {
             .collect())
     }
 
+    /// Notes that the store has all lines of these writers, so they count as missing no more.
     pub(super) fn settle(&self, writers: Vec<i64>) -> Result<u64, Fault> {
         self.execute_for_each(SETTLE, writers)
     }
@@ -192,7 +201,5 @@ fn head(ledger: &Path) -> Option<i64> {
 
 /// What the store knows a ledger's files by.
 pub(super) fn heads(ledger: &Path) -> Vec<i64> {
-    let files =
-        layout::rotated(ledger).into_iter().flatten().chain(LedgerFile::at(ledger).ok().flatten());
-    files.filter_map(|file| Some(file.head()?.0.cast_signed())).collect()
+    layout::all_files(ledger).iter().filter_map(|file| Some(file.head()?.0.cast_signed())).collect()
 }

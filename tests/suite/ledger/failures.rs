@@ -160,10 +160,6 @@ fn a_ledger_that_opens_late_brings_its_history_to_totals_and_budgets() {
     fs::write(&volume, "in the way").unwrap();
     let cap = tracing_llm::Budget::cost(Usd::from_cents(500));
     let metered = Metered::with(|builder| builder.ledger(&ledger).enforce(cap));
-    let is_admitted = || {
-        let call = tracing_llm::Call::for_request("POST", CHAT_URL).unwrap();
-        call.admit_blocking().map(|call| call.status(429)).is_ok()
-    };
     spend("agent", 1);
     assert_eq!(metered.total().display_cost(), "≥ $1.00");
 
@@ -173,5 +169,5 @@ fn a_ledger_that_opens_late_brings_its_history_to_totals_and_budgets() {
     fs::rename(link, &volume).unwrap();
     crate::support::process::eventually(|| metered.total().display_cost() == "$9.00");
     assert_eq!(metered.total(), report(&ledger).total);
-    assert!(!is_admitted());
+    assert!(tracing_llm::Call::for_request("POST", CHAT_URL).unwrap().admit_blocking().is_err());
 }

@@ -104,6 +104,7 @@ impl Ledger {
         if self.shared.has_history {
             let mut sender = Some(sender);
             let _ = self.worker.send(Message::Ask(Box::new(move |answers| {
+                // It is an option because a question is asked again if the index fails.
                 if sender.as_ref().is_some_and(|sender| !sender.is_canceled()) {
                     let answer = question(answers)?;
                     // Sending runs a waker, whose panic must not cost the other questions their answers.
@@ -144,10 +145,12 @@ impl Ledger {
         }
         let failure = writing.outbox.send(lines).err();
         let is_in_history = shared.has_history && !failure.as_ref().is_some_and(|it| it.is_dropped);
-        let judging = match undelivered {
-            _ if !(is_in_history && writing.is_judging) => Judging::Unavailable,
-            MAX_UNDELIVERED.. => Judging::Full,
-            _ => Judging::Offered,
+        let judging = if !is_in_history || !writing.is_judging {
+            Judging::Unavailable
+        } else if undelivered >= MAX_UNDELIVERED {
+            Judging::Full
+        } else {
+            Judging::Offered
         };
         if let Some(call) = count(Appended { placement: Placement { seq, is_in_history }, judging })
         {
@@ -165,6 +168,7 @@ impl Ledger {
         version
     }
 
+    /// Asks what the ledger leaves the call under each shared budget, and answers with the worst.
     fn ask_for_room(&self, claim: &Claim) -> oneshot::Receiver<Finding> {
         let id = Key::of_id(&claim.opening.id);
         let gates: Vec<_> = claim.shared_gates().map(|(place, gate)| (place, *gate)).collect();

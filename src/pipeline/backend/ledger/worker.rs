@@ -63,6 +63,7 @@ pub(super) struct Worker {
     synced_at: Instant,
     /// The accounts whose reports a reading that panicked still owes.
     wanted: Vec<Account>,
+    /// The meter asked for further reports during the last reading, so the next starts at once.
     has_more_to_report: bool,
 }
 
@@ -71,6 +72,7 @@ pub(super) struct Worker {
 struct Start {
     last_seq: Seq,
     moment: Moment,
+    /// Changes when another process writes. `None` while lines of ours are missing.
     version: Option<u64>,
 }
 
@@ -137,6 +139,7 @@ impl Worker {
         }
     }
 
+    /// Returns what the history's upkeep is to allow for.
     fn retry_writes(&self) -> Occasion {
         let error = self.shared.retry_writes();
         let lost = self.shared.writing().outbox.take_lost();
@@ -193,7 +196,7 @@ impl Worker {
         self.wanted.extend(wanted);
         let touched = if has_watches { Touched::Some(HashSet::new()) } else { Touched::Unwatched };
         let touched = RefCell::new(touched);
-        let listen = |event: Event<'_>| self.hear(event, &mut touched.borrow_mut());
+        let listen = |event: Event<'_>| self.handle_event(event, &mut touched.borrow_mut());
         let mut is_urgent = false;
         history.ask(&unwritten, listen, |answers| {
             self.shared.is_quick.store(true, Ordering::Release);
@@ -210,7 +213,7 @@ impl Worker {
         self.has_more_to_report = is_urgent;
     }
 
-    fn hear(&self, event: Event<'_>, touched: &mut Touched) {
+    fn handle_event(&self, event: Event<'_>, touched: &mut Touched) {
         match event {
             Event::Line(digest, books) => {
                 if let Touched::Some(accounts) = touched {

@@ -20,7 +20,7 @@ use crate::{
 
 pub(super) struct Question {
     pub(super) request: AdmissionRequest,
-    /// For each of its limits: its gate, with its place.
+    /// For each of the request's limits: the place of its budget among the call's, and its gate.
     pub(super) gates: Vec<(usize, Gate)>,
     pub(super) answer: oneshot::Sender<Finding>,
 }

@@ -24,7 +24,7 @@ use crate::{
 /// How long a store that has failed is left alone.
 pub(super) const PAUSE: Duration = Duration::from_millis(500);
 
-/// The store takes a replica to be behind after 5 seconds without a beat, and for gone after 15.
+/// The store takes a replica to be behind after 5 seconds without a heartbeat, and for gone after 15.
 pub(super) const BEAT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Shared {
