@@ -45,7 +45,6 @@ impl Index {
     unreachable_methods! {
         fn add(&mut Self, &Addition<'_>) -> Result<(), IndexError>;
         fn begin_bulk_load(&mut Self, u64);
-        fn block(&mut Self, u32) -> Result<Vec<Digest>, IndexError>;
         fn blocks_of(&mut Self, &Range<i64>) -> Result<Vec<u32>, IndexError>;
         fn checkpoint(&Self) -> &Checkpoint;
         fn clear(&mut Self);
