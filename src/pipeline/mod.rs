@@ -296,7 +296,7 @@ impl Pipeline {
             (call.increases, effects) =
                 self.meter.update(|meter| meter.count(ended, Timestamp::now));
             judging = offered;
-            if may_repeat_another && judging == Judging::Offered { kept.take() } else { None }
+            if may_repeat_another && judging.takes(call) { kept.take() } else { None }
         });
         (kept, judging, effects)
     }

@@ -22,6 +22,9 @@ const QUIET: Duration = Duration::from_secs(1);
 /// How the line begins that a writer puts before lines which a rotation made it write again.
 const REPEATS: &[u8] = br#"{"v":2,"spend":false,"repeats":"#;
 
+/// The line by which a writer says that earlier lines may have been edited in place.
+pub(super) const EDIT_NOTICE: &[u8] = b"{\"v\":2,\"spend\":false,\"edited\":true}\n";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Bookmark {
     /// Stands for the file in the index.
@@ -109,6 +112,7 @@ impl Bookmark {
         }
     }
 
+    /// Notes that a line has been read.
     pub(super) fn pass(&mut self, raw: &RawLine<'_>) {
         self.head.get_or_insert_with(|| Head::of(raw.bytes));
         self.has_repeats |= raw.bytes.starts_with(REPEATS);
@@ -170,7 +174,8 @@ impl Bookmark {
 impl Contents {
     pub(super) fn add(&mut self, digest: &Digest) {
         if digest.is_sighting() {
-            self.ids.get_or_insert([digest.id; 2])[1] = digest.id;
+            let first = self.ids.map_or(digest.id, |[first, _]| first);
+            self.ids = Some([first, digest.id]);
         }
         if let Some(time) = digest.time() {
             let times = self.times.get_or_insert(time..=time);

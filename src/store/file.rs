@@ -90,13 +90,15 @@ impl LedgerFile {
         self.path.extension().is_some_and(|extension| extension == "gz")
     }
 
+    /// Whether it is packed with anything but gzip, and so cannot be read.
+    pub(super) fn has_other_compression(&self) -> bool {
+        let extension = self.path.extension().unwrap_or_default();
+        OTHER_COMPRESSIONS.iter().any(|other| extension == *other)
+    }
+
     /// Its lines from `place` on, unpacked, up to the length in the stamp.
     pub(super) fn read_from(&self, place: Place) -> Result<LedgerReader<Source>, Refusal> {
-        if self
-            .path
-            .extension()
-            .is_some_and(|it| OTHER_COMPRESSIONS.iter().any(|other| it == *other))
-        {
+        if self.has_other_compression() {
             return Err(Refusal::Compressed);
         }
         let rest = match self.is_gzipped() {
@@ -124,14 +126,19 @@ impl LedgerFile {
         Head::read(self.bytes(0, u64::MAX).ok()?)
     }
 
-    /// Its length when unpacked. Of a gzipped file, only what is left over from multiples of 4 GiB.
+    /// Its length when unpacked. A gzipped file states that only modulo 4 GiB.
     pub(super) fn unpacked_length(&self) -> u64 {
         let in_trailer = || {
-            let (mut file, mut length) = (self.open().ok()?, [0; 4]);
+            let mut file = self.open().ok()?;
+            let mut length = [0; 4];
             file.seek(SeekFrom::End(-4)).and_then(|_| file.read_exact(&mut length)).ok()?;
             Some(u32::from_le_bytes(length).into())
         };
-        self.is_gzipped().then(in_trailer).flatten().unwrap_or(self.stamp.length)
+        if self.is_gzipped() {
+            in_trailer().unwrap_or(self.stamp.length)
+        } else {
+            self.stamp.length
+        }
     }
 
     /// Fails with `NotFound` if another file has taken the path.

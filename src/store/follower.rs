@@ -14,12 +14,12 @@ use std::{
 
 use super::{
     DamagedLine, LedgerError,
-    bookmark::{Bookmark, Contents, Excerpt, Fate, FileEnd},
+    bookmark::{Bookmark, Contents, EDIT_NOTICE, Excerpt, Fate, FileEnd},
     error::Refusal,
-    file::{LedgerFile, Source},
+    file::{LedgerFile, Source, Stamp},
     layout::{ATTEMPTS, Rotations},
     lines::RawLine,
-    presence::Extent,
+    presence::{Extent, Writers},
     reader::{CUT, LedgerReader, is_bad_data},
 };
 use crate::account::{Digest, KeyMap};
@@ -41,7 +41,7 @@ pub(super) struct Follower {
     only_appends_since: Option<Instant>,
     /// Whether this round has yet to look at the disk.
     needs_survey: bool,
-    /// A rotation got in the way of the latest survey, or of reading what it found.
+    /// A rotation or an edit got in the way of the latest survey, or of reading what it found.
     rotation_interfered: bool,
     surveys_in_round: usize,
     /// The files that could not be read in this round.
@@ -50,7 +50,7 @@ pub(super) struct Follower {
     cuts: Vec<DamagedLine>,
     /// Goes up whenever a bookmark changes.
     pub(super) changes: u64,
-    /// Until the bookmarks have been held against the files once, any change may be an edit.
+    /// Until the bookmarks have been compared with the files once, any change may be an edit.
     pub(super) has_listed: bool,
     /// How often the folder has been listed, and how often that showed more than appends.
     pub(super) listings: u64,
@@ -62,6 +62,8 @@ struct Unread {
     /// The number of its bookmark.
     number: u32,
     reader: Option<LedgerReader<Source>>,
+    /// Some of its lines were read at an earlier time, and may have been edited since.
+    is_resumed: bool,
 }
 
 /// The next lines of one file.
@@ -70,10 +72,11 @@ pub(super) struct NewLines<'a> {
     reader: &'a mut LedgerReader<Source>,
     bookmark: &'a mut Bookmark,
     lines_left: usize,
+    has_edit_notice: bool,
     error: Option<io::Error>,
 }
 
-/// Hears what those lines say.
+/// What the caller has found in those lines, which the follower itself does not parse.
 pub(super) struct Findings {
     /// The number of their file's bookmark.
     pub(super) file: u32,
@@ -92,6 +95,7 @@ impl NewLines<'_> {
         match self.reader.raw_line() {
             Ok(Some(raw)) => {
                 self.lines_left -= 1;
+                self.has_edit_notice |= raw.bytes == EDIT_NOTICE;
                 self.bookmark.pass(&raw);
                 Some(raw)
             }
@@ -170,8 +174,8 @@ impl Follower {
     /// Whether there are lines to read, or void files to [forget](Self::forget_void_files).
     pub(super) fn has_more(&mut self) -> bool {
         while self.unread.is_empty() && self.void_files().is_empty() {
-            if !(self.needs_survey || self.rotation_interfered) || self.surveys_in_round == ATTEMPTS
-            {
+            let is_survey_due = self.needs_survey || self.rotation_interfered;
+            if !is_survey_due || self.surveys_in_round == ATTEMPTS {
                 return false;
             }
             self.needs_survey = false;
@@ -297,6 +301,7 @@ impl Follower {
             self.only_appends_since = None;
             self.reshuffles += 1;
         }
+        // A new first line means that the ledger was truncated while the folder was being listed.
         self.rotation_interfered =
             current.is_some_and(|file| head.is_some() && file.head() != head);
         self.listings += 1;
@@ -312,8 +317,8 @@ impl Follower {
             self.bookmarks.retain(|bookmark| bookmark.head.is_some());
             self.add_bookmark(&old);
         }
-        let is_its = |it: &Bookmark| it.fate != Fate::Void && it.is_continued_by(&old);
-        if let Some(place) = self.bookmarks.iter().position(is_its) {
+        let is_of_old_file = |it: &Bookmark| it.fate != Fate::Void && it.is_continued_by(&old);
+        if let Some(place) = self.bookmarks.iter().position(is_of_old_file) {
             let was_moved = old.is_linked();
             self.assign(place, old, !was_moved);
             self.bookmarks[place].was_moved = was_moved;
@@ -323,6 +328,7 @@ impl Follower {
     /// Gives each file its bookmark. Says whether nothing but appends has happened.
     fn match_files(&mut self, files: Vec<LedgerFile>) -> bool {
         self.bookmarks.retain(|it| it.head.is_some() || it.ending == FileEnd::BrokenOff);
+        let suspect = self.changed_by_another_program();
         let mut unmatched: Vec<_> = (0..self.bookmarks.len()).collect();
         unmatched.retain(|place| self.bookmarks[*place].fate != Fate::Void);
         let mut take_match = |is_match: &dyn Fn(&Bookmark) -> bool| {
@@ -333,7 +339,9 @@ impl Follower {
         // The quick test goes first for all files, so that a copy cannot take its original's bookmark.
         let mut matches = Vec::new();
         for file in &files {
-            matches.push(take_match(&|bookmark| bookmark.is_continued_by(file)));
+            let may_hide_an_edit =
+                |bookmark: &Bookmark| suspect == Some(file.stamp) && bookmark.stamp != file.stamp;
+            matches.push(take_match(&|it| it.is_continued_by(file) && !may_hide_an_edit(it)));
         }
         let mut has_only_appends = true;
         for (file, found) in files.iter().zip(&mut matches) {
@@ -371,6 +379,17 @@ impl Follower {
         has_only_appends
     }
 
+    /// The ledger's stamp, if it has changed since the last of its writers ended. Then nobody has been there
+    /// to give notice of an edit.
+    fn changed_by_another_program(&self) -> Option<Stamp> {
+        if self.has_listed || self.bookmarks.is_empty() {
+            return None;
+        }
+        let stamp = self.current.as_ref()?.stamp;
+        let writers = Writers::of(&self.path);
+        (writers.all_wrote_before(stamp) && writers.alive().is_empty()).then_some(stamp)
+    }
+
     /// Returns its place.
     fn add_bookmark(&mut self, file: &LedgerFile) -> usize {
         let number = self.bookmarks.iter().map(|bookmark| bookmark.number + 1).max().unwrap_or(0);
@@ -396,13 +415,19 @@ impl Follower {
             bookmark.ending = FileEnd::Whole;
         }
         if !bookmark.is_read {
-            self.unread.push_back(Unread { file, number: bookmark.number, reader: None });
+            let is_resumed = bookmark.place.offset > 0;
+            self.unread.push_back(Unread {
+                file,
+                number: bookmark.number,
+                reader: None,
+                is_resumed,
+            });
         }
     }
 
     fn read(
         &mut self,
-        Unread { file, number, reader }: &mut Unread,
+        Unread { file, number, reader: kept_reader, is_resumed }: &mut Unread,
         max_lines: usize,
         take: impl FnOnce(&mut NewLines<'_>, &mut Findings),
     ) -> Result<Rest, Refusal> {
@@ -410,10 +435,10 @@ impl Follower {
         let Some(bookmark) = self.bookmarks.iter_mut().find(|it| it.number == *number) else {
             return Ok(Rest::None);
         };
-        let reader = match reader {
+        let reader = match kept_reader {
             Some(reader) => reader,
             None => match open_at(file, bookmark) {
-                Ok(opened) => reader.insert(opened),
+                Ok(opened) => kept_reader.insert(opened),
                 Err(Refusal::Io(error)) => return end_with_error(file, bookmark, error),
                 Err(refusal) => return Err(refusal),
             },
@@ -425,10 +450,16 @@ impl Follower {
             ids_of_gone_files,
             repeated_files: Vec::new(),
         };
-        let mut lines =
-            NewLines { path: &file.path, reader, bookmark, lines_left: max_lines, error: None };
+        let mut lines = NewLines {
+            path: &file.path,
+            reader,
+            bookmark,
+            lines_left: max_lines,
+            has_edit_notice: false,
+            error: None,
+        };
         take(&mut lines, &mut findings);
-        let NewLines { lines_left, error, .. } = lines;
+        let NewLines { lines_left, has_edit_notice, error, .. } = lines;
         bookmark.contents = findings.contents;
         bookmark.place = reader.place();
 
@@ -447,6 +478,16 @@ impl Follower {
                 Ok(Rest::None)
             }
         };
+        if has_edit_notice && *is_resumed {
+            // The check moves the position of the handle that the reader uses.
+            *kept_reader = None;
+            if !bookmark.is_start_of(file) {
+                bookmark.fate = Fate::Void;
+                self.rotation_interfered = true;
+                return Ok(Rest::None);
+            }
+        }
+        // A file with the calls of one that is gone is its edited version, and takes its place.
         if !bookmark.has_repeats {
             for old in &mut self.bookmarks {
                 if findings.repeated_files.contains(&old.number) {

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use crate::{
     account::{Account, Budget, InFlight, Layout, Spend, Tally},
-    model::{Record, WriterId},
+    model::{Record, Source, WriterId},
     pipeline::{
         Health, Monitor, Submission,
         background::Background,
@@ -30,8 +30,8 @@ pub(in crate::pipeline) type Reply<'a, T> = Pin<Box<dyn Future<Output = T> + Sen
 pub(in crate::pipeline) trait Backend: Send + Sync {
     fn reach(&self) -> Reach;
 
-    /// Takes lines without waiting for the network or another process, and then runs `count`. If that
-    /// was offered judging and returns the call, the back end delivers that.
+    /// Takes lines without waiting for the network or another process, and then runs `count`, which enters them
+    /// in the meter. If the back end offers [`Judging`], `count` may hand it the call, which it exports later.
     fn append(&self, lines: Lines, count: &mut dyn FnMut(Appended) -> Option<Submission>);
 
     /// Opens a call that has its hold in this process, and says what room other processes leave it.
@@ -58,7 +58,7 @@ pub(in crate::pipeline) trait Backend: Send + Sync {
     /// Resolves once the meter has the reports that it wants, as far as this machine can give them.
     fn catch_up(&self) -> Reply<'_, ()>;
 
-    /// Whether that takes a few milliseconds at most.
+    /// Whether [`Backend::catch_up`] takes a few milliseconds at most.
     fn is_nearly_caught_up(&self) -> bool;
 
     /// Whether every question is answered that quickly.
@@ -107,9 +107,26 @@ pub(in crate::pipeline) struct Appended {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::pipeline) enum Judging {
     Offered,
+    /// It takes a round trip to the store, so it is only for a fetch or a replay that is news to this process.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "there is no store"))]
+    OfferedForFetches,
     /// It could, but too many are waiting already.
     Full,
     Unavailable,
+}
+
+impl Judging {
+    /// Whether the back end is to have a call that may repeat another, once this process has counted it.
+    pub(in crate::pipeline) fn takes(self, call: &Submission) -> bool {
+        match self {
+            Self::Offered => true,
+            Self::OfferedForFetches => {
+                matches!(call.sighting.record.source, Source::Fetch | Source::Replay)
+                    && call.increases.iter().any(|it| it.is_new_call || it.has_first_counts)
+            }
+            Self::Full | Self::Unavailable => false,
+        }
+    }
 }
 
 /// One threshold of one allowance in one period. It is the same in every process.
