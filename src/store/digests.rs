@@ -16,7 +16,7 @@ use super::{
     error::Refusal,
     follower::{Findings, NewLines},
     lines::RawLine,
-    parse::read_usual,
+    parse::read_our_own,
     reader::Origin,
     union::{Surroundings, Visitor, read_line_of, read_union},
 };
@@ -118,7 +118,7 @@ impl Batch {
         self.ended.clear();
         for BatchLine { place, number, offset, is_overlong } in lines.drain(..).rev() {
             let raw = RawLine { number, offset, bytes: &bytes[place], is_overlong };
-            if !is_overlong && read_usual(raw.bytes, &mut usual) {
+            if !is_overlong && read_our_own(raw.bytes, &mut usual) {
                 self.add_record(&mut usual, prepare);
                 continue;
             }

@@ -24,21 +24,24 @@ const NOT_IN_VERSION_1: &str = "it has a code that format version 1 lacks";
 pub(super) fn parse(bytes: &[u8], mut visit: impl FnMut(Line, &[u8])) -> Result<(), Refusal> {
     let bytes = trim(bytes);
     let mut record = Record::default();
-    if read_usual(bytes, &mut record) {
+    if read_our_own(bytes, &mut record) {
         visit(Line::Record(record), bytes);
         return Ok(());
     }
     match parse_one(bytes)? {
         Some(Line::Damaged(_)) => {}
-        whole => {
-            whole.into_iter().for_each(|line| visit(line, bytes));
+        Some(line) => {
+            visit(line, bytes);
             return Ok(());
         }
+        None => return Ok(()),
     }
     let mut start = 0;
     for end in memmem::find_iter(bytes, LINE_START).chain([bytes.len()]).filter(|end| *end > 0) {
         let piece = trim(&bytes[start..end]);
-        parse_one(piece)?.into_iter().for_each(|line| visit(line, piece));
+        if let Some(line) = parse_one(piece)? {
+            visit(line, piece);
+        }
         start = end;
     }
     Ok(())
@@ -46,13 +49,13 @@ pub(super) fn parse(bytes: &[u8], mut visit: impl FnMut(Line, &[u8])) -> Result<
 
 /// Whether the line is a good record as we write them, and is now in `record`. That must be blank, or
 /// left by an earlier call.
-pub(super) fn read_usual(bytes: &[u8], record: &mut Record) -> bool {
+pub(super) fn read_our_own(bytes: &[u8], record: &mut Record) -> bool {
     compact::read(trim(bytes), record)
         && (1..=VERSION).contains(&record.v)
         && fault_of(record).is_none()
 }
 
-/// Whether a last line may still be being written. In a ledger, any fault in its last byte may be.
+/// Whether a last line may still be being written: it is good JSON up to its last byte, at least.
 pub(super) fn is_unfinished(bytes: &[u8]) -> bool {
     let last = &bytes[memmem::rfind(bytes, LINE_START).unwrap_or(0)..];
     lines::first_error(last).is_some_and(|error| error.is_eof() || error.column() >= last.len())
@@ -88,12 +91,12 @@ fn is_displayed_summary(head: &[u8]) -> bool {
 
 /// `None` for a line that says that it is no spend, and means nothing to the totals.
 fn parse_one(bytes: &[u8]) -> Result<Option<Line>, Refusal> {
-    let Ok(text) = str::from_utf8(bytes) else { return Ok(damaged("it is not UTF-8")) };
+    let Ok(text) = str::from_utf8(bytes) else { return Ok(Some(damaged("it is not UTF-8"))) };
     if !text.starts_with('{') {
-        return Ok(damaged("it is not a JSON object"));
+        return Ok(Some(damaged("it is not a JSON object")));
     }
     let error = match serde_json::from_str::<Record>(text) {
-        Ok(record) if (1..=VERSION).contains(&record.v) => return Ok(checked(record)),
+        Ok(record) if (1..=VERSION).contains(&record.v) => return Ok(Some(checked(record))),
         other => other.err(),
     };
 
@@ -107,25 +110,33 @@ fn parse_one(bytes: &[u8]) -> Result<Option<Line>, Refusal> {
         total: Option<IgnoredAny>,
         groups: Option<IgnoredAny>,
     }
-    match serde_json::from_str(text).unwrap_or_default() {
+    let line = match serde_json::from_str(text).unwrap_or_default() {
         Outline { v: Some(version), .. } if version > VERSION.into() => {
-            Err(Refusal::Newer { version })
+            return Err(Refusal::Newer { version });
         }
-        Outline { v: None, total: Some(_), groups: Some(_), .. } => Err(Refusal::Summary),
-        Outline { v: Some(0), .. } => Ok(damaged("there is no format version 0")),
-        Outline { v: Some(2), state: None, note: None, spend, closes, .. } => Ok(match spend {
-            Some(serde_json::Value::Bool(false)) => closes.map(Line::Closing),
+        Outline { v: None, total: Some(_), groups: Some(_), .. } => return Err(Refusal::Summary),
+        Outline { v: Some(0), .. } => damaged("there is no format version 0"),
+        Outline { v: Some(2), state: None, note: None, spend, closes, .. } => match spend {
+            Some(serde_json::Value::Bool(false)) => return Ok(closes.map(Line::Closing)),
             _ => damaged("it has no `state` and no `note`; if a later release wrote it, upgrade"),
-        }),
-        Outline { note: Some(_), .. } => {
-            Ok(serde_json::from_str(text).map_or_else(|error| explained(&error), checked_note))
-        }
-        _ => Ok(error.map_or_else(|| damaged("it is not a record"), |error| explained(&error))),
-    }
+        },
+        Outline { note: Some(_), .. } => match serde_json::from_str(text) {
+            Ok(note) => checked_note(note),
+            Err(error) => explained(&error),
+        },
+        _ => match error {
+            Some(error) => explained(&error),
+            None => damaged("it is not a record"),
+        },
+    };
+    Ok(Some(line))
 }
 
-fn checked(record: Record) -> Option<Line> {
-    fault_of(&record).map_or(Some(Line::Record(record)), damaged)
+fn checked(record: Record) -> Line {
+    match fault_of(&record) {
+        Some(fault) => damaged(fault),
+        None => Line::Record(record),
+    }
 }
 
 fn fault_of(record: &Record) -> Option<&'static str> {
@@ -148,20 +159,20 @@ fn has_unknown_code(record: &Record) -> bool {
         || matches!(record.cost_source, Some(CostSource::Span | CostSource::Other))
 }
 
-fn checked_note(note: Note) -> Option<Line> {
+fn checked_note(note: Note) -> Line {
     if note.v == 1 && note.note == NoteKind::Other {
         damaged(NOT_IN_VERSION_1)
     } else {
-        Some(Line::Note(note))
+        Line::Note(note)
     }
 }
 
-fn damaged(cause: &str) -> Option<Line> {
-    Some(Line::Damaged(cause.to_owned()))
+fn damaged(cause: &str) -> Line {
+    Line::Damaged(cause.to_owned())
 }
 
 /// The parser's message, which quotes the input, made short and safe to print.
-fn explained(error: &serde_json::Error) -> Option<Line> {
+fn explained(error: &serde_json::Error) -> Line {
     let message = error.to_string().replace(" at line 1 column ", " at column ");
     damaged(
         &message.chars().filter(|character| !character.is_control()).take(200).collect::<String>(),

@@ -6,18 +6,17 @@ use std::{
     path::Path,
 };
 
-use super::{layout, parse::read_usual};
+use super::{file::LedgerFile, layout, parse::read_our_own};
 use crate::model::Record;
 
 const SAMPLES: u64 = 64;
 const BYTES_PER_SAMPLE: u64 = 32 << 10;
 
-/// Whatever cannot be read is passed over, and so are the rotated files that are packed.
+/// What is no record is passed over: a line that a sample cuts, or the bytes of a packed file.
 pub(crate) fn sample_records(ledger: &Path, mut visit: impl FnMut(&mut Record)) {
-    let mut paths = vec![ledger.to_owned()];
-    paths.extend(layout::rotated(ledger).into_iter().flatten().map(|file| file.path));
-    let samples = SAMPLES.div_ceil(paths.len() as u64);
-    for path in paths {
+    let files = layout::all_files(ledger);
+    let samples = SAMPLES.div_ceil(files.len().max(1) as u64);
+    for LedgerFile { path, .. } in files {
         let _ = sample_file(&path, samples, &mut visit);
     }
 }
@@ -27,12 +26,13 @@ fn sample_file(path: &Path, samples: u64, visit: &mut impl FnMut(&mut Record)) -
     let last_start = file.metadata()?.len().saturating_sub(BYTES_PER_SAMPLE);
     let mut bytes = Vec::new();
     let mut record = Record::default();
+    // One more than `samples`, so that both ends of the file are among them.
     for sample in 0..=samples {
         file.seek(SeekFrom::Start(last_start / samples * sample))?;
         bytes.clear();
         (&file).take(BYTES_PER_SAMPLE).read_to_end(&mut bytes)?;
         for line in bytes.split(|byte| *byte == b'\n') {
-            if read_usual(line, &mut record) {
+            if read_our_own(line, &mut record) {
                 visit(&mut record);
             }
         }

@@ -50,10 +50,10 @@ pub(crate) struct Period {
 }
 
 /// Enters in empty `books` all that bears on the calls of these microseconds, and perhaps more. `None` if there
-/// is no index that fits the files, or reading them is quicker. The books are then void.
+/// is no index that fits the files, or reading them is quicker. The books must then be thrown away.
 pub(crate) fn total_period(ledger: &Path, times: Range<i64>, books: &mut Books) -> Option<Period> {
     let index = Index::borrow(ledger)?;
-    // In the order in which a reading of the whole ledger asks.
+    // Before any line is read: a later receipt could vouch for lines that this reading never sees.
     let writers = Writers::of(ledger);
     let mut alive = writers.alive();
     let marks = writers.marks();
@@ -68,13 +68,13 @@ pub(crate) fn total_period(ledger: &Path, times: Range<i64>, books: &mut Books) 
         index,
         recalled: Recalled::default(),
         tag_keys: checkpoint.tag_keys,
-        newer_ids: HashSet::new(),
+        unindexed_ids: HashSet::new(),
         books,
     };
     for opening in &checkpoint.openings {
-        reader.take_newer(opening).ok()?;
+        reader.enter_unindexed(opening).ok()?;
     }
-    reader.read_newer(&mut follower, QUICK_BYTES.max(indexed_bytes / INDEXED_PER_UNREAD))?;
+    reader.read_unindexed(&mut follower, QUICK_BYTES.max(indexed_bytes / INDEXED_PER_UNREAD))?;
     reader.read_indexed(&times, FEW_LOOKUPS.max(indexed_bytes / BYTES_PER_LOOKUP))?;
     inventory.forget_files_that_are_read(|id| reader.has_read(id)).ok()?;
     let tag_keys = reader.tag_keys;
@@ -90,7 +90,7 @@ pub(crate) fn total_period(ledger: &Path, times: Range<i64>, books: &mut Books) 
 }
 
 /// Whether the index holds just what the files do. It cannot say which lines are damaged.
-fn fits(follower: &Follower) -> bool {
+fn index_matches_files(follower: &Follower) -> bool {
     follower.damaged_lines() == 0 && follower.bookmarks.iter().all(|it| it.fate == Fate::Present)
 }
 
@@ -99,15 +99,18 @@ struct PeriodReader<'a> {
     recalled: Recalled,
     tag_keys: BTreeSet<Name>,
     /// Those of the lines that the index lacks.
-    newer_ids: HashSet<Key>,
+    unindexed_ids: HashSet<Key>,
     books: &'a mut Books,
 }
 
 impl PeriodReader<'_> {
-    fn read_newer(&mut self, follower: &mut Follower, max_bytes: u64) -> Option<()> {
+    fn read_unindexed(&mut self, follower: &mut Follower, max_bytes: u64) -> Option<()> {
         let mut result = Ok(());
         while follower.has_more() {
-            if !fits(follower) || follower.unread_bytes() > max_bytes || result.is_err() {
+            if !index_matches_files(follower)
+                || follower.unread_bytes() > max_bytes
+                || result.is_err()
+            {
                 return None;
             }
             follower.read_some(LINES_PER_READ, |lines, findings| {
@@ -117,13 +120,13 @@ impl PeriodReader<'_> {
                     |_| {},
                     |digest| {
                         if result.is_ok() {
-                            result = self.take_newer(digest);
+                            result = self.enter_unindexed(digest);
                         }
                     },
                 );
             });
         }
-        (fits(follower) && result.is_ok()).then_some(())
+        (index_matches_files(follower) && result.is_ok()).then_some(())
     }
 
     fn read_indexed(&mut self, times: &Range<i64>, max_lookups: u64) -> Option<()> {
@@ -139,43 +142,43 @@ impl PeriodReader<'_> {
             linked: Mutex::default(),
         };
         let tally = &self.books.tally;
-        let shares = thread::scope(|scope| {
+        let tallies = thread::scope(|scope| {
             let mut helpers = Vec::new();
             for _ in 1..threads {
                 let thread = thread::Builder::new().name("tracing-llm-parse".to_owned());
                 helpers.extend(thread.spawn_scoped(scope, || scan.count(tally.emptied())));
             }
-            let mut shares = vec![scan.count(tally.emptied())];
-            shares.extend(helpers.into_iter().map(|helper| helper.join().ok().flatten()));
-            shares
+            let mut tallies = vec![scan.count(tally.emptied())];
+            tallies.extend(helpers.into_iter().map(|helper| helper.join().ok().flatten()));
+            tallies
         });
 
         let mut linked = scan.linked.into_inner().ok()?;
-        for share in shares {
-            self.books.tally.breakdown.absorb(share?.breakdown);
+        for tally in tallies {
+            self.books.tally.breakdown.absorb(tally?.breakdown);
         }
         linked.sort_by_key(|(block, _)| *block);
         for (_, digest) in linked {
             if self.recalled.has(&digest) {
                 continue;
             }
-            self.take_related(&digest).ok()?;
+            self.enter_related(&digest).ok()?;
         }
         Some(())
     }
 
     /// For a line that is not among the index's.
-    fn take_newer(&mut self, digest: &Digest) -> Result<(), IndexError> {
+    fn enter_unindexed(&mut self, digest: &Digest) -> Result<(), IndexError> {
         digest.list_tag_keys(&mut self.tag_keys);
         if !digest.is_opening() {
-            self.newer_ids.insert(digest.id);
+            self.unindexed_ids.insert(digest.id);
         }
-        self.take_related(digest)?;
+        self.enter_related(digest)?;
         self.books.enter_digest(digest, Arrival::Read);
         Ok(())
     }
 
-    fn take_related(&mut self, digest: &Digest) -> Result<(), IndexError> {
+    fn enter_related(&mut self, digest: &Digest) -> Result<(), IndexError> {
         for related in self.recalled.related(digest, &mut self.index)? {
             self.books.enter_digest(&related, Arrival::Read);
         }
@@ -183,7 +186,7 @@ impl PeriodReader<'_> {
     }
 
     fn has_read(&mut self, id: Key) -> Result<bool, IndexError> {
-        Ok(self.newer_ids.contains(&id) || has_id(&mut self.index, id)?)
+        Ok(self.unindexed_ids.contains(&id) || has_id(&mut self.index, id)?)
     }
 }
 

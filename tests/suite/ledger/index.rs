@@ -60,7 +60,7 @@ fn segments(ledger: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// A report on all time never uses the index.
+/// These ledgers are too short for a report on all time to use the index.
 #[track_caller]
 fn assert_agrees(reader: &Reader, files: &[&Path]) {
     assert_eq!(reader.summary(), Report::new(files).read().unwrap().summary);
@@ -556,4 +556,39 @@ fn processes_that_only_append_never_have_the_ledger_checked_for_edits() {
         metered.telemetry.shutdown();
     }
     assert!(!fs::read_to_string(&ledger).unwrap().contains("edited"));
+}
+
+#[test]
+fn a_report_on_all_of_a_long_ledger_takes_its_totals_from_it_and_still_checks_list_prices() {
+    const CALLS: u64 = 45_000;
+    const FETCHED_AGAIN: u64 = 100;
+
+    // Each is stored at $2, and the lists have $2.50 for a million.
+    let line = |id: &str, source: &str, number: u64| {
+        format!(
+            r#"{{"v":2,"id":"{id}-{number}","time":"2026-11-20T12:00:00Z","source":"{source}","usage_id":"team-{team}","operation":"chat","provider":"openai","server_address":"api.openai.com","url_path":"/v1/chat/completions","response_model":"gpt-4o","response_id":"{response}","outcome":"ok","state":"measured","input_tokens":1000000,"output_tokens":0,"cost_usd":2,"cost_source":"catalog"}}"#,
+            team = number % 3,
+            response = long_id(number as usize),
+        ) + "\n"
+    };
+    let (ledger, _folder) = new_ledger();
+    let calls = (0..CALLS).map(|number| line("call", "request", number));
+    let fetches = (0..FETCHED_AGAIN).map(|number| line("fetch", "fetch", number * 400));
+    fs::write(&ledger, calls.chain(fetches).collect::<String>()).unwrap();
+    assert!(fs::metadata(&ledger).unwrap().len() > 16 << 20);
+    assert_eq!(reader(&ledger).summary().total.calls, CALLS);
+    append(&ledger, &line("call", "request", CALLS));
+
+    let mut bytes_read = 0;
+    let report = Report::new([&ledger]).on_progress(|bytes| bytes_read += bytes);
+    let summary = report.read().unwrap().summary;
+    assert_eq!(bytes_read, 0);
+    assert_eq!((summary.total.calls, summary.total.duplicates), (CALLS + 1, FETCHED_AGAIN));
+    assert_eq!(summary.total.cost_usd, Some(Usd::from_cents(200 * (CALLS + 1))));
+    let mut calls_of_teams: Vec<_> = summary.groups.iter().map(|it| it.totals.calls).collect();
+    calls_of_teams.sort();
+    assert_eq!(calls_of_teams, [CALLS / 3, CALLS / 3, CALLS / 3 + 1]);
+
+    let checked = Report::new([&ledger]).check_list_prices(Default::default()).read().unwrap();
+    assert_eq!(checked.cost_at_todays_lists_usd, Some(Usd::from_cents(250 * (CALLS + 1))));
 }

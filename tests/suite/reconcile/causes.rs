@@ -159,6 +159,7 @@ fn usage_alone_is_compared_by_tokens_and_only_for_its_own_endpoints() {
         (&outcome["bill_usd"], &outcome["difference_usd"], causes(&outcome).len()),
         (&Value::Null, &Value::Null, 1)
     );
+    assert_eq!(outcome["causes"], json!({"match": null}));
     reconcile(&folder, "more.csv --check").exits(1).prints("unmetered traffic");
 }
 

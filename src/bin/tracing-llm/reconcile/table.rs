@@ -75,7 +75,9 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         match (cause, sum) {
             (_, None) => {}
             (Cause::Match, Some(sum)) if *sum == Money::ZERO => {}
-            (Cause::Match, Some(sum)) => writeln!(out, "{}: the provider's rounding", sum.signed())?,
+            (Cause::Match, Some(sum)) => {
+                writeln!(out, "{}: the provider's rounding", sum.signed())?
+            }
             (_, Some(sum)) => writeln!(out, "{}: {}", sum.signed(), cause.label())?,
         }
     }
