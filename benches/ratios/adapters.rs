@@ -55,7 +55,7 @@ pub fn beside_their_clients() {
     let with_layer = Dispatch::new(registry().with(layer));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let _inside = runtime.enter();
-    let source = include_str!("adapters.rs");
+    let source = include_str!("calls.rs");
     for (name, path, prompt) in [
         ("a line up and 10 chunks down", SHORT, "Say hello.".to_owned()),
         ("1 MB up and 500 chunks down", "", source.repeat(1_000_000 / source.len())),

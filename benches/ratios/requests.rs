@@ -8,16 +8,17 @@ use crate::{clocks::timed, take_turns};
 
 /// A coding agent's: 20 tools, a system prompt of 10 kB, and as many turns that read source code as fill it.
 fn request(bytes: usize) -> Value {
-    const SOURCE: &str = include_str!("main.rs");
+    // Of a fixed length, so that an edit of that file does not change the number of turns.
+    let source = &include_str!("main.rs")[..2100];
 
     let schema = json!({"type": "object", "properties": {"path": {"type": "string", "description": "Where it is"}}});
     let tool = |number| json!({"name": format!("tool_{number}"), "description": "Reads a file. ".repeat(30), "input_schema": schema});
     let mut messages = vec![json!({"role": "user", "content": "Mend the build."})];
-    for turn in 0..(bytes - 22_000) / (SOURCE.len() + 400) {
+    for turn in 0..(bytes - 22_000) / (source.len() + 400) {
         let id = format!("toolu_{turn:024}");
         let call = json!({"type": "tool_use", "id": id, "name": "tool_1", "input": {"path": "src/main.rs"}});
         messages.push(json!({"role": "assistant", "content": [{"type": "text", "text": "Let me look."}, call]}));
-        messages.push(json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": SOURCE}]}));
+        messages.push(json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": source}]}));
     }
     let system = format!("Today is 2027-01-02. {}", "You are a careful engineer.\n".repeat(360));
     let tools: Vec<_> = (0..20).map(tool).collect();

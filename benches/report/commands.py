@@ -48,6 +48,11 @@ def run(tool: str, folder: Path, words: list[str]) -> None:
     subprocess.run([tool, *words], cwd=folder, env={"HOME": str(folder)}, capture_output=True, check=True)
 
 
+def with_ledger(command: str, ledger: Path) -> list[str]:
+    name, *options = command.split()
+    return [name, ledger.name, *options]
+
+
 def ask_mcp(tool: str, ledger: Path, name: str) -> None:
     client = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "timer", "version": "1"}}
     messages: list[dict[str, object]] = [
@@ -77,7 +82,7 @@ def time_commands(programs: dict[str, str], folder: Path, calls: int, rounds: in
     write_ledger(ledger, calls, has_openings=True)
     (folder / "budgets.toml").write_text(BUDGETS)
     (folder / "bill.csv").write_text(BILL)
-    cases = {command: partial(run, tool, folder, [*command.split(), ledger.name]) for command in COMMANDS}
+    cases = {command: partial(run, tool, folder, with_ledger(command, ledger)) for command in COMMANDS}
     cases |= {command: partial(run, tool, folder, command.split()) for command in COMMANDS_WITHOUT_A_LEDGER}
     cases |= {f"mcp: {name}": partial(ask_mcp, tool, ledger, name) for name in MCP_TOOLS}
 

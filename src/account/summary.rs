@@ -1,6 +1,6 @@
 use std::{
     cmp::Reverse,
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     ops::{Add, AddAssign},
 };
 
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{Dimension, Drawn};
-use crate::model::{CostGap, CostParts, Name, Usd, text::digits};
+use crate::model::{CostGap, CostParts, Name, QuickHash, Usd, text::digits};
 
 codes! {
     /// Whether a total can be taken at face value.
@@ -51,7 +51,7 @@ pub struct Group {
 }
 
 /// A value for each dimension that was grouped by; `None` where it is unknown.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKey(pub(crate) Vec<(Dimension, Option<Name>)>);
 
 /// Sums over calls. A sum with nothing known under it is `None`.
@@ -141,21 +141,25 @@ impl Missing {
 
 impl Summary {
     pub(super) fn new(
-        groups: impl IntoIterator<Item = (GroupKey, Totals)>,
+        parts: impl IntoIterator<Item = (GroupKey, Totals)>,
         missing: Missing,
         missing_files: u64,
     ) -> Self {
         let Missing { lost_records, damaged_lines, accepted_losses } = missing;
         let mut total = Totals { lost_records, damaged_lines, missing_files, ..Totals::default() };
-        let mut merged = BTreeMap::<GroupKey, Totals>::new();
-        for (key, totals) in groups {
-            if totals.coverage != Coverage::NoData || totals.in_flight > 0 {
-                total += &totals;
-                *merged.entry(key).or_default() += &totals;
+        let mut groups: Vec<Group> = Vec::new();
+        let mut places = HashMap::<GroupKey, usize, QuickHash>::default();
+        for (key, totals) in parts {
+            if totals.coverage == Coverage::NoData && totals.in_flight == 0 {
+                continue;
             }
+            total += &totals;
+            let place = *places.entry(key).or_insert_with_key(|key| {
+                groups.push(Group { key: key.clone(), totals: Totals::default() });
+                groups.len() - 1
+            });
+            groups[place].totals += &totals;
         }
-        let mut groups: Vec<_> =
-            merged.into_iter().map(|(key, totals)| Group { key, totals }).collect();
         if missing.any() {
             for group in &mut groups {
                 group.totals.mark_as_lower_bound();
@@ -164,14 +168,8 @@ impl Summary {
         if missing.any() || missing_files > 0 {
             total.mark_as_lower_bound();
         }
-        match groups.first().and_then(|group| group.key.iter().next()).map(|(first, _)| first) {
-            // When the clocks go back, the later hour has the name that sorts first.
-            Some(Dimension::Hour) => groups.sort_by_cached_key(|group| {
-                group.key.get(Dimension::Hour).and_then(|hour| hour.parse::<Timestamp>().ok())
-            }),
-            Some(first) if first.is_time() => {}
-            _ => groups.sort_by_key(|group| Reverse(group.totals.cost_usd)),
-        }
+        // Groups are large, and this sort moves each only once.
+        groups.sort_by_cached_key(|group| (group.rank(), group.key.clone()));
         Self { coverage: total.coverage, total, groups, accepted_losses }
     }
 
@@ -208,6 +206,28 @@ impl Summary {
             }
         }
         summary
+    }
+}
+
+/// What puts groups in order before their keys do. All groups of a summary have the same variant.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    /// When the clocks go back, the later hour has the name that sorts first.
+    Hour(Option<Timestamp>),
+    /// The names of longer periods are in the order of time.
+    ByName,
+    Cost(Reverse<Option<Usd>>),
+}
+
+impl Group {
+    fn rank(&self) -> Rank {
+        match self.key.0.first() {
+            Some((Dimension::Hour, hour)) => {
+                Rank::Hour(hour.as_ref().and_then(|hour| hour.parse().ok()))
+            }
+            Some((dimension, _)) if dimension.is_time() => Rank::ByName,
+            _ => Rank::Cost(Reverse(self.totals.cost_usd)),
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use jiff::SignedDuration;
-use xxhash_rust::xxh3::xxh3_64_with_seed as hash;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Format, json::Json, order::Prompt};
 use crate::model::{Block, Name, Outline, Part, QuickHash, text::start_of};
@@ -274,15 +274,31 @@ impl Cutter {
             return Some(*place);
         }
         // A model that garbles a call may put its arguments into the name, and those are content.
-        if !name.tag().iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(byte)) {
+        if !name.tag().iter().all(|byte| is_in_a_name(*byte)) {
             return None;
         }
         let names = &mut self.outline.tool_names;
         let place = u16::try_from(names.len()).ok().filter(|_| names.len() < MAX_TOOL_NAMES)?;
-        names.push(Name::from(start_of(&name.name()?, MAX_NAME_BYTES)));
+        let text = str::from_utf8(name.tag()).ok()?;
+        names.push(Name::non_empty(start_of(text, MAX_NAME_BYTES))?);
         self.places_of_names.insert(hashed, place);
         Some(place)
     }
+}
+
+fn hash(bytes: &[u8], seed: u64) -> u64 {
+    /// For anything longer, XXH3 would first spread the seed over a table, which takes a while.
+    const MAX_SHORT_BYTES: usize = 240;
+
+    if bytes.len() <= MAX_SHORT_BYTES {
+        xxh3_64_with_seed(bytes, seed)
+    } else {
+        xxh3_64_with_seed(&xxh3_64(bytes).to_le_bytes(), seed)
+    }
+}
+
+fn is_in_a_name(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.' | b':')
 }
 
 /// The string of a block that is only text, whichever way it is written.

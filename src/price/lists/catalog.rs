@@ -34,10 +34,17 @@ pub(super) struct Catalog {
     /// Each with its id, in the catalog's order.
     sellers: Vec<(String, Lazy<Seller>)>,
     /// By seller and model.
-    excerpts: Mutex<HashMap<(String, String), Arc<Calculator>>>,
+    excerpts: Mutex<HashMap<(String, String), Arc<Excerpt>>>,
     /// Finds a seller by its URL. It has every seller's pattern, and no models.
     url_matcher: OnceLock<Option<Calculator>>,
     date: OnceLock<Option<Date>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Excerpt {
+    pub(super) calculator: Calculator,
+    /// One of its models has a price for certain hours.
+    pub(super) may_vary_within_day: bool,
 }
 
 #[derive(Debug)]
@@ -164,7 +171,7 @@ impl Catalog {
 
     /// A calculator that prices this model at this seller as the whole catalog would. `None` if the
     /// catalog has no such seller, or its JSON cannot be decoded.
-    pub(super) fn excerpt(&self, seller: &str, model: &str) -> Option<Arc<Calculator>> {
+    pub(super) fn excerpt(&self, seller: &str, model: &str) -> Option<Arc<Excerpt>> {
         let key = (seller.to_owned(), model.to_owned());
         if let Some(excerpt) = lock(&self.excerpts).get(&key) {
             return Some(Arc::clone(excerpt));
@@ -179,12 +186,13 @@ impl Catalog {
         Some(excerpt)
     }
 
-    fn make_excerpt(&self, seller_id: &str, model: &str) -> Option<Calculator> {
+    fn make_excerpt(&self, seller_id: &str, model: &str) -> Option<Excerpt> {
         /// An excerpt is never asked about a URL, and a real pattern is slow to compile.
         const UNUSED_PATTERN: &str = "x";
 
         let name = comparable(model);
         let fallbacks = &self.seller(seller_id)?.fallbacks;
+        let mut may_vary_within_day = false;
         let mut sellers = Vec::new();
         for id in self.seller_ids() {
             if id != seller_id && !fallbacks.iter().any(|fallback| fallback == id) {
@@ -194,7 +202,9 @@ impl Catalog {
             let mut models = Vec::new();
             for entry in &seller.models {
                 if entry.name_rule.as_ref().is_none_or(|rule| rule.may_match(&name)) {
-                    models.push(serde_json::from_str(&self.json[entry.range.clone()]).ok()?);
+                    let model = &self.json[entry.range.clone()];
+                    may_vary_within_day |= model.contains("start_time");
+                    models.push(serde_json::from_str(model).ok()?);
                 }
             }
             sellers.push(SellerJson {
@@ -203,7 +213,7 @@ impl Catalog {
                 ..SellerJson::without_models(id, UNUSED_PATTERN)
             });
         }
-        calculator_of(&sellers)
+        Some(Excerpt { calculator: calculator_of(&sellers)?, may_vary_within_day })
     }
 
     fn seller(&self, id: &str) -> Option<&Seller> {
@@ -332,7 +342,7 @@ mod tests {
 
             let expected = matched(&WHOLE_CATALOG, seller, &name);
             let excerpt = BUNDLED_CATALOG.excerpt(seller, &name).unwrap();
-            assert_eq!(matched(&excerpt, seller, &name), expected, "{name} at {seller}");
+            assert_eq!(matched(&excerpt.calculator, seller, &name), expected, "{name} at {seller}");
             found += usize::from(expected.is_some());
         }
         assert!(found > 200);

@@ -65,7 +65,7 @@ impl Inquiry<'_> {
     pub(super) fn find(self) -> Option<CatalogModel> {
         let id = self.ask(0, &[], 0)?.model_id;
         let excerpt = self.catalog.excerpt(self.seller, self.model)?;
-        let own = excerpt.providers().filter(|provider| provider.id() == self.seller);
+        let own = excerpt.calculator.providers().filter(|provider| provider.id() == self.seller);
         let own = own.flat_map(|provider| provider.models()).find(|model| model.id() == id);
         let window = own.and_then(|model| model.context_window());
         Some(CatalogModel { is_borrowed: own.is_none(), window, schedule: self.schedule(), id })
@@ -89,6 +89,10 @@ impl Inquiry<'_> {
     }
 
     pub(super) fn varies_within_day(self) -> bool {
+        let excerpt = self.catalog.excerpt(self.seller, self.model);
+        if !excerpt.is_some_and(|excerpt| excerpt.may_vary_within_day) {
+            return false;
+        }
         let midnight = self.time.as_second() - self.time.as_second().rem_euclid(86_400);
         let at = |half_hour: i64| {
             Timestamp::from_second(midnight + half_hour * 1800).unwrap_or(self.time)
@@ -167,7 +171,7 @@ impl Inquiry<'_> {
             .with_provider_id(self.seller)
             .with_timestamp(time);
         request.price_context.extend(self.variant);
-        self.catalog.excerpt(self.seller, self.model)?.calculate(&request).ok()
+        self.catalog.excerpt(self.seller, self.model)?.calculator.calculate(&request).ok()
     }
 }
 

@@ -1,3 +1,5 @@
+use std::marker::PhantomData;
+
 use super::{Json, MAX_DEPTH, search};
 
 /// A long request may be mostly a picture, so no more tokens than this are made room for in advance.
@@ -31,28 +33,24 @@ pub(in crate::wire) struct Tape(Vec<Token>);
 impl Tape {
     /// Indexes the object at the start of `text`, if a whole and well-formed one is there.
     pub(in crate::wire) fn index<'a>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
-        self.index_with(text, search::closing_quote)
+        self.index_with::<Events>(text)
     }
 
-    /// The same for a request, whose strings are long and full of escapes.
+    /// The same for a request.
     pub(in crate::wire) fn index_request<'a>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
         // A request has about one token in 64 bytes, and growing the index would copy it again and again.
         self.0.reserve((text.len() / 64).min(MAX_RESERVED));
-        self.index_with(text, search::unescaped_quote)
+        self.index_with::<Requests>(text)
     }
 
     #[inline(always)]
-    fn index_with<'a>(
-        &'a mut self,
-        text: &'a [u8],
-        closing_quote: impl Fn(&[u8]) -> Option<usize>,
-    ) -> Option<Json<'a>> {
+    fn index_with<'a, S: Strings>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
         if text.first() != Some(&b'{') || u32::try_from(text.len()).is_err() {
             return None;
         }
         self.0.clear();
         self.0.reserve(128);
-        Parser { text, tokens: &mut self.0, closing_quote }.container(0, 1)?;
+        Parser::<S> { text, tokens: &mut self.0, strings: PhantomData }.container(0, 1)?;
         Some(Json::new(text, &self.0))
     }
 
@@ -62,14 +60,39 @@ impl Tape {
     }
 }
 
-/// Each method takes the position of a value's first byte and returns the one after its last.
-struct Parser<'a, F> {
-    text: &'a [u8],
-    tokens: &'a mut Vec<Token>,
-    closing_quote: F,
+/// How the end of a string is best found. A function as an argument would not be inlined.
+trait Strings {
+    fn closing_quote(inside: &[u8]) -> Option<usize>;
 }
 
-impl<F: Fn(&[u8]) -> Option<usize>> Parser<'_, F> {
+/// Their strings are short, and none may run past the end of a line.
+struct Events;
+
+impl Strings for Events {
+    #[inline(always)]
+    fn closing_quote(inside: &[u8]) -> Option<usize> {
+        search::closing_quote(inside)
+    }
+}
+
+/// Their strings are long and full of escapes.
+struct Requests;
+
+impl Strings for Requests {
+    #[inline(always)]
+    fn closing_quote(inside: &[u8]) -> Option<usize> {
+        search::unescaped_quote(inside)
+    }
+}
+
+/// Each method takes the position of a value's first byte and returns the one after its last.
+struct Parser<'a, S> {
+    text: &'a [u8],
+    tokens: &'a mut Vec<Token>,
+    strings: PhantomData<S>,
+}
+
+impl<S: Strings> Parser<'_, S> {
     fn container(&mut self, start: usize, depth: usize) -> Option<usize> {
         if depth > MAX_DEPTH {
             return None;
@@ -113,7 +136,7 @@ impl<F: Fn(&[u8]) -> Option<usize>> Parser<'_, F> {
     #[inline(always)]
     fn key(&mut self, start: usize) -> Option<(usize, u32)> {
         let inside = self.text.get(start + 1..)?;
-        let key = inside.get(..(self.closing_quote)(inside)?)?;
+        let key = inside.get(..S::closing_quote(inside)?)?;
         let (end, keys) = (start + key.len() + 2, key_bits(key));
         self.tokens.push(Token { start: start as u32, end: end as u32, covers: 1, keys });
         Some((end, keys))
@@ -121,7 +144,7 @@ impl<F: Fn(&[u8]) -> Option<usize>> Parser<'_, F> {
 
     #[inline(always)]
     fn string(&mut self, start: usize) -> Option<usize> {
-        let length = (self.closing_quote)(self.text.get(start + 1..)?)?;
+        let length = S::closing_quote(self.text.get(start + 1..)?)?;
         Some(self.push(start, start + length + 2))
     }
 

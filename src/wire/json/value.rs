@@ -51,7 +51,13 @@ impl<'a> Json<'a> {
 
     /// Whether this is a string, array or object with something in it.
     pub(in crate::wire) fn is_filled(self) -> bool {
-        self.tokens.len() > 1 || !self.tag().is_empty()
+        self.has_children() || !self.tag().is_empty()
+    }
+
+    /// Whether this is an array or object with something in it.
+    #[inline]
+    pub(in crate::wire) fn has_children(self) -> bool {
+        self.tokens.len() > 1
     }
 
     /// The member of an object that has this key.
@@ -87,8 +93,15 @@ impl<'a> Json<'a> {
     }
 
     /// The first of these members that [is filled](Self::is_filled).
+    #[inline(always)]
     pub(in crate::wire) fn filled(self, keys: &[&str]) -> Self {
-        keys.iter().map(|key| self.get(key)).find(|value| value.is_filled()).unwrap_or_default()
+        for key in keys {
+            let value = self.get(key);
+            if value.is_filled() {
+                return value;
+            }
+        }
+        Self::default()
     }
 
     /// This value if it exists, else the other.
@@ -111,8 +124,13 @@ impl<'a> Json<'a> {
     }
 
     pub(in crate::wire) fn members(self) -> impl Iterator<Item = (&'a [u8], Self)> {
-        let mut children = self.children(b'{');
-        iter::from_fn(move || Some((children.next()?.tag(), children.next()?)))
+        let mut rest = self.inside(b'{');
+        iter::from_fn(move || {
+            let (key, from_value) = rest.split_first()?;
+            rest = from_value.get(from_value.first()?.covers as usize..)?;
+            let key = self.document.get(key.start as usize + 1..key.end as usize - 1)?;
+            Some((key, Self::new(self.document, from_value)))
+        })
     }
 
     /// As [`Json::members`], with where each value stands, which a `null` does not tell by itself.

@@ -52,7 +52,9 @@ pub(crate) struct Prompt {
 enum Part {
     Picture,
     Unsized,
-    /// Text, or a message or a result that has further parts.
+    /// Known to have no further parts.
+    Text,
+    /// A message, a result or anything else that may have further parts.
     Other,
 }
 
@@ -96,6 +98,7 @@ impl Prompt {
 
     fn add_part(&mut self, part: Json<'_>) {
         match kind_of(part) {
+            Part::Text => {}
             Part::Picture => self.add_picture(part),
             Part::Unsized => {
                 self.has_unsized_parts = true;
@@ -106,7 +109,7 @@ impl Prompt {
                 // OpenAI Chat's way to refer to what the model has said aloud.
                 self.has_unsized_parts |= part.get("audio").exists();
                 for (key, value) in part.members() {
-                    if holds_parts(part, key, value) {
+                    if value.has_children() && holds_parts(part, key, value) {
                         self.add_parts(value);
                     }
                 }
@@ -145,7 +148,10 @@ fn holds_parts(part: Json<'_>, key: &[u8], value: Json<'_>) -> bool {
 
 fn kind_of(part: Json<'_>) -> Part {
     match part.get("type").tag() {
+        // Messages are the commonest thing that has no type.
+        b"" if part.get("role").exists() => Part::Other,
         b"" => kind_by_members(part),
+        b"text" | b"input_text" | b"output_text" | b"tool_use" | b"function_call" => Part::Text,
         b"image" | b"image_url" | b"input_image" | b"computer_screenshot" => Part::Picture,
         b"image_generation_call" => Part::Picture,
         b"document" if matches!(part.get("source").get("type").tag(), b"text" | b"content") => {

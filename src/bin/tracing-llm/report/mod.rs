@@ -211,12 +211,12 @@ pub fn run(args: Args) -> Result<Done> {
 
 /// Keeps the `top` costliest groups in their order, and returns how many were left out.
 fn keep_costliest(summary: &mut Summary, top: usize) -> u64 {
-    let groups = std::mem::take(&mut summary.groups).into_iter().enumerate();
-    let mut groups: Vec<_> = groups.collect();
-    groups.sort_by_key(|(_, group)| std::cmp::Reverse(group.totals.cost_usd));
-    let unlisted = groups.split_off(top.min(groups.len())).len();
-    groups.sort_by_key(|(place, _)| *place);
-    summary.groups = groups.into_iter().map(|(_, group)| group).collect();
+    let groups = &summary.groups;
+    let mut places = Vec::from_iter(0..groups.len());
+    places.sort_by_key(|place| std::cmp::Reverse(groups[*place].totals.cost_usd));
+    let unlisted = places.split_off(top.min(places.len())).len();
+    places.sort();
+    summary.groups = places.into_iter().map(|place| groups[place].clone()).collect();
     unlisted as u64
 }
 

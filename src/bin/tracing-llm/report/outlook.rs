@@ -30,7 +30,8 @@ impl Spread {
     pub(super) fn of(summary: &Summary, by: &[Dimension]) -> Option<Self> {
         let nouns = [(Dimension::Conversation, "conversation"), (Dimension::Trace, "trace")];
         let (dimension, noun) = nouns.into_iter().find(|(dimension, _)| by.contains(dimension))?;
-        let mut groups = summary.regroup(&[dimension]).groups;
+        let regrouped = (by != [dimension]).then(|| summary.regroup(&[dimension]));
+        let mut groups = Vec::from_iter(&regrouped.as_ref().unwrap_or(summary).groups);
         groups.retain(|group| group.key.get(dimension).is_some() && group.totals.calls > 0);
         groups.iter().find_map(|group| group.totals.cost_usd)?;
 
