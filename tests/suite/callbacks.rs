@@ -85,7 +85,7 @@ fn a_log_layer_may_use_the_reader_when_a_lost_record_is_warned_of() {
         let (reader, (sender, seen)) = (telemetry.reader(), mpsc::channel());
         let log = OnEvent(move || sender.send(reader.summary().total.lost_records).unwrap());
         dispatcher::set_global_default(registry().with(layer).with(log).into()).unwrap();
-        folder.close().unwrap();
+        crate::support::process::take_away(folder);
         fetch(&long_id(1), Some((100, 20)));
 
         assert_eq!(seen.try_iter().collect::<Vec<_>>(), [1]);

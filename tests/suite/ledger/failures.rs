@@ -121,7 +121,7 @@ fn a_loss_is_warned_of_however_many_other_warnings_came_before() {
         post(&format!("https://{host}.example.com/v1/chat/completions"))
             .body(chat("", 1, 1).to_string().as_bytes());
     }
-    folder.close().unwrap();
+    crate::support::process::take_away(folder);
     spend("agent", 1);
 
     let warnings = metered.warnings();

@@ -147,3 +147,9 @@ pub fn pause(word: &str) {
 pub fn with_default_signals(command: &Command) -> Command {
     after(if cfg!(target_os = "linux") { "exec env --default-signal" } else { "exec" }, command)
 }
+
+/// Deletes a folder that a thread of ours may be writing to. Deleting it in place would race with that.
+pub fn take_away(folder: tempfile::TempDir) {
+    let elsewhere = tempfile::tempdir().unwrap();
+    std::fs::rename(folder.path(), elsewhere.path().join("gone")).unwrap();
+}
