@@ -277,9 +277,9 @@ impl Intake {
         Ok(first)
     }
 
-    /// `None` unless `record` lacks a response id, and repeats a live call that it has not yet joined.
+    /// `None` unless `record` repeats a live call to which no response id joins it.
     fn link_to_live_call(&mut self, record: &Record) -> Result<Option<Link>, LedgerError> {
-        if record.identity().is_some() || self.books.has_response(&record.id) {
+        if self.books.call_with_response(record).is_some() || self.books.has_response(&record.id) {
             return Ok(None);
         }
         if self.live_calls.is_none() {

@@ -1,4 +1,4 @@
-//! Finds the live call that a logged call repeats, where the log has no response id to say so.
+//! Finds the live call that a logged call repeats, where one of the two has no response id to say so.
 //!
 //! The two are taken for one if they agree on model and counts, and the log's time is near the time
 //! in which the live call ran. Each live call stands for one logged call at most.
@@ -33,6 +33,7 @@ pub(super) struct LiveCalls {
 struct LiveCall {
     position: Position,
     id: Name,
+    provider: Option<Name>,
     response_id: Option<Name>,
     /// Whether the response id is long enough to tell one call from another.
     has_identity: bool,
@@ -44,8 +45,7 @@ struct LiveCall {
 pub(super) struct Link {
     /// For the logged call's record.
     pub(super) response_id: Name,
-    /// The id of a live call that has no usable response id. The one above is then made up, and a
-    /// further line with this id has to give it to the live call too.
+    /// Set if the live call lacks that response id. A further line with this id must then give it one.
     pub(super) live_id: Option<Name>,
 }
 
@@ -88,6 +88,7 @@ impl LiveCalls {
         self.by_input_and_output.entry(counts).or_default().push(LiveCall {
             position,
             id: record.id,
+            provider: record.provider,
             response_id: record.response_id,
             has_identity,
             started: record.time,
@@ -95,17 +96,16 @@ impl LiveCalls {
         });
     }
 
-    /// Takes the live call that `logged` repeats. Of several, that is the one that ended nearest to
-    /// the log's time.
+    /// Takes the live call that `logged` most likely repeats.
     pub(super) fn take(&mut self, logged: &Record, books: &Books) -> Option<Link> {
         let alike = self.by_input_and_output.get(&final_counts(logged)?)?;
         let live = alike
             .iter()
             .filter(|live| live.ran_near(logged.time) && !self.taken.contains(&live.position))
             .filter(|live| live.agrees_with(logged, books))
-            .min_by_key(|live| logged.time.duration_since(live.ended).abs())?;
+            .min_by_key(|live| live.unlikeness(logged))?;
         self.taken.insert(live.position);
-        Some(live.link())
+        Some(live.link(logged))
     }
 }
 
@@ -122,14 +122,24 @@ impl LiveCall {
             && equal_if_known(self.response_id.as_ref(), logged.response_id.as_ref())
     }
 
-    fn link(&self) -> Link {
-        match &self.response_id {
-            Some(id) if self.has_identity => Link { response_id: id.clone(), live_id: None },
-            _ => Link {
-                response_id: Name::format(format_args!("live-{:032x}", digest(&self.id))),
-                live_id: Some(self.id.clone()),
-            },
+    /// A gateway may have another name in a log, and another machine's clock may be behind. So these
+    /// only choose between calls that agree in all else.
+    fn unlikeness(&self, logged: &Record) -> impl Ord + use<> {
+        let has_other_provider = self.provider != logged.provider;
+        let ended_after_it_was_logged = self.ended > logged.time;
+        let distance = logged.time.duration_since(self.ended).abs();
+        (has_other_provider, ended_after_it_was_logged, distance)
+    }
+
+    fn link(&self, logged: &Record) -> Link {
+        if let Some(id) = self.response_id.clone().filter(|_| self.has_identity) {
+            return Link { response_id: id, live_id: None };
         }
+        let response_id = match logged.identity() {
+            Some(id) => Name::from(&id[..]),
+            None => Name::format(format_args!("live-{:032x}", digest(&self.id))),
+        };
+        Link { response_id, live_id: Some(self.id.clone()) }
     }
 }
 

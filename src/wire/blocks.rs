@@ -68,7 +68,7 @@ pub(super) fn outline(
         key,
         is_converse: format == Format::BedrockConverse,
         message: 0,
-        places_of_names: HashMap::with_capacity_and_hasher(tool_count, QuickHash::default()),
+        tools_by_name: HashMap::with_capacity_and_hasher(tool_count, QuickHash::default()),
         tools_of_calls: HashMap::with_capacity_and_hasher(message_count / 2, QuickHash::default()),
     };
     cutter.add_tools(tools);
@@ -109,9 +109,10 @@ struct Cutter {
     key: u64,
     /// Converse has markers of its own, and passes over Claude's.
     is_converse: bool,
+    /// The place of the message that is being cut.
     message: u32,
-    /// By the hashes of the names.
-    places_of_names: HashMap<u64, u16, QuickHash>,
+    /// Each tool's place among the outline's names, by the hash of its name.
+    tools_by_name: HashMap<u64, u16, QuickHash>,
     /// By the hashes of calls' ids, which is all that most results say of their tool.
     tools_of_calls: HashMap<u64, Option<u16>, QuickHash>,
 }
@@ -166,10 +167,12 @@ impl Cutter {
         self.note_marker_on(message);
     }
 
-    /// `content` is a text or a list of blocks.
+    /// `content` is a text, one block or a list of blocks.
     fn add_content(&mut self, content: Json<'_>, part: Part) {
         if !content.tag().is_empty() {
             self.push(content, part);
+        } else if content.is_object() {
+            self.add_block(content, part);
         }
         for block in content.items() {
             if !self.take_cache_point(block) {
@@ -270,7 +273,7 @@ impl Cutter {
 
     fn place_of(&mut self, name: Json<'_>) -> Option<u16> {
         let hashed = name.exists().then(|| hash(name.tag(), self.key))?;
-        if let Some(place) = self.places_of_names.get(&hashed) {
+        if let Some(place) = self.tools_by_name.get(&hashed) {
             return Some(*place);
         }
         // A model that garbles a call may put its arguments into the name, and those are content.
@@ -281,7 +284,7 @@ impl Cutter {
         let place = u16::try_from(names.len()).ok().filter(|_| names.len() < MAX_TOOL_NAMES)?;
         let text = str::from_utf8(name.tag()).ok()?;
         names.push(Name::non_empty(start_of(text, MAX_NAME_BYTES))?);
-        self.places_of_names.insert(hashed, place);
+        self.tools_by_name.insert(hashed, place);
         Some(place)
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::json::{Json, Tape};
 
-/// `None` if the request has its own word on usage, or is not one JSON object.
+/// `None` if the request sets that option itself, or is not one JSON object.
 pub(crate) fn with_include_usage(body: &[u8]) -> Option<Vec<u8>> {
     let (leading_space, text) = body.split_at(body.len() - body.trim_ascii_start().len());
     let mut tape = Tape::default();
@@ -32,7 +32,7 @@ enum Member<'a> {
     Given(Json<'a>),
 }
 
-/// `None` if `object` is none, or if a server might read its keys in another way than we do.
+/// `None` if `object` is not an object, or if a server might read its keys in another way than we do.
 fn member<'a>(object: Json<'a>, wanted: &[u8]) -> Option<Member<'a>> {
     if !object.is_object() {
         return None;

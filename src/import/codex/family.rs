@@ -5,6 +5,7 @@
 //! even if the logs that showed the kinship are gone.
 
 use std::{
+    cmp::Reverse,
     collections::{HashMap, HashSet},
     iter,
     path::PathBuf,
@@ -15,7 +16,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    orphans::{self, KnownCall, KnownCalls},
+    orphans::{self, Kin, KnownCall, KnownCalls},
     schema::{RolloutLine, SessionMeta},
 };
 use crate::{
@@ -154,23 +155,35 @@ impl Families {
             return;
         }
 
-        for (log, root) in new_roots {
-            let calls = orphans::first_calls(log);
-            let family = known.orphans_that_replay(&calls).unwrap_or(Family::founded_by(&root));
-            let family = *self.by_oldest_thread.entry(root).or_insert(family);
+        // A family has one root, and a missing ancestor one family. So the best matches choose first.
+        let first_calls = |(log, thread)| (orphans::first_calls(log), thread);
+        let mut new_roots = Vec::from_iter(new_roots.into_iter().map(first_calls));
+        new_roots.sort_by_cached_key(|(calls, _)| {
+            Reverse(known.kin_of_root(calls).map(|kin| kin.shared_calls))
+        });
+        for (calls, root) in new_roots {
+            let family = self.settle_family(root, known.kin_of_root(&calls));
             for (hash, time) in calls {
                 known.add(hash, KnownCall { family, time, is_in_root: true });
             }
         }
-        for (log, missing_ancestor) in new_orphans {
-            let calls = orphans::first_calls(log);
-            let own_family = Family::founded_by(&missing_ancestor);
-            let family = known.family_replayed_by(&calls).unwrap_or(own_family);
-            let family = *self.by_oldest_thread.entry(missing_ancestor).or_insert(family);
+
+        let mut new_orphans = Vec::from_iter(new_orphans.into_iter().map(first_calls));
+        new_orphans.sort_by_cached_key(|(calls, _)| {
+            Reverse(known.kin_of_orphan(calls).map(|kin| kin.shared_calls))
+        });
+        for (calls, missing_ancestor) in new_orphans {
+            let family = self.settle_family(missing_ancestor, known.kin_of_orphan(&calls));
             for (hash, time) in calls {
                 known.add(hash, KnownCall { family, time, is_in_root: false });
             }
         }
+    }
+
+    /// The family of all that descends from `oldest`, which the first log to be settled decides.
+    fn settle_family(&mut self, oldest: Name, kin: Option<Kin>) -> Family {
+        let family = kin.map_or(Family::founded_by(&oldest), |kin| kin.family);
+        *self.by_oldest_thread.entry(oldest).or_insert(family)
     }
 
     pub(super) fn of(&self, log: &Log) -> Option<(&Thread, Family)> {

@@ -48,13 +48,13 @@ impl KnownCalls {
     }
 
     /// The family of orphans whose root is the log with these first calls.
-    pub(super) fn orphans_that_replay(&self, calls: &[(CallHash, Timestamp)]) -> Option<Family> {
+    pub(super) fn kin_of_root(&self, calls: &[(CallHash, Timestamp)]) -> Option<Kin> {
         self.find(calls, |known, time| !self.has_root(known.family) && time <= known.time)
     }
 
     /// The family of the orphan with these first calls. A replay is never earlier than its original,
     /// but two replays can be in either order.
-    pub(super) fn family_replayed_by(&self, calls: &[(CallHash, Timestamp)]) -> Option<Family> {
+    pub(super) fn kin_of_orphan(&self, calls: &[(CallHash, Timestamp)]) -> Option<Kin> {
         self.find(calls, |known, time| !known.is_in_root || known.time <= time)
     }
 
@@ -63,12 +63,18 @@ impl KnownCalls {
         &self,
         calls: &[(CallHash, Timestamp)],
         may_be_kin: impl Fn(&KnownCall, Timestamp) -> bool,
-    ) -> Option<Family> {
-        calls.iter().rev().find_map(|(hash, time)| {
+    ) -> Option<Kin> {
+        calls.iter().enumerate().rev().find_map(|(place, (hash, time))| {
             let known = self.by_hash.get(hash)?.iter().find(|known| may_be_kin(known, *time))?;
-            Some(known.family)
+            Some(Kin { family: known.family, shared_calls: place + 1 })
         })
     }
+}
+
+/// A family that has some of a log's first calls.
+pub(super) struct Kin {
+    pub(super) family: Family,
+    pub(super) shared_calls: usize,
 }
 
 /// The first calls in a log, with their times. Faults are reported when the whole log is read.

@@ -31,7 +31,7 @@ use crate::{
 /// Looking a line up in the index takes about as long as reading this many bytes of the ledger.
 const BYTES_PER_LOOKUP: u64 = 32 << 10;
 
-/// Unread lines are each looked up, so the index must have this many times as much.
+/// Each line that the index lacks is looked up in it. So it must cover this many times their bytes.
 const INDEXED_PER_UNREAD: u64 = 32;
 
 /// This many look-ups take no time to speak of.
@@ -49,7 +49,7 @@ pub(crate) struct Period {
     pub(crate) tag_keys: BTreeSet<Name>,
 }
 
-/// Enters in empty `books` all that bears on the calls of these microseconds, and perhaps more. `None` if there
+/// Fills empty `books` with the calls in `times`, in microseconds, and with their duplicates. `None` if there
 /// is no index that fits the files, or reading them is quicker. The books must then be thrown away.
 pub(crate) fn total_period(ledger: &Path, times: Range<i64>, books: &mut Books) -> Option<Period> {
     let index = Index::borrow(ledger)?;

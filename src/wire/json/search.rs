@@ -20,28 +20,28 @@ pub(super) fn unescaped_quote(bytes: &[u8]) -> Option<usize> {
 /// `first` is the position of a quote that has a backslash before it.
 fn unescaped_quote_from(bytes: &[u8], first: usize) -> Option<usize> {
     const BLOCK: usize = 32;
-    let is_it = |at: &usize| bytes[*at] == b'"' && !ends_in_escape(&bytes[..*at]);
+    let is_closing_quote = |at: &usize| bytes[*at] == b'"' && !ends_in_escape(&bytes[..*at]);
     // With no early end, the compiler looks at a whole block at once.
-    let may_have_it = |block: &[u8; BLOCK + 2]| {
+    let may_have_closing_quote = |block: &[u8; BLOCK + 2]| {
         let is_candidate =
             |at: usize| (block[at + 2] == b'"') & ((block[at + 1] != b'\\') | (block[at] == b'\\'));
         (0..BLOCK).fold(false, |found, at| found | is_candidate(at))
     };
 
-    if is_it(&first) {
+    if is_closing_quote(&first) {
         return Some(first);
     }
     // Each block comes with the two bytes before it, which may be backslashes.
     let mut at = first + 1;
     while let Some(block) = bytes[at - 2..].first_chunk() {
-        if may_have_it(block)
-            && let Some(found) = (at..at + BLOCK).find(is_it)
+        if may_have_closing_quote(block)
+            && let Some(found) = (at..at + BLOCK).find(is_closing_quote)
         {
             return Some(found);
         }
         at += BLOCK;
     }
-    (at..bytes.len()).find(is_it)
+    (at..bytes.len()).find(is_closing_quote)
 }
 
 /// Whether the last byte is a backslash that escapes the next.

@@ -10,9 +10,9 @@ const MAX_RESERVED: usize = 4096;
 pub(super) struct Token {
     pub start: u32,
     pub end: u32,
-    pub covers: u32,
+    pub token_count: u32,
     /// A key has its own [`key_bits`] here, and an object those of all its keys.
-    pub keys: u32,
+    pub key_filter: u32,
 }
 
 /// Two bits that depend on the key. Most of what a format asks an object for is not there, and these
@@ -99,7 +99,7 @@ impl<S: Strings> Parser<'_, S> {
         }
         let is_object = self.text.get(start) == Some(&b'{');
         let closer = if is_object { b'}' } else { b']' };
-        let (slot, mut keys) = (self.tokens.len(), 0);
+        let (slot, mut key_filter) = (self.tokens.len(), 0);
         self.push(start, start);
 
         let (mut at, mut byte) = self.next_byte(start + 1)?;
@@ -109,7 +109,7 @@ impl<S: Strings> Parser<'_, S> {
                     return None;
                 }
                 let (key_end, bits) = self.key(at)?;
-                keys |= bits;
+                key_filter |= bits;
                 let (colon, b':') = self.next_byte(key_end)? else { return None };
                 (at, byte) = self.next_byte(colon + 1)?;
             }
@@ -126,9 +126,9 @@ impl<S: Strings> Parser<'_, S> {
             }
         }
 
-        let covers = (self.tokens.len() - slot) as u32;
+        let token_count = (self.tokens.len() - slot) as u32;
         *self.tokens.get_mut(slot)? =
-            Token { start: start as u32, end: at as u32 + 1, covers, keys };
+            Token { start: start as u32, end: at as u32 + 1, token_count, key_filter };
         Some(at + 1)
     }
 
@@ -137,9 +137,14 @@ impl<S: Strings> Parser<'_, S> {
     fn key(&mut self, start: usize) -> Option<(usize, u32)> {
         let inside = self.text.get(start + 1..)?;
         let key = inside.get(..S::closing_quote(inside)?)?;
-        let (end, keys) = (start + key.len() + 2, key_bits(key));
-        self.tokens.push(Token { start: start as u32, end: end as u32, covers: 1, keys });
-        Some((end, keys))
+        let (end, key_filter) = (start + key.len() + 2, key_bits(key));
+        self.tokens.push(Token {
+            start: start as u32,
+            end: end as u32,
+            token_count: 1,
+            key_filter,
+        });
+        Some((end, key_filter))
     }
 
     #[inline(always)]
@@ -164,7 +169,12 @@ impl<S: Strings> Parser<'_, S> {
 
     #[inline(always)]
     fn push(&mut self, start: usize, end: usize) -> usize {
-        self.tokens.push(Token { start: start as u32, end: end as u32, covers: 1, keys: 0 });
+        self.tokens.push(Token {
+            start: start as u32,
+            end: end as u32,
+            token_count: 1,
+            key_filter: 0,
+        });
         end
     }
 

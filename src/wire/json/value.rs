@@ -22,7 +22,7 @@ impl<'a> Json<'a> {
     pub(super) fn new(document: &'a [u8], tokens: &'a [Token]) -> Self {
         let tokens = match tokens.first() {
             Some(first) if document.get(first.start as usize) != Some(&b'n') => {
-                tokens.get(..first.covers as usize)
+                tokens.get(..first.token_count as usize)
             }
             _ => None,
         };
@@ -64,7 +64,8 @@ impl<'a> Json<'a> {
     #[inline(always)]
     pub(in crate::wire) fn get(self, key: &str) -> Self {
         let bits = key_bits(key.as_bytes());
-        let may_have_it = self.tokens.first().is_some_and(|object| object.keys & bits == bits);
+        let may_have_it =
+            self.tokens.first().is_some_and(|object| object.key_filter & bits == bits);
         if may_have_it { self.find(key, bits) } else { Self::default() }
     }
 
@@ -72,10 +73,10 @@ impl<'a> Json<'a> {
         let mut rest = self.inside(b'{');
         while let [name, value, ..] = rest {
             let span = name.start as usize + 1..name.end as usize - 1;
-            if name.keys == bits && self.document.get(span) == Some(key.as_bytes()) {
+            if name.key_filter == bits && self.document.get(span) == Some(key.as_bytes()) {
                 return Self::new(self.document, rest.split_at(1).1);
             }
-            rest = rest.get(1 + value.covers as usize..).unwrap_or_default();
+            rest = rest.get(1 + value.token_count as usize..).unwrap_or_default();
         }
         Self::default()
     }
@@ -127,7 +128,7 @@ impl<'a> Json<'a> {
         let mut rest = self.inside(b'{');
         iter::from_fn(move || {
             let (key, from_value) = rest.split_first()?;
-            rest = from_value.get(from_value.first()?.covers as usize..)?;
+            rest = from_value.get(from_value.first()?.token_count as usize..)?;
             let key = self.document.get(key.start as usize + 1..key.end as usize - 1)?;
             Some((key, Self::new(self.document, from_value)))
         })
@@ -142,7 +143,7 @@ impl<'a> Json<'a> {
         self.members().map_while(move |(key, value)| {
             let token = rest.get(1)?;
             let span = token.start as usize..token.end as usize;
-            rest = rest.get(1 + token.covers as usize..)?;
+            rest = rest.get(1 + token.token_count as usize..)?;
             Some((key, value, span))
         })
     }
@@ -240,7 +241,7 @@ impl<'a> Json<'a> {
     fn children(self, opener: u8) -> impl Iterator<Item = Self> {
         let mut rest = self.inside(opener);
         iter::from_fn(move || {
-            let (child, after) = rest.split_at_checked(rest.first()?.covers as usize)?;
+            let (child, after) = rest.split_at_checked(rest.first()?.token_count as usize)?;
             rest = after;
             Some(Self::new(self.document, child))
         })

@@ -99,7 +99,11 @@ impl Prompt {
     fn add_part(&mut self, part: Json<'_>) {
         match kind_of(part) {
             Part::Text => {}
-            Part::Picture => self.add_picture(part),
+            Part::Picture => {
+                self.add_picture(part);
+                // A part with no type may have a text beside its picture.
+                self.text_bytes += part.get("text").raw().len() as u64;
+            }
             Part::Unsized => {
                 self.has_unsized_parts = true;
                 self.leave_out(part);

@@ -120,3 +120,20 @@ fn a_batchs_file_comes_to_the_same_however_it_is_cut() {
         assert_eq!(lines.finish(), None, "{other}");
     }
 }
+
+#[test]
+fn a_text_beside_a_picture_in_one_part_counts_too() {
+    let part = json!({"image": "A".repeat(100_000), "text": "a".repeat(50_000)});
+    let most = demand(&in_message(part)).limits.input_tokens.unwrap();
+    assert!((56_800..57_000).contains(&most), "{most}");
+}
+
+#[test]
+fn a_system_prompt_that_is_one_part_and_no_list_is_outlined() {
+    let outline = |text: &str| {
+        let contents = json!([{"parts": [{"text": "Hi"}]}]);
+        let body = json!({"systemInstruction": {"parts": {"text": text}}, "contents": contents});
+        read_request(Format::Gemini, body.to_string().as_bytes(), 0, Some(0)).outline.unwrap()
+    };
+    assert_ne!(outline("Be brief.").system(), outline("Be thorough.").system());
+}

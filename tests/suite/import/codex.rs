@@ -305,3 +305,26 @@ fn an_orphan_does_not_replay_a_session_that_came_after_it() {
         assert_eq!(logs.counts(), (2, 200, 20));
     }
 }
+
+#[test]
+fn the_session_that_an_orphan_replays_furthest_is_its_root_in_a_later_import_too() {
+    let first = count(100, 100);
+    let orphan = [fork("c", "gone"), first.clone(), count(300, 200), count(700, 400)].map(later);
+    let logs = Logs::of(Codex);
+    logs.write("c.jsonl", &orphan).import();
+    logs.write("a.jsonl", &[meta("a"), first.clone(), count(150, 50)])
+        .write("b.jsonl", &[meta("b"), first, count(300, 200)])
+        .import();
+    assert_eq!(logs.counts(), (5, 850, 85));
+}
+
+#[test]
+fn an_orphan_that_replays_nothing_does_not_decide_for_its_sibling() {
+    let replay = [fork("c", "gone"), count(100, 100), count(300, 200)].map(later);
+    let logs = Logs::of(Codex);
+    logs.write("a.jsonl", &[meta("a"), count(100, 100)])
+        .write("b.jsonl", &[fork("b", "gone"), count(70, 70)])
+        .write("c.jsonl", &replay)
+        .import();
+    assert_eq!(logs.counts(), (3, 370, 37));
+}

@@ -161,3 +161,33 @@ fn a_call_that_was_imported_before_it_was_metered_joins_it_at_the_next_reading()
     logs.write("c1/base_state.json", &state(&calls)).import();
     assert_eq!(logs.counts(), (2, 300, 30));
 }
+
+#[test]
+fn a_logged_call_with_a_response_id_joins_a_live_call_without_one() {
+    let logs = Logs::of(Codex);
+    let metered = metered(&logs);
+    call_chat("", 100, 10);
+    assert_eq!(metered.total().calls, 1);
+    let logged = at(Timestamp::now(), codex::record(&long_id(1), 100));
+    logs.write("a.jsonl", &[codex::meta("a"), codex::turn("gpt-4o"), logged]);
+    for _ in 0..2 {
+        assert_eq!(logs.import().added, 0);
+        assert_eq!(logs.counts(), (1, 100, 10));
+    }
+}
+
+#[test]
+fn of_two_equal_live_calls_a_logged_one_joins_that_which_had_ended() {
+    let minute = |minute: u8| format!("2026-06-01T10:{minute:02}:00Z").parse().unwrap();
+    let live = |id: &str, time: Timestamp| {
+        json!({"v": 2, "id": id, "time": time, "provider": "openai", "response_model": "gpt-4o",
+            "state": "measured", "input_tokens": 100, "output_tokens": 10})
+    };
+    let logs = Logs::of(Codex);
+    std::fs::write(logs.folder.path(LEDGER), text(&[live("a", minute(0)), live("b", minute(7))]))
+        .unwrap();
+    let first = at(minute(4), codex::count(100, 100));
+    let second = at(minute(11), codex::count(200, 100));
+    logs.write("a.jsonl", &[codex::meta("a"), codex::turn("gpt-4o"), first, second]).import();
+    assert_eq!(logs.counts(), (2, 200, 20));
+}

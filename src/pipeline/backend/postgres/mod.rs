@@ -437,11 +437,9 @@ impl Backend for Postgres {
 
     fn stop_judging(&self) {
         self.local.stop_judging();
-        let mut queue = lock(&self.shared.queue);
-        queue.has_stopped_judging = true;
-        let has_unjudged = !queue.unjudged.is_empty();
-        drop(queue);
-        if has_unjudged {
+        lock(&self.shared.queue).has_stopped_judging = true;
+        // This also counts the calls that the sender has taken out of the queue, and not yet handed on.
+        if self.shared.undelivered.load(SeqCst) > 0 {
             wait_for(self.submit(|_| Ok(())), self.shared.settings.timeout);
             self.shared.deliver_all();
         }
