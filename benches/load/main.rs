@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! cargo bench --bench load -- [totals] [memory] [history] [delay] [budgets]
-//! cargo bench --features postgres --bench load -- [sending] [admission] [store]
+//! cargo bench -p tracing-llm-benches --features postgres --bench load -- [sending] [admission] [store]
 //! ```
 //!
 //! It is a benchmark only so that it is optimised. It fails on a wrong total, never on time.

@@ -83,5 +83,6 @@ pub fn at_one_call_a_second() {
     println!(
         "One call a second, with {USAGE_IDS} usage ids and export, takes {share:.2}% of a core"
     );
-    assert_eq!(telemetry.shutdown().exported_spans, u64::from(USAGE_IDS + SECONDS));
+    // Each call's own span, and its task's.
+    assert_eq!(telemetry.shutdown().exported_spans, 2 * u64::from(USAGE_IDS + SECONDS));
 }

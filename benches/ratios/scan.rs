@@ -13,16 +13,17 @@ use crate::{
     take_turns,
 };
 
-/// Runs `work` with the layer and no export, and checks that each call had its input.
-fn metered(work: impl FnOnce()) {
+/// Runs `work` with the layer and no export, and checks that each call had its input, but for so many
+/// that were read in another format than their own.
+fn metered(misread_calls: u64, work: impl FnOnce()) {
     let (layer, telemetry) = tracing_llm::builder().ignore_env().build().unwrap();
     tracing::subscriber::with_default(registry().with(layer), work);
     let total = telemetry.reader().summary().total;
-    assert_eq!(total.input_tokens, Some(total.calls * INPUT));
+    assert_eq!(total.input_tokens, Some((total.calls - misread_calls) * INPUT));
 }
 
 pub fn beside_memchr() {
-    metered(|| {
+    metered(0, || {
         for format in FORMATS {
             let chunks = chunks(format, 500);
             take_turns(
@@ -71,6 +72,8 @@ fn input_of(json: &str) -> Option<u64> {
 
 /// One case for each of the scanner's three ways of reading.
 pub fn beside_borrowed_structs() {
+    const ROUNDS: usize = 500;
+
     let alike = chunks(Format::OpenAiChat, 500);
     // No event is like the one before it, so each is indexed.
     let numbered = |(number, chunk): (usize, &String)| {
@@ -83,7 +86,8 @@ pub fn beside_borrowed_structs() {
         json!({"data": data, "model": "an-embedder", "usage": {"prompt_tokens": INPUT}})
             .to_string();
 
-    metered(|| {
+    // Of each of the two streams, in each round and in the warm-up.
+    metered(2 * (ROUNDS as u64 + 1), || {
         for (title, chunks) in
             [("A stream of like events", &alike), ("A stream of unlike events", &unlike)]
         {
@@ -94,7 +98,7 @@ pub fn beside_borrowed_structs() {
             };
             take_turns(
                 title,
-                500,
+                ROUNDS,
                 1,
                 [
                     ("borrowed structs", &mut || timed(parse)),

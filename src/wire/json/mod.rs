@@ -2,6 +2,9 @@
 //!
 //! A [`Shape`] recognises an event that differs from an earlier one only in its text. A [`Tape`]
 //! indexes a small document in place. A [`Skim`] makes a small document of a large or divided one.
+//!
+//! The tape alone is little quicker than `serde`. But the other two are built on it, and a member of an
+//! odd type costs only that member, where it would fail a struct.
 
 mod search;
 mod shape;

@@ -184,8 +184,11 @@ fn of_two_equal_live_calls_a_logged_one_joins_that_which_had_ended() {
             "state": "measured", "input_tokens": 100, "output_tokens": 10})
     };
     let logs = Logs::of(Codex);
-    std::fs::write(logs.folder.path(LEDGER), text(&[live("a", minute(0)), live("b", minute(7))]))
-        .unwrap();
+    std::fs::write(
+        logs.folder.path(LEDGER),
+        super::text(&[live("a", minute(0)), live("b", minute(7))]),
+    )
+    .unwrap();
     let first = at(minute(4), codex::count(100, 100));
     let second = at(minute(11), codex::count(200, 100));
     logs.write("a.jsonl", &[codex::meta("a"), codex::turn("gpt-4o"), first, second]).import();
