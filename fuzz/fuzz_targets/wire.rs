@@ -46,6 +46,8 @@ fn read(format: Format, body: &[u8], chunk_length: usize) -> Vec<Record> {
     let mut records = RECORDS.take();
     for record in &mut records {
         (record.id, record.time, record.duration_ms) = Default::default();
+        // What a call without usage is presumed to cost grows with the time that it took.
+        record.charge = None;
     }
     records
 }
