@@ -35,20 +35,20 @@ impl Billing {
                 _ => 0,
             },
             has_plain_pictures: is_plain_picture(
-                request.get("size").tag(),
-                request.get("quality").tag(),
+                request.get("size").str_bytes(),
+                request.get("quality").str_bytes(),
             ),
             is_deferred: !matches!(
-                request.get("background_options").get("completion_window").tag(),
+                request.get("background_options").get("completion_window").str_bytes(),
                 b"" | b"soonest"
             ),
-            is_billed_to_another: request.get("billing_policy").get("bill_to").tag()
+            is_billed_to_another: request.get("billing_policy").get("bill_to").str_bytes()
                 == b"user_profile",
             has_guardrail: request.get("guardrailConfig").exists(),
             has_enterprise_search: tools()
                 .any(|tool| tool.any(&["enterpriseWebSearch", "enterprise_web_search"]).exists()),
             has_free_container: tools().any(|tool| {
-                let kind = tool.get("type").tag();
+                let kind = tool.get("type").str_bytes();
                 let version =
                     kind.strip_prefix(b"web_search_").or(kind.strip_prefix(b"web_fetch_"));
                 version.is_some_and(|version| {

@@ -96,12 +96,12 @@ fn read_settings(request: Json<'_>, key: u64, outline: &mut Outline) {
         }
     }
     let options = request.get("prompt_cache_options");
-    outline.caches_only_marked = options.get("mode").tag() == b"explicit";
+    outline.caches_only_marked = options.get("mode").str_bytes() == b"explicit";
     outline.lifetime = lifetime_in(options).or(outline.lifetime);
 }
 
 fn lifetime_in(options: Json<'_>) -> Option<SignedDuration> {
-    str::from_utf8(options.get("ttl").tag()).ok()?.parse().ok()
+    str::from_utf8(options.get("ttl").str_bytes()).ok()?.parse().ok()
 }
 
 struct Cutter {
@@ -134,7 +134,7 @@ impl Cutter {
     }
 
     fn add_messages(&mut self, messages: Json<'_>) {
-        if !messages.tag().is_empty() {
+        if !messages.str_bytes().is_empty() {
             return self.push(messages, Part::User);
         }
         for message in messages.items() {
@@ -145,17 +145,17 @@ impl Cutter {
 
     fn add_message(&mut self, message: Json<'_>) {
         let content = message.any(&["content", "parts"]);
-        let part = match message.get("role").tag() {
+        let part = match message.get("role").str_bytes() {
             b"system" | b"developer" => Part::System,
             b"assistant" | b"model" => Part::Assistant,
             b"tool" | b"function" => Part::Result(self.tool_of_result(message)),
             // An item of the Responses API that is no message.
-            b"" if !matches!(message.get("type").tag(), b"" | b"message") => {
+            b"" if !matches!(message.get("type").str_bytes(), b"" | b"message") => {
                 return self.add_block(message, Part::Assistant);
             }
             _ => Part::User,
         };
-        let reasoning = message.filled(&["reasoning_content", "reasoning"]);
+        let reasoning = message.first_filled(&["reasoning_content", "reasoning"]);
         if reasoning.exists() {
             self.push(reasoning, Part::Reasoning);
         }
@@ -169,7 +169,7 @@ impl Cutter {
 
     /// `content` is a text, one block or a list of blocks.
     fn add_content(&mut self, content: Json<'_>, part: Part) {
-        if !content.tag().is_empty() {
+        if !content.str_bytes().is_empty() {
             self.push(content, part);
         } else if content.is_object() {
             self.add_block(content, part);
@@ -183,7 +183,7 @@ impl Cutter {
 
     /// `part` is that of its message.
     fn add_block(&mut self, block: Json<'_>, part: Part) {
-        let kind = block.get("type").tag();
+        let kind = block.get("type").str_bytes();
         let call = block.any(&["toolUse", "functionCall", "function_call"]);
         let result = block.any(&["toolResult", "functionResponse", "function_response"]);
         let part = if result.exists()
@@ -209,7 +209,7 @@ impl Cutter {
         let text = text_of(block);
         let content = block.get("content");
         let is_all_text = text.exists()
-            || !content.tag().is_empty()
+            || !content.str_bytes().is_empty()
             || matches!(part, Part::Definition(_))
             || block.get("input").is_object();
         let (bytes, has_media) = match is_all_text {
@@ -260,29 +260,29 @@ impl Cutter {
 
     fn note_call(&mut self, id: Json<'_>, name: Json<'_>) {
         let tool = self.place_of(name);
-        if !id.tag().is_empty() {
-            self.tools_of_calls.insert(hash(id.tag(), self.key), tool);
+        if !id.str_bytes().is_empty() {
+            self.tools_of_calls.insert(hash(id.str_bytes(), self.key), tool);
         }
     }
 
     fn tool_of_result(&mut self, result: Json<'_>) -> Option<u16> {
         let id = result.any(&["tool_use_id", "tool_call_id", "call_id", "toolUseId"]);
         self.place_of(result.get("name"))
-            .or_else(|| *self.tools_of_calls.get(&hash(id.tag(), self.key))?)
+            .or_else(|| *self.tools_of_calls.get(&hash(id.str_bytes(), self.key))?)
     }
 
     fn place_of(&mut self, name: Json<'_>) -> Option<u16> {
-        let hashed = name.exists().then(|| hash(name.tag(), self.key))?;
+        let hashed = name.exists().then(|| hash(name.str_bytes(), self.key))?;
         if let Some(place) = self.tools_by_name.get(&hashed) {
             return Some(*place);
         }
         // A model that garbles a call may put its arguments into the name, and those are content.
-        if !name.tag().iter().all(|byte| is_in_a_name(*byte)) {
+        if !name.str_bytes().iter().all(|byte| is_in_a_name(*byte)) {
             return None;
         }
         let names = &mut self.outline.tool_names;
         let place = u16::try_from(names.len()).ok().filter(|_| names.len() < MAX_TOOL_NAMES)?;
-        let text = str::from_utf8(name.tag()).ok()?;
+        let text = str::from_utf8(name.str_bytes()).ok()?;
         names.push(Name::non_empty(start_of(text, MAX_NAME_BYTES))?);
         self.tools_by_name.insert(hashed, place);
         Some(place)

@@ -13,7 +13,7 @@ pub(super) struct Draft {
     /// Whether the event being read may be a whole body. A format clears this if it knows better.
     pub whole_body: bool,
     /// Whether the event being read told more than its output and who it is from.
-    pub news: bool,
+    pub told_more_than_output: bool,
     /// Whether the counts are the final ones.
     pub settled: bool,
     /// Whether the response has said that it is over.
@@ -42,17 +42,17 @@ impl Draft {
 
     /// Keeps the last tier that is named. `auto` only echoes the request.
     pub(super) fn tier(&mut self, tier: Json<'_>) {
-        if tier.tag() != b"auto" {
-            update(&mut self.scan.facts.service_tier, tier);
+        if tier.str_bytes() != b"auto" {
+            update_name(&mut self.scan.facts.service_tier, tier);
         }
     }
 
     /// Keeps the provider's own diagnosis of a cache miss.
     pub(super) fn cache_verdict(&mut self, reason: Json<'_>, estimated_tokens: Json<'_>) {
         if let Some(miss) =
-            CacheMiss::of_verdict(reason.tag(), estimated_tokens.count().ok().flatten())
+            CacheMiss::of_verdict(reason.str_bytes(), estimated_tokens.count().ok().flatten())
         {
-            (self.scan.facts.cache_miss, self.news) = (Some(miss), true);
+            (self.scan.facts.cache_miss, self.told_more_than_output) = (Some(miss), true);
         }
     }
 
@@ -60,24 +60,24 @@ impl Draft {
     pub(super) fn snapshot(&mut self, mut usage: Usage, is_final: bool) {
         if usage.has_tokens() || !(usage.details.is_empty() || self.scan.usage.has_tokens()) {
             restore_erased(&mut usage, &self.scan.usage);
-            (self.scan.usage, self.settled, self.news) = (usage, is_final, true);
+            (self.scan.usage, self.settled, self.told_more_than_output) = (usage, is_final, true);
         }
     }
 
     pub(super) fn fees(&mut self) -> &mut Fees {
-        self.news = true;
+        self.told_more_than_output = true;
         &mut self.fees
     }
 
     pub(super) fn cost(&mut self, cost: Option<Usd>) {
         if cost.is_some() {
-            (self.scan.stated_cost, self.news) = (cost, true);
+            (self.scan.stated_cost, self.told_more_than_output) = (cost, true);
         }
     }
 
     /// Notes that a choice exists, and its finish reason if it has one.
     pub(super) fn choice(&mut self, index: i64, reason: Option<Name>) {
-        self.news |= reason.is_some();
+        self.told_more_than_output |= reason.is_some();
         match self.choices.binary_search_by_key(&index, |(index, _)| *index) {
             Ok(at) => {
                 if let (Some((_, held)), Some(_)) = (self.choices.get_mut(at), &reason) {
@@ -98,7 +98,7 @@ impl Draft {
     }
 
     pub(super) fn end(&mut self) {
-        (self.ended, self.news) = (true, true);
+        (self.ended, self.told_more_than_output) = (true, true);
     }
 
     /// Takes the last counts as final, unless later ones may have been in a garbled event.
@@ -107,7 +107,7 @@ impl Draft {
     }
 
     /// Fails the call if `error` holds anything, and says whether it did.
-    pub(super) fn check(&mut self, error: Json<'_>) -> bool {
+    pub(super) fn fail_if_reported(&mut self, error: Json<'_>) -> bool {
         let is_reported = error::is_reported(error);
         if is_reported {
             self.fail(error::classify(error));
@@ -117,7 +117,7 @@ impl Draft {
 
     /// Keeps the first code that says more than that the provider failed.
     pub(super) fn fail(&mut self, code: &'static str) {
-        self.news = true;
+        self.told_more_than_output = true;
         if self.error.is_none_or(|held| held == error::PROVIDER_ERROR) {
             self.error = Some(code);
         }
@@ -211,8 +211,10 @@ fn keep_possible_counts(usage: &mut Usage, has_output: bool) -> bool {
 }
 
 /// Replaces a name with one that is not empty, without allocating if it is the same.
-pub(super) fn update(held: &mut Option<Name>, value: Json<'_>) {
-    if !value.tag().is_empty() && held.as_ref().is_none_or(|held| held.as_bytes() != value.tag()) {
+pub(super) fn update_name(held: &mut Option<Name>, value: Json<'_>) {
+    if !value.str_bytes().is_empty()
+        && held.as_ref().is_none_or(|held| held.as_bytes() != value.str_bytes())
+    {
         *held = value.name();
     }
 }

@@ -44,7 +44,7 @@ pub(super) fn classify(error: Json<'_>) -> &'static str {
         .map(|key| error.get(key))
         .map(|value| match status(value) {
             Some(status) => find(|(_, statuses, _)| statuses.contains(&status)),
-            None => classify_word(value.tag()),
+            None => classify_word(value.str_bytes()),
         })
         .find(|code| *code != PROVIDER_ERROR)
         .unwrap_or(PROVIDER_ERROR)
@@ -59,7 +59,7 @@ pub(super) fn classify_word(word: &[u8]) -> &'static str {
 
 /// LiteLLM writes the status as a string.
 fn status(value: Json<'_>) -> Option<i64> {
-    value.integer().or_else(|| str::from_utf8(value.tag()).ok()?.parse().ok())
+    value.integer().or_else(|| str::from_utf8(value.str_bytes()).ok()?.parse().ok())
 }
 
 fn find(fits: impl Fn(&(&str, &[i64], &[&str])) -> bool) -> &'static str {

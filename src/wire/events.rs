@@ -2,7 +2,7 @@ use super::{
     Format,
     draft::Draft,
     formats::{self, Rules},
-    json::{Json, SMALL, Shape, Skim, Tape},
+    json::{Json, MAX_SMALL_BYTES, Shape, Skim, Tape},
     payloads::Copies,
 };
 use crate::model::Unreadable;
@@ -81,7 +81,8 @@ impl Events {
         if self.is_open() {
             return None;
         }
-        let rest = self.shape.strip(bytes).filter(|rest| bytes.len() - rest.len() <= SMALL)?;
+        let rest =
+            self.shape.strip(bytes).filter(|rest| bytes.len() - rest.len() <= MAX_SMALL_BYTES)?;
         let rest = rest.strip_prefix(end)?;
         self.reader.outputs += 1;
         Some(rest)
@@ -131,7 +132,7 @@ impl Events {
 
     fn read<'a>(&mut self, bytes: &'a [u8]) -> Pushed<'a> {
         if !self.is_open()
-            && let Some(event) = self.tape.index(bytes.get(..SMALL).unwrap_or(bytes))
+            && let Some(event) = self.tape.index(bytes.get(..MAX_SMALL_BYTES).unwrap_or(bytes))
         {
             if let Some(output) = self.reader.read(event) {
                 self.shape.learn(event, output);
@@ -172,8 +173,8 @@ impl FormatReader {
     /// Returns the event's output if that was all its news.
     fn read<'a>(&mut self, event: Json<'a>) -> Option<Json<'a>> {
         let draft = &mut self.draft;
-        draft.news = false;
-        draft.check(event.get("error"));
+        draft.told_more_than_output = false;
+        draft.fail_if_reported(event.get("error"));
         formats::read_copilots_charge(draft, event);
         let output = match self.format {
             Some(format) if formats::is_foreign(format, event) => Err(Unreadable::Malformed),
@@ -190,6 +191,6 @@ impl FormatReader {
         }
         self.streamed = true;
         self.outputs += usize::from(output.is_filled());
-        (!draft.news).then_some(output)
+        (!draft.told_more_than_output).then_some(output)
     }
 }

@@ -175,7 +175,7 @@ impl RequestFacts {
     }
 
     fn output(&mut self, format: Json<'_>) {
-        self.output_type = match format.get("type").or(|| format).tag() {
+        self.output_type = match format.get("type").or(|| format).str_bytes() {
             b"text" | b"text/plain" => Some("text"),
             b"json" | b"json_object" | b"json_schema" | b"application/json" => Some("json"),
             _ => self.output_type,

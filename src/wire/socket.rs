@@ -126,12 +126,15 @@ impl Messages {
 }
 
 fn of_openai(event: Json<'_>, is_delegated: bool) -> Message<'_> {
-    let (kind, lane, item) =
-        (event.get("type").tag(), event.get("stream_id").tag(), event.get("item_id").tag());
+    let (kind, lane, item) = (
+        event.get("type").str_bytes(),
+        event.get("stream_id").str_bytes(),
+        event.get("item_id").str_bytes(),
+    );
     let response = || Response {
-        id: event.get("response").get("id").or(|| event.get("response_id")).tag(),
+        id: event.get("response").get("id").or(|| event.get("response_id")).str_bytes(),
         lane,
-        format: match event.get("response").get("object").tag() {
+        format: match event.get("response").get("object").str_bytes() {
             b"realtime.response" => Some(Format::OpenAiRealtime),
             b"response" => Some(Format::OpenAiResponses),
             _ => is_delegated.then_some(Format::OpenAiResponses),
@@ -149,7 +152,7 @@ fn of_openai(event: Json<'_>, is_delegated: bool) -> Message<'_> {
             let transcriber =
                 transcription.or(|| session.get("input_audio_transcription")).get("model").name();
             let is_timed =
-                kind == b"session.started" || session.get("type").tag() == b"translation";
+                kind == b"session.started" || session.get("type").str_bytes() == b"translation";
             Message::Session { model: session.get("model").name(), transcriber, is_timed }
         }
         b"decision.event" => {
@@ -185,7 +188,7 @@ fn of_openai(event: Json<'_>, is_delegated: bool) -> Message<'_> {
         }
         _ if !kind.starts_with(b"response.") => Message::Other,
         _ if kind.ends_with(b".delta") => {
-            Message::Output { response: event.get("response_id").tag(), lane }
+            Message::Output { response: event.get("response_id").str_bytes(), lane }
         }
         _ => Message::Step { response: response() },
     }

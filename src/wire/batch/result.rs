@@ -95,7 +95,7 @@ fn response_in(line: Json<'_>) -> Option<Outcome<Json<'_>>> {
     } else if has("custom_id") && line.get("result").get("type").exists() {
         // Anthropic.
         let message = line.get("result").get("message");
-        if line.get("result").get("type").tag() == b"succeeded" {
+        if line.get("result").get("type").str_bytes() == b"succeeded" {
             message.is_object().then_some(Outcome::Billed(message))
         } else {
             Some(Outcome::Free)
@@ -103,7 +103,7 @@ fn response_in(line: Json<'_>) -> Option<Outcome<Json<'_>>> {
     } else if has("custom_id") && response.get("status_code").exists() {
         // OpenAI, and those who follow it. Moderation is free.
         let is_free = response.get("status_code").integer() >= Some(400)
-            || response.get("body").get("id").tag().starts_with(b"modr-");
+            || response.get("body").get("id").str_bytes().starts_with(b"modr-");
         if is_free { Some(Outcome::Free) } else { unless_failed(response.get("body")) }
     } else if has("modelInput") || has("modelOutput") {
         // Bedrock.
@@ -129,7 +129,7 @@ fn is_of_a_model(body: Json<'_>) -> bool {
 
 fn format_of(body: Json<'_>) -> Format {
     let has = |key| body.get(key).exists();
-    match body.any(&["object", "type"]).tag() {
+    match body.any(&["object", "type"]).str_bytes() {
         b"response" => Format::OpenAiResponses,
         b"message" => Format::Anthropic,
         _ if has("choices") => Format::OpenAiChat,

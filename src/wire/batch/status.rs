@@ -45,13 +45,13 @@ pub(in crate::wire) fn read(object: Json<'_>) -> Option<BatchStatus> {
         let successes = count(object.get("successRecordCount"));
         return Some(BatchStatus { is_over: true, successes, ..BatchStatus::default() });
     }
-    let name = object.get("name").tag();
+    let name = object.get("name").str_bytes();
     let is_googles = [&b"batches/"[..], b"/batchPredictionJobs/"]
         .iter()
         .any(|part| memchr::memmem::find(name, part).is_some());
     let is_batch = is_googles
         || object.any(&["batch_id", "jobArn"]).exists()
-        || matches!(object.any(&["object", "type"]).tag(), b"batch" | b"message_batch");
+        || matches!(object.any(&["object", "type"]).str_bytes(), b"batch" | b"message_batch");
     if !is_batch {
         return None;
     }
@@ -64,7 +64,7 @@ pub(in crate::wire) fn read(object: Json<'_>) -> Option<BatchStatus> {
         Some(pending) => pending == 0 && count(state.get("num_requests")) > Some(0),
         None => LAST_STATES
             .iter()
-            .any(|last| state.tag().to_ascii_lowercase().ends_with(last.as_bytes())),
+            .any(|last| state.str_bytes().to_ascii_lowercase().ends_with(last.as_bytes())),
     };
     let counts = batch.any(&["request_counts", "batchStats", "completionStats"]);
     let successes = counts
@@ -72,7 +72,7 @@ pub(in crate::wire) fn read(object: Json<'_>) -> Option<BatchStatus> {
         .or(|| batch.any(&["succeeded_requests", "successRecordCount"]))
         .or(|| state.get("num_success"));
     let output = batch
-        .filled(&["output_file_id", "output_file"])
+        .first_filled(&["output_file_id", "output_file"])
         .or(|| batch.get("output").or(|| object.get("response")).get("responsesFile"))
         .or(|| batch.get("outputInfo").get("gcsOutputDirectory"));
     // Google leaves out a count of zero.
@@ -105,7 +105,7 @@ fn requests_in(batch: Json<'_>) -> Option<u64> {
 
 /// Google writes counts as strings.
 fn count(value: Json<'_>) -> Option<u64> {
-    value.quantity().filter(|count| *count >= 0.0).map(|count| count as u64)
+    value.number_or_quoted().filter(|count| *count >= 0.0).map(|count| count as u64)
 }
 
 fn last_segment(path: Json<'_>) -> Option<Name> {

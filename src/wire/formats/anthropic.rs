@@ -8,7 +8,7 @@ use super::{
 use crate::{
     model::{Detail, Name, Unreadable},
     wire::{
-        draft::{Draft, update},
+        draft::{Draft, update_name},
         error,
         json::{Json, Keep},
     },
@@ -26,9 +26,14 @@ pub(super) fn keep(key: &[u8]) -> Keep {
 }
 
 pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
-    match event.get("type").tag() {
+    match event.get("type").str_bytes() {
         b"content_block_delta" => {
-            return Ok(event.get("delta").filled(&["text", "thinking", "partial_json", "content"]));
+            return Ok(event.get("delta").first_filled(&[
+                "text",
+                "thinking",
+                "partial_json",
+                "content",
+            ]));
         }
         b"content_block_start" => {
             let position = event.get("index").integer().unwrap_or(0);
@@ -71,24 +76,24 @@ fn read_message(draft: &mut Draft, message: Json<'_>, is_final: bool) -> Result<
 
 /// Gives the block's output.
 fn read_block<'a>(draft: &mut Draft, block: Json<'a>, position: i64) -> Json<'a> {
-    let kind = block.get("type").tag();
+    let kind = block.get("type").str_bytes();
     if kind == b"fallback" {
         let category = refusal_category(block.get("trigger"));
         draft.memory.anthropic.note_declined(block.get("from").get("model").name(), category);
-        update(&mut draft.scan.facts.response_model, block.get("to").get("model"));
+        update_name(&mut draft.scan.facts.response_model, block.get("to").get("model"));
     } else if kind.ends_with(b"_tool_result") && kind != b"advisor_tool_result" {
         draft.fees().once(Detail::FurtherPasses, position);
         if kind.ends_with(b"code_execution_tool_result") {
             draft.fees().at_least(Detail::Containers, 1);
         }
     }
-    block.filled(&["text", "thinking", "name"])
+    block.first_filled(&["text", "thinking", "name"])
 }
 
 /// Reads what a message and its last delta both have.
 fn read_ending(draft: &mut Draft, ending: Json<'_>) {
     draft.choice(0, ending.get("stop_reason").name());
-    if ending.get("stop_reason").tag() == b"refusal" {
+    if ending.get("stop_reason").str_bytes() == b"refusal" {
         draft.memory.anthropic.refusal = Some(refusal_category(ending.get("stop_details")));
     }
     if ending.get("container").get("id").exists() {

@@ -10,7 +10,7 @@ use crate::{
     model::{Detail, Name, OtherModel, Unreadable, Usage},
     wire::{
         Scan,
-        draft::{Draft, update},
+        draft::{Draft, update_name},
         json::Json,
     },
 };
@@ -89,8 +89,8 @@ fn read_iterations(
     let held = &mut draft.memory.anthropic;
     let scan = &mut draft.scan;
     let fallback =
-        list.items().filter(|entry| entry.get("type").tag() == b"fallback_message").last();
-    update(&mut scan.facts.response_model, fallback.unwrap_or_default().get("model"));
+        list.items().filter(|entry| entry.get("type").str_bytes() == b"fallback_message").last();
+    update_name(&mut scan.facts.response_model, fallback.unwrap_or_default().get("model"));
 
     let mut answer = WireCounts::default();
     let mut passes = 0_u64;
@@ -100,7 +100,7 @@ fn read_iterations(
     for iteration in list.items() {
         let work = WireCounts::read(iteration)?;
         let model = iteration.get("model").name();
-        let kind = iteration.get("type").tag();
+        let kind = iteration.get("type").str_bytes();
         let is_answer = matches!(kind, b"message" | b"fallback_message");
         let has_declined = is_answer
             && fallback.is_some()

@@ -50,11 +50,11 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         event.get("output").get("message").get("content").items().chain([event.get("start")])
     {
         let tool = block.get("toolUse");
-        draft.has_output |= block.filled(&["text", "toolUse"]).exists();
-        if tool.get("type").tag() == b"server_tool_use"
-            || tool.get("name").tag() == b"nova_grounding"
+        draft.has_output |= block.first_filled(&["text", "toolUse"]).exists();
+        if tool.get("type").str_bytes() == b"server_tool_use"
+            || tool.get("name").str_bytes() == b"nova_grounding"
         {
-            draft.fees().once(Detail::UnknownFees, tool.get("toolUseId").tag());
+            draft.fees().once(Detail::UnknownFees, tool.get("toolUseId").str_bytes());
         }
     }
     draft.tier(event.get("serviceTier").get("type"));
@@ -72,7 +72,10 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     }
 
     let block = event.any(&["delta", "start"]);
-    Ok(block.any(&["toolUse", "reasoningContent"]).or(|| block).filled(&["text", "input", "name"]))
+    Ok(block
+        .any(&["toolUse", "reasoningContent"])
+        .or(|| block)
+        .first_filled(&["text", "input", "name"]))
 }
 
 fn usage(object: Json<'_>) -> Result<Usage, Unreadable> {
@@ -85,7 +88,7 @@ fn usage(object: Json<'_>) -> Result<Usage, Unreadable> {
         finer(&mut usage, object.any(&["cacheWriteInputTokens", "cacheWriteInputTokenCount"]));
     usage.set_counts(Exclusive { input, cache_read, cache_write, output }.usage().counts());
     for entry in object.get("cacheDetails").items() {
-        let lifetime = match entry.get("ttl").tag() {
+        let lifetime = match entry.get("ttl").str_bytes() {
             b"5m" => Detail::CacheWrite5m,
             b"30m" => Detail::CacheWrite30m,
             b"1h" => Detail::CacheWrite1h,

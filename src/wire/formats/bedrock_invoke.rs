@@ -30,7 +30,7 @@ fn keep(key: &[u8]) -> Keep {
 }
 
 fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
-    let kind = event.get("type").tag();
+    let kind = event.get("type").str_bytes();
     let output = if kind.starts_with(b"message") || kind.starts_with(b"content_block") {
         anthropic::read(draft, event)?
     } else if event.get("choices").exists() {
@@ -43,7 +43,7 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
 
     let action = event.get("amazon-bedrock-guardrailAction");
     if action.exists() {
-        draft.may_be_canned |= action.tag() != b"NONE";
+        draft.may_be_canned |= action.str_bytes() != b"NONE";
         bedrock_trace::note_guardrail(draft);
     }
     bedrock_trace::read(draft, event.get(TRACE));
@@ -87,5 +87,5 @@ fn read_plain<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         };
         draft.snapshot(usage, is_final);
     }
-    Ok(result.filled(&["outputText", "generation", "completion", "text"]))
+    Ok(result.first_filled(&["outputText", "generation", "completion", "text"]))
 }

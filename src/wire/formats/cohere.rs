@@ -27,7 +27,7 @@ fn keep(key: &[u8]) -> Keep {
 }
 
 fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
-    let kind = event.any(&["type", "event_type"]).tag();
+    let kind = event.any(&["type", "event_type"]).str_bytes();
     draft.whole_body &= kind.is_empty();
     let result = event.any(&["delta", "response"]).or(|| event);
     draft.identify(result.get("response_id").or(|| event.get("id")), Json::default());
@@ -38,8 +38,8 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     draft.end();
     let reason = result.get("finish_reason").or(|| event.get("finish_reason"));
     draft.choice(0, reason.name());
-    draft.check(result.get("error"));
-    match reason.tag() {
+    draft.fail_if_reported(result.get("error"));
+    match reason.str_bytes() {
         b"ERROR" => draft.fail(error::PROVIDER_ERROR),
         b"TIMEOUT" => draft.fail(error::TIMEOUT),
         _ => {}
@@ -69,7 +69,7 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         read_detail(&mut usage, detail, count);
     }
     draft.has_output |=
-        result.get("message").get("content").first().or(|| result).filled(&["text"]).exists();
+        result.get("message").get("content").first().or(|| result).first_filled(&["text"]).exists();
     if let Some(image @ 1..) = billed.get("image_tokens").count()? {
         usage.input_tokens = Some(usage.input_tokens.unwrap_or(0) + image);
         usage.details.set(Detail::InputImage, image);
@@ -83,8 +83,8 @@ fn output_of(event: Json<'_>) -> Json<'_> {
     let message = event.get("delta").get("message");
     message
         .get("content")
-        .filled(&["text", "thinking"])
-        .or(|| message.filled(&["tool_plan"]))
-        .or(|| message.get("tool_calls").get("function").filled(&["arguments", "name"]))
-        .or(|| event.filled(&["text", "tool_call_delta"]))
+        .first_filled(&["text", "thinking"])
+        .or(|| message.first_filled(&["tool_plan"]))
+        .or(|| message.get("tool_calls").get("function").first_filled(&["arguments", "name"]))
+        .or(|| event.first_filled(&["text", "tool_call_delta"]))
 }

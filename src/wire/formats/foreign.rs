@@ -69,18 +69,18 @@ fn can_read(reader: Format, format: Format) -> bool {
 /// It looks only at the top level and into the usage, since the rest of a large body is not kept.
 fn has_mark_of(format: Format, event: Json<'_>) -> bool {
     let has = |key| event.get(key).exists();
-    let kind = event.get("type").tag();
+    let kind = event.get("type").str_bytes();
     let usage = event.get("usage");
     let metadata = event.get("usageMetadata");
     match format {
         Format::OpenAiChat => has("choices"),
         Format::OpenAiResponses => {
             kind.starts_with(b"response.")
-                || event.get("object").tag().starts_with(b"response")
+                || event.get("object").str_bytes().starts_with(b"response")
                 || event.get("output").raw().starts_with(b"[")
         }
         Format::OpenAiEmbeddings => {
-            has("data") && (event.get("object").tag() == b"list" || !has_output_tokens(usage))
+            has("data") && (event.get("object").str_bytes() == b"list" || !has_output_tokens(usage))
         }
         Format::OpenAiAudio => {
             kind.starts_with(b"transcript")

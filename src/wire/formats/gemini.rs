@@ -38,8 +38,9 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         gemini_grounding::read_metadata(draft, candidate.get("groundingMetadata"));
         for part in candidate.get("content").get("parts").items() {
             gemini_grounding::read_tool_call(draft, part.get("toolCall"));
-            output = output
-                .or(|| part.filled(&["text", "functionCall", "inlineData", "executableCode"]));
+            output = output.or(|| {
+                part.first_filled(&["text", "functionCall", "inlineData", "executableCode"])
+            });
         }
     }
     let blocked = event.get("promptFeedback").get("blockReason");
@@ -67,7 +68,7 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
 
 /// Vertex's name for the service tier.
 pub(super) fn read_traffic_type(draft: &mut Draft, traffic: Json<'_>) {
-    let tier = match (traffic.tag(), traffic.integer()) {
+    let tier = match (traffic.str_bytes(), traffic.integer()) {
         (b"" | b"ON_DEMAND" | b"TRAFFIC_TYPE_UNSPECIFIED", None) | (_, Some(0 | 1)) => return,
         (b"PROVISIONED_THROUGHPUT", _) | (_, Some(2)) => Name::from_static("provisioned"),
         (_, Some(3)) => Name::from_static("priority"),
@@ -169,7 +170,7 @@ fn add_modalities(usage: &mut Usage, list: Json<'_>, [text, image, video, audio]
     for entry in list.items() {
         let modality = entry.get("modality");
         // Documents are billed as images.
-        let detail = match (modality.tag(), modality.integer()) {
+        let detail = match (modality.str_bytes(), modality.integer()) {
             (b"TEXT" | b"text", _) | (_, Some(1)) => text,
             (b"IMAGE" | b"image" | b"DOCUMENT" | b"document", _) | (_, Some(2 | 5)) => image,
             (b"VIDEO" | b"video", _) | (_, Some(3)) => video,

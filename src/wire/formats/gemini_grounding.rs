@@ -47,7 +47,7 @@ pub(super) fn read_metadata(draft: &mut Draft, metadata: Json<'_>) {
 /// A part that shows a hosted tool at work. Its queries may be in the metadata as well.
 pub(super) fn read_tool_call(draft: &mut Draft, call: Json<'_>) {
     let queries = call.get("args").get("queries");
-    match call.get("toolType").tag() {
+    match call.get("toolType").str_bytes() {
         b"" | b"URL_CONTEXT" | b"FILE_SEARCH" => {}
         b"GOOGLE_SEARCH_WEB" => add_queries(draft, Detail::WebSearches, "web", queries),
         b"GOOGLE_SEARCH_IMAGE" => add_queries(draft, Detail::WebSearches, "images", queries),
@@ -55,14 +55,14 @@ pub(super) fn read_tool_call(draft: &mut Draft, call: Json<'_>) {
             draft.memory.sources.maps = true;
             add_queries(draft, Detail::WebSearches, "web", queries);
         }
-        other => draft.fees().once(Detail::UnknownFees, (other, call.get("id").tag())),
+        other => draft.fees().once(Detail::UnknownFees, (other, call.get("id").str_bytes())),
     }
 }
 
 /// Interactions' `grounding_tool_count`.
 pub(super) fn read_counts(draft: &mut Draft, counts: Json<'_>) {
     for entry in counts.items() {
-        let (detail, count) = match (entry.get("type").tag(), entry.get("count").count()) {
+        let (detail, count) = match (entry.get("type").str_bytes(), entry.get("count").count()) {
             (_, Ok(None)) => continue,
             (b"google_search", Ok(Some(count))) => (Detail::WebSearches, count),
             (b"google_maps", Ok(Some(count))) => (Detail::MapsSearches, count),

@@ -6,7 +6,7 @@ use super::{
     gemini_grounding, keep_usage,
 };
 use crate::wire::{
-    draft::{Draft, update},
+    draft::{Draft, update_name},
     error,
     json::{Json, Keep},
 };
@@ -31,7 +31,7 @@ fn keep(key: &[u8]) -> Keep {
 }
 
 fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
-    let kind = event.get("event_type").tag();
+    let kind = event.get("event_type").str_bytes();
     draft.whole_body &= kind.is_empty();
     let interaction = if kind.is_empty() { event } else { event.get("interaction") };
     draft.identify(
@@ -41,12 +41,12 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     draft.tier(interaction.get("service_tier"));
 
     let status = interaction.get("status");
-    update(&mut draft.scan.status, status);
-    if kind == b"error" || status.tag() == b"failed" {
+    update_name(&mut draft.scan.status, status);
+    if kind == b"error" || status.str_bytes() == b"failed" {
         draft.fail(error::PROVIDER_ERROR);
     }
     let is_final = match kind {
-        b"" => !matches!(status.tag(), b"queued" | b"in_progress"),
+        b"" => !matches!(status.str_bytes(), b"queued" | b"in_progress"),
         b"interaction.completed" | b"interaction.complete" | b"interaction.cancelled" => {
             draft.end();
             true
@@ -65,7 +65,7 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     }
     let delta = event.get("delta");
     Ok(delta
-        .filled(&["text", "data", "arguments"])
-        .or(|| delta.get("content").filled(&["text"]))
-        .or(|| event.get("step").filled(&["name"])))
+        .first_filled(&["text", "data", "arguments"])
+        .or(|| delta.get("content").first_filled(&["text"]))
+        .or(|| event.get("step").first_filled(&["name"])))
 }

@@ -30,7 +30,7 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         ..timed
     };
     draft.snapshot(usage, is_final);
-    Ok(event.filled(&["content"]))
+    Ok(event.first_filled(&["content"]))
 }
 
 pub(super) fn timings(timings: Json<'_>) -> Result<Usage, Unreadable> {

@@ -41,5 +41,10 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         usage.cache_read_tokens = finer(&mut usage, event.get("prompt_eval_cached_count"));
         draft.snapshot(usage, true);
     }
-    Ok(event.get("message").or(|| event).filled(&["content", "response", "thinking", "tool_calls"]))
+    Ok(event.get("message").or(|| event).first_filled(&[
+        "content",
+        "response",
+        "thinking",
+        "tool_calls",
+    ]))
 }

@@ -10,7 +10,7 @@ pub(super) const RULES: Rules = Rules { keep: keep_usage, read, close: close_not
 
 fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     draft.identify(event.get("id"), event.get("model"));
-    let kind = event.get("type").tag();
+    let kind = event.get("type").str_bytes();
     if kind.ends_with(b".done") {
         draft.end();
     }
@@ -31,7 +31,7 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     cost::read(draft, object);
     draft.snapshot(usage, true);
     Ok(if kind.ends_with(b".delta") {
-        event.filled(&["delta", "audio", "text"])
+        event.first_filled(&["delta", "audio", "text"])
     } else {
         Json::default()
     })

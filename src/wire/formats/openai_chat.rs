@@ -7,7 +7,7 @@ use super::{
 use crate::{
     model::{Detail, Unreadable, Usage},
     wire::{
-        draft::{Draft, update},
+        draft::{Draft, update_name},
         error,
         json::{Json, Keep},
     },
@@ -32,11 +32,11 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     let event = Some(event.get("result")).filter(|result| result.is_object()).unwrap_or(event);
     draft.identify(event.get("id"), event.get("model"));
     draft.tier(event.get("service_tier"));
-    update(&mut draft.scan.system_fingerprint, event.get("system_fingerprint"));
-    if event.get("object").tag() == b"error" {
-        draft.check(event);
+    update_name(&mut draft.scan.system_fingerprint, event.get("system_fingerprint"));
+    if event.get("object").str_bytes() == b"error" {
+        draft.fail_if_reported(event);
     }
-    draft.check(event.get("x_groq").get("error"));
+    draft.fail_if_reported(event.get("x_groq").get("error"));
     // Venice states its cost beside the usage.
     draft.cost(cost::charged(event.get("cost").get("usd").number()));
 
@@ -44,15 +44,17 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     for (position, choice) in (0..).zip(event.get("choices").items()) {
         let reason = choice.get("finish_reason");
         draft.choice(choice.get("index").integer().unwrap_or(position), reason.name());
-        if !draft.check(choice.get("error")) && reason.tag() == b"error" {
+        if !draft.fail_if_reported(choice.get("error")) && reason.str_bytes() == b"error" {
             draft.fail(error::PROVIDER_ERROR);
         }
         if choice.get("delta").exists() && !choice.get("message").exists() {
             draft.whole_body = false;
         }
         output = output.or(|| output_of(choice));
-        draft.has_output |=
-            choice.get("message").filled(&["content", "reasoning_content", "tool_calls"]).exists();
+        draft.has_output |= choice
+            .get("message")
+            .first_filled(&["content", "reasoning_content", "tool_calls"])
+            .exists();
         for (position, tool) in
             (0..).zip(choice.any(&["delta", "message"]).get("executed_tools").items())
         {
@@ -64,11 +66,11 @@ pub(super) fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         draft.fees().once(Detail::UnknownFees, "models");
     }
     read_usage(draft, event)?;
-    Ok(output.or(|| event.filled(&["response"])))
+    Ok(output.or(|| event.first_filled(&["response"])))
 }
 
 fn groq_fee(tool: Json<'_>) -> Detail {
-    match tool.filled(&["name", "type"]).tag() {
+    match tool.first_filled(&["name", "type"]).str_bytes() {
         b"search" | b"browser.search" => Detail::WebSearches,
         b"visit" | b"browser.open" => Detail::WebFetches,
         b"python" | b"code_interpreter" => Detail::Containers,
@@ -80,10 +82,10 @@ fn output_of(choice: Json<'_>) -> Json<'_> {
     let delta = choice.get("delta");
     let call = || delta.get("tool_calls").first().get("function").or(|| delta.get("function_call"));
     delta
-        .filled(&["content", "reasoning_content", "reasoning", "refusal", "images"])
-        .or(|| call().filled(&["arguments", "name"]))
-        .or(|| delta.get("audio").filled(&["data", "transcript"]))
-        .or(|| choice.filled(&["text"]))
+        .first_filled(&["content", "reasoning_content", "reasoning", "refusal", "images"])
+        .or(|| call().first_filled(&["arguments", "name"]))
+        .or(|| delta.get("audio").first_filled(&["data", "transcript"]))
+        .or(|| choice.first_filled(&["text"]))
 }
 
 fn read_usage(draft: &mut Draft, event: Json<'_>) -> Result<(), Unreadable> {

@@ -17,7 +17,7 @@ fn keep(key: &[u8]) -> Keep {
 
 fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     draft.identify(event.get("id"), event.get("model"));
-    if event.get("type").tag().ends_with(b".completed") {
+    if event.get("type").str_bytes().ends_with(b".completed") {
         draft.end();
     }
 
@@ -29,7 +29,7 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     }
     cost::read(draft, object);
     draft.snapshot(usage, true);
-    Ok(event.filled(&["b64_json"]))
+    Ok(event.first_filled(&["b64_json"]))
 }
 
 pub(super) fn usage(draft: &mut Draft, object: Json<'_>) -> Result<Usage, Unreadable> {

@@ -4,7 +4,7 @@ use super::{Output, Rules, close_nothing, cost, counts::add_detail, keep_usage, 
 use crate::{
     model::Detail,
     wire::{
-        draft::{Draft, update},
+        draft::{Draft, update_name},
         error,
         json::{Json, Keep},
     },
@@ -22,20 +22,20 @@ fn keep(key: &[u8]) -> Keep {
 fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     let response = event.get("response");
     draft.identify(response.get("id"), response.get("model"));
-    if event.get("type").tag() != b"response.done" {
-        return Ok(event.filled(&["delta"]));
+    if event.get("type").str_bytes() != b"response.done" {
+        return Ok(event.first_filled(&["delta"]));
     }
     draft.end();
     // One that is interrupted at once uses nothing, and xAI counts no input after a tool's result.
     draft.may_be_canned = true;
-    update(&mut draft.scan.status, response.get("status"));
-    if !draft.check(response.get("status_details").get("error"))
-        && response.get("status").tag() == b"failed"
+    update_name(&mut draft.scan.status, response.get("status"));
+    if !draft.fail_if_reported(response.get("status_details").get("error"))
+        && response.get("status").str_bytes() == b"failed"
     {
         draft.fail(error::PROVIDER_ERROR);
     }
     // xAI has it beside the response.
-    let object = response.filled(&["usage"]).or(|| event.get("usage"));
+    let object = response.first_filled(&["usage"]).or(|| event.get("usage"));
     let mut usage = openai_usage::read(draft, object)?;
     add_detail(
         &mut usage,

@@ -4,7 +4,7 @@ use super::{Output, Rules, cost, keep_usage, openai_usage, responses_tools};
 use crate::{
     model::{Name, Unreadable},
     wire::{
-        draft::{Draft, update},
+        draft::{Draft, update_name},
         error,
         json::{Json, Keep},
     },
@@ -23,7 +23,7 @@ fn keep(key: &[u8]) -> Keep {
 }
 
 fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
-    let kind = event.get("type").tag();
+    let kind = event.get("type").str_bytes();
     if let Some(kind) = kind.strip_prefix(b"response.") {
         draft.whole_body = false;
         let is_terminal =
@@ -42,14 +42,14 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
             responses_tools::read_item(draft, event.get("item"), position);
         }
         return Ok(match kind {
-            b"output_item.added" => event.get("item").filled(&["name"]),
-            _ => event.filled(&["delta", "partial_image_b64"]),
+            b"output_item.added" => event.get("item").first_filled(&["name"]),
+            _ => event.first_filled(&["delta", "partial_image_b64"]),
         });
     }
     if kind == b"error" {
-        draft.check(event);
-    } else if draft.whole_body || event.get("object").tag() == b"response" {
-        let is_pending = matches!(event.get("status").tag(), b"queued" | b"in_progress");
+        draft.fail_if_reported(event);
+    } else if draft.whole_body || event.get("object").str_bytes() == b"response" {
+        let is_pending = matches!(event.get("status").str_bytes(), b"queued" | b"in_progress");
         read_response(draft, event, !is_pending)?;
     }
     Ok(Json::default())
@@ -57,11 +57,13 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
 
 fn read_response(draft: &mut Draft, response: Json<'_>, is_final: bool) -> Result<(), Unreadable> {
     // Some gateways give each event a new id, and only the last one can be fetched or continued.
-    update(&mut draft.scan.facts.response_id, response.get("id"));
-    update(&mut draft.scan.facts.response_model, response.get("model"));
+    update_name(&mut draft.scan.facts.response_id, response.get("id"));
+    update_name(&mut draft.scan.facts.response_model, response.get("model"));
     draft.tier(response.get("service_tier"));
-    update(&mut draft.scan.status, response.get("status"));
-    if !draft.check(response.get("error")) && response.get("status").tag() == b"failed" {
+    update_name(&mut draft.scan.status, response.get("status"));
+    if !draft.fail_if_reported(response.get("error"))
+        && response.get("status").str_bytes() == b"failed"
+    {
         draft.fail(error::PROVIDER_ERROR);
     }
     let verdict = response.get("prompt_cache_diagnostics");
@@ -72,8 +74,8 @@ fn read_response(draft: &mut Draft, response: Json<'_>, is_final: bool) -> Resul
         for (position, item) in (0..).zip(response.get("output").items()) {
             responses_tools::read_item(draft, item, position);
             draft.has_output |= item
-                .filled(&["arguments"])
-                .or(|| item.get("content").first().filled(&["text"]))
+                .first_filled(&["arguments"])
+                .or(|| item.get("content").first().first_filled(&["text"]))
                 .exists();
         }
         responses_tools::read_usage(draft, response.get("tool_usage"))?;
@@ -90,13 +92,14 @@ fn read_response(draft: &mut Draft, response: Json<'_>, is_final: bool) -> Resul
 
 /// The format has no finish reason of its own, so its status is put in Chat's words.
 fn finish_reason(response: Json<'_>) -> Option<Name> {
-    let is_call =
-        |item: Json<'_>| matches!(item.get("type").tag(), b"function_call" | b"custom_tool_call");
+    let is_call = |item: Json<'_>| {
+        matches!(item.get("type").str_bytes(), b"function_call" | b"custom_tool_call")
+    };
     let reason = response.get("incomplete_details").get("reason");
-    Some(Name::from_static(match response.get("status").tag() {
+    Some(Name::from_static(match response.get("status").str_bytes() {
         b"completed" if response.get("output").items().any(is_call) => "tool_calls",
         b"completed" => "stop",
-        b"incomplete" if reason.tag() == b"max_output_tokens" => "length",
+        b"incomplete" if reason.str_bytes() == b"max_output_tokens" => "length",
         b"incomplete" => return reason.name(),
         b"failed" => "error",
         _ => return None,

@@ -26,7 +26,7 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
     let model = event.get("model").or(|| event.get("agent").get("model"));
     draft.identify(event.get("id"), model.or(|| in_outputs().unwrap_or_default()));
     // The usage of Anthropic's session is that of its whole life. OpenAI's is only read as it is created.
-    if event.get("type").tag() == b"session" {
+    if event.get("type").str_bytes() == b"session" {
         return Ok(Json::default());
     }
 
@@ -44,15 +44,15 @@ fn read<'a>(draft: &mut Draft, event: Json<'a>) -> Output<'a> {
         details.add(Detail::AnnotatedPages, pages);
     }
     let is_picture =
-        |prediction: &Json<'_>| prediction.get("mimeType").tag().starts_with(b"image/");
+        |prediction: &Json<'_>| prediction.get("mimeType").str_bytes().starts_with(b"image/");
     details.add(
         Detail::OutputImages,
         event.get("predictions").items().filter(is_picture).count() as u64,
     );
-    if event.get("object").tag() == b"video" {
+    if event.get("object").str_bytes() == b"video" {
         details.add(Detail::OutputVideoSeconds, event.get("seconds").seconds()?.unwrap_or(0));
         // The listed rate is that of the smallest size.
-        let is_smallest = matches!(event.get("size").tag(), b"1280x720" | b"720x1280");
+        let is_smallest = matches!(event.get("size").str_bytes(), b"1280x720" | b"720x1280");
         details.add(Detail::UnknownFees, (!is_smallest).into());
     }
     cost::read(draft, object);

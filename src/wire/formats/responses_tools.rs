@@ -17,7 +17,7 @@ pub(super) struct Offered {
 pub(super) fn read_offered(draft: &mut Draft, tools: Json<'_>) {
     let offered = &mut draft.memory.offered;
     for tool in tools.items() {
-        match tool.get("type").tag() {
+        match tool.get("type").str_bytes() {
             b"shell" => offered.has_hosted_shell |= is_in_container(tool),
             b"image_generation" => offered.image_model = tool.get("model").name(),
             kind => offered.has_preview_search |= kind.starts_with(b"web_search_preview"),
@@ -27,7 +27,7 @@ pub(super) fn read_offered(draft: &mut Draft, tools: Json<'_>) {
 
 /// Reads a finished item, which stands at `position` in the output.
 pub(super) fn read_item(draft: &mut Draft, item: Json<'_>, position: i64) {
-    let Some(tool) = item.get("type").tag().strip_suffix(b"_call") else { return };
+    let Some(tool) = item.get("type").str_bytes().strip_suffix(b"_call") else { return };
     let detail = match tool {
         // The application runs these, or they have no fee.
         b"function" | b"custom_tool" | b"computer" | b"local_shell" | b"apply_patch" | b"mcp"
@@ -36,10 +36,10 @@ pub(super) fn read_item(draft: &mut Draft, item: Json<'_>, position: i64) {
         b"shell" | b"code_interpreter" => {
             let container =
                 item.get("container_id").or(|| item.get("environment").get("container_id"));
-            return draft.fees().once(Detail::Containers, container.tag());
+            return draft.fees().once(Detail::Containers, container.str_bytes());
         }
         // Opening a page, or looking in one, is free.
-        b"web_search" if !matches!(item.get("action").get("type").tag(), b"search" | b"") => {
+        b"web_search" if !matches!(item.get("action").get("type").str_bytes(), b"search" | b"") => {
             Detail::FurtherPasses
         }
         b"web_search" => Detail::WebSearches,
@@ -81,5 +81,5 @@ pub(super) fn close(draft: &mut Draft) {
 }
 
 fn is_in_container(shell: Json<'_>) -> bool {
-    shell.get("environment").get("type").tag().starts_with(b"container")
+    shell.get("environment").get("type").str_bytes().starts_with(b"container")
 }

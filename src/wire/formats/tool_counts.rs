@@ -37,5 +37,5 @@ pub(super) fn read(draft: &mut Draft, object: Json<'_>) {
 
 /// Whether a value is anything but zeros and names, however deep.
 pub(super) fn shows_use(value: Json<'_>) -> bool {
-    value.quantity().is_some_and(|number| number != 0.0) || value.values().any(shows_use)
+    value.number_or_quoted().is_some_and(|number| number != 0.0) || value.values().any(shows_use)
 }

@@ -1,6 +1,6 @@
 use memchr::memchr2;
 
-use crate::wire::{error, events::Events, json::SMALL};
+use crate::wire::{error, events::Events, json::MAX_SMALL_BYTES};
 
 /// The longest `event:` line that is remembered.
 const MAX_NAME_LINE: usize = 128;
@@ -106,7 +106,7 @@ impl Lines {
                 self.held.reserve(1024);
             }
             let fitting;
-            (fitting, bytes) = bytes.split_at(bytes.len().min(SMALL - self.held.len()));
+            (fitting, bytes) = bytes.split_at(bytes.len().min(MAX_SMALL_BYTES - self.held.len()));
             self.held.extend_from_slice(fitting);
             if bytes.is_empty() {
                 return true;

@@ -24,7 +24,7 @@ pub(super) const MAX_BYTES: usize = 256 << 20;
 const MAX_DEPTH: usize = 128;
 
 /// The largest document that is held or indexed as it is. A larger one is skimmed.
-pub(super) const SMALL: usize = 32 << 10;
+pub(super) const MAX_SMALL_BYTES: usize = 32 << 10;
 
 /// How much of a string is read: enough for a whole name, even one written with escapes.
 const MAX_STRING: usize = 8 * crate::model::Name::MAX_LEN;

@@ -35,7 +35,7 @@ impl Shape {
     /// Takes the shape of `event`, a whole document in which `output` is the only news.
     pub(in crate::wire) fn learn(&mut self, event: Json<'_>, output: Json<'_>) {
         let bytes = event.raw().strip_suffix(b"}").unwrap_or_default().trim_ascii_end();
-        if output.tag().is_empty() || memchr::memchr2(b'\n', b'\r', event.raw()).is_some() {
+        if output.str_bytes().is_empty() || memchr::memchr2(b'\n', b'\r', event.raw()).is_some() {
             return;
         }
         self.bytes.clear();
@@ -49,7 +49,7 @@ impl Shape {
                 (Hole::Output, output.span())
             } else if !is_volatile(key) {
                 continue;
-            } else if !value.tag().is_empty() {
+            } else if !value.str_bytes().is_empty() {
                 (Hole::Text, value.span())
             } else if value.exists() && value.raw().iter().all(u8::is_ascii_digit) {
                 (Hole::Digits, value.span())

@@ -51,7 +51,7 @@ impl<'a> Json<'a> {
 
     /// Whether this is a string, array or object with something in it.
     pub(in crate::wire) fn is_filled(self) -> bool {
-        self.has_children() || !self.tag().is_empty()
+        self.has_children() || !self.str_bytes().is_empty()
     }
 
     /// Whether this is an array or object with something in it.
@@ -95,7 +95,7 @@ impl<'a> Json<'a> {
 
     /// The first of these members that [is filled](Self::is_filled).
     #[inline(always)]
-    pub(in crate::wire) fn filled(self, keys: &[&str]) -> Self {
+    pub(in crate::wire) fn first_filled(self, keys: &[&str]) -> Self {
         for key in keys {
             let value = self.get(key);
             if value.is_filled() {
@@ -150,7 +150,7 @@ impl<'a> Json<'a> {
 
     /// A string's bytes with its escapes left in, to compare with a fixed word. Else empty.
     #[inline]
-    pub(in crate::wire) fn tag(self) -> &'a [u8] {
+    pub(in crate::wire) fn str_bytes(self) -> &'a [u8] {
         match self.raw() {
             [b'"', inside @ .., b'"'] => inside,
             _ => &[],
@@ -159,7 +159,7 @@ impl<'a> Json<'a> {
 
     /// A string that is not empty.
     pub(in crate::wire) fn name(self) -> Option<Name> {
-        let tag = self.tag().get(..MAX_STRING).unwrap_or(self.tag());
+        let tag = self.str_bytes().get(..MAX_STRING).unwrap_or(self.str_bytes());
         if tag.is_empty() {
             return None;
         }
@@ -190,9 +190,13 @@ impl<'a> Json<'a> {
     }
 
     /// A number, also one in quotes.
-    pub(in crate::wire) fn quantity(self) -> Option<f64> {
+    pub(in crate::wire) fn number_or_quoted(self) -> Option<f64> {
         let quoted = || {
-            str::from_utf8(self.tag()).ok()?.parse().ok().filter(|number: &f64| number.is_finite())
+            str::from_utf8(self.str_bytes())
+                .ok()?
+                .parse()
+                .ok()
+                .filter(|number: &f64| number.is_finite())
         };
         self.number().or_else(quoted)
     }
@@ -200,14 +204,14 @@ impl<'a> Json<'a> {
     /// Seconds since the Unix epoch, or RFC 3339. A zero is a placeholder.
     pub(in crate::wire) fn time(self) -> Option<Timestamp> {
         let of_seconds = || Timestamp::from_second(self.integer()?).ok();
-        let time = of_seconds().or_else(|| str::from_utf8(self.tag()).ok()?.parse().ok());
+        let time = of_seconds().or_else(|| str::from_utf8(self.str_bytes()).ok()?.parse().ok());
         time.filter(|time| *time > Timestamp::UNIX_EPOCH)
     }
 
     /// A length of time, rounded up.
     pub(in crate::wire) fn seconds(self) -> Result<Option<u64>, Unreadable> {
         self.exists()
-            .then(|| to_count(self.quantity().map(|seconds| seconds.ceil() as i64)))
+            .then(|| to_count(self.number_or_quoted().map(|seconds| seconds.ceil() as i64)))
             .transpose()
     }
 

@@ -121,7 +121,7 @@ fn without_padding(line: &[u8]) -> &[u8] {
 impl Sums {
     /// `entry` has the request under one of its keys, beside the caller's id for it.
     fn add(&mut self, entry: Json<'_>) {
-        let url = entry.get("url").tag();
+        let url = entry.get("url").str_bytes();
         let is_embedding = url.ends_with(b"/embeddings");
         let is_billed_by_tokens =
             !(url.starts_with(b"/v1/images") || url.starts_with(b"/v1/videos"));

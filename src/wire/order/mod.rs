@@ -149,7 +149,7 @@ fn output_kind(format: Format, request: Json<'_>) -> Option<Detail> {
     }
     let settings = request.any(&["generationConfig", "generation_config"]).or(|| request);
     let asked = settings.any(&["modalities", "responseModalities", "response_modalities"]);
-    asked.items().find_map(|modality| match modality.tag() {
+    asked.items().find_map(|modality| match modality.str_bytes() {
         b"audio" | b"AUDIO" => Some(Detail::OutputAudio),
         b"image" | b"IMAGE" => Some(Detail::OutputImage),
         _ => None,

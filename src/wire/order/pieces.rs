@@ -42,7 +42,7 @@ enum Fields<'a> {
 impl<'a> Fields<'a> {
     fn word(self, name: &str) -> &'a [u8] {
         match self {
-            Self::Json(request) => request.get(name).tag(),
+            Self::Json(request) => request.get(name).str_bytes(),
             Self::Form(form) => form.field(name).unwrap_or_default(),
         }
     }
@@ -51,7 +51,7 @@ impl<'a> Fields<'a> {
         let number = match self {
             // Google puts them a level down.
             Self::Json(request) => {
-                request.get(name).or(|| request.get("parameters").get(name)).quantity()
+                request.get(name).or(|| request.get("parameters").get(name)).number_or_quoted()
             }
             Self::Form(_) => str::from_utf8(self.word(name)).ok()?.trim().parse().ok(),
         };
@@ -73,7 +73,7 @@ pub(super) fn of_json(format: Format, request: Json<'_>) -> Box<PieceDemand> {
     let fields = Fields::Json(request);
     let text = request.any(&["input", "text"]);
     let usage = match format {
-        Format::OpenAiAudio if !text.tag().is_empty() => speech(text, fields),
+        Format::OpenAiAudio if !text.str_bytes().is_empty() => speech(text, fields),
         Format::OpenAiAudio => transcript(UNSEEN_AUDIO_SECONDS),
         Format::OpenAiImages => pictures(fields, request.any(&["image", "images"]).exists()),
         _ => anything(fields, request),
@@ -117,7 +117,7 @@ fn speech(text: Json<'_>, fields: Fields<'_>) -> Usage {
     let characters = text.characters();
     let speed = fields.number("speed").unwrap_or(1.0).max(0.25);
     let spoken = (characters as f64 * SPOKEN_TOKENS_PER_CHARACTER / speed).ceil() as u64;
-    let read = (text.tag().len() as u64).div_ceil(BYTES_PER_TOKEN);
+    let read = (text.str_bytes().len() as u64).div_ceil(BYTES_PER_TOKEN);
     let mut usage = Usage::new(read + fields.text_tokens("instructions"), spoken);
     usage.details.set(Detail::OutputAudio, spoken);
     usage.details.set(Detail::InputCharacters, characters);

@@ -144,21 +144,23 @@ fn holds_parts(part: Json<'_>, key: &[u8], value: Json<'_>) -> bool {
         b"functionResponse" | b"function_response" => true,
         // As an object, a result is the tool's own data.
         b"output" | b"result" => {
-            !value.is_object() || part.get("type").tag() == b"computer_call_output"
+            !value.is_object() || part.get("type").str_bytes() == b"computer_call_output"
         }
         _ => false,
     }
 }
 
 fn kind_of(part: Json<'_>) -> Part {
-    match part.get("type").tag() {
+    match part.get("type").str_bytes() {
         // Messages are the commonest thing that has no type.
         b"" if part.get("role").exists() => Part::Other,
         b"" => kind_by_members(part),
         b"text" | b"input_text" | b"output_text" | b"tool_use" | b"function_call" => Part::Text,
         b"image" | b"image_url" | b"input_image" | b"computer_screenshot" => Part::Picture,
         b"image_generation_call" => Part::Picture,
-        b"document" if matches!(part.get("source").get("type").tag(), b"text" | b"content") => {
+        b"document"
+            if matches!(part.get("source").get("type").str_bytes(), b"text" | b"content") =>
+        {
             Part::Other
         }
         b"document" | b"document_url" | b"file" | b"input_file" | b"container_upload" => {
@@ -179,7 +181,7 @@ fn kind_of(part: Json<'_>) -> Part {
 /// Gemini's and Bedrock's parts have no type.
 fn kind_by_members(part: Json<'_>) -> Part {
     let file = part.any(&["inlineData", "inline_data", "fileData", "file_data"]);
-    let media_type = file.any(&["mimeType", "mime_type"]).tag();
+    let media_type = file.any(&["mimeType", "mime_type"]).str_bytes();
     let is_reference = part.get("id").exists() && part.members().count() == 1;
     if media_type.starts_with(b"image/") || part.get("image").exists() {
         Part::Picture

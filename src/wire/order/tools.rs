@@ -35,7 +35,7 @@ enum Tool {
 
 pub(super) fn read(request: Json<'_>, prompt: &mut Prompt) {
     prompt.has_hosted_tools = request.any(&HOSTED_KEYS).exists()
-        || request.get("reasoning").get("mode").tag() == b"pro"
+        || request.get("reasoning").get("mode").str_bytes() == b"pro"
         || compacts(request.get("context_management"));
     let tools = request.get("tools").items().chain(request.get("toolConfig").get("tools").items());
     for tool in tools {
@@ -50,17 +50,17 @@ pub(super) fn read(request: Json<'_>, prompt: &mut Prompt) {
 /// Compaction is a pass of its own. Other edits only take something out.
 fn compacts(management: Json<'_>) -> bool {
     let mut edits = management.items().chain(management.get("edits").items());
-    edits.any(|edit| edit.get("type").tag().starts_with(b"compact"))
+    edits.any(|edit| edit.get("type").str_bytes().starts_with(b"compact"))
 }
 
 fn kind_of(tool: Json<'_>) -> Tool {
-    let kind = tool.get("type").tag();
+    let kind = tool.get("type").str_bytes();
     let runs_locally = match kind {
         b"" => return kind_by_members(tool),
         b"function" | b"custom" | b"namespace" => return Tool::Declared,
         b"browser_search" => false,
-        b"shell" => matches!(tool.get("environment").get("type").tag(), b"" | b"local"),
-        b"tool_search" => tool.get("execution").tag() == b"client",
+        b"shell" => matches!(tool.get("environment").get("type").str_bytes(), b"" | b"local"),
+        b"tool_search" => tool.get("execution").str_bytes() == b"client",
         _ => BUILT_IN.iter().any(|start| kind.starts_with(start.as_bytes())),
     };
     let is_set = memchr::memmem::find(kind, b"toolset").is_some();
