@@ -7,13 +7,14 @@ use crate::model::{DEFERRED, Detail, Name, Outcome, State, Usd};
 pub(crate) struct Billing {
     speed: Option<Name>,
     region: Option<Name>,
-    /// Of the text that is to be spoken.
+    /// The length of the text that is to be spoken.
     characters: u64,
-    /// Whether it was seen to ask for the size and quality that a list's one price is for.
+    /// Whether it asks for the default size and quality. A price list has one price per picture,
+    /// which holds only for those.
     has_plain_pictures: bool,
     has_guardrail: bool,
     has_enterprise_search: bool,
-    /// Anthropic's newer search and fetch tools bring their container with them.
+    /// Anthropic does not bill a container that comes with its newer search and fetch tools.
     has_free_container: bool,
     /// It lets OpenAI take hours, for a discount.
     is_deferred: bool,
@@ -47,29 +48,19 @@ impl Billing {
             has_guardrail: request.get("guardrailConfig").exists(),
             has_enterprise_search: tools()
                 .any(|tool| tool.any(&["enterpriseWebSearch", "enterprise_web_search"]).exists()),
-            has_free_container: tools().any(|tool| {
-                let kind = tool.get("type").str_bytes();
-                let version =
-                    kind.strip_prefix(b"web_search_").or(kind.strip_prefix(b"web_fetch_"));
-                version.is_some_and(|version| {
-                    version.starts_with(b"2") && version >= b"20260209".as_slice()
-                })
-            }),
+            has_free_container: tools().any(comes_with_container),
         }
     }
 
     /// Adds to a response's scan what only its request tells.
     pub(crate) fn amend(&self, scan: &mut Scan, format: Format) {
         if scan.state < State::Partial {
-            // With no usage to say what was granted, the ceiling is that of what was asked for.
-            scan.facts.speed =
-                scan.facts.speed.take().or(self.speed.clone()).filter(|speed| *speed != "standard");
-            scan.facts.region = scan
-                .facts
-                .region
-                .take()
-                .or(self.region.clone())
-                .filter(|region| *region != "global");
+            // No usage says which speed and region were granted, so the most that the call can
+            // have cost is priced at those that were asked for. The defaults are not recorded.
+            let speed = scan.facts.speed.take().or(self.speed.clone());
+            scan.facts.speed = speed.filter(|speed| *speed != "standard");
+            let region = scan.facts.region.take().or(self.region.clone());
+            scan.facts.region = region.filter(|region| *region != "global");
         }
         if self.is_deferred {
             scan.facts.service_tier = Some(Name::from_static(DEFERRED));
@@ -88,10 +79,12 @@ impl Billing {
             let searches = details.take(Detail::WebSearches);
             details.add(Detail::EnterpriseSearches, searches);
         }
-        let is_asked_for = self.has_guardrail && scan.state >= State::Partial;
-        if scan.guardrail == Guardrail::Applied
-            || (is_asked_for && scan.guardrail == Guardrail::Unseen)
-        {
+        let has_uncounted_guardrail = match scan.guardrail {
+            Guardrail::Unseen => self.has_guardrail && scan.state >= State::Partial,
+            Guardrail::Applied => true,
+            Guardrail::Counted => false,
+        };
+        if has_uncounted_guardrail {
             details.add(Detail::UnknownFees, 1);
         }
         if format == Format::OpenAiImages && !self.has_plain_pictures {
@@ -99,4 +92,12 @@ impl Billing {
             details.add(Detail::UnknownFees, pictures);
         }
     }
+}
+
+/// Whether this is Anthropic's search or fetch tool, in the version of 2026-02-09 or a later one.
+fn comes_with_container(tool: Json<'_>) -> bool {
+    let kind = tool.get("type").str_bytes();
+    let version = kind.strip_prefix(b"web_search_").or(kind.strip_prefix(b"web_fetch_"));
+    // A version is a date, which OpenAI's `web_search_preview` is not.
+    version.is_some_and(|version| version.starts_with(b"2") && version >= b"20260209".as_slice())
 }

@@ -36,11 +36,13 @@ const SYSTEM_KEYS: [&str; 4] =
 const STORED_HISTORY_KEYS: [&str; 5] =
     ["previous_response_id", "conversation", "cachedContent", "cached_content", "thread"];
 
-/// Providers allow no longer name for a tool, and no more tools.
+/// The longest name that providers allow for a tool.
 const MAX_NAME_BYTES: usize = 128;
+
+/// The most tools that providers allow in a request.
 const MAX_TOOL_NAMES: usize = 1024;
 
-/// `None` for a request that is no conversation. `key` goes into every hash.
+/// `None` for a request that is not a conversation. `key` seeds every hash.
 pub(super) fn outline(
     format: Format,
     request: Json<'_>,
@@ -60,7 +62,8 @@ pub(super) fn outline(
         return None;
     }
     let tools = request.any(&["tools", "functions"]).or(|| request.get("toolConfig").get("tools"));
-    let (tool_count, message_count) = (tools.items().count(), messages.items().count());
+    let tool_count = tools.items().count();
+    let message_count = messages.items().count();
     let blocks = Vec::with_capacity(tool_count + 2 * message_count);
     let tool_names = Vec::with_capacity(tool_count.min(MAX_TOOL_NAMES));
     let mut cutter = Cutter {
@@ -81,7 +84,8 @@ pub(super) fn outline(
 
     let mut outline = cutter.outline;
     read_settings(request, key, &mut outline);
-    // Anthropic's response shows whether a hosted tool ran. Others' need not.
+    // A hosted tool adds input. Anthropic's response shows whether one ran; for the other
+    // providers, offering one is taken to mean that it did.
     outline.has_hidden_input = request.any(&STORED_HISTORY_KEYS).exists()
         || request.get("prompt").is_object()
         || (has_hosted_tools && format != Format::Anthropic);
@@ -104,16 +108,17 @@ fn lifetime_in(options: Json<'_>) -> Option<SignedDuration> {
     str::from_utf8(options.get("ttl").str_bytes()).ok()?.parse().ok()
 }
 
+/// Builds an outline. A *marker* is a request's instruction to cache everything up to that point.
 struct Cutter {
     outline: Outline,
     key: u64,
-    /// Converse has markers of its own, and passes over Claude's.
+    /// Bedrock's Converse has `cachePoint` as its marker, and ignores Claude's `cache_control`.
     is_converse: bool,
     /// The place of the message that is being cut.
     message: u32,
     /// Each tool's place among the outline's names, by the hash of its name.
     tools_by_name: HashMap<u64, u16, QuickHash>,
-    /// By the hashes of calls' ids, which is all that most results say of their tool.
+    /// The tool of each call, by the hash of the call's id. Most results name only that id.
     tools_of_calls: HashMap<u64, Option<u16>, QuickHash>,
 }
 
@@ -212,12 +217,13 @@ impl Cutter {
             || !content.str_bytes().is_empty()
             || matches!(part, Part::Definition(_))
             || block.get("input").is_object();
-        let (bytes, has_media) = match is_all_text {
-            true => (text.or(|| block).raw().len() as u64, false),
-            false => Prompt::size_of_part(block),
+        let (bytes, has_media) = if is_all_text {
+            (text.or(|| block).raw().len() as u64, false)
+        } else {
+            Prompt::size_of_part(block)
         };
         let is_of_system_prompt = part == Part::System && self.outline.messages().is_empty();
-        // The same words are another prompt if the model is said to have written them.
+        // The role goes into the hash: the same words under another role are another prompt.
         let seed =
             self.key ^ u64::from(part.is_by_model()) ^ (u64::from(part == Part::System) << 1);
         self.outline.blocks.push(Block {
@@ -234,7 +240,9 @@ impl Cutter {
                 hash_without_values(text.raw(), outline.system_without_values);
         }
         self.note_marker_on(block);
-        content.items().for_each(|inner| self.note_marker_on(inner));
+        for inner in content.items() {
+            self.note_marker_on(inner);
+        }
     }
 
     fn note_marker_on(&mut self, object: Json<'_>) {
@@ -267,21 +275,31 @@ impl Cutter {
 
     fn tool_of_result(&mut self, result: Json<'_>) -> Option<u16> {
         let id = result.any(&["tool_use_id", "tool_call_id", "call_id", "toolUseId"]);
-        self.place_of(result.get("name"))
-            .or_else(|| *self.tools_of_calls.get(&hash(id.str_bytes(), self.key))?)
+        if let Some(tool) = self.place_of(result.get("name")) {
+            return Some(tool);
+        }
+        self.tools_of_calls.get(&hash(id.str_bytes(), self.key)).copied().flatten()
     }
 
+    /// The place of a tool's name among the outline's names, to which it is added if it is new.
     fn place_of(&mut self, name: Json<'_>) -> Option<u16> {
-        let hashed = name.exists().then(|| hash(name.str_bytes(), self.key))?;
+        if !name.exists() {
+            return None;
+        }
+        let hashed = hash(name.str_bytes(), self.key);
         if let Some(place) = self.tools_by_name.get(&hashed) {
             return Some(*place);
         }
-        // A model that garbles a call may put its arguments into the name, and those are content.
+        // A model that garbles a call may put its arguments into the name. Those are content, which
+        // must not be kept.
         if !name.str_bytes().iter().all(|byte| is_in_a_name(*byte)) {
             return None;
         }
         let names = &mut self.outline.tool_names;
-        let place = u16::try_from(names.len()).ok().filter(|_| names.len() < MAX_TOOL_NAMES)?;
+        if names.len() >= MAX_TOOL_NAMES {
+            return None;
+        }
+        let place = u16::try_from(names.len()).ok()?;
         let text = str::from_utf8(name.str_bytes()).ok()?;
         names.push(Name::non_empty(start_of(text, MAX_NAME_BYTES))?);
         self.tools_by_name.insert(hashed, place);
@@ -290,7 +308,8 @@ impl Cutter {
 }
 
 fn hash(bytes: &[u8], seed: u64) -> u64 {
-    /// For anything longer, XXH3 would first spread the seed over a table, which takes a while.
+    /// For a longer input, seeded XXH3 first derives a secret from the seed, which is slow. So a
+    /// long input is hashed without the seed, and that hash is hashed with it.
     const MAX_SHORT_BYTES: usize = 240;
 
     if bytes.len() <= MAX_SHORT_BYTES {
@@ -340,7 +359,7 @@ fn hash_without_values(mut text: &[u8], mut sum: u64) -> u64 {
 
 fn first_digit(text: &[u8]) -> Option<usize> {
     const STRIDE: usize = 32;
-    // With no early end, the compiler looks at a whole stride at once.
+    // This does not short-circuit, so that the compiler can vectorise it.
     let has_digit =
         |stride: &[u8]| stride.iter().fold(false, |found, byte| found | byte.is_ascii_digit());
     let strides_without = text.chunks_exact(STRIDE).take_while(|stride| !has_digit(stride)).count();

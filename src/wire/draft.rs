@@ -12,7 +12,8 @@ pub(super) struct Draft {
     pub memory: Memory,
     /// Whether the event being read may be a whole body. A format clears this if it knows better.
     pub whole_body: bool,
-    /// Whether the event being read told more than its output and who it is from.
+    /// Whether the event being read told anything but its output, id and model. If not, later
+    /// events of the same [`Shape`](super::json::Shape) need not be parsed.
     pub told_more_than_output: bool,
     /// Whether the counts are the final ones.
     pub settled: bool,
@@ -20,7 +21,8 @@ pub(super) struct Draft {
     pub ended: bool,
     /// Whether the model was seen to write anything.
     pub has_output: bool,
-    /// Whether no model need have run for there to be output, as when a cache or a guardrail answers.
+    /// Whether the output may not be a model's, as when a cache or a guardrail answers. Counts of
+    /// zero are then believed.
     pub may_be_canned: bool,
     fees: Fees,
     fault: Option<Unreadable>,
@@ -52,16 +54,22 @@ impl Draft {
         if let Some(miss) =
             CacheMiss::of_verdict(reason.str_bytes(), estimated_tokens.count().ok().flatten())
         {
-            (self.scan.facts.cache_miss, self.told_more_than_output) = (Some(miss), true);
+            self.scan.facts.cache_miss = Some(miss);
+            self.told_more_than_output = true;
         }
     }
 
-    /// Replaces the counts: every format reports snapshots. One without counts changes nothing.
+    /// Replaces the usage, since every format reports running totals and not increments.
+    ///
+    /// A usage with no token counts is taken only if it has details, and would erase no counts.
     pub(super) fn snapshot(&mut self, mut usage: Usage, is_final: bool) {
-        if usage.has_tokens() || !(usage.details.is_empty() || self.scan.usage.has_tokens()) {
-            restore_erased(&mut usage, &self.scan.usage);
-            (self.scan.usage, self.settled, self.told_more_than_output) = (usage, is_final, true);
+        if !usage.has_tokens() && (usage.details.is_empty() || self.scan.usage.has_tokens()) {
+            return;
         }
+        restore_erased(&mut usage, &self.scan.usage);
+        self.scan.usage = usage;
+        self.settled = is_final;
+        self.told_more_than_output = true;
     }
 
     pub(super) fn fees(&mut self) -> &mut Fees {
@@ -71,7 +79,8 @@ impl Draft {
 
     pub(super) fn cost(&mut self, cost: Option<Usd>) {
         if cost.is_some() {
-            (self.scan.stated_cost, self.told_more_than_output) = (cost, true);
+            self.scan.stated_cost = cost;
+            self.told_more_than_output = true;
         }
     }
 
@@ -80,7 +89,9 @@ impl Draft {
         self.told_more_than_output |= reason.is_some();
         match self.choices.binary_search_by_key(&index, |(index, _)| *index) {
             Ok(at) => {
-                if let (Some((_, held)), Some(_)) = (self.choices.get_mut(at), &reason) {
+                if reason.is_some()
+                    && let Some((_, held)) = self.choices.get_mut(at)
+                {
                     *held = reason;
                 }
             }
@@ -98,7 +109,8 @@ impl Draft {
     }
 
     pub(super) fn end(&mut self) {
-        (self.ended, self.told_more_than_output) = (true, true);
+        self.ended = true;
+        self.told_more_than_output = true;
     }
 
     /// Takes the last counts as final, unless later ones may have been in a garbled event.
@@ -115,7 +127,7 @@ impl Draft {
         is_reported
     }
 
-    /// Keeps the first code that says more than that the provider failed.
+    /// Fails the call. The first code is kept, unless it is only the generic one.
     pub(super) fn fail(&mut self, code: &'static str) {
         self.told_more_than_output = true;
         if self.error.is_none_or(|held| held == error::PROVIDER_ERROR) {
@@ -123,7 +135,8 @@ impl Draft {
         }
     }
 
-    /// Notes that something could not be read. Only a malformed event can be made up for.
+    /// Notes that something could not be read. The first fault is kept, but any other replaces
+    /// `Malformed`, which is the only one that [`Draft::finish`] may overlook.
     pub(super) fn fault(&mut self, fault: Unreadable) {
         if self.fault.is_none_or(|held| held == Unreadable::Malformed) {
             self.fault = Some(fault);
@@ -132,15 +145,16 @@ impl Draft {
 
     pub(super) fn finish(self, end: End) -> Scan {
         let Self { mut scan, mut settled, ended, mut fault, error, choices, fees, .. } = self;
-        let ran_its_course = settled && scan.usage.has_tokens();
-        if ran_its_course && !self.may_be_canned && (self.has_output || error.is_none()) {
-            settled = keep_possible_counts(&mut scan.usage, self.has_output);
+        let has_final_counts = settled && scan.usage.has_tokens();
+        let has_model_run = !self.may_be_canned && (self.has_output || error.is_none());
+        if has_final_counts && has_model_run {
+            settled = drop_impossible_zeros(&mut scan.usage, self.has_output);
         }
         fees.add_to(&mut scan.usage.details);
         scan.finish_reasons = choices.into_iter().filter_map(|(_, reason)| reason).collect();
 
         let counted = scan.usage.has_tokens();
-        let over = end == End::Complete || ended || ran_its_course;
+        let over = end == End::Complete || ended || has_final_counts;
         let error = error.or((end == End::Broken).then_some(error::CONNECTION));
         scan.error_type = error.map(Name::from_static);
         scan.outcome = match error {
@@ -158,7 +172,9 @@ impl Draft {
             fault = None;
         }
         if fault.is_some() {
-            (scan.usage, scan.other_models, scan.stated_cost) = Default::default();
+            scan.usage = Usage::default();
+            scan.other_models = Vec::new();
+            scan.stated_cost = None;
         }
         scan.unreadable = fault;
         scan.state = match (fault, counted) {
@@ -180,24 +196,25 @@ fn restore_erased(newer: &mut Usage, held: &Usage) {
     let is_erased = |newer: Option<u64>, held: Option<u64>| newer == Some(0) && held > Some(0);
     if is_erased(newer.input_tokens, held.input_tokens) {
         newer.input_tokens = held.input_tokens;
-        (newer.cache_read_tokens, newer.cache_write_tokens) =
-            (held.cache_read_tokens, held.cache_write_tokens);
+        newer.cache_read_tokens = held.cache_read_tokens;
+        newer.cache_write_tokens = held.cache_write_tokens;
     }
     if is_erased(newer.output_tokens, held.output_tokens) {
-        (newer.output_tokens, newer.reasoning_tokens) = (held.output_tokens, held.reasoning_tokens);
+        newer.output_tokens = held.output_tokens;
+        newer.reasoning_tokens = held.reasoning_tokens;
     }
     if newer.input_tokens == held.input_tokens
         && newer.counts().cached() == 0
         && held.counts().cached() > 0
     {
-        (newer.cache_read_tokens, newer.cache_write_tokens) =
-            (held.cache_read_tokens, held.cache_write_tokens);
+        newer.cache_read_tokens = held.cache_read_tokens;
+        newer.cache_write_tokens = held.cache_write_tokens;
     }
 }
 
-/// A model that answered has read tokens, and one that wrote has written some. Forgets the zeros
-/// that claim otherwise, and says whether the counts are whole.
-fn keep_possible_counts(usage: &mut Usage, has_output: bool) -> bool {
+/// A model that ran cannot have read 0 tokens, nor written 0 if there was output. Makes such counts
+/// unknown. Returns `true` if there were none, so that the usage is complete.
+fn drop_impossible_zeros(usage: &mut Usage, has_output: bool) -> bool {
     let lacks_input = usage.input_tokens.take_if(|input| *input == 0).is_some();
     let output = usage.output_tokens.unwrap_or(0) + usage.details.count(Detail::DroppedOutput);
     let lacks_output = has_output && output == 0;
@@ -212,9 +229,8 @@ fn keep_possible_counts(usage: &mut Usage, has_output: bool) -> bool {
 
 /// Replaces a name with one that is not empty, without allocating if it is the same.
 pub(super) fn update_name(held: &mut Option<Name>, value: Json<'_>) {
-    if !value.str_bytes().is_empty()
-        && held.as_ref().is_none_or(|held| held.as_bytes() != value.str_bytes())
-    {
+    let bytes = value.str_bytes();
+    if !bytes.is_empty() && held.as_ref().is_none_or(|held| held.as_bytes() != bytes) {
         *held = value.name();
     }
 }

@@ -21,7 +21,8 @@ const KINDS: [(&str, &[i64], &[&str]); 8] = [
     ("server_error", &[500, 502], &["server", "internal", "apierror", "modelstream"]),
 ];
 
-/// Whether an error's page says that the provider has no capacity. It is all that a message is read for.
+/// Whether an error's page says that the provider has no capacity. Nothing else is ever read from
+/// an error's message.
 pub(super) fn tells_of_overload(page: &[u8]) -> bool {
     let page = String::from_utf8_lossy(page).to_ascii_lowercase();
     page.contains("overloaded") || page.contains("high demand")
@@ -39,22 +40,24 @@ pub(super) fn is_reported(error: Json<'_>) -> bool {
 
 /// The code for an error object. Its message is never looked at.
 pub(super) fn classify(error: Json<'_>) -> &'static str {
-    ["code", "type", "status", "status_code"]
-        .into_iter()
-        .map(|key| error.get(key))
-        .map(|value| match status(value) {
-            Some(status) => find(|(_, statuses, _)| statuses.contains(&status)),
+    for key in ["code", "type", "status", "status_code"] {
+        let value = error.get(key);
+        let code = match status(value) {
+            Some(status) => first_code(|(_, statuses, _)| statuses.contains(&status)),
             None => classify_word(value.str_bytes()),
-        })
-        .find(|code| *code != PROVIDER_ERROR)
-        .unwrap_or(PROVIDER_ERROR)
+        };
+        if code != PROVIDER_ERROR {
+            return code;
+        }
+    }
+    PROVIDER_ERROR
 }
 
-/// The code for a provider's own, such as `overloaded_error` or `throttlingException`.
+/// Our code for a provider's own code, such as `overloaded_error` or `throttlingException`.
 pub(super) fn classify_word(word: &[u8]) -> &'static str {
     let letters = word.iter().take(64).filter(|byte| byte.is_ascii_alphabetic());
     let word: String = letters.map(|byte| char::from(byte.to_ascii_lowercase())).collect();
-    find(|(_, _, parts)| parts.iter().any(|part| word.contains(part)))
+    first_code(|(_, _, parts)| parts.iter().any(|part| word.contains(part)))
 }
 
 /// LiteLLM writes the status as a string.
@@ -62,6 +65,7 @@ fn status(value: Json<'_>) -> Option<i64> {
     value.integer().or_else(|| str::from_utf8(value.str_bytes()).ok()?.parse().ok())
 }
 
-fn find(fits: impl Fn(&(&str, &[i64], &[&str])) -> bool) -> &'static str {
+/// The code of the first row of [`KINDS`] that fits.
+fn first_code(fits: impl Fn(&(&str, &[i64], &[&str])) -> bool) -> &'static str {
     KINDS.into_iter().find(|kind| fits(kind)).map_or(PROVIDER_ERROR, |(code, ..)| code)
 }

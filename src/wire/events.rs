@@ -7,19 +7,23 @@ use super::{
 };
 use crate::model::Unreadable;
 
-/// Takes the JSON objects that a framing finds, and has the format read each by the cheapest means.
+/// Takes the JSON objects that a framing finds, and hands them to the format's rules.
+///
+/// Each takes the cheapest way that fits. One that matches the [`Shape`] is only counted, a small
+/// and whole one is indexed in place, and any other is skimmed first.
 pub(super) struct Events {
     reader: FormatReader,
     shape: Shape,
     tape: Tape,
     skim: Skim,
-    /// Present if the objects themselves are wanted.
+    /// Present if content capture wants a copy of each object.
     pub(super) copies: Option<Box<Copies>>,
 }
 
 struct FormatReader {
     rules: &'static Rules,
-    /// Present if the rules are those of a format, whose events can be told from others'.
+    /// The format that the rules are for, so that an event of another can be refused. `None` if
+    /// the objects are only copied.
     format: Option<Format>,
     draft: Draft,
     /// Events with output that the scanner has not yet reported.
@@ -81,8 +85,10 @@ impl Events {
         if self.is_open() {
             return None;
         }
-        let rest =
-            self.shape.strip(bytes).filter(|rest| bytes.len() - rest.len() <= MAX_SMALL_BYTES)?;
+        let rest = self.shape.strip(bytes)?;
+        if bytes.len() - rest.len() > MAX_SMALL_BYTES {
+            return None;
+        }
         let rest = rest.strip_prefix(end)?;
         self.reader.outputs += 1;
         Some(rest)
@@ -170,7 +176,7 @@ impl Events {
 }
 
 impl FormatReader {
-    /// Returns the event's output if that was all its news.
+    /// Returns the event's output if it told nothing else, so that its shape can be learnt.
     fn read<'a>(&mut self, event: Json<'a>) -> Option<Json<'a>> {
         let draft = &mut self.draft;
         draft.told_more_than_output = false;
@@ -180,10 +186,13 @@ impl FormatReader {
             Some(format) if formats::is_foreign(format, event) => Err(Unreadable::Malformed),
             _ => (self.rules.read)(draft, event),
         };
-        let output = output.unwrap_or_else(|fault| {
-            draft.fault(fault);
-            Json::default()
-        });
+        let output = match output {
+            Ok(output) => output,
+            Err(fault) => {
+                draft.fault(fault);
+                Json::default()
+            }
+        };
         draft.has_output |= output.is_filled();
         if std::mem::take(&mut draft.whole_body) {
             draft.end();

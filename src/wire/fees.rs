@@ -9,11 +9,12 @@ use crate::model::{Detail, Details};
 /// The most uses that are told apart in one response. Further ones are an unknown fee.
 const MAX_USES: usize = 4096;
 
-/// Kept apart from the token counts, which each snapshot replaces. A stream shows one use in
-/// several events, so each is counted by what identifies it.
+/// Counts of what has a fee of its own, such as web searches. They are kept apart from the token
+/// counts, because each new usage object replaces those.
 #[derive(Default)]
 pub(super) struct Fees {
     counts: Details,
+    /// A hash of each use that has been counted, since a stream shows one use in several events.
     uses: BTreeSet<u64>,
 }
 
@@ -46,6 +47,8 @@ impl Fees {
     }
 
     pub(super) fn add_to(self, details: &mut Details) {
-        self.counts.iter().for_each(|(detail, count)| details.add(detail, count));
+        for (detail, count) in self.counts.iter() {
+            details.add(detail, count);
+        }
     }
 }

@@ -11,8 +11,11 @@ pub(super) struct Form<'a> {
 
 impl<'a> Form<'a> {
     pub(super) fn of(body: &'a [u8]) -> Option<Self> {
-        let first_line = || Some(&body[..memmem::find(body, b"\r\n")?]);
-        Some(Self { body, boundary: body.starts_with(b"--").then(first_line)?? })
+        if !body.starts_with(b"--") {
+            return None;
+        }
+        let first_line_end = memmem::find(body, b"\r\n")?;
+        Some(Self { body, boundary: &body[..first_line_end] })
     }
 
     pub(super) fn len(self) -> u64 {

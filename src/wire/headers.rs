@@ -35,7 +35,7 @@ pub(super) struct Head {
     /// Azure's Responses API has only the deployment's name in its body.
     pub served_model: Option<Name>,
     /// The seller that Hugging Face's router chose.
-    pub route: Option<Name>,
+    pub seller: Option<Name>,
     pub tier: Option<Name>,
     pub speed: Option<Name>,
     pub request_id: Option<Name>,
@@ -66,7 +66,7 @@ impl Head {
                 let cost = text().parse().ok().and_then(Usd::for_one_call);
                 head.cost = cost.filter(|cost| *cost != Usd::ZERO);
             } else if REQUEST_ID.contains(&name.as_str()) {
-                // A gateway in front of the provider may add an id of its own, in the first of these.
+                // A gateway may add its own id as `x-request-id`, so the other two headers win.
                 if head.request_id.is_none() || name != REQUEST_ID[0] {
                     head.request_id = Name::non_empty(text());
                 }
@@ -75,15 +75,13 @@ impl Head {
             } else if name.as_str() == "x-ms-served-model" {
                 head.served_model = Name::non_empty(text());
             } else if name.as_str() == "x-inference-provider" {
-                head.route = Name::non_empty(text());
+                head.seller = Name::non_empty(text());
             } else if name.as_str() == "x-litellm-cache-key" {
                 head.replay |= !matches!(text(), "" | "None");
             } else if CACHE_STATUS.contains(&name.as_str()) {
                 // Portkey has a `SEMANTIC HIT` too.
-                head.replay |= text()
-                    .rsplit([' ', '_'])
-                    .next()
-                    .is_some_and(|word| word.eq_ignore_ascii_case("hit"));
+                let last_word = text().rsplit([' ', '_']).next().unwrap_or_default();
+                head.replay |= last_word.eq_ignore_ascii_case("hit");
             } else if matches!(
                 name.as_str(),
                 "x-amzn-bedrock-service-tier" | "x-gemini-service-tier"
@@ -106,8 +104,9 @@ pub(crate) fn project_in(headers: &HeaderMap) -> Option<Name> {
 
 fn bedrock_counts(headers: &HeaderMap) -> Result<Exclusive, Unreadable> {
     let count = |name: &str| {
-        let integer = |value: &http::HeaderValue| value.to_str().ok()?.trim().parse().ok();
-        headers.get(name).map(|value| to_count(integer(value))).transpose()
+        let Some(value) = headers.get(name) else { return Ok(None) };
+        let integer = value.to_str().ok().and_then(|text| text.trim().parse().ok());
+        to_count(integer).map(Some)
     };
     Ok(Exclusive {
         input: count("x-amzn-bedrock-input-token-count")?,

@@ -32,7 +32,8 @@ enum Member<'a> {
     Given(Json<'a>),
 }
 
-/// `None` if `object` is not an object, or if a server might read its keys in another way than we do.
+/// `None` if `object` is not an object. Also `None` if `wanted` is repeated or any key has an escape,
+/// since a server might then find another member than we do.
 fn member<'a>(object: Json<'a>, wanted: &[u8]) -> Option<Member<'a>> {
     if !object.is_object() {
         return None;
@@ -92,7 +93,7 @@ mod tests {
     }
 
     #[test]
-    fn a_request_with_its_own_word_or_of_another_shape_is_left_alone() {
+    fn a_request_that_sets_the_option_or_has_another_shape_is_left_alone() {
         for body in [
             r#"{"stream_options": {"include_usage": false}}"#,
             r#"{"stream_options": {"include_usage": true}}"#,

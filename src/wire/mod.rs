@@ -5,6 +5,9 @@
 //! ```text
 //! bytes ─ framing ─ events ─ json ─ formats ─ draft ─ Scan
 //! ```
+//!
+//! `framing` finds each event in the body. `events` has `json` index it, and hands it to the rules
+//! of its format. Those write what it says into a `draft`, which becomes the scan when the body ends.
 
 mod batch;
 mod billing;

@@ -45,7 +45,8 @@ impl Payloads {
 
     /// Takes the next bytes, and gives the objects that they complete.
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> impl Iterator<Item = Payload> {
-        // Formats differ here only in framings that content is not captured from.
+        // Any format will do. It only enables Gemini's and Bedrock's framings, and content is not
+        // captured from those.
         self.framing.feed(Format::OpenAiChat, bytes, &mut self.events);
         self.finished()
     }
@@ -79,8 +80,8 @@ impl Copies {
 
     pub(super) fn end(&mut self, is_event: bool) {
         if !self.is_too_large {
-            let object = if is_event { Payload::Event } else { Payload::Body };
-            self.finished.push(object(std::mem::take(&mut self.open)));
+            let bytes = std::mem::take(&mut self.open);
+            self.finished.push(if is_event { Payload::Event(bytes) } else { Payload::Body(bytes) });
         }
     }
 }

@@ -48,8 +48,10 @@ pub(crate) struct RequestFacts {
     pub outline: Option<Arc<Outline>>,
 }
 
-/// A body that was not seen is empty. `stated_bytes` is then its length, or 0. With no `outline_key`, no
-/// outline is made.
+/// Reads a request's body, which is JSON or a multipart form.
+///
+/// If the body could not be seen, `body` is empty, and `stated_bytes` is its length or 0 if that is
+/// unknown. An outline is made only if there is an `outline_key` to seed its hashes.
 pub(crate) fn read_request(
     format: Format,
     body: &[u8],
@@ -90,7 +92,7 @@ impl RequestFacts {
         };
         for (key, value) in request.members().chain(request.any(&SETTINGS).members()) {
             if value.exists() {
-                facts.take(format, key, value);
+                facts.read_member(format, key, value);
             }
         }
         match format {
@@ -107,8 +109,9 @@ impl RequestFacts {
         facts
     }
 
-    /// No key means different things in two formats, except Cohere's one-letter ones.
-    fn take(&mut self, format: Format, key: &[u8], value: Json<'_>) {
+    /// One match serves every format, as a key means the same in all of them. The exceptions are
+    /// Cohere's `p` and `k`.
+    fn read_member(&mut self, format: Format, key: &[u8], value: Json<'_>) {
         let is_cohere = matches!(format, Format::Cohere | Format::BedrockInvoke);
         match key {
             b"model" | b"modelId" => self.model = value.name(),
@@ -138,15 +141,16 @@ impl RequestFacts {
             b"n" | b"candidateCount" | b"candidate_count" => self.choice_count = value.integer(),
             b"best_of" => self.best_of = value.integer(),
             b"stop" | b"stop_sequences" | b"stopSequences" => {
+                // It is a list of strings, or one string.
                 let sequences = value.items().chain([value]).filter_map(Json::name);
                 self.stop_sequences = sequences.take(MAX_STOP_SEQUENCES).collect();
             }
-            b"reasoning_effort" | b"thinking_level" | b"think" => self.reason(value),
-            b"reasoning" => self.reason(value.get("effort")),
-            b"thinkingConfig" => self.reason(value.get("thinkingLevel")),
+            b"reasoning_effort" | b"thinking_level" | b"think" => self.read_reasoning_level(value),
+            b"reasoning" => self.read_reasoning_level(value.get("effort")),
+            b"thinkingConfig" => self.read_reasoning_level(value.get("thinkingLevel")),
             b"output_config" => {
-                self.reason(value.get("effort"));
-                self.output(value.get("format"));
+                self.read_reasoning_level(value.get("effort"));
+                self.read_output_type(value.get("format"));
             }
             b"previous_response_id" | b"previous_interaction_id" => {
                 self.previous_response_id = value.name();
@@ -158,9 +162,9 @@ impl RequestFacts {
             }
             b"format" if value.is_object() => self.output_type = Some("json"),
             b"response_format" | b"output_format" | b"format" | b"responseMimeType" => {
-                self.output(value);
+                self.read_output_type(value);
             }
-            b"text" => self.output(value.get("format")),
+            b"text" => self.read_output_type(value.get("format")),
             b"encoding_format" => self.encoding_format = value.name(),
             b"embedding_types" => self.encoding_format = value.first().name(),
             b"dimensions" | b"output_dimension" | b"outputDimensionality" => {
@@ -170,11 +174,11 @@ impl RequestFacts {
         }
     }
 
-    fn reason(&mut self, level: Json<'_>) {
+    fn read_reasoning_level(&mut self, level: Json<'_>) {
         self.reasoning_level = level.name().or(self.reasoning_level.take());
     }
 
-    fn output(&mut self, format: Json<'_>) {
+    fn read_output_type(&mut self, format: Json<'_>) {
         self.output_type = match format.get("type").or(|| format).str_bytes() {
             b"text" | b"text/plain" => Some("text"),
             b"json" | b"json_object" | b"json_schema" | b"application/json" => Some("json"),

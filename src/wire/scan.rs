@@ -39,12 +39,13 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    /// Writes what it says into `record`. Hands back the work of further models.
+    /// Writes the scan into `record`. Returns the usage that is billed to other models.
     pub(crate) fn describe(self, record: &mut Record) -> Vec<OtherModel> {
         record.set_usage(self.state, self.usage);
         record.unreadable = record.unreadable.or(self.unreadable);
         record.update_from(&self.facts);
-        (record.outcome, record.error_type) = (self.outcome, self.error_type);
+        record.outcome = self.outcome;
+        record.error_type = self.error_type;
         record.overloaded = self.is_overloaded;
         if self.replay {
             record.source = Source::Replay;
@@ -61,6 +62,8 @@ impl Scan {
 pub(crate) enum Guardrail {
     #[default]
     Unseen,
+    /// A guardrail ran, but the response does not give its units.
     Applied,
+    /// The response gives the units.
     Counted,
 }

@@ -9,12 +9,12 @@ use super::{
 };
 use crate::model::{Name, Outcome, State, Unreadable, Usd};
 
-/// How much of the page that comes with status 503 is read.
+/// How much of a 503's body is kept, to see whether it says that the provider is overloaded.
 const MAX_ERROR_PAGE: usize = 4096;
 
 /// Reads one response as it passes, however it is cut into chunks.
 ///
-/// It never fails and never holds a large body: what it cannot read, its [`Scan`] says.
+/// It never fails and never holds a large body. If it cannot read one, its [`Scan`] says why.
 pub(crate) struct Scanner {
     format: Format,
     head: Head,
@@ -24,7 +24,7 @@ pub(crate) struct Scanner {
 }
 
 impl Scanner {
-    /// `provider` settles the few things in a dialect that its bytes leave open.
+    /// `provider` is needed because a few providers give the same usage fields another meaning.
     pub(crate) fn new(format: Format, provider: Option<&str>) -> Self {
         let mut draft = Draft::default();
         draft.memory = Memory::new(provider);
@@ -108,6 +108,7 @@ impl Scanner {
         if is_unread {
             draft.fault(Unreadable::Malformed);
         }
+        // Bedrock also gives counts in headers.
         match self.head.counts.take() {
             Some(Ok(counts)) if !is_stream => counts.complete(&mut draft),
             Some(Err(fault)) if !draft.settled => draft.fault(fault),
@@ -115,7 +116,8 @@ impl Scanner {
         }
         (formats::rules(self.format).close)(&mut draft, end);
         let mut scan = apply_head(draft.finish(end), &self.head, is_stream);
-        (scan.facts.request_id, scan.facts.project) = (self.head.request_id, self.head.project);
+        scan.facts.request_id = self.head.request_id;
+        scan.facts.project = self.head.project;
         scan.is_overloaded = self.head.status == Some(529)
             || (!self.error_page.is_empty() && tells_of_overload(&self.error_page));
         scan
@@ -144,9 +146,9 @@ fn apply_head(mut scan: Scan, head: &Head, is_stream: bool) -> Scan {
         return scan;
     }
     let model = head.served_model.clone().or(scan.facts.response_model.take());
-    scan.facts.response_model = match (model, &head.route) {
-        // As a request would name it.
-        (Some(model), Some(route)) => Some(Name::format(format_args!("{model}:{route}"))),
+    scan.facts.response_model = match (model, &head.seller) {
+        // This is how a request to Hugging Face names a model at one seller.
+        (Some(model), Some(seller)) => Some(Name::format(format_args!("{model}:{seller}"))),
         (model, _) => model,
     };
     scan.facts.service_tier = scan.facts.service_tier.or(head.tier.clone());
@@ -155,7 +157,7 @@ fn apply_head(mut scan: Scan, head: &Head, is_stream: bool) -> Scan {
     if head.replay {
         scan.stated_cost = Some(Usd::ZERO);
     } else if !is_stream {
-        // A stream's headers leave before its usage is known.
+        // A stream's headers are sent before its usage is known, so a cost in them is ignored.
         scan.stated_cost = head.cost.or(scan.stated_cost);
     }
     scan

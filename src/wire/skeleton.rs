@@ -1,4 +1,4 @@
-//! A JSON object less its bulk, for a parser that would be slow to pass over that.
+//! Strips the bulky members out of a JSON object, so that `serde` has little left to parse.
 
 use super::json::{Keep, Skim};
 
@@ -17,9 +17,14 @@ impl Skeletons {
     /// `None` unless `json` seems to be one whole object. Long strings are cut.
     pub(crate) fn of(&mut self, json: &[u8]) -> Option<&str> {
         self.0.reset();
-        // A skim passes over control characters, such as the zeros that a crash leaves.
-        let is_text = json.iter().fold(u8::MAX, |least, byte| least.min(*byte)) >= b' ';
-        let is_whole = is_text && self.0.push(json) == Ok(Some(&[]));
-        is_whole.then(|| str::from_utf8(self.0.kept()).ok())?
+        // A skim would not notice control characters, such as the zeros that a crash leaves in a file.
+        let least_byte = json.iter().fold(u8::MAX, |least, byte| least.min(*byte));
+        if least_byte < b' ' {
+            return None;
+        }
+        match self.0.push(json) {
+            Ok(Some([])) => str::from_utf8(self.0.kept()).ok(),
+            _ => None,
+        }
     }
 }

@@ -6,13 +6,16 @@ use super::{
 };
 use crate::model::Name;
 
-/// Its buffers serve one message after another, so passing over audio allocates nothing.
+/// Reads messages one after another. It reuses its buffers, so passing over audio allocates nothing.
 pub(crate) struct Messages {
     skim: Skim,
     tape: Tape,
 }
 
-/// Ids are as they stand in the message.
+/// What one message means. Ids are borrowed from it, with any escapes left in.
+///
+/// A `lane` is the message's `stream_id`, or empty. Responses in different lanes interleave on one
+/// socket.
 pub(crate) enum Message<'a> {
     /// The session's settings. Gemini's client sends them; others' servers confirm them.
     Session {
@@ -21,7 +24,8 @@ pub(crate) enum Message<'a> {
         /// It is billed by how long it runs.
         is_timed: bool,
     },
-    /// Live has asked the Decisions API, whose whole answer this is.
+    /// The server has called OpenAI's Decisions API for the session, and this is that call's whole
+    /// response.
     Decided {
         decision: &'a [u8],
     },
@@ -30,16 +34,16 @@ pub(crate) enum Message<'a> {
         lane: &'a [u8],
         is_warm_up: bool,
     },
-    /// The server has begun one.
+    /// The server has begun a response.
     Begun {
         response: Response<'a>,
     },
-    /// A piece of one. It has no usage, so only its length and its time matter.
+    /// A piece of a response's output. It has no usage, so only its length and its time matter.
     Output {
         response: &'a [u8],
         lane: &'a [u8],
     },
-    /// Any other event of one, which may show the use of a hosted tool.
+    /// Any other event of a response, which may show the use of a hosted tool.
     Step {
         response: Response<'a>,
     },
@@ -64,8 +68,9 @@ pub(crate) enum Message<'a> {
     Elapsed {
         is_last: bool,
     },
-    /// Gemini's client has had its say.
+    /// Gemini's client has finished its turn, so the model's begins.
     TurnAsked,
+    /// A piece of the output of Gemini's turn.
     TurnOutput,
     /// Anything else that Gemini says of a turn.
     TurnNews {
@@ -81,7 +86,7 @@ pub(crate) struct Response<'a> {
     pub(crate) lane: &'a [u8],
     /// `None` if it does not say whether it is of Realtime or of Responses.
     pub(crate) format: Option<Format>,
-    /// Its event, less what is not metered, if that came inside another.
+    /// If the response's event came wrapped in a `response.event`: that inner event, skimmed.
     pub(crate) delegated: Option<&'a [u8]>,
 }
 
@@ -99,6 +104,7 @@ fn keep(key: &[u8]) -> Keep {
 impl Default for Messages {
     fn default() -> Self {
         let mut tape = Tape::default();
+        // This makes the tape allocate now, and not at the first message.
         tape.index(b"{}");
         Self { skim: Skim::new(keep).with_room(), tape }
     }
@@ -126,11 +132,9 @@ impl Messages {
 }
 
 fn of_openai(event: Json<'_>, is_delegated: bool) -> Message<'_> {
-    let (kind, lane, item) = (
-        event.get("type").str_bytes(),
-        event.get("stream_id").str_bytes(),
-        event.get("item_id").str_bytes(),
-    );
+    let kind = event.get("type").str_bytes();
+    let lane = event.get("stream_id").str_bytes();
+    let item = event.get("item_id").str_bytes();
     let response = || Response {
         id: event.get("response").get("id").or(|| event.get("response_id")).str_bytes(),
         lane,
@@ -195,24 +199,22 @@ fn of_openai(event: Json<'_>, is_delegated: bool) -> Message<'_> {
 }
 
 fn of_gemini(message: Json<'_>) -> Message<'_> {
-    let is_set =
+    let completes_turn =
         |object: Json<'_>| object.any(&["turnComplete", "turn_complete"]).boolean() == Some(true);
-    let (content, has_usage) =
-        (message.get("serverContent"), message.get("usageMetadata").is_filled());
+    let content = message.get("serverContent");
+    let has_usage = message.get("usageMetadata").is_filled();
     if message.get("setup").exists() {
         Message::Session {
             model: message.get("setup").get("model").name(),
             transcriber: None,
             is_timed: false,
         }
-    } else if is_set(message.any(&["clientContent", "client_content"])) {
+    } else if completes_turn(message.any(&["clientContent", "client_content"])) {
         Message::TurnAsked
-    } else if has_usage || is_set(content) || content.get("groundingMetadata").exists() {
-        Message::TurnNews { is_complete: is_set(content), has_usage }
-    } else if content
-        .any(&["modelTurn", "outputTranscription"])
-        .or(|| message.get("toolCall"))
-        .exists()
+    } else if has_usage || completes_turn(content) || content.get("groundingMetadata").exists() {
+        Message::TurnNews { is_complete: completes_turn(content), has_usage }
+    } else if content.any(&["modelTurn", "outputTranscription"]).exists()
+        || message.get("toolCall").exists()
     {
         Message::TurnOutput
     } else {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::model::{BatchResult, BatchStatus, Name, Unreadable};
 
-/// A file that starts with so many lines that are not of a batch is read no further.
+/// After this many lines, if none was a batch's result or status, the file is read no further.
 const MAX_FOREIGN_LINES: u64 = 16;
 
 /// How many unreadable lines are listed.
@@ -25,13 +25,15 @@ const MAX_FAULTS: usize = 100;
 pub(crate) struct BatchReader {
     provider: Option<Name>,
     place: Place,
-    /// Of a line or a whole document, and of an item in that one's list.
+    /// Skims a top-level object: one line, or a whole document.
     outer: Skim,
+    /// Skims one item of a document's list.
     item: Skim,
     tape: Tape,
-    /// Of the bytes of the object that is open.
+    /// Hashes the bytes of the open object, to give an id to a result that has none.
     hasher: Box<Xxh3Default>,
-    /// How many lists the open document has had. Gemini gives its results twice.
+    /// How many lists the open document has had. Only the first is read, since Gemini gives its
+    /// results twice.
     lists: u32,
     line: u64,
     is_at_line_start: bool,
@@ -40,6 +42,7 @@ pub(crate) struct BatchReader {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
+    /// Between top-level objects, or in one but outside its list.
     Outside,
     InList,
     /// After a fault, until the next line that starts an object.
@@ -51,18 +54,22 @@ enum Place {
 pub(crate) struct Findings {
     pub(crate) results: Vec<BatchResult>,
     pub(crate) statuses: Vec<BatchStatus>,
-    /// Requests whose outcome was read, with those that failed and so cost nothing.
+    /// How many requests' outcomes were read, failures included.
     pub(crate) outcomes: u64,
+    /// How many of those requests failed, or cost nothing for another reason.
     pub(crate) failures: u64,
-    /// Whether anything was of a batch.
+    /// Whether any result or status was found.
     pub(crate) is_of_a_batch: bool,
-    /// Whether results stood in a document's list, and if so, whether a further page follows.
+    /// Whether a further page follows. `None` unless the results stood in a document's list.
     pub(crate) has_more_pages: Option<bool>,
+    /// How many lines or items could not be read.
     pub(crate) unreadable: u64,
-    /// The first of those, by line. With no cause, it is JSON that is neither a result nor a status.
+    /// The line and the cause of the first few of those. The cause is `None` for valid JSON that
+    /// is neither a result nor a status.
     pub(crate) faults: Vec<(u64, Option<Unreadable>)>,
 }
 
+/// A result's format is not known until it has been skimmed, so what any of these reads is kept.
 const FORMATS: [Format; 5] = [
     Format::OpenAiResponses,
     Format::BedrockInvoke,
@@ -114,7 +121,8 @@ impl BatchReader {
         self.outer.is_open() && self.lists > 0
     }
 
-    /// Whether the results so far are to wait for that end. Only so many can.
+    /// Whether the caller should leave the results where they are until the document ends. Their
+    /// number is limited, to bound memory.
     pub(crate) fn holds_results_back(&self) -> bool {
         const MAX_HELD: usize = 16_384;
         self.is_in_document() && self.found.results.len() < MAX_HELD
@@ -128,6 +136,7 @@ impl BatchReader {
             // A line that was cut short must not swallow the next.
             if self.is_at_line_start && line.starts_with(b"{") && self.place != Place::InList {
                 if self.outer.is_open() {
+                    // The fault is in the line before this one.
                     self.line -= 1;
                     self.fail(Unreadable::Malformed);
                     self.line += 1;
@@ -140,7 +149,7 @@ impl BatchReader {
         }
     }
 
-    /// No more will come.
+    /// Notes that the bytes have ended, so an object that is still open was cut short.
     pub(crate) fn finish(&mut self) {
         if self.outer.is_open() {
             self.line -= u64::from(self.is_at_line_start);
@@ -162,21 +171,17 @@ impl BatchReader {
         }
     }
 
-    fn read_outer<'a>(&mut self, bytes: &'a [u8]) -> Result<&'a [u8], Unreadable> {
+    fn read_outer<'a>(&mut self, mut bytes: &'a [u8]) -> Result<&'a [u8], Unreadable> {
         if !self.outer.is_open() {
             // People also save results as one array, and editors add a byte order mark.
-            let bytes = skip(bytes, b"[],\xef\xbb\xbf");
+            bytes = skip(bytes, b"[],\xef\xbb\xbf");
             self.lists = 0;
-            if bytes.first() != Some(&b'{') {
-                return if bytes.is_empty() { Ok(bytes) } else { Err(Unreadable::Malformed) };
+            match bytes.first() {
+                None => return Ok(bytes),
+                Some(b'{') => self.hasher.reset(),
+                Some(_) => return Err(Unreadable::Malformed),
             }
-            self.hasher.reset();
-            return self.push_outer(bytes);
         }
-        self.push_outer(bytes)
-    }
-
-    fn push_outer<'a>(&mut self, bytes: &'a [u8]) -> Result<&'a [u8], Unreadable> {
         let Some(rest) = push(&mut self.outer, &mut self.hasher, bytes)? else { return Ok(&[]) };
         if self.outer.take_list() {
             self.place = Place::InList;
@@ -195,11 +200,14 @@ impl BatchReader {
     fn read_item<'a>(&mut self, mut bytes: &'a [u8]) -> Result<&'a [u8], Unreadable> {
         if !self.item.is_open() {
             bytes = skip(bytes, b",");
-            if matches!(bytes, [] | [b']', ..]) {
-                self.place = if bytes.is_empty() { Place::InList } else { Place::Outside };
-                return Ok(bytes);
+            match bytes.first() {
+                None => return Ok(bytes),
+                Some(b']') => {
+                    self.place = Place::Outside;
+                    return Ok(bytes);
+                }
+                Some(_) => self.hasher.reset(),
             }
-            self.hasher.reset();
         }
         let Some(rest) = push(&mut self.item, &mut self.hasher, bytes)? else { return Ok(&[]) };
         if self.lists == 1 {
@@ -252,6 +260,7 @@ impl Findings {
     }
 }
 
+/// As [`Skim::push`], and also hashes the bytes that the skim took.
 fn push<'a>(
     skim: &mut Skim,
     hasher: &mut Xxh3Default,

@@ -54,18 +54,17 @@ pub(super) fn read(
         ..Record::new(Name::default(), Timestamp::UNIX_EPOCH, Source::Fetch)
     };
     let other_models = scan.describe(&mut record);
-    // Most bodies name the standard tier.
+    // Most bodies name the standard tier, although the call is billed as part of a batch.
     record.service_tier = Some(Name::from_static(BATCH));
     record.request_id = line.get("response").get("request_id").name();
     // Ledgers hold these ids, so the way that they are made can never change.
-    let own_ids = [
-        record.response_id.take(),
-        line.get("id").name().filter(|_| line.get("custom_id").exists()),
-    ];
-    let of_bytes = || Name::format(format_args!("{UNNAMED_RESULT}{:032x}", hasher.digest128()));
-    record.response_id = Some(
-        own_ids.into_iter().flatten().find(|id| is_unique_response_id(id)).unwrap_or_else(of_bytes),
-    );
+    let line_id = if line.get("custom_id").exists() { line.get("id").name() } else { None };
+    let own_ids = [record.response_id.take(), line_id];
+    let id = match own_ids.into_iter().flatten().find(|id| is_unique_response_id(id)) {
+        Some(id) => id,
+        None => Name::format(format_args!("{UNNAMED_RESULT}{:032x}", hasher.digest128())),
+    };
+    record.response_id = Some(id);
 
     let ran_at = body.any(&["created", "created_at", "createTime"]).time();
     let sighting = Sighting { other_models, ..Sighting::untimed(record) };
@@ -80,7 +79,7 @@ fn response_in(line: Json<'_>) -> Option<Outcome<Json<'_>>> {
     let response = line.get("response");
     let has = |key| line.get(key).exists();
     let has_failed = has("error") || line.get("status").is_filled();
-    let unless_failed = |body| {
+    let outcome_of = |body| {
         if Json::is_filled(body) && body.is_object() {
             Some(Outcome::Billed(body))
         } else {
@@ -90,8 +89,10 @@ fn response_in(line: Json<'_>) -> Option<Outcome<Json<'_>>> {
     if has("batch_result") {
         // xAI.
         let result = line.get("batch_result");
-        let body = result.get("response").values().find(|body| body.is_object());
-        body.map(Outcome::Billed).or(result.get("error").exists().then_some(Outcome::Free))
+        match result.get("response").values().find(|body| body.is_object()) {
+            Some(body) => Some(Outcome::Billed(body)),
+            None => result.get("error").exists().then_some(Outcome::Free),
+        }
     } else if has("custom_id") && line.get("result").get("type").exists() {
         // Anthropic.
         let message = line.get("result").get("message");
@@ -104,26 +105,28 @@ fn response_in(line: Json<'_>) -> Option<Outcome<Json<'_>>> {
         // OpenAI, and those who follow it. Moderation is free.
         let is_free = response.get("status_code").integer() >= Some(400)
             || response.get("body").get("id").str_bytes().starts_with(b"modr-");
-        if is_free { Some(Outcome::Free) } else { unless_failed(response.get("body")) }
+        if is_free { Some(Outcome::Free) } else { outcome_of(response.get("body")) }
     } else if has("modelInput") || has("modelOutput") {
         // Bedrock.
-        unless_failed(line.get("modelOutput"))
+        outcome_of(line.get("modelOutput"))
     } else if has("instance") && line.get("predictions").is_filled() {
         // Vertex AI's embeddings.
         Some(Outcome::Billed(line))
-    } else if is_of_a_model(response) {
+    } else if is_model_response(response) {
         // Gemini and Vertex AI.
         Some(Outcome::Billed(response))
     } else {
+        // A failure has no response to know it by. A batch's own status can have `metadata` and
+        // `status` too, but it also has a `name` or an `object`.
         let is_request =
             line.any(&["custom_id", "key", "request", "instance", "metadata"]).exists();
-        let is_all_error = has("error") && line.members().count() == 1;
-        ((is_request && has_failed && !has("name") && !has("object")) || is_all_error)
-            .then_some(Outcome::Free)
+        let is_failed_request = is_request && has_failed && !has("name") && !has("object");
+        let is_only_an_error = has("error") && line.members().count() == 1;
+        (is_failed_request || is_only_an_error).then_some(Outcome::Free)
     }
 }
 
-fn is_of_a_model(body: Json<'_>) -> bool {
+fn is_model_response(body: Json<'_>) -> bool {
     body.any(&["candidates", "usageMetadata", "promptFeedback", "embedding", "usage"]).exists()
 }
 

@@ -5,8 +5,9 @@ use crate::{
     wire::json::{Json, Keep},
 };
 
-/// How providers' states end, in any case, once a batch will run no further.
-const LAST_STATES: [&str; 11] = [
+/// The states of a batch that will run no further. They are matched as suffixes and without regard
+/// to case, which covers `JOB_STATE_SUCCEEDED` and `PartiallyCompleted`.
+const LAST_STATES: [&str; 10] = [
     "completed",
     "succeeded",
     "success",
@@ -17,7 +18,6 @@ const LAST_STATES: [&str; 11] = [
     "canceled",
     "stopped",
     "timeout_exceeded",
-    "partiallycompleted",
 ];
 
 pub(in crate::wire) fn keep(key: &[u8]) -> Option<Keep> {
@@ -56,11 +56,10 @@ pub(in crate::wire) fn read(object: Json<'_>) -> Option<BatchStatus> {
         return None;
     }
     // The Gemini API wraps it in an operation.
-    let batch =
-        Some(object.get("metadata")).filter(|it| is_googles && it.exists()).unwrap_or(object);
+    let batch = if is_googles { object.get("metadata").or(|| object) } else { object };
     let state = batch.any(&["status", "processing_status", "state"]);
     let is_over = match count(state.get("num_pending")) {
-        // xAI's batch stays open for further requests.
+        // xAI's batch stays open for further requests, so it counts as over while none is pending.
         Some(pending) => pending == 0 && count(state.get("num_requests")) > Some(0),
         None => LAST_STATES
             .iter()
@@ -75,16 +74,20 @@ pub(in crate::wire) fn read(object: Json<'_>) -> Option<BatchStatus> {
         .first_filled(&["output_file_id", "output_file"])
         .or(|| batch.get("output").or(|| object.get("response")).get("responsesFile"))
         .or(|| batch.get("outputInfo").get("gcsOutputDirectory"));
-    // Google leaves out a count of zero.
-    let successes = count(successes).or((is_googles && counts.exists()).then_some(0));
+    let successes = match count(successes) {
+        // Google leaves out a count of zero.
+        None if is_googles && counts.exists() => Some(0),
+        // A file of results outweighs a count that says there are none.
+        Some(0) if !is_googles && output.exists() => None,
+        successes => successes,
+    };
     let times = ["completed_at", "ended_at", "endTime", "created_at", "createTime", "submitTime"];
     Some(BatchStatus {
         id: id_of_batch(object),
         model: batch.any(&["model", "modelId"]).name(),
         ran_at: times.into_iter().find_map(|key| batch.get(key).time()),
         is_over,
-        // A file of results outweighs a count that says there are none.
-        successes: successes.filter(|count| *count > 0 || is_googles || !output.exists()),
+        successes,
         requests: requests_in(batch).filter(|count| *count > 0),
         output: last_segment(output),
     })

@@ -41,9 +41,11 @@ impl Frames {
                 bytes = rest;
                 continue;
             }
+            // The frame is split between chunks. Until its length is known, take no more than the
+            // smallest frame has, so as not to take the start of the next.
             let wanted = frame_length(&self.held)?.unwrap_or(SMALLEST_FRAME) - self.held.len();
-            let taken;
-            (taken, bytes) = bytes.split_at(bytes.len().min(wanted));
+            let (taken, rest) = bytes.split_at(bytes.len().min(wanted));
+            bytes = rest;
             self.held.extend_from_slice(taken);
             if frame_length(&self.held)? == Some(self.held.len()) {
                 self.read(&self.held, events);
@@ -76,6 +78,7 @@ impl Frames {
     }
 }
 
+/// `None` until the frame's first four bytes have come.
 fn frame_length(frame: &[u8]) -> Result<Option<usize>, Unreadable> {
     match frame.first_chunk().map(|length| u32::from_be_bytes(*length) as usize) {
         Some(..SMALLEST_FRAME) => Err(Unreadable::Malformed),
@@ -84,7 +87,7 @@ fn frame_length(frame: &[u8]) -> Result<Option<usize>, Unreadable> {
     }
 }
 
-/// One frame, with the headers that matter. One that it lacks is empty.
+/// One frame's payload, and the headers that matter. A missing header is empty.
 #[derive(Default)]
 struct Message<'a> {
     kind: &'a [u8],
@@ -96,8 +99,9 @@ struct Message<'a> {
 impl<'a> Message<'a> {
     /// `None` if the frame is damaged.
     fn of(frame: &'a [u8]) -> Option<Self> {
-        let (prelude, rest) = checked(frame)?.split_at_checked(12)?;
-        let headers_length = u32::from_be_bytes(*checked(prelude)?.last_chunk()?);
+        // The prelude has the frame's length, the headers' length, and a checksum of those two.
+        let (prelude, rest) = strip_checksum(frame)?.split_at_checked(12)?;
+        let headers_length = u32::from_be_bytes(*strip_checksum(prelude)?.last_chunk()?);
         let (mut headers, payload) = rest.split_at_checked(headers_length as usize)?;
         let mut message = Self { payload, ..Self::default() };
         while let Some(length) = headers.split_off_first() {
@@ -114,8 +118,8 @@ impl<'a> Message<'a> {
     }
 }
 
-/// What stands before the checksum at the end of `bytes`, if that is right.
-fn checked(bytes: &[u8]) -> Option<&[u8]> {
+/// `bytes` without the checksum at their end. `None` if the checksum is wrong.
+fn strip_checksum(bytes: &[u8]) -> Option<&[u8]> {
     let (content, checksum) = bytes.split_last_chunk()?;
     (crc32fast::hash(content) == u32::from_be_bytes(*checksum)).then_some(content)
 }
@@ -123,13 +127,14 @@ fn checked(bytes: &[u8]) -> Option<&[u8]> {
 /// A header's value starts with a byte for its type.
 fn take_value<'a>(headers: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = match headers.split_off_first()? {
-        0 | 1 => 0,
-        2 => 1,
-        3 => 2,
-        4 => 4,
-        5 | 8 => 8,
+        0 | 1 => 0, // true, false
+        2 => 1,     // byte
+        3 => 2,     // short
+        4 => 4,     // integer
+        5 | 8 => 8, // long, timestamp
+        9 => 16,    // UUID
+        // Bytes and strings have their length before them.
         6 | 7 => u16::from_be_bytes(*headers.split_off(..2)?.first_chunk()?).into(),
-        9 => 16,
         _ => return None,
     };
     headers.split_off(..length)

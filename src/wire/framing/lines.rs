@@ -17,9 +17,9 @@ pub(in crate::wire) struct Lines {
     overflow: Option<Overflow>,
     /// Whether the body is known to be a stream. Until then it may be plain text.
     confirmed: bool,
-    /// Whether the open object began on a bare line, so continues on bare lines.
+    /// Whether the open object began on a line with no `data:`, and so continues on such lines.
     bare: bool,
-    /// The last `event:` line, with its line end.
+    /// The last `event:` line, with its line end, so that a repeat of it is cheap to recognise.
     last_name: Vec<u8>,
     /// The last chunk ended in a carriage return, so a line feed next is part of that line end.
     after_return: bool,
@@ -27,7 +27,9 @@ pub(in crate::wire) struct Lines {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Overflow {
+    /// Pass it on as more of the open object.
     Skim,
+    /// Ignore it: the line has no object, or its object is over.
     Skip,
 }
 
@@ -49,13 +51,16 @@ impl Lines {
         Self { confirmed: true, ..Self::unconfirmed() }
     }
 
+    /// `None` until a line has shown that it is.
     pub(super) fn is_event_stream(&self) -> Option<bool> {
         self.confirmed.then_some(true)
     }
 
     /// Returns `false` if the body turns out not to be a stream.
     pub(super) fn feed(&mut self, mut bytes: &[u8], events: &mut Events) -> bool {
-        if std::mem::replace(&mut self.after_return, bytes.ends_with(b"\r")) {
+        let follows_return = self.after_return;
+        self.after_return = bytes.ends_with(b"\r");
+        if follows_return {
             bytes = bytes.strip_prefix(b"\n").unwrap_or(bytes);
         }
         if !self.held.is_empty() || self.overflow.is_some() {
@@ -80,7 +85,8 @@ impl Lines {
         true
     }
 
-    /// Takes an event like the one before it, as nearly all are, without a search for line ends.
+    /// The fast path: takes an event that differs from the last only in its text, as nearly all do,
+    /// without a search for line ends. Returns what follows it.
     #[inline(always)]
     fn repetition<'a>(&self, bytes: &'a [u8], events: &mut Events) -> Option<&'a [u8]> {
         let data = match bytes {
@@ -90,7 +96,8 @@ impl Lines {
         events.repetition(data.strip_prefix(b"data: ")?, b"\n\n")
     }
 
-    /// Reads a last line that has no line end, unless it was plainly cut short.
+    /// Reads a last line that has no line end, unless it is the start of `data: [DONE]`.
+    /// Returns `false` if the body turns out not to be a stream.
     pub(super) fn flush(&mut self, events: &mut Events) -> bool {
         let cut_short = self.held.strip_prefix(b"data:").is_some_and(|payload| {
             let payload = payload.trim_ascii();
@@ -100,13 +107,16 @@ impl Lines {
         cut_short || self.held.is_empty() || self.end_held_line(events)
     }
 
+    /// Keeps the start of a line until its end comes. A line that is too long for that is read
+    /// piece by piece instead. Returns `false` if the body turns out not to be a stream.
     fn hold(&mut self, mut bytes: &[u8], events: &mut Events) -> bool {
         if self.overflow.is_none() {
             if self.held.capacity() == 0 {
                 self.held.reserve(1024);
             }
-            let fitting;
-            (fitting, bytes) = bytes.split_at(bytes.len().min(MAX_SMALL_BYTES - self.held.len()));
+            let room = MAX_SMALL_BYTES - self.held.len();
+            let (fitting, excess) = bytes.split_at(bytes.len().min(room));
+            bytes = excess;
             self.held.extend_from_slice(fitting);
             if bytes.is_empty() {
                 return true;
@@ -120,6 +130,7 @@ impl Lines {
         self.confirmed
     }
 
+    /// Returns `false` if the body turns out not to be a stream.
     fn end_held_line(&mut self, events: &mut Events) -> bool {
         if self.overflow.take().is_none() {
             self.read_held(events);
@@ -127,6 +138,7 @@ impl Lines {
         self.confirmed
     }
 
+    /// Returns whether the line left its object open.
     fn read_held(&mut self, events: &mut Events) -> bool {
         let mut held = std::mem::take(&mut self.held);
         let open = self.line(&held, events);
@@ -164,6 +176,7 @@ impl Lines {
         self.rare_line(line, events)
     }
 
+    /// The rest of [`Lines::line`], for the kinds of line that are not worth inlining.
     fn rare_line(&mut self, line: &[u8], events: &mut Events) -> bool {
         if [&b":"[..], b"id:", b"retry:"].iter().any(|field| line.starts_with(field)) {
             self.confirmed = true;

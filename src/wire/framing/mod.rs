@@ -93,10 +93,12 @@ impl Framing {
             (..=0x10, Format::BedrockConverse | Format::BedrockInvoke) => {
                 Self::Frames(Frames::new(format == Format::BedrockInvoke))
             }
+            // Raw audio can begin with any byte.
             (&GZIP, _) if format != Format::OpenAiAudio => {
                 events.draft().fault(Unreadable::Compressed);
                 Self::Foreign
             }
+            // A comment, or the start of `data`, `event`, `id` or `retry`.
             (b':' | b'd' | b'e' | b'i' | b'r', _) => Self::Lines(Lines::unconfirmed()),
             _ => Self::Foreign,
         };

@@ -1,10 +1,13 @@
-//! JSON at three speeds, none of which builds a tree.
+//! Three ways to read JSON, none of which builds a tree.
 //!
-//! A [`Shape`] recognises an event that differs from an earlier one only in its text. A [`Tape`]
-//! indexes a small document in place. A [`Skim`] makes a small document of a large or divided one.
+//! - A [`Tape`] indexes a small document in place, and a [`Json`] looks values up in that index.
+//! - A [`Skim`] reduces a document that is large, or arrives in pieces, to one that is small.
+//! - A [`Shape`] recognises an event that differs from an earlier one only in its text, so that it
+//!   need not be parsed at all.
 //!
-//! The tape alone is little quicker than `serde`. But the other two are built on it, and a member of an
-//! odd type costs only that member, where it would fail a struct.
+//! The tape alone is little quicker than `serde`. It is used because the other two build on it, and
+//! because a member of an unexpected type loses only that member, where `serde` would reject the
+//! whole struct.
 
 mod search;
 mod shape;

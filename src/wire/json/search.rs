@@ -7,7 +7,8 @@ const ONES: u64 = u64::from_le_bytes([1; 8]);
 
 /// The position of the first quote that no backslash escapes. `bytes` must not begin inside an escape.
 ///
-/// Text can have an escape in every few bytes, and a stop at each is what makes parsers slow.
+/// It searches for quotes alone, since text can have an escape every few bytes and stopping at each
+/// is slow.
 #[inline(always)]
 pub(super) fn unescaped_quote(bytes: &[u8]) -> Option<usize> {
     let first = first_of(bytes, *b"\"", |rest| memchr(b'"', rest))?;
@@ -17,11 +18,12 @@ pub(super) fn unescaped_quote(bytes: &[u8]) -> Option<usize> {
     }
 }
 
-/// `first` is the position of a quote that has a backslash before it.
+/// Goes on with [`unescaped_quote`] from `first`, a quote that has a backslash before it.
 fn unescaped_quote_from(bytes: &[u8], first: usize) -> Option<usize> {
     const BLOCK: usize = 32;
     let is_closing_quote = |at: &usize| bytes[*at] == b'"' && !ends_in_escape(&bytes[..*at]);
-    // With no early end, the compiler looks at a whole block at once.
+    // A quote may close the string unless exactly one backslash is before it. Nothing here
+    // short-circuits, so that the compiler can vectorise the loop.
     let may_have_closing_quote = |block: &[u8; BLOCK + 2]| {
         let is_candidate =
             |at: usize| (block[at + 2] == b'"') & ((block[at + 1] != b'\\') | (block[at] == b'\\'));
@@ -58,7 +60,9 @@ fn string_stop(bytes: &[u8]) -> Option<usize> {
     })
 }
 
-/// `far` searches what lies past the first few words.
+/// The position of the first byte that is one of `wanted`.
+///
+/// The first 32 bytes are compared eight at a time, as one `u64`. `far` searches the rest.
 #[inline(always)]
 fn first_of<const N: usize>(
     bytes: &[u8],
@@ -72,7 +76,9 @@ fn first_of<const N: usize>(
     };
 
     let mut at = 0;
-    while let (..32, Some(word)) = (at, bytes.get(at..)?.first_chunk()) {
+    while at < 32
+        && let Some(word) = bytes.get(at..)?.first_chunk()
+    {
         let word = u64::from_le_bytes(*word);
         let found = wanted.iter().fold(0, |found, byte| found | matches(word, *byte));
         if found != 0 {
@@ -103,12 +109,15 @@ pub(super) fn closing_quote(bytes: &[u8]) -> Option<usize> {
     }
 }
 
-/// As `strip_prefix`, which calls `memcmp` even for a byte or none.
+/// As `strip_prefix`, but without its call to `memcmp` for a prefix of one byte or none.
 #[inline(always)]
 pub(super) fn after<'a>(bytes: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
     match prefix {
         [] => Some(bytes),
-        [only] => bytes.split_first().filter(|(first, _)| *first == only).map(|(_, rest)| rest),
+        [only] => match bytes {
+            [first, rest @ ..] if first == only => Some(rest),
+            _ => None,
+        },
         _ => bytes.strip_prefix(prefix),
     }
 }
@@ -133,7 +142,7 @@ pub(super) fn bracket_or_long_string(bytes: &[u8]) -> Option<usize> {
 
     let mut at = 0;
     loop {
-        at += structure(&bytes[at..])?;
+        at += quote_or_bracket(&bytes[at..])?;
         let [b'"', inside @ ..] = &bytes[at..] else { return Some(at) };
         let Some(length) = closing_quote(&inside[..inside.len().min(SHORT)]) else {
             return Some(at);
@@ -144,20 +153,25 @@ pub(super) fn bracket_or_long_string(bytes: &[u8]) -> Option<usize> {
 
 /// The position of the first quote, bracket or brace.
 #[inline(always)]
-fn structure(bytes: &[u8]) -> Option<usize> {
+fn quote_or_bracket(bytes: &[u8]) -> Option<usize> {
     const NEAR: usize = 16;
-    // Bounds how far the first search can run past what the second then finds.
+    // `memchr` looks for three bytes at most, so five take two searches. The window keeps the
+    // first from running far past a brace that the second then finds.
     const WINDOW: usize = 1024;
 
     let (near, far) = bytes.split_at(bytes.len().min(NEAR));
     let found = near.iter().position(|byte| matches!(byte, b'"' | b'[' | b']' | b'{' | b'}'));
-    found.or_else(|| {
-        far.chunks(WINDOW).enumerate().find_map(|(index, window)| {
-            let first = memchr3(b'"', b'[', b']', window);
-            let before = first.and_then(|at| window.get(..at)).unwrap_or(window);
-            Some(NEAR + index * WINDOW + memchr2(b'{', b'}', before).or(first)?)
-        })
-    })
+    if found.is_some() {
+        return found;
+    }
+    for (index, window) in far.chunks(WINDOW).enumerate() {
+        let first = memchr3(b'"', b'[', b']', window);
+        let before = first.and_then(|at| window.get(..at)).unwrap_or(window);
+        if let Some(at) = memchr2(b'{', b'}', before).or(first) {
+            return Some(NEAR + index * WINDOW + at);
+        }
+    }
+    None
 }
 
 #[cfg(test)]

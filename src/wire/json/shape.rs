@@ -2,8 +2,10 @@ use std::ops::Range;
 
 use super::{Json, search};
 
-/// Members that change from one content event to the next without telling anything new. Of the
-/// ids in a stream only the first counts, and an empty one is never made a hole.
+/// Members that change from one content event to the next without telling anything new.
+///
+/// `id` is among them because only a stream's first id is kept. An empty id does not become a
+/// hole, so the first event that has a real one is still parsed.
 fn is_volatile(key: &[u8]) -> bool {
     matches!(key, b"obfuscation" | b"sequence_number" | b"p" | b"created" | b"created_at" | b"id")
 }
@@ -32,7 +34,7 @@ enum Hole {
 }
 
 impl Shape {
-    /// Takes the shape of `event`, a whole document in which `output` is the only news.
+    /// Takes the shape of `event`, a whole document that tells nothing but its `output`.
     pub(in crate::wire) fn learn(&mut self, event: Json<'_>, output: Json<'_>) {
         let bytes = event.raw().strip_suffix(b"}").unwrap_or_default().trim_ascii_end();
         if output.str_bytes().is_empty() || memchr::memchr2(b'\n', b'\r', event.raw()).is_some() {
@@ -56,21 +58,32 @@ impl Shape {
             } else {
                 continue;
             };
-            let quote = usize::from(!matches!(hole, Hole::Digits));
-            self.holes.push((span.start + quote..span.end - quote, hole));
+            let place = match hole {
+                // The quotes stay part of the shape.
+                Hole::Output | Hole::Text => span.start + 1..span.end - 1,
+                Hole::Digits => span,
+            };
+            self.holes.push((place, hole));
         }
     }
 
-    /// If `bytes` begin with one line's event of this shape, with output, returns what follows it.
+    /// If `bytes` begin with an event of this shape, on one line and with output that is not empty,
+    /// returns what follows it.
     #[inline(always)]
     pub(in crate::wire) fn strip<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
-        // Mostly, all before the output is as it was, and one comparison passes the holes there too.
-        let before_output = self.holes.get(self.output)?.0.start;
-        let (mut rest, mut done, holes) = match bytes.strip_prefix(self.bytes.get(..before_output)?)
-        {
-            Some(rest) => (rest, before_output, self.holes.get(self.output..)?),
-            None => (bytes, 0, self.holes.as_slice()),
-        };
+        let mut rest = bytes;
+        // How much of `self.bytes` has been matched.
+        let mut done = 0;
+        let mut holes = self.holes.as_slice();
+
+        // Usually nothing before the output has changed, not even in the holes, so one comparison
+        // covers all of it.
+        let output_start = self.holes.get(self.output)?.0.start;
+        if let Some(from_output) = bytes.strip_prefix(self.bytes.get(..output_start)?) {
+            rest = from_output;
+            done = output_start;
+            holes = self.holes.get(self.output..)?;
+        }
         for (place, hole) in holes {
             rest = search::after(rest, self.bytes.get(done..place.start)?)?;
             done = place.end;
@@ -83,8 +96,9 @@ impl Shape {
             }
             rest = rest.get(filling..)?;
         }
+        rest = search::after(rest, self.bytes.get(done..)?)?;
         // Anthropic pads each event with a varying number of spaces before its last brace.
-        search::skip_spaces(search::after(rest, self.bytes.get(done..)?)?).strip_prefix(b"}")
+        search::skip_spaces(rest).strip_prefix(b"}")
     }
 
     #[cfg(test)]

@@ -12,8 +12,9 @@ pub(in crate::wire) enum Keep {
     /// Its scalars and its items. Members that are objects or arrays are decided by their own keys.
     Members,
     Everything,
-    /// As [`Keep::Members`], but the skim [stops](Skim::take_list) where such an array opens, so that
-    /// its items can be read one by one. Up to this depth, of which the outermost members have 1.
+    /// As [`Keep::Members`], but if it is an array no deeper than this, the skim
+    /// [stops](Skim::take_list) where it opens, so that the caller can read its items one by one.
+    /// The members of the outermost object are at depth 1.
     List(usize),
 }
 
@@ -24,6 +25,7 @@ pub(in crate::wire) enum Keep {
 pub(in crate::wire) struct Skim {
     keep: fn(&[u8]) -> Keep,
     kept: Vec<u8>,
+    /// How many bytes of the open object have been pushed.
     seen: usize,
     depth: usize,
     /// The outermost open container that is emptied or kept whole, with the depth around it.
@@ -64,7 +66,8 @@ impl Skim {
         self
     }
 
-    /// Whether the last push stopped behind the bracket of a list. The next must begin with its end.
+    /// Whether the last push stopped just after the `[` of a [list](Keep::List). If so, the caller
+    /// reads the items itself, and its next push must begin with the list's `]`.
     pub(in crate::wire) fn take_list(&mut self) -> bool {
         std::mem::take(&mut self.is_at_list)
     }
@@ -77,7 +80,10 @@ impl Skim {
     /// Gives up on the open object.
     pub(in crate::wire) fn reset(&mut self) {
         self.kept.clear();
-        (self.seen, self.depth, self.decided, self.string) = (0, 0, None, None);
+        self.seen = 0;
+        self.depth = 0;
+        self.decided = None;
+        self.string = None;
     }
 
     /// Begins or continues an object. If it ends in `bytes`, or a list opens, returns the bytes after it.
@@ -100,14 +106,18 @@ impl Skim {
                 Ok(bytes.get(allowed.len() - left..))
             }
             Ok(None) if excess.is_empty() => Ok(None),
-            failed => {
+            Ok(None) => {
                 self.reset();
-                Err(failed.err().unwrap_or(Unreadable::TooLarge))
+                Err(Unreadable::TooLarge)
+            }
+            Err(fault) => {
+                self.reset();
+                Err(fault)
             }
         }
     }
 
-    /// Returns how many bytes are left if the object ends.
+    /// Returns how many bytes are left over, if the object ends or a list opens.
     fn advance(&mut self, mut rest: &[u8]) -> Result<Option<usize>, Unreadable> {
         while !rest.is_empty() {
             if self.string.is_some() {
@@ -115,8 +125,8 @@ impl Skim {
                 continue;
             }
             let found = search::bracket_or_long_string(rest);
-            let passed;
-            (passed, rest) = rest.split_at(found.map_or(rest.len(), |at| at + 1));
+            let (passed, after) = rest.split_at(found.map_or(rest.len(), |at| at + 1));
+            rest = after;
             if !self.is_emptying() {
                 if self.kept.len() + passed.len() > MAX_KEPT {
                     return Err(Unreadable::TooLarge);
@@ -146,6 +156,7 @@ impl Skim {
         Ok(None)
     }
 
+    /// Keeps as much of the open string as there is room for. Returns the bytes after its end.
     fn continue_string<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
         let Some(OpenString { room, escaping }) = self.string.take() else { return bytes };
         let (escaped, rest) = bytes.split_at(usize::from(escaping));
@@ -159,7 +170,8 @@ impl Skim {
             return &[];
         };
         if !self.is_emptying() {
-            // A cut may fall after a backslash, which must not escape the closing quote.
+            // A cut may fall just after a backslash, which would escape the closing quote. A `t`
+            // completes that escape, and is harmless otherwise.
             self.kept.extend_from_slice(if taken == room { b"t\"" } else { b"\"" });
         }
         bytes.split_at(end + 1).1
@@ -169,10 +181,16 @@ impl Skim {
         if self.depth == MAX_DEPTH {
             return Err(Unreadable::TooDeep);
         }
-        match self.decided.is_none().then(|| self.last_key().map(self.keep)).flatten() {
-            None | Some(Keep::Members) => {}
-            Some(Keep::List(depth)) => self.is_at_list = opener == b'[' && self.depth <= depth,
-            Some(keep) => self.decided = Some((keep, self.depth)),
+        if self.decided.is_none()
+            && let Some(key) = self.last_key()
+        {
+            match (self.keep)(key) {
+                Keep::Members => {}
+                Keep::List(depth) => self.is_at_list = opener == b'[' && self.depth <= depth,
+                keep @ (Keep::Nothing | Keep::Everything) => {
+                    self.decided = Some((keep, self.depth));
+                }
+            }
         }
         self.depth += 1;
         Ok(())
@@ -180,8 +198,14 @@ impl Skim {
 
     fn close(&mut self, closer: u8) {
         self.depth = self.depth.saturating_sub(1);
-        if let Some((Keep::Nothing, _)) = self.decided.take_if(|(_, depth)| *depth == self.depth) {
-            self.kept.push(closer);
+        if let Some((keep, depth)) = self.decided
+            && depth == self.depth
+        {
+            self.decided = None;
+            // Of an emptied container, only the opener has been kept so far.
+            if keep == Keep::Nothing {
+                self.kept.push(closer);
+            }
         }
     }
 

@@ -2,7 +2,8 @@ use std::marker::PhantomData;
 
 use super::{Json, MAX_DEPTH, search};
 
-/// A long request may be mostly a picture, so no more tokens than this are made room for in advance.
+/// The most tokens that are reserved in advance. A long request may be mostly one picture, and
+/// then has few tokens.
 const MAX_RESERVED: usize = 4096;
 
 /// A value or a key: where it stands in the text, and how many tokens it covers, itself included.
@@ -11,12 +12,14 @@ pub(super) struct Token {
     pub start: u32,
     pub end: u32,
     pub token_count: u32,
-    /// A key has its own [`key_bits`] here, and an object those of all its keys.
+    /// For a key, its [`key_bits`]. For an object, the union of those of its keys.
     pub key_filter: u32,
 }
 
-/// Two bits that depend on the key. Most of what a format asks an object for is not there, and these
-/// tell without a search. For a key that is written in the source, the compiler works them out.
+/// The two bits that a key sets in its object's Bloom filter.
+///
+/// Most keys that a format looks up are missing, and the filter shows that without a search. For a
+/// literal key, the bits are computed at compile time.
 #[inline(always)]
 pub(super) fn key_bits(key: &[u8]) -> u32 {
     let first = key.first().copied().map_or(0, usize::from);
@@ -26,21 +29,21 @@ pub(super) fn key_bits(key: &[u8]) -> u32 {
     (1 << one) | (1 << other)
 }
 
-/// A flat index of one JSON object. Its memory serves one event after another.
+/// A flat index of one JSON object. Its memory is reused for the next.
 #[derive(Default)]
 pub(in crate::wire) struct Tape(Vec<Token>);
 
 impl Tape {
     /// Indexes the object at the start of `text`, if a whole and well-formed one is there.
     pub(in crate::wire) fn index<'a>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
-        self.index_with::<Events>(text)
+        self.index_with::<EventStrings>(text)
     }
 
-    /// The same for a request.
+    /// As [`Tape::index`], but quicker on the long strings of a request.
     pub(in crate::wire) fn index_request<'a>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
         // A request has about one token in 64 bytes, and growing the index would copy it again and again.
         self.0.reserve((text.len() / 64).min(MAX_RESERVED));
-        self.index_with::<Requests>(text)
+        self.index_with::<RequestStrings>(text)
     }
 
     #[inline(always)]
@@ -60,25 +63,25 @@ impl Tape {
     }
 }
 
-/// How the end of a string is best found. A function as an argument would not be inlined.
+/// How to find the end of a string. It is a trait because a function argument would not be inlined.
 trait Strings {
     fn closing_quote(inside: &[u8]) -> Option<usize>;
 }
 
-/// Their strings are short, and none may run past the end of a line.
-struct Events;
+/// The strings of events are short, and none may run past the end of a line.
+struct EventStrings;
 
-impl Strings for Events {
+impl Strings for EventStrings {
     #[inline(always)]
     fn closing_quote(inside: &[u8]) -> Option<usize> {
         search::closing_quote(inside)
     }
 }
 
-/// Their strings are long and full of escapes.
-struct Requests;
+/// The strings of requests are long and full of escapes.
+struct RequestStrings;
 
-impl Strings for Requests {
+impl Strings for RequestStrings {
     #[inline(always)]
     fn closing_quote(inside: &[u8]) -> Option<usize> {
         search::unescaped_quote(inside)
@@ -99,8 +102,10 @@ impl<S: Strings> Parser<'_, S> {
         }
         let is_object = self.text.get(start) == Some(&b'{');
         let closer = if is_object { b'}' } else { b']' };
-        let (slot, mut key_filter) = (self.tokens.len(), 0);
+        // The container's token comes before those of its contents, and is filled in at the end.
+        let slot = self.tokens.len();
         self.push(start, start);
+        let mut key_filter = 0;
 
         let (mut at, mut byte) = self.next_byte(start + 1)?;
         while byte != closer {
@@ -120,7 +125,11 @@ impl<S: Strings> Parser<'_, S> {
             }?;
             (at, byte) = self.next_byte(end)?;
             if byte == b',' {
-                (at, byte) = self.next_byte(at + 1).filter(|(_, byte)| *byte != closer)?;
+                (at, byte) = self.next_byte(at + 1)?;
+                if byte == closer {
+                    // JSON allows no trailing comma.
+                    return None;
+                }
             } else if byte != closer {
                 return None;
             }
@@ -132,12 +141,13 @@ impl<S: Strings> Parser<'_, S> {
         Some(at + 1)
     }
 
-    /// Also returns its [`key_bits`].
+    /// Also returns the key's [`key_bits`].
     #[inline(always)]
     fn key(&mut self, start: usize) -> Option<(usize, u32)> {
         let inside = self.text.get(start + 1..)?;
         let key = inside.get(..S::closing_quote(inside)?)?;
-        let (end, key_filter) = (start + key.len() + 2, key_bits(key));
+        let end = start + key.len() + 2;
+        let key_filter = key_bits(key);
         self.tokens.push(Token {
             start: start as u32,
             end: end as u32,
@@ -153,7 +163,7 @@ impl<S: Strings> Parser<'_, S> {
         Some(self.push(start, start + length + 2))
     }
 
-    /// Numbers are checked when they are read, which few are.
+    /// A number's syntax is checked only when it is read, since most never are.
     #[inline(always)]
     fn scalar(&mut self, start: usize) -> Option<usize> {
         let length = match self.text.get(start..)? {

@@ -17,7 +17,7 @@ pub(in crate::wire) struct Json<'a> {
 }
 
 impl<'a> Json<'a> {
-    /// The value that `tokens` begins with.
+    /// The value that `tokens` begins with. A `null` gets no tokens, so it reads as missing.
     #[inline]
     pub(super) fn new(document: &'a [u8], tokens: &'a [Token]) -> Self {
         let tokens = match tokens.first() {
@@ -111,8 +111,14 @@ impl<'a> Json<'a> {
         if self.exists() { self } else { other() }
     }
 
+    /// An array's items.
     pub(in crate::wire) fn items(self) -> impl Iterator<Item = Self> {
-        self.children(b'[')
+        let mut rest = self.inside(b'[');
+        iter::from_fn(move || {
+            let (item, after) = rest.split_at_checked(rest.first()?.token_count as usize)?;
+            rest = after;
+            Some(Self::new(self.document, item))
+        })
     }
 
     /// An array's items, or the values of an object's members.
@@ -125,30 +131,26 @@ impl<'a> Json<'a> {
     }
 
     pub(in crate::wire) fn members(self) -> impl Iterator<Item = (&'a [u8], Self)> {
-        let mut rest = self.inside(b'{');
-        iter::from_fn(move || {
-            let (key, from_value) = rest.split_first()?;
-            rest = from_value.get(from_value.first()?.token_count as usize..)?;
-            let key = self.document.get(key.start as usize + 1..key.end as usize - 1)?;
-            Some((key, Self::new(self.document, from_value)))
-        })
+        self.members_with_spans().map(|(key, value, _)| (key, value))
     }
 
-    /// As [`Json::members`], with where each value stands, which a `null` does not tell by itself.
-    #[cfg(feature = "_adapter")]
+    /// As [`Json::members`], with where each value stands. A `null` has no [`Json::span`] to ask.
+    #[inline]
     pub(in crate::wire) fn members_with_spans(
         self,
     ) -> impl Iterator<Item = (&'a [u8], Self, Range<usize>)> {
         let mut rest = self.inside(b'{');
-        self.members().map_while(move |(key, value)| {
-            let token = rest.get(1)?;
-            let span = token.start as usize..token.end as usize;
-            rest = rest.get(1 + token.token_count as usize..)?;
-            Some((key, value, span))
+        iter::from_fn(move || {
+            let (key, from_value) = rest.split_first()?;
+            let value = from_value.first()?;
+            rest = from_value.get(value.token_count as usize..)?;
+            let key = self.document.get(key.start as usize + 1..key.end as usize - 1)?;
+            let span = value.start as usize..value.end as usize;
+            Some((key, Self::new(self.document, from_value), span))
         })
     }
 
-    /// A string's bytes with its escapes left in, to compare with a fixed word. Else empty.
+    /// The bytes between a string's quotes, with any escapes left in. Empty for any other value.
     #[inline]
     pub(in crate::wire) fn str_bytes(self) -> &'a [u8] {
         match self.raw() {
@@ -157,17 +159,18 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// A string that is not empty.
+    /// A string that is not empty, with its escapes decoded.
     pub(in crate::wire) fn name(self) -> Option<Name> {
-        let tag = self.str_bytes().get(..MAX_STRING).unwrap_or(self.str_bytes());
-        if tag.is_empty() {
+        let bytes = self.str_bytes();
+        let bytes = bytes.get(..MAX_STRING).unwrap_or(bytes);
+        if bytes.is_empty() {
             return None;
         }
-        let text = match memchr::memchr(b'\\', tag) {
+        let text = match memchr::memchr(b'\\', bytes) {
             // A skim may have cut it inside an escape.
-            Some(_) if tag.len() == MAX_STRING => return None,
+            Some(_) if bytes.len() == MAX_STRING => return None,
             Some(_) => Cow::Owned(serde_json::from_slice::<String>(self.raw()).ok()?),
-            None => String::from_utf8_lossy(tag),
+            None => String::from_utf8_lossy(bytes),
         };
         Name::non_empty(&text)
     }
@@ -186,53 +189,58 @@ impl<'a> Json<'a> {
     }
 
     pub(in crate::wire) fn number(self) -> Option<f64> {
-        str::from_utf8(self.raw()).ok()?.parse().ok().filter(|number: &f64| number.is_finite())
+        parse_finite(self.raw())
     }
 
-    /// A number, also one in quotes.
+    /// A number, whether it is written as `28` or as `"28"`.
     pub(in crate::wire) fn number_or_quoted(self) -> Option<f64> {
-        let quoted = || {
-            str::from_utf8(self.str_bytes())
-                .ok()?
-                .parse()
-                .ok()
-                .filter(|number: &f64| number.is_finite())
-        };
-        self.number().or_else(quoted)
+        self.number().or_else(|| parse_finite(self.str_bytes()))
     }
 
-    /// Seconds since the Unix epoch, or RFC 3339. A zero is a placeholder.
+    /// A time in seconds since the Unix epoch, or in RFC 3339. The epoch itself is a placeholder,
+    /// and gives `None`.
     pub(in crate::wire) fn time(self) -> Option<Timestamp> {
-        let of_seconds = || Timestamp::from_second(self.integer()?).ok();
-        let time = of_seconds().or_else(|| str::from_utf8(self.str_bytes()).ok()?.parse().ok());
-        time.filter(|time| *time > Timestamp::UNIX_EPOCH)
+        let time = match self.integer() {
+            Some(seconds) => Timestamp::from_second(seconds).ok()?,
+            None => str::from_utf8(self.str_bytes()).ok()?.parse().ok()?,
+        };
+        (time > Timestamp::UNIX_EPOCH).then_some(time)
     }
 
-    /// A length of time, rounded up.
+    /// A length of time, rounded up to whole seconds. It fails as [`Json::count`] does.
     pub(in crate::wire) fn seconds(self) -> Result<Option<u64>, Unreadable> {
-        self.exists()
-            .then(|| to_count(self.number_or_quoted().map(|seconds| seconds.ceil() as i64)))
-            .transpose()
+        if !self.exists() {
+            return Ok(None);
+        }
+        let rounded_up = self.number_or_quoted().map(|seconds| seconds.ceil() as i64);
+        to_count(rounded_up).map(Some)
     }
 
     /// A whole number, also one written as `28.0`.
     pub(in crate::wire) fn integer(self) -> Option<i64> {
         let raw = self.raw();
+        // The usual case. Eighteen digits cannot overflow.
         if matches!(raw.len(), 1..=18) && raw.iter().all(u8::is_ascii_digit) {
             return Some(raw.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')));
         }
-        str::from_utf8(raw).ok()?.parse().ok().or_else(|| {
-            let exact = |number: &f64| number.fract() == 0.0 && number.abs() < 2_f64.powi(53);
-            self.number().filter(exact).map(|number| number as i64)
-        })
+        if let Ok(integer) = str::from_utf8(raw).ok()?.parse() {
+            return Some(integer);
+        }
+        let number = self.number()?;
+        let is_exact = number.fract() == 0.0 && number.abs() < 2_f64.powi(53);
+        is_exact.then_some(number as i64)
     }
 
-    /// A count of tokens or requests. One that is there but cannot be believed is an error.
+    /// A count of tokens or requests, or `None` if it is missing. Any other value is an error.
     #[inline]
     pub(in crate::wire) fn count(self) -> Result<Option<u64>, Unreadable> {
-        self.exists().then(|| to_count(self.integer())).transpose()
+        if !self.exists() {
+            return Ok(None);
+        }
+        to_count(self.integer()).map(Some)
     }
 
+    /// The tokens within this value if it opens with `opener`, a brace or a bracket. Else none.
     fn inside(self, opener: u8) -> &'a [Token] {
         match self.tokens {
             [first, inside @ ..] if self.document.get(first.start as usize) == Some(&opener) => {
@@ -241,18 +249,14 @@ impl<'a> Json<'a> {
             _ => &[],
         }
     }
-
-    fn children(self, opener: u8) -> impl Iterator<Item = Self> {
-        let mut rest = self.inside(opener);
-        iter::from_fn(move || {
-            let (child, after) = rest.split_at_checked(rest.first()?.token_count as usize)?;
-            rest = after;
-            Some(Self::new(self.document, child))
-        })
-    }
 }
 
-/// Believes a count that was read as a whole number from 0 to [`MAX_COUNT`].
+fn parse_finite(text: &[u8]) -> Option<f64> {
+    let number: f64 = str::from_utf8(text).ok()?.parse().ok()?;
+    number.is_finite().then_some(number)
+}
+
+/// Accepts a count only if it was read as a whole number from 0 to [`MAX_COUNT`].
 pub(in crate::wire) fn to_count(integer: Option<i64>) -> Result<u64, Unreadable> {
     integer
         .and_then(|integer| u64::try_from(integer).ok())

@@ -10,7 +10,7 @@ pub(crate) struct BatchRoute {
     /// The id of the batch, or of the file or folder.
     pub place: Option<Name>,
     pub holds: Holds,
-    /// For a host that is no provider's own.
+    /// The provider, where the host does not tell it, as that of a storage bucket does not.
     pub provider: Option<&'static str>,
 }
 
@@ -28,7 +28,7 @@ pub(crate) enum Holds {
 }
 
 impl Endpoint<'_> {
-    /// For a `POST`.
+    /// The route of a `POST` that creates a batch, or adds requests to one.
     pub(super) fn batch_creation(self) -> Option<Route> {
         let (base, last) = self.pop();
         let batch = match last {
@@ -42,9 +42,10 @@ impl Endpoint<'_> {
             }
             _ => {
                 let (model, method) = last.rsplit_once(':')?;
-                let is_batch = matches!(method, "batchGenerateContent" | "asyncBatchEmbedContent");
-                return is_batch
-                    .then(|| Route { model: decode(model), ..Route::new(Format::Batch) });
+                if !matches!(method, "batchGenerateContent" | "asyncBatchEmbedContent") {
+                    return None;
+                }
+                return Some(Route { model: decode(model), ..Route::new(Format::Batch) });
             }
         };
         Some(Route { batch, ..Route::new(Format::Batch) })
@@ -57,7 +58,7 @@ impl Endpoint<'_> {
         last == "files" && base.has_batches()
     }
 
-    /// For a `GET`.
+    /// The route of a `GET` that asks for a batch's status, or may download its results.
     pub(super) fn batch_fetch(self) -> Option<Route> {
         let (base, last) = self.pop();
         let (outer, parent) = base.pop();
@@ -80,7 +81,8 @@ impl Endpoint<'_> {
         Some(Route { fetch: true, batch: batch?, ..Route::new(Format::Batch) })
     }
 
-    /// In Amazon S3 or Google's Cloud Storage, by the names that Bedrock and Vertex AI give them.
+    /// A file of results in Amazon S3 or Google's Cloud Storage, which is known by the name that
+    /// Bedrock or Vertex AI gives it.
     fn cloud_object(self) -> Option<BatchRoute> {
         let provider = if self.path.ends_with(".jsonl.out")
             || self.path.ends_with("manifest.json.out")

@@ -51,28 +51,34 @@ impl Endpoint<'_> {
         let path = percent_decode_str(self.path).decode_utf8_lossy();
         let has_any = |list: &str| path.split(['/', ':']).any(|segment| is_in(list, segment));
         let (base, last) = path.rsplit_once('/')?;
-        let (model, action) =
-            last.rsplit_once(':').map_or((None, last), |(model, method)| (Some(model), method));
-        let is_openai = matches!(provider, "openai" | "azure.ai.openai");
+        // Google's paths end in `{model}:{method}`.
+        let (model, action) = match last.rsplit_once(':') {
+            Some((model, method)) => (Some(model), method),
+            None => (None, last),
+        };
 
-        let is_elsewhere =
+        let is_other_service =
             MIXED_HOSTS.iter().any(|(mixed, marks)| *mixed == provider && !has_any(marks));
         let (_, parent) = base.rsplit_once('/').unwrap_or_default();
-        let is_work = is_in(BILLED_ACTIONS, action)
+        let is_billed_action = is_in(BILLED_ACTIONS, action)
             || has_any("vector_stores")
             || (has_any("runs") && parent != "runs")
             || (parent, action) == ("agents", "sessions");
-        let is_free = is_in(FREE_ACTIONS, action)
+        let is_free_anywhere = is_in(FREE_ACTIONS, action)
             || model == Some("count-tokens")
-            || (has_any(FREE_COLLECTIONS) && !is_work)
-            || (is_openai
-                && (has_any("moderations conversations")
-                    || (parent == "realtime" && action.ends_with("sessions"))))
-            || (provider == "anthropic"
-                && (parent == "sessions"
-                    || parent == "resources"
-                    || (has_any("deployments") && action != "run")));
-        if is_elsewhere || is_free {
+            || (has_any(FREE_COLLECTIONS) && !is_billed_action);
+        let is_free_at_this_provider = match provider {
+            "openai" | "azure.ai.openai" => {
+                has_any("moderations conversations")
+                    || (parent == "realtime" && action.ends_with("sessions"))
+            }
+            "anthropic" => {
+                matches!(parent, "sessions" | "resources")
+                    || (has_any("deployments") && action != "run")
+            }
+            _ => false,
+        };
+        if is_other_service || is_free_anywhere || is_free_at_this_provider {
             return None;
         }
         if let Some((_, model)) = path.split_once("/ai/run/") {
@@ -96,25 +102,26 @@ impl Endpoint<'_> {
             _ if provider == "mistral" && has_any("conversations") => (Format::Other, "chat"),
             _ => (Format::Other, OTHER_OPERATION),
         };
-        let model = model.filter(|_| base.ends_with("/models")).and_then(Name::non_empty);
-        Some(Route { model, ..Route::new(format).doing(operation) })
+        let model = if base.ends_with("/models") { model.and_then(Name::non_empty) } else { None };
+        Some(Route { model, ..Route::new(format).with_operation(operation) })
     }
 }
 
-/// Cloudflare runs every kind of model at one path, which only the model's name ends.
+/// Cloudflare runs every kind of model at `/ai/run/{model}`, so only the name tells the kind.
 fn of_workers_ai(model: &str) -> Route {
     const MEDIA: &str = "whisper flux diffusion dreamshaper melotts deepgram leonardo resnet";
 
     let route = if MEDIA.split(' ').any(|word| model.contains(word)) {
         Route::new(Format::Other)
     } else if model.contains("embed") || model.contains("bge-") {
-        Route::new(Format::OpenAiChat).doing("embeddings")
+        Route::new(Format::OpenAiChat).with_operation("embeddings")
     } else {
         Route::new(Format::OpenAiChat)
     };
     Route { model: Name::non_empty(model), ..route }
 }
 
+/// The lists in this file are words with spaces between them.
 fn is_in(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|listed| listed == word)
 }

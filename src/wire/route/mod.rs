@@ -15,7 +15,7 @@ use crate::provider;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Route {
     pub format: Format,
-    /// What the generation is, also when this request only fetches it.
+    /// The operation's name. For a fetch, it is that of the stored response.
     pub operation: &'static str,
     /// Whether the request gets or cancels a stored response, or gets something of a batch.
     pub fetch: bool,
@@ -95,7 +95,8 @@ impl Route {
         }
     }
 
-    /// Whether its path means spend under any method, as that of a collection does not.
+    /// Whether the path alone shows this to be a call, for a response whose method is unknown.
+    /// The path of a collection does not: a `POST` to it is billed, but a `GET` only lists it.
     #[cfg(any(feature = "reqwest", feature = "reqwest-012"))]
     pub(crate) fn needs_no_method(&self) -> bool {
         match self.format {
@@ -105,7 +106,7 @@ impl Route {
         }
     }
 
-    fn doing(self, operation: &'static str) -> Self {
+    fn with_operation(self, operation: &'static str) -> Self {
         Self { operation, ..self }
     }
 }
@@ -124,6 +125,7 @@ impl<'a> Endpoint<'a> {
         (Self { path, ..self }, last)
     }
 
+    /// The endpoints that are known by their last one or two segments, such as `…/chat/completions`.
     fn generation(self) -> Option<Route> {
         let (base, last) = self.pop();
         let (outer, parent) = base.pop();
@@ -146,7 +148,7 @@ impl<'a> Endpoint<'a> {
                     "generate" => "text_completion",
                     _ => "embeddings",
                 };
-                return Some(Route::new(Format::Ollama).doing(operation));
+                return Some(Route::new(Format::Ollama).with_operation(operation));
             }
             (_, "embeddings") if base.is_llm_api() => (base, Format::OpenAiEmbeddings),
             ("audio", "transcriptions" | "translations" | "speech") if outer.is_llm_api() => {
@@ -159,10 +161,10 @@ impl<'a> Endpoint<'a> {
             ("v1", "chat") if self.provider() == Some("writer") => (base, Format::OpenAiChat),
             ("v1" | "v2", "chat") if self.may_be("cohere") => (base, Format::Cohere),
             ("v1" | "v2", "embed") if self.may_be("cohere") => {
-                return Some(Route::new(Format::Cohere).doing("embeddings"));
+                return Some(Route::new(Format::Cohere).with_operation("embeddings"));
             }
             ("v1" | "v2", "rerank") if self.mentions(&["cohere"]) => {
-                return Some(Route::new(Format::Cohere).doing("rerank"));
+                return Some(Route::new(Format::Cohere).with_operation("rerank"));
             }
             ("", "completion" | "infill") if provider::is_local(self.host) => {
                 (base, Format::LlamaCpp)
@@ -206,11 +208,11 @@ impl<'a> Endpoint<'a> {
             ("rawPredict" | "streamRawPredict", "mistralai" | "ai21") => Format::OpenAiChat,
             _ => return None,
         };
+        let names_a_model = matches!(collection, "models" | "tunedModels");
         Some(Route {
             // Anthropic's clients use `streamRawPredict` only for streams.
             stream: method.starts_with("stream"),
-            model: Name::non_empty(model)
-                .filter(|_| matches!(collection, "models" | "tunedModels")),
+            model: if names_a_model { Name::non_empty(model) } else { None },
             ..Route::new(format)
         })
     }
@@ -231,7 +233,7 @@ impl<'a> Endpoint<'a> {
             return None;
         }
         let operation = if model.contains("embed") { "embeddings" } else { format.operation() };
-        Some(Route { stream, model: Some(model), ..Route::new(format).doing(operation) })
+        Some(Route { stream, model: Some(model), ..Route::new(format).with_operation(operation) })
     }
 
     /// Whether this is a base URL under which OpenAI's endpoint names mean what OpenAI means.
@@ -239,7 +241,7 @@ impl<'a> Endpoint<'a> {
         let (prefix, last) = self.pop();
         match last {
             "" => true,
-            // Every other web service lives at `/api/v1`.
+            // Too many other web services live at `/api/v1` for that to count on a remote host.
             "v1" if prefix.path != "/api" || provider::is_local(self.host) => true,
             _ => {
                 let is_base =
@@ -249,7 +251,8 @@ impl<'a> Endpoint<'a> {
         }
     }
 
-    /// Providers have other messages too, such as those of a thread.
+    /// Whether `/messages` under this base is Anthropic's Messages API, and not, say, the messages
+    /// of a thread.
     fn serves_messages(self) -> bool {
         let (_, last) = self.pop();
         (last == "v1" && self.is_llm_api()) || matches!(last, "anthropic" | "claude")
