@@ -9,24 +9,24 @@ use super::{
 pub(super) fn request(to: &mut Transcript, body: &Object<'_>) {
     to.history(body.messages, |to, position, message| {
         let message = message.object();
-        to.message(position, message.role.word());
-        parts::separate(to, message.content);
+        to.select_message(position, message.role.word());
+        parts::add_separately(to, message.content);
     });
 }
 
 pub(super) fn response(to: &mut Transcript, body: &Object<'_>) {
-    to.message(0, "assistant");
+    to.select_message(0, "assistant");
     body.content.each(|slot, block| parts::block(to, slot, &block.object()));
 }
 
 pub(super) fn event(to: &mut Transcript, event: &Object<'_>) {
     let slot = event.index.index().unwrap_or(0);
-    to.message(0, "assistant");
+    to.select_message(0, "assistant");
     match event.r#type.word() {
         "message_start" => response(to, &event.message.object()),
         "content_block_start" => {
             let mut block = event.content_block.object();
-            // An empty input stands in for the one that the deltas spell out.
+            // A tool's block starts with `{}` as a placeholder. Its real input follows in deltas.
             if block.input.raw().trim_matches(['{', ' ', '}']).is_empty() {
                 block.input = RawJson::default();
             }

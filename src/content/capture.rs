@@ -49,15 +49,15 @@ impl Capture {
     /// Reads the request's whole body.
     pub(crate) fn request(&mut self, body: &[u8]) {
         let body = RawJson::parse(body).object();
-        self.instructions.message(0, "system");
+        self.instructions.select_message(0, "system");
         match self.api {
             Api::OpenAiChat => chat::request(&mut self.input, &body),
             Api::OpenAiResponses => {
-                parts::separate(&mut self.instructions, body.instructions);
+                parts::add_separately(&mut self.instructions, body.instructions);
                 responses::request(&mut self.input, &body);
             }
             Api::Anthropic => {
-                parts::separate(&mut self.instructions, body.system);
+                parts::add_separately(&mut self.instructions, body.system);
                 anthropic::request(&mut self.input, &body);
             }
         }
@@ -92,15 +92,17 @@ impl Capture {
             self.api.read(&mut self.output, payload);
         }
         let scrubber = Scrubber { hooks: &self.policy.hooks, secrets: &self.secrets };
-        [
+        let mut attributes = Vec::new();
+        for (key, items) in [
             ("gen_ai.system_instructions", self.instructions.to_parts(&scrubber)),
             ("gen_ai.input.messages", self.input.to_messages(&scrubber)),
             ("gen_ai.output.messages", self.output.to_messages(&scrubber)),
-        ]
-        .into_iter()
-        .filter(|(_, items)| !items.is_empty())
-        .map(|(key, items)| (key, fit::json(items.into(), self.policy.max_bytes)))
-        .collect()
+        ] {
+            if !items.is_empty() {
+                attributes.push((key, fit::json(items.into(), self.policy.max_bytes)));
+            }
+        }
+        attributes
     }
 }
 

@@ -1,6 +1,7 @@
 //! The crates whose events and spans may quote a prompt, a reply or a key.
 
-/// By their whole names: an application may well be called `rig_demo` or `aws_agent`.
+/// Crates are listed by whole name and not by prefix, since an application may well be called
+/// `rig_demo` or `aws_agent`.
 #[rustfmt::skip]
 const LLM_CLIENTS: &[&str] = &[
     "async_openai", "async_openai_wasm", "genai", "reqwest_eventsource", "eventsource_stream",
@@ -28,7 +29,7 @@ pub(crate) fn is_llm_client(target: &str) -> bool {
     LLM_CLIENTS.contains(&name) || name.starts_with("aws_sdk_bedrock")
 }
 
-/// Whether it is in one of those, or in the HTTP stack beneath one.
+/// Whether a target is in an LLM client's crate, or in the HTTP stack beneath one.
 #[cfg(feature = "otel")]
 pub(crate) fn is_client_crate(target: &str) -> bool {
     let is_listed = |name: &str| {
@@ -36,7 +37,7 @@ pub(crate) fn is_client_crate(target: &str) -> bool {
             || TRANSPORTS.contains(&name)
             || ["aws_sdk_", "aws_smithy_"].iter().any(|family| name.starts_with(family))
     };
-    // Every span is asked about, and its first letters rule most out.
+    // This runs for every span, so the first two letters rule most out before the lists are searched.
     matches!(
         target.as_bytes().first_chunk(),
         Some(b"as" | b"aw" | b"ev" | b"ge" | b"h2" | b"hy" | b"re" | b"ri" | b"ru")

@@ -11,7 +11,8 @@ pub(crate) fn split_namespace(key: &str) -> (&str, &str) {
 /// that of OpenInference or OpenLLMetry.
 #[inline]
 pub(crate) fn is_content_key(key: &str) -> bool {
-    // Every attribute of every span is asked about, and its first letters rule most out.
+    // This runs for every attribute of every span, so the first three letters rule most out before
+    // the lists are searched. Each namespace in `is_listed` needs its letters here.
     matches!(
         key.as_bytes().first_chunk(),
         Some(

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 pub(super) const CUT: &str = "…[cut]";
 
-/// Strings this short are kept whole: they are ids and the words of a message's shape.
+/// Strings this short are kept whole, since they are mostly ids, roles and types.
 const SHORT: usize = 48;
 
 pub(super) fn text(text: &str, max: usize) -> String {
@@ -14,8 +14,10 @@ pub(super) fn text(text: &str, max: usize) -> String {
     format!("{}{CUT}", crate::model::text::start_of(text, max.saturating_sub(CUT.len())))
 }
 
-/// Shortens the longest strings. Where that would leave each less than an eighth of the room, the
-/// first items of an array go instead.
+/// Writes `value` in at most `max` bytes, by shortening its longest strings.
+///
+/// If it is an array that would not fit even with each string cut to an eighth of `max`, its first
+/// items are dropped beforehand.
 pub(super) fn json(mut value: Value, max: usize) -> String {
     let whole = value.to_string();
     if whole.len() <= max {
@@ -24,14 +26,16 @@ pub(super) fn json(mut value: Value, max: usize) -> String {
     if let Value::Array(items) = &mut value {
         drop_oldest(items, max);
     }
-    longest_fit(SHORT, max, |limit| shortened(&value, limit)).unwrap_or_else(|| {
-        // Too many small things to shorten: their JSON is quoted and cut like any text.
-        let in_place = |limit| match &value {
-            Value::Array(items) => json!([note(items.last(), &text(&whole, limit))]),
-            _ => text(&whole, limit).into(),
-        };
-        longest_fit(0, max, in_place).unwrap_or_else(|| json!([CUT]).to_string())
-    })
+    if let Some(json) = longest_fit(SHORT, max, |limit| shortened(&value, limit)) {
+        return json;
+    }
+    // It has too many small values for shortening to help, so its JSON is cut like any text, and
+    // written as one string.
+    let as_one_string = |limit| match &value {
+        Value::Array(items) => json!([note(items.last(), &text(&whole, limit))]),
+        _ => text(&whole, limit).into(),
+    };
+    longest_fit(0, max, as_one_string).unwrap_or_else(|| json!([CUT]).to_string())
 }
 
 /// An item that holds `text`, shaped like its neighbour: a message, a part or anything else.
@@ -46,22 +50,31 @@ pub(super) fn note(neighbour: Option<&Value>, text: &str) -> Value {
     }
 }
 
+/// Replaces the first items, if they cannot fit, with a note of the cut. The last always stays.
 fn drop_oldest(items: &mut Vec<Value>, max: usize) {
     let note = note(items.last(), CUT);
     let mut size = note.to_string().len() + "[]".len();
-    let fitting = items.iter().rev().take_while(|item| {
+    let mut fitting: usize = 0;
+    for item in items.iter().rev() {
         size += shortened(item, SHORT.max(max / 8)).to_string().len() + ",".len();
-        size <= max
-    });
-    let dropped = items.len().saturating_sub(fitting.count().max(1));
+        if size > max {
+            break;
+        }
+        fitting += 1;
+    }
+    let dropped = items.len().saturating_sub(fitting.max(1));
     if dropped > 0 {
         items.splice(..dropped, [note]);
     }
 }
 
-/// The JSON for the greatest limit, from `least` up, at which it is within `max` bytes.
+/// Searches for the greatest limit, from `least` up, for which `render` gives JSON of at most `max`
+/// bytes. Returns that JSON.
 fn longest_fit(least: usize, max: usize, render: impl Fn(usize) -> Value) -> Option<String> {
-    let fitting = |limit| Some(render(limit).to_string()).filter(|json| json.len() <= max);
+    let fitting = |limit| {
+        let json = render(limit).to_string();
+        (json.len() <= max).then_some(json)
+    };
     let mut best = fitting(least)?;
     let mut low = least;
     let mut high = max;

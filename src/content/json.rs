@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-/// Any value, or none. Asking for what it is not gives nothing.
+/// Any JSON value, or a missing one. Reading it as another type gives an empty result, not an error.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(transparent)]
 pub(super) struct RawJson<'a>(#[serde(borrow)] Option<&'a RawValue>);
@@ -52,27 +52,35 @@ impl<'a> RawJson<'a> {
         self.raw().parse().ok()
     }
 
-    /// One of the format's own words, such as a `type`. They are never escaped.
+    /// The text between a string's quotes, with any escapes left in. It suits a format's own words,
+    /// such as a `type`, which have none. Empty for any other value.
     pub(super) fn word(self) -> &'a str {
         self.raw().strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or_default()
     }
 
-    /// A string, or a start of it that is longer than `len` bytes.
+    /// A string with its escapes decoded. Of a long one only the start is decoded, but always more
+    /// than `len` bytes, so that the caller can tell that it did not fit.
     pub(super) fn string_start(self, len: usize) -> String {
         // An escape takes up to six bytes for one, and a surrogate pair takes twelve.
         const PAIR: usize = 12;
         let escaped = self.word();
         let end = escaped.len().min(len.saturating_add(PAIR).saturating_mul(6));
-        (end.saturating_sub(PAIR)..=end)
-            .rev()
-            .filter_map(|end| escaped.get(..end))
-            .find_map(|start| serde_json::from_str(&format!("\"{start}\"")).ok())
-            .unwrap_or_default()
+        // The cut may fall inside a character or an escape, so step back until the start is valid.
+        for end in (end.saturating_sub(PAIR)..=end).rev() {
+            if let Some(start) = escaped.get(..end)
+                && let Ok(text) = serde_json::from_str(&format!("\"{start}\""))
+            {
+                return text;
+            }
+        }
+        String::new()
     }
 
     pub(super) fn object(self) -> Object<'a> {
-        let object = Some(self.raw()).filter(|raw| raw.starts_with('{'));
-        object.and_then(|raw| serde_json::from_str(raw).ok()).unwrap_or_default()
+        if !self.raw().starts_with('{') {
+            return Object::default();
+        }
+        serde_json::from_str(self.raw()).unwrap_or_default()
     }
 
     /// Visits an array's items with their positions.

@@ -84,12 +84,13 @@ impl Content {
         (is("span_only") || is("span_and_event")).then(Self::new)
     }
 
-    /// Has a request's credential masked in the content of other crates' spans.
+    /// Remembers a request's credential, so that it is also masked in other crates' spans.
     pub(crate) fn remember_secret(&self, value: &str) {
         self.known.add(&scrub::spellings(value));
     }
 
-    /// Keeps each attribute within what may be exported, where a later cut would break its JSON.
+    /// Lowers the cap to the exporter's `limit`. The exporter would otherwise cut an attribute
+    /// itself, and break its JSON.
     #[cfg(feature = "otel")]
     pub(crate) fn within(self, limit: usize) -> Self {
         let bytes = self.max_bytes.min(limit);

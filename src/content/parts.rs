@@ -1,4 +1,7 @@
-//! Content as all three dialects write it: a string, or a list of typed blocks.
+//! Content as OpenAI's two APIs and Anthropic's all write it: a string, or a list of typed blocks.
+//!
+//! Each function tries both forms, since adding a list as text does nothing, and nor does visiting
+//! the items of a string.
 
 use super::{
     json::{Object, RawJson},
@@ -6,13 +9,13 @@ use super::{
 };
 
 /// Adds each block of a message as a part of its own.
-pub(super) fn separate(to: &mut Transcript, content: RawJson<'_>) {
+pub(super) fn add_separately(to: &mut Transcript, content: RawJson<'_>) {
     to.add(0, Piece::new(Kind::Text, content));
     content.each(|slot, item| block(to, slot, &item.object()));
 }
 
 /// Adds blocks that continue one another, as those of a stream do.
-pub(super) fn joined(to: &mut Transcript, slot: usize, content: RawJson<'_>) {
+pub(super) fn add_joined(to: &mut Transcript, slot: usize, content: RawJson<'_>) {
     to.add(slot, Piece::new(Kind::Text, content));
     content.each(|_, item| block(to, slot, &item.object()));
 }
@@ -51,7 +54,11 @@ pub(super) fn tool_result(to: &mut Transcript, slot: usize, id: RawJson<'_>, con
     to.add(slot, result(if content.is_string() { content } else { RawJson::default() }));
     content.each(|_, item| {
         let item = item.object();
-        to.add(slot, modality(item.r#type.word()).map_or_else(|| result(item.text), blob));
+        let piece = match modality(item.r#type.word()) {
+            Some(modality) => blob(modality),
+            None => result(item.text),
+        };
+        to.add(slot, piece);
     });
 }
 

@@ -8,35 +8,35 @@ use super::{
 
 pub(super) fn request(to: &mut Transcript, body: &Object<'_>) {
     if body.input.is_string() {
-        to.message(0, "user");
-        parts::separate(to, body.input);
+        to.select_message(0, "user");
+        parts::add_separately(to, body.input);
     }
     to.history(body.input, |to, position, entry| {
         let entry = entry.object();
         if entry.role.is_present() {
-            to.message(position, entry.role.word());
-            parts::separate(to, entry.content);
+            to.select_message(position, entry.role.word());
+            parts::add_separately(to, entry.content);
         } else if entry.r#type.word().ends_with("_output") {
-            to.message(position, "tool");
+            to.select_message(position, "tool");
             parts::tool_result(to, 0, entry.call_id, entry.output);
         } else {
-            to.message(position, "assistant");
+            to.select_message(position, "assistant");
             item(to, 0, &entry);
         }
     });
 }
 
 pub(super) fn response(to: &mut Transcript, body: &Object<'_>) {
-    to.message(0, "assistant");
+    to.select_message(0, "assistant");
     body.output.each(|slot, output| item(to, slot, &output.object()));
 }
 
-/// Text comes in deltas, again in its finished item, and again in the finished response. Each is
-/// read only if the one before brought nothing.
+/// A stream gives its text three times: in deltas, in the finished item, and in the finished
+/// response. A later copy is read only if the earlier ones brought nothing.
 pub(super) fn event(to: &mut Transcript, event: &Object<'_>) {
     let slot = event.output_index.index().unwrap_or(0);
     let delta = |kind| Piece::new(kind, event.delta);
-    to.message(0, "assistant");
+    to.select_message(0, "assistant");
     match event.r#type.word().strip_prefix("response.").unwrap_or_default() {
         "output_text.delta" | "refusal.delta" => to.add(slot, delta(Kind::Text)),
         "reasoning_text.delta" | "reasoning_summary_text.delta" => {
@@ -62,8 +62,8 @@ fn item(to: &mut Transcript, slot: usize, item: &Object<'_>) {
     }
     match item.r#type.word() {
         "message" | "reasoning" => {
-            parts::joined(to, slot, item.summary);
-            parts::joined(to, slot, item.content);
+            parts::add_joined(to, slot, item.summary);
+            parts::add_joined(to, slot, item.content);
         }
         "image_generation_call" => to.add(slot, parts::blob("image")),
         hosted if hosted.ends_with("_call") => {

@@ -15,7 +15,8 @@ use super::keys::find_keys;
 const MASK: &str = "[masked]";
 const FAILED: &str = "[redaction failed]";
 
-/// Only export takes content, so a build without it has no patterns, and hides all.
+/// Content is only ever exported, so a build without export leaves the key patterns out. To be
+/// safe, it masks the whole text.
 #[cfg(not(feature = "otel"))]
 fn find_keys(text: &str) -> impl Iterator<Item = Range<usize>> {
     std::iter::once(0..text.len())
@@ -73,18 +74,20 @@ impl Scrubber<'_> {
     }
 
     fn mask(&self, text: &str) -> String {
-        let keys = find_keys(text);
-        let secrets = self.secrets.iter().flat_map(|secret| {
-            let whole = text.match_indices(secret.as_str());
-            whole.map(|(start, found)| start..start + found.len()).chain(broken_off(text, secret))
-        });
         // All are found before any is replaced: one may lie inside another.
-        let mut hidden: Vec<Range<usize>> = keys.chain(secrets).collect();
+        let mut hidden: Vec<Range<usize>> = find_keys(text).collect();
+        for secret in self.secrets {
+            for (start, found) in text.match_indices(secret.as_str()) {
+                hidden.push(start..start + found.len());
+            }
+            hidden.extend(broken_off(text, secret));
+        }
         hidden.sort_unstable_by_key(|range| range.start);
 
         let mut masked = String::with_capacity(text.len());
         let mut done = 0;
         for range in hidden {
+            // A range that overlaps the last one only extends its mask.
             if let Some(between) = text.get(done..range.start) {
                 masked.extend([between, MASK]);
             }
@@ -104,7 +107,7 @@ fn broken_off(text: &str, secret: &str) -> Option<Range<usize>> {
 
 /// The forms in which a credential from a header or a query can turn up in text.
 pub(super) fn spellings(credential: &str) -> Vec<String> {
-    // Anything shorter protects nothing, and masking it would riddle the text.
+    // Anything shorter is no real secret, and would match all over ordinary text.
     const MIN_LEN: usize = 4;
 
     let whole = credential.trim();

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::model::text::start_of;
 
-/// Text is gathered this far past the cap. Where it had to stop, it may have stopped inside a key
-/// that can no longer be recognised, so this much is dropped again after scrubbing.
+/// How far past the cap a text is gathered. A cut can leave half of a key, which the scrubber does
+/// not recognise, so a text that was cut loses this much of its end again after scrubbing.
 const MARGIN: usize = 8 * 1024;
 
 /// What a message or a part is charged before its text, so that empty ones are bounded too.
@@ -106,7 +106,7 @@ impl Transcript {
     }
 
     /// Sends the pieces that follow to the message at `position`.
-    pub(super) fn message(&mut self, position: usize, role: &str) {
+    pub(super) fn select_message(&mut self, position: usize, role: &str) {
         let role = match role {
             "system" | "developer" => "system",
             "assistant" => "assistant",
@@ -132,22 +132,25 @@ impl Transcript {
         let id = piece.id.string_start(self.room.per_text);
         let kind = piece.kind;
         let continued = message.parts.iter().rposition(|part| {
-            (part.slot, part.kind) == (slot, kind) && (id.is_empty() || part.id.raw == id)
+            part.slot == slot && part.kind == kind && (id.is_empty() || part.id.raw == id)
         });
-        if continued.is_none() {
-            if !self.room.take(OVERHEAD) {
-                self.is_incomplete = true;
-                return;
+        let position = match continued {
+            Some(position) => position,
+            None => {
+                if !self.room.take(OVERHEAD) {
+                    self.is_incomplete = true;
+                    return;
+                }
+                message.parts.push(Part {
+                    slot,
+                    kind,
+                    id: Text::default(),
+                    name: Text::default(),
+                    body: Text::default(),
+                });
+                message.parts.len() - 1
             }
-            message.parts.push(Part {
-                slot,
-                kind,
-                id: Text::default(),
-                name: Text::default(),
-                body: Text::default(),
-            });
-        }
-        let position = continued.unwrap_or(message.parts.len() - 1);
+        };
         let part = &mut message.parts[position];
         for (text, value) in [(&mut part.id, piece.id), (&mut part.name, piece.name)] {
             if text.raw.is_empty() {
@@ -176,22 +179,32 @@ impl Transcript {
     }
 
     pub(super) fn to_parts(&self, scrubber: &Scrubber<'_>) -> Vec<Value> {
-        let parts = self.parts().map(|part| part.to_json(scrubber));
-        parts.chain(self.is_incomplete.then(|| json!({"type": "text", "content": CUT}))).collect()
+        let mut parts: Vec<Value> = self.parts().map(|part| part.to_json(scrubber)).collect();
+        if self.is_incomplete {
+            parts.push(json!({"type": "text", "content": CUT}));
+        }
+        parts
     }
 
     pub(super) fn to_messages(&self, scrubber: &Scrubber<'_>) -> Vec<Value> {
-        let note = self.is_incomplete.then(|| fit::note(Some(&json!({"parts": []})), CUT));
-        let messages = self.messages.values().filter(|message| !message.parts.is_empty());
-        let messages = messages.map(|message| {
+        let mut messages = Vec::new();
+        if self.is_incomplete {
+            let any_message = json!({"parts": []});
+            messages.push(fit::note(Some(&any_message), CUT));
+        }
+        for message in self.messages.values() {
+            if message.parts.is_empty() {
+                continue;
+            }
             let parts: Value = message.parts.iter().map(|part| part.to_json(scrubber)).collect();
-            json!({"role": message.role, "parts": parts})
-        });
-        note.into_iter().chain(messages).collect()
+            messages.push(json!({"role": message.role, "parts": parts}));
+        }
+        messages
     }
 }
 
 impl Room {
+    /// Says whether there was room for `bytes`. If there was not, none is left afterwards.
     fn take(&mut self, bytes: usize) -> bool {
         let left = self.left.checked_sub(bytes);
         self.left = left.unwrap_or(0);
