@@ -26,10 +26,10 @@ impl Middleware for MeterMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> Result<Response> {
-        let code = |error: &Error| match error {
+        let error_code = |error: &Error| match error {
             Error::Reqwest(error) => failure::code(error),
             Error::Middleware(error) => failure::code(error.as_ref()),
         };
-        execute(request, |request| next.run(request, extensions), code).await
+        execute(request, |request| next.run(request, extensions), error_code).await
     }
 }

@@ -44,68 +44,70 @@ impl ResponseExt for Response {
         if self.extensions().get::<Tapped>().is_some() {
             return self;
         }
-        let builder = CallBuilder::for_response(&parts(self.url()));
-        match builder.and_then(|builder| Exchange::of(builder.start())) {
-            Some(exchange) => tap(self, exchange),
+        let Some(builder) = CallBuilder::for_response(&url_parts(self.url())) else { return self };
+        match Exchange::of(builder.start()) {
+            Some(exchange) => meter_response(self, exchange),
             None => self,
         }
     }
 }
 
-/// Has `send` make the request, as a metered call if it is one. `code` names an error.
+/// Has `send` make the request, as a metered call if it is one. `error_code` gives the code
+/// that is recorded for an error.
 pub(in crate::adapter) async fn execute<F, E>(
     mut request: Request,
     send: impl FnOnce(Request) -> F,
-    code: impl FnOnce(&E) -> &'static str,
+    error_code: impl FnOnce(&E) -> &'static str,
 ) -> Result<Response, E>
 where
     F: Future<Output = Result<Response, E>>,
 {
     let opened = Unsent::open(&Outgoing {
         method: request.method(),
-        url: parts(request.url()),
+        url: url_parts(request.url()),
         headers: request.headers(),
         body: request.body().and_then(Body::as_bytes),
     });
-    let Some((mut unsent, asking)) = opened else { return send(request).await };
+    let Some((mut unsent, new_body)) = opened else { return send(request).await };
     if let Some(file) = unsent.file.take()
         && let Some(streamed) = request.body_mut().take_if(|body| body.as_bytes().is_none())
     {
         *request.body_mut() = Some(Body::wrap(UploadBody::new(streamed, file)));
     }
+    // The wait for the budgets counts against the request's own timeout.
     let timed = request.timeout().map(|timeout| (*timeout, Instant::now()));
     if let Some((timeout, _)) = timed {
         unsent.wait_at_most(timeout);
     }
     let mut exchange = match unsent.admit().await {
         Ok(exchange) => exchange,
-        Err(refused) => return Ok(stand_in(*refused, request.url().clone())),
+        Err(refused) => return Ok(refusal_response(*refused, request.url().clone())),
     };
     if let Some((timeout, since)) = timed {
         *request.timeout_mut() = Some(timeout.saturating_sub(since.elapsed()));
     }
-    if let Some(body) = asking {
+    if let Some(body) = new_body {
         restate_length(request.headers_mut(), &body);
         *request.body_mut() = Some(body.into());
     }
     match exchange.call.run(async { send(request).await }).await {
-        Ok(response) => Ok(tap(response, exchange)),
+        Ok(response) => Ok(meter_response(response, exchange)),
         Err(error) => {
-            exchange.fail(code(&error));
+            exchange.fail(error_code(&error));
             Err(error)
         }
     }
 }
 
-fn tap(response: Response, mut exchange: Exchange) -> Response {
+fn meter_response(response: Response, mut exchange: Exchange) -> Response {
     let url = response.url().clone();
     let (mut head, body) = http::Response::from(response).into_parts();
     exchange.head(&mut head);
     assemble(head, url, Body::wrap(MeteredBody::new(body, Some(exchange))))
 }
 
-fn stand_in(refused: http::Response<Bytes>, mut url: client::Url) -> Response {
-    // The URL is all that `error_for_status` keeps of a response.
+fn refusal_response(refused: http::Response<Bytes>, mut url: client::Url) -> Response {
+    // The mark goes in the URL, since `error_for_status` keeps nothing else that could carry it.
     url.set_fragment(Some(REFUSAL_MARK));
     let (head, body) = refused.into_parts();
     assemble(head, url, body.into())
@@ -113,12 +115,14 @@ fn stand_in(refused: http::Response<Bytes>, mut url: client::Url) -> Response {
 
 fn assemble(mut head: http::response::Parts, url: client::Url, body: Body) -> Response {
     // reqwest keeps the URL outside the head, and takes it back only as this extension.
-    let mut url = http::Response::builder().url(url);
-    head.extensions.extend(url.extensions_mut().map(std::mem::take).unwrap_or_default());
+    let mut with_url = http::Response::builder().url(url);
+    if let Some(extensions) = with_url.extensions_mut() {
+        head.extensions.extend(std::mem::take(extensions));
+    }
     http::Response::from_parts(head, body).into()
 }
 
-fn parts(url: &client::Url) -> Url<'_> {
+fn url_parts(url: &client::Url) -> Url<'_> {
     Url {
         password: url.password(),
         host: url.host_str().unwrap_or_default(),

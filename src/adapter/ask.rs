@@ -6,10 +6,12 @@ use http::header;
 use super::exchange::Outgoing;
 use crate::wire::with_include_usage;
 
-/// Words in the name of a header or a query parameter that vouches for the body.
-const SEALS: [&str; 6] = ["signature", "digest", "hmac", "md5", "sha256", "checksum"];
+/// Words in the name of a header or a query parameter that signs the body, so that changing the body
+/// would get the request rejected.
+const SIGNATURE_WORDS: [&str; 6] = ["signature", "digest", "hmac", "md5", "sha256", "checksum"];
 
-/// The body that asks for usage. `None` if the request has its own word on that, or must not change.
+/// The request's body with `stream_options.include_usage` added. `None` if the request sets that
+/// itself, or must not change.
 pub(super) fn for_usage(request: &Outgoing<'_>) -> Option<Bytes> {
     if is_signed(request) || invites_compression(request) {
         return None;
@@ -18,22 +20,25 @@ pub(super) fn for_usage(request: &Outgoing<'_>) -> Option<Bytes> {
 }
 
 fn is_signed(request: &Outgoing<'_>) -> bool {
-    let is_seal = |name: &str| {
+    let names_signature = |name: &str| {
         let name = name.to_ascii_lowercase();
-        name == "sig" || SEALS.iter().any(|seal| name.contains(seal))
+        name == "sig" || SIGNATURE_WORDS.iter().any(|word| name.contains(word))
     };
-    // A plain key is one word after its scheme. A signature has parameters, or a scheme that tells.
+    // A plain key is one word, as in `Bearer sk-1`. A signature has a list of parameters, or a scheme
+    // such as `AWS4-HMAC-SHA256`.
     let is_signing_scheme = |value: &http::HeaderValue| {
         let value = String::from_utf8_lossy(value.as_bytes());
-        value.split_once(' ').is_some_and(|(scheme, rest)| is_seal(scheme) || rest.contains(','))
+        value
+            .split_once(' ')
+            .is_some_and(|(scheme, rest)| names_signature(scheme) || rest.contains(','))
     };
     let mut parameters = request.url.query.split('&').filter_map(|pair| pair.split_once('='));
-    request.headers.keys().any(|name| is_seal(name.as_str()))
+    request.headers.keys().any(|name| names_signature(name.as_str()))
         || request.headers.get_all(header::AUTHORIZATION).iter().any(is_signing_scheme)
-        || parameters.any(|(name, _)| is_seal(name))
+        || parameters.any(|(name, _)| names_signature(name))
 }
 
-/// The response would pass us compressed, and we could neither read nor hide what we asked for.
+/// Whether the response may reach us compressed. We could then neither read the usage chunk nor hide it.
 fn invites_compression(request: &Outgoing<'_>) -> bool {
     request.headers.get(header::ACCEPT_ENCODING).is_some_and(|value| value != "identity")
 }

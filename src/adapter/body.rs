@@ -1,3 +1,5 @@
+//! HTTP bodies that show their bytes to a call as they pass.
+
 use std::{
     pin::Pin,
     task::{Context, Poll, ready},
@@ -14,27 +16,31 @@ pin_project! {
     /// A response's body, which is metered as it passes if it is that of an LLM call.
     #[derive(Debug)]
     pub struct MeteredBody<B> {
-        // First, so that a tap inside it is dropped, and settled, before ours. A request that was
-        // refused has none.
+        // Declared before `exchange`, so that a metered call inside the body is dropped and recorded
+        // first. `None` for the response to a refused request.
         #[pin]
         body: Option<B>,
         exchange: Option<Exchange>,
-        // The body's trailers or its end, while bytes that were held back go first.
-        next: Option<Option<Frame<Bytes>>>,
+        // What the next poll gives, without polling `body`. It is a refusal's text, or the trailers or
+        // the end (`Some(None)`) that had to wait while held-back bytes went first.
+        queued: Option<Option<Frame<Bytes>>>,
     }
 }
 
 impl<B: Body> MeteredBody<B> {
     pub(super) fn new(body: B, mut exchange: Option<Exchange>) -> Self {
-        if let Some(exchange) = exchange.as_mut().filter(|_| body.is_end_stream()) {
+        // An empty body may never be polled.
+        if let Some(exchange) = &mut exchange
+            && body.is_end_stream()
+        {
             exchange.finish();
         }
-        Self { body: Some(body), exchange, next: None }
+        Self { body: Some(body), exchange, queued: None }
     }
 
     #[cfg(feature = "tower")]
     pub(super) fn of_refusal(text: Bytes) -> Self {
-        Self { body: None, exchange: None, next: Some(Some(Frame::data(text))) }
+        Self { body: None, exchange: None, queued: Some(Some(Frame::data(text))) }
     }
 }
 
@@ -48,49 +54,56 @@ impl<B: Body<Data = Bytes, Error: 'static>> Body for MeteredBody<B> {
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let this = self.project();
         let Some(mut body) = this.body.as_pin_mut() else {
-            return Poll::Ready(this.next.take().flatten().map(Ok));
+            return Poll::Ready(this.queued.take().flatten().map(Ok));
         };
         let Some(exchange) = this.exchange else { return body.poll_frame(context) };
-        if let Some(next) = this.next.take() {
-            return Poll::Ready(next.map(Ok));
+        if let Some(queued) = this.queued.take() {
+            return Poll::Ready(queued.map(Ok));
         }
-        let last = loop {
-            match ready!(body.as_mut().poll_frame(context)).map(|frame| frame.map(Frame::into_data))
-            {
-                Some(Ok(Ok(bytes))) => {
-                    let Some(bytes) = exchange.pass(bytes) else { continue };
-                    // A reader that knows the length need not poll again.
-                    let is_last = body.is_end_stream() || body.size_hint().exact() == Some(0);
-                    if is_last && !exchange.is_hiding() {
-                        exchange.finish();
-                    }
-                    return Poll::Ready(Some(Ok(Frame::data(bytes))));
-                }
-                Some(Ok(Err(trailers))) => break Some(trailers),
-                None => break None,
+        let trailers = loop {
+            let frame = match ready!(body.as_mut().poll_frame(context)) {
+                Some(Ok(frame)) => frame,
                 Some(Err(error)) => {
                     exchange.fail(failure::code_of_any(&error));
                     return Poll::Ready(Some(Err(error)));
                 }
+                None => break None,
+            };
+            let bytes = match frame.into_data() {
+                Ok(bytes) => bytes,
+                Err(trailers) => break Some(trailers),
+            };
+            let Some(bytes) = exchange.pass(bytes) else { continue };
+            // A reader that knows the length may not poll again, so the call must end with these bytes.
+            let is_last = body.is_end_stream() || body.size_hint().exact() == Some(0);
+            if is_last && !exchange.hides_usage_chunk() {
+                exchange.finish();
             }
+            return Poll::Ready(Some(Ok(Frame::data(bytes))));
         };
-        let Some(rest) = exchange.finish() else { return Poll::Ready(last.map(Ok)) };
-        *this.next = Some(last);
-        Poll::Ready(Some(Ok(Frame::data(rest))))
+        let Some(held_back) = exchange.finish() else { return Poll::Ready(trailers.map(Ok)) };
+        *this.queued = Some(trailers);
+        Poll::Ready(Some(Ok(Frame::data(held_back))))
     }
 
     fn is_end_stream(&self) -> bool {
-        !self.is_hiding() && self.body.as_ref().map_or(self.next.is_none(), B::is_end_stream)
+        match &self.body {
+            Some(body) => !self.hides_usage_chunk() && body.is_end_stream(),
+            None => self.queued.is_none(),
+        }
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.as_ref().filter(|_| !self.is_hiding()).map(B::size_hint).unwrap_or_default()
+        match &self.body {
+            Some(body) if !self.hides_usage_chunk() => body.size_hint(),
+            _ => SizeHint::default(),
+        }
     }
 }
 
 impl<B> MeteredBody<B> {
-    fn is_hiding(&self) -> bool {
-        self.exchange.as_ref().is_some_and(Exchange::is_hiding)
+    fn hides_usage_chunk(&self) -> bool {
+        self.exchange.as_ref().is_some_and(Exchange::hides_usage_chunk)
     }
 }
 

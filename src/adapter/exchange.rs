@@ -8,18 +8,19 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderMap, Method, Response, header, response};
 
-use super::{ask, refused, usage_chunk::UsageChunk};
+use super::{ask, refused, usage_chunk::UsageChunkFilter};
 use crate::{
     call::{Call, CallBuilder, PendingCall, UploadedFile, Url},
     model::{Ending, Refusal},
     wire::Format,
 };
 
+/// A request that has been admitted, and its response.
 #[derive(Debug)]
 pub(super) struct Exchange {
     pub(super) call: Call,
     /// Present if we asked for usage that the application did not.
-    usage_chunk: Option<UsageChunk>,
+    usage_filter: Option<UsageChunkFilter>,
 }
 
 /// An exchange whose request may not be sent until its budgets have admitted it.
@@ -28,14 +29,15 @@ pub(super) struct Unsent {
     pending_call: PendingCall,
     format: Format,
     asks_for_usage: bool,
-    /// Present if the request uploads a file. It has been given a body that was seen.
+    /// Present if the request uploads a file. A body in memory has been fed to it already, and the
+    /// adapter feeds it one that is streamed.
     pub(super) file: Option<UploadedFile>,
 }
 
 /// What the application gets in the place of a request that is refused.
 pub(super) type Refused = Box<Response<Bytes>>;
 
-/// The extension of a response that has a tap on it.
+/// The extension that marks a response as metered, so that stacked adapters count it once.
 #[derive(Clone, Copy)]
 pub(super) struct Tapped;
 
@@ -51,16 +53,16 @@ pub(super) struct Outgoing<'a> {
 impl Unsent {
     /// `None` if nothing is metering.
     pub(super) fn of(builder: CallBuilder<'_>) -> Option<Self> {
-        let (format, pending_call) = (builder.format(), builder.apply());
-        pending_call.call().is_some().then_some(Self {
-            pending_call,
-            format,
-            asks_for_usage: false,
-            file: None,
-        })
+        let format = builder.format();
+        let pending_call = builder.prepare();
+        let is_metered = pending_call.call().is_some();
+        if !is_metered {
+            return None;
+        }
+        Some(Self { pending_call, format, asks_for_usage: false, file: None })
     }
 
-    /// `None` unless it uploads a file that a budget may need to know.
+    /// `None` unless the request uploads a file whose size a budget may need to know.
     pub(super) fn of_upload(request: &Outgoing<'_>) -> Option<Self> {
         let Outgoing { method, url, headers, body } = request;
         let (call, file) =
@@ -73,21 +75,19 @@ impl Unsent {
         })
     }
 
-    /// Opens the call that a request makes, if any, and gives the body to send if that must change.
+    /// Opens the call that a request makes, if any. If the request is to ask for usage, this also
+    /// returns the body to send instead of its own.
     pub(super) fn open(request: &Outgoing<'_>) -> Option<(Self, Option<Bytes>)> {
         let body = request.body.unwrap_or_default();
         let Some(builder) = CallBuilder::for_url(request.method.as_str(), &request.url, body)
         else {
             return Some((Self::of_upload(request)?, None));
         };
-        let this = Self::of(builder.request_headers(request.headers).request_body(body))?;
-        let asking = this
-            .pending_call
-            .call()?
-            .may_ask_for_usage()
-            .then(|| ask::for_usage(request))
-            .flatten();
-        Some((Self { asks_for_usage: asking.is_some(), ..this }, asking))
+        let mut unsent = Self::of(builder.request_headers(request.headers).request_body(body))?;
+        let may_ask = unsent.pending_call.call()?.may_ask_for_usage();
+        let new_body = if may_ask { ask::for_usage(request) } else { None };
+        unsent.asks_for_usage = new_body.is_some();
+        Some((unsent, new_body))
     }
 
     pub(super) fn poll_admission(
@@ -98,14 +98,14 @@ impl Unsent {
         self.poll_budgets(context).map_err(|refusal| Box::new(refused::response(&refusal, format)))
     }
 
-    /// As [`Unsent::poll_admission`], with no response made of a refusal.
+    /// As [`Unsent::poll_admission`], but returns the refusal itself instead of a response.
     pub(super) fn poll_budgets(
         &mut self,
         context: &mut Context<'_>,
     ) -> Poll<Result<Exchange, Refusal>> {
         self.pending_call.poll(context).map_ok(|call| Exchange {
             call,
-            usage_chunk: self.asks_for_usage.then(UsageChunk::default),
+            usage_filter: self.asks_for_usage.then(UsageChunkFilter::default),
         })
     }
 
@@ -125,29 +125,32 @@ impl Unsent {
 
     #[cfg(feature = "bedrock")]
     pub(super) fn force(self) -> Exchange {
-        Exchange { call: self.pending_call.force(), usage_chunk: None }
+        Exchange { call: self.pending_call.force(), usage_filter: None }
     }
 }
 
 impl Exchange {
     /// For a call that has been sent already. `None` if nothing is metering.
     pub(super) fn of(call: Call) -> Option<Self> {
-        call.is_open().then_some(Self { call, usage_chunk: None })
+        call.is_open().then_some(Self { call, usage_filter: None })
     }
 
     /// Reads the response's head, and marks it so that no other tap counts it again.
     pub(super) fn head(&mut self, head: &mut response::Parts) {
-        match head.extensions.insert(Tapped) {
-            Some(Tapped) => self.call.withdraw(),
-            None => self.call.head(head.status, &head.headers),
+        let is_metered_already = head.extensions.insert(Tapped).is_some();
+        if is_metered_already {
+            self.call.withdraw();
+        } else {
+            self.call.head(head.status, &head.headers);
         }
         let is_json = |value: &http::HeaderValue| value.as_bytes().starts_with(b"application/json");
-        let is_whole = head.headers.contains_key(header::CONTENT_LENGTH)
+        let is_one_document = head.headers.contains_key(header::CONTENT_LENGTH)
             && head.headers.get(header::CONTENT_TYPE).is_some_and(is_json);
-        if is_whole || !head.status.is_success() {
-            self.usage_chunk = None;
+        // Only a stream has a usage chunk to hide.
+        if is_one_document || !head.status.is_success() {
+            self.usage_filter = None;
         }
-        if self.is_hiding() {
+        if self.hides_usage_chunk() {
             head.headers.remove(header::CONTENT_LENGTH);
         }
     }
@@ -156,16 +159,15 @@ impl Exchange {
     /// gets none of them.
     pub(super) fn pass(&mut self, bytes: Bytes) -> Option<Bytes> {
         self.call.pass(&bytes);
-        match &mut self.usage_chunk {
-            Some(chunk) => Some(chunk.hide(bytes)).filter(|bytes| !bytes.is_empty()),
-            None => Some(bytes),
-        }
+        let Some(filter) = &mut self.usage_filter else { return Some(bytes) };
+        let bytes = filter.pass(bytes);
+        if bytes.is_empty() { None } else { Some(bytes) }
     }
 
-    /// Ends the call with its body, and gives any bytes that the application is still owed.
+    /// Ends the call at the end of the body. Returns any bytes that the filter was still holding back.
     pub(super) fn finish(&mut self) -> Option<Bytes> {
         self.call.end(Ending::Complete);
-        self.usage_chunk.as_mut()?.rest()
+        self.usage_filter.as_mut()?.finish()
     }
 
     pub(super) fn fail(&mut self, code: &'static str) {
@@ -173,12 +175,12 @@ impl Exchange {
     }
 
     /// Whether the application may get fewer bytes than the server sent.
-    pub(super) fn is_hiding(&self) -> bool {
-        self.usage_chunk.is_some()
+    pub(super) fn hides_usage_chunk(&self) -> bool {
+        self.usage_filter.is_some()
     }
 }
 
-/// Keeps a stated length true to a request's new body.
+/// Updates a request's `Content-Length`, if it has one, for its new body.
 pub(super) fn restate_length(headers: &mut HeaderMap, body: &[u8]) {
     if let Some(length) = headers.get_mut(header::CONTENT_LENGTH) {
         *length = body.len().into();

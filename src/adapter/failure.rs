@@ -8,7 +8,7 @@ pub(super) use crate::wire::error::{CONNECTION, TIMEOUT};
 /// For an error from sending a request or from reading its response.
 pub(super) fn code(error: &(dyn Error + 'static)) -> &'static str {
     let causes = || iter::successors(Some(error), |error| (*error).source());
-    if causes().any(never_left) {
+    if causes().any(was_never_sent) {
         NOT_SENT
     } else if causes().any(is_timeout) {
         TIMEOUT
@@ -17,7 +17,7 @@ pub(super) fn code(error: &(dyn Error + 'static)) -> &'static str {
     }
 }
 
-fn never_left(error: &(dyn Error + 'static)) -> bool {
+fn was_never_sent(error: &(dyn Error + 'static)) -> bool {
     #[cfg(feature = "reqwest-012")]
     if error.downcast_ref().is_some_and(reqwest_012::Error::is_builder) {
         return true;

@@ -1,8 +1,10 @@
-//! One public module for each client. Those that see HTTP share an [`Exchange`](exchange::Exchange):
+//! One public module for each client. Those that see HTTP share the private modules, in this order:
 //!
-//! ```text
-//! request ─ ask ─ budgets ─ client ─ body ─ call ─ usage_chunk ─ application
-//! ```
+//! 1. `exchange` opens a call for the request, and waits for its budgets.
+//! 2. `ask` adds `stream_options.include_usage` to a request for a stream, where that is safe.
+//! 3. `refused` makes the response to a request that a budget refuses. Any other is sent.
+//! 4. `body` shows the response's bytes to the call, and `failure` names an error that ends it.
+//! 5. `usage_chunk` hides the chunk that `ask` asked for, which the application does not expect.
 
 #![allow(dead_code, reason = "each adapter uses only a part of what they share")]
 

@@ -11,7 +11,7 @@ use crate::{
 
 /// Its body is in the shape of the provider's own errors, so that each client reads it as one.
 pub(super) fn response(refusal: &Refusal, format: Format) -> Response<Bytes> {
-    // Some clients keep nothing but the message.
+    // The mark is in the message too, since some clients keep nothing else of an error.
     let message = format!("{refusal} ({REFUSAL_MARK})");
     let body = match format {
         Format::Anthropic => {
@@ -35,7 +35,7 @@ pub(super) fn response(refusal: &Refusal, format: Format) -> Response<Bytes> {
         (HeaderName::from_static(REFUSAL_MARK), HeaderValue::from_static("true")),
         (HeaderName::from_static("x-should-retry"), HeaderValue::from_static("false")),
     ]);
-    // An adapter further out has no call to make of it.
+    // The refusal is recorded already, so an outer adapter must not count this response.
     response.extensions_mut().insert(super::exchange::Tapped);
     response
 }

@@ -69,7 +69,7 @@ pub struct EventSource {
 }
 
 enum Connection {
-    Awaited(BoxFuture<'static, Result<Response, Error>>),
+    Connecting(BoxFuture<'static, Result<Response, Error>>),
     Open(EventStream<BoxStream<'static, reqwest_012::Result<bytes::Bytes>>>),
     Closed,
 }
@@ -81,10 +81,11 @@ impl EventSource {
     ///
     /// If its body is a stream, which could not be sent again.
     pub fn new(request: RequestBuilder) -> Result<Self, CannotCloneRequestError> {
-        let (request, span) = (request.header(header::ACCEPT, MEDIA_TYPE), Span::current());
+        let request = request.header(header::ACCEPT, MEDIA_TYPE);
+        let span = Span::current();
         let first = connect(request.try_clone().ok_or(CannotCloneRequestError)?);
         Ok(Self {
-            connection: Connection::Awaited(Box::pin(first.instrument(span.clone()))),
+            connection: Connection::Connecting(Box::pin(first.instrument(span.clone()))),
             policy: Box::new(DEFAULT_RETRY),
             last_retry: None,
             last_event_id: String::new(),
@@ -95,7 +96,8 @@ impl EventSource {
 
     /// Ends the stream for good. A call that has not had its last event is cancelled.
     pub fn close(&mut self) {
-        (self.connection, self.span) = (Connection::Closed, Span::none());
+        self.connection = Connection::Closed;
+        self.span = Span::none();
     }
 
     /// Says when to connect again.
@@ -111,7 +113,7 @@ impl EventSource {
     /// Whether it is connecting, open or closed.
     pub fn ready_state(&self) -> ReadyState {
         match self.connection {
-            Connection::Awaited(_) => ReadyState::Connecting,
+            Connection::Connecting(_) => ReadyState::Connecting,
             Connection::Open(_) => ReadyState::Open,
             Connection::Closed => ReadyState::Closed,
         }
@@ -121,33 +123,41 @@ impl EventSource {
     fn retry(&mut self, error: &Error) {
         let is_final =
             matches!(error, Error::InvalidStatusCode(..) | Error::InvalidContentType(..));
-        let wait = self.policy.retry(error, self.last_retry).filter(|_| !is_final);
-        let Some((wait, request)) = wait.zip(self.request.try_clone()) else { return self.close() };
-        self.last_retry = Some((self.last_retry.map_or(1, |(number, _)| number + 1), wait));
+        let Some(wait) = self.policy.retry(error, self.last_retry) else { return self.close() };
+        if is_final {
+            return self.close();
+        }
+        let Some(request) = self.request.try_clone() else { return self.close() };
+        let number = self.last_retry.map_or(1, |(number, _)| number + 1);
+        self.last_retry = Some((number, wait));
         let id = self.last_event_id.clone();
         let again = async move {
             tokio::time::sleep(wait).await;
             let id = HeaderValue::from_str(&id).map_err(|_| Error::InvalidLastEventId(id))?;
             connect(request.header("last-event-id", id)).await
         };
-        self.connection = Connection::Awaited(Box::pin(again.instrument(self.span.clone())));
+        self.connection = Connection::Connecting(Box::pin(again.instrument(self.span.clone())));
     }
 }
 
 async fn connect(request: RequestBuilder) -> Result<Response, Error> {
     let response = request.send_metered().await.map_err(Error::Transport)?;
-    let kind = response.headers().get(header::CONTENT_TYPE).cloned();
-    let kind = kind.unwrap_or(HeaderValue::from_static(""));
-    let media_type = kind.to_str().ok().and_then(|kind| kind.split(';').next());
-    match response.status() {
-        StatusCode::OK
-            if media_type.is_some_and(|it| it.trim().eq_ignore_ascii_case(MEDIA_TYPE)) =>
-        {
-            Ok(response)
-        }
-        StatusCode::OK => Err(Error::InvalidContentType(kind, response)),
-        status => Err(Error::InvalidStatusCode(status, response)),
+    let status = response.status();
+    if status != StatusCode::OK {
+        return Err(Error::InvalidStatusCode(status, response));
     }
+    let content_type = response.headers().get(header::CONTENT_TYPE).cloned();
+    let content_type = content_type.unwrap_or(HeaderValue::from_static(""));
+    if !is_event_stream(&content_type) {
+        return Err(Error::InvalidContentType(content_type, response));
+    }
+    Ok(response)
+}
+
+fn is_event_stream(content_type: &HeaderValue) -> bool {
+    let Ok(text) = content_type.to_str() else { return false };
+    let media_type = text.split_once(';').map_or(text, |(media_type, _)| media_type);
+    media_type.trim().eq_ignore_ascii_case(MEDIA_TYPE)
 }
 
 impl Stream for EventSource {
@@ -157,29 +167,33 @@ impl Stream for EventSource {
         let this = self.get_mut();
         let item = match &mut this.connection {
             Connection::Closed => return Poll::Ready(None),
-            Connection::Awaited(response) => {
-                ready!(response.as_mut().poll(context)).map(|response| {
+            Connection::Connecting(response) => match ready!(response.as_mut().poll(context)) {
+                Ok(response) => {
                     let bytes: BoxStream<'static, _> = Box::pin(response.bytes_stream());
                     let mut events = bytes.eventsource();
                     events.set_last_event_id(this.last_event_id.clone());
-                    (this.connection, this.last_retry) = (Connection::Open(events), None);
-                    Event::Open
-                })
-            }
+                    this.connection = Connection::Open(events);
+                    this.last_retry = None;
+                    Ok(Event::Open)
+                }
+                Err(error) => Err(error),
+            },
             Connection::Open(events) => match ready!(Pin::new(events).poll_next(context)) {
                 Some(Ok(event)) => {
                     this.last_event_id.clone_from(&event.id);
-                    event
-                        .retry
-                        .into_iter()
-                        .for_each(|wait| this.policy.set_reconnection_time(wait));
+                    if let Some(wait) = event.retry {
+                        this.policy.set_reconnection_time(wait);
+                    }
                     Ok(Event::Message(event))
                 }
                 Some(Err(error)) => Err(error.into()),
                 None => Err(Error::StreamEnded),
             },
         };
-        Poll::Ready(Some(item.inspect_err(|error| this.retry(error))))
+        if let Err(error) = &item {
+            this.retry(error);
+        }
+        Poll::Ready(Some(item))
     }
 }
 

@@ -98,6 +98,7 @@ fn open(request: &mut Request<Bytes>) -> Option<Unsent> {
     Some(unsent)
 }
 
+/// As [`open`], for a multipart form. That is a call with a file, such as a transcription, or an upload.
 fn open_form(request: &Request<MultipartForm>) -> Option<Unsent> {
     let url = Url::of(request.uri(), request.uri().authority());
     let file = request.body().parts().iter().find_map(|part| match part.content() {
@@ -129,8 +130,13 @@ async fn send_metered<In, Out>(
         let body = String::from_utf8_lossy(&body).into_owned();
         Error::InvalidStatusCodeWithDetails { status: head.status, headers: head.headers, body }
     })?;
-    let result = exchange.call.run(response).await;
-    let (mut head, body) = result.inspect_err(|error| fail(&mut exchange, error))?.into_parts();
+    let (mut head, body) = match exchange.call.run(response).await {
+        Ok(response) => response.into_parts(),
+        Err(error) => {
+            fail(&mut exchange, &error);
+            return Err(error);
+        }
+    };
     exchange.head(&mut head);
     Ok(Response::from_parts(head, tap(body, exchange)))
 }
@@ -155,12 +161,19 @@ fn fail(exchange: &mut Exchange, error: &Error) {
 
 fn tap_whole_body<U: From<Bytes>>(body: LazyBody<Bytes>, mut exchange: Exchange) -> LazyBody<U> {
     Box::pin(async move {
-        let bytes = body.await.inspect_err(|error| fail(&mut exchange, error))?;
+        let bytes = match body.await {
+            Ok(bytes) => bytes,
+            Err(error) => {
+                fail(&mut exchange, &error);
+                return Err(error);
+            }
+        };
         let bytes = exchange.pass(bytes).unwrap_or_default();
-        Ok(U::from(match exchange.finish() {
-            Some(rest) => [bytes, rest].concat().into(),
+        let whole = match exchange.finish() {
+            Some(held_back) => [bytes, held_back].concat().into(),
             None => bytes,
-        }))
+        };
+        Ok(U::from(whole))
     })
 }
 

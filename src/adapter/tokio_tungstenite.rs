@@ -72,7 +72,7 @@ impl<S: Sink<Message>> Sink<Message> for MeteredSocket<S> {
 
     fn start_send(self: Pin<&mut Self>, message: Message) -> Result<(), S::Error> {
         let this = self.project();
-        // First, so that a ledger has the call open before its request leaves.
+        // Shown before it is sent, so that the ledger has the call open before its request leaves.
         show(this.socket, &message);
         this.stream.start_send(message)
     }

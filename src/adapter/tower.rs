@@ -77,31 +77,35 @@ where
     }
 
     fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let mut future =
+        let mut response =
             ResponseFuture { future: None, exchange: None, waiting: None, refused: None };
-        if let Some(mut unsent) = open(&mut request) {
-            // If it has to wait, the future's first poll leaves a real waker.
-            match unsent.poll_admission(&mut Context::from_waker(Waker::noop())) {
-                Poll::Ready(Ok(exchange)) => future.exchange = Some(exchange),
-                Poll::Ready(Err(refused)) => {
-                    return ResponseFuture { refused: Some(refused), ..future };
-                }
-                Poll::Pending => {
-                    // The clone may not be ready, so the request takes the service that is.
-                    let clone = self.0.clone();
-                    let service = std::mem::replace(&mut self.0, clone);
-                    return ResponseFuture {
-                        waiting: Some(Box::new((unsent, service, request))),
-                        ..future
-                    };
-                }
+        let Some(mut unsent) = open(&mut request) else {
+            response.future = Some(self.0.call(request));
+            return response;
+        };
+        // No waker is at hand here. If the request has to wait, the future's first poll registers one.
+        match unsent.poll_admission(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Ok(exchange)) => {
+                response.future = Some(exchange.call.in_scope(|| self.0.call(request)));
+                response.exchange = Some(exchange);
+            }
+            Poll::Ready(Err(refused)) => response.refused = Some(refused),
+            Poll::Pending => {
+                // The clone may not be ready, so the request takes the service that is.
+                let clone = self.0.clone();
+                let service = std::mem::replace(&mut self.0, clone);
+                response.waiting = Some(Box::new(Waiting { unsent, service, request }));
             }
         }
-        ResponseFuture {
-            future: Some(in_scope(&future.exchange, || self.0.call(request))),
-            ..future
-        }
+        response
     }
+}
+
+/// A request that waits for its budgets, with the service that is ready to send it.
+struct Waiting<S, In> {
+    unsent: Unsent,
+    service: S,
+    request: Request<In>,
 }
 
 fn in_scope<T>(exchange: &Option<Exchange>, work: impl FnOnce() -> T) -> T {
@@ -111,25 +115,32 @@ fn in_scope<T>(exchange: &Option<Exchange>, work: impl FnOnce() -> T) -> T {
     }
 }
 
+/// `None` if the request is no LLM call, or nothing is metering.
 fn open<B: 'static>(request: &mut Request<B>) -> Option<Unsent> {
-    // A request on a connection of its own names the server only in this header.
-    let host = request.headers().get(header::HOST).filter(|_| request.uri().host().is_none());
-    let host = host.and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let host = host_header(request);
     let full = contents_of_full(request.body());
-    let (unsent, asking) = Unsent::open(&Outgoing {
+    let (unsent, new_body) = Unsent::open(&Outgoing {
         method: request.method(),
         url: Url::of(request.uri(), request.uri().authority().or(host.as_ref())),
         headers: request.headers(),
         body: full.as_deref().or_else(|| contents(request.body())),
     })?;
-    if let Some(body) = asking {
+    if let Some(body) = new_body {
         restate_length(request.headers_mut(), &body);
-        replace(request.body_mut(), body);
+        replace_contents(request.body_mut(), body);
     }
     Some(unsent)
 }
 
-/// `Full` shows its bytes only to whoever polls it, and a clone shares them.
+/// The `Host` header, if the URI has no host, as in a request on a connection that is already made.
+fn host_header<B>(request: &Request<B>) -> Option<Authority> {
+    if request.uri().host().is_some() {
+        return None;
+    }
+    Authority::try_from(request.headers().get(header::HOST)?.as_bytes()).ok()
+}
+
+/// `Full` gives up its bytes only when polled, so a clone is polled. Cloning does not copy the bytes.
 fn contents_of_full(body: &dyn Any) -> Option<Bytes> {
     let mut full = body.downcast_ref::<Full<Bytes>>()?.clone();
     match Pin::new(&mut full).poll_frame(&mut Context::from_waker(Waker::noop())) {
@@ -146,7 +157,7 @@ fn contents(body: &dyn Any) -> Option<&[u8]> {
     body.downcast_ref().map(String::as_bytes)
 }
 
-fn replace(body: &mut dyn Any, json: Bytes) {
+fn replace_contents(body: &mut dyn Any, json: Bytes) {
     #[cfg(feature = "reqwest")]
     if let Some(body) = body.downcast_mut::<reqwest::Body>() {
         *body = json.into();
@@ -167,7 +178,7 @@ pin_project! {
         #[pin]
         future: Option<S::Future>,
         exchange: Option<Exchange>,
-        waiting: Option<Box<(Unsent, S, Request<In>)>>,
+        waiting: Option<Box<Waiting<S, In>>>,
         refused: Option<Refused>,
     }
 }
@@ -188,13 +199,16 @@ where
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if let Some(waiting) = this.waiting {
-            let admitted = ready!(waiting.0.poll_admission(context));
-            match (admitted, this.waiting.take().map(|waiting| *waiting)) {
-                (Ok(exchange), Some((_, mut service, request))) => {
-                    let exchange = this.exchange.insert(exchange);
-                    this.future.set(Some(exchange.call.in_scope(|| service.call(request))));
+            let admitted = ready!(waiting.unsent.poll_admission(context));
+            if let Some(waiting) = this.waiting.take() {
+                let Waiting { mut service, request, .. } = *waiting;
+                match admitted {
+                    Ok(exchange) => {
+                        let exchange = this.exchange.insert(exchange);
+                        this.future.set(Some(exchange.call.in_scope(|| service.call(request))));
+                    }
+                    Err(refused) => *this.refused = Some(refused),
                 }
-                (admitted, _) => *this.refused = admitted.err(),
             }
         }
         if let Some(refused) = this.refused.take() {
@@ -203,11 +217,18 @@ where
         let Some(future) = this.future.as_pin_mut() else { return Poll::Pending };
         let result = ready!(in_scope(this.exchange, || future.poll(context)));
         let mut exchange = this.exchange.take();
-        let response = result.inspect_err(|error| {
-            exchange.iter_mut().for_each(|exchange| exchange.fail(failure::code_of_any(error)));
-        })?;
-        let (mut head, body) = response.into_parts();
-        exchange.iter_mut().for_each(|exchange| exchange.head(&mut head));
+        let (mut head, body) = match result {
+            Ok(response) => response.into_parts(),
+            Err(error) => {
+                if let Some(exchange) = &mut exchange {
+                    exchange.fail(failure::code_of_any(&error));
+                }
+                return Poll::Ready(Err(error));
+            }
+        };
+        if let Some(exchange) = &mut exchange {
+            exchange.head(&mut head);
+        }
         Poll::Ready(Ok(Response::from_parts(head, MeteredBody::new(body, exchange))))
     }
 }

@@ -1,4 +1,7 @@
 //! Takes out of an event stream the one chunk that has usage and no choices.
+//!
+//! The chunk is there because we asked for it. An application that did not may expect a choice in every
+//! chunk.
 
 use std::{mem, sync::LazyLock};
 
@@ -9,83 +12,92 @@ use serde::{Deserialize, de::IgnoredAny};
 /// A longer line is not the usage chunk, which is some 500 bytes.
 const MAX_LINE_BYTES: usize = 16 * 1024;
 
-/// How nearly every other chunk shows, early on, that it is not the one.
+/// Nearly every ordinary chunk has this near its start, which rules it out without parsing it.
 static HAS_CHOICE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(br#""choices":[{"#));
 
-/// Holds back no whole line, and an unfinished one only while it could be the usage chunk.
+/// Passes whole lines on at once. It holds back an unfinished line only while that could be the usage
+/// chunk.
 #[derive(Debug, Default)]
-pub(super) struct UsageChunk {
-    place: Place,
-    /// The start of a line.
+pub(super) struct UsageChunkFilter {
+    position: Position,
+    /// The unfinished line that is being held back.
     held: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Place {
+enum Position {
     #[default]
     BetweenEvents,
     /// At the start of a line that is not its event's first.
     InEvent,
     /// In a line that is being passed on.
     InLine,
-    /// After the chunk's line, before the blank one that ends it.
+    /// After the usage chunk's line, and before the blank line that ends its event.
     AfterChunk,
+    /// The usage chunk has been hidden, so everything else passes.
     Done,
 }
 
-impl UsageChunk {
+impl UsageChunkFilter {
     /// What the application gets for the stream's next bytes.
-    pub(super) fn hide(&mut self, mut bytes: Bytes) -> Bytes {
+    pub(super) fn pass(&mut self, mut bytes: Bytes) -> Bytes {
         if !self.held.is_empty() {
             self.held.extend_from_slice(&bytes);
             bytes = mem::take(&mut self.held).into();
         }
-        if matches!(self.place, Place::AfterChunk | Place::Done) {
+        if matches!(self.position, Position::AfterChunk | Position::Done) {
             return self.after_chunk(bytes);
         }
         let mut start = 0;
         while let Some(length) = memchr(b'\n', &bytes[start..]) {
-            let (line, next) = (&bytes[start..start + length], start + length + 1);
-            self.place = match self.place {
-                Place::InLine => Place::InEvent,
-                _ if line.trim_ascii().is_empty() => Place::BetweenEvents,
-                _ if !is_usage_chunk(line) => Place::InEvent,
-                place => {
-                    // An event that began with other fields still needs its blank line.
-                    self.place =
-                        if place == Place::InEvent { Place::Done } else { Place::AfterChunk };
-                    let after = self.after_chunk(bytes.slice(next..));
-                    return [&bytes[..start], &after].concat().into();
-                }
-            };
+            let line = &bytes[start..start + length];
+            let next = start + length + 1;
+            if self.position == Position::InLine {
+                // The start of this line was passed on earlier.
+                self.position = Position::InEvent;
+            } else if line.trim_ascii().is_empty() {
+                self.position = Position::BetweenEvents;
+            } else if is_usage_chunk(line) {
+                // If other fields of this event were passed on, its blank line must follow them.
+                let keeps_blank_line = self.position == Position::InEvent;
+                self.position =
+                    if keeps_blank_line { Position::Done } else { Position::AfterChunk };
+                let after = self.after_chunk(bytes.slice(next..));
+                return [&bytes[..start], &after].concat().into();
+            } else {
+                self.position = Position::InEvent;
+            }
             start = next;
         }
-        if self.place != Place::InLine && could_be_usage_chunk(&bytes[start..]) {
+        if self.position != Position::InLine && could_be_usage_chunk(&bytes[start..]) {
             self.held.extend_from_slice(&bytes.split_off(start));
         } else if bytes[start..] != *b"\r" {
-            self.place = Place::InLine;
+            // A line has begun. A lone `\r` does not count, since it may be half of a blank line.
+            self.position = Position::InLine;
         }
         bytes
     }
 
     /// What is still held when the stream ends.
-    pub(super) fn rest(&mut self) -> Option<Bytes> {
+    pub(super) fn finish(&mut self) -> Option<Bytes> {
         let line = mem::take(&mut self.held);
         (!line.is_empty() && !is_usage_chunk(&line)).then(|| line.into())
     }
 
+    /// Drops the blank line that ends the usage chunk's event, if that is still to come.
     fn after_chunk(&mut self, bytes: Bytes) -> Bytes {
-        if self.place == Place::Done {
+        if self.position == Position::Done {
             return bytes;
         }
-        let skipped = bytes.iter().take_while(|byte| **byte == b'\r').count();
-        let Some(next) = bytes.get(skipped) else { return Bytes::new() };
-        self.place = Place::Done;
-        bytes.slice(skipped + usize::from(*next == b'\n')..)
+        let returns = bytes.iter().take_while(|byte| **byte == b'\r').count();
+        let Some(&next) = bytes.get(returns) else { return Bytes::new() };
+        self.position = Position::Done;
+        let blank_line_length = if next == b'\n' { returns + 1 } else { returns };
+        bytes.slice(blank_line_length..)
     }
 }
 
-/// Of a line, or the start of one.
+/// A quick test that needs no parsing. `line` may be only the start of a line.
 fn could_be_usage_chunk(line: &[u8]) -> bool {
     let Some(data) = line.strip_prefix(b"data:") else { return b"data:".starts_with(line) };
     matches!(data.trim_ascii_start(), [] | [b'{', ..])
@@ -101,12 +113,12 @@ fn is_usage_chunk(line: &[u8]) -> bool {
         error: Option<IgnoredAny>,
     }
 
-    let data = line.strip_prefix(b"data:").filter(|_| could_be_usage_chunk(line));
-    data.and_then(|data| serde_json::from_slice(data).ok()).is_some_and(|chunk: Chunk| {
-        chunk.usage.is_some()
-            && chunk.error.is_none()
-            && chunk.choices.unwrap_or_default().is_empty()
-    })
+    let Some(data) = line.strip_prefix(b"data:") else { return false };
+    if !could_be_usage_chunk(line) {
+        return false;
+    }
+    let Ok(chunk) = serde_json::from_slice::<Chunk>(data) else { return false };
+    chunk.usage.is_some() && chunk.error.is_none() && chunk.choices.unwrap_or_default().is_empty()
 }
 
 #[cfg(test)]
@@ -118,10 +130,10 @@ mod tests {
     const DONE: &str = "data: [DONE]\n\n";
 
     fn pass<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> String {
-        let mut chunk = UsageChunk::default();
+        let mut filter = UsageChunkFilter::default();
         let mut passed: Vec<u8> =
-            pieces.into_iter().flat_map(|piece| chunk.hide(piece.to_vec().into())).collect();
-        passed.extend(chunk.rest().unwrap_or_default());
+            pieces.into_iter().flat_map(|piece| filter.pass(piece.to_vec().into())).collect();
+        passed.extend(filter.finish().unwrap_or_default());
         String::from_utf8(passed).unwrap()
     }
 
@@ -163,19 +175,19 @@ mod tests {
 
     #[test]
     fn other_chunks_wait_for_nothing() {
-        let mut chunk = UsageChunk::default();
+        let mut filter = UsageChunkFilter::default();
         for piece in [TEXT, &TEXT[..30], &TEXT[30..TEXT.len() - 1], "\n", "data: [DONE]"] {
-            assert_eq!(chunk.hide(piece.into()), piece);
+            assert_eq!(filter.pass(piece.into()), piece);
         }
     }
 
     #[test]
     fn a_line_without_end_is_not_gathered() {
-        let mut chunk = UsageChunk::default();
-        let mut passed = chunk.hide("data: {\"a\": \"".into()).len();
+        let mut filter = UsageChunkFilter::default();
+        let mut passed = filter.pass("data: {\"a\": \"".into()).len();
         for _ in 0..100 {
-            passed += chunk.hide(vec![b'x'; 1000].into()).len();
-            assert!(chunk.held.len() <= MAX_LINE_BYTES);
+            passed += filter.pass(vec![b'x'; 1000].into()).len();
+            assert!(filter.held.len() <= MAX_LINE_BYTES);
         }
         assert_eq!(passed, 100_013);
     }

@@ -1,4 +1,4 @@
-//! A call between its description and its request: enforced budgets may hold it back there.
+//! Holds a call back until the enforced budgets admit it or refuse it.
 
 use std::{
     fmt,
@@ -13,14 +13,18 @@ use crate::{
     plumbing::{block_on, catch_panic},
 };
 
-/// A call whose request must not be sent yet. Dropping it records one that was never sent.
+/// A call whose request must not be sent yet. If it is dropped while it waits for a budget, it is
+/// recorded as never sent.
 pub(crate) struct PendingCall {
+    /// `None` once it has been handed on.
     call: Option<Call>,
     /// `None` if no budget has a say.
     admission: Option<Box<Admission>>,
 }
 
 impl PendingCall {
+    /// `claim` is what the call asks of its budgets. It is `None` if nothing needs to know that the call
+    /// begins.
     pub(crate) fn new(call: Call, claim: Option<Claim>) -> Self {
         let is_under_a_budget = claim.as_ref().is_some_and(Claim::is_under_a_budget);
         let admission = claim.map(|claim| Box::new(Admission::new(claim)));
@@ -28,7 +32,7 @@ impl PendingCall {
         if is_under_a_budget {
             pending_call.set_waiting(true);
         } else {
-            pending_call.open_unasked();
+            pending_call.open_without_asking();
         }
         pending_call
     }
@@ -36,7 +40,7 @@ impl PendingCall {
     /// Lets the call go ahead, whatever its budgets say. It still holds its share of them.
     pub(crate) fn force(mut self) -> Call {
         self.set_waiting(false);
-        self.open_unasked();
+        self.open_without_asking();
         self.take_call()
     }
 
@@ -45,21 +49,22 @@ impl PendingCall {
     }
 
     pub(super) fn admit_blocking(self) -> Result<Call, Refusal> {
-        // Admission keeps its own deadlines.
+        // Admission wakes itself at its deadlines, so this needs no runtime with a timer.
         block_on(self.admit())
     }
 
-    /// A refused call has been recorded by the time that this says so.
+    /// Asks the budgets. A refused call is recorded before its refusal is returned.
     pub(crate) fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Call, Refusal>> {
         let open = self.call.as_ref().and_then(|call| call.open.clone());
         let Some((open, admission)) = open.zip(self.admission.as_mut()) else {
             return Poll::Ready(Ok(self.take_call()));
         };
-        if open.with_tap(|_| ()).is_none() {
+        let was_ended_by_shutdown = open.with_tap(|_| ()).is_none();
+        if was_ended_by_shutdown {
             return Poll::Ready(Err(Refusal::shut_down()));
         }
-        // A fault of ours must not stop the call.
         let pipeline = &open.calls.tree.pipeline;
+        // A panic of ours must not stop the call, so it counts as admitted.
         let answer = catch_panic(|| pipeline.poll_admission(admission, context));
         let answer = ready!(answer.unwrap_or(Poll::Ready(Ok(()))));
         self.set_waiting(false);
@@ -89,7 +94,8 @@ impl PendingCall {
     pub(crate) fn forgo_waiting(&mut self) {
         use std::time::Duration;
 
-        /// A store keeps the hold of a call that has just ended until its record arrives.
+        /// A store releases a call's hold only when its record arrives there. Without this much waiting,
+        /// a call that has just ended would get the next one refused.
         const STORE_DELAY: Duration = Duration::from_secs(1);
 
         let open = self.call.as_ref().and_then(|call| call.open.as_ref());
@@ -100,13 +106,14 @@ impl PendingCall {
         }
     }
 
-    /// The call, for what must be settled before its request is sent.
+    /// The call, to look at before its request is sent. `None` if nothing is metering it.
     #[cfg(feature = "_adapter")]
     pub(crate) fn call(&self) -> Option<&Call> {
         self.call.as_ref().filter(|call| call.is_open())
     }
 
-    fn open_unasked(&mut self) {
+    /// Tells the pipeline that the call begins, without giving its budgets the chance to refuse it.
+    fn open_without_asking(&mut self) {
         let open = self.call.as_ref().and_then(|call| call.open.as_ref());
         if let Some((open, admission)) = open.zip(self.admission.take()) {
             catch_panic(|| open.calls.tree.pipeline.open_call(&admission.claim));

@@ -1,4 +1,4 @@
-//! The attributes of a tapped call's span that have no place in its record.
+//! The attributes that a call's span has and its record does not.
 
 use crate::{
     model::{Name, Value, attribute::FINISH_REASONS},
@@ -8,8 +8,8 @@ use crate::{
 type Attribute = (&'static str, Option<Value>);
 
 pub(super) fn of_request(request: RequestFacts) -> [Attribute; 16] {
-    let integer = |it: Option<i64>| it.map(Value::Integer);
-    let number = |it: Option<f64>| it.map(Value::Number);
+    let integer = |value: Option<i64>| value.map(Value::Integer);
+    let number = |value: Option<f64>| value.map(Value::Number);
     [
         ("gen_ai.request.max_tokens", integer(request.max_tokens)),
         ("gen_ai.request.top_k", integer(request.top_k)),

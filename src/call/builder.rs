@@ -31,53 +31,62 @@ pub struct CallBuilder<'a> {
     secrets: Vec<String>,
     has_unreadable_url: bool,
     /// The URL asks for a later page of a list.
-    is_continued: bool,
+    is_later_page: bool,
     time: Option<Timestamp>,
     hints: Hints,
 }
 
-/// What an adapter or a socket knows of a request's size, and its body does not show.
+/// What an adapter or a socket knows of a request's size that cannot be read from its body.
 #[derive(Default)]
 pub(crate) struct Hints {
     /// The length of a body that was not seen.
     pub(crate) bytes: Option<u64>,
+    /// What the request asks for, in the place of what is read from its body.
     pub(crate) order: Option<Order>,
+    /// The earlier turns that the provider puts before the prompt.
     pub(crate) context: Context,
 }
 
 impl<'a> CallBuilder<'a> {
     pub(super) fn new(format: Format) -> Self {
-        Self::on(Route { fetch: format == Format::Batch, ..Route::new(format) })
+        Self::for_route(Route { fetch: format == Format::Batch, ..Route::new(format) })
     }
 
     pub(super) fn for_request(method: &str, url: &str) -> Option<Self> {
-        let builder = Url::parse(url, |url| Self::for_url(method, url, b""));
-        if builder.is_none() {
+        let Some(builder) = Url::parse(url, |url| Self::for_url(method, url, b"")) else {
             warn_of_unreadable_url(&tracing::dispatcher::get_default(Dispatch::clone));
-        }
-        builder?
+            return None;
+        };
+        builder
     }
 
-    /// Allocates nothing for a request that is no LLM call. A body that was not seen is empty.
+    /// `None`, with nothing allocated, if the request is no LLM call. `body` is empty if it was not seen.
     pub(crate) fn for_url(method: &str, url: &Url<'_>, body: &[u8]) -> Option<Self> {
         let host = url.host();
-        let route = wire::route(method, &host, url.port, url.path)
-            .filter(|_| !wire::is_look_alike(&host, url.path, body))?;
-        let mut builder = Self::on(route);
-        builder.locate(url);
+        let route = wire::route(method, &host, url.port, url.path)?;
+        if wire::is_look_alike(&host, url.path, body) {
+            return None;
+        }
+        let mut builder = Self::for_route(route);
+        builder.read_url(url);
         Some(builder)
     }
 
-    /// For a response, which does not know its method. No path is a call under two.
+    /// For a response, which has its request's URL but not its method. Each method is tried, since no
+    /// path is a call under both.
     #[cfg(any(feature = "reqwest", feature = "reqwest-012"))]
     pub(crate) fn for_response(url: &Url<'_>) -> Option<Self> {
-        let by_method = |method: &&str| {
-            Self::for_url(method, url, b"").filter(|builder| builder.route.needs_no_method())
-        };
-        ["POST", "GET"].iter().find_map(by_method)
+        for method in ["POST", "GET"] {
+            if let Some(builder) = Self::for_url(method, url, b"")
+                && builder.route.needs_no_method()
+            {
+                return Some(builder);
+            }
+        }
+        None
     }
 
-    fn on(route: Route) -> Self {
+    fn for_route(route: Route) -> Self {
         Self {
             route,
             address: None,
@@ -87,7 +96,7 @@ impl<'a> CallBuilder<'a> {
             request_headers: None,
             secrets: Vec::new(),
             has_unreadable_url: false,
-            is_continued: false,
+            is_later_page: false,
             time: None,
             hints: Hints::default(),
         }
@@ -101,16 +110,16 @@ impl<'a> CallBuilder<'a> {
         Self { hints, ..self }
     }
 
-    fn locate(&mut self, url: &Url<'_>) {
+    fn read_url(&mut self, url: &Url<'_>) {
         self.address = url.address();
-        self.is_continued = url.parameter("pagination_token").is_some();
+        self.is_later_page = url.parameter("pagination_token").is_some();
         self.secrets.extend(credentials::in_url(url).map(str::to_owned));
     }
 
     /// Names the server, from which the provider follows. Its credentials and its query are never
-    /// recorded. It needs no scheme, and one that cannot be read is warned of.
+    /// recorded. The scheme may be left out. A URL that cannot be read causes a warning.
     pub fn url(mut self, url: &str) -> Self {
-        self.has_unreadable_url = Url::parse(url, |url| self.locate(url)).is_none();
+        self.has_unreadable_url = Url::parse(url, |url| self.read_url(url)).is_none();
         self
     }
 
@@ -120,7 +129,7 @@ impl<'a> CallBuilder<'a> {
         self
     }
 
-    /// For the formats that serve several operations.
+    /// Names the operation, for the formats that serve several.
     #[cfg(feature = "genai")]
     pub(crate) fn operation(mut self, operation: &'static str) -> Self {
         self.route.operation = operation;
@@ -165,7 +174,7 @@ impl<'a> CallBuilder<'a> {
     ///
     /// No budget refuses or delays a call that starts this way. For that, use [`admit`](Self::admit).
     pub fn start(self) -> Call {
-        self.apply().force()
+        self.prepare().force()
     }
 
     /// As [`start`](Self::start), once the [enforced](crate::Builder::enforce) budgets have room for
@@ -175,7 +184,7 @@ impl<'a> CallBuilder<'a> {
     ///
     /// If a budget refuses it. The call is then recorded, and its request must not be sent.
     pub async fn admit(self) -> Result<Call, Refusal> {
-        self.apply().admit().await
+        self.prepare().admit().await
     }
 
     /// As [`admit`](Self::admit), for blocking code.
@@ -184,74 +193,38 @@ impl<'a> CallBuilder<'a> {
     ///
     /// The same.
     pub fn admit_blocking(self) -> Result<Call, Refusal> {
-        self.apply().admit_blocking()
+        self.prepare().admit_blocking()
     }
 
-    pub(crate) fn apply(self) -> PendingCall {
+    /// Opens the call and its span. Its budgets are yet to be asked.
+    pub(crate) fn prepare(mut self) -> PendingCall {
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
         let Some(CallsLayer(calls)) = dispatch.downcast_ref() else {
             return PendingCall::new(Call::unmetered(), None);
         };
-        let Self {
-            route,
-            address,
-            provider,
-            model,
-            request_body,
-            request_headers,
-            mut secrets,
-            has_unreadable_url,
-            is_continued,
-            time,
-            hints,
-        } = self;
         let tree = &calls.tree;
-        let parent = calls.tree.current(&dispatch);
-        if has_unreadable_url {
+        let parent = tree.current(&dispatch);
+        if self.has_unreadable_url {
             warn_of_unreadable_url(&dispatch);
         }
         if calls.settings.content.is_some() {
-            secrets.extend(request_headers.into_iter().flat_map(credentials::in_headers));
-            calls.remember_secrets(&secrets);
+            if let Some(headers) = self.request_headers {
+                self.secrets.extend(credentials::in_headers(headers));
+            }
+            calls.remember_secrets(&self.secrets);
         }
 
-        let body = request_body.unwrap_or_default();
-        let stated_bytes = || request_headers?.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok();
-        let bytes = hints.bytes.or_else(stated_bytes).unwrap_or(0);
-        let read = || wire::read_request(route.format, body, bytes, tree.pipeline.outline_key());
-        let mut request = catch_panic(read).unwrap_or_default();
-        request.order = hints.order.unwrap_or(request.order);
-        request.stream = request.stream.or(route.stream.then_some(true));
-        let by_host = |at: &Address| tree.pipeline.prices.provider_at(&at.host, at.port, &at.path);
-        let (operation, source) = match route.fetch {
-            true if route.format == Format::Batch => (route.operation, Source::Fetch),
-            true => ("fetch_response", Source::Fetch),
-            false => (route.operation, Source::Request),
-        };
-        let mut record = Record {
-            operation: Some(Name::from_static(operation)),
-            provider: provider
-                .or_else(|| by_host(address.as_ref()?))
-                .or(route.batch.provider.map(Name::from_static)),
-            server_address: address.as_ref().map(|address| address.host.clone()),
-            server_port: address.as_ref().and_then(|address| address.port),
-            url_path: address.as_ref().and_then(Address::masked_path),
-            request_model: model.or(route.model).or(request.model.take()),
-            ..Record::new(Name::default(), Timestamp::UNIX_EPOCH, source)
-        };
-        if record.is_batch() {
-            record.batch_id = route
-                .batch
-                .place
-                .clone()
-                .filter(|_| matches!(route.batch.holds, Holds::Status | Holds::Results));
-            record.response_id.clone_from(&record.batch_id);
-        }
-        if record.is_batch() && route.fetch {
-            record.time = time.unwrap_or_else(Timestamp::now);
+        let mut request = self.read_request(&tree.pipeline);
+        let operation = self.recorded_operation();
+        let mut record = self.begin_record(request.model.take(), &tree.pipeline);
+
+        // Fetching a batch's status or results is no call itself, so it gets no span.
+        if record.is_batch() && self.route.fetch {
+            record.time = self.time.unwrap_or_else(Timestamp::now);
             record.url_path = None;
             let runs = tree.attribute(parent.as_deref(), &mut record);
-            let download = Download::new(calls, (record, runs), route.batch, !is_continued);
+            let is_first_page = !self.is_later_page;
+            let download = Download::new(calls, record, runs, self.route.batch, is_first_page);
             return PendingCall::new(Call::of_transfer(Transfer::Download(download)), None);
         }
 
@@ -259,27 +232,94 @@ impl<'a> CallBuilder<'a> {
         if span.is_disabled() {
             tree.warn_of_global_filter();
         }
-        let demand = (source == Source::Request)
-            .then(|| demand_of(&request, &record, hints.context, &tree.pipeline));
-        let mut tap = Box::new(Tap::new(route.format, record, request, demand, time));
-        if let Some(capture) =
-            calls.settings.content.as_ref().and_then(|policy| tap.capture(policy))
+        // Fetching a stored response costs nothing, so it asks nothing of the budgets.
+        let is_billable = !self.route.fetch;
+        let demand =
+            is_billable.then(|| demand_of(&request, &record, self.hints.context, &tree.pipeline));
+        let mut tap = Box::new(Tap::new(self.route.format, record, request, demand, self.time));
+        if let Some(policy) = &calls.settings.content
+            && let Some(capture) = tap.start_capture(policy)
         {
-            secrets.iter().for_each(|secret| capture.secret(secret));
-            request_body.into_iter().for_each(|body| capture.request(body));
+            for secret in &self.secrets {
+                capture.secret(secret);
+            }
+            if let Some(body) = self.request_body {
+                capture.request(body);
+            }
         }
         let node = tree.open_call(parent, span.id(), operation);
-        let is_opened = source == Source::Request && tree.opens_calls();
-        let claim =
-            is_opened.then(|| catch_panic(|| node.claim(tree, tap.opening(node.time)))?).flatten();
-        PendingCall::new(
-            Call { span, open: Some(calls.open(node, tap)), transfer: None, json: Vec::new() },
-            claim,
-        )
+        let claim = if is_billable && tree.opens_calls() {
+            catch_panic(|| node.claim(tree, tap.opening(node.time))).flatten()
+        } else {
+            None
+        };
+        let open = calls.open(node, tap);
+        PendingCall::new(Call { span, open: Some(open), transfer: None, json: Vec::new() }, claim)
+    }
+
+    /// What the request's body says, with what the hints and the path add.
+    fn read_request(&mut self, pipeline: &Pipeline) -> RequestFacts {
+        let format = self.route.format;
+        let body = self.request_body.unwrap_or_default();
+        let length =
+            self.hints.bytes.or_else(|| content_length(self.request_headers?)).unwrap_or(0);
+        let read = || wire::read_request(format, body, length, pipeline.outline_key());
+        let mut request = catch_panic(read).unwrap_or_default();
+        if let Some(order) = self.hints.order.take() {
+            request.order = order;
+        }
+        if self.route.stream {
+            request.stream.get_or_insert(true);
+        }
+        request
+    }
+
+    fn recorded_operation(&self) -> &'static str {
+        if self.route.fetch && self.route.format != Format::Batch {
+            "fetch_response"
+        } else {
+            self.route.operation
+        }
+    }
+
+    /// The record as far as the request tells it. The provider and the model are moved into it.
+    fn begin_record(&mut self, model_in_body: Option<Name>, pipeline: &Pipeline) -> Record {
+        let address = self.address.as_ref();
+        let provider_of_host = || {
+            let address = address?;
+            pipeline.prices.provider_at(&address.host, address.port, &address.path)
+        };
+        let provider_of_route = self.route.batch.provider.map(Name::from_static);
+        let source = if self.route.fetch { Source::Fetch } else { Source::Request };
+        let mut record = Record {
+            operation: Some(Name::from_static(self.recorded_operation())),
+            provider: self.provider.take().or_else(provider_of_host).or(provider_of_route),
+            server_address: address.map(|address| address.host.clone()),
+            server_port: address.and_then(|address| address.port),
+            url_path: address.and_then(Address::masked_path),
+            request_model: self.model.take().or(self.route.model.take()).or(model_in_body),
+            ..Record::new(Name::default(), Timestamp::UNIX_EPOCH, source)
+        };
+        if record.is_batch() {
+            // Other paths have the id of a file or a folder there.
+            let path_names_batch = matches!(self.route.batch.holds, Holds::Status | Holds::Results);
+            if path_names_batch {
+                record.batch_id.clone_from(&self.route.batch.place);
+            }
+            record.response_id.clone_from(&record.batch_id);
+        }
+        record
     }
 }
 
-/// Adds what this process remembers of the stored response or the file that the request names.
+fn content_length(headers: &HeaderMap) -> Option<u64> {
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// How much the call may use, which decides what it holds of its budgets.
+///
+/// A request may only name its input: an uploaded file, or a stored response to go on from. The size
+/// of that comes from what this process remembers of it.
 fn demand_of(
     request: &RequestFacts,
     call: &Record,
@@ -290,8 +330,11 @@ fn demand_of(
         return Demand::Batch(pipeline.requests_in(file));
     }
     let previous = request.previous_response_id.as_ref();
-    let stored = previous.and_then(|id| pipeline.tokens_of_response(id));
-    request.demand(call.request_model.as_deref(), stored.map_or(context, Context::Exactly))
+    let context = match previous.and_then(|id| pipeline.tokens_of_response(id)) {
+        Some(tokens) => Context::Exactly(tokens),
+        None => context,
+    };
+    request.demand(call.request_model.as_deref(), context)
 }
 
 impl fmt::Debug for CallBuilder<'_> {

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue, header};
 use super::address::Url;
 
 /// How the names of headers and query parameters that hold credentials end.
-const ENDINGS: [&str; 10] = [
+const CREDENTIAL_SUFFIXES: [&str; 10] = [
     "authorization",
     "auth",
     "key",
@@ -19,13 +19,13 @@ const ENDINGS: [&str; 10] = [
     "jwt",
 ];
 
-/// Keys that open nothing.
-const ORDINARY: [&str; 3] = ["idempotency", "cache", "page"];
+/// Words that mark a name as no credential despite its suffix, as in `idempotency-key` or `pageToken`.
+const HARMLESS_WORDS: [&str; 3] = ["idempotency", "cache", "page"];
 
 fn is_credential(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    ENDINGS.iter().any(|ending| name.ends_with(ending))
-        && !ORDINARY.iter().any(|word| name.contains(word))
+    CREDENTIAL_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+        && !HARMLESS_WORDS.iter().any(|word| name.contains(word))
 }
 
 pub(super) fn in_url<'a>(url: &Url<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -36,27 +36,32 @@ pub(super) fn in_url<'a>(url: &Url<'a>) -> impl Iterator<Item = &'a str> + use<'
 }
 
 pub(super) fn in_headers(headers: &HeaderMap) -> impl Iterator<Item = String> {
-    let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into_owned();
-    let secret = headers.iter().filter(|(name, value)| {
+    let sensitive = headers.iter().filter(|(name, value)| {
         value.is_sensitive() || *name == header::COOKIE || is_credential(name.as_str())
     });
-    secret.map(move |(_, value)| text(value)).flat_map(|value| {
-        let password = basic_password(&value);
-        [aws_access_key(&value).unwrap_or(value)].into_iter().chain(password)
-    })
+    sensitive.flat_map(|(_, value)| in_header_value(value))
 }
 
-/// The rest of an AWS signature is new with each request, and would soon push every lasting key
-/// out of those that are remembered.
+fn in_header_value(value: &HeaderValue) -> impl Iterator<Item = String> {
+    let text = String::from_utf8_lossy(value.as_bytes()).into_owned();
+    let password = basic_password(&text);
+    let key = aws_access_key(&text).unwrap_or(text);
+    std::iter::once(key).chain(password)
+}
+
+/// The access key in an AWS signature. Only so many secrets are remembered, and the rest of the header
+/// is new with each request, so keeping all of it would soon push out the keys that last.
 fn aws_access_key(value: &str) -> Option<String> {
     let (_, credential) = value.strip_prefix("AWS4-")?.split_once("Credential=")?;
     Some(credential.split_once('/')?.0.to_owned())
 }
 
-/// reqwest moves a URL's password into such a header.
+/// The password in a `Basic` authorization header, which is where reqwest moves that of a URL.
 fn basic_password(value: &str) -> Option<String> {
-    let (_, encoded) =
-        value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    let (scheme, encoded) = value.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return None;
+    }
     let pair = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
     let (user, password) = pair.split_once(':')?;
     Some(if password.is_empty() { user } else { password }.to_owned())

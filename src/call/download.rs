@@ -12,31 +12,37 @@ use crate::{
     wire::{self, BatchReader, BatchRoute, Holds},
 };
 
-/// Lines are recorded so many at a time.
-const LINES_AT_ONCE: usize = 256;
+/// Results go to the pipeline once this many have been read, so that a long file is never held whole.
+const RESULTS_PER_REPORT: usize = 256;
+
+/// One chunk may be a whole file, so it is read in pieces of this size, with reports between them.
+const PIECE_BYTES: usize = 64 << 10;
 
 pub(super) struct Download {
     calls: Arc<Calls>,
+    /// The request's host, time, usage id and tags. It is not recorded as a call.
     request: Record,
+    /// The runs that the request was made in.
     runs: Vec<Arc<RunHandle>>,
     route: BatchRoute,
     is_first_page: bool,
+    /// Nothing is read unless this is a success.
     status: StatusCode,
     reader: BatchReader,
     has_reported: bool,
 }
 
 impl Download {
-    /// `request` is a marker with the request's host and names.
     pub(super) fn new(
         calls: &Arc<Calls>,
-        (request, runs): (Record, Vec<Arc<RunHandle>>),
+        request: Record,
+        runs: Vec<Arc<RunHandle>>,
         route: BatchRoute,
         is_first_page: bool,
     ) -> Box<Self> {
-        let (calls, reader) = (Arc::clone(calls), BatchReader::new(request.provider.clone()));
+        let reader = BatchReader::new(request.provider.clone());
         Box::new(Self {
-            calls,
+            calls: Arc::clone(calls),
             request,
             runs,
             route,
@@ -53,82 +59,88 @@ impl Download {
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8]) {
-        // One chunk may be a whole file.
-        for piece in bytes.chunks(64 << 10) {
+        for piece in bytes.chunks(PIECE_BYTES) {
             if !self.status.is_success() {
                 return;
             }
-            self.guarded(|this| {
-                this.reader.feed(piece);
-                let reader = &this.reader;
-                if reader.found.results.len() >= LINES_AT_ONCE && !reader.holds_results_back() {
-                    let can_be_whole =
-                        this.route.holds != Holds::Object && !reader.is_in_document();
-                    this.report(if can_be_whole { Extent::Short } else { Extent::Unknown });
-                }
-            });
+            self.catching_panics(|this| this.read_piece(piece));
         }
+    }
+
+    fn read_piece(&mut self, piece: &[u8]) {
+        self.reader.feed(piece);
+        if self.reader.found.results.len() < RESULTS_PER_REPORT || self.reader.holds_results_back()
+        {
+            return;
+        }
+        let can_be_whole = self.route.holds != Holds::Object && !self.reader.is_in_document();
+        self.report(if can_be_whole { Extent::Short } else { Extent::Unknown });
     }
 
     pub(super) fn end(mut self: Box<Self>, ending: Ending) {
         if self.status.is_success() {
-            self.guarded(|this| {
+            self.catching_panics(|this| {
                 this.reader.finish();
                 this.report(this.extent(ending));
             });
         }
     }
 
+    /// How much of the batch's results the response held, now that it has ended.
     fn extent(&self, ending: Ending) -> Extent {
         let found = &self.reader.found;
         let holds = self.route.holds;
-        let is_first_page = self.is_first_page;
         let is_whole = ending == Ending::Complete
             && found.unreadable == 0
             && self.status != StatusCode::PARTIAL_CONTENT;
-        let has_results =
-            found.outcomes > 0 || (holds == Holds::Results && !is_whole && found.unreadable > 0);
+        if !is_whole {
+            let has_unreadable_results = holds == Holds::Results && found.unreadable > 0;
+            let has_results = found.outcomes > 0 || has_unreadable_results;
+            return if has_results { Extent::Short } else { Extent::Unknown };
+        }
         match (holds, found.has_more_pages) {
-            _ if !is_whole => {
-                if has_results {
-                    Extent::Short
-                } else {
-                    Extent::Unknown
-                }
-            }
             (Holds::Status, Some(false)) | (Holds::Results, None) => Extent::All,
             (Holds::AnyFile, None) if found.statuses.is_empty() => Extent::All,
             (Holds::Results, Some(has_more)) => {
-                Extent::Piece { is_first_page, is_last_page: !has_more }
+                Extent::Piece { is_first_page: self.is_first_page, is_last_page: !has_more }
             }
+            // One of a job's files in cloud storage, which does not say how many others there are.
             (Holds::Object, _) => Extent::Piece { is_first_page: false, is_last_page: false },
             _ => Extent::Unknown,
         }
     }
 
+    /// Hands the pipeline what has been read since the last report.
     fn report(&mut self, extent: Extent) {
         let found = &mut self.reader.found;
         // Most files that are downloaded have nothing to do with a batch.
-        if found.is_of_a_batch || (extent != Extent::Unknown && self.route.holds != Holds::Object) {
-            self.calls.tree.pipeline.take_batch_news(BatchNews {
-                request: self.request.clone(),
-                runs: self.runs.clone(),
-                place: self
-                    .route
-                    .place
-                    .clone()
-                    .or_else(|| found.statuses.first().filter(|_| found.outcomes > 0)?.id.clone()),
-                is_first: !mem::replace(&mut self.has_reported, true),
-                statuses: mem::take(&mut found.statuses),
-                results: mem::take(&mut found.results),
-                failures: found.failures,
-                extent,
-            });
+        let may_be_of_a_batch =
+            found.is_of_a_batch || (extent != Extent::Unknown && self.route.holds != Holds::Object);
+        if !may_be_of_a_batch {
+            return;
         }
+        let mut place = self.route.place.clone();
+        if place.is_none() && found.outcomes > 0 {
+            // The URL names no batch, so the results are of the one whose status came with them.
+            place = found.statuses.first().and_then(|status| status.id.clone());
+        }
+        let is_first = !self.has_reported;
+        self.has_reported = true;
+        self.calls.tree.pipeline.take_batch_news(BatchNews {
+            request: self.request.clone(),
+            runs: self.runs.clone(),
+            place,
+            is_first,
+            statuses: mem::take(&mut found.statuses),
+            results: mem::take(&mut found.results),
+            failures: found.failures,
+            extent,
+        });
     }
 
-    /// A fault of ours must not reach the application.
-    fn guarded(&mut self, work: impl FnOnce(&mut Self)) {
+    /// Keeps a panic of ours from the application. The loss is counted, and an error status stops any
+    /// further reading.
+    fn catching_panics(&mut self, work: impl FnOnce(&mut Self)) {
         if catch_panic(|| work(self)).is_none() {
             self.status = StatusCode::INTERNAL_SERVER_ERROR;
             self.calls.tree.pipeline.lose_call();

@@ -1,4 +1,13 @@
-//! Wrapping a call: the span, and the tap that every client adapter shares.
+//! One LLM call, from its description to its record. Every client adapter is built on this.
+//!
+//! 1. A [`CallBuilder`] collects what is known of the request.
+//! 2. A [`PendingCall`] has opened the span, and waits until the enforced budgets admit the call.
+//! 3. A [`Call`] shows the response to its [`Tap`], which reads usage from the bytes as they pass.
+//! 4. When the call ends, the tap makes a *sighting*: its account of the call, not yet priced. The
+//!    call's *node*, which is the layer's copy of its span, hands that to the pipeline.
+//!
+//! A request that only uploads or downloads a batch's file is a [`Transfer`]. It is wrapped in a
+//! [`Call`] too, so that adapters need not tell the two apart.
 
 #[cfg(feature = "_adapter")]
 mod adapted;
@@ -75,9 +84,9 @@ pub struct Call {
     span: Span,
     /// `None` once the call has ended, or if nothing is metering.
     open: Option<Arc<OpenCall>>,
-    /// In the place of that, for a request that may move a batch's file.
+    /// Set instead of `open` for a request that may upload or download a batch's file.
     transfer: Option<Transfer>,
-    /// Reused for each typed chunk.
+    /// The buffer that each typed chunk is serialized into.
     json: Vec<u8>,
 }
 
@@ -101,6 +110,7 @@ impl Call {
     /// As [`Call::run`], for blocking code.
     pub fn in_scope<T>(&self, work: impl FnOnce() -> T) -> T {
         match &self.open {
+            // A global filter has disabled the span, so the layer needs another way to find the call.
             Some(open) if self.span.is_disabled() => HiddenScope::run(&open.node, work),
             _ => self.span.in_scope(work),
         }
@@ -108,7 +118,9 @@ impl Call {
 
     /// Takes the response's status and headers, which can mark an error or hold counts and a cost.
     pub fn head(&mut self, status: StatusCode, headers: &HeaderMap) {
-        self.transfer.iter_mut().for_each(|transfer| transfer.head(status, headers));
+        if let Some(transfer) = &mut self.transfer {
+            transfer.head(status, headers);
+        }
         self.with_tap(|tap| tap.head(status, headers));
     }
 
@@ -136,7 +148,8 @@ impl Call {
         self.finish();
     }
 
-    /// Finishes the call with counts of your own. Final counts in a body that it was fed come first.
+    /// Finishes the call with counts of your own. If a body that it was [fed](Self::feed) has final
+    /// counts, those are used instead.
     pub fn usage(mut self, usage: Usage) {
         self.with_tap(|tap| tap.own_counts = Some(usage));
         self.finish();
@@ -178,12 +191,16 @@ impl Call {
         if let Some(open) = self.open.take() {
             open.end(Some(ending), span);
         }
-        self.transfer.take().into_iter().for_each(|transfer| transfer.end(ending));
+        if let Some(transfer) = self.transfer.take() {
+            transfer.end(ending);
+        }
     }
 
     /// Ends the call with no record: another tap has its response, or it was never made.
     pub(crate) fn withdraw(&mut self) {
-        self.open.take().into_iter().for_each(|open| open.end(None, Span::none()));
+        if let Some(open) = self.open.take() {
+            open.end(None, Span::none());
+        }
         self.span = Span::none();
         self.transfer = None;
     }
@@ -193,7 +210,7 @@ impl Call {
         self.take_output(|tap| tap.event(json));
     }
 
-    /// Says whether the response is over.
+    /// As [`Call::feed`], and returns whether the response is over.
     fn take_bytes(&mut self, bytes: &[u8]) -> bool {
         if let Some(transfer) = &mut self.transfer {
             transfer.feed(bytes);
@@ -210,25 +227,29 @@ impl Call {
     }
 
     fn with_tap(&mut self, work: impl FnOnce(&mut Tap)) {
-        self.open.as_ref().and_then(|open| open.with_tap(work));
+        if let Some(open) = &self.open {
+            open.with_tap(work);
+        }
     }
 
-    /// `read` returns how many chunks of output it completed. Says whether the response is over.
+    /// As [`OpenCall::take_output`], if the call is open.
     fn take_output(&self, read: impl FnOnce(&mut Tap) -> usize) -> bool {
         self.open.as_ref().is_some_and(|open| open.take_output(read))
     }
 
-    /// Says whether the response is over.
+    /// As [`Call::chunk`], and returns whether the response is over.
     fn take_chunk(&mut self, chunk: &impl Serialize) -> bool {
         if self.open.is_none() && self.transfer.is_none() {
             return false;
         }
         self.json.clear();
-        // What was written of a chunk that fails to serialize is then a malformed event.
+        // A serialization error needs no handling here: the tap finds the partial JSON malformed.
         if catch_panic(|| serde_json::to_writer(&mut self.json, chunk)).is_none() {
             self.with_tap(Tap::give_up);
         }
-        self.transfer.iter_mut().for_each(|transfer| transfer.feed(&self.json));
+        if let Some(transfer) = &mut self.transfer {
+            transfer.feed(&self.json);
+        }
         self.take_output(|tap| tap.event(&self.json))
     }
 }

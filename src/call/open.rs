@@ -13,14 +13,14 @@ use super::Tap;
 use crate::{
     content::Content,
     layer::{Node, OpenRequest, Tree},
-    model::{Ending, Sighting, Source},
+    model::{Ending, Record, Sighting, Source},
     plumbing::{ShardedMap, catch_panic, lock},
 };
 
 pub(crate) struct Calls {
     pub(crate) tree: Arc<Tree>,
     pub(super) settings: CallSettings,
-    /// By the numbers of their ids, for shutdown to find.
+    /// The open calls by id number, so that shutdown can cancel them.
     open: ShardedMap<Weak<OpenCall>>,
 }
 
@@ -29,6 +29,7 @@ pub(crate) struct CallSettings {
     pub(crate) content: Option<Content>,
     /// Whether streams are asked for usage where that is known to be safe.
     pub(crate) ask_for_usage: bool,
+    /// Whether every chunk of output is timed, and not just the first.
     pub(crate) time_chunks: bool,
 }
 
@@ -45,6 +46,15 @@ pub(super) struct OpenCall {
     tap: Mutex<Option<Box<Tap>>>,
 }
 
+/// Chunks of output that arrived together. This is copied out of the tap so that sinks run without its
+/// lock.
+struct TimedChunks {
+    record: Record,
+    /// The wait since the chunks before. `None` if these are the first.
+    gap: Option<Duration>,
+    count: usize,
+}
+
 impl Calls {
     pub(crate) fn new(tree: Arc<Tree>, settings: CallSettings) -> Self {
         Self { tree, settings, open: ShardedMap::default() }
@@ -57,24 +67,27 @@ impl Calls {
         call
     }
 
-    /// Another crate's span may quote a request's credentials, whether or not we capture its messages.
+    /// Has these masked in other crates' spans, which may quote a request's credentials even if we do
+    /// not capture that request's content.
     pub(super) fn remember_secrets(&self, secrets: &[String]) {
         if let Some(content) = &self.settings.content {
-            secrets.iter().for_each(|secret| content.remember_secret(secret));
+            for secret in secrets {
+                content.remember_secret(secret);
+            }
         }
     }
 
     /// Records every call that is still open as cancelled.
     pub(crate) fn cancel_all(&self) {
         let open = self.open.values();
-        open.iter()
-            .filter_map(Weak::upgrade)
-            .for_each(|call| call.end(Some(Ending::Cancelled), Span::none()));
+        for call in open.iter().filter_map(Weak::upgrade) {
+            call.end(Some(Ending::Cancelled), Span::none());
+        }
     }
 }
 
 impl OpenCall {
-    /// `None` if the call has ended, or if `work` panicked, which makes it unreadable.
+    /// `None` if the call has ended or `work` panicked. After a panic the call is recorded as unreadable.
     pub(super) fn with_tap<T>(&self, work: impl FnOnce(&mut Tap) -> T) -> Option<T> {
         let mut tap = lock(&self.tap);
         let tap = tap.as_mut()?;
@@ -85,31 +98,43 @@ impl OpenCall {
         result
     }
 
-    /// Runs `read`, which returns how many chunks of output it completed, and times those. Says
-    /// whether the response is over.
+    /// Runs `read`, which returns how many chunks of output it completed, and times those chunks.
+    /// Returns whether the response is over.
     pub(super) fn take_output(&self, read: impl FnOnce(&mut Tap) -> usize) -> bool {
-        let is_timing_all = self.calls.settings.time_chunks;
+        let times_every_chunk = self.calls.settings.time_chunks;
         let taken = self.with_tap(|tap| {
-            let chunks = read(tap);
-            let gap = tap.time_chunks(chunks, self.node.started, is_timing_all);
-            let timed =
-                (is_timing_all && chunks > 0).then(|| Box::new((tap.record.clone(), gap, chunks)));
+            let count = read(tap);
+            let gap = tap.time_chunks(count, self.node.started, times_every_chunk);
+            let timed = if times_every_chunk && count > 0 {
+                Some(Box::new(TimedChunks { record: tap.record.clone(), gap, count }))
+            } else {
+                None
+            };
             (tap.is_over(), timed)
         });
         let Some((is_over, timed)) = taken else { return false };
-        if let Some((record, gap, chunks)) = timed.as_deref() {
-            // Chunks that came together had no wait between them.
-            for gap in gap.iter().copied().chain(std::iter::repeat_n(Duration::ZERO, chunks - 1)) {
-                self.calls.tree.pipeline.outlets.each_sink(|sink| sink.chunk_gap(record, gap));
-            }
+        if let Some(timed) = timed {
+            self.report_gaps(&timed);
         }
         is_over
+    }
+
+    fn report_gaps(&self, chunks: &TimedChunks) {
+        let outlets = &self.calls.tree.pipeline.outlets;
+        if let Some(gap) = chunks.gap {
+            outlets.each_sink(|sink| sink.chunk_gap(&chunks.record, gap));
+        }
+        // The others came together with the first, so there was no wait for them.
+        for _ in 1..chunks.count {
+            outlets.each_sink(|sink| sink.chunk_gap(&chunks.record, Duration::ZERO));
+        }
     }
 
     /// Ends the call, once, and puts its result on `span`. With no `ending` it leaves no record.
     pub(super) fn end(&self, ending: Option<Ending>, span: Span) {
         self.node.end(&self.calls.tree, span, |seen| {
-            Some(self.take_tap()?.finish(&self.calls, ending?, seen))
+            let tap = self.take_tap()?;
+            Some(tap.finish(&self.calls, ending?, seen))
         });
         self.calls.open.remove(self.node.id.number);
     }
@@ -121,7 +146,10 @@ impl OpenCall {
 
 impl OpenRequest for OpenCall {
     fn as_requested(&self, started: Timestamp) -> Option<Sighting> {
-        let is_billable = |tap: &Tap| tap.record.source == Source::Request && !tap.is_waiting;
-        self.with_tap(|tap| is_billable(tap).then(|| tap.opening(started)))?
+        self.with_tap(|tap| {
+            let is_billable = tap.record.source == Source::Request && !tap.is_waiting;
+            is_billable.then(|| tap.opening(started))
+        })
+        .flatten()
     }
 }

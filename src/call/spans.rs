@@ -1,4 +1,4 @@
-//! Agent and tool spans in the shape of the conventions.
+//! Agent and tool spans as OpenTelemetry's GenAI conventions describe them.
 
 use tracing::{Span, field::Empty, info_span};
 

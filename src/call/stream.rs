@@ -17,17 +17,17 @@ pin_project! {
     #[derive(Debug)]
     #[must_use = "streams do nothing unless polled"]
     pub struct MeteredBytes<S> {
-        // First, so that a tap inside it is dropped, and settled, before ours.
+        // Declared before `call`, so that a metered call inside the stream is dropped and recorded first.
         #[pin]
         stream: S,
         call: Call,
-        is_flowing: bool,
+        has_yielded: bool,
     }
 }
 
 impl<S> MeteredBytes<S> {
     pub(super) fn new(call: Call, stream: S) -> Self {
-        Self { stream, call, is_flowing: false }
+        Self { stream, call, has_yielded: false }
     }
 }
 
@@ -40,13 +40,14 @@ where
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let this = self.project();
-        // A lazy stream sends its request when first polled. After that, entering the span would
-        // cost more than reading the chunk.
-        let item = ready!(match *this.is_flowing {
-            true => this.stream.poll_next(context),
-            false => this.call.in_scope(|| this.stream.poll_next(context)),
-        });
-        *this.is_flowing = true;
+        // A lazy stream sends its request when first polled, which must happen inside the span. After
+        // the first item, entering the span would cost more than reading the chunk.
+        let item = if *this.has_yielded {
+            ready!(this.stream.poll_next(context))
+        } else {
+            ready!(this.call.in_scope(|| this.stream.poll_next(context)))
+        };
+        *this.has_yielded = true;
         match &item {
             Some(Ok(bytes)) => this.call.pass(bytes.as_ref()),
             Some(Err(_)) => this.call.end(Ending::Failed(CONNECTION)),
@@ -71,7 +72,7 @@ pin_project! {
     }
 }
 
-/// Typed streams can carry on after an error, so one only counts if nothing good follows it.
+/// Typed streams can carry on after an error, so the call fails only if an error is the last item.
 #[derive(Debug)]
 struct ChunkedCall {
     call: Call,
@@ -109,7 +110,8 @@ where
         match &item {
             Some(Ok(chunk)) => {
                 this.chunked.last_was_error = false;
-                if this.chunked.call.take_chunk(chunk) {
+                let is_over = this.chunked.call.take_chunk(chunk);
+                if is_over {
                     this.chunked.end(Ending::Complete);
                 }
             }

@@ -1,4 +1,4 @@
-//! Watches one response go by, and turns it into a sighting.
+//! Watches one response go by, and turns it into a sighting: an account of the call, not yet priced.
 
 use std::time::{Duration, Instant};
 
@@ -23,37 +23,42 @@ use crate::{
 
 pub(super) struct Tap {
     pub(super) record: Record,
+    /// The counts given to [`Call::usage`](super::Call::usage), for a response that has no final ones.
     pub(super) own_counts: Option<Usage>,
-    pub(super) doubts: Doubts,
+    pub(super) doubts: BillingDoubts,
     pub(super) format: Format,
     pub(super) request: RequestFacts,
+    /// How much the call may use. `None` for a fetch, which is not billed.
     demand: Option<Demand>,
+    /// The time to record the call at, if that is not when it started.
     time: Option<Timestamp>,
     scanner: Scanner,
     body_bytes: u64,
     output_chunks: u64,
     has_body: bool,
-    /// Its request is being held back until a budget has room.
+    /// The request is being held back until a budget has room.
     pub(super) is_waiting: bool,
-    /// How long that took.
+    /// How long the request was held back.
     pub(super) waited: Duration,
-    /// Our own reading failed.
+    /// Reading the response panicked, so the call is recorded as unreadable.
     gave_up: bool,
     pub(super) capture: Option<Box<Capture>>,
+    /// When the first chunk of output came, counted from the call's start.
     first_chunk: Option<Duration>,
+    /// The same for the latest chunk that was timed.
     last_chunk: Duration,
 }
 
-/// What a socket knows of a response's bill that the response does not show.
+/// A socket's reasons to think that a response is billed for less than its usage says.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Doubts {
-    /// It only prepared a later response, and may not be billed.
+pub(super) struct BillingDoubts {
+    /// The response only prepared a later response, and may not be billed.
     pub(super) is_warm_up: bool,
-    /// The seconds that the response before it counted, which its own may include.
+    /// The audio seconds of the previous response. This one's may be a running total that includes them.
     pub(super) earlier_seconds: u64,
 }
 
-impl Doubts {
+impl BillingDoubts {
     fn apply(self, usage: &mut Usage) {
         if self.is_warm_up {
             usage.details.add(Detail::DoubtfulInput, usage.input_tokens.unwrap_or(0));
@@ -76,7 +81,7 @@ impl Tap {
             scanner: Scanner::new(format, record.provider.as_deref()),
             record,
             own_counts: None,
-            doubts: Doubts::default(),
+            doubts: BillingDoubts::default(),
             format,
             request,
             demand,
@@ -93,7 +98,8 @@ impl Tap {
         }
     }
 
-    pub(super) fn capture(&mut self, policy: &Content) -> Option<&mut Capture> {
+    /// `None` for a format whose content cannot be captured.
+    pub(super) fn start_capture(&mut self, policy: &Content) -> Option<&mut Capture> {
         let api = match self.format {
             Format::OpenAiChat => Api::OpenAiChat,
             Format::OpenAiResponses => Api::OpenAiResponses,
@@ -113,6 +119,7 @@ impl Tap {
         self.scanner.head(status.as_u16(), headers);
     }
 
+    /// Reads the body's next bytes, and returns how many chunks of output they completed.
     #[inline]
     pub(super) fn feed(&mut self, bytes: &[u8]) -> usize {
         self.has_body |= !bytes.is_empty();
@@ -123,6 +130,7 @@ impl Tap {
         if self.gave_up { 0 } else { self.scanner.feed(bytes) }
     }
 
+    /// As [`Tap::feed`], for the JSON of one whole event.
     pub(super) fn event(&mut self, json: &[u8]) -> usize {
         self.has_body = true;
         self.body_bytes += json.len() as u64;
@@ -132,7 +140,7 @@ impl Tap {
         if self.gave_up { 0 } else { self.scanner.event(json) }
     }
 
-    /// As [`Tap::event`], for one that is known to hold output and nothing else.
+    /// As [`Tap::event`], for an event that is known to hold only output, and so is not parsed for usage.
     pub(super) fn output(&mut self, json: &[u8]) -> usize {
         self.has_body = true;
         self.body_bytes += json.len() as u64;
@@ -152,16 +160,16 @@ impl Tap {
         self.scanner.tokens_so_far()
     }
 
-    /// Notes that `chunks` of output have just come, and gives the wait since those before. It reads
-    /// the clock only for the first, unless `is_timing_all`.
+    /// Notes that `chunks` of output have just come, and returns the wait since the previous ones.
+    /// Unless `times_every_chunk`, the clock is read only for the call's first chunk.
     pub(super) fn time_chunks(
         &mut self,
         chunks: usize,
         started: Instant,
-        is_timing_all: bool,
+        times_every_chunk: bool,
     ) -> Option<Duration> {
         self.output_chunks += chunks as u64;
-        if chunks == 0 || (self.first_chunk.is_some() && !is_timing_all) {
+        if chunks == 0 || (self.first_chunk.is_some() && !times_every_chunk) {
             return None;
         }
         let now = started.elapsed();
@@ -175,10 +183,10 @@ impl Tap {
     pub(super) fn opening(&self, started: Timestamp) -> Sighting {
         let mut record = self.record.clone();
         let mut scan = Scan::default();
-        amend(&mut scan, &self.request, &record, self.format, false);
+        amend_from_request(&mut scan, &self.request, &record, self.format, false);
         record.update_from(&scan.facts);
-        // Only tokens have a ceiling.
-        let limits = self.limits().filter(|_| scan.usage.details.is_empty());
+        // The limits count only tokens, so they do not bound a call that is billed for more than that.
+        let limits = if scan.usage.details.is_empty() { self.limits() } else { None };
         let record = Record { time: self.time.unwrap_or(started), limits, ..record };
         Sighting { demand: self.demand.clone(), ..Sighting::new(record, Timing::default()) }
     }
@@ -191,6 +199,7 @@ impl Tap {
         }
     }
 
+    /// How far the response got, from which the charge of an interrupted call is estimated.
     fn headway(&self, duration: Duration) -> Headway {
         let has_stream = self.scanner.is_stream();
         let output_seen = match self.record.http_status {
@@ -206,7 +215,8 @@ impl Tap {
         }
     }
 
-    /// Runs the application's redaction hooks and log layers.
+    /// Makes the call's sighting. This can run the application's redaction hooks and log layers, so no
+    /// lock may be held.
     pub(super) fn finish(
         self: Box<Self>,
         calls: &Calls,
@@ -221,64 +231,98 @@ impl Tap {
         let outline = request.outline.take();
         let is_stream = scanner.is_stream();
         let saw_response = self.has_body || record.http_status.is_some();
-        let mut scan = match ending {
-            _ if self.gave_up => Scan {
+        let mut scan = if self.gave_up {
+            Scan {
                 state: State::Unreadable,
                 unreadable: Some(Unreadable::Other),
                 ..Scan::default()
-            },
-            Ending::Complete if !saw_response => Scan::default(),
-            Ending::Complete => scanner.finish(End::Complete),
-            Ending::Cancelled => scanner.finish(End::Dropped),
-            Ending::Failed(_) => scanner.finish(End::Broken),
+            }
+        } else {
+            match ending {
+                Ending::Complete if !saw_response => Scan::default(),
+                Ending::Complete => scanner.finish(End::Complete),
+                Ending::Cancelled => scanner.finish(End::Dropped),
+                Ending::Failed(_) => scanner.finish(End::Broken),
+            }
         };
 
-        amend(&mut scan, &request, &record, format, is_stream);
+        amend_from_request(&mut scan, &request, &record, format, is_stream);
         let is_unfinished = matches!(scan.status.as_deref(), Some("queued" | "in_progress"));
         headway.is_in_background |= is_unfinished && !is_stream;
 
-        request.stream = request.stream.or(is_stream.then_some(true));
-        let attributes = seen.is_exported.then(|| {
+        if is_stream {
+            request.stream.get_or_insert(true);
+        }
+        let attributes = if seen.is_exported {
             let is_openai = saw_response && record.provider.as_deref() == Some("openai");
-            let response = attributes::of_response(&mut scan, is_openai.then_some(format));
-            // They are the user's text, so they are content.
-            let stops = request.stop_sequences.iter();
-            request.stop_sequences =
-                stops.filter_map(|stop| Some(capture.as_ref()?.scrub(stop).into())).collect();
-            let known = attributes::of_request(request).into_iter().chain(response);
-            let content = capture.into_iter().flat_map(|capture| capture.finish());
-            let content = content.map(|(key, json)| (key, Value::Text(json)));
-            known.filter_map(|(key, value)| Some((key, value?))).chain(content).collect()
-        });
+            Some(span_attributes(request, &mut scan, is_openai.then_some(format), capture))
+        } else {
+            None
+        };
 
         record.time = self.time.unwrap_or(seen.time);
         self.doubts.apply(&mut scan.usage);
         let other_models = scan.describe(&mut record);
-        if let (Ending::Failed(code), Some(CONNECTION)) = (ending, record.error_type.as_deref()) {
+        // The scanner only knows that the response broke off. The caller's code says why.
+        if let Ending::Failed(code) = ending
+            && record.error_type.as_deref() == Some(CONNECTION)
+        {
             record.error_type = Some(Name::from_static(code));
         }
-        if let Some(usage) =
-            self.own_counts.filter(|usage| usage.has_tokens() && record.state != State::Measured)
+        if let Some(usage) = self.own_counts
+            && usage.has_tokens()
+            && record.state != State::Measured
         {
             record.set_claimed_usage(usage);
             if !saw_response {
                 record.source = Source::Span;
             }
         }
-        record.limits =
-            limits.filter(|_| record.state != State::Measured && record.may_have_been_billed());
+        // The limits bound the cost of a call whose usage is not known.
+        let has_unknown_cost = record.state != State::Measured && record.may_have_been_billed();
+        record.limits = if has_unknown_cost { limits } else { None };
         if is_stream && format == Format::OpenAiChat {
             warn_if_usage_was_not_sent(&record, calls);
         }
 
-        let first_chunk = self.first_chunk.filter(|_| is_stream);
+        let first_chunk = if is_stream { self.first_chunk } else { None };
         let sighting = Sighting::new(record, Timing { duration: seen.duration, first_chunk });
         Box::new(Sighting { other_models, demand, headway, outline, attributes, ..sighting })
     }
 }
 
-/// Adds what comes of the request and of its address, which the response does not show.
-fn amend(
+/// What an exported span has beyond the record. `openai_format` is `None` unless OpenAI itself answered.
+fn span_attributes(
+    mut request: RequestFacts,
+    scan: &mut Scan,
+    openai_format: Option<Format>,
+    capture: Option<Box<Capture>>,
+) -> Vec<(&'static str, Value)> {
+    // Stop sequences are the user's text, so they are exported only with content, and scrubbed like it.
+    request.stop_sequences = match &capture {
+        Some(capture) => {
+            request.stop_sequences.iter().map(|stop| capture.scrub(stop).into()).collect()
+        }
+        None => Vec::new(),
+    };
+    let of_request = attributes::of_request(request);
+    let of_response = attributes::of_response(scan, openai_format);
+    let mut all = Vec::new();
+    for (key, value) in of_request.into_iter().chain(of_response) {
+        if let Some(value) = value {
+            all.push((key, value));
+        }
+    }
+    if let Some(capture) = capture {
+        for (key, json) in capture.finish() {
+            all.push((key, Value::Text(json)));
+        }
+    }
+    all
+}
+
+/// Adds the facts that affect the price, and that only the request or its URL shows.
+fn amend_from_request(
     scan: &mut Scan,
     request: &RequestFacts,
     record: &Record,
@@ -295,10 +339,12 @@ fn amend(
     if record.request_model.as_ref().is_some_and(|arn| arn.contains(":provisioned-model/")) {
         scan.facts.service_tier = Some(Name::from_static("provisioned"));
     }
-    // `ConverseStream` is reported to count the cache of OpenAI's models in their input as well.
+    // For OpenAI's models, Bedrock's `ConverseStream` is reported to count cached tokens as input too.
+    // The input would then have them twice.
     let is_openai = || record.model().is_some_and(|model| model.contains("openai."));
     let cached = scan.usage.counts().cached();
-    if (format, is_stream) == (Format::BedrockConverse, true)
+    if format == Format::BedrockConverse
+        && is_stream
         && is_openai()
         && scan.usage.input_tokens >= Some(2 * cached)
     {
@@ -307,7 +353,7 @@ fn amend(
 }
 
 fn warn_if_usage_was_not_sent(record: &Record, calls: &Calls) {
-    if (record.state, record.outcome) != (State::Unreported, Outcome::Ok) {
+    if record.state != State::Unreported || record.outcome != Outcome::Ok {
         return;
     }
     let host = record.server_address.as_deref();
@@ -315,12 +361,12 @@ fn warn_if_usage_was_not_sent(record: &Record, calls: &Calls) {
     let pipeline = &calls.tree.pipeline;
     pipeline.monitor.warn(Topic::Calls, ("no usage", host), || {
         let cause = "a stream ended without usage, so the call is `unreported`. Send `stream_options.include_usage`";
-        let would_listing_help = |host: &&str| {
+        let would_a_plan_help = |host: &&str| {
             calls.settings.ask_for_usage
                 && pipeline.prices.include_usage(host, port).is_none()
                 && !accepts_include_usage(host, port)
         };
-        match host.filter(would_listing_help) {
+        match host.filter(would_a_plan_help) {
             Some(host) => format!(
                 "{cause}, or let the adapter do so: add this to the file that TRACING_LLM_PRICES names:\n\
                  [[plan]]\nhost = {host:?}\ninclude_usage = true"

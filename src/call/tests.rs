@@ -14,7 +14,7 @@ use crate::{Budget, Dimension, Usd, layer::Observation, model::Ending};
 const TENANTS: usize = 20;
 const CAP: f64 = 50.0;
 
-/// Of Claude Opus 4.6, for each token.
+/// Claude Opus 4.6's prices for one token.
 const INPUT_USD: f64 = 5e-6;
 const OUTPUT_USD: f64 = 25e-6;
 
@@ -79,6 +79,7 @@ fn begin_stream(call: &mut Call, work: &Work) {
 fn carry_out(mut call: Call, work: &Work, account: &mut Account, random: &mut fastrand::Rng) {
     let seconds = work.output_tokens as f64 / work.tokens_per_second as f64;
     match random.u8(..100) {
+        // An HTTP error. Behind a 502, the model has run and is billed.
         0..3 => {
             let status = random.choice([429, 500, 502, 503, 529]).unwrap();
             if status == 502 {
@@ -87,13 +88,14 @@ fn carry_out(mut call: Call, work: &Work, account: &mut Account, random: &mut fa
             call.head(StatusCode::from_u16(status).unwrap(), &HeaderMap::new());
             end_after(call, Ending::Complete, 0.2);
         }
-        // The Stop button.
+        // The user stops the stream part of the way through.
         3..8 => {
             let share = random.f64();
             begin_stream(&mut call, work);
             account.bill(work, (work.output_tokens as f64 * share) as u64);
             end_after(call, Ending::Cancelled, seconds * share);
         }
+        // The client times out, and the provider bills the whole reply.
         8 => {
             account.bill(work, work.output_tokens);
             end_after(call, Ending::Failed("timeout"), 30.0);
@@ -125,7 +127,9 @@ fn admit_some(
         match builder.request_body(body.as_bytes()).at(time).admit_blocking() {
             Ok(call) => admitted.push((call, work)),
             Err(refusal) if refusal.is_temporary() => {}
-            Err(_) => _ = account.refused_at.get_or_insert(account.billed),
+            Err(_) => {
+                account.refused_at.get_or_insert(account.billed);
+            }
         }
     }
     admitted
@@ -155,7 +159,8 @@ fn in_a_month_of_mishaps_each_tenant_is_billed_about_its_cap() {
             }
         }
 
-        // The kill. Tomorrow's process finds the ledger as it is now, and nobody who holds it open.
+        // The process is killed with calls in flight. Tomorrow's gets a copy of the ledger as it is now,
+        // which no writer holds open.
         let mut in_flight = Vec::new();
         for tenant in [random.usize(..TENANTS), random.usize(..TENANTS)] {
             for (call, work) in admit_some(tenant, &mut accounts[tenant], time, &mut random) {

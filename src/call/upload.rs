@@ -15,7 +15,7 @@ use crate::{
     wire::RequestLines,
 };
 
-/// The answer only describes the file.
+/// The response only describes the file, so it is short.
 const MAX_RESPONSE_BYTES: usize = 64 << 10;
 
 pub(super) struct Upload {
@@ -25,7 +25,8 @@ pub(super) struct Upload {
     response: Vec<u8>,
 }
 
-/// Takes the request's body. One that is streamed passes on another task than the response.
+/// Measures the requests in the file as it is sent. It is shared, since a streamed body is sent on
+/// another task than the one that reads the response.
 #[derive(Clone, Default)]
 pub(crate) struct UploadedFile(Arc<Mutex<RequestLines>>);
 
@@ -71,6 +72,6 @@ impl Upload {
 
 fn file_id(response: &[u8]) -> Option<Name> {
     let response: Value = serde_json::from_slice(response).ok()?;
-    let of_gemini = || response["file"]["name"].as_str();
-    Name::non_empty(response["id"].as_str().or_else(of_gemini)?)
+    let gemini_name = || response["file"]["name"].as_str();
+    Name::non_empty(response["id"].as_str().or_else(gemini_name)?)
 }

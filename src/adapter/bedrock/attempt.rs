@@ -25,18 +25,18 @@ const UNHELD_WARNING: &str = "the AWS SDK's HTTP client sent a request before it
 #[derive(Clone, Debug)]
 pub(super) struct Attempt(Arc<Mutex<Stage>>);
 
-/// Does not keep an attempt alive that the application has dropped.
+/// A held body's handle, which does not keep the attempt alive once the application has dropped it.
 #[derive(Clone)]
 pub(super) struct WeakAttempt(Weak<Mutex<Stage>>);
 
 #[derive(Debug)]
 enum Stage {
     Unsent(Unsent),
-    /// Its admission is being polled.
+    /// The request has been taken out of the lock, and its budgets are being asked.
     Asking,
     Admitted(Exchange),
     Refused(Refusal),
-    /// The response has the call.
+    /// A response came, and its body has taken over the call.
     Answered,
     Over,
 }
@@ -83,6 +83,7 @@ impl Attempt {
             *stage = next;
             return stage.admission();
         }
+        // The attempt ended while the lock was released, so its request will never be sent.
         drop(stage);
         if let Stage::Admitted(mut exchange) = next {
             exchange.fail(NOT_SENT);
@@ -99,8 +100,8 @@ impl Attempt {
         self.replace(next);
     }
 
-    /// Gives the call to its response.
-    pub(super) fn answer(&self, is_success: bool) -> Option<Exchange> {
+    /// Notes that a response has come, and hands over the call to read it.
+    pub(super) fn take_for_response(&self, is_success: bool) -> Option<Exchange> {
         let mut stage = lock(&self.0);
         if !matches!(*stage, Stage::Admitted(_) | Stage::Unsent(_)) {
             return None;
@@ -109,7 +110,8 @@ impl Attempt {
         drop(stage);
         match earlier {
             Stage::Admitted(exchange) => Some(exchange),
-            // A server can reject a request by its headers, and a client can copy a held body's bytes.
+            // The response came before the budgets answered. Either the server rejected the request by
+            // its headers alone, or the HTTP client copied the held body's bytes without polling it.
             Stage::Unsent(unsent) => {
                 let exchange = unsent.force();
                 if is_success {
@@ -130,7 +132,7 @@ impl Attempt {
         Some(refusal)
     }
 
-    /// Ends it, and gives the call if its request was admitted and got no response.
+    /// Ends the attempt, and gives the call if its request was admitted and got no response.
     pub(super) fn end(&self) -> Option<Exchange> {
         match self.replace(Stage::Over) {
             Stage::Admitted(exchange) => Some(exchange),
@@ -138,7 +140,7 @@ impl Attempt {
         }
     }
 
-    /// Dropping a stage can record a call, which must happen outside the lock.
+    /// Returns the old stage, since dropping that can record a call, which must happen outside the lock.
     fn replace(&self, next: Stage) -> Stage {
         mem::replace(&mut lock(&self.0), next)
     }

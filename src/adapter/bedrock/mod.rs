@@ -66,7 +66,7 @@ impl Intercept for MeterInterceptor {
         state: &mut ConfigBag,
     ) -> Result<(), BoxError> {
         let request = context.request_mut();
-        // It is open already if the interceptor was added twice.
+        // The call is open already if the interceptor was added twice.
         if request.extension::<Attempt>().is_some() {
             return Ok(());
         }
@@ -75,7 +75,7 @@ impl Intercept for MeterInterceptor {
         let has_waiting_client =
             metadata.is_some_and(|client| client.name() == WAITING_CLIENT_NAME);
         if !has_waiting_client {
-            // A held body keeps a connection busy, which a server would not bear for long.
+            // A held body keeps a connection busy, and the server would soon close it.
             unsent.forgo_waiting();
         }
         let attempt = Attempt::new(unsent);
@@ -95,7 +95,7 @@ impl Intercept for MeterInterceptor {
     ) -> Result<(), BoxError> {
         let Some(attempt) = state.load::<Attempt>() else { return Ok(()) };
         let response = context.response_mut();
-        let Some(mut exchange) = attempt.answer(response.status().is_success()) else {
+        let Some(mut exchange) = attempt.take_for_response(response.status().is_success()) else {
             return Ok(());
         };
         if let Ok(status) = StatusCode::from_u16(response.status().as_u16()) {
@@ -143,7 +143,8 @@ fn open(request: &HttpRequest) -> Option<Unsent> {
     Unsent::of(builder.request_headers(&headers).request_body(body))
 }
 
-/// Asks the budgets. If the store or a long ledger has yet to answer, the body goes on asking.
+/// Asks the budgets. If they cannot answer at once, as when they must ask the store or read a long
+/// ledger, the body is held back until they do.
 fn admit_or_hold_back(attempt: &Attempt, body: &mut SdkBody) -> Result<(), BoxError> {
     match attempt.poll_admission(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(Admission::Refused(refusal)) => return Err(refusal.into()),

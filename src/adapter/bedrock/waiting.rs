@@ -26,8 +26,8 @@ use http_body::Body;
 use super::attempt::{Admission, Attempt};
 use crate::{adapter::refused, wire::Format};
 
-/// The SDK takes an upload for stalled once its body has not been read for a second, so that watch is
-/// ended after half as long.
+/// The SDK fails an upload as stalled once its body has not been read for a second. That check is
+/// turned off for a call that has waited this long.
 const LONG_WAIT: Duration = Duration::from_millis(500);
 
 /// What a [`waiting`] client calls itself, for the interceptor to know it by.
@@ -82,7 +82,8 @@ impl HttpConnector for Waiting<SharedHttpConnector> {
             match admit(&attempt, request.body()).await {
                 Admission::Granted => connector.call(request).await,
                 Admission::Refused(refusal) => {
-                    // The response says it, so the interceptor has no error to put in its place.
+                    // The 402 response reports the refusal. Taking it keeps the interceptor from
+                    // replacing that response with an error.
                     attempt.take_refusal();
                     let response = refused::response(&refusal, Format::BedrockConverse);
                     HttpResponse::try_from(response.map(SdkBody::from))
@@ -96,13 +97,13 @@ impl HttpConnector for Waiting<SharedHttpConnector> {
 
 async fn admit(attempt: &Attempt, body: &SdkBody) -> Admission {
     let started = Instant::now();
-    let mut is_upload_watched = true;
+    let mut has_stall_check = true;
     poll_fn(|context| {
         let admission = attempt.poll_admission(context);
         // A call that waits is polled many times a second, so this needs no timer.
-        if admission.is_pending() && is_upload_watched && started.elapsed() >= LONG_WAIT {
-            end_watch_on_upload(body, context);
-            is_upload_watched = false;
+        if admission.is_pending() && has_stall_check && started.elapsed() >= LONG_WAIT {
+            disable_stall_check(body, context);
+            has_stall_check = false;
         }
         admission
     })
@@ -111,9 +112,9 @@ async fn admit(attempt: &Attempt, body: &SdkBody) -> Admission {
 
 /// Keeps the SDK's stalled-stream protection from ending a call that is only waiting.
 ///
-/// By now its settings have been read, but it stops watching an upload once any copy of the body
-/// has been read to its end. The response is watched as ever.
-fn end_watch_on_upload(body: &SdkBody, context: &mut Context<'_>) {
+/// It is too late to change the SDK's settings. But the SDK stops watching an upload once any copy of
+/// the body has been read to its end, so this reads one. The response is still watched.
+fn disable_stall_check(body: &SdkBody, context: &mut Context<'_>) {
     if let Some(mut copy) = body.try_clone() {
         while let Poll::Ready(Some(Ok(_))) = Pin::new(&mut copy).poll_frame(context) {}
     }

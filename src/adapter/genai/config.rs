@@ -1,4 +1,4 @@
-//! What a client was built with, where the adapter's own options would override it.
+//! The settings of a client that the adapter must know, so that its own options do not override them.
 
 use genai::Client;
 
@@ -13,7 +13,7 @@ pub(super) struct Config {
 }
 
 impl Config {
-    /// A client shows its configuration only to `Debug`.
+    /// Reads the client's `Debug` output, since genai has no other way to get at its configuration.
     pub(super) fn of(client: &Client) -> Self {
         let text = format!("{client:?}");
         let (chat, embed) = text.rsplit_once("embed_options: ").unwrap_or((&text, ""));
@@ -54,13 +54,13 @@ mod tests {
             Client::builder().with_config(ClientConfig::default().with_embed_options(embed)),
         ];
         for (set, builder) in builders.into_iter().enumerate() {
-            let it = Config::of(&builder.build().unwrap());
+            let config = Config::of(&builder.build().unwrap());
             let seen = [
-                it.has_target_resolver,
-                it.has_sink,
-                it.decides_usage,
-                it.keeps_chat_body,
-                it.keeps_embed_body,
+                config.has_target_resolver,
+                config.has_sink,
+                config.decides_usage,
+                config.keeps_chat_body,
+                config.keeps_embed_body,
             ];
             assert_eq!(seen, std::array::from_fn(|setting| setting == set));
         }

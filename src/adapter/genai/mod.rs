@@ -5,7 +5,7 @@
 //! # Ok::<(), genai::Error>(())
 //! ```
 //!
-//! genai lets nothing in between itself and HTTP, so [`MeteredClient`] wraps its methods. They take
+//! genai has no hook for its HTTP requests, so [`MeteredClient`] wraps its methods. They take
 //! and return genai's own types.
 
 mod config;
@@ -35,8 +35,8 @@ pub fn meter(client: Client) -> MeteredClient {
 
 /// A [`Client`] whose calls are metered.
 ///
-/// It has to learn where each call goes, so a client with a service target resolver has its
-/// resolvers run twice for each.
+/// It has to learn where each call goes. So if the client has a service target resolver, its resolvers
+/// run twice for each call.
 #[derive(Clone, Debug)]
 pub struct MeteredClient {
     client: Client,
@@ -44,7 +44,7 @@ pub struct MeteredClient {
 }
 
 impl MeteredClient {
-    /// The client itself, for its other methods. Calls made on it pass the adapter by.
+    /// The client itself, for its other methods. Calls made on it bypass the adapter.
     pub fn unmetered(&self) -> &Client {
         &self.client
     }
@@ -65,8 +65,8 @@ impl MeteredClient {
         let options = options.cloned().unwrap_or_default().with_capture_raw_body(true);
         let mut result = call.run(self.client.exec_chat(model, request, Some(&options))).await;
         let keeps_body = wants_body.unwrap_or(self.config.keeps_chat_body);
-        let response = result.as_mut().map(|it| (&mut it.captured_raw_body, &it.usage));
-        outcome::settle(call, response, keeps_body);
+        let response = result.as_mut().map(|reply| (&mut reply.captured_raw_body, &reply.usage));
+        outcome::finish(call, response, keeps_body);
         result
     }
 
@@ -86,7 +86,8 @@ impl MeteredClient {
         if call.may_ask_for_usage() && !self.config.decides_usage {
             options.capture_usage.get_or_insert(true);
         }
-        // Ours can pass frames on to a sink in the call's options, but cannot reach the client's.
+        // genai takes one frame sink. Ours can forward to a sink in the call's options, but cannot reach
+        // one in the client's defaults.
         let would_displace_a_sink = self.config.has_sink && options.raw_frame_sink.is_none();
         let mut sink = None;
         if !would_displace_a_sink {
@@ -124,8 +125,8 @@ impl MeteredClient {
             options.map_or(self.config.keeps_embed_body, EmbedOptions::capture_raw_body);
         let options = options.cloned().unwrap_or_default().with_capture_raw_body(true);
         let mut result = call.run(self.client.exec_embed(model, request, Some(&options))).await;
-        let response = result.as_mut().map(|it| (&mut it.captured_raw_body, &it.usage));
-        outcome::settle(call, response, keeps_body);
+        let response = result.as_mut().map(|reply| (&mut reply.captured_raw_body, &reply.usage));
+        outcome::finish(call, response, keeps_body);
         result
     }
 

@@ -9,14 +9,14 @@ use crate::{
     model::{Ending, NOT_SENT, Usage},
 };
 
-/// Ends the call of a whole response. The raw body is taken off the response again, unless the
-/// application wanted it too.
-pub(super) fn settle(
+/// Ends a call that is not streamed. `response` is genai's raw body and its counts. The adapter asked
+/// for that body, so it is removed again unless the application wanted it too.
+pub(super) fn finish(
     mut call: Call,
     response: Result<(&mut Option<Value>, &chat::Usage), &mut Error>,
     keeps_body: bool,
 ) {
-    let (body, typed) = match response {
+    let (body, counts) = match response {
         Ok(response) => response,
         Err(error) => return fail(&mut call, error),
     };
@@ -26,19 +26,19 @@ pub(super) fn settle(
     if !keeps_body {
         *body = None;
     }
-    call.usage(usage(typed));
+    call.usage(usage(counts));
 }
 
 /// genai's own counts, which stand in only where the response itself gave us none.
-pub(super) fn usage(typed: &chat::Usage) -> Usage {
+pub(super) fn usage(counts: &chat::Usage) -> Usage {
     let count = |count: Option<i32>| count?.try_into().ok().filter(|count| *count > 0);
-    let input = &typed.prompt_tokens_details;
-    let output = &typed.completion_tokens_details;
+    let input = &counts.prompt_tokens_details;
+    let output = &counts.completion_tokens_details;
     Usage {
-        input_tokens: count(typed.prompt_tokens),
+        input_tokens: count(counts.prompt_tokens),
         cache_read_tokens: count(input.as_ref().and_then(|input| input.cached_tokens)),
         cache_write_tokens: count(input.as_ref().and_then(|input| input.cache_creation_tokens)),
-        output_tokens: count(typed.completion_tokens),
+        output_tokens: count(counts.completion_tokens),
         reasoning_tokens: count(output.as_ref().and_then(|output| output.reasoning_tokens)),
         ..Usage::default()
     }
@@ -53,11 +53,11 @@ pub(super) fn fail(call: &mut Call, error: &Error) {
         },
         Error::HttpError { status, headers, body, .. } => {
             call.head(*status, headers);
-            read(call, body)
+            feed_whole_body(call, body)
         }
         // The provider answered, and billed, but genai could not use the answer.
         Error::ChatResponseGeneration { response_body, .. } => {
-            read(call, &response_body.to_string())
+            feed_whole_body(call, &response_body.to_string())
         }
         Error::ChatReqHasNoMessages { .. }
         | Error::LastChatMessageIsNotUser { .. }
@@ -80,16 +80,16 @@ fn web_ending(call: &mut Call, error: &webc::Error) -> Ending {
     match error {
         webc::Error::ResponseFailedStatus { status, headers, body } => {
             call.head(*status, headers);
-            read(call, body)
+            feed_whole_body(call, body)
         }
         webc::Error::ResponseFailedNotJson { body, .. }
-        | webc::Error::ResponseFailedInvalidJson { body, .. } => read(call, body),
+        | webc::Error::ResponseFailedInvalidJson { body, .. } => feed_whole_body(call, body),
         webc::Error::Reqwest(error) => Ending::Failed(failure::code(error)),
         webc::Error::JsonValueExt(_) => Ending::Failed("_OTHER"),
     }
 }
 
-fn read(call: &mut Call, body: &str) -> Ending {
+fn feed_whole_body(call: &mut Call, body: &str) -> Ending {
     call.feed(body.as_bytes());
     Ending::Complete
 }

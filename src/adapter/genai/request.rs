@@ -26,6 +26,7 @@ pub(super) async fn chat(
     options: Option<&ChatOptions>,
     stream: bool,
 ) -> Result<Call> {
+    // A stand-in for the request's body, with only its settings. The hints give the prompt's size.
     let settings = json!({
         "stream": stream,
         "previous_response_id": request.previous_response_id,
@@ -117,7 +118,8 @@ async fn start(builder: CallBuilder<'_>, target: &ServiceTarget) -> Result<Call>
     })
 }
 
-/// Should this be wrong for an adapter that genai adds, genai's own counts stand in.
+/// The format in which the target answers. If this guesses wrong for a provider that genai adds later,
+/// genai's own counts are used.
 fn chat_format(target: &ServiceTarget) -> Format {
     let model = target.model.model_name.as_str().to_ascii_lowercase();
     match target.model.adapter_kind {
@@ -152,27 +154,33 @@ fn header_map(target: &ServiceTarget, extra: Option<&Headers>) -> HeaderMap {
     own.into_iter().chain(extra).flat_map(Headers::iter).filter_map(typed).collect()
 }
 
-/// In OpenAI Chat's shape.
+/// The request's messages in OpenAI Chat's shape, for content capture.
 fn messages(request: &ChatRequest) -> Vec<Value> {
     let system = request.system.iter().map(|text| json!({"role": "system", "content": text}));
-    system.chain(request.messages.iter().flat_map(message)).collect()
+    system.chain(request.messages.iter().flat_map(convert_message)).collect()
 }
 
-fn message(ChatMessage { role, content, .. }: &ChatMessage) -> Vec<Value> {
+/// One of genai's messages can be several in that shape, where each tool result is its own.
+fn convert_message(ChatMessage { role, content, .. }: &ChatMessage) -> Vec<Value> {
     let role = match role {
         ChatRole::System => "system",
         ChatRole::User | ChatRole::Tool => "user",
         ChatRole::Assistant => "assistant",
     };
-    let results = content.tool_responses().into_iter().map(
-        |result| json!({"role": "tool", "tool_call_id": result.call_id, "content": result.content}),
-    );
-    let call = |call: &ToolCall| {
-        let function = json!({"name": call.fn_name, "arguments": call.fn_arguments.to_string()});
-        json!({"id": call.call_id, "function": function})
-    };
-    let calls: Vec<_> = content.tool_calls().into_iter().map(call).collect();
-    let own = (content.contains_text() || !calls.is_empty())
-        .then(|| json!({"role": role, "content": content.joined_texts(), "tool_calls": calls}));
-    results.chain(own).collect()
+    let mut messages = Vec::new();
+    for result in content.tool_responses() {
+        let id = &result.call_id;
+        messages.push(json!({"role": "tool", "tool_call_id": id, "content": result.content}));
+    }
+    let calls: Vec<_> = content.tool_calls().into_iter().map(convert_tool_call).collect();
+    if content.contains_text() || !calls.is_empty() {
+        messages
+            .push(json!({"role": role, "content": content.joined_texts(), "tool_calls": calls}));
+    }
+    messages
+}
+
+fn convert_tool_call(call: &ToolCall) -> Value {
+    let function = json!({"name": call.fn_name, "arguments": call.fn_arguments.to_string()});
+    json!({"id": call.call_id, "function": function})
 }

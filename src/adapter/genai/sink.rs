@@ -12,7 +12,7 @@ use crate::{call::Call, plumbing::lock};
 
 pub(super) struct FrameSink {
     call: Mutex<Option<Call>>,
-    /// The application's own.
+    /// The application's own sink, to which everything is forwarded.
     next: Option<Arc<dyn ChatFrameSink>>,
 }
 
@@ -25,10 +25,12 @@ impl FrameSink {
         *lock(&self.call) = Some(call);
     }
 
-    /// genai's span lasts as long as the stream, and the call must be recorded before that.
+    /// Takes the call in order to end it. genai's own span is ended first: it stays open until the stream
+    /// is dropped, and would hold the record back until then.
     fn take(&self) -> Option<Call> {
-        let call = lock(&self.call).take();
-        call.inspect(Call::end_client_span)
+        let call = lock(&self.call).take()?;
+        call.end_client_span();
+        Some(call)
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{
     wire::{BYTES_PER_AUDIO_SECOND, Context, Format},
 };
 
-/// What a user says in one turn is taken to last this long, until its transcription tells.
+/// How long a user is assumed to speak in one turn, until the transcription reports the real length.
 const SPEECH_SECONDS: u64 = 30;
 
 /// Asks the [enforced](crate::Builder::enforce) budgets for a [`Socket`](crate::Socket)'s next turn.
@@ -28,15 +28,15 @@ const SPEECH_SECONDS: u64 = 30;
 /// A turn that begins without it, as when the server hears the user stop speaking, is counted and
 /// holds its share of the budgets, but cannot be refused.
 #[derive(Clone)]
-pub struct Gate(pub(super) Weak<Line>);
+pub struct Gate(pub(super) Weak<Connection>);
 
 /// What a socket shares with its gates.
-pub(super) struct Line {
+pub(super) struct Connection {
     pub(super) format: Format,
     address: Option<Address>,
     /// The credentials in the URL.
     secrets: Vec<String>,
-    /// Where the socket was made.
+    /// The span in which the socket was made.
     span: Span,
     dispatch: Dispatch,
     pub(super) settings: Mutex<Settings>,
@@ -49,7 +49,7 @@ pub(super) struct Settings {
     pub(super) provider: Option<Name>,
     pub(super) model: Option<Name>,
     pub(super) time: Option<Timestamp>,
-    /// The input and output of the latest turn, which the next reads again.
+    /// The input and output tokens of the latest turn, all of which are input to the next.
     pub(super) conversation_tokens: u64,
 }
 
@@ -61,8 +61,10 @@ impl Gate {
     ///
     /// If a budget refuses the turn. That is recorded, and the message must not be sent.
     pub async fn admit(&self, message: impl AsRef<[u8]>) -> Result<(), Refusal> {
-        let Some(pending_call) = self.apply(message.as_ref()) else { return Ok(()) };
-        pending_call.admit().await.map(|call| self.keep(call))
+        let Some(pending_call) = self.prepare(message.as_ref()) else { return Ok(()) };
+        let call = pending_call.admit().await?;
+        self.keep_for_next_turn(call);
+        Ok(())
     }
 
     /// As [`admit`](Self::admit), for blocking code.
@@ -71,40 +73,45 @@ impl Gate {
     ///
     /// The same.
     pub fn admit_blocking(&self, message: impl AsRef<[u8]>) -> Result<(), Refusal> {
-        let Some(pending_call) = self.apply(message.as_ref()) else { return Ok(()) };
-        pending_call.admit_blocking().map(|call| self.keep(call))
+        let Some(pending_call) = self.prepare(message.as_ref()) else { return Ok(()) };
+        let call = pending_call.admit_blocking()?;
+        self.keep_for_next_turn(call);
+        Ok(())
     }
 
-    fn apply(&self, message: &[u8]) -> Option<PendingCall> {
-        let line = self.0.upgrade()?;
-        // Its hold would keep the next waiting.
-        line.give_up_admitted();
-        Some(line.apply(line.format, None, message))
+    /// `None` if the socket has been dropped.
+    fn prepare(&self, message: &[u8]) -> Option<PendingCall> {
+        let connection = self.0.upgrade()?;
+        // A turn that was admitted and never began still holds budget, which could keep this one waiting.
+        connection.withdraw_admitted();
+        Some(connection.prepare(connection.format, None, message))
     }
 
-    fn keep(&self, call: Call) {
+    fn keep_for_next_turn(&self, call: Call) {
         let unused = match self.0.upgrade() {
-            Some(line) => lock(&line.admitted).replace(call),
+            Some(connection) => lock(&connection.admitted).replace(call),
             None => Some(call),
         };
-        unused.into_iter().for_each(|mut call| call.withdraw());
+        if let Some(mut call) = unused {
+            call.withdraw();
+        }
     }
 }
 
-impl Line {
+impl Connection {
     pub(super) fn new(url: &str) -> Self {
-        let Some(line) = Url::parse(url, Self::to) else {
-            let line = Self::nowhere();
-            warn_of_unreadable_url(&line.dispatch);
-            return line;
+        let Some(connection) = Url::parse(url, Self::for_url) else {
+            let connection = Self::without_url();
+            warn_of_unreadable_url(&connection.dispatch);
+            return connection;
         };
-        if let Some(CallsLayer(calls)) = line.dispatch.downcast_ref() {
-            calls.remember_secrets(&line.secrets);
+        if let Some(CallsLayer(calls)) = connection.dispatch.downcast_ref() {
+            calls.remember_secrets(&connection.secrets);
         }
-        line
+        connection
     }
 
-    fn to(url: &Url<'_>) -> Self {
+    fn for_url(url: &Url<'_>) -> Self {
         let model = url.parameter("model").or_else(|| url.parameter("deployment"));
         let settings =
             Settings { model: model.map(|model| Name::from(&*model)), ..Settings::default() };
@@ -113,11 +120,11 @@ impl Line {
             address: url.address(),
             secrets: credentials::in_url(url).map(str::to_owned).collect(),
             settings: settings.into(),
-            ..Self::nowhere()
+            ..Self::without_url()
         }
     }
 
-    fn nowhere() -> Self {
+    fn without_url() -> Self {
         Self {
             format: Format::OpenAiRealtime,
             address: None,
@@ -129,72 +136,89 @@ impl Line {
         }
     }
 
-    /// The call of a response or a turn. `request` is the message that asked for it, or empty.
+    /// Starts the call of a response or a turn, or takes the one that the gate admitted.
+    /// `request` is the message that asked for it, or empty.
     pub(super) fn start_turn(&self, format: Format, request: &[u8]) -> Call {
         let admitted = lock(&self.admitted).take();
-        match admitted {
-            Some(call) if format == self.format => call,
-            other => {
-                other.into_iter().for_each(|mut call| call.withdraw());
-                self.apply(format, None, request).force()
+        if let Some(mut call) = admitted {
+            if format == self.format {
+                return call;
             }
+            call.withdraw();
         }
+        self.prepare(format, None, request).force()
     }
 
     /// A call that is billed by its audio, under `model` or else the session's.
     pub(super) fn start_audio(&self, model: Option<&Name>) -> Call {
-        self.apply(Format::OpenAiAudio, model, b"").force()
+        self.prepare(Format::OpenAiAudio, model, b"").force()
     }
 
-    /// The lists price it by the path of the Decisions API.
+    /// A call that the server made to the Decisions API. It gets that API's path, by which the price
+    /// lists know it.
     pub(super) fn start_decision(&self) -> Call {
-        let mut call = self.apply(Format::OpenAiResponses, None, b"{}").force();
+        let mut call = self.prepare(Format::OpenAiResponses, None, b"{}").force();
         call.with_tap(|tap| tap.record.url_path = Some(Name::from_static("/v1/decisions")));
         call
     }
 
-    pub(super) fn give_up_admitted(&self) {
+    pub(super) fn withdraw_admitted(&self) {
         let admitted = lock(&self.admitted).take();
-        admitted.into_iter().for_each(|mut call| call.withdraw());
+        if let Some(mut call) = admitted {
+            call.withdraw();
+        }
     }
 
-    /// Lowers coverage for a message that may have held usage.
+    /// Counts an unreadable message as a lost call, since it may have held usage.
     pub(super) fn lose_message(&self) {
-        self.dispatch
-            .downcast_ref()
-            .into_iter()
-            .for_each(|CallsLayer(calls)| calls.tree.pipeline.lose_call());
+        if let Some(CallsLayer(calls)) = self.dispatch.downcast_ref() {
+            calls.tree.pipeline.lose_call();
+        }
     }
 
-    fn apply(&self, format: Format, own_model: Option<&Name>, request: &[u8]) -> PendingCall {
+    /// Describes a call on this socket. `own_model` is used instead of the session's model.
+    fn prepare(&self, format: Format, own_model: Option<&Name>, request: &[u8]) -> PendingCall {
         let Settings { provider, model, time, conversation_tokens } = lock(&self.settings).clone();
         let hints = match format {
             Format::OpenAiAudio => {
                 Hints { bytes: Some(SPEECH_SECONDS * BYTES_PER_AUDIO_SECOND), ..Hints::default() }
             }
-            // Its request says which response it goes on from.
+            // A Responses request names the response that it continues, which tells its context.
             Format::OpenAiResponses => Hints::default(),
             _ => Hints { context: Context::AtLeast(conversation_tokens), ..Hints::default() },
         };
-        // A request of the Responses API names its own.
-        let model = own_model
-            .or(model.as_ref().filter(|_| format != Format::OpenAiResponses || request.is_empty()));
-        let builder = CallBuilder::new(format)
+        let mut builder = CallBuilder::new(format)
             .at_address(self.address.clone())
             .secrets(self.secrets.iter().cloned())
             .hints(hints)
             .request_body(request);
-        let builder = provider.iter().fold(builder, |builder, provider| builder.provider(provider));
-        let builder = model.iter().fold(builder, |builder, model| builder.model(model));
-        let builder = time.into_iter().fold(builder, CallBuilder::at);
+        if let Some(provider) = &provider {
+            builder = builder.provider(provider);
+        }
+        let request_names_model = format == Format::OpenAiResponses && !request.is_empty();
+        let session_model = if request_names_model { None } else { model.as_ref() };
+        if let Some(model) = own_model.or(session_model) {
+            builder = builder.model(model);
+        }
+        if let Some(time) = time {
+            builder = builder.at(time);
+        }
         dispatcher::with_default(&self.dispatch, || {
-            let has_names =
-                |CallsLayer(calls): &CallsLayer| calls.tree.current(&self.dispatch).is_some();
-            match self.dispatch.downcast_ref().is_some_and(has_names) {
-                true => builder.apply(),
-                false => self.span.in_scope(|| builder.apply()),
+            if self.is_in_known_span() {
+                builder.prepare()
+            } else {
+                self.span.in_scope(|| builder.prepare())
             }
         })
+    }
+
+    /// Whether the layer keeps track of the current span or one above it, as it does of those that set a
+    /// usage id or a tag. If not, a call gets those from the span in which the socket was made.
+    fn is_in_known_span(&self) -> bool {
+        match self.dispatch.downcast_ref() {
+            Some(CallsLayer(calls)) => calls.tree.current(&self.dispatch).is_some(),
+            None => false,
+        }
     }
 }
 

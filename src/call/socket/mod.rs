@@ -5,8 +5,8 @@ mod turns;
 
 use std::{fmt, sync::Arc};
 
+use gate::Connection;
 pub use gate::Gate;
-use gate::Line;
 use jiff::Timestamp;
 use turns::Turns;
 
@@ -38,7 +38,7 @@ use crate::{
 /// ```
 #[must_use = "dropping a socket records its open turns as cancelled"]
 pub struct Socket {
-    line: Arc<Line>,
+    connection: Arc<Connection>,
     messages: Messages,
     turns: Turns,
 }
@@ -47,39 +47,43 @@ impl Socket {
     /// For a connection to `url`, from which the provider follows. Its credentials and its query are
     /// never recorded.
     pub fn new(url: &str) -> Self {
-        let line = Arc::new(Line::new(url));
-        Self { turns: Turns::new(Arc::clone(&line)), line, messages: Messages::default() }
+        let connection = Arc::new(Connection::new(url));
+        Self {
+            turns: Turns::new(Arc::clone(&connection)),
+            connection,
+            messages: Messages::default(),
+        }
     }
 
     /// Names the provider, whatever the host.
     pub fn provider(self, provider: &str) -> Self {
-        lock(&self.line.settings).provider = Some(canonical_provider(provider));
+        lock(&self.connection.settings).provider = Some(canonical_provider(provider));
         self
     }
 
     /// Names the model, until a message does.
     pub fn model(self, model: &str) -> Self {
-        lock(&self.line.settings).model = Name::non_empty(model);
+        lock(&self.connection.settings).model = Name::non_empty(model);
         self
     }
 
     /// Dates and prices its calls at `time` instead of now, for messages that were saved.
     pub fn at(self, time: Timestamp) -> Self {
-        lock(&self.line.settings).time = Some(time);
+        lock(&self.connection.settings).time = Some(time);
         self
     }
 
     /// Takes the next message, text or binary, in either direction. Audio costs no allocation.
     pub fn message(&mut self, message: impl AsRef<[u8]>) {
         let bytes = message.as_ref();
-        if catch_panic(|| self.turns.take(self.messages.read(bytes), bytes)).is_none() {
+        if catch_panic(|| self.turns.handle(self.messages.read(bytes), bytes)).is_none() {
             self.turns.lose_message();
         }
     }
 
     /// A handle with which to ask the enforced budgets before each turn, from any task.
     pub fn gate(&self) -> Gate {
-        Gate(Arc::downgrade(&self.line))
+        Gate(Arc::downgrade(&self.connection))
     }
 
     /// Records the turns that are under way as cancelled, as dropping it does.
@@ -96,11 +100,11 @@ impl Drop for Socket {
 
 impl fmt::Debug for Socket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Socket").field("format", &self.line.format).finish_non_exhaustive()
+        f.debug_struct("Socket").field("format", &self.connection.format).finish_non_exhaustive()
     }
 }
 
-/// What a path says of its protocol.
+/// The protocol that a URL's path suggests. Realtime is assumed if it suggests none.
 fn format_at(path: &str) -> Format {
     match path.trim_end_matches('/') {
         path if path.contains("BidiGenerateContent") => Format::GeminiLive,
