@@ -10,7 +10,7 @@ use tracing_subscriber::{Layer, layer::SubscriberExt, registry::LookupSpan};
 
 use super::{
     Telemetry,
-    child::{self, SharedFiles},
+    child::{self, ChildSettings},
     enforce::BudgetSettings,
     env, files, log,
     telemetry::Running,
@@ -72,7 +72,7 @@ pub struct Builder {
     ask_for_usage: bool,
     time_chunks: bool,
     explain_memory: usize,
-    /// Whether the subscriber has a bridge of the application's, if that is known.
+    /// Whether the application has its own `tracing-opentelemetry` layer. `None` if that is not known.
     has_bridge: Option<bool>,
     deadline: Duration,
     pub(super) budgets: BudgetSettings,
@@ -142,11 +142,11 @@ impl Builder {
         Self { ledger: Some(path.into()), ..self }
     }
 
-    /// Sends each call to the PostgreSQL database at this URL, whose totals and budgets are then those
-    /// of all who do. It needs the feature `postgres`.
+    /// Sends each call to the PostgreSQL database at this URL, whose totals and budgets then cover
+    /// every process that sends to it. It needs the feature `postgres`.
     ///
-    /// Start-up does not wait for the database, and calls do only under an enforced budget. With a
-    /// [ledger](Self::ledger) as well, no outage loses a record.
+    /// Start-up does not wait for the database, and a call waits for it only under an enforced budget.
+    /// With a [ledger](Self::ledger) as well, no outage loses a record.
     pub fn store(self, url: impl Into<String>) -> Self {
         Self { store: Some(url.into()), ..self }
     }
@@ -197,8 +197,9 @@ impl Builder {
         Self { time_chunks: true, ..self }
     }
 
-    /// Sets how much memory the outlines of recent requests may take. They hold no text, and give each
-    /// record its [cache miss](Record::cache_miss) and [parts](Record::input_parts). With 0, none is made.
+    /// Sets how much memory the outlines of recent requests may take. An outline has the size and hash of
+    /// each block of a request, and no text. It gives a record its [cache miss](Record::cache_miss) and
+    /// [parts](Record::input_parts). With 0, no outline is made.
     pub fn explain_memory(self, bytes: usize) -> Self {
         Self { explain_memory: bytes, ..self }
     }
@@ -227,6 +228,7 @@ impl Builder {
     /// As [`Builder::build`], and if there is a global subscriber already.
     pub fn init(self) -> Result<Telemetry, Error> {
         let log = self.has_log.then(log::layer);
+        // The subscriber is ours, so only the application's tracer provider could read a span's fields.
         #[cfg(feature = "otel")]
         let has_other_readers = self.export.tracer_provider.is_some();
         #[cfg(not(feature = "otel"))]
@@ -234,7 +236,7 @@ impl Builder {
         let (layer, telemetry) = Self { has_bridge: Some(false), ..self }.build()?;
         telemetry.0.calls.tree.has_no_other_readers.store(!has_other_readers, Ordering::Relaxed);
         let subscriber = tracing_subscriber::registry().with(layer);
-        // A layer that is `None` would have every span and event made, for nothing.
+        // Not `with(log)` on the `Option`: a `None` layer enables every span and event, which costs time.
         let installed = match log {
             Some(log) => tracing::subscriber::set_global_default(subscriber.with(log)),
             None => tracing::subscriber::set_global_default(subscriber),
@@ -265,11 +267,15 @@ impl Builder {
         let env = self.env;
         let monitor = Arc::<Monitor>::default();
         let plans_path = env.path(env::PRICES);
-        let prices = match (self.prices, &plans_path) {
+        let mut prices = match (self.prices, &plans_path) {
+            (Some(prices), _) => prices,
             (None, Some(path)) => files::plans(path)?,
-            (prices, _) => prices.unwrap_or_default(),
+            (None, None) => Prices::default(),
         };
-        let prices = if env == Env::Process { prices.with_downloaded_lists() } else { prices };
+        if env == Env::Process {
+            prices = prices.with_downloaded_lists();
+        }
+
         let budgets_path = if self.budgets.file.is_none() { env.path(env::BUDGETS) } else { None };
         if let Some(path) = &budgets_path {
             self.budgets.file = Some(files::budgets(path)?);
@@ -281,6 +287,7 @@ impl Builder {
         }
         let on_warning = self.budgets.on_warning.take();
         let (layout, enforcement) = self.budgets.resolve()?;
+
         let mut inherited = child::inherited(env, &monitor);
         let service = env::service_name(env);
         #[cfg(feature = "otlp")]
@@ -295,15 +302,18 @@ impl Builder {
 
         let instance = unique_number();
         let store_url = self.store.or_else(|| env.text(env::STORE));
-        let store = store_url.as_deref().map(Store::new).transpose()?.map(|store| StoreSettings {
-            store: store.with_password_source(self.store_password),
-            service: inherited.service.clone(),
-            timeout: self.store_timeout,
-            has_budgets: enforcement.rules.iter().any(|rule| rule.is_enforced),
-        });
+        let store = match &store_url {
+            Some(url) => Some(StoreSettings {
+                store: Store::new(url)?.with_password_source(self.store_password),
+                service: inherited.service.clone(),
+                timeout: self.store_timeout,
+                has_budgets: enforcement.rules.iter().any(|rule| rule.is_enforced),
+            }),
+            None => None,
+        };
         let ledger = self.ledger.or(env.path(env::LEDGER));
         let ledger = ledger.as_deref().map(Outbox::checked_path).transpose()?;
-        let shared = SharedFiles {
+        let for_children = ChildSettings {
             ledger: ledger.clone(),
             store_url,
             plans: plans_path.and_then(|path| std::path::absolute(path).ok()),
@@ -315,9 +325,13 @@ impl Builder {
         #[cfg(feature = "otel")]
         let mut export = Export::start(settings, content.clone(), env, instance, &monitor);
         #[cfg(feature = "otel")]
-        let (metrics, spans) = (std::mem::take(&mut export.sinks), Some(export.spans()));
+        let metrics = std::mem::take(&mut export.sinks);
+        #[cfg(feature = "otel")]
+        let spans = Some(export.spans());
         #[cfg(not(feature = "otel"))]
-        let (metrics, spans) = (None, None);
+        let metrics = None;
+        #[cfg(not(feature = "otel"))]
+        let spans = None;
 
         let sinks = self.on_record.into_iter().chain(on_warning).chain(metrics).collect();
         let pipeline = Pipeline::start(PipelineSettings {
@@ -341,7 +355,8 @@ impl Builder {
             time_chunks: self.time_chunks,
         };
         let calls = Arc::new(Calls::new(Arc::clone(&tree), settings));
-        let layer = MeteringLayer(tree).and_then(CallsLayer(Arc::clone(&calls))).and_then(shared);
+        let layer =
+            MeteringLayer(tree).and_then(CallsLayer(Arc::clone(&calls))).and_then(for_children);
         #[cfg(feature = "otel")]
         let layer = export.layer(layer, Arc::clone(&calls.tree));
         #[cfg(not(feature = "otel"))]

@@ -14,15 +14,16 @@ use crate::{
     plumbing::Env,
 };
 
-/// The files to hand down. It is a layer only so that [`child_env`] can find it in the subscriber.
-pub(super) struct SharedFiles {
+/// The settings that child processes share with this one. It is a layer only so that [`child_env`] can
+/// find it in the subscriber.
+pub(super) struct ChildSettings {
     pub(super) ledger: Option<PathBuf>,
     pub(super) store_url: Option<String>,
     pub(super) plans: Option<PathBuf>,
     pub(super) budgets: Option<PathBuf>,
 }
 
-impl<S: Subscriber> Layer<S> for SharedFiles {}
+impl<S: Subscriber> Layer<S> for ChildSettings {}
 
 /// The variables that put a child process's calls beneath the current span.
 ///
@@ -36,9 +37,8 @@ impl<S: Subscriber> Layer<S> for SharedFiles {}
 /// ```
 pub fn child_env() -> Vec<(&'static str, OsString)> {
     let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
-    let (Some(MeteringLayer(tree)), Some(SharedFiles { ledger, store_url, plans, budgets })) =
-        (dispatch.downcast_ref(), dispatch.downcast_ref())
-    else {
+    let Some(MeteringLayer(tree)) = dispatch.downcast_ref() else { return Vec::new() };
+    let Some(ChildSettings { ledger, store_url, plans, budgets }) = dispatch.downcast_ref() else {
         return Vec::new();
     };
     let names = tree.hand_down(tree.current(&dispatch).as_deref());
@@ -50,13 +50,22 @@ pub fn child_env() -> Vec<(&'static str, OsString)> {
         (env::CONVERSATION_ID, text(names.conversation_id)),
         (env::TAGS, encode_tags(&names.tags).into()),
     ];
-    variables.extend(ledger.as_ref().map(|path| (env::LEDGER, path.into())));
-    variables.extend(store_url.as_ref().map(|url| (env::STORE, url.into())));
-    variables.extend(plans.as_ref().map(|path| (env::PRICES, path.into())));
-    variables.extend(budgets.as_ref().map(|path| (env::BUDGETS, path.into())));
+    if let Some(path) = ledger {
+        variables.push((env::LEDGER, path.into()));
+    }
+    if let Some(url) = store_url {
+        variables.push((env::STORE, url.into()));
+    }
+    if let Some(path) = plans {
+        variables.push((env::PRICES, path.into()));
+    }
+    if let Some(path) = budgets {
+        variables.push((env::BUDGETS, path.into()));
+    }
     #[cfg(feature = "otel")]
-    variables
-        .extend(crate::export::child_env().into_iter().map(|(name, value)| (name, value.into())));
+    for (name, value) in crate::export::child_env() {
+        variables.push((name, value.into()));
+    }
     variables
 }
 
@@ -81,7 +90,10 @@ pub(super) fn inherited(env: Env, monitor: &Monitor) -> Attribution {
         let key = percent_decode_str(key.trim()).decode_utf8_lossy();
         let value = percent_decode_str(value.trim()).decode_utf8_lossy();
         let key = key.strip_prefix(TAG_PREFIX).unwrap_or(&key);
-        names.has_cut_tags |= !names.tags.set_text(key, &value);
+        let fits = names.tags.set_text(key, &value);
+        if !fits {
+            names.has_cut_tags = true;
+        }
     }
     names
 }

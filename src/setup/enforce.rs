@@ -24,11 +24,12 @@ pub(super) struct BudgetSettings {
 }
 
 impl Builder {
-    /// How long a call waits for others' holds unless [told](Self::budget_wait): 60 seconds.
+    /// How long a call waits for calls in flight to release a budget, unless
+    /// [told](Self::budget_wait): 60 seconds.
     pub const DEFAULT_BUDGET_WAIT: Duration = Duration::from_secs(60);
 
-    /// Refuses calls once `budget` is spent, so that calls which report usage pass it by one at most.
-    /// One that is to [warn only](Budget::warn_only) is given here too.
+    /// Refuses calls once `budget` is spent. As long as calls report their usage, spending exceeds it by
+    /// at most one call. A budget that is to [warn only](Budget::warn_only) is given here too.
     ///
     /// It applies to every adapter, and to a call that is [admitted](crate::CallBuilder::admit) by
     /// hand. With a ledger it holds across processes and restarts, and with a store across machines.
@@ -52,7 +53,7 @@ impl Builder {
     }
 
     /// Enforces the budgets of a file too, in the place of the one that `TRACING_LLM_BUDGETS` names.
-    /// Its zone, its wait and its holds, if it has them, come before the builder's.
+    /// If the file sets the time zone, the wait or what calls hold, that overrides the builder's setting.
     pub fn budgets(mut self, budgets: Budgets) -> Self {
         self.budgets.file = Some(budgets);
         self
@@ -64,14 +65,16 @@ impl Builder {
         self
     }
 
-    /// Sets how long a call waits, if only the holds of calls in flight are in its way, before it is refused.
+    /// Sets how long a call waits before it is refused, when a budget has room for it only once calls in
+    /// flight release what they hold.
     pub fn budget_wait(mut self, wait: Duration) -> Self {
         self.budgets.wait = Some(wait);
         self
     }
 
-    /// Has a call in flight hold what it would be charged if it were interrupted, and not its ceiling.
-    /// More calls then go ahead at once, and together they can pass a limit by more than one call.
+    /// Has a call in flight hold what it would be charged if it were interrupted, and not the most that
+    /// it can cost. More calls then go ahead at once, and together they can exceed a limit by more than
+    /// one call.
     pub fn hold_presumed(mut self) -> Self {
         self.budgets.holds_presumed = true;
         self
@@ -93,13 +96,15 @@ impl Builder {
 impl BudgetSettings {
     /// Joins the file's settings with those made in code. Where both give one, the file's is used.
     pub(super) fn resolve(mut self) -> Result<(Arc<Layout>, Enforcement), Error> {
-        if let Some(each) =
-            self.rules.iter().filter_map(|rule| rule.each).find(|each| !Rule::can_use(each))
-        {
-            let cause = format!(
-                "a budget can be for each tag, usage id or conversation, and not for each {each}"
-            );
-            return Err(Error::in_budgets(cause));
+        for rule in &self.rules {
+            if let Some(each) = rule.each
+                && !Rule::can_use(&each)
+            {
+                let cause = format!(
+                    "a budget can be for each tag, usage id or conversation, and not for each {each}"
+                );
+                return Err(Error::in_budgets(cause));
+            }
         }
         let file = self.file.unwrap_or_default();
         self.rules.extend(file.rules.into_iter().map(|(rule, _)| rule));

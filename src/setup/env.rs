@@ -14,14 +14,13 @@ pub(super) const CONVERSATION_ID: &str = "TRACING_LLM_CONVERSATION_ID";
 pub(super) const BACKEND: &str = "TRACING_LLM_BACKEND";
 pub(super) const CONTENT: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
 
-/// As OpenTelemetry's variables name it.
+/// The service's name from OpenTelemetry's variables. If the attributes repeat it, the last one counts.
 pub(super) fn service_name(env: Env) -> Option<String> {
-    env.text("OTEL_SERVICE_NAME").or_else(|| {
-        let attributes = env.text("OTEL_RESOURCE_ATTRIBUTES")?;
-        let pairs = attributes.split(',').filter_map(|pair| pair.split_once('='));
-        pairs
-            .rev()
-            .find(|(key, _)| key.trim() == "service.name")
-            .map(|(_, name)| name.trim().to_owned())
-    })
+    if let Some(name) = env.text("OTEL_SERVICE_NAME") {
+        return Some(name);
+    }
+    let attributes = env.text("OTEL_RESOURCE_ATTRIBUTES")?;
+    let mut pairs = attributes.split(',').filter_map(|pair| pair.split_once('='));
+    let (_, name) = pairs.rfind(|(key, _)| key.trim() == "service.name")?;
+    Some(name.trim().to_owned())
 }

@@ -44,7 +44,7 @@ impl Builder {
         self
     }
 
-    /// Exports to this endpoint, each signal that has no provider of your own.
+    /// Exports spans and metrics to this endpoint, except those that go through a provider of your own.
     #[cfg(feature = "otlp")]
     pub fn otlp(mut self, otlp: crate::export::Otlp) -> Self {
         self.export.otlp = Some(otlp);
@@ -59,7 +59,7 @@ impl Builder {
     }
 }
 
-/// Adds what our own variables say.
+/// Adds the backend and the metric tags that the environment names.
 pub(super) fn with_variables(
     settings: ExportSettings,
     env: Env,

@@ -1,4 +1,5 @@
-//! The log that [`init`](crate::init) sets up. Like export, it keeps clients' content to itself.
+//! The log that [`init`](crate::init) sets up. It leaves out the prompts and replies that LLM
+//! clients log, as export does.
 
 use std::{error::Error, fmt, io};
 
@@ -31,13 +32,16 @@ pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> impl Layer<S> {
     let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
     let log = if io::IsTerminal::is_terminal(&io::stderr()) { log } else { log.with_ansi(false) };
     log.fmt_fields(WithoutContent)
-        .event_format(Withholding { format: Format::default(), named_clients })
+        .event_format(WithholdClientEvents { format: Format::default(), named_clients })
         .with_filter(filter(&directives))
 }
 
-/// Only a directive's crate counts: `my_app::genai=debug` does not ask for what `genai` logs.
+/// The LLM client crates that the filter's directives name. Only the start of a path counts:
+/// `my_app::genai=debug` does not ask for what `genai` logs.
 fn clients_named_in(directives: &str) -> Vec<String> {
-    let crates = directives.split(',').filter_map(|it| it.trim().split([':', '[', '=']).next());
+    let crates = directives
+        .split(',')
+        .filter_map(|directive| directive.trim().split([':', '[', '=']).next());
     crates.filter(|name| is_llm_client(name)).map(str::to_owned).collect()
 }
 
@@ -57,14 +61,16 @@ fn filter<S: Subscriber>(directives: &str) -> impl Filter<S> + use<S> {
     }
 }
 
-/// Says that an LLM client logged an event, and not what: its errors quote whole replies.
-struct Withholding {
+/// Replaces the text of an LLM client's event with a notice, since such errors quote whole replies.
+struct WithholdClientEvents {
     format: Format,
-    /// Those that the directives ask for by name.
+    /// The clients that `RUST_LOG` names, whose events are logged in full.
     named_clients: Vec<String>,
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, WithoutContent> for Withholding {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, WithoutContent>
+    for WithholdClientEvents
+{
     fn format_event(
         &self,
         context: &FmtContext<'_, S, WithoutContent>,
@@ -72,7 +78,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, WithoutContent> for 
         event: &Event<'_>,
     ) -> fmt::Result {
         let metadata = event.metadata();
-        let name = crate_of(event.metadata().target());
+        let name = crate_of(metadata.target());
         if !is_llm_client(name) || self.named_clients.iter().any(|named| named == name) {
             return self.format.format_event(context, writer, event);
         }
@@ -91,15 +97,15 @@ struct WithoutContent;
 
 impl<'w> FormatFields<'w> for WithoutContent {
     fn format_fields<R: RecordFields>(&self, writer: Writer<'w>, fields: R) -> fmt::Result {
-        let mut visitor = Skipping(DefaultVisitor::new(writer, true));
+        let mut visitor = SkipContent(DefaultVisitor::new(writer, true));
         fields.record(&mut visitor);
         visitor.0.finish()
     }
 }
 
-struct Skipping<'w>(DefaultVisitor<'w>);
+struct SkipContent<'w>(DefaultVisitor<'w>);
 
-impl Visit for Skipping<'_> {
+impl Visit for SkipContent<'_> {
     fn record_str(&mut self, field: &Field, value: &str) {
         if !is_content_key(field.name()) {
             self.0.record_str(field, value);

@@ -14,12 +14,12 @@ use crate::{
 /// Answers what has been spent: by this process, or by every process that shares its ledger or its store.
 ///
 /// It is cheap to clone. With a ledger, an answer waits until our thread has read the lines that the
-/// index lacks. With a store, it waits for that, and is `partial` if none comes in time. The `_async`
-/// methods wait without blocking their thread.
+/// ledger's index lacks. With a store, it waits for the store's reply, and is `partial` if none comes in
+/// time. The `_async` methods wait without blocking their thread.
 #[derive(Clone)]
 pub struct Reader(pub(super) Arc<Pipeline>);
 
-/// Keeps a budget's callback waiting.
+/// Keeps the callback of [`Reader::on_exceeded`] registered.
 #[must_use = "dropping this cancels the callback; keep it, or call `detach`"]
 pub struct Watch {
     pipeline: Weak<Pipeline>,
@@ -78,9 +78,15 @@ impl Reader {
 
     /// Calls `callback` once, when the budget is known to be exceeded, which may be at once.
     ///
-    /// It runs on the thread that finished the call. For a call that is found in the ledger, or whose
-    /// span is still open, it runs within a fifth of a second, on a thread of its own, and for another replica's within about a second. It never runs inside a question to the
-    /// reader. If one callback keeps the next waiting for 50 ms, another thread runs the rest.
+    /// Where and when it runs depends on the call that exceeds the budget:
+    ///
+    /// - One that this process finished: on the thread that finished it.
+    /// - One that is found in the ledger, or whose span is still open: on a thread of ours, within a
+    ///   fifth of a second.
+    /// - Another replica's: on a thread of ours, within about a second.
+    ///
+    /// It never runs inside a question to the reader. If one callback keeps the next waiting for 50 ms,
+    /// another thread runs the rest.
     pub fn on_exceeded(&self, budget: Budget, callback: impl FnOnce() + Send + 'static) -> Watch {
         let id = self.0.watch(budget, Box::new(callback));
         Watch { pipeline: Arc::downgrade(&self.0), budget, id: Some(id) }
@@ -96,7 +102,9 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        if let Some((pipeline, id)) = self.pipeline.upgrade().zip(self.id) {
+        if let Some(id) = self.id
+            && let Some(pipeline) = self.pipeline.upgrade()
+        {
             pipeline.unwatch(id);
         }
     }

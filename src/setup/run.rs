@@ -58,18 +58,20 @@ impl Run {
     }
 
     fn open(budget: Option<Budget>) -> Self {
-        // At a lower level a global filter might hide it, which would leave its budget with no calls to stop.
+        // The level is ERROR so that a global filter does not hide the span. The run's budget would then
+        // see none of its calls.
         let span = error_span!(target: RUN_TARGET, "run", usage_id = Empty, gen_ai.conversation.id = Empty);
         let dispatch = tracing::dispatcher::get_default(Dispatch::clone);
-        let metering = dispatch.downcast_ref().map(|MeteringLayer(tree)| {
-            let handle = tree.pipeline.start_run(budget);
-            if !tree.start_run(span.id(), &handle) {
-                handle.miss_calls();
-                tree.warn_of_global_filter();
-            }
-            (Arc::clone(&tree.pipeline), handle)
-        });
-        Self { span, metering }
+        let Some(MeteringLayer(tree)) = dispatch.downcast_ref() else {
+            return Self { span, metering: None };
+        };
+        let handle = tree.pipeline.start_run(budget);
+        let layer_saw_span = tree.start_run(span.id(), &handle);
+        if !layer_saw_span {
+            handle.miss_calls();
+            tree.warn_of_global_filter();
+        }
+        Self { span, metering: Some((Arc::clone(&tree.pipeline), handle)) }
     }
 }
 

@@ -31,22 +31,22 @@ impl Telemetry {
     ///
     /// If the system refuses the handler or its thread.
     pub fn flush_on_signal(self) -> Result<Self, Error> {
-        let refusal = |error| Error::new("cannot handle signals").because(error);
+        let to_error = |error| Error::new("cannot handle signals").because(error);
         let fatal = [SIGTERM, SIGINT].into_iter().filter(|signal| !is_ignored(*signal));
-        let mut signals = Signals::new(fatal).map_err(refusal)?;
+        let mut signals = Signals::new(fatal).map_err(to_error)?;
         let running = Arc::downgrade(&self.0);
         let listen = move || {
             let mut signals = signals.forever();
             let Some(first) = signals.next() else { return };
-            if spawn(move || flush_and_end(&running, first)).is_ok() {
+            if spawn(move || flush_and_exit(&running, first)).is_ok() {
                 // That thread ends the process once it has flushed. A second signal does not wait for it.
                 if let Some(second) = signals.next() {
-                    end(second);
+                    exit_by(second);
                 }
             }
-            end(first);
+            exit_by(first);
         };
-        spawn(listen).map_err(refusal)?;
+        spawn(listen).map_err(to_error)?;
         Ok(self)
     }
 }
@@ -55,12 +55,17 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     thread::Builder::new().name("tracing-llm-signals".to_owned()).spawn(work).map(drop)
 }
 
-fn flush_and_end(running: &Weak<Running>, signal: i32) {
-    catch_panic(|| running.upgrade().map(|running| running.shut_down()));
-    end(signal);
+fn flush_and_exit(running: &Weak<Running>, signal: i32) {
+    catch_panic(|| {
+        if let Some(running) = running.upgrade() {
+            running.shut_down();
+        }
+    });
+    exit_by(signal);
 }
 
-fn end(signal: i32) {
+/// Ends the process as `signal` would have without our handler.
+fn exit_by(signal: i32) {
     // A container's first process cannot be killed by its own signal.
     if process::id() != 1 {
         let _ = emulate_default_handler(signal);
@@ -69,10 +74,10 @@ fn end(signal: i32) {
 }
 
 /// Whether the process was started with this signal ignored, as Ctrl-C is for a script's background
-/// jobs. Only Linux tells without `unsafe`.
+/// jobs. Without `unsafe`, this can be found out only on Linux.
 fn is_ignored(signal: i32) -> bool {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    mask.is_some_and(|mask| (mask >> (signal - 1)) & 1 == 1)
 }

@@ -49,8 +49,9 @@ impl Telemetry {
 }
 
 impl Running {
-    /// Each step can be run by several callers at once, and by a callback that one sets off. So none
-    /// of them returns, and perhaps exits, before all is delivered.
+    /// Several threads may be in here at once, and so may a callback that one of the steps sets off. Each
+    /// runs every step, and `has_shut_down` is set only at the end. Otherwise a second caller could
+    /// return, and exit the process, while the first is still delivering.
     pub(super) fn shut_down(&self) {
         if self.has_shut_down.load(Ordering::SeqCst) {
             return;
@@ -59,17 +60,18 @@ impl Running {
         tree.probe_global_filter();
         self.calls.cancel_all();
         tree.cancel_open_spans();
-        #[cfg(feature = "otel")]
-        let for_export = if self.export.has_work() { self.deadline / 2 } else { Duration::ZERO };
-        #[cfg(not(feature = "otel"))]
-        let for_export = Duration::ZERO;
         // A slow ledger or store must not use up the time that export needs.
-        let waited = tree.pipeline.flush(self.deadline - for_export);
+        #[cfg(feature = "otel")]
+        let kept_for_export =
+            if self.export.has_work() { self.deadline / 2 } else { Duration::ZERO };
+        #[cfg(not(feature = "otel"))]
+        let kept_for_export = Duration::ZERO;
+        let waited = tree.pipeline.flush(self.deadline - kept_for_export);
         let left = self.deadline.saturating_sub(waited);
-        let flushed = Instant::now();
+        let export_started = Instant::now();
         #[cfg(feature = "otel")]
         self.export.run(left, &tree.pipeline.monitor);
-        tree.pipeline.count_stragglers(left.saturating_sub(flushed.elapsed()));
+        tree.pipeline.count_stragglers(left.saturating_sub(export_started.elapsed()));
         tree.pipeline.monitor.log_warnings();
         self.has_shut_down.store(true, Ordering::SeqCst);
     }

@@ -29,15 +29,23 @@ use super::{Builder, Run, Telemetry};
 use crate::{
     account::{Coverage, Summary},
     explain::Difference,
-    layer::{MeteringLayer, Node},
+    layer::{MeteringLayer, Node, Tree},
     model::{Record, Usd},
     pipeline::RunHandle,
     plumbing::lock,
     wire::{Format, read_request},
 };
 
-/// The blocks that are being measured, each with its runtime.
-static BLOCKS: Mutex<Vec<(Option<Id>, Arc<RunHandle>)>> = Mutex::new(Vec::new());
+/// The blocks that are being measured.
+static BLOCKS: Mutex<Vec<Block>> = Mutex::new(Vec::new());
+
+/// A block of code that [`measure`] is running.
+#[derive(Clone)]
+struct Block {
+    /// `None` outside tokio.
+    runtime: Option<Id>,
+    run: Arc<RunHandle>,
+}
 
 /// Never dropped, so that it never shuts down. `None` if the process had a subscriber already.
 static INSTALLED: OnceLock<Option<Telemetry>> = OnceLock::new();
@@ -80,21 +88,15 @@ pub fn install(builder: impl FnOnce() -> Builder) {
 /// If the global subscriber lacks this crate's layer, or this thread has another.
 pub async fn measure<T>(block: impl Future<Output = T>) -> Measured<T> {
     install(|| super::builder().ignore_env());
-    let tree = || {
-        dispatcher::get_default(|it| it.downcast_ref().map(|MeteringLayer(tree)| Arc::clone(tree)))
-    };
-    // Spawned tasks have the subscriber that a new thread has.
-    let global = thread::spawn(tree).join().ok().flatten();
-    let Some(tree) =
-        tree().zip(global).and_then(|(own, global)| Arc::ptr_eq(&own, &global).then_some(own))
-    else {
+    let Some(tree) = global_tree() else {
         panic!("calls can only be measured under a global subscriber that has tracing-llm's layer");
     };
-    tree.adoption.get_or_init(|| adopt);
+    tree.adoption.get_or_init(|| find_block_of);
 
     let run = Run::start();
-    let _listed = run.metering.as_ref().map(|(_, handle)| Listed::new(handle));
-    let number = run.metering.as_ref().map(|(_, handle)| handle.number).unwrap_or_default();
+    let handle = run.metering.as_ref().map(|(_, handle)| handle);
+    let _guard = handle.map(BlockGuard::new);
+    let number = handle.map_or(0, |handle| handle.number);
     tree.pipeline.watch_misses(number);
     let output = block.instrument(run.span()).await;
     Measured {
@@ -102,6 +104,21 @@ pub async fn measure<T>(block: impl Future<Output = T>) -> Measured<T> {
         summary: run.summary(),
         calls_with_misses: tree.pipeline.take_misses(number),
     }
+}
+
+/// The layer's tree of spans. `None` unless this thread's subscriber has the same layer as the global one.
+fn global_tree() -> Option<Arc<Tree>> {
+    // A new thread has the global subscriber, as spawned tasks do.
+    let global = thread::spawn(current_tree).join().ok()??;
+    let own = current_tree()?;
+    Arc::ptr_eq(&own, &global).then_some(own)
+}
+
+fn current_tree() -> Option<Arc<Tree>> {
+    dispatcher::get_default(|dispatch| {
+        let MeteringLayer(tree) = dispatch.downcast_ref()?;
+        Some(Arc::clone(tree))
+    })
 }
 
 /// Checks that each of a conversation's requests only adds to the one before, as a provider's cache needs.
@@ -117,7 +134,7 @@ pub async fn measure<T>(block: impl Future<Output = T>) -> Measured<T> {
 ///
 /// # Panics
 ///
-/// If one does not, saying where the two part. Also if there are not two, or one has no messages.
+/// If one does not, saying where the two first differ. Also if there are not two, or one has no messages.
 #[track_caller]
 pub fn assert_requests_extend(format: Format, bodies: impl IntoIterator<Item = impl AsRef<[u8]>>) {
     let mut requests = Vec::new();
@@ -130,9 +147,9 @@ pub fn assert_requests_extend(format: Format, bodies: impl IntoIterator<Item = i
     }
     assert!(requests.len() > 1, "there must be two requests to compare");
 
-    for (number, ((model, earlier), (next_model, later))) in
-        (2..).zip(requests.iter().zip(&requests[1..]))
-    {
+    for (number, pair) in (2..).zip(requests.windows(2)) {
+        let (model, earlier) = &pair[0];
+        let (next_model, later) = &pair[1];
         assert!(model == next_model, "request {number} asks for another model than the one before");
         if let Some(Difference { cause, at }) =
             Difference::between(earlier, later, earlier.blocks.len(), |_| true)
@@ -211,19 +228,21 @@ impl<T> Measured<T> {
     }
 }
 
-/// Keeps a block in [`BLOCKS`], however it ends.
-struct Listed(u64);
+/// Keeps a block in [`BLOCKS`] until it ends, panics or is dropped.
+struct BlockGuard {
+    run_number: u64,
+}
 
-impl Listed {
+impl BlockGuard {
     fn new(handle: &Arc<RunHandle>) -> Self {
-        lock(&BLOCKS).push((runtime(), Arc::clone(handle)));
-        Self(handle.number)
+        lock(&BLOCKS).push(Block { runtime: runtime(), run: Arc::clone(handle) });
+        Self { run_number: handle.number }
     }
 }
 
-impl Drop for Listed {
+impl Drop for BlockGuard {
     fn drop(&mut self) {
-        lock(&BLOCKS).retain(|(_, handle)| handle.number != self.0);
+        lock(&BLOCKS).retain(|block| block.run.number != self.run_number);
     }
 }
 
@@ -231,20 +250,23 @@ fn runtime() -> Option<Id> {
     Handle::try_current().ok().map(|handle| handle.id())
 }
 
-/// Finds the block of a call that is beneath none. In doubt, no block may pass for whole.
-fn adopt(call: &Node) -> Option<Arc<RunHandle>> {
-    let blocks = lock(&BLOCKS).clone();
-    let runtime = runtime();
-    if blocks.iter().any(|(_, handle)| call.is_beneath(handle)) {
+/// Finds the block of a call that is beneath no block's span: the only one on the call's runtime.
+///
+/// If that does not settle it, each block that the call could belong to is marked as missing calls, so
+/// that its assertions fail.
+fn find_block_of(call: &Node) -> Option<Arc<RunHandle>> {
+    let mut candidates = lock(&BLOCKS).clone();
+    if candidates.iter().any(|block| call.is_beneath(&block.run)) {
         return None;
     }
-    let candidates = blocks.into_iter().filter(|(own, _)| runtime.is_none() || *own == runtime);
-    let mut candidates: Vec<_> = candidates.map(|(_, handle)| handle).collect();
-    if runtime.is_some() && candidates.len() == 1 {
-        return candidates.pop();
+    if let Some(runtime) = runtime() {
+        candidates.retain(|block| block.runtime == Some(runtime));
+        if let [only] = candidates.as_slice() {
+            return Some(Arc::clone(&only.run));
+        }
     }
-    for run in &candidates {
-        run.miss_calls();
+    for block in &candidates {
+        block.run.miss_calls();
     }
     None
 }
