@@ -11,11 +11,12 @@ use crate::model::{Name, WriterId};
 
 pub(super) struct Process {
     pub(super) pid: u32,
-    /// Random, so that the ids of different processes never meet.
+    /// The prefix of this process's ids. It is random, so that no two processes make the same id.
     pub(super) writer: WriterId,
     pub(super) backend: Box<dyn Backend>,
     pub(super) background: Arc<Background>,
-    /// Set only in a child, where the fields above are left-overs of its parent.
+    /// A forked child's own parts. It is set only in that child, where the fields above are unusable
+    /// copies of its parent's.
     pub(super) child: OnceLock<Box<Process>>,
 }
 

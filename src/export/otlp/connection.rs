@@ -22,7 +22,7 @@ pub(super) enum Connection {
 
 pub(super) struct Answer {
     pub(super) status: StatusCode,
-    /// With the trailers.
+    /// The trailers are here too, since gRPC puts its status in them.
     pub(super) headers: HeaderMap,
     /// Empty if it was too long, or broke off.
     pub(super) body: Bytes,

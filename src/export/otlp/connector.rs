@@ -48,7 +48,7 @@ impl Connector {
         variables: Variables,
     ) -> Result<Self, String> {
         let mut proxy = None;
-        // A proxy's loopback is not ours, and few proxies pass gRPC.
+        // To a proxy, `localhost` would be the proxy's own machine. And few proxies pass gRPC.
         if protocol == Protocol::Http && !is_this_machine(&receiver) {
             proxy = Matcher::from_env().intercept(&receiver);
         }

@@ -54,15 +54,24 @@ impl Destination {
         self.timeout.unwrap_or(Otlp::DEFAULT_TIMEOUT)
     }
 
-    /// A receiver may quote the key that it refuses.
+    /// Masks our credentials in a receiver's words, since it may quote the key that it refuses.
     pub(super) fn without_credentials(&self, text: &str) -> String {
-        let url = without_secrets(&self.url);
-        let in_url = self.url.split(['/', ':', '@', '?', '&', '=']).filter(|it| !url.contains(it));
         let basic = self.basic_authorization();
+        // The last word of a value leaves out a scheme such as `Bearer`.
         let in_headers =
             self.headers.iter().chain(&basic).filter_map(|(_, value)| value.split(' ').next_back());
-        let secrets = in_headers.chain(in_url).filter(|secret| secret.len() >= 4);
-        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[masked]"))
+        // Any part of the URL that is not displayed is taken for a secret.
+        let displayed = without_secrets(&self.url);
+        let url_parts = self.url.split(['/', ':', '@', '?', '&', '=']);
+        let in_url = url_parts.filter(|part| !displayed.contains(part));
+
+        let mut text = text.to_owned();
+        for secret in in_headers.chain(in_url) {
+            if secret.len() >= 4 {
+                text = text.replace(secret, "[masked]");
+            }
+        }
+        text
     }
 
     pub(super) fn uses_tls(&self) -> bool {
@@ -92,7 +101,8 @@ impl Destination {
         let mut headers = HeaderMap::new();
         let given = self.headers.iter().cloned().chain(self.basic_authorization());
         for ((name, value), place) in given.zip(1..) {
-            // After a slip such as `Name: key==`, the name holds the key. So it is not quoted.
+            // If a user writes `Name: key==` for `Name=key==`, the name holds the key. So the error
+            // gives the header's place, and not its name.
             let typed_name = HeaderName::try_from(&name).map_err(|_| {
                 self.error(format!("the name of header {place} has a character that HTTP forbids"))
             })?;
@@ -125,12 +135,16 @@ impl Destination {
 
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Without a scheme, or with a `/`, `?` or `#` in it, a password is not where a URL has one.
-        let rest = self.url.split_once("://").map(|(_, rest)| rest);
-        let past_host = rest.map(|rest| rest.trim_start_matches(|c| !matches!(c, '/' | '?' | '#')));
-        match past_host.unwrap_or(&self.url).contains('@') {
-            true => f.write_str("the endpoint (not shown, as it may hold a password)"),
-            false => f.write_str(&without_secrets(&self.url)),
+        // `without_secrets` cannot find a password if the URL has no scheme, or if the password has
+        // a `/`, `?` or `#` in it. Either way, an `@` is left after what looks like the host.
+        let past_host = match self.url.split_once("://") {
+            Some((_, rest)) => rest.trim_start_matches(|c| !matches!(c, '/' | '?' | '#')),
+            None => self.url.as_str(),
+        };
+        if past_host.contains('@') {
+            f.write_str("the endpoint (not shown, as it may hold a password)")
+        } else {
+            f.write_str(&without_secrets(&self.url))
         }
     }
 }

@@ -46,6 +46,7 @@ impl Variables {
             let scheme = if is_true(self.setting("INSECURE")) { "http://" } else { "https://" };
             url.insert_str(0, scheme);
         }
+        // The general variable is a base for both signals' paths. A signal's own is used as it is.
         if self.name_of("ENDPOINT") == "OTEL_EXPORTER_OTLP_ENDPOINT" {
             Ok(Some(Destination::beneath(&url, self.signal, protocol)))
         } else {

@@ -22,10 +22,13 @@ pub(super) enum Failure {
     Refused,
     UnknownHost,
     TimedOut,
-    /// Nothing can do the cryptography of TLS.
+    /// rustls has no crypto provider.
     NoProvider,
+    /// No authority that we trust has signed the server's certificate.
     Untrusted,
+    /// The server's certificate is for another name.
     OtherName,
+    /// The server's certificate has expired, or is not yet valid.
     Expired,
     /// The server refused our certificate, or wanted one.
     ClientCertificate,
@@ -33,10 +36,12 @@ pub(super) enum Failure {
     NotTls,
     /// The port speaks something else: the other protocol, or TLS.
     OtherProtocol,
+    /// The answer was HTML, so the port is that of a web site.
     WebPage,
     Unauthorized(&'static str),
     /// It has no place for this signal, as this status says.
     Unsupported(&'static str),
+    /// The request is past a limit of the receiver's, as this status says.
     TooMuch(&'static str),
     Status(u16),
     #[cfg(feature = "grpc")]
@@ -72,7 +77,7 @@ impl From<Failure> for Rejection {
 }
 
 impl Rejection {
-    /// No answer came.
+    /// For a request that failed before any answer came.
     pub(super) fn of_transport(error: &(dyn Error + 'static)) -> Self {
         let failure = match error.downcast_ref() {
             Some(SetupError::NoProvider) => Failure::NoProvider,
@@ -86,8 +91,8 @@ impl Rejection {
         Self { retry: Retry::Soon, ..failure.into() }
     }
 
-    /// Whether the same request would be refused however the receiver or our key were mended, or may
-    /// have been taken already.
+    /// Whether sending the same request again is useless or harmful: the request itself is at
+    /// fault, or some of it may have been taken already.
     pub(super) fn resending_cannot_help(&self) -> bool {
         match self.failure {
             Failure::Rejected(_) | Failure::WebPage | Failure::Status(400 | 422) => true,
@@ -126,38 +131,40 @@ impl Failure {
         }
     }
 
-    /// The types of the transports' errors are private to them.
+    /// Goes by the error's text, because the transports keep their error types private.
     fn of_message(message: &str) -> Self {
         let lowercase = message.to_lowercase();
         let has = |words: &[&str]| words.iter().any(|word| lowercase.contains(word));
-        match () {
-            () if has(&["connection refused", "actively refused"]) => Self::Refused,
-            () if has(&["dns error"]) => Self::UnknownHost,
-            () if has(&["timed out", "timeout expired"]) => Self::TimedOut,
-            () if has(&["alert: certificate", "alert: badcertificate", "alert: unknownca"]) => {
-                Self::ClientCertificate
-            }
-            () if has(&["not valid for name", "notvalidforname"]) => Self::OtherName,
-            () if has(&["certificate"]) && has(&["expired", "not valid yet", "notvalidyet"]) => {
-                Self::Expired
-            }
-            () if has(&["certificate"]) => Self::Untrusted,
-            () if has(&["corrupt message", "invalidcontenttype", "handshake eof"]) => Self::NotTls,
-            () if has(&[
-                "invalid http",
-                "unexpected message",
-                "operation was canceled",
-                "h2 protocol",
-                "http2 error",
-                "connection closed",
-                "channel closed",
-                "connection reset",
-                "broken pipe",
-            ]) =>
-            {
-                Self::OtherProtocol
-            }
-            () => Self::Other(one_line(message)),
+        if has(&["connection refused", "actively refused"]) {
+            Self::Refused
+        } else if has(&["dns error"]) {
+            Self::UnknownHost
+        } else if has(&["timed out", "timeout expired"]) {
+            Self::TimedOut
+        } else if has(&["alert: certificate", "alert: badcertificate", "alert: unknownca"]) {
+            Self::ClientCertificate
+        } else if has(&["not valid for name", "notvalidforname"]) {
+            Self::OtherName
+        } else if has(&["certificate"]) && has(&["expired", "not valid yet", "notvalidyet"]) {
+            Self::Expired
+        } else if has(&["certificate"]) {
+            Self::Untrusted
+        } else if has(&["corrupt message", "invalidcontenttype", "handshake eof"]) {
+            Self::NotTls
+        } else if has(&[
+            "invalid http",
+            "unexpected message",
+            "operation was canceled",
+            "h2 protocol",
+            "http2 error",
+            "connection closed",
+            "channel closed",
+            "connection reset",
+            "broken pipe",
+        ]) {
+            Self::OtherProtocol
+        } else {
+            Self::Other(one_line(message))
         }
     }
 
@@ -224,7 +231,7 @@ impl Failure {
                  or set OTEL_METRICS_EXPORTER=none"
                     .to_owned(),
             ),
-            // A port for HTTP answers 404, which gRPC reads as this.
+            // A port that serves OTLP over HTTP answers a gRPC request with 404.
             Self::Unsupported(status) if !is_http => (
                 format!("the answer was {status}, so the port takes no traces over gRPC"),
                 format!("Check the port: {PORTS}"),

@@ -2,6 +2,9 @@
 //!
 //! The SDK's threads stay with the parent. In the child nothing would empty their queues, and a
 //! flush would wait for ever. So the child counts what it cannot send, and never calls on them.
+//!
+//! The pipeline also notices a fork, but only when it next needs its own threads or files. A child
+//! can end a span, or drop a provider, before that. So export compares process ids for itself.
 
 use std::{
     process,

@@ -1,8 +1,10 @@
 //! OTLP over gRPC: the form of a request, and the meaning of an answer.
 //!
-//! A request has the same protobuf as over HTTP, behind five bytes. The gRPC exporter of
-//! `opentelemetry-otlp` takes no client of ours, so it could not be kept from sending more metrics
-//! at once than receivers take, nor asked what they rejected.
+//! A request has the same protobuf as over HTTP, after a prefix of five bytes: a flag for
+//! compression, and the length.
+//!
+//! The gRPC exporter of `opentelemetry-otlp` is not used, because it accepts no client of ours. We
+//! could not split an export that is too large for a receiver, nor learn what a receiver rejected.
 
 use bytes::Bytes;
 use http::{Uri, header};

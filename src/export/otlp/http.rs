@@ -39,6 +39,7 @@ pub(super) fn judge(Answer { status, headers, body }: &Answer) -> Result<(), Rej
     let failure = match status.as_u16() {
         200..300 if is_page => Failure::WebPage,
         200..300 => return judge_success(body),
+        // This is how servers answer plain HTTP on a port that expects TLS.
         400 if memchr::memmem::find(body, b"HTTPS").is_some() => Failure::OtherProtocol,
         status => Failure::of_status(status),
     };
@@ -59,8 +60,9 @@ pub(super) fn judge(Answer { status, headers, body }: &Answer) -> Result<(), Rej
 /// `Retry-After` has seconds or a date.
 fn pause(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-    text.parse().ok().map(Duration::from_secs).or_else(|| {
-        let time = DateTimeParser::new().parse_timestamp(text).ok()?;
-        time.duration_since(Timestamp::now()).try_into().ok()
-    })
+    if let Ok(seconds) = text.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let time = DateTimeParser::new().parse_timestamp(text).ok()?;
+    time.duration_since(Timestamp::now()).try_into().ok()
 }

@@ -24,11 +24,11 @@ use crate::{
     plumbing::{Env, Runtime, lock},
 };
 
-/// A router may have dropped an older connection in silence, and a request on it would hang for longer
-/// than shutdown waits.
+/// A connection that has been idle for longer is not reused. A router may have dropped it in
+/// silence, and a request on it would hang for longer than shutdown waits.
 const MAX_IDLE: Duration = Duration::from_secs(30);
 
-/// A longer one could not be added to the time.
+/// Caps the user's timeout, since adding a huge one to an `Instant` would panic.
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct Link {
@@ -36,7 +36,8 @@ pub(super) struct Link {
     headers: HeaderMap,
     is_gzipped: bool,
     connector: Connector,
-    /// The connection that last gave an answer, and when. That clock runs on while a laptop sleeps.
+    /// The connection that last gave an answer, and when. The time is a `SystemTime` because an
+    /// `Instant` may stand still while a laptop sleeps.
     idle: Mutex<Option<(Connection, SystemTime)>>,
     runtime: Runtime,
 }
@@ -83,7 +84,7 @@ impl Link {
         if self.is_gzipped { exporter.with_compression(Compression::Gzip) } else { exporter }
     }
 
-    /// It blocks for the timeout at most, so it belongs on a thread that has no runtime.
+    /// Blocks for up to the timeout, so it must not be called from within an async runtime.
     pub(super) fn send(&self, request: &Request) -> Result<(), Rejection> {
         let deadline = Instant::now() + self.destination.timeout().min(MAX_TIMEOUT);
         let exchange = async { timeout_at(deadline, self.exchange(request, deadline)).await };
@@ -101,7 +102,8 @@ impl Link {
 
     async fn exchange(&self, request: &Request, deadline: Instant) -> Result<Answer, BoxError> {
         let idle = lock(&self.idle).take();
-        // A receiver closes connections that are idle, and we find that out only by using one.
+        // The receiver may have closed the idle connection, which shows only when it is used. So
+        // any failure on it is followed by a try on a new one.
         if let Some((connection, since)) = idle
             && since.elapsed().is_ok_and(|idle| idle < MAX_IDLE)
             && let Ok(answer) = self.exchange_on(connection, request, deadline).await

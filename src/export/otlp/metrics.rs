@@ -1,7 +1,7 @@
 //! Our own export of metrics: at an interval, soon after a call, and once more at shutdown.
 //!
-//! The SDK's thread makes every export, one at a time. A call only notes that there is news. Once
-//! an export is due for that, the SDK is asked to flush.
+//! The SDK's thread makes every export, one at a time. A call only sets a flag. [`EarlyFlush`] sees
+//! the flag later, and asks the SDK to flush once an early export is due.
 
 use std::{
     fmt, mem,
@@ -42,18 +42,18 @@ use crate::{
 /// One set of labels makes several series of a metric: by modality, state or error type.
 const MAX_SERIES: usize = MAX_LABEL_SETS * 5;
 
-/// What the exports that calls set off may add up to, before compression. A cumulative export repeats
-/// every series, so a process with many sends them less often.
+/// The most that early exports may send on average, before compression. A cumulative export repeats
+/// every series, so a process that has many series exports less often.
 const EARLY_BYTES_A_SECOND: f64 = 40_000.0;
 
 pub(in crate::export) struct MetricExport {
     pub(in crate::export) provider: SdkMeterProvider,
     pub(in crate::export) finisher: Finisher,
-    /// They must hear of a call after it has been measured.
+    /// These must come after the sink that records a call's metrics, or a flush could miss the call.
     pub(in crate::export) sinks: Vec<Box<dyn Sink>>,
 }
 
-/// With an `interval` of the user's, calls set off no export.
+/// If the user has set an `interval`, there are no early exports after calls.
 pub(super) fn start(
     sender: Sender,
     resource: Resource,
@@ -64,8 +64,8 @@ pub(super) fn start(
         sender,
         temporality,
         next_early_flush: Mutex::new(Instant::now()),
-        has_failed_last: AtomicBool::new(false),
-        has_sent_last: AtomicBool::new(false),
+        has_latest_failed: AtomicBool::new(false),
+        has_sent_final: AtomicBool::new(false),
     });
     let link = &client.sender.link;
     let exporter = link
@@ -104,19 +104,20 @@ fn finisher(provider: SdkMeterProvider, client: Arc<MetricClient>) -> Finisher {
         // The SDK waits 5 s for the export that its shutdown makes, whatever our deadline. For a
         // flush it waits as long as that takes, so the last export is a flush.
         let flushed = provider.force_flush();
-        client.has_sent_last.store(true, Ordering::SeqCst);
+        client.has_sent_final.store(true, Ordering::SeqCst);
         flushed.and(provider.shutdown())
     };
     let report = move |is_finished: bool| {
         if for_report.sender.origin.has_forked() {
             return None;
         }
-        let has_failed_last = for_report.has_failed_last.load(Ordering::SeqCst);
+        let has_latest_failed = for_report.has_latest_failed.load(Ordering::SeqCst);
         // An export that has failed has been counted.
-        if !is_finished && !has_failed_last {
+        if !is_finished && !has_latest_failed {
             for_report.sender.monitor.lose(Loss::MetricExport, 1);
         }
-        (!is_finished || has_failed_last).then(|| "the last metrics were not delivered".to_owned())
+        (!is_finished || has_latest_failed)
+            .then(|| "the last metrics were not delivered".to_owned())
     };
     Finisher { deliver: Box::new(deliver), report: Box::new(report) }
 }
@@ -128,8 +129,9 @@ struct MetricClient {
     /// A call sets off no export before this.
     next_early_flush: Mutex<Instant>,
     /// The latest export has failed, at a receiver that does take metrics.
-    has_failed_last: AtomicBool,
-    has_sent_last: AtomicBool,
+    has_latest_failed: AtomicBool,
+    /// Shutdown has made its final flush, so any further export would only repeat it.
+    has_sent_final: AtomicBool,
 }
 
 impl MetricClient {
@@ -142,7 +144,8 @@ impl MetricClient {
         }
     }
 
-    /// A receiver that has taken metrics before, and now has no place for them, is being replaced.
+    /// `false` for a receiver that has no place for metrics, such as Jaeger. If it has taken some
+    /// before, its refusal is taken to be temporary, as while it is being replaced.
     fn takes_metrics(&self, rejection: &Rejection) -> bool {
         !matches!(rejection.failure, Failure::Unsupported(_))
             || self.sender.monitor.metric_exports.load(Ordering::Relaxed) > 0
@@ -167,25 +170,26 @@ impl HttpClient for MetricClient {
                     has_failed = true;
                     monitor.lose(Loss::MetricExport, 1);
                 }
-                self.has_failed_last.store(self.takes_metrics(rejection), Ordering::SeqCst);
+                self.has_latest_failed.store(self.takes_metrics(rejection), Ordering::SeqCst);
                 self.is_worth_keeping(rejection)
             });
             is_delivered &= sent.is_ok();
         }
         if is_delivered {
-            self.has_failed_last.store(false, Ordering::SeqCst);
+            self.has_latest_failed.store(false, Ordering::SeqCst);
             monitor.metric_exports.fetch_add(1, Ordering::Relaxed);
         }
 
         let bytes = requests.iter().map(|request| request.plain_bytes).sum();
         *lock(&self.next_early_flush) = Instant::now() + rest_after(bytes);
-        // Prometheus keeps one sample a millisecond, and the export at shutdown can follow at once.
+        // Prometheus keeps only one sample per millisecond. The export at shutdown can follow this
+        // one at once, and must not get the same timestamp.
         thread::sleep(Duration::from_millis(1));
         Ok(http::Response::default())
     }
 }
 
-/// How long calls set off no export after one of so many bytes.
+/// How long to hold early exports back after an export of this size.
 fn rest_after(bytes: usize) -> Duration {
     let rest = Duration::from_secs_f64(bytes as f64 / EARLY_BYTES_A_SECOND);
     rest.min(Otlp::DEFAULT_METRICS_INTERVAL)
@@ -199,7 +203,7 @@ struct UntilShutdown {
 
 impl PushMetricExporter for UntilShutdown {
     async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
-        if self.client.has_sent_last.load(Ordering::SeqCst) {
+        if self.client.has_sent_final.load(Ordering::SeqCst) {
             return Ok(());
         }
         self.exporter.export(metrics).await
@@ -244,10 +248,11 @@ impl EarlyFlush {
         self.has_unsent_calls.store(false, Ordering::SeqCst);
         let provider = self.provider.clone();
         let thread = thread::Builder::new().name("tracing-llm-flush".to_owned());
-        // Without a thread, the calls wait for the export at the interval.
-        thread
-            .spawn(move || drop(provider.force_flush()))
-            .map_or(FlushStage::Idle, FlushStage::Flushing)
+        match thread.spawn(move || drop(provider.force_flush())) {
+            Ok(flush) => FlushStage::Flushing(flush),
+            // The calls' metrics then go out with the next export at the interval.
+            Err(_) => FlushStage::Idle,
+        }
     }
 }
 

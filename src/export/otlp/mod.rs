@@ -1,8 +1,8 @@
 //! Export over OTLP, with every failure explained and every loss counted.
 //!
 //! The SDK gathers spans and metrics, and `opentelemetry-otlp` makes requests of them. It hands
-//! those to an `HttpClient` of ours, because its own keeps a receiver's answer to itself, drops a
-//! request when told to wait, and would turn on a provider of rustls.
+//! those to an `HttpClient` of ours, because its own client does not pass on a receiver's answer,
+//! drops a request when told to wait, and would choose rustls's crypto provider for the application.
 //!
 //! ```text
 //! spans or metrics ─ opentelemetry-otlp ─ request ─ retry ─ link ─ http or grpc ─ connection
@@ -35,7 +35,7 @@ pub(super) use start::OwnExport;
 
 use crate::{model::Error, plumbing::Env};
 
-/// How long calls are gathered before they are sent. With the sending, that is under a second.
+/// How long calls are gathered before they are sent: short enough that they arrive within a second.
 const GATHERING: Duration = Duration::from_millis(500);
 
 const USER_AGENT: &str = concat!("tracing-llm/", env!("CARGO_PKG_VERSION"));
@@ -134,7 +134,9 @@ impl Otlp {
     }
 
     fn each(mut self, change: impl Fn(&mut Destination)) -> Self {
-        self.traces.iter_mut().chain(&mut self.metrics).for_each(change);
+        for destination in self.traces.iter_mut().chain(&mut self.metrics) {
+            change(destination);
+        }
         self
     }
 }

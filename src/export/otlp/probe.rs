@@ -48,10 +48,14 @@ impl Otlp {
         thread::scope(|scope| {
             let start = |destination| scope.spawn(move || probe(destination));
             let running: Vec<_> = self.traces.iter().chain(&self.metrics).map(start).collect();
-            running
-                .into_iter()
-                .map(|probe| probe.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
+            let mut probes = Vec::new();
+            for thread in running {
+                match thread.join() {
+                    Ok(probe) => probes.push(probe?),
+                    Err(panic) => std::panic::resume_unwind(panic),
+                }
+            }
+            Ok(probes)
         })
     }
 }
@@ -73,7 +77,7 @@ fn export_one_span(client: &Arc<OneTry>) -> Result<(), HttpError> {
     let mut exporter = client.link.configure(builder, client.clone()).build()?;
     exporter
         .set_resource(&Resource::builder_empty().with_service_name("tracing-llm-probe").build());
-    // The link keeps the timeout.
+    // No limit is needed here, since the link enforces the timeout.
     wait_for(exporter.export(vec![span()]), Duration::MAX).transpose()?;
     Ok(())
 }

@@ -69,7 +69,7 @@ struct PartialSuccess {
 }
 
 impl Request {
-    /// What an exporter has made, as it is or in several parts.
+    /// Turns what an exporter has made into one request, or into several if it is too large.
     pub(super) fn split(exported: http::Request<Bytes>) -> io::Result<Vec<Self>> {
         let is_gzipped = exported.headers().contains_key(header::CONTENT_ENCODING);
         let body = exported.into_body();
@@ -119,7 +119,8 @@ impl Export {
     }
 }
 
-/// An item that is too large by itself stands alone, so that it takes no other down with it.
+/// Groups items into runs of at most [`MAX_BYTES`]. A larger item gets a run to itself, so that no
+/// other is lost if the receiver refuses it.
 fn chunks_that_fit(items: &[Bytes]) -> Vec<Vec<Bytes>> {
     let mut runs: Vec<Vec<Bytes>> = Vec::new();
     let mut bytes_in_last = 0;

@@ -22,8 +22,8 @@ use crate::{
     plumbing::{lock, unique_number},
 };
 
-/// A request gets so many tries, which take under a second of back-off, before its failure is
-/// taken for more than a blip. At shutdown it gets no more.
+/// How many tries a request gets before its failure counts as persistent, and is warned of. They
+/// take under a second of back-off. At shutdown, a request gets no more than these.
 const QUICK_TRIES: u32 = 4;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
@@ -54,8 +54,10 @@ impl Sender {
         }
     }
 
-    /// Once the quick tries are over, or OTLP allows none, each failure is warned of, and
-    /// `is_worth_keeping` decides whether to go on.
+    /// Sends a request until it is taken or given up.
+    ///
+    /// A failure is persistent once the quick tries are over, or at once if it is a timeout or OTLP
+    /// allows no retry. It is then warned of, and `is_worth_keeping` decides whether to go on.
     pub(super) fn send(
         &self,
         request: &Request,
@@ -102,7 +104,8 @@ impl Sender {
         drop(self.shutdown_began.wait_timeout_while(state, at_most, |has_begun| !*has_begun));
     }
 
-    /// Once for each kind of failure: a dead collector fails both signals in the same way.
+    /// Warns once for each kind of failure, and not for each signal, since a dead collector fails
+    /// both in the same way.
     fn warn_of(&self, rejection: &Rejection) {
         let destination = &self.link.destination;
         let is_of_one_signal = matches!(rejection.failure, Failure::Unsupported(_));

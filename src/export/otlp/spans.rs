@@ -35,7 +35,7 @@ use crate::{
     plumbing::Env,
 };
 
-/// Four times the SDK's, which a burst of calls fills while one batch is on its way.
+/// Four times the SDK's default, which a burst of calls can fill while one batch is being sent.
 const DEFAULT_QUEUE_SIZE: u32 = 8192;
 /// The SDK allocates the whole queue at the start, so a size that is meant as "no limit" must be cut.
 const MAX_QUEUE_SIZE: u32 = 1 << 18;
@@ -128,14 +128,16 @@ impl SpanClient {
         self.waiting.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).is_ok()
     }
 
-    /// Takes up to `count` spans off, and says how many. Shutdown may have given them up already.
+    /// Takes up to `count` spans off the waiting count, and returns how many that was. It is fewer
+    /// if shutdown has already counted them as lost.
     fn take_waiting(&self, count: u64) -> u64 {
         let fewer = |waiting: u64| Some(waiting.saturating_sub(count));
         let before = self.waiting.fetch_update(Ordering::Relaxed, Ordering::Relaxed, fewer);
         before.unwrap_or(0).min(count)
     }
 
-    /// Once the queue is full, the oldest spans make way for new ones.
+    /// A failed request is tried again only while the queue has room. Once it is full, the request
+    /// is dropped, so that the oldest spans make way for new ones.
     fn is_worth_keeping(&self, rejection: &Rejection) -> bool {
         rejection.retry != Retry::Never && self.waiting.load(Ordering::Relaxed) < self.capacity
     }

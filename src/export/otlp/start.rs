@@ -68,19 +68,29 @@ impl OwnExport<'_> {
         signal: Signal,
         start: impl FnOnce(Sender) -> Result<T, Error>,
     ) -> Option<T> {
-        let started = self.link(signal).and_then(|link| {
-            let Some(link) = link else { return Ok(None) };
-            // The SDK panics if the system refuses it a thread.
-            let started = catch_panic(|| start(Sender::new(link, Arc::clone(self.monitor))));
-            started.unwrap_or_else(|| Err(Error::new("cannot start a thread for export"))).map(Some)
-        });
-        started.unwrap_or_else(|error| {
-            let cause = error.to_string();
-            self.monitor.warn_later(Topic::Export, &cause, || {
-                format!("{cause}. The reader and the ledger are unaffected")
-            });
-            None
-        })
+        match self.try_start(signal, start) {
+            Ok(started) => started,
+            Err(error) => {
+                let cause = error.to_string();
+                self.monitor.warn_later(Topic::Export, &cause, || {
+                    format!("{cause}. The reader and the ledger are unaffected")
+                });
+                None
+            }
+        }
+    }
+
+    fn try_start<T>(
+        &self,
+        signal: Signal,
+        start: impl FnOnce(Sender) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        let Some(link) = self.link(signal)? else { return Ok(None) };
+        // The SDK panics if the system refuses it a thread.
+        match catch_panic(|| start(Sender::new(link, Arc::clone(self.monitor)))) {
+            Some(started) => started.map(Some),
+            None => Err(Error::new("cannot start a thread for export")),
+        }
     }
 
     /// Uses the endpoint that was set in code, else the environment's. The environment can turn off either.
