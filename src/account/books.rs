@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Breakdown, Change, Digest, Entry, Increase, Line, Owner, Tally,
+    best_lines::BestLines,
+    breakdown::Subject,
     digest::Kind,
     hash::Key,
     index::{CallTable, Position},
@@ -48,6 +50,8 @@ pub(crate) struct Books {
     call: Option<Entry>,
     /// Every call may have an owner of its own, so they are kept only if anything asks for them.
     keeps_owners: bool,
+    /// While these are kept, calls are not counted. [`Books::count_by_best_lines`] does that at the end.
+    best_lines: Option<BestLines>,
 }
 
 impl Books {
@@ -63,7 +67,19 @@ impl Books {
             others: HashSet::new(),
             change: Change::default(),
             call: None,
+            best_lines: None,
         }
+    }
+
+    /// Books that remember every sighting, and whose tally may need more of a call than its entry has. That
+    /// tally is whole only after [`Books::count_by_best_lines`].
+    pub(crate) fn for_report(tally: Tally) -> Self {
+        let needs_circumstances = tally.breakdown.needs_circumstances();
+        let mut books = Self::new(tally.breakdown.emptied());
+        if needs_circumstances || tally.places.is_some() {
+            books.best_lines = Some(BestLines::new(needs_circumstances));
+        }
+        Self { tally, ..books }
     }
 
     /// Books that keep their totals, and remember only the last so many `responses`, or a few more.
@@ -124,12 +140,21 @@ impl Books {
 
     fn admit_sighting(
         &mut self,
-        &Digest { id, ref owner, .. }: &Digest,
+        digest: &Digest,
         response: Option<Key>,
         entry: Entry,
         arrival: Arrival,
     ) -> bool {
+        let id = digest.id;
+        let owner = &digest.owner;
         let entry = if arrival == Arrival::PricedLate { entry.priced_late() } else { entry };
+        if let Some(best_lines) = &mut self.best_lines {
+            match self.index.position_of(id) {
+                Some(known) if entry.measure <= self.index.sighting_at(known).measure => {}
+                Some(known) => best_lines.set(known, digest),
+                None => best_lines.set(self.index.sightings() as Position, digest),
+            }
+        }
         self.open.remove(id);
         self.forget_if_full();
         let is_known_to = |table: &CallTable| {
@@ -183,7 +208,28 @@ impl Books {
     }
 
     pub(crate) fn count_last_change(&mut self) {
-        self.tally.apply(&self.change);
+        if self.best_lines.is_some() {
+            self.tally.apply_notes(&self.change);
+        } else {
+            self.tally.apply(&self.change);
+        }
+    }
+
+    /// Counts the calls of [books for a report](Self::for_report), once every line has been entered.
+    pub(crate) fn count_by_best_lines(&mut self) {
+        let Some(best_lines) = self.best_lines.take() else { return };
+        let mut is_counted = vec![false; self.index.sightings()];
+        for (position, line) in (0..).zip(best_lines.into_lines()) {
+            let (first, call) = self.index.call_at(position);
+            let is_best = self.index.sighting_at(position).measure == call.measure;
+            if !is_best || is_counted[first as usize] {
+                continue;
+            }
+            is_counted[first as usize] = true;
+            let owner = self.index.owner_of(&call);
+            let subject = Subject::of_call(&call, owner, line.circumstances());
+            self.tally.count_call(1, &call, &subject, Some(line.place));
+        }
     }
 
     /// What `record`, which was the latest line, added.
@@ -206,7 +252,7 @@ impl Books {
 
     /// Of a call in books that remember everything.
     pub(crate) fn owner_of(&self, call: &Entry) -> &Owner {
-        call.origin.owner.and_then(|label| self.index.owners.get(&label)).unwrap_or(Owner::NONE)
+        self.index.owner_of(call)
     }
 
     /// The call that the sighting with this id belongs to, after the position of its first sighting.

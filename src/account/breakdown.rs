@@ -1,10 +1,8 @@
 //! Running sums by group. Entries hold hashes in place of names, so the names are kept here.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    ops::RangeInclusive,
-};
+use std::{collections::BTreeMap, hash::BuildHasher, ops::RangeInclusive};
 
+use hashbrown::HashTable;
 use jiff::{
     Timestamp,
     civil::Date,
@@ -13,6 +11,7 @@ use jiff::{
 
 use super::{
     Coverage, Digest, Dimension, Entry, GroupKey, Owner, Totals,
+    best_lines::Circumstances,
     entry::Origin,
     hash::{Label, LabelMap},
     scope::monday_of,
@@ -28,7 +27,7 @@ pub(crate) struct Breakdown {
     by: Vec<Dimension>,
     filter: Filter,
     zone: TimeZone,
-    cells: HashMap<Cell, Sums, QuickHash>,
+    cells: Cells,
     /// Usage ids and conversations.
     names: LabelMap<Name>,
     /// Providers with their models.
@@ -58,8 +57,62 @@ struct Cell {
     service: Option<Label>,
     day: Option<Date>,
     hour: Option<(i8, Offset)>,
-    /// A value for each dimension that the owner has, in the order of grouping.
-    of_owner: Box<[Option<Name>]>,
+    /// A value for each dimension that has no label, in the order of grouping.
+    names: Box<[Option<Name>]>,
+}
+
+/// Sums are large, and there can be a group for every call. So the table holds only places in the list,
+/// and its empty slots cost little.
+#[derive(Clone, Default)]
+struct Cells {
+    list: Vec<(Cell, Sums)>,
+    places: HashTable<usize>,
+}
+
+/// What a call or a note is grouped and filtered by.
+pub(super) struct Subject<'a> {
+    origin: &'a Origin,
+    pub(super) owner: &'a Owner,
+    /// `None` for a note.
+    service: Option<Label>,
+    circumstances: &'a Circumstances,
+}
+
+impl Cells {
+    fn sums_of(&mut self, cell: Cell) -> &mut Sums {
+        let Self { list, places } = self;
+        let hash = |cell: &Cell| QuickHash::default().hash_one(cell);
+        let entry = places.entry(
+            hash(&cell),
+            |place| list[*place].0 == cell,
+            |place| hash(&list[*place].0),
+        );
+        let place = *entry.or_insert(list.len()).get();
+        if place == list.len() {
+            list.push((cell, Sums::default()));
+        }
+        &mut list[place].1
+    }
+}
+
+impl<'a> Subject<'a> {
+    pub(super) fn of_call(
+        call: &'a Entry,
+        owner: &'a Owner,
+        circumstances: &'a Circumstances,
+    ) -> Self {
+        Self { origin: &call.origin, owner, service: Some(call.measure.service), circumstances }
+    }
+
+    /// Its value in a dimension that [has no label](has_no_label).
+    fn name(&self, dimension: &Dimension) -> Option<&Name> {
+        self.owner.get(dimension).or(self.circumstances.get(dimension))
+    }
+}
+
+/// Whether an entry has no hash of its own for the value, so that a cell holds the name itself.
+fn has_no_label(dimension: &Dimension) -> bool {
+    dimension.is_of_owner() || dimension.is_a_circumstance()
 }
 
 impl Breakdown {
@@ -70,7 +123,7 @@ impl Breakdown {
             named: by.iter().chain(filtered).copied().collect(),
             filter,
             zone: TimeZone::UTC,
-            cells: HashMap::default(),
+            cells: Cells::default(),
             names: LabelMap::default(),
             services: LabelMap::default(),
             max_names: usize::MAX,
@@ -92,15 +145,15 @@ impl Breakdown {
     }
 
     pub(super) fn emptied(&self) -> Self {
-        Self { cells: HashMap::default(), ..self.clone() }
+        Self { cells: Cells::default(), ..self.clone() }
     }
 
     /// Adds another with the same groups and filter.
-    pub(crate) fn absorb(&mut self, other: Self) {
+    pub(super) fn absorb(&mut self, other: Self) {
         self.names.extend(other.names);
         self.services.extend(other.services);
-        for (cell, sums) in other.cells {
-            let own = self.cells.entry(cell).or_default();
+        for (cell, sums) in other.cells.list {
+            let own = self.cells.sums_of(cell);
             own.add(1, &sums);
             own.drawn = own.drawn + sums.drawn;
         }
@@ -114,8 +167,12 @@ impl Breakdown {
             || self.named.iter().any(|named| named.is_of_owner())
     }
 
+    pub(super) fn needs_circumstances(&self) -> bool {
+        self.named.iter().any(|named| named.is_a_circumstance())
+    }
+
     /// Also keeps the names that [`Books::call_best_seen_by`](super::Books::call_best_seen_by) needs.
-    pub(crate) fn naming_origins(mut self) -> Self {
+    pub(super) fn naming_origins(mut self) -> Self {
         self.named.extend([Dimension::UsageId, Dimension::Conversation, Dimension::Agent]);
         self
     }
@@ -149,15 +206,9 @@ impl Breakdown {
         self.names.len() >= self.max_names
     }
 
-    /// Changes the sums of the call's group, unless the filter keeps it out.
-    pub(super) fn update(&mut self, call: &Entry, owner: &Owner, change: impl FnOnce(&mut Sums)) {
-        if let Some(sums) = self.sums(&call.origin, owner, Some(call.measure.service)) {
-            change(sums);
-        }
-    }
-
     pub(super) fn add_unattributed(&mut self, sign: i8, origin: &Origin, owner: &Owner) {
-        if let Some(sums) = self.sums(origin, owner, None) {
+        let note = Subject { origin, owner, service: None, circumstances: Circumstances::NONE };
+        if let Some(sums) = self.sums(&note) {
             sums.unattributed += i64::from(sign);
         }
     }
@@ -165,14 +216,14 @@ impl Breakdown {
     /// The groups of a breakdown by usage id. The one past the cap has no name.
     pub(crate) fn usage_ids(&self) -> impl Iterator<Item = (Option<&Name>, &Sums)> {
         let name = |cell: &Cell| self.names.get(&cell.usage_id?);
-        self.cells.iter().map(move |(cell, sums)| (name(cell), sums))
+        self.cells.list.iter().map(move |(cell, sums)| (name(cell), sums))
     }
 
     /// Adds one of another breakdown's [usage ids](Self::usage_ids).
     pub(crate) fn add_group(&mut self, name: Option<&Name>, sums: &Sums) {
         self.learn(Dimension::UsageId, name);
         let usage_id = name.map(|name| Label::of(name)).filter(|id| self.names.contains_key(id));
-        self.cells.entry(Cell { usage_id, ..Cell::default() }).or_default().add(1, sums);
+        self.cells.sums_of(Cell { usage_id, ..Cell::default() }).add(1, sums);
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &Name> {
@@ -184,9 +235,11 @@ impl Breakdown {
     }
 
     /// A group is `partial` if calls of one of the `missing_times` could have been in it.
-    pub(super) fn groups(&self, missing_times: &[RangeInclusive<i64>]) -> Vec<(GroupKey, Totals)> {
-        let mut groups = Vec::new();
-        for (cell, sums) in &self.cells {
+    pub(super) fn groups(
+        &self,
+        missing_times: &[RangeInclusive<i64>],
+    ) -> impl Iterator<Item = (GroupKey, Totals)> {
+        self.cells.list.iter().map(|(cell, sums)| {
             let key = GroupKey(self.by.iter().map(|&by| (by, self.value(cell, by))).collect());
             let mut totals = sums.totals();
             if totals.coverage != Coverage::NoData
@@ -194,9 +247,8 @@ impl Breakdown {
             {
                 totals.mark_as_lower_bound();
             }
-            groups.push((key, totals));
-        }
-        groups
+            (key, totals)
+        })
     }
 
     /// Whether the filter lets in any of these microseconds.
@@ -215,9 +267,10 @@ impl Breakdown {
     }
 
     /// Whether the filter lets this call in.
+    #[cfg(feature = "postgres")]
     pub(crate) fn includes(&self, call: &Digest) -> bool {
-        let entry = call.entry();
-        entry.is_some_and(|it| self.admits(&it.origin, &call.owner, Some(it.measure.service)))
+        let Some(entry) = call.entry() else { return false };
+        self.admits(&Subject::of_call(entry, &call.owner, &call.circumstances))
     }
 
     pub(super) fn usage_id(&self, call: &Entry) -> Name {
@@ -228,37 +281,39 @@ impl Breakdown {
         self.names.get(&call.origin.conversation?).cloned()
     }
 
-    /// `None` if the filter keeps it out. A note has no `service`.
-    fn sums(
-        &mut self,
-        origin: &Origin,
-        owner: &Owner,
-        service: Option<Label>,
-    ) -> Option<&mut Sums> {
-        let mut cell = self.cell(origin, owner, service, &self.by);
+    /// Those of the subject's group. `None` if the filter keeps it out.
+    pub(super) fn sums(&mut self, subject: &Subject<'_>) -> Option<&mut Sums> {
+        if !self.admits(subject) {
+            return None;
+        }
+        let mut cell = self.cell(subject, &self.by);
         if self.is_full() {
             cell.usage_id.take_if(|label| !self.names.contains_key(label));
         }
-        self.admits(origin, owner, service).then(|| self.cells.entry(cell).or_default())
+        Some(self.cells.sums_of(cell))
     }
 
-    fn admits(&self, origin: &Origin, owner: &Owner, service: Option<Label>) -> bool {
-        let has_one = |(&dimension, wanted): (&Dimension, &Vec<Name>)| match dimension {
-            Dimension::Conversation => {
-                wanted.iter().any(|name| origin.conversation == Some(Label::of(name)))
-            }
-            _ if dimension.is_of_owner() => {
-                owner.get(&dimension).is_some_and(|it| wanted.contains(it))
-            }
-            // A note of unattributed usage names no model, so it may belong to any.
-            Dimension::Model | Dimension::Provider if service.is_none() => true,
-            _ => self
-                .value(&self.cell(origin, owner, service, &[dimension]), dimension)
-                .is_some_and(|value| wanted.contains(&value)),
-        };
-        self.filter.since.is_none_or(|since| origin.time >= since.as_microsecond())
-            && self.filter.until.is_none_or(|until| origin.time < until.as_microsecond())
-            && self.filter.only.iter().all(has_one)
+    fn admits(&self, subject: &Subject<'_>) -> bool {
+        let time = subject.origin.time;
+        self.filter.since.is_none_or(|since| time >= since.as_microsecond())
+            && self.filter.until.is_none_or(|until| time < until.as_microsecond())
+            && self.filter.only.iter().all(|(by, wanted)| self.has_one_of(subject, by, wanted))
+    }
+
+    fn has_one_of(&self, subject: &Subject<'_>, dimension: &Dimension, wanted: &[Name]) -> bool {
+        let is_only_of_calls = dimension.is_a_circumstance()
+            || matches!(dimension, Dimension::Model | Dimension::Provider);
+        if is_only_of_calls && subject.service.is_none() {
+            // A note of unattributed usage names no model or tool, so it may belong to any.
+            true
+        } else if *dimension == Dimension::Conversation {
+            wanted.iter().any(|name| subject.origin.conversation == Some(Label::of(name)))
+        } else if has_no_label(dimension) {
+            subject.name(dimension).is_some_and(|name| wanted.contains(name))
+        } else {
+            let value = self.value(&self.cell(subject, &[*dimension]), *dimension);
+            value.is_some_and(|value| wanted.contains(&value))
+        }
     }
 
     fn value(&self, cell: &Cell, dimension: Dimension) -> Option<Name> {
@@ -284,37 +339,35 @@ impl Breakdown {
             | Dimension::Error
             | Dimension::Tag(_) => {
                 let place =
-                    self.by.iter().filter(|by| by.is_of_owner()).position(|by| *by == dimension);
-                cell.of_owner.get(place?)?.clone()
+                    self.by.iter().filter(|by| has_no_label(by)).position(|by| *by == dimension);
+                cell.names.get(place?)?.clone()
             }
         }
     }
 
-    fn cell(
-        &self,
-        origin: &Origin,
-        owner: &Owner,
-        service: Option<Label>,
-        by: &[Dimension],
-    ) -> Cell {
-        let has = |dimension| by.contains(&dimension);
-        let time = Timestamp::from_microsecond(origin.time)
-            .ok()
-            .filter(|_| by.iter().any(|by| by.is_time()));
-        let offset = time.map(|time| self.zone.to_offset(time));
-        let time = time.zip(offset).map(|(time, offset)| offset.to_datetime(time));
-        Cell {
-            usage_id: has(Dimension::UsageId).then_some(origin.usage_id),
-            conversation: origin.conversation.filter(|_| has(Dimension::Conversation)),
-            service: service.filter(|_| has(Dimension::Provider) || has(Dimension::Model)),
-            day: time.and_then(|time| first_day(time.date(), by)),
-            hour: time.filter(|_| has(Dimension::Hour)).map(|time| time.hour()).zip(offset),
-            of_owner: by
-                .iter()
-                .filter(|by| by.is_of_owner())
-                .map(|by| owner.get(by).cloned())
-                .collect(),
+    fn cell(&self, subject: &Subject<'_>, by: &[Dimension]) -> Cell {
+        let mut cell = Cell::default();
+        let mut names = Vec::new();
+        let mut is_by_time = false;
+        for dimension in by {
+            match dimension {
+                Dimension::UsageId => cell.usage_id = Some(subject.origin.usage_id),
+                Dimension::Conversation => cell.conversation = subject.origin.conversation,
+                Dimension::Provider | Dimension::Model => cell.service = subject.service,
+                _ if dimension.is_time() => is_by_time = true,
+                _ => names.push(subject.name(dimension).cloned()),
+            }
         }
+        cell.names = names.into();
+        if is_by_time && let Ok(time) = Timestamp::from_microsecond(subject.origin.time) {
+            let offset = self.zone.to_offset(time);
+            let time = offset.to_datetime(time);
+            cell.day = first_day(time.date(), by);
+            if by.contains(&Dimension::Hour) {
+                cell.hour = Some((time.hour(), offset));
+            }
+        }
+        cell
     }
 }
 

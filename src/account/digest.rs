@@ -4,7 +4,12 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Line, Owner, entry::Origin, hash::Key};
+use super::{
+    Entry, Line, Owner,
+    best_lines::{Circumstances, LinePlace},
+    entry::Origin,
+    hash::Key,
+};
 use crate::model::{Name, NoteKind, Record, WriterId};
 
 pub(crate) const MAX_TAG_KEYS: usize = 64;
@@ -21,8 +26,11 @@ pub(crate) struct Digest {
     pub(crate) conversation_id: Option<Name>,
     pub(crate) provider: Option<Name>,
     pub(crate) model: Option<Name>,
-    /// The number by which a history knows the file that has the line. It is 0 anywhere else.
+    /// The number by which its reader knows the file that has the line. It is 0 if that came from no file.
     pub(crate) file: u32,
+    /// Where in that file the line starts.
+    pub(crate) offset: u64,
+    pub(super) circumstances: Circumstances,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,6 +87,8 @@ impl Digest {
             provider: record.provider.clone(),
             model: record.model().cloned(),
             file: 0,
+            offset: 0,
+            circumstances: Circumstances::of(record),
         }
     }
 
@@ -92,7 +102,13 @@ impl Digest {
             provider: None,
             model: None,
             file: 0,
+            offset: 0,
+            circumstances: Circumstances::default(),
         }
+    }
+
+    pub(super) fn place(&self) -> LinePlace {
+        LinePlace { file: self.file, offset: self.offset, id: self.id }
     }
 
     /// Whether both are of the same line, whatever file has it.

@@ -95,11 +95,11 @@ impl Dimension {
 
     /// Whether an entry's [owner](super::Owner) has its value.
     pub(super) const fn is_of_owner(self) -> bool {
-        matches!(self, Self::Agent | Self::Service | Self::Tag(_)) || self.is_only_in_record()
+        matches!(self, Self::Agent | Self::Service | Self::Tag(_))
     }
 
-    /// Whether totals keep nothing of it, so that a report has to go back to each call's record.
-    pub(crate) const fn is_only_in_record(self) -> bool {
+    /// Whether only a call's [best line](super::best_lines) has its value.
+    pub(super) const fn is_a_circumstance(self) -> bool {
         matches!(self, Self::Tool | Self::Trace | Self::Error)
     }
 }

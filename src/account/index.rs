@@ -163,10 +163,19 @@ impl CallTable {
         matched.unwrap_or((position, self.entries[position as usize]))
     }
 
+    /// The lines of one id, combined. Other sightings of its call have no part in it.
+    pub(super) fn sighting_at(&self, position: Position) -> &Entry {
+        &self.entries[position as usize]
+    }
+
     /// Any call that has this response id.
     pub(super) fn call_with_response(&self, response: Key) -> Option<(Position, Entry)> {
         let shared = || self.shared.get(&response)?.any_member();
         Some(self.call_at(self.responses.find(response).or_else(shared)?))
+    }
+
+    pub(super) fn owner_of(&self, call: &Entry) -> &Owner {
+        call.origin.owner.and_then(|label| self.owners.get(&label)).unwrap_or(Owner::NONE)
     }
 
     pub(super) fn position_of(&self, id: Key) -> Option<Position> {

@@ -1,24 +1,26 @@
 //! A call as one digest, whatever the number of its sightings.
 
-use super::{Books, Digest, digest::Kind, index::Position};
+use super::{Books, Digest, Entry, digest::Kind};
 
 impl Books {
-    /// If `sighting` is the best of its call: that call's place among all, and its digest. The
+    /// The call whose best sighting this is. One that the books have not seen is a call by itself. The
     /// breakdown must be [naming origins](super::Breakdown::naming_origins).
-    pub(crate) fn call_best_seen_by(&self, sighting: &Digest) -> Option<(Position, Digest)> {
-        let (first, entry) = self.call_with_id(sighting.id)?;
-        if entry.measure != sighting.entry()?.measure || entry.is_settled_batch() {
-            return None;
+    pub(crate) fn call_best_seen_by(&self, sighting: Digest) -> Digest {
+        match self.call_with_id(sighting.id) {
+            Some((_, entry)) => self.digest_of_call(entry, sighting),
+            None => sighting,
         }
+    }
+
+    fn digest_of_call(&self, entry: Entry, best_sighting: Digest) -> Digest {
         let breakdown = &self.tally.breakdown;
-        let call = Digest {
-            kind: Kind::Sighting { response: sighting.response(), entry },
+        Digest {
+            kind: Kind::Sighting { response: best_sighting.response(), entry },
             owner: self.owner_of(&entry).clone(),
             usage_id: Some(breakdown.usage_id(&entry)),
             conversation_id: breakdown.conversation_id(&entry),
-            ..sighting.clone()
-        };
-        Some((first, call))
+            ..best_sighting
+        }
     }
 }
 
@@ -39,7 +41,7 @@ impl Digest {
 pub(crate) fn calls_among(mut sightings: Vec<(Digest, super::Arrival)>) -> Vec<(usize, Digest)> {
     use std::collections::HashSet;
 
-    use super::{Breakdown, Entry, Filter};
+    use super::{Breakdown, Filter};
 
     if sightings.len() == 1 {
         sightings.retain(|(only, _)| !only.entry().is_some_and(Entry::is_settled_batch));
@@ -51,11 +53,13 @@ pub(crate) fn calls_among(mut sightings: Vec<(Digest, super::Arrival)>) -> Vec<(
     }
     let mut listed = HashSet::new();
     let mut calls = Vec::new();
-    for (place, (sighting, _)) in sightings.iter().enumerate() {
-        if let Some((first, call)) = books.call_best_seen_by(sighting)
+    for (place, (sighting, _)) in sightings.into_iter().enumerate() {
+        if let Some((first, entry)) = books.call_with_id(sighting.id)
+            && sighting.entry().is_some_and(|own| own.measure == entry.measure)
+            && !entry.is_settled_batch()
             && listed.insert(first)
         {
-            calls.push((place, call));
+            calls.push((place, books.digest_of_call(entry, sighting)));
         }
     }
     calls

@@ -16,6 +16,7 @@
 
 mod allowances;
 mod attempts;
+mod best_lines;
 mod bloom;
 mod books;
 mod breakdown;
@@ -55,6 +56,7 @@ mod watches;
 
 pub(crate) use allowances::Allowances;
 pub(crate) use attempts::Attempts;
+pub(crate) use best_lines::LinePlace;
 pub(crate) use books::{Arrival, Books};
 pub(crate) use breakdown::{Breakdown, Filter, MAX_USAGE_IDS};
 pub use budget::{Balance, Budget, BudgetStatus};

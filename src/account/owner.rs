@@ -13,17 +13,6 @@ pub(crate) struct Owner {
     pub(crate) service: Option<Name>,
     pub(super) stake: Stake,
     batch: Option<Box<BatchNames>>,
-    /// Only a report that asks for them [fills these in](Owner::add_circumstances).
-    #[serde(skip)]
-    circumstances: Option<Box<Circumstances>>,
-}
-
-/// Names that few calls share, and that no budget is about.
-#[derive(Clone, Debug, PartialEq)]
-struct Circumstances {
-    tool: Option<Name>,
-    trace: Option<Name>,
-    error: Option<Name>,
 }
 
 /// What a call takes up of a budget for as long as its cost is not known.
@@ -68,14 +57,8 @@ struct BatchNames {
 }
 
 impl Owner {
-    pub(super) const NONE: &Self = &Self {
-        tags: Tags::NONE,
-        agent: None,
-        service: None,
-        stake: Stake::NONE,
-        batch: None,
-        circumstances: None,
-    };
+    pub(super) const NONE: &Self =
+        &Self { tags: Tags::NONE, agent: None, service: None, stake: Stake::NONE, batch: None };
 
     pub(super) fn of(record: &Record) -> Self {
         let tags = record.tags.clone();
@@ -90,15 +73,7 @@ impl Owner {
                 project: record.project.clone(),
             })
         });
-        Self { tags, agent, service, stake: Stake::of(record), batch, circumstances: None }
-    }
-
-    pub(crate) fn add_circumstances(&mut self, record: &Record) {
-        self.circumstances = Some(Box::new(Circumstances {
-            tool: record.tool.clone(),
-            trace: record.trace_id.clone(),
-            error: record.error_type.clone(),
-        }));
+        Self { tags, agent, service, stake: Stake::of(record), batch }
     }
 
     pub(super) fn of_note(note: &Note) -> Self {
@@ -108,7 +83,6 @@ impl Owner {
             service: note.service.clone(),
             stake: Stake::NONE,
             batch: None,
-            circumstances: None,
         }
     }
 
@@ -136,9 +110,6 @@ impl Owner {
         match dimension {
             Dimension::Agent => self.agent.as_ref(),
             Dimension::Service => self.service.as_ref(),
-            Dimension::Tool => self.circumstances.as_ref()?.tool.as_ref(),
-            Dimension::Trace => self.circumstances.as_ref()?.trace.as_ref(),
-            Dimension::Error => self.circumstances.as_ref()?.error.as_ref(),
             Dimension::Tag(key) => self.tags.get(key.as_str()),
             _ => None,
         }

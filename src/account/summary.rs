@@ -1,9 +1,12 @@
 use std::{
+    borrow::Borrow,
     cmp::Reverse,
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
+    hash::BuildHasher,
     ops::{Add, AddAssign},
 };
 
+use hashbrown::HashTable;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
@@ -141,24 +144,29 @@ impl Missing {
 
 impl Summary {
     pub(super) fn new(
-        parts: impl IntoIterator<Item = (GroupKey, Totals)>,
+        parts: impl IntoIterator<Item = (GroupKey, impl Borrow<Totals>)>,
         missing: Missing,
         missing_files: u64,
     ) -> Self {
         let Missing { lost_records, damaged_lines, accepted_losses } = missing;
         let mut total = Totals { lost_records, damaged_lines, missing_files, ..Totals::default() };
         let mut groups: Vec<Group> = Vec::new();
-        let mut places = HashMap::<GroupKey, usize, QuickHash>::default();
+        // The table holds only places in `groups`, since there can be a group for every call.
+        let mut places = HashTable::<(u64, usize)>::new();
         for (key, totals) in parts {
+            let totals = totals.borrow();
             if totals.coverage == Coverage::NoData && totals.in_flight == 0 {
                 continue;
             }
-            total += &totals;
-            let place = *places.entry(key).or_insert_with_key(|key| {
-                groups.push(Group { key: key.clone(), totals: Totals::default() });
-                groups.len() - 1
-            });
-            groups[place].totals += &totals;
+            total += totals;
+            let hash = QuickHash::default().hash_one(&key);
+            let has_key = |(_, place): &(u64, usize)| groups[*place].key == key;
+            let entry = places.entry(hash, has_key, |(hash, _)| *hash);
+            let (_, place) = *entry.or_insert((hash, groups.len())).get();
+            if place == groups.len() {
+                groups.push(Group { key, totals: Totals::default() });
+            }
+            groups[place].totals += totals;
         }
         if missing.any() {
             for group in &mut groups {
@@ -169,7 +177,7 @@ impl Summary {
             total.mark_as_lower_bound();
         }
         // Groups are large, and this sort moves each only once.
-        groups.sort_by_cached_key(|group| (group.rank(), group.key.clone()));
+        groups.sort_by_cached_key(|group| (group.rank(), group.key.values()));
         Self { coverage: total.coverage, total, groups, accepted_losses }
     }
 
@@ -194,7 +202,7 @@ impl Summary {
     /// The same calls under fewer dimensions. One that this summary lacks comes out as unknown.
     #[must_use]
     pub fn regroup(&self, by: &[Dimension]) -> Self {
-        let groups = self.groups.iter().map(|group| (group.key.narrowed(by), group.totals.clone()));
+        let groups = self.groups.iter().map(|group| (group.key.narrowed(by), &group.totals));
         let Totals { lost_records, damaged_lines, missing_files, .. } = self.total;
         let missing =
             Missing { lost_records, damaged_lines, accepted_losses: self.accepted_losses };
@@ -241,6 +249,10 @@ impl GroupKey {
     #[must_use]
     pub fn narrowed(&self, by: &[Dimension]) -> Self {
         Self(by.iter().map(|&dimension| (dimension, self.get(dimension).cloned())).collect())
+    }
+
+    fn values(&self) -> Box<[Option<Name>]> {
+        self.0.iter().map(|(_, value)| value.clone()).collect()
     }
 
     /// The dimensions and their values, in the order of grouping.

@@ -1,13 +1,13 @@
 //! Goes through the calls of a report one by one.
 
-use std::{collections::HashSet, mem, ops::ControlFlow};
+use std::ops::ControlFlow;
 
-use super::{Reading, Report, is_pipe};
+use super::{Reading, Report, Totalled, is_pipe};
 use crate::{
-    account::{Books, Digest, KeyMap, Line, Tally},
+    account::{Digest, Tally},
     explain::{Analysis, Explanation},
     model::Record,
-    store::{LedgerError, read_ledgers},
+    store::{LedgerError, reread_records},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,13 +26,13 @@ impl Report<'_> {
         Self { lists_calls_in_flight: true, ..self }
     }
 
-    /// Reads the ledgers twice, and gives `visit` one record for each call until it breaks: the best
-    /// sighting, with the call's own usage id, conversation, time and cost, in the order of the files.
-    /// A store is read once, in the order of time.
+    /// Totals the ledgers, and then gives `visit` one record for each call until it breaks: the best
+    /// sighting, with the call's own usage id, conversation, time and cost. They come in the order of the
+    /// files, or from a store in that of time.
     ///
     /// # Errors
     ///
-    /// As [`Report::read`], and if a ledger is a pipe.
+    /// As [`Report::read`], and if a ledger is a pipe, or is edited meanwhile.
     pub fn read_calls(
         mut self,
         mut visit: impl FnMut(Record) -> ControlFlow<()>,
@@ -68,68 +68,20 @@ impl Report<'_> {
         Ok((analysis.finish(), reading))
     }
 
-    pub(super) fn needs_records(&self) -> bool {
-        self.by.iter().chain(self.filter.only.keys()).any(|dimension| dimension.is_only_in_record())
-    }
-
     pub(super) fn visit_calls(&mut self, visit: Visit<'_>) -> Result<Reading, LedgerError> {
-        if !self.needs_records() {
-            return self.visit_ignoring_record_dimensions(visit);
-        }
-        // The calls that pass the other filters are sifted and summed anew, each with its record at hand.
-        let mut tally = Tally::new(self.breakdown());
-        let mut wider = self.filter.clone();
-        wider.only.retain(|dimension, _| !dimension.is_only_in_record());
-        let own_filter = mem::replace(&mut self.filter, wider);
-        let mut flow = ControlFlow::Continue(());
-        let whole = self.visit_ignoring_record_dimensions(&mut |sighting, call, stage| {
-            let mut call = call.clone();
-            call.owner.add_circumstances(&sighting);
-            match stage {
-                Stage::InFlight => tally.add_in_flight(&call),
-                Stage::Ended => tally.count(1, &call),
-            }
-            if flow.is_continue() && tally.breakdown.includes(&call) {
-                flow = visit(sighting, &call, stage);
-            }
-            ControlFlow::Continue(())
-        });
-        self.filter = own_filter;
-        whole.map(|whole| Reading { summary: tally.summary_within(&whole.summary), ..whole })
-    }
-
-    fn visit_ignoring_record_dimensions(
-        &mut self,
-        visit: Visit<'_>,
-    ) -> Result<Reading, LedgerError> {
         if let Some(reading) = self.read_store(Some(&mut *visit)) {
             return reading;
         }
         if let Some(path) = self.paths.iter().find(|path| is_pipe(path)) {
             return Err(LedgerError::not_a_file(path));
         }
-        let mut books = Books::new(self.breakdown().naming_origins());
-        let (reading, interrupted) = self.fold(&mut books)?;
-        let interrupted = interrupted.into_iter().map(|call| (call, Stage::Ended));
-        let in_flight = books.open.iter().map(|call| (call.clone(), Stage::InFlight));
-        let mut only_opened: KeyMap<_> =
-            interrupted.chain(in_flight).map(|opened| (opened.0.id, opened)).collect();
-        let mut listed = HashSet::new();
-        read_ledgers(&self.paths, &mut self.progress, |line, _| {
-            let Line::Record(record) = line else { return ControlFlow::Continue(()) };
-            let sighting = Digest::of_record(&record);
-            let call = if sighting.is_opening() {
-                only_opened.remove(&sighting.id)
-            } else {
-                let call = books.call_best_seen_by(&sighting);
-                call.and_then(|(first, call)| listed.insert(first).then_some((call, Stage::Ended)))
-            };
-            match call {
-                Some((call, stage)) if books.tally.breakdown.includes(&call) => {
-                    visit(record, &call, stage)
-                }
-                _ => ControlFlow::Continue(()),
-            }
+        let Totalled { reading, mut books, files } =
+            self.total(&Tally::listing(self.breakdown()))?;
+        let places = books.tally.places.take().unwrap_or_default();
+        reread_records(&self.paths, &files, places, &mut self.progress, |record| {
+            let call = books.call_best_seen_by(Digest::of_record(&record));
+            let stage = if books.open.contains(call.id) { Stage::InFlight } else { Stage::Ended };
+            visit(record, &call, stage)
         })?;
         Ok(reading)
     }

@@ -10,7 +10,6 @@ use std::{
     collections::{BTreeSet, HashSet},
     convert::Infallible,
     fmt, fs,
-    ops::ControlFlow,
     path::PathBuf,
 };
 
@@ -20,13 +19,13 @@ use pricing::{PriceCheck, Pricing};
 pub use release::Released;
 
 use crate::{
-    account::{Books, Breakdown, Digest, Dimension, Filter, MAX_TAG_KEYS, Summary},
+    account::{Books, Breakdown, Dimension, Filter, MAX_TAG_KEYS, Summary, Tally},
     model::{Name, Record, Usd, WriterId},
     price::Prices,
     provider::canonical_provider,
     store::{
-        DamagedLine, LedgerError, Period, Surroundings, bytes_in, digest_ledgers, sample_records,
-        total_period, without_password,
+        DamagedLine, KnownFile, LedgerError, Period, Surroundings, bytes_in, digest_ledgers,
+        sample_records, total_period, without_password,
     },
 };
 
@@ -72,6 +71,13 @@ pub struct Reading {
     /// [checked](Report::check_list_prices) and differs. Of a long ledger that has an index, only samples
     /// are checked. A pipe, and a period that is read from an index, are not.
     pub cost_at_todays_lists_usd: Option<Usd>,
+}
+
+/// A reading of files, with what it takes to go back to the lines of its calls.
+struct Totalled {
+    reading: Reading,
+    books: Books,
+    files: Vec<KnownFile>,
 }
 
 impl Reading {
@@ -183,7 +189,7 @@ impl<'a> Report<'a> {
     /// # Errors
     ///
     /// If one is missing or unreadable, is of a newer version, or is a summary. A damaged line is not
-    /// an error. By tool, trace or error it reads as [`Report::read_calls`] does, and so no pipe.
+    /// an error.
     pub fn read(mut self) -> Result<Reading, LedgerError> {
         let mut reading = self.read_once()?;
         if let Pricing::Checked(check) = std::mem::take(&mut self.pricing)
@@ -200,15 +206,22 @@ impl<'a> Report<'a> {
     }
 
     fn read_once(&mut self) -> Result<Reading, LedgerError> {
-        if self.needs_records() {
-            return self.visit_calls(&mut |_, _, _| ControlFlow::Continue(()));
+        match self.read_store(None) {
+            Some(reading) => reading,
+            None => Ok(self.total(&Tally::new(self.breakdown()))?.reading),
         }
-        let reading = self.read_store(None).or_else(|| self.read_index().map(Ok));
-        reading.unwrap_or_else(|| Ok(self.fold(&mut Books::new(self.breakdown()))?.0))
+    }
+
+    /// Totals the ledgers in a copy of the empty `tally`.
+    fn total(&mut self, tally: &Tally) -> Result<Totalled, LedgerError> {
+        match self.total_from_index(Books::for_report(tally.emptied())) {
+            Some(totalled) => Ok(totalled),
+            None => self.total_from_lines(Books::for_report(tally.emptied())),
+        }
     }
 
     /// `None` unless the ledger's index can spare it most of the lines.
-    fn read_index(&self) -> Option<Reading> {
+    fn total_from_index(&self, mut books: Books) -> Option<Totalled> {
         let [ledger] = &self.paths[..] else { return None };
         let Filter { since, until, .. } = self.filter;
         let is_of_all_time = since.is_none() && until.is_none();
@@ -218,14 +231,13 @@ impl<'a> Report<'a> {
         }
         let times = since.map_or(i64::MIN, Timestamp::as_microsecond)
             ..until.map_or(i64::MAX, Timestamp::as_microsecond);
-        let mut books = Books::new(self.breakdown());
-        let Period { alive, tag_keys } = total_period(ledger, times, &mut books)?;
-        count_open_calls(&mut books, &alive);
+        let Period { alive, tag_keys, files } = total_period(ledger, times, &mut books)?;
         // The index lacks much that a price depends on, so the check has to see some lines.
         if is_of_all_time && matches!(self.pricing, Pricing::Checked(_)) {
             sample_records(ledger, |record| _ = self.pricing.apply(record));
         }
-        Some(Reading::of(books.tally.summary(), Vec::new(), tag_keys))
+        let summary = close(&mut books, &alive);
+        Some(Totalled { reading: Reading::of(summary, Vec::new(), tag_keys), books, files })
     }
 
     fn breakdown(&self) -> Breakdown {
@@ -234,13 +246,12 @@ impl<'a> Report<'a> {
             .for_budgets(self.is_for_budgets)
     }
 
-    /// Also returns the calls that were interrupted.
-    fn fold(&mut self, books: &mut Books) -> Result<(Reading, Vec<Digest>), LedgerError> {
+    fn total_from_lines(&mut self, mut books: Books) -> Result<Totalled, LedgerError> {
         let mut damaged_lines = Vec::new();
         let mut tag_keys = BTreeSet::new();
         let pricing = &self.pricing;
         let prepare = |record: &mut Record| pricing.apply(record);
-        let Surroundings { alive, mut inventory } =
+        let Surroundings { alive, mut inventory, files } =
             digest_ledgers(&self.paths, &mut self.progress, &prepare, |line| match line {
                 Ok(digests) => {
                     books.prefetch(digests);
@@ -251,28 +262,30 @@ impl<'a> Report<'a> {
                 }
                 Err(line) => {
                     books.tally.missing.damaged_lines += 1;
-                    damaged_lines
-                        .extend((damaged_lines.len() < Reading::MAX_DAMAGED_LINES).then_some(line));
+                    if damaged_lines.len() < Reading::MAX_DAMAGED_LINES {
+                        damaged_lines.push(line);
+                    }
                 }
             })?;
         let Ok(()) =
             inventory.forget_files_that_are_read(|id| Ok::<_, Infallible>(books.has_id(id)));
         books.tally.missing_files = inventory.times();
-        let interrupted = count_open_calls(books, &alive);
-        Ok((Reading::of(books.tally.summary(), damaged_lines, tag_keys), interrupted))
+        let summary = close(&mut books, &alive);
+        Ok(Totalled { reading: Reading::of(summary, damaged_lines, tag_keys), books, files })
     }
 }
 
-/// Counts them as in flight if their writers are `alive`, and else as interrupted. Returns the latter.
-fn count_open_calls(books: &mut Books, alive: &HashSet<WriterId>) -> Vec<Digest> {
-    let interrupted = books.open.take_interrupted(|writer| alive.contains(&writer));
-    for call in &interrupted {
-        books.tally.count(1, call);
+/// Counts what can be counted only after the last line. An open call is in flight if its writer is `alive`,
+/// and else interrupted.
+fn close(books: &mut Books, alive: &HashSet<WriterId>) -> Summary {
+    books.count_by_best_lines();
+    for call in books.open.take_interrupted(|writer| alive.contains(&writer)) {
+        books.tally.count(1, &call);
     }
     for call in books.open.iter() {
         books.tally.add_in_flight(call);
     }
-    interrupted
+    books.tally.summary()
 }
 
 /// Or a device: anything that can be read only once.

@@ -5,7 +5,7 @@ use std::{
     mem,
     num::NonZero,
     ops::Range,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::mpsc::{self, Receiver, Sender},
     thread::{self, Scope},
 };
@@ -18,7 +18,7 @@ use super::{
     lines::RawLine,
     parse::read_our_own,
     reader::Origin,
-    union::{Surroundings, Visitor, read_line_of, read_union},
+    union::{FileInHand, Surroundings, Visitor, read_line_of, read_union},
 };
 use crate::{
     account::{Arrival, Digest, Key, Line},
@@ -45,7 +45,7 @@ type ExcerptedDamage = (DamagedLine, Excerpt);
 /// May change a record before it is digested, and says how it then counts.
 type Prepare<'a> = &'a (dyn Fn(&mut Record) -> Arrival + Sync);
 
-/// As [`read_ledgers`](super::read_ledgers), less some openings of calls that have ended.
+/// Gives `take` every line of the ledgers, less some openings of calls that have ended.
 pub(crate) fn digest_ledgers(
     paths: &[PathBuf],
     progress: impl FnMut(u64),
@@ -63,6 +63,7 @@ pub(super) fn digest_new_lines(
     mut take_damage: impl FnMut(DamagedLine),
     mut take_digest: impl FnMut(&Digest),
 ) {
+    let file = FileInHand { path: lines.path, number: findings.file, is_named: false };
     let take = |digested: Digested<'_, ExcerptedDamage>| match digested {
         Ok(digests) => {
             for (digest, _) in digests {
@@ -75,12 +76,11 @@ pub(super) fn digest_new_lines(
             take_damage(line);
         }
     };
-    let path = lines.path;
     thread::scope(|scope| {
         let mut dispatcher = Dispatcher::new(scope, &|_| Arrival::Read, take);
         // Only the lines of a file that was named can have it refused.
         while let Some(raw) = lines.next() {
-            let _ = dispatcher.raw(&raw, path, false);
+            let _ = dispatcher.raw(&raw, file);
         }
         let _ = dispatcher.end_of_file();
     });
@@ -98,6 +98,7 @@ struct BatchLine {
 #[derive(Default)]
 struct Batch {
     path: PathBuf,
+    file_number: u32,
     is_named: bool,
     bytes: Vec<u8>,
     lines: Vec<BatchLine>,
@@ -118,24 +119,35 @@ impl Batch {
         self.ended.clear();
         for BatchLine { place, number, offset, is_overlong } in lines.drain(..).rev() {
             let raw = RawLine { number, offset, bytes: &bytes[place], is_overlong };
+            let earlier_digests = self.digests.len();
             if !is_overlong && read_our_own(raw.bytes, &mut usual) {
                 self.add_record(&mut usual, prepare);
-                continue;
+            } else {
+                self.add_unusual_line(&raw, prepare);
             }
-            let read = read_line_of(&raw, self.is_named, |line, _| match line {
-                Line::Record(mut record) => self.add_record(&mut record, prepare),
-                Line::Damaged(cause) => {
-                    let line = DamagedLine { path: self.path.clone(), line: number, cause };
-                    self.damaged.push((line, Excerpt::of(&raw)));
-                }
-                other => self.digests.extend(Digest::of(&other).map(|it| (it, Arrival::Read))),
-            });
-            self.refusal = read.err().or(self.refusal.take());
+            for (digest, _) in &mut self.digests[earlier_digests..] {
+                digest.file = self.file_number;
+                digest.offset = offset;
+            }
         }
         self.digests.reverse();
         self.lines = lines;
         self.bytes = bytes;
         self.bytes.clear();
+    }
+
+    fn add_unusual_line(&mut self, raw: &RawLine<'_>, prepare: Prepare<'_>) {
+        let read = read_line_of(raw, self.is_named, |line, _| match line {
+            Line::Record(mut record) => self.add_record(&mut record, prepare),
+            Line::Damaged(cause) => {
+                let line = DamagedLine { path: self.path.clone(), line: raw.number, cause };
+                self.damaged.push((line, Excerpt::of(raw)));
+            }
+            other => self.digests.extend(Digest::of(&other).map(|it| (it, Arrival::Read))),
+        });
+        if let Err(refusal) = read {
+            self.refusal = Some(refusal);
+        }
     }
 
     fn add_record(&mut self, record: &mut Record, prepare: Prepare<'_>) {
@@ -254,11 +266,12 @@ impl<'scope, 'env, T: FnMut(Digested<'_, ExcerptedDamage>)> Dispatcher<'scope, '
 }
 
 impl<T: FnMut(Digested<'_, ExcerptedDamage>)> Visitor for Dispatcher<'_, '_, T> {
-    fn raw(&mut self, raw: &RawLine<'_>, path: &Path, is_named: bool) -> Result<(), Refusal> {
+    fn raw(&mut self, raw: &RawLine<'_>, file: FileInHand<'_>) -> Result<(), Refusal> {
         let batch = &mut self.batch;
         if batch.lines.is_empty() {
-            batch.path = path.to_owned();
-            batch.is_named = is_named;
+            batch.path = file.path.to_owned();
+            batch.file_number = file.number;
+            batch.is_named = file.is_named;
         }
         let start = batch.bytes.len();
         batch.bytes.extend_from_slice(raw.bytes);

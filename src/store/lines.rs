@@ -35,6 +35,13 @@ pub(super) struct Place {
     is_skipping: bool,
 }
 
+impl Place {
+    /// At the start of a line, for a reader that has no use for the lines' numbers.
+    pub(super) fn at(offset: u64) -> Self {
+        Self { offset, ..Self::default() }
+    }
+}
+
 pub(crate) struct RawLine<'a> {
     /// From 1.
     pub(crate) number: u64,

@@ -20,6 +20,8 @@ mod index_types;
 mod inventory;
 mod layout;
 pub(crate) mod lines;
+#[cfg(any(feature = "import", feature = "postgres"))]
+mod one_by_one;
 mod outbox;
 mod parse;
 mod pipe;
@@ -27,6 +29,7 @@ mod pipe;
 pub(crate) mod postgres;
 mod presence;
 mod reader;
+mod reread;
 mod sample;
 mod sidecar;
 mod system;
@@ -39,11 +42,14 @@ pub use error::{DamagedLine, LedgerError};
 pub(crate) use error::{as_url, without_password};
 pub(crate) use history::{Answers, Event, History, Occasion, Period, total_period};
 pub(crate) use index_types::IndexError;
+#[cfg(any(feature = "import", feature = "postgres"))]
+pub(crate) use one_by_one::read_ledgers;
 pub(crate) use outbox::{Lines, Outbox};
+pub(crate) use reread::{KnownFile, reread_records};
 pub(crate) use sample::sample_records;
 #[cfg(feature = "import")]
 pub(crate) use sidecar::hidden_folder;
-pub(crate) use union::{Surroundings, bytes_in, read_ledgers};
+pub(crate) use union::{Surroundings, bytes_in};
 pub(crate) use writer::Writer;
 
 /// The application's way to get a store's password.

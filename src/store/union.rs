@@ -4,7 +4,6 @@ use std::{
     collections::HashSet,
     fs::{self, File},
     io::{self, ErrorKind},
-    ops::ControlFlow,
     path::{Path, PathBuf},
 };
 
@@ -17,6 +16,7 @@ use super::{
     lines::{Place, RawLine},
     presence::{Extent, Writers},
     reader::{BUFFER_BYTES, CUT, LedgerReader, Origin, is_bad_data, read_line},
+    reread::KnownFile,
 };
 use crate::{account::Line, model::WriterId};
 
@@ -25,23 +25,24 @@ pub(crate) struct Surroundings {
     /// The writers that were alive while they were read.
     pub(crate) alive: HashSet<WriterId>,
     pub(crate) inventory: Inventory,
+    /// Those that had any line. A pipe is not among them.
+    pub(crate) files: Vec<KnownFile>,
 }
 
-/// Gives `visit` each line with its origin, until it breaks, and now and then tells
-/// `progress` how many more bytes were read.
-pub(crate) fn read_ledgers(
-    paths: &[PathBuf],
-    progress: impl FnMut(u64),
-    visit: impl FnMut(Line, Origin<'_>) -> ControlFlow<()>,
-) -> Result<Surroundings, LedgerError> {
-    read_union(paths, progress, OneByOne { visit, has_stopped: false })
+/// The file that lines are being read from.
+#[derive(Clone, Copy)]
+pub(super) struct FileInHand<'a> {
+    pub(super) path: &'a Path,
+    /// For the digests of its lines.
+    pub(super) number: u32,
+    /// The user named it, as opposed to its being found as a rotated one. Only then can a line have the whole
+    /// file refused. Otherwise such a line counts as damaged.
+    pub(super) is_named: bool,
 }
 
 /// What is done with the lines.
 pub(super) trait Visitor {
-    /// `is_named` says that the user named this file, as opposed to its being found as a rotated one. Only then
-    /// can a line have the whole file refused. Otherwise such a line counts as damaged.
-    fn raw(&mut self, raw: &RawLine<'_>, path: &Path, is_named: bool) -> Result<(), Refusal>;
+    fn raw(&mut self, raw: &RawLine<'_>, file: FileInHand<'_>) -> Result<(), Refusal>;
 
     /// Follows a file's last raw line.
     fn end_of_file(&mut self) -> Result<(), Refusal>;
@@ -50,31 +51,6 @@ pub(super) trait Visitor {
     fn line(&mut self, line: Line, origin: Origin<'_>);
 
     fn has_stopped(&self) -> bool;
-}
-
-struct OneByOne<V> {
-    visit: V,
-    has_stopped: bool,
-}
-
-impl<V: FnMut(Line, Origin<'_>) -> ControlFlow<()>> Visitor for OneByOne<V> {
-    fn raw(&mut self, raw: &RawLine<'_>, path: &Path, is_named: bool) -> Result<(), Refusal> {
-        read_line_of(raw, is_named, |line, text| {
-            self.line(line, Origin { path, number: raw.number, text })
-        })
-    }
-
-    fn end_of_file(&mut self) -> Result<(), Refusal> {
-        Ok(())
-    }
-
-    fn line(&mut self, line: Line, origin: Origin<'_>) {
-        self.has_stopped = self.has_stopped || (self.visit)(line, origin).is_break();
-    }
-
-    fn has_stopped(&self) -> bool {
-        self.has_stopped
-    }
 }
 
 pub(super) fn read_line_of(
@@ -89,6 +65,7 @@ pub(super) fn read_line_of(
     Ok(())
 }
 
+/// Now and then it tells `progress` how many more bytes were read.
 pub(super) fn read_union(
     paths: &[PathBuf],
     progress: impl FnMut(u64),
@@ -97,7 +74,7 @@ pub(super) fn read_union(
     let ledgers = expand(paths)?;
     let named = ledgers.iter().filter_map(|path| LedgerFile::at(path).ok()?);
     let done = named.map(|file| (file.stamp.identity, file.head())).collect();
-    let mut union = Union { progress, visitor, done, extents: Vec::new() };
+    let mut union = Union { progress, visitor, done, extents: Vec::new(), files: Vec::new() };
 
     let writers: Vec<_> = ledgers.iter().map(|ledger| Writers::of(ledger)).collect();
     // Asked before as well as after: a writer may end its call, and exit, behind the reading.
@@ -123,10 +100,10 @@ pub(super) fn read_union(
             union.show(ledger, 0, Line::Note(loss.note()));
         }
     }
-    Ok(Surroundings { alive, inventory })
+    Ok(Surroundings { alive, inventory, files: union.files })
 }
 
-/// About how many bytes [`read_ledgers`] will read.
+/// About how many bytes [`read_union`] will read.
 pub(crate) fn bytes_in(paths: &[PathBuf]) -> u64 {
     let ledgers = expand(paths).unwrap_or_default();
     let files = ledgers.iter().flat_map(|ledger| layout::all_files(ledger));
@@ -156,12 +133,13 @@ struct Union<P, V> {
     /// The files that were named, and the rotated ones that have been read.
     done: HashSet<(FileIdentity, Option<Head>)>,
     extents: Vec<Extent>,
+    files: Vec<KnownFile>,
 }
 
 impl<P: FnMut(u64), V: Visitor> Union<P, V> {
     fn read_ledger(&mut self, path: &Path) -> Result<(), Refusal> {
         if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
-            return self.read(path, LedgerReader::new(Box::new(File::open(path)?)), true);
+            return self.read(path, None, LedgerReader::new(Box::new(File::open(path)?)), true);
         }
         let current = LedgerFile::held(path, None)?;
         self.done.extend(current.iter().map(|file| (file.stamp.identity, file.head())));
@@ -205,15 +183,23 @@ impl<P: FnMut(u64), V: Visitor> Union<P, V> {
     }
 
     fn read_file(&mut self, file: &LedgerFile, is_named: bool) -> Result<(), Refusal> {
-        self.read(&file.path, file.read_from(Place::default())?, is_named)
+        self.read(
+            &file.path,
+            Some(file.stamp.identity),
+            file.read_from(Place::default())?,
+            is_named,
+        )
     }
 
+    /// A pipe has no `identity`.
     fn read(
         &mut self,
         path: &Path,
+        identity: Option<FileIdentity>,
         mut reader: LedgerReader<Source>,
         is_named: bool,
     ) -> Result<(), Refusal> {
+        let file = FileInHand { path, number: self.files.len() as u32, is_named };
         let mut head = None;
         let mut reported_offset = 0;
         let mut failure = None;
@@ -228,13 +214,16 @@ impl<P: FnMut(u64), V: Visitor> Union<P, V> {
                 }
             };
             head.get_or_insert_with(|| Head::of(raw.bytes));
-            self.visitor.raw(&raw, path, is_named)?;
+            self.visitor.raw(&raw, file)?;
             if reader.offset() - reported_offset >= BUFFER_BYTES as u64 {
                 (self.progress)(reader.offset() - reported_offset);
                 reported_offset = reader.offset();
             }
         }
         self.visitor.end_of_file()?;
+        if let (Some(identity), Some(head)) = (identity, head) {
+            self.files.push(KnownFile { number: file.number, identity, head });
+        }
         let is_current = is_named && !layout::looks_rotated(path);
         match failure {
             Some(error) if is_bad_data(&error) => {

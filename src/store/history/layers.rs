@@ -211,12 +211,10 @@ impl Layers {
     }
 
     /// Takes a line of a file.
-    pub(super) fn enter(&mut self, digest: &Digest, file: u32) -> Result<(), IndexError> {
+    pub(super) fn enter(&mut self, digest: &Digest) -> Result<(), IndexError> {
         let arrival = if self.take_extra(digest) { Arrival::Reread } else { Arrival::Read };
         if !matches!(self.storage, Storage::Memory { .. }) {
-            let mut row = digest.clone();
-            row.file = file;
-            self.journal.push(row);
+            self.journal.push(digest.clone());
         }
         self.overlay.enter(digest, arrival, self.storage.index()).map(drop)
     }

@@ -293,14 +293,13 @@ impl History {
         let mut result = Ok(());
         let mut damaged = Vec::new();
         self.follower.read_some(LINES_PER_READ, |lines, findings| {
-            let file = findings.file;
             digest_new_lines(
                 lines,
                 findings,
                 |line| damaged.push(line),
                 |digest| {
                     if result.is_ok() {
-                        result = self.layers.enter(digest, file);
+                        result = self.layers.enter(digest);
                     }
                     if result.is_ok() {
                         listen(Event::Line(digest, &self.layers.overlay.books));

@@ -25,6 +25,7 @@ use crate::{
         index_types::{IndexError, Locator, LocatorSet},
         inventory::Inventory,
         presence::Writers,
+        reread::KnownFile,
     },
 };
 
@@ -47,6 +48,7 @@ pub(crate) struct Period {
     pub(crate) alive: HashSet<WriterId>,
     /// Of the whole ledger.
     pub(crate) tag_keys: BTreeSet<Name>,
+    pub(crate) files: Vec<KnownFile>,
 }
 
 /// Fills empty `books` with the calls in `times`, in microseconds, and with their duplicates. `None` if there
@@ -86,7 +88,17 @@ pub(crate) fn total_period(ledger: &Path, times: Range<i64>, books: &mut Books) 
     for loss in shortfalls.chain(marks).filter(|loss| loss.applies_to(&extents)) {
         books.enter(&Line::Note(loss.note()), Arrival::Read);
     }
-    Some(Period { alive, tag_keys })
+    let mut files = Vec::new();
+    for bookmark in &follower.bookmarks {
+        if let Some(head) = bookmark.head {
+            files.push(KnownFile {
+                number: bookmark.number,
+                identity: bookmark.stamp.identity,
+                head,
+            });
+        }
+    }
+    Some(Period { alive, tag_keys, files })
 }
 
 /// Whether the index holds just what the files do. It cannot say which lines are damaged.
@@ -155,7 +167,7 @@ impl PeriodReader<'_> {
 
         let mut linked = scan.linked.into_inner().ok()?;
         for tally in tallies {
-            self.books.tally.breakdown.absorb(tally?.breakdown);
+            self.books.tally.absorb(tally?);
         }
         linked.sort_by_key(|(block, _)| *block);
         for (_, digest) in linked {
