@@ -34,6 +34,7 @@ pub fn compare(bill: &Bill, mut ours: BTreeMap<String, (Date, Spent)>) -> Vec<Ro
             spent,
         ));
     }
+    // The calls that are left are not on the bill.
     for (id, (day, spent)) in ours {
         let nothing = Billed {
             usd: Some(Money::ZERO),

@@ -17,8 +17,11 @@ type Project = Option<String>;
 /// All that is known of one project's use of one item.
 #[derive(Default)]
 struct Sides {
+    /// From the bill's export of costs.
     cost: Billed,
+    /// From the bill's export of usage.
     usage: Billed,
+    /// From the ledgers.
     spent: Spent,
     /// The part of `spent` that went to kinds of endpoint for which the bill has a usage export.
     in_usage: Spent,
@@ -30,11 +33,7 @@ pub fn compare(
     ours: BTreeMap<Cell, Spent>,
 ) -> Vec<Row> {
     let has_costs = day.series.contains_key(&Series::Cost);
-    let has_usage_of = |endpoint: &str| {
-        [None, Some(endpoint.to_owned())]
-            .into_iter()
-            .any(|kind| endpoint != "other" && day.series.contains_key(&Series::Usage(kind)))
-    };
+
     let lines = || day.series.values().flatten();
     let by_project = lines().all(|line| line.project.is_some());
     let by_item = lines().all(|line| line.item != Item::All);
@@ -57,14 +56,18 @@ pub fn compare(
         }
     }
     let projects: BTreeSet<_> = lines().filter_map(|line| line.project.as_deref()).collect();
-    let by_model = if by_item { None } else { excess_by_model(day, &ours) };
+    let differing_models = if by_item { None } else { differing_models(day, &ours) };
     for (cell, spent) in ours {
-        let is_in_usage = has_usage_of(cell.endpoint) && cell.item != Item::Fees;
-        // The default workspace has an id in our records, and none on the older API's bill.
-        let is_default =
-            |id: &String| projects.contains(DEFAULT_WORKSPACE) && !projects.contains(id.as_str());
-        let project =
-            cell.project.map(|id| if is_default(&id) { DEFAULT_WORKSPACE.to_owned() } else { id });
+        let is_in_usage = has_usage_of(day, cell.endpoint) && cell.item != Item::Fees;
+        // Anthropic's default workspace has an id in our records, and none on the older API's bill. So
+        // an id that the bill does not have is taken for the default workspace's.
+        let mut project = cell.project;
+        if let Some(id) = &project
+            && projects.contains(DEFAULT_WORKSPACE)
+            && !projects.contains(id.as_str())
+        {
+            project = Some(DEFAULT_WORKSPACE.to_owned());
+        }
         if has_costs || is_in_usage {
             let sides = items
                 .entry(coarse_item(&cell.item))
@@ -97,7 +100,7 @@ pub fn compare(
             by_projects.into_iter().map(|(project, sides)| sides.row(subject(project), has_costs)),
         );
     }
-    if let Some(models) = by_model {
+    if let Some(models) = differing_models {
         for row in &mut rows {
             if row.line.is_none()
                 && row.token_difference().is_some()
@@ -114,8 +117,17 @@ pub fn compare(
     rows
 }
 
-/// Many responses do not name their project. Such calls go to the one project that lacks them, and
-/// where that cannot be told, all that differ are compared together.
+/// Whether the day has a usage export that covers this kind of endpoint.
+fn has_usage_of(day: &Day, endpoint: &str) -> bool {
+    if endpoint == "other" {
+        return false;
+    }
+    day.series.contains_key(&Series::Usage(None))
+        || day.series.contains_key(&Series::Usage(Some(endpoint.to_owned())))
+}
+
+/// Many responses do not name their project. Such calls go to the one project whose bill has more than
+/// our records. If there is no single such project, all that differ are merged with those calls in one row.
 fn place_calls_without_project(
     projects: &mut BTreeMap<Project, Sides>,
     row: impl Fn(&Sides) -> Row,
@@ -127,14 +139,19 @@ fn place_calls_without_project(
             row.bill_usd == Some(Money::ZERO) && row.bill_tokens.is_none() && row.ledger_calls == 0;
         may_be_free
             || row.token_difference().is_some()
-            || row.difference_usd.is_some_and(|it| it.abs() > row.slack)
+            || row.difference_usd.is_some_and(|difference| difference.abs() > row.slack)
     };
-    let rows = projects.iter().map(|(project, sides)| (project.clone(), row(sides)));
-    let mut differing: Vec<_> = rows.filter(|(_, row)| differs(row)).collect();
-    let lacks_just_these = |row: &Row| {
+    let mut differing = Vec::new();
+    for (project, sides) in projects.iter() {
+        let row = row(sides);
+        if differs(&row) {
+            differing.push((project.clone(), row));
+        }
+    }
+    let lacks_just_the_unplaced_tokens = |row: &Row| {
         row.token_difference().is_some_and(|more| more.beyond(unplaced.spent.tokens).is_zero())
     };
-    if let Some(at) = differing.iter().position(|(_, row)| lacks_just_these(row)) {
+    if let Some(at) = differing.iter().position(|(_, row)| lacks_just_the_unplaced_tokens(row)) {
         differing = vec![differing.swap_remove(at)];
     }
     for (project, _) in &differing {
@@ -147,23 +164,26 @@ fn place_calls_without_project(
 }
 
 /// Names the models whose tokens differ, for a day whose usage is by model and whose costs are not.
-fn excess_by_model(day: &Day, ours: &BTreeMap<Cell, Spent>) -> Option<String> {
+fn differing_models(day: &Day, ours: &BTreeMap<Cell, Spent>) -> Option<String> {
     let mut models = BTreeMap::<&Item, (&str, Tokens)>::new();
     for Line { item, model, tokens, .. } in day.series.values().flatten() {
         if let Some((model, tokens)) = model.as_deref().zip(*tokens) {
-            models.entry(item).or_insert((model, Tokens::default())).1 += tokens;
+            let (_, billed) = models.entry(item).or_insert((model, Tokens::default()));
+            *billed += tokens;
         }
     }
-    let differing = models.into_iter().filter(|(item, (_, billed))| {
+    let mut names = Vec::new();
+    for (item, (name, billed)) in models {
         let mut spent = Tokens::default();
         for (cell, in_cell) in ours {
-            if cell.item == **item {
+            if cell.item == *item {
                 spent += in_cell.tokens;
             }
         }
-        !billed.beyond(spent).is_zero()
-    });
-    let names: Vec<_> = differing.map(|(_, (name, _))| name).collect();
+        if !billed.beyond(spent).is_zero() {
+            names.push(name);
+        }
+    }
     (!names.is_empty()).then(|| format!("in {}", names.join(", ")))
 }
 
@@ -179,20 +199,23 @@ impl Sides {
     fn row(&self, subject: Subject, has_costs: bool) -> Row {
         let mut billed = self.cost.clone();
         let mut spent = self.spent.clone();
-        let is_absent = self.cost.usd.is_none() && subject.item != Item::Fees;
+        let is_missing_from_costs = self.cost.usd.is_none() && subject.item != Item::Fees;
         if self.usage.tokens.is_some() || self.in_usage.calls > 0 {
             billed.tokens = Some(self.usage.tokens.unwrap_or_default());
             billed.requests = self.usage.requests;
             spent.tokens = self.in_usage.tokens;
             spent.calls = self.in_usage.calls;
-        } else if is_absent {
+        } else if is_missing_from_costs {
             billed.tokens = Some(Tokens::default());
         }
         billed.names.extend(
             self.usage.names.iter().filter(|name| !self.cost.names.contains(name)).cloned(),
         );
         billed.has_free_tokens |= self.usage.has_free_tokens;
-        billed.usd = billed.usd.or(has_costs.then_some(Money::ZERO));
+        // If the day has costs and none for this item, the provider charged nothing for it.
+        if has_costs && billed.usd.is_none() {
+            billed.usd = Some(Money::ZERO);
+        }
         Row::compare(subject, billed, spent)
     }
 }

@@ -1,4 +1,4 @@
-//! What a bill and a ledger are compared by, and in.
+//! What a bill and a ledger have in common: the items that are charged for, and counts of tokens.
 
 use std::{fmt, ops::AddAssign};
 
@@ -9,7 +9,7 @@ use serde::Serialize;
 pub enum Item {
     /// The bill does not say.
     All,
-    /// By its [`family`].
+    /// A model, by the name that [`family`] gives it.
     Model(String),
     /// Searches, containers and other hosted tools.
     Fees,
@@ -31,16 +31,17 @@ fn family(name: &str) -> String {
     let is_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     let is_dated =
         |word: &str, length| word.len() == length && word.starts_with("20") && is_number(word);
-    let undated = match words[..] {
+    let words_before_version = match words[..] {
         [.., date] if is_dated(date, 8) || date == "latest" => words.len() - 1,
         [.., year, _, day] if is_dated(year, 4) && is_number(day) => words.len() - 3,
         ["text", "embedding", .., "v2"] => words.len() - 1,
         _ => words.len(),
     };
-    words.truncate(undated);
+    words.truncate(words_before_version);
     if words.first() != Some(&"claude") {
         return words.join("-");
     }
+    // Claude's names have the numbers before or after the size. The sort is stable, and moves them last.
     words.sort_by_key(|word| is_number(word));
     words.join("-").replace('.', "-")
 }
@@ -62,8 +63,7 @@ impl Tokens {
 
     /// How many more this has than `other`, of the kinds that both list.
     pub fn beyond(self, other: Self) -> Self {
-        let less =
-            |own: Option<i64>, other| own.zip(other).map(|(own, other): (i64, i64)| own - other);
+        let less = |own: Option<i64>, other: Option<i64>| Some(own? - other?);
         Self {
             input: self.input - other.input,
             cache_read: less(self.cache_read, other.cache_read),
@@ -76,7 +76,7 @@ impl Tokens {
         self.kinds().next().is_none()
     }
 
-    /// Those that are not zero.
+    /// The name and the count of each kind whose count is known and not zero.
     pub fn kinds(self) -> impl Iterator<Item = (&'static str, i64)> {
         let Self { input, cache_read, cache_write, output } = self;
         let all = [
@@ -93,27 +93,25 @@ impl AddAssign for Tokens {
     fn add_assign(&mut self, other: Self) {
         self.input = self.input.saturating_add(other.input);
         self.output = self.output.saturating_add(other.output);
-        add(&mut self.cache_read, other.cache_read);
-        add(&mut self.cache_write, other.cache_write);
+        add_known(&mut self.cache_read, other.cache_read);
+        add_known(&mut self.cache_write, other.cache_write);
     }
 }
 
 /// As a difference: `+1,200 input, +80 output`.
 impl fmt::Display for Tokens {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = |(kind, count): (&str, i64)| {
-            format!(
-                "{}{} {kind}",
-                if count < 0 { '-' } else { '+' },
-                crate::output::digits(count.unsigned_abs())
-            )
-        };
-        f.write_str(&self.kinds().map(kind).collect::<Vec<_>>().join(", "))
+        let mut parts = Vec::new();
+        for (kind, count) in self.kinds() {
+            let sign = if count < 0 { '-' } else { '+' };
+            parts.push(format!("{sign}{} {kind}", crate::output::digits(count.unsigned_abs())));
+        }
+        f.write_str(&parts.join(", "))
     }
 }
 
-/// A sum stays unknown only if all its terms are.
-pub fn add<T: AddAssign + Default>(sum: &mut Option<T>, term: Option<T>) {
+/// Adds `term` if it is known. So a sum stays unknown only if all its terms are.
+pub fn add_known<T: AddAssign + Default>(sum: &mut Option<T>, term: Option<T>) {
     if let Some(term) = term {
         *sum.get_or_insert_default() += term;
     }

@@ -1,9 +1,9 @@
 //! Our records beside the provider's own bill.
 //!
-//! ```text
-//! files ─ bill ─┬─ by_day, by_call ─ rows ─ plan ─ table
-//! ledgers ─ ours ┘
-//! ```
+//! 1. [`bill`] reads the provider's files, and [`ours`] sums the ledgers' calls on the same days.
+//! 2. [`by_day`] and [`by_call`] pair the two sides up. Each pair is a [`Row`], with a [`Cause`].
+//! 3. [`plan`] looks for a steady factor between the two, such as a discount.
+//! 4. [`table`] prints the result.
 
 mod bill;
 mod by_call;
@@ -19,6 +19,7 @@ use std::{collections::BTreeMap, ops::ControlFlow, path::PathBuf};
 
 use anyhow::Result;
 use bill::{Bill, DAY, Series, start_of};
+use item::add_known;
 use money::{Money, Unit};
 use ours::Ours;
 use plan::Suggestion;
@@ -84,10 +85,13 @@ pub fn run(args: Args) -> Result<Done> {
     let bill = bill::read(&args.bill)?;
     bill.warnings.iter().for_each(output::warn);
     let (Ours { mut days, calls }, reading) = read_ledgers(&ledgers, &bill)?;
-    let by_sums = bill.days.iter().filter(|(_, day)| !day.series.contains_key(&Series::Calls));
-    let mut rows: Vec<_> = by_sums
-        .flat_map(|(key, day)| by_day::compare(*key, day, days.remove(key).unwrap_or_default()))
-        .collect();
+    let mut rows = Vec::new();
+    for (key, day) in &bill.days {
+        // A day for which the bill lists single calls is compared call by call instead.
+        if !day.series.contains_key(&Series::Calls) {
+            rows.extend(by_day::compare(*key, day, days.remove(key).unwrap_or_default()));
+        }
+    }
     rows.extend(by_call::compare(&bill, calls));
     let outcome = Outcome::of(rows, &reading);
     output::print(|out| {
@@ -96,18 +100,22 @@ pub fn run(args: Args) -> Result<Done> {
 
     let done = query::conclude(&reading);
     if args.check
-        && let Some(excess) = outcome.excess_over(args.tolerance)
+        && let Some(failure) = outcome.check_failure(args.tolerance)
     {
-        output::tell("check failed", excess);
+        output::tell("check failed", failure);
         return Ok(Done::WithFaults);
     }
     Ok(done)
 }
 
 fn read_ledgers(ledgers: &Ledgers, bill: &Bill) -> Result<(Ours, Reading)> {
-    let days = bill.days.keys().map(|(provider, day)| (*provider, start_of(*day)));
-    let times: Vec<_> =
-        days.chain(bill.calls.values().map(|call| ("openrouter", call.start))).collect();
+    let mut times = Vec::new();
+    for (provider, day) in bill.days.keys() {
+        times.push((*provider, start_of(*day)));
+    }
+    for call in bill.calls.values() {
+        times.push(("openrouter", call.start));
+    }
     let first = times.iter().map(|(_, time)| *time).min();
     let last = times.iter().map(|(_, time)| *time).max();
     // A call that the bill names may have begun on the day before.
@@ -124,7 +132,7 @@ fn read_ledgers(ledgers: &Ledgers, bill: &Bill) -> Result<(Ours, Reading)> {
     let bar = ledgers.progress(2);
     let mut ours = Ours::default();
     let reading = report.by([]).on_progress(|bytes| bar.inc(bytes)).read_calls(|record| {
-        ours.take(&record, bill);
+        ours.add(&record, bill);
         ControlFlow::Continue(())
     })?;
     Ok((ours, reading))
@@ -133,98 +141,112 @@ fn read_ledgers(ledgers: &Ledgers, bill: &Bill) -> Result<(Ours, Reading)> {
 impl Outcome {
     fn of(mut rows: Vec<Row>, reading: &Reading) -> Self {
         let plans = plan::suggest(&mut rows);
-        let bill_usd = rows.iter().filter_map(|row| row.bill_usd).reduce(|sum, more| sum + more);
-        let bill_usd = bill_usd.or(rows.is_empty().then_some(Money::ZERO));
-        // A day that has usage and no costs must not pass for a free one.
-        let counted = || rows.iter().filter(|row| row.bill_usd.is_some() || bill_usd.is_none());
-        let ledger_usd = counted().filter_map(|row| row.ledger_usd).sum();
+        let bill_usd = if rows.is_empty() {
+            Some(Money::ZERO)
+        } else {
+            rows.iter().filter_map(|row| row.bill_usd).reduce(|sum, more| sum + more)
+        };
+        // If the bill has costs for some days, the days that have only usage stay out of our total.
+        // Otherwise they would look as if the provider had charged nothing for them.
+        let in_total: Vec<&Row> =
+            rows.iter().filter(|row| row.bill_usd.is_some() || bill_usd.is_none()).collect();
+        let ledger_usd = in_total.iter().filter_map(|row| row.ledger_usd).sum();
         let mut causes = BTreeMap::new();
         for row in &rows {
-            let sum: &mut Option<Money> = causes.entry(row.cause).or_default();
-            if let Some(difference) = row.difference_usd {
-                *sum.get_or_insert_default() += difference;
-            }
+            add_known(causes.entry(row.cause).or_default(), row.difference_usd);
         }
         let total = &reading.summary.total;
         let has_losses =
             total.lost_records + total.damaged_lines + total.missing_files + total.unattributed > 0;
-        let notes = [
-            (bill_usd.is_none(), "The files have usage and no costs, so only tokens are compared."),
-            (
-                counted().count() < rows.len(),
-                "Days that have usage and no costs are not in the total.",
-            ),
-            (
-                causes.contains_key(&Cause::Unfinished),
+        let ledger_max_usd =
+            if has_losses { None } else { in_total.iter().map(|row| row.ledger_max_usd).sum() };
+
+        let mut notes = Vec::new();
+        if bill_usd.is_none() {
+            notes.push("The files have usage and no costs, so only tokens are compared.");
+        }
+        if in_total.len() < rows.len() {
+            notes.push("Days that have usage and no costs are not in the total.");
+        }
+        if causes.contains_key(&Cause::Unfinished) {
+            notes.push(
                 "An unfinished day had not ended when the file was saved, or is only in part in it. It is not judged.",
-            ),
-            (
-                causes.contains_key(&Cause::FreeAllowance),
+            );
+        }
+        if causes.contains_key(&Cause::FreeAllowance) {
+            notes.push(
                 "A free allowance runs out, so no plan stands for it: our costs are what those calls would cost without it.",
-            ),
-            (has_losses, "The ledgers lack some records, which show here as unmetered traffic."),
-        ];
+            );
+        }
+        if has_losses {
+            notes.push("The ledgers lack some records, which show here as unmetered traffic.");
+        }
         Self {
             bill_usd,
             ledger_usd,
-            ledger_max_usd: counted()
-                .map(|row| row.ledger_max_usd)
-                .sum::<Option<_>>()
-                .filter(|_| !has_losses),
+            ledger_max_usd,
             difference_usd: bill_usd.map(|bill| bill - ledger_usd),
-            notes: notes
-                .into_iter()
-                .filter(|(applies, _)| *applies)
-                .map(|(_, note)| note.to_owned())
-                .collect(),
             causes,
             rows,
             plans,
+            notes: notes.into_iter().map(str::to_owned).collect(),
         }
     }
 
-    /// Differences in opposite directions do not cancel out. Rows with no money are held by their tokens.
-    fn excess_over(&self, tolerance: Tolerance) -> Option<String> {
-        let judged = || self.rows.iter().filter(|row| row.cause != Cause::Unfinished);
-        if !self.rows.is_empty() && judged().next().is_none() {
+    /// Why `--check` fails, if it does.
+    ///
+    /// Differences in opposite directions do not cancel out. Where the bill has no cost for a row, its
+    /// tokens are compared instead.
+    fn check_failure(&self, tolerance: Tolerance) -> Option<String> {
+        let judged: Vec<&Row> =
+            self.rows.iter().filter(|row| row.cause != Cause::Unfinished).collect();
+        if !self.rows.is_empty() && judged.is_empty() {
             return Some("no day had ended when the bill was saved, going by its files' times, so none was judged".to_owned());
         }
-        let unaccounted = || judged().filter(|row| row.is_unaccounted());
-        let unpriced = |row: &&Row| row.bill_usd.is_none();
-        let dollars: Money =
-            unaccounted().filter_map(|row| row.difference_usd).map(Money::abs).sum();
-        let tokens = unaccounted().filter(unpriced).filter_map(Row::token_difference);
-        let tokens: i64 = tokens.map(|more| more.input.abs() + more.output.abs()).sum();
+
+        let mut billed_dollars = Money::ZERO;
+        let mut differing_dollars = Money::ZERO;
+        let mut billed_tokens = 0;
+        let mut differing_tokens: i64 = 0;
+        for row in judged {
+            if let Some(usd) = row.bill_usd {
+                billed_dollars += usd;
+                if row.is_unaccounted() {
+                    differing_dollars += row.difference_usd.unwrap_or_default().abs();
+                }
+            } else {
+                billed_tokens += row.bill_tokens.unwrap_or_default().total();
+                if row.is_unaccounted()
+                    && let Some(difference) = row.token_difference()
+                {
+                    differing_tokens += difference.input.abs() + difference.output.abs();
+                }
+            }
+        }
+
         let (allowed_dollars, allowed_tokens) = match tolerance {
             Tolerance::Dollars(dollars) => (dollars, 0.0),
             Tolerance::Share(share) => {
-                let billed: i64 = judged()
-                    .filter(unpriced)
-                    .filter_map(|row| row.bill_tokens)
-                    .map(|it| it.total())
-                    .sum();
-                (
-                    judged().filter_map(|row| row.bill_usd).sum::<Money>().abs().times(share),
-                    billed as f64 * share,
-                )
+                (billed_dollars.abs().times(share), billed_tokens as f64 * share)
             }
         };
-        if dollars > allowed_dollars {
-            Some(format!(
-                "the bill and the ledgers differ by {dollars}, and the tolerance is {allowed_dollars}"
-            ))
-        } else {
-            let count = output::counted(tokens.unsigned_abs(), "token");
-            (tokens as f64 > allowed_tokens)
-                .then(|| format!("the usage and the ledgers differ by {count}"))
+        if differing_dollars > allowed_dollars {
+            return Some(format!(
+                "the bill and the ledgers differ by {differing_dollars}, and the tolerance is {allowed_dollars}"
+            ));
         }
+        if differing_tokens as f64 > allowed_tokens {
+            let count = output::counted(differing_tokens.unsigned_abs(), "token");
+            return Some(format!("the usage and the ledgers differ by {count}"));
+        }
+        None
     }
 }
 
 fn tolerance(text: &str) -> Result<Tolerance, &'static str> {
     let text = text.trim().trim_start_matches('$');
     let amount = Money::parse(text.trim_end_matches('%').trim_end(), Unit::Dollars)
-        .filter(|it| *it >= Money::ZERO);
+        .filter(|amount| *amount >= Money::ZERO);
     let amount = amount.ok_or("expected dollars such as 0.50, or a share such as 1%")?;
     Ok(if text.ends_with('%') {
         Tolerance::Share(amount.dollars() / 100.0)

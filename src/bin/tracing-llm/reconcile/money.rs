@@ -14,7 +14,7 @@ use tracing_llm::Usd;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Money(i128);
 
-/// What a column of amounts counts, as the decimals from there to a trillionth of a dollar.
+/// The unit of a column of amounts. Its value is the power of ten that turns it into trillionths of a dollar.
 #[derive(Clone, Copy)]
 pub enum Unit {
     Dollars = 12,
@@ -56,8 +56,12 @@ impl Money {
 
 /// A decimal number, which may have an exponent, times ten to the power of `decimals`.
 pub fn scaled(text: &str, decimals: i64) -> Option<i128> {
-    let number: BigDecimal = Some(text).filter(|text| text.len() <= 100)?.parse().ok()?;
-    // A far exponent would take all memory to write out. OpenAI's zero is `0E-6176`.
+    if text.len() > 100 {
+        return None;
+    }
+    let number: BigDecimal = text.parse().ok()?;
+    // Rescaling a number with a huge exponent could use up all memory, so those are decided here. A tiny
+    // one must not be refused, since OpenAI writes zero as `0E-6176`.
     match number.fractional_digit_count() {
         200.. => Some(0),
         ..-20 => None,

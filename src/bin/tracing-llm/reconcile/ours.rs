@@ -7,7 +7,7 @@ use tracing_llm::{CostGap, CostSource, Record, Source, State};
 
 use super::{
     bill::{Bill, PROVIDERS, Series, day_of},
-    item::{Item, Tokens, add},
+    item::{Item, Tokens, add_known},
     money::Money,
 };
 
@@ -18,14 +18,15 @@ pub struct Spent {
     /// Calls whose final usage was not seen.
     pub unmeasured: i64,
     pub tokens: Tokens,
-    /// `None` if nothing is priced.
+    /// The least that they can have cost. `None` if nothing is priced.
     pub least: Option<Money>,
     /// How much more the calls with a bound can have cost.
     pub margin: Money,
+    /// Whether the cost of some call has no upper bound.
     pub is_unbounded: bool,
     pub has_unpriced_model: bool,
-    /// Whether any cost is not from the price lists.
-    pub is_planned: bool,
+    /// Whether any cost came from a plan or from the provider, and not from the price lists.
+    pub has_custom_price: bool,
     /// The models as responses spell them.
     pub names: Vec<String>,
 }
@@ -48,7 +49,8 @@ pub struct Ours {
 }
 
 impl Ours {
-    pub fn take(&mut self, record: &Record, bill: &Bill) {
+    /// Adds `record` to the call and the day that it belongs to, if the bill has them.
+    pub fn add(&mut self, record: &Record, bill: &Bill) {
         let provider = record.provider.as_deref().unwrap_or_default();
         if record.source == Source::Replay || !record.may_have_been_billed() {
             return;
@@ -70,12 +72,13 @@ impl Ours {
             None | Some("chat" | "text_completion" | "fetch_response" | "batch") => "completions",
             Some(_) => "other",
         };
-        let mut own = Spent::of(record);
+        let mut spent = Spent::of(record);
         let project = record.project.as_ref().map(ToString::to_string);
-        let fees = own.take_fees(record);
+        let fees = spent.take_fees(record);
         let model = Item::model(record.model().map_or("unknown", |model| model));
         let cells = self.days.entry(*key).or_default();
-        *cells.entry(Cell { project: project.clone(), item: model, endpoint }).or_default() += own;
+        *cells.entry(Cell { project: project.clone(), item: model, endpoint }).or_default() +=
+            spent;
         if let Some(fees) = fees {
             *cells.entry(Cell { project, item: Item::Fees, endpoint }).or_default() += fees;
         }
@@ -100,13 +103,17 @@ impl Spent {
             margin: most.map(|most| most - least.unwrap_or_default()).unwrap_or_default(),
             is_unbounded: !record.cost_gaps.is_empty() && most.is_none(),
             has_unpriced_model: record.cost_gaps.contains(CostGap::Model),
-            is_planned: record.cost_source.is_some_and(|source| source != CostSource::Catalog),
+            has_custom_price: record
+                .cost_source
+                .is_some_and(|source| source != CostSource::Catalog),
             names: Vec::from_iter(record.model().map(ToString::to_string)),
         }
     }
 
-    /// Splits off what a bill has on lines of its own. A call with no tokens is all its model's, and
-    /// OpenRouter has its fees in each call's cost.
+    /// Splits off the fees for hosted tools, which a bill has on lines of their own.
+    ///
+    /// Two kinds of call stay whole. One without tokens is billed entirely under its model, and
+    /// OpenRouter includes the fees in each call's cost.
     fn take_fees(&mut self, record: &Record) -> Option<Self> {
         let fees = record.cost_parts.map(|parts| Money::of(parts.fees)).unwrap_or_default();
         let is_of_fees =
@@ -119,13 +126,18 @@ impl Spent {
             return None;
         }
         self.least = self.least.map(|least| least - fees);
-        let mut own = Self { least: Some(fees), is_planned: self.is_planned, ..Self::default() };
-        own.is_unbounded = has_gap && self.is_unbounded;
+        let mut of_fees = Self {
+            least: Some(fees),
+            has_custom_price: self.has_custom_price,
+            is_unbounded: has_gap && self.is_unbounded,
+            ..Self::default()
+        };
+        // If only the fees are uncertain, the whole range goes with them.
         if record.cost_gaps.iter().all(is_of_fees) {
-            own.margin = std::mem::take(&mut self.margin);
+            of_fees.margin = std::mem::take(&mut self.margin);
             self.is_unbounded = false;
         }
-        Some(own)
+        Some(of_fees)
     }
 
     pub fn is_nothing(&self) -> bool {
@@ -138,11 +150,11 @@ impl AddAssign for Spent {
         self.calls += other.calls;
         self.unmeasured += other.unmeasured;
         self.tokens += other.tokens;
-        add(&mut self.least, other.least);
+        add_known(&mut self.least, other.least);
         self.margin += other.margin;
         self.is_unbounded |= other.is_unbounded;
         self.has_unpriced_model |= other.has_unpriced_model;
-        self.is_planned |= other.is_planned;
+        self.has_custom_price |= other.has_custom_price;
         for name in other.names {
             add_name(&mut self.names, name);
         }

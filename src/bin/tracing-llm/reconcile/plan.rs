@@ -14,24 +14,30 @@ use super::{
 #[derive(Serialize)]
 pub struct Suggestion {
     pub provider: &'static str,
-    /// `None` if the factor holds for all of the provider's.
+    /// `None` if the factor holds for all of the provider's models.
     pub model: Option<String>,
     /// The bill's money over ours.
     pub factor: f64,
-    /// TOML. `None` where our costs were stated or came from a plan, whose own rates need the factor.
+    /// The plan, as TOML. `None` if our costs were not at list prices, since a new plan would apply the
+    /// factor to those, or if there are no listed rates to raise.
     pub plan: Option<String>,
 }
 
-/// Without tokens, only a factor that several rows share tells another price from other traffic. So
-/// this also corrects the cause of such rows.
+/// Suggests a plan for each provider or model whose bill is a steady multiple of our cost.
+///
+/// It also corrects the cause of those rows to [`Cause::Price`]. On a bill without tokens, one row cannot
+/// tell another price from other traffic, but a factor that several rows share can.
 pub fn suggest(rows: &mut [Row]) -> Vec<Suggestion> {
     let mut suggestions = Vec::new();
     for provider in BTreeSet::from_iter(rows.iter().map(|row| row.provider)) {
         let mut rows: Vec<_> =
             rows.iter_mut().filter(|row| row.provider == provider && is_evidence(row)).collect();
-        let models = BTreeSet::from_iter(rows.iter().map(|row| row.model.clone()));
-        let for_all = apply_common_factor(&mut rows);
-        if let Some(factor) = for_all.filter(|factor| *factor < 1.0 || models.contains(&None)) {
+        let has_row_without_model = rows.iter().any(|row| row.model.is_none());
+        let common_factor = apply_common_factor(&mut rows);
+        // One plan can give a discount on all models. Higher prices need a plan for each model.
+        if let Some(factor) = common_factor
+            && (factor < 1.0 || has_row_without_model)
+        {
             suggestions.push(Suggestion::new(provider, None, factor, &rows));
             continue;
         }
@@ -39,12 +45,13 @@ pub fn suggest(rows: &mut [Row]) -> Vec<Suggestion> {
         for row in rows {
             by_model.entry(row.model.clone()).or_default().push(row);
         }
-        for (model, mut rows) in by_model.into_iter().filter(|(model, _)| model.is_some()) {
-            suggestions.extend(
-                for_all
-                    .or_else(|| apply_common_factor(&mut rows))
-                    .map(|factor| Suggestion::new(provider, model, factor, &rows)),
-            );
+        for (model, mut rows) in by_model {
+            if model.is_none() {
+                continue;
+            }
+            if let Some(factor) = common_factor.or_else(|| apply_common_factor(&mut rows)) {
+                suggestions.push(Suggestion::new(provider, model, factor, &rows));
+            }
         }
     }
     suggestions
@@ -62,31 +69,41 @@ fn is_evidence(row: &Row) -> bool {
         && !matches!(row.cause, Cause::Unfinished | Cause::FreeAllowance)
 }
 
-/// The factor that all `rows` have, if there is one and it is not 1. It becomes the cause of each
+/// Finds the factor that all `rows` have, if there is one and it is not 1, and makes it the cause of each
 /// row that differs.
 fn apply_common_factor(rows: &mut [&mut Row]) -> Option<f64> {
-    let sides = |row: &Row| (row.bill_usd.unwrap_or_default(), row.ledger_usd.unwrap_or_default());
-    let bill: f64 = rows.iter().map(|row| row.bill_usd.unwrap_or_default().dollars()).sum();
-    let ledger: f64 = rows.iter().map(|row| row.ledger_usd.unwrap_or_default().dollars()).sum();
-    let fits = |factor: &f64| {
-        rows.iter().all(|row| {
-            let (bill, ledger) = sides(row);
-            (bill - ledger.times(*factor)).abs() <= row.slack + bill.abs().times(1e-6)
-        })
-    };
-    // People are given round discounts, so the roundest factor that fits is taken.
-    let mut roundings = (2..=6)
-        .map(|decimals| (bill / ledger * 10_f64.powi(decimals)).round() / 10_f64.powi(decimals));
-    let is_telling = rows.len() > 1 || rows.iter().all(|row| row.has_same_tokens);
-    let differs = rows.iter().any(|row| row.cause != Cause::Match);
-    let factor = roundings
-        .find(fits)
-        .filter(|factor| is_telling && differs && *factor > 0.0 && *factor != 1.0)?;
+    // Any single row has some factor. That shows a price only if its tokens are known to be ours.
+    let has_enough_evidence = rows.len() > 1 || rows.iter().all(|row| row.has_same_tokens);
+    if !has_enough_evidence || rows.iter().all(|row| row.cause == Cause::Match) {
+        return None;
+    }
+    let factor = roundest_factor(rows).filter(|factor| *factor > 0.0 && *factor != 1.0)?;
     for row in rows.iter_mut().filter(|row| row.cause != Cause::Match) {
         row.cause = Cause::Price;
         row.detail = Some(format!("the bill has {factor} times our cost"));
     }
     Some(factor)
+}
+
+/// The factor with the fewest decimals that fits every row, since discounts are usually round numbers.
+fn roundest_factor(rows: &[&mut Row]) -> Option<f64> {
+    let bill: f64 = rows.iter().map(|row| row.bill_usd.unwrap_or_default().dollars()).sum();
+    let ledger: f64 = rows.iter().map(|row| row.ledger_usd.unwrap_or_default().dollars()).sum();
+    for decimals in 2..=6 {
+        let scale = 10_f64.powi(decimals);
+        let factor = (bill / ledger * scale).round() / scale;
+        if rows.iter().all(|row| fits(row, factor)) {
+            return Some(factor);
+        }
+    }
+    None
+}
+
+/// Whether the row's bill is `factor` times our cost, but for rounding.
+fn fits(row: &Row, factor: f64) -> bool {
+    let bill = row.bill_usd.unwrap_or_default();
+    let ledger = row.ledger_usd.unwrap_or_default();
+    (bill - ledger.times(factor)).abs() <= row.slack + bill.abs().times(1e-6)
 }
 
 impl Suggestion {
@@ -97,19 +114,23 @@ impl Suggestion {
             .map(|model| format!("model = {}\n", serde_json::json!(model)))
             .unwrap_or_default();
         let heading = format!("[[plan]]\nprovider = \"{provider}\"\n{of_model}");
-        let plan = match (&model, rows.last()) {
-            _ if rows.iter().any(|row| row.spent.is_planned) => None,
-            _ if factor < 1.0 => {
-                Some(format!("{heading}discount = \"{}%\"\n", rounded(100.0 * (1.0 - factor))))
-            }
-            (Some(model), Some(latest)) => raised_rates(&heading, model, latest, factor),
-            _ => None,
+        let plan = if rows.iter().any(|row| row.spent.has_custom_price) {
+            None
+        } else if factor < 1.0 {
+            Some(format!("{heading}discount = \"{}%\"\n", rounded(100.0 * (1.0 - factor))))
+        } else if let Some(model) = &model
+            && let Some(latest) = rows.last()
+        {
+            raised_rates(&heading, model, latest, factor)
+        } else {
+            None
         };
         Self { provider, model, factor, plan }
     }
 }
 
-/// A plan has no surcharge, so it lists each rate anew: one plan for each step of the input's length.
+/// A plan can give a discount but no surcharge, so higher prices are written out rate by rate. Where the
+/// rates rise with the length of the input, each step gets a plan of its own.
 fn raised_rates(heading: &str, model: &str, row: &Row, factor: f64) -> Option<String> {
     let listing = Prices::default()
         .with_downloaded_lists()
@@ -135,7 +156,7 @@ fn raised_rates(heading: &str, model: &str, row: &Row, factor: f64) -> Option<St
     Some(plans.join("\n"))
 }
 
-/// Takes off what floating point has added.
+/// Rounds to nine decimals, so that 0.30000000000000004 is printed as 0.3.
 fn rounded(number: f64) -> f64 {
     (number * 1e9).round() / 1e9
 }

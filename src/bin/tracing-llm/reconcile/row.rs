@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     bill::Line,
-    item::{Item, Tokens, add},
+    item::{Item, Tokens, add_known},
     money::Money,
     ours::{Spent, add_name},
 };
@@ -33,13 +33,19 @@ pub struct Billed {
 pub enum Cause {
     /// The two agree, but for the provider's rounding.
     Match,
+    /// The bill has calls or tokens that the ledgers lack.
     Unmetered,
+    /// The ledgers have calls or tokens that the bill lacks.
     NotOnBill,
+    /// Both have the same calls, at different prices.
     Price,
     /// The provider gave the tokens, or some of them, for nothing.
     FreeAllowance,
+    /// Our cost is a range, and the bill lies within it.
     WithinRange,
+    /// The bill has a line that matches nothing we know, such as a credit.
     UnreadableLine,
+    /// The bill has only a part of the day, so the two cannot be compared yet.
     Unfinished,
 }
 
@@ -88,6 +94,7 @@ pub struct Row {
     pub difference_usd: Option<Money>,
     pub cause: Cause,
     pub detail: Option<String>,
+    /// How far apart rounding alone, the provider's and ours, can put the two sides.
     #[serde(skip)]
     pub slack: Money,
     /// Whether the same tokens are known to be on both sides.
@@ -100,19 +107,27 @@ pub struct Row {
 impl Row {
     pub fn compare(subject: Subject, billed: Billed, spent: Spent) -> Self {
         let Subject { provider, day, project, item, response_id, is_finished } = subject;
-        let least = spent.least.or(spent.is_nothing().then_some(Money::ZERO));
-        let slack = billed.slack + Money::SMALLEST.times(5.0 * (spent.calls + 1) as f64);
-        let is_at_list =
-            billed.list_usd.zip(least).is_some_and(|(list, least)| (list - least).abs() <= slack);
+        let least = if spent.is_nothing() { Some(Money::ZERO) } else { spent.least };
+        let our_rounding = Money::SMALLEST.times(5.0 * (spent.calls + 1) as f64);
+        let slack = billed.slack + our_rounding;
+        let has_same_tokens = match (billed.tokens, billed.list_usd, least) {
+            (Some(tokens), ..) => tokens.beyond(spent.tokens).is_zero(),
+            // The bill has no tokens, but if its list price is our cost, they must be the same.
+            (None, Some(list), Some(least)) => (list - least).abs() <= slack,
+            (None, ..) => false,
+        };
         let (model, line) = match &item {
             Item::All => (None, None),
             Item::Model(family) => (Some(spelling(family, &spent.names, &billed.names)), None),
             Item::Fees => (None, Some("fees".to_owned())),
             Item::Unreadable(name) => (None, Some(name.clone())),
         };
-        let is_given_away = billed.has_free_tokens
-            || (billed.usd == Some(Money::ZERO)
-                && billed.tokens.map_or(!billed.names.is_empty(), |tokens| tokens.total() > 0));
+        let shows_use = match billed.tokens {
+            Some(tokens) => tokens.total() > 0,
+            None => !billed.names.is_empty(),
+        };
+        let is_given_away =
+            billed.has_free_tokens || (shows_use && billed.usd == Some(Money::ZERO));
         let mut row = Self {
             provider,
             day,
@@ -131,9 +146,7 @@ impl Row {
             cause: Cause::Match,
             detail: None,
             slack,
-            has_same_tokens: billed
-                .tokens
-                .map_or(is_at_list, |tokens| tokens.beyond(spent.tokens).is_zero()),
+            has_same_tokens,
             spent,
         };
         row.cause = if !is_finished {
@@ -153,6 +166,7 @@ impl Row {
         row
     }
 
+    /// How many more tokens the bill has. `None` if it has the same, or does not list tokens.
     pub fn token_difference(&self) -> Option<Tokens> {
         self.bill_tokens
             .map(|tokens| tokens.beyond(self.ledger_tokens))
@@ -163,101 +177,109 @@ impl Row {
     fn judge(&self) -> Cause {
         let spent = &self.spent;
         let difference = self.difference_usd.unwrap_or_default();
+        let is_same_amount = difference.abs() <= self.slack;
+        let is_bill_higher = difference > Money::ZERO;
         let is_in_range = difference >= -self.slack
             && (spent.is_unbounded || difference <= spent.margin + self.slack);
-        let has_more_calls = self.bill_calls.is_some_and(|calls| calls > spent.calls);
-        let is_one_call =
-            self.response_id.is_some() && self.bill_calls == Some(1) && spent.calls > 0;
-        match self.token_difference() {
-            Some(more)
-                if more.kinds().all(|(_, count)| count > 0)
-                    && spent.unmeasured > 0
-                    && is_in_range
-                    && !has_more_calls =>
-            {
-                Cause::WithinRange
+
+        if let Some(more) = self.token_difference() {
+            // Calls whose final usage we missed can account for more tokens, but not for more calls.
+            let has_only_more_tokens = more.kinds().all(|(_, count)| count > 0);
+            let has_more_calls = self.bill_calls.is_some_and(|calls| calls > spent.calls);
+            if spent.unmeasured > 0 && has_only_more_tokens && !has_more_calls && is_in_range {
+                return Cause::WithinRange;
             }
-            // Its id shows it to be the same call, however its tokens were counted.
-            Some(_) if is_one_call => {
-                if difference.abs() <= self.slack {
-                    Cause::Match
-                } else {
-                    Cause::Price
-                }
+            // A response id shows the two to be the same call, however its tokens were counted.
+            if self.response_id.is_some() && self.bill_calls == Some(1) && spent.calls > 0 {
+                return if is_same_amount { Cause::Match } else { Cause::Price };
             }
-            Some(more) if more.total() > 0 => Cause::Unmetered,
-            Some(more) if more.total() < 0 => Cause::NotOnBill,
-            _ if difference.abs() <= self.slack => Cause::Match,
-            _ if spent.is_nothing() => {
-                if difference > Money::ZERO {
-                    Cause::Unmetered
-                } else {
-                    Cause::UnreadableLine
-                }
+            if more.total() > 0 {
+                return Cause::Unmetered;
             }
-            _ if spent.has_unpriced_model && difference > Money::ZERO => Cause::Price,
-            _ if is_in_range => Cause::WithinRange,
-            _ if self.bill_tokens.is_some() || self.has_same_tokens => Cause::Price,
-            _ if difference > Money::ZERO => Cause::Unmetered,
-            _ => Cause::NotOnBill,
+            if more.total() < 0 {
+                return Cause::NotOnBill;
+            }
         }
+
+        if is_same_amount {
+            return Cause::Match;
+        }
+        if spent.is_nothing() {
+            // A negative amount with no calls behind it is a credit or the like.
+            return if is_bill_higher { Cause::Unmetered } else { Cause::UnreadableLine };
+        }
+        if spent.has_unpriced_model && is_bill_higher {
+            return Cause::Price;
+        }
+        if is_in_range {
+            return Cause::WithinRange;
+        }
+        if self.bill_tokens.is_some() || self.has_same_tokens {
+            return Cause::Price;
+        }
+        if is_bill_higher { Cause::Unmetered } else { Cause::NotOnBill }
     }
 
+    /// What can be said about the difference beyond its cause.
     fn explain(&self, is_of_fees: bool) -> Option<String> {
+        if matches!(self.cause, Cause::Match | Cause::Unfinished) {
+            return None;
+        }
         let spent = &self.spent;
-        let tokens = self.token_difference().map(|tokens| format!("the bill has {tokens} tokens"));
-        let calls = self
-            .bill_calls
-            .map(|calls| calls - spent.calls)
-            .filter(|more| *more > 0 && self.response_id.is_none());
-        let unmeasured = (spent.unmeasured > 0).then(|| {
+        let mut parts = Vec::new();
+        if let Some(bill_calls) = self.bill_calls
+            && bill_calls > spent.calls
+            && self.response_id.is_none()
+        {
+            let unseen = counted(bill_calls.abs_diff(spent.calls), "call");
+            parts.push(format!("{unseen} that we did not see"));
+        }
+        if let Some(tokens) = self.token_difference() {
+            parts.push(format!("the bill has {tokens} tokens"));
+        }
+        if spent.unmeasured > 0 {
+            let calls = counted(spent.unmeasured.unsigned_abs(), "call");
             let bound = if spent.is_unbounded {
                 "any amount".to_owned()
             } else {
                 format!("up to {}", spent.margin)
             };
-            format!(
-                "{} of ours without final usage can account for {bound}",
-                counted(spent.unmeasured.unsigned_abs(), "call")
-            )
-        });
+            parts.push(format!("{calls} of ours without final usage can account for {bound}"));
+        }
+        if spent.has_unpriced_model {
+            parts.push("we have no price for this model".to_owned());
+        }
         let may_be_another_price = self.bill_tokens.is_none()
             && !self.has_same_tokens
             && !spent.is_nothing()
             && !is_of_fees
             && self.bill_usd != Some(Money::ZERO)
             && matches!(self.cause, Cause::Unmetered | Cause::NotOnBill);
-        let parts = [
-            calls.map(|calls| {
-                format!("{} that we did not see", counted(calls.unsigned_abs(), "call"))
-            }),
-            tokens,
-            unmeasured,
-            spent.has_unpriced_model.then(|| "we have no price for this model".to_owned()),
-            may_be_another_price
-                .then(|| "or another price: add the usage export to tell".to_owned()),
-        ];
-        let detail = parts.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        (!detail.is_empty() && !matches!(self.cause, Cause::Match | Cause::Unfinished))
-            .then_some(detail)
+        if may_be_another_price {
+            parts.push("or another price: add the usage export to tell".to_owned());
+        }
+        if parts.is_empty() { None } else { Some(parts.join("; ")) }
     }
 
-    /// Whether `--check` holds its difference against the tolerance. A range with no upper end
-    /// could hide any traffic, so it excuses only fees and the calls that the bill names.
+    /// Whether `--check` counts this row's difference against the tolerance.
+    ///
+    /// A range with no upper end could hide any amount of unmetered traffic. So it excuses a difference
+    /// only in fees, or where the bill's calls or tokens show that there is no such traffic.
     pub fn is_unaccounted(&self) -> bool {
         match self.cause {
             Cause::Match | Cause::Unfinished | Cause::FreeAllowance => false,
             Cause::WithinRange => {
-                let is_counted =
+                let is_excused =
                     self.bill_calls.is_some() || self.has_same_tokens || self.line.is_some();
-                self.spent.is_unbounded && !is_counted
+                self.spent.is_unbounded && !is_excused
             }
             _ => true,
         }
     }
 }
 
-/// The model's full name if there is just one, and an id before a display name.
+/// The name to show for a model: our spelling if we have just one, or the bill's if we have none, or
+/// else the family's. Of several on the bill, an id is preferred to a display name, which has spaces.
 fn spelling(family: &str, ours: &[String], bills: &[String]) -> String {
     match (ours, bills) {
         ([only], _) | ([], [only]) => only.clone(),
@@ -285,12 +307,12 @@ impl From<&Line> for Billed {
 
 impl AddAssign for Billed {
     fn add_assign(&mut self, other: Self) {
-        add(&mut self.usd, other.usd);
-        add(&mut self.list_usd, other.list_usd);
+        add_known(&mut self.usd, other.usd);
+        add_known(&mut self.list_usd, other.list_usd);
         self.slack += other.slack;
         self.has_free_tokens |= other.has_free_tokens;
-        add(&mut self.tokens, other.tokens);
-        add(&mut self.requests, other.requests);
+        add_known(&mut self.tokens, other.tokens);
+        add_known(&mut self.requests, other.requests);
         for name in other.names {
             add_name(&mut self.names, name);
         }

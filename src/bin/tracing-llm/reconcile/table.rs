@@ -12,7 +12,7 @@ use super::{
 };
 use crate::output::{UNKNOWN, counted, digits, printable};
 
-/// So many single calls are listed.
+/// The table lists no more than this many single calls.
 const MAX_CALLS: usize = 50;
 
 pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
@@ -42,11 +42,9 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         calls += usize::from(row.response_id.is_some());
         if row.response_id.is_none() || calls <= MAX_CALLS {
             table.row(cells(row));
-            details.extend(
-                row.detail
-                    .as_ref()
-                    .map(|detail| format!("{} {}: {detail}.", row.day, subject(row))),
-            );
+            if let Some(detail) = &row.detail {
+                details.push(format!("{} {}: {detail}.", row.day, subject(row)));
+            }
         }
     }
     table.rule();
@@ -64,7 +62,8 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
     ]);
     writeln!(out, "{}", table.take())?;
 
-    if let unlisted @ 1.. = calls.saturating_sub(MAX_CALLS) {
+    let unlisted = calls.saturating_sub(MAX_CALLS);
+    if unlisted > 0 {
         writeln!(
             out,
             "{} that differ are in the total, and listed only by --json.",
@@ -72,20 +71,20 @@ pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
         )?;
     }
     for (cause, sum) in &outcome.causes {
-        match (cause, sum) {
-            (_, None) => {}
-            (Cause::Match, Some(sum)) if *sum == Money::ZERO => {}
-            (Cause::Match, Some(sum)) => {
-                writeln!(out, "{}: the provider's rounding", sum.signed())?
-            }
-            (_, Some(sum)) => writeln!(out, "{}: {}", sum.signed(), cause.label())?,
+        let Some(sum) = *sum else { continue };
+        if *cause != Cause::Match {
+            writeln!(out, "{}: {}", sum.signed(), cause.label())?;
+        } else if sum != Money::ZERO {
+            writeln!(out, "{}: the provider's rounding", sum.signed())?;
         }
     }
-    details
-        .iter()
-        .chain(&outcome.notes)
-        .try_for_each(|line| writeln!(out, "{}", printable(line)))?;
-    outcome.plans.iter().try_for_each(|suggestion| write_plan(out, suggestion))
+    for line in details.iter().chain(&outcome.notes) {
+        writeln!(out, "{}", printable(line))?;
+    }
+    for suggestion in &outcome.plans {
+        write_plan(out, suggestion)?;
+    }
+    Ok(())
 }
 
 fn cells(row: &Row) -> [String; 10] {
@@ -96,9 +95,10 @@ fn cells(row: &Row) -> [String; 10] {
         row.provider.to_owned(),
         row.project.clone().unwrap_or_else(|| UNKNOWN.to_owned()),
         subject(row),
-        row.bill_tokens
-            .filter(|_| has_tokens)
-            .map_or(UNKNOWN.to_owned(), |tokens| count(tokens.total())),
+        match row.bill_tokens {
+            Some(tokens) if has_tokens => count(tokens.total()),
+            _ => UNKNOWN.to_owned(),
+        },
         if has_tokens { count(row.ledger_tokens.total()) } else { UNKNOWN.to_owned() },
         amount(row.bill_usd),
         range(row.ledger_usd, row.ledger_max_usd),
@@ -124,11 +124,10 @@ fn write_plan(
     out: &mut dyn Write,
     Suggestion { provider, model, factor, plan }: &Suggestion,
 ) -> io::Result<()> {
-    let subject = printable(
-        &model
-            .as_ref()
-            .map_or_else(|| (*provider).to_owned(), |model| format!("{model} at {provider}")),
-    );
+    let subject = match model {
+        Some(model) => printable(&format!("{model} at {provider}")),
+        None => printable(provider),
+    };
     write!(out, "\nFor {subject}, the bill is steadily {factor} times our cost. ")?;
     match plan {
         Some(plan) => {

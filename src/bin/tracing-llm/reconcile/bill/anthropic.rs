@@ -9,14 +9,14 @@ use crate::reconcile::{
     money::{Money, Unit},
 };
 
-/// The older API's null. Its real id is not on such a bill.
+/// Our name for the default workspace. The older API gives `null` for it, and never its real id.
 pub const DEFAULT_WORKSPACE: &str = "default";
 
 const fn layout(
-    marks: &'static [&'static str],
+    required_columns: &'static [&'static str],
     read: fn(&Fields) -> Result<(Series, Line)>,
 ) -> Layout {
-    Layout { provider: "anthropic", marks, is_sparse: true, read }
+    Layout { provider: "anthropic", required_columns, is_sparse: true, read }
 }
 
 pub static LAYOUTS: [Layout; 6] = [
@@ -34,7 +34,7 @@ fn line(row: &Fields) -> Result<Line> {
     Ok(line.of_model(row.first(&["model", "group_model"])))
 }
 
-/// A workspace is only named there, perhaps after a person, so it is not kept.
+/// The CSV has a workspace's name and not its id. The name may be a person's, so the line gets no project.
 fn line_in_csv(row: &Fields, model: &str) -> Result<Line> {
     let start = row.time("usage_date_utc")?;
     let is_hourly = row.text("usage_date_utc").is_some_and(|time| time.contains(':'));
@@ -91,12 +91,12 @@ fn usage_in_csv(row: &Fields) -> Result<(Series, Line)> {
     Ok((Series::Usage(None), Line { tokens, ..line_in_csv(row, "model_version")? }))
 }
 
-/// Anthropic's input leaves out the cache.
+/// Anthropic's count of input leaves out the cached tokens, and ours includes them.
 fn tokens(row: &Fields, columns: [String; 5]) -> Result<Option<Tokens>> {
-    let [uncached, read, short, long, output] =
+    let [uncached, read, written_5m, written_1h, output] =
         columns.map(|column| row.count(&column).map(Option::unwrap_or_default));
     let read = read?;
-    let written = short? + long?;
+    let written = written_5m? + written_1h?;
     Ok(Some(Tokens {
         input: uncached? + read + written,
         cache_read: Some(read),

@@ -7,7 +7,7 @@ use jiff::{Timestamp, civil::DateTime, tz::Offset};
 
 use crate::reconcile::money::{self, Money, Unit};
 
-/// No error quotes a value, since a column that has slipped may hold a person's name.
+/// No error quotes a value, since in a row with shifted cells any value may be a person's name.
 #[derive(Clone, Default)]
 pub struct Fields(HashMap<String, Option<String>>);
 
@@ -44,11 +44,12 @@ impl Fields {
         self.count_in(name, 0)
     }
 
-    /// For a column that counts in tens to the power of `zeros`.
+    /// The count times ten to the power of `zeros`, which is 3 for a column that counts in thousands.
     pub fn count_in(&self, name: &str, zeros: i64) -> Result<Option<i64>> {
         let Some(text) = self.text(name) else { return Ok(None) };
+        // Three more decimals are read, to tell a fraction from a whole number.
         let thousandths = money::scaled(text, zeros + 3)
-            .filter(|it| it % 1000 == 0 && it.abs() < 10_i128.pow(18));
+            .filter(|number| number % 1000 == 0 && number.abs() < 10_i128.pow(18));
         // A spreadsheet shows a long number as `1.23E+11`, and saves no more digits than it shows.
         ensure!(!text.contains("E+"), "`{name}` has lost digits to scientific notation. {RESAVED}");
         let count =
@@ -64,7 +65,8 @@ impl Fields {
             Some(_) => self.count(name)?.and_then(|seconds| Timestamp::from_second(seconds).ok()),
             None => text.parse().ok().or_else(in_utc),
         };
-        // From 2015 to 2100. A spreadsheet's own number for a date lies in 1970.
+        // Only 2015 to 2100 is accepted. That catches a spreadsheet's number for a date, which counts
+        // days, and so falls in 1970 if it is read as seconds.
         let time = time.filter(|time| (1_420_070_400..4_102_444_800).contains(&time.as_second()));
         time.ok_or_else(|| {
             anyhow!("`{name}` is not a time such as 2026-12-31 or 1798675200. {RESAVED}")

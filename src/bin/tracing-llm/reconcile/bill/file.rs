@@ -9,9 +9,10 @@ use super::{Fields, Page};
 
 const MAX_BYTES: u64 = 512 << 20;
 
-/// Real rows have an object in an object at most.
+/// How deep nested objects are read. Real rows go no deeper than an object in an object.
 const MAX_DEPTH: usize = 4;
 
+/// How many lines may come before the headings of a CSV file.
 const MAX_TITLE_LINES: u64 = 20;
 
 type Object<'a> = BTreeMap<String, &'a RawValue>;
@@ -65,15 +66,15 @@ fn of_envelope(envelope: &RawValue, mut page: Page) -> Result<Page> {
     if head.text("data_refreshed_at").is_some() {
         page.saved_at = page.saved_at.min(head.time("data_refreshed_at")?);
     }
-    // People also save only the list, whose items then come here one by one.
+    // If only the `data` array was saved, each of its items arrives here as an envelope of its own.
     for entry in items(members.get("data").copied().unwrap_or(envelope)) {
         let bucket = flattened(entry, Fields::default());
         match object(entry).get("results") {
             Some(results) => {
                 page.add_bucket(&bucket)?;
-                items(results)
-                    .into_iter()
-                    .try_for_each(|row| page.add(&flattened(row, bucket.clone())))?;
+                for row in items(results) {
+                    page.add(&flattened(row, bucket.clone()))?;
+                }
             }
             None => page.add(&bucket)?,
         }
@@ -90,7 +91,8 @@ fn object(value: &RawValue) -> Object<'_> {
     serde_json::from_str(value.get()).unwrap_or_default()
 }
 
-/// `amount.value` becomes `amount_value`, as in CSV. A number keeps its text.
+/// Adds the members of `row` to `fields`. `amount.value` becomes `amount_value`, as in CSV. A number is
+/// kept as text, so that it loses no digits.
 fn flattened(row: &RawValue, mut fields: Fields) -> Fields {
     let mut unread = vec![(String::new(), row, 0)];
     while let Some((prefix, value, depth)) = unread.pop() {
@@ -103,7 +105,7 @@ fn flattened(row: &RawValue, mut fields: Fields) -> Fields {
                     fields.set(&name, serde_json::from_str::<String>(value.get()).ok().as_deref())
                 }
                 b"null" => fields.set(&name, None),
-                // Only a spreadsheet's `E+` is a sign of lost digits.
+                // In lower case, since `Fields` takes `E+` for a spreadsheet's rounding. JSON's is exact.
                 _ => fields.set(&name, Some(&value.get().to_lowercase())),
             }
         }
@@ -121,22 +123,39 @@ fn csv_reader(table: &str) -> csv::Reader<&[u8]> {
 fn has_known_headings(table: &str) -> bool {
     let mut fields = Fields::default();
     let mut reader = csv_reader(table.lines().next().unwrap_or_default());
-    reader.headers().into_iter().flatten().for_each(|name| fields.set(name, None));
+    let Ok(headings) = reader.headers() else { return false };
+    for name in headings {
+        fields.set(name, None);
+    }
     super::layout_of(&fields).is_ok()
 }
 
+/// How many lines come before the headings, and the text from the headings on. People add a title
+/// there, and Excel a hint at the delimiter.
+fn skip_title(text: &str) -> (u64, &str) {
+    let mut rest = text;
+    for skipped in 0..=MAX_TITLE_LINES {
+        if has_known_headings(rest) {
+            return (skipped, rest);
+        }
+        let Some((_, after_line)) = rest.split_once('\n') else { break };
+        rest = after_line;
+    }
+    (0, text)
+}
+
 fn of_csv(text: &str, blank: &Page) -> Result<Vec<Page>> {
-    // People add a title, and Excel a hint at the delimiter.
-    let starts = std::iter::once(0).chain(text.match_indices('\n').map(|(end, _)| end + 1));
-    let mut tables = (0..=MAX_TITLE_LINES).zip(starts.map(|start| &text[start..]));
-    let (skipped, text) = tables.find(|(_, table)| has_known_headings(table)).unwrap_or((0, text));
+    let (skipped, text) = skip_title(text);
     let mut reader = csv_reader(text);
     let headings = reader.headers()?.clone();
     let fields = |cells: &csv::StringRecord| {
         let mut fields = Fields::default();
-        headings.iter().zip(cells).for_each(|(name, cell)| fields.set(name, Some(cell)));
+        for (name, cell) in headings.iter().zip(cells) {
+            fields.set(name, Some(cell));
+        }
         fields
     };
+    // Unknown headings are an error even if no row follows.
     super::layout_of(&fields(&headings))?;
     let width = headings.iter().filter(|name| !name.trim().is_empty()).count();
 
@@ -145,6 +164,7 @@ fn of_csv(text: &str, blank: &Page) -> Result<Vec<Page>> {
     for record in reader.records() {
         let record = record?;
         let line = record.position().map_or(0, csv::Position::line) + skipped;
+        // Where files were joined, the headings come again.
         if record == headings {
             pages.push(std::mem::replace(&mut page, blank.clone()));
         } else if record.iter().any(|cell| !cell.trim().is_empty()) {

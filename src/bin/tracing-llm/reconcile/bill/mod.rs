@@ -1,7 +1,7 @@
 //! Reads the files that providers let people download, and tells them apart by their columns.
 //!
-//! Of a row, only its time, project, model and figures are kept. Names of people and keys tell two
-//! rows apart by their hashes alone.
+//! Of a row, only its time, project, model and figures are kept. The names of people and of API keys
+//! are kept only as hashes, which is enough to tell two rows apart.
 
 mod anthropic;
 mod fields;
@@ -31,7 +31,7 @@ pub const PROVIDERS: [&str; 3] = ["openai", "anthropic", "openrouter"];
 
 pub const DAY: SignedDuration = SignedDuration::from_hours(24);
 
-/// Whatever a provider can group its rows by.
+/// The columns that a provider can group its rows by.
 const DIMENSIONS: &str = "project_id line_item model model_version model_family model_permaslug slug api_key_id \
     api_key user_id api_source completion_window service_tier batch token_type workspace_id workspace description \
     cost_type context_window inference_geo speed account_id service_account_id usage_type product actor actor_id \
@@ -46,22 +46,26 @@ pub struct Bill {
     pub warnings: BTreeSet<String>,
 }
 
+/// What the bill has of one provider on one day.
 #[derive(Default)]
 pub struct Day {
-    /// A series that is here and has no lines was idle.
+    /// A series with no lines means that the files cover the day, and nothing was used.
     pub series: BTreeMap<Series, Vec<Line>>,
+    /// Whether the files cover the whole day.
     pub is_finished: bool,
 }
 
-/// Rows of different series never repeat each other.
+/// The kind of export that a line is from. Only lines of the same series can be duplicates.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Series {
     Cost,
-    /// Of one kind of endpoint, or with none named, of all.
+    /// The usage of one kind of endpoint, or of all kinds if `None`.
     Usage(Option<String>),
+    /// Single calls, with their ids.
     Calls,
 }
 
+/// One row of a provider's file. What the row does not say is `None`.
 #[derive(Clone)]
 pub struct Line {
     pub start: Timestamp,
@@ -87,9 +91,10 @@ pub struct Line {
 /// One way of laying a bill out.
 struct Layout {
     provider: &'static str,
-    /// The columns by which it is known.
-    marks: &'static [&'static str],
-    /// Unless it has buckets, it leaves out idle times, and is taken to cover whole days.
+    /// A row that has all these columns is of this layout.
+    required_columns: &'static [&'static str],
+    /// Whether it has no rows for times without use. Such a page is taken to cover the whole days from
+    /// its first row to its last, unless it lists its buckets.
     is_sparse: bool,
     read: fn(&Fields) -> Result<(Series, Line)>,
 }
@@ -98,10 +103,11 @@ struct Layout {
 #[derive(Clone)]
 struct Page {
     path: Rc<Path>,
-    /// It has nothing of what happened after this.
+    /// When the provider's data was fetched. The page has nothing of what happened later.
     saved_at: Timestamp,
+    /// Whether the API said that a further page follows.
     has_more: bool,
-    /// It lists its times, the idle ones too.
+    /// Whether its rows are nested in spans of time, which are listed even if nothing was used in them.
     has_buckets: bool,
     provider: Option<&'static str>,
     layout: Option<&'static Layout>,
@@ -113,11 +119,8 @@ struct Page {
 pub fn read(paths: &[PathBuf]) -> Result<Bill> {
     let mut pages = Vec::new();
     for path in paths {
-        let modified = path.metadata().and_then(|file| file.modified()).ok();
-        let saved_at = modified
-            .and_then(|time| time.try_into().ok())
-            .unwrap_or(Timestamp::MAX)
-            .min(Timestamp::now());
+        let now = Timestamp::now();
+        let saved_at = modified_at(path).map_or(now, |modified| modified.min(now));
         let blank = Page {
             path: path.as_path().into(),
             saved_at,
@@ -138,6 +141,11 @@ pub fn read(paths: &[PathBuf]) -> Result<Bill> {
     Ok(overlap::merge(pages))
 }
 
+fn modified_at(path: &Path) -> Option<Timestamp> {
+    let modified = path.metadata().ok()?.modified().ok()?;
+    modified.try_into().ok()
+}
+
 pub fn day_of(time: Timestamp) -> Date {
     Offset::UTC.to_datetime(time).date()
 }
@@ -149,7 +157,7 @@ pub fn start_of(day: Date) -> Timestamp {
 fn layout_of(fields: &Fields) -> Result<&'static Layout> {
     let mut all =
         [&openai::LAYOUTS[..], &anthropic::LAYOUTS, &openrouter::LAYOUTS].into_iter().flatten();
-    match all.find(|layout| layout.marks.iter().all(|column| fields.has(column))) {
+    match all.find(|layout| layout.required_columns.iter().all(|column| fields.has(column))) {
         Some(layout) => Ok(layout),
         None if fields.has("v") && fields.has("id") => {
             bail!("it is a ledger; put ledgers before --bill")
@@ -177,15 +185,20 @@ impl Page {
         let layout = layout_of(row)?;
         let (series, mut line) = (layout.read)(row)?;
         let lacks_amount = line.usd.is_none() && !matches!(series, Series::Usage(_));
-        // In JSON, an idle day has no rows at all.
+        // Only CSV has a blank row for an idle day. In JSON, the day's bucket has no rows at all.
         let is_idle_day = line.is_blank() && line.item == Item::All && !self.has_buckets;
         ensure!(!lacks_amount || is_idle_day, "its amount is empty");
         line.is_free =
             row.text("service_tier").is_some_and(|tier| tier.starts_with("incentivized"));
         for name in DIMENSIONS.split_whitespace() {
-            // Anthropic's newer API lists just what it groups by, so there a null is a value too.
             let grouped = format!("group_{name}");
-            if let Some(value) = row.first(&[name, &grouped]).or(row.has(&grouped).then_some("")) {
+            let mut value = row.first(&[name, &grouped]);
+            // Anthropic's newer API has a `group_` field only if the rows are grouped by it. So there, a
+            // null is one of the groups.
+            if value.is_none() && row.has(&grouped) {
+                value = Some("");
+            }
+            if let Some(value) = value {
                 let mut hasher = DefaultHasher::new();
                 value.to_lowercase().hash(&mut hasher);
                 line.dimensions.insert(name, hasher.finish());
@@ -222,6 +235,7 @@ impl Line {
         Self { item: model.map_or(Item::All, Item::model), model: model.map(str::to_owned), ..self }
     }
 
+    /// Marks it as a line whose name we do not know. The name gets printed, so email addresses are removed.
     fn unreadable(self, name: &str) -> Self {
         let words = name.split_whitespace().map(|word| if word.contains('@') { "…" } else { word });
         Self { item: Item::Unreadable(words.collect::<Vec<_>>().join(" ")), model: None, ..self }

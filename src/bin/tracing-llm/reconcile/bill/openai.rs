@@ -9,15 +9,15 @@ use crate::reconcile::{
 };
 
 const fn layout(
-    marks: &'static [&'static str],
+    required_columns: &'static [&'static str],
     read: fn(&Fields) -> Result<(Series, Line)>,
 ) -> Layout {
-    Layout { provider: "openai", marks, is_sparse: false, read }
+    Layout { provider: "openai", required_columns, is_sparse: false, read }
 }
 
 pub static LAYOUTS: [Layout; 4] = [
     layout(&["start_time", "end_time", "amount_value"], cost),
-    // An amount of `null` has no members to be known by.
+    // Where `amount` is `null`, flattening gives no `amount_value`.
     layout(&["start_time", "end_time", "amount"], cost),
     layout(&["start_time", "end_time", "num_model_requests"], usage),
     layout(&["start_time", "end_time", "object"], usage),
@@ -42,28 +42,28 @@ fn cost(row: &Fields) -> Result<(Series, Line)> {
         return Ok((Series::Cost, line.of_model(row.text("model"))));
     };
 
-    // `priority | gpt-realtime audio, cached input, long context`
+    // A name at its longest is `priority | gpt-realtime audio, cached input, long context`
     let lower = name.to_lowercase();
     let (product, kind) = lower.split_once(',').unwrap_or((&lower, ""));
     let product = product.rsplit('|').next().unwrap_or(product).trim();
     let product = [" audio", " image", " text"]
         .iter()
-        .find_map(|it| product.strip_suffix(it))
+        .find_map(|modality| product.strip_suffix(modality))
         .unwrap_or(product);
     let kind = row.text("token_type").unwrap_or(kind);
     let is_model = !product.contains(char::is_whitespace)
         && (!kind.is_empty()
-            || product.contains(|it: char| it == '-' || it.is_ascii_digit())
+            || product.contains(|c: char| c == '-' || c.is_ascii_digit())
             || matches!(product, "whisper" | "tts"));
-    let line = match row.text("model").or(is_model.then_some(product)) {
-        _ if FEES.iter().any(|fee| lower.replace('_', " ").contains(fee)) => {
-            Line { item: Item::Fees, ..line }
-        }
-        Some(model) => {
-            let kind = if model.contains("embedding") { "input" } else { kind };
-            Line { tokens: quantity(row, kind)?, ..line.of_model(Some(model)) }
-        }
-        None => line.unreadable(name),
+    let model = row.text("model").or(is_model.then_some(product));
+    let words = lower.replace('_', " ");
+    let line = if FEES.iter().any(|fee| words.contains(fee)) {
+        Line { item: Item::Fees, ..line }
+    } else if let Some(model) = model {
+        let kind = if model.contains("embedding") { "input" } else { kind };
+        Line { tokens: quantity(row, kind)?, ..line.of_model(Some(model)) }
+    } else {
+        line.unreadable(name)
     };
     Ok((Series::Cost, line))
 }
@@ -71,32 +71,40 @@ fn cost(row: &Fields) -> Result<(Series, Line)> {
 /// The tokens that a line of costs is for, if it says.
 fn quantity(row: &Fields, kind: &str) -> Result<Option<Tokens>> {
     let has = |word| kind.contains(word);
+    if !(has("input") || has("output") || has("cache")) {
+        return Ok(None);
+    }
     let zeros = match row.text("quantity_unit") {
-        _ if !(has("input") || has("output") || has("cache")) => return Ok(None),
         None | Some("tokens") => 0,
         Some("1000_tokens") => 3,
         Some(_) => return Ok(None),
     };
-    let none = Tokens { cache_read: Some(0), cache_write: Some(0), ..Tokens::default() };
-    Ok(row.count_in("quantity", zeros)?.map(|count| match () {
-        () if has("output") => Tokens { output: count, ..none },
-        () if has("write") => Tokens { input: count, cache_write: Some(count), ..none },
-        () if has("cache") && !has("uncached") => {
-            Tokens { input: count, cache_read: Some(count), ..none }
-        }
-        () => Tokens { input: count, ..none },
-    }))
+    let Some(count) = row.count_in("quantity", zeros)? else { return Ok(None) };
+    let zero = Tokens { cache_read: Some(0), cache_write: Some(0), ..Tokens::default() };
+    let tokens = if has("output") {
+        Tokens { output: count, ..zero }
+    } else if has("write") {
+        Tokens { input: count, cache_write: Some(count), ..zero }
+    } else if has("cache") && !has("uncached") {
+        Tokens { input: count, cache_read: Some(count), ..zero }
+    } else {
+        Tokens { input: count, ..zero }
+    };
+    Ok(Some(tokens))
 }
 
 fn usage(row: &Fields) -> Result<(Series, Line)> {
-    let of_columns = match (row.has("output_tokens"), row.has("input_tokens")) {
-        (true, _) => "completions",
-        (false, true) => "embeddings",
-        (false, false) => "other",
+    // The API names the kind of endpoint. In CSV, only the columns show it.
+    let object = row.text("object").and_then(|object| object.strip_prefix("organization.usage."));
+    let kind = if let Some(object) = object {
+        object.trim_end_matches(".result")
+    } else if row.has("output_tokens") {
+        "completions"
+    } else if row.has("input_tokens") {
+        "embeddings"
+    } else {
+        "other"
     };
-    let of_object =
-        row.text("object").and_then(|object| object.strip_prefix("organization.usage."));
-    let kind = of_object.map_or(of_columns, |object| object.trim_end_matches(".result"));
     let series = Series::Usage(Some(kind.to_owned()));
     // The other kinds are billed by something that has no tokens to compare.
     if !matches!(kind, "completions" | "embeddings") {

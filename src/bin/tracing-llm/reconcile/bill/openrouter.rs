@@ -4,16 +4,16 @@ use anyhow::{Context, Result};
 
 use super::{DAY, Fields, Layout, Line, Series};
 use crate::reconcile::{
-    item::{Tokens, add},
+    item::{Tokens, add_known},
     money::{Money, Unit},
 };
 
 const fn layout(
-    marks: &'static [&'static str],
+    required_columns: &'static [&'static str],
     is_sparse: bool,
     read: fn(&Fields) -> Result<(Series, Line)>,
 ) -> Layout {
-    Layout { provider: "openrouter", marks, is_sparse, read }
+    Layout { provider: "openrouter", required_columns, is_sparse, read }
 }
 
 pub static LAYOUTS: [Layout; 3] = [
@@ -26,7 +26,7 @@ pub static LAYOUTS: [Layout; 3] = [
 fn call_in_csv(row: &Fields) -> Result<(Series, Line)> {
     let line = Line {
         usd: cost(row, "cost_total", "byok_usage_inference")?,
-        // It is cut to six decimals.
+        // The export cuts each cost to six decimals.
         slack: Money::MILLIONTH,
         tokens: tokens(row, ["tokens_prompt", "tokens_cached", "tokens_completion"])?,
         ..one_call(row, "generation_id")?
@@ -35,9 +35,13 @@ fn call_in_csv(row: &Fields) -> Result<(Series, Line)> {
 }
 
 fn call(row: &Fields) -> Result<(Series, Line)> {
-    let own_key = if row.text("is_byok") == Some("true") { "upstream_inference_cost" } else { "" };
+    let usd = if row.text("is_byok") == Some("true") {
+        cost(row, "total_cost", "upstream_inference_cost")?
+    } else {
+        row.money("total_cost", Unit::Dollars)?
+    };
     let line = Line {
-        usd: cost(row, "total_cost", own_key)?,
+        usd,
         tokens: tokens(
             row,
             ["native_tokens_prompt", "native_tokens_cached", "native_tokens_completion"],
@@ -57,9 +61,9 @@ fn one_call(row: &Fields, id: &str) -> Result<Line> {
 fn day(row: &Fields) -> Result<(Series, Line)> {
     let start = row.time("date")?;
     let requests = row.count("requests")?;
-    let own_key = if row.has("byok_usage") { "byok_usage" } else { "byok_usage_inference" };
+    let byok_column = if row.has("byok_usage") { "byok_usage" } else { "byok_usage_inference" };
     let line = Line {
-        usd: cost(row, "usage", own_key)?,
+        usd: cost(row, "usage", byok_column)?,
         slack: Money::MILLIONTH.times(requests.unwrap_or(1) as f64),
         tokens: tokens(row, ["prompt_tokens", "cached_tokens", "completion_tokens"])?,
         requests,
@@ -72,10 +76,11 @@ fn day(row: &Fields) -> Result<(Series, Line)> {
     Ok((Series::Cost, line))
 }
 
-/// As in our records, it includes what a provider charged to the user's own key.
-fn cost(row: &Fields, routers: &str, providers: &str) -> Result<Option<Money>> {
-    let mut cost = row.money(routers, Unit::Dollars)?;
-    add(&mut cost, row.money(providers, Unit::Dollars)?);
+/// OpenRouter's charge, plus what the provider charged to the user's own key (BYOK). Our records
+/// include both.
+fn cost(row: &Fields, router_column: &str, byok_column: &str) -> Result<Option<Money>> {
+    let mut cost = row.money(router_column, Unit::Dollars)?;
+    add_known(&mut cost, row.money(byok_column, Unit::Dollars)?);
     Ok(cost)
 }
 
