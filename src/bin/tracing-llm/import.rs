@@ -72,9 +72,9 @@ enum ToolName {
 }
 
 pub fn run(args: Args) -> Result<Done> {
-    let no_ledger = || BadUsage("name a ledger with --ledger or TRACING_LLM_LEDGER".to_owned());
-    let ledger = args.ledger.or_else(|| plans::path_in("TRACING_LLM_LEDGER"));
-    let ledger = ledger.ok_or_else(no_ledger)?;
+    let Some(ledger) = args.ledger.or_else(|| plans::path_in("TRACING_LLM_LEDGER")) else {
+        return Err(BadUsage("name a ledger with --ledger or TRACING_LLM_LEDGER".to_owned()).into());
+    };
     let tool = match args.tool {
         ToolName::ClaudeCode => Tool::ClaudeCode,
         ToolName::Codex => Tool::Codex,
@@ -111,7 +111,8 @@ pub fn run(args: Args) -> Result<Done> {
     };
     let imported = import.on_progress(progress).run(ledger)?;
 
-    // Checking the price lists takes longer than an import with no news, so only one that used them does.
+    // Checking the price lists takes longer than a whole import that finds nothing new. So they are
+    // checked only if the import has used them.
     if imported.added + imported.updated + imported.total.unpriced > 0 {
         plans::warn_of_lists(&prices);
     }
@@ -143,7 +144,8 @@ fn describe(out: &mut dyn Write, imported: &Imported) -> io::Result<()> {
     row("Duplicates", imported.duplicates.to_string())?;
     row("Unreadable lines", imported.unreadable_lines.to_string())?;
     row("Unreadable files", imported.unreadable_files.to_string())?;
-    if let unfinished @ 1.. = imported.unfinished_files {
+    let unfinished = imported.unfinished_files;
+    if unfinished > 0 {
         row("Unfinished files", format!("{unfinished}: the rest is left for next time"))?;
     }
     row("Cost", total.display_cost())?;
@@ -156,7 +158,11 @@ fn describe(out: &mut dyn Write, imported: &Imported) -> io::Result<()> {
     }
     row("Coverage", imported.coverage.to_string())?;
 
+    // Duplicates have a row of their own above, and need no caveat.
     let mut without_duplicates = total.clone();
     without_duplicates.duplicates = 0;
-    without_duplicates.caveats().into_iter().try_for_each(|caveat| row("", caveat))
+    for caveat in without_duplicates.caveats() {
+        row("", caveat)?;
+    }
+    Ok(())
 }

@@ -1,9 +1,6 @@
 //! CSV in which names stay text, and what is unknown is an empty cell.
 
-use std::{
-    io::{self, Write},
-    mem,
-};
+use std::io::{self, Write};
 
 use serde_json::Value;
 
@@ -13,31 +10,32 @@ use crate::output::printable;
 pub struct Sheet<'a> {
     writer: csv::Writer<&'a mut dyn Write>,
     columns: Vec<String>,
-    has_headings: bool,
+    has_written_headings: bool,
 }
 
 impl<'a> Sheet<'a> {
     /// Writes nothing yet, so that a command that fails prints no headings.
     pub fn new(out: &'a mut dyn Write, columns: impl IntoIterator<Item = impl ToString>) -> Self {
         let columns = columns.into_iter().map(|column| column.to_string()).collect();
-        Self { writer: csv::Writer::from_writer(out), columns, has_headings: false }
+        Self { writer: csv::Writer::from_writer(out), columns, has_written_headings: false }
     }
 
     pub fn row<'v>(&mut self, field: impl Fn(&str) -> Option<&'v Value>) -> io::Result<()> {
-        self.start()?;
+        self.write_headings_once()?;
         let cells = self.columns.iter().map(|column| field(column).map(cell).unwrap_or_default());
         self.writer.write_record(cells).map_err(io_error)
     }
 
     pub fn finish(mut self) -> io::Result<()> {
-        self.start()?;
+        self.write_headings_once()?;
         self.writer.flush()
     }
 
-    fn start(&mut self) -> io::Result<()> {
-        if mem::replace(&mut self.has_headings, true) {
+    fn write_headings_once(&mut self) -> io::Result<()> {
+        if self.has_written_headings {
             return Ok(());
         }
+        self.has_written_headings = true;
         self.writer.write_record(self.columns.iter().map(|column| text(column))).map_err(io_error)
     }
 }
@@ -53,19 +51,21 @@ fn cell(value: &Value) -> String {
             };
             text(&members.iter().map(member).collect::<Vec<_>>().join(" "))
         }
-        // Small costs would have an exponent.
+        // JSON writes a small cost with an exponent, as `1e-7`. Rust's own formatting never does.
         _ if value.is_f64() => value.as_f64().map(|cost| cost.to_string()).unwrap_or_default(),
         _ => value.to_string(),
     }
 }
 
+/// Puts a `'` before a name that a spreadsheet would otherwise run as a formula.
 fn text(name: &str) -> String {
     let text = printable(name);
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula { format!("'{text}") } else { text }
 }
 
-/// The crate's own conversion hides the kind, by which a closed pipe is known.
+/// Keeps the error's kind, which callers need to recognise a closed pipe. The `csv` crate's own
+/// conversion loses it.
 fn io_error(error: csv::Error) -> io::Error {
     match error.kind() {
         csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),

@@ -82,15 +82,17 @@ impl StoreUrl {
     }
 
     fn open(self) -> Result<Store> {
-        let unnamed = || BadUsage(format!("name a store with --store or {VARIABLE}"));
-        Ok(Store::new(&self.text().ok_or_else(unnamed)?)?)
+        let Some(url) = self.text() else {
+            return Err(BadUsage(format!("name a store with --store or {VARIABLE}")).into());
+        };
+        Ok(Store::new(&url)?)
     }
 }
 
-/// The store that the variable names, to stand in the place of a ledger.
+/// The URL in [`VARIABLE`], as a path, since reports take a store's URL in the place of a ledger's path.
 pub fn in_variable() -> Result<Option<PathBuf>, BadUsage> {
     match path_in(VARIABLE) {
-        // Taken for a file, it would be quoted in an error, with any password that it has.
+        // A report would take this value for a file's name, and quote it in an error, password and all.
         Some(value) if Store::url_in(&value).is_none() => Err(BadUsage(format!(
             "{VARIABLE} must start with postgres://, or have the form `host=… dbname=…`"
         ))),
@@ -101,14 +103,16 @@ pub fn in_variable() -> Result<Option<PathBuf>, BadUsage> {
 pub fn push(args: PushArgs) -> Result<Done> {
     let store = args.store.open()?;
     let pushed = store.push(args.ledgers)?;
-    output::print(|out| match args.json {
-        true => output::json_line(out, &pushed),
-        false => writeln!(
+    output::print(|out| {
+        if args.json {
+            return output::json_line(out, &pushed);
+        }
+        writeln!(
             out,
             "Read {}, of which {} new to {store}.",
             counted(pushed.lines, "line"),
             digits(pushed.new_lines)
-        ),
+        )
     })?;
     if pushed.damaged_lines > 0 {
         let damaged = counted(pushed.damaged_lines, "damaged line");

@@ -16,8 +16,9 @@ pub struct Typed(Kind);
 
 #[derive(Clone)]
 enum Kind {
-    /// The first day, and the length.
+    /// A day or a month: its first day, and its length.
     Days(Date, Span),
+    /// One whole day: 0 is today, and 1 is yesterday.
     DaysAgo(i32),
     Local(DateTime),
     Instant(Timestamp),
@@ -26,7 +27,11 @@ enum Kind {
 
 pub fn parse(text: &str) -> Result<Typed, &'static str> {
     let typed = kind(&text.trim().to_ascii_lowercase()).map(Typed).ok_or(EXPECTED)?;
-    typed.start(&TimeZone::UTC, Timestamp::now()).map(|_| typed).ok_or(EXPECTED)
+    // A span such as `19000y` parses, but leads outside the range of times.
+    if typed.start(&TimeZone::UTC, Timestamp::now()).is_none() {
+        return Err(EXPECTED);
+    }
+    Ok(typed)
 }
 
 /// The instant, or the start of the day in UTC.
@@ -94,7 +99,8 @@ fn kind(text: &str) -> Option<Kind> {
     } else if let Ok(span) = text.parse::<Span>() {
         Some(Kind::Ago(span.abs()))
     } else if text.contains('[') {
-        // A named zone without its offset would be taken for the report's.
+        // A time such as `2026-12-31T09:30[Asia/Tokyo]` is refused. Parsing it as a local time would
+        // ignore its zone, and use the report's.
         None
     } else if text.contains(['t', ' ']) {
         text.parse().ok().map(Kind::Local)

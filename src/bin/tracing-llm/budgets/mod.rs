@@ -56,37 +56,39 @@ pub fn run(args: Args) -> Result<Done> {
     if let Some(Job::Release(args)) = args.job {
         return release::run(args);
     }
-    let unnamed = || BadUsage(format!("name a file with --budgets or {VARIABLE}"));
-    let budgets =
-        Budgets::from_file(args.budgets.or_else(|| path_in(VARIABLE)).ok_or_else(unnamed)?)?;
+    let Some(file) = args.budgets.or_else(|| path_in(VARIABLE)) else {
+        return Err(BadUsage(format!("name a file with --budgets or {VARIABLE}")).into());
+    };
+    let budgets = Budgets::from_file(file)?;
     let zone = budgets.time_zone();
     let now = Timestamp::now();
     let at = args.at.and_then(|at| at.start(&zone, now)).unwrap_or(now);
-    let found = budgets.standings(&query::named_or_default(args.ledgers)?, at)?;
+    let by_budget = budgets.standings(&query::named_or_default(args.ledgers)?, at)?;
 
     let top = args.top.map_or(usize::MAX, NonZeroUsize::get);
     output::print(|out| {
         if args.json {
-            output::json_line(out, &as_json(&found, top, time::name_of(&zone)))
+            output::json_line(out, &as_json(&by_budget, top, time::name_of(&zone)))
         } else {
-            table::write(out, &found, top, &zone)
+            table::write(out, &by_budget, top, &zone)
         }
     })?;
-    let done = found.first().map_or(Done::Fully, |first| query::conclude(&first.reading));
-    let mut allowances = found.iter().flat_map(|budget| &budget.allowances);
+    // Every budget was read from the same ledgers, so one reading shows their faults.
+    let done = by_budget.first().map_or(Done::Fully, |first| query::conclude(&first.reading));
+    let mut allowances = by_budget.iter().flat_map(|budget| &budget.allowances);
     let needs_attention = allowances.any(|allowance| allowance.status != AllowanceStatus::Ok);
     Ok(if args.check && needs_attention { Done::WithFaults } else { done })
 }
 
 /// The fullest `top` allowances of each budget.
-fn listed(found: &[Standings], top: usize) -> Vec<&Standing> {
-    found.iter().flat_map(|budget| budget.allowances.iter().take(top)).collect()
+fn listed(by_budget: &[Standings], top: usize) -> Vec<&Standing> {
+    by_budget.iter().flat_map(|budget| budget.allowances.iter().take(top)).collect()
 }
 
-pub fn as_json(found: &[Standings], top: usize, zone: &str) -> Value {
+pub fn as_json(by_budget: &[Standings], top: usize, zone: &str) -> Value {
     let mut unplaced = Vec::new();
     let mut unknown_tags = Vec::new();
-    for standings in found {
+    for standings in by_budget {
         let budget = &standings.budget;
         if let Some(totals) = &standings.unplaced {
             unplaced.push(
@@ -99,7 +101,7 @@ pub fn as_json(found: &[Standings], top: usize, zone: &str) -> Value {
     }
     json!({
         "time_zone": zone,
-        "allowances": listed(found, top),
+        "allowances": listed(by_budget, top),
         "unplaced": unplaced,
         "unknown_tags": unknown_tags,
     })

@@ -34,7 +34,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Done> {
     let filters = args.filters.resolve()?;
-    // Where there are both, the store is what admits calls.
+    // The store comes before the ledger here: a process that has both checks its budgets in the store.
     let named = match args.ledger {
         Some(named) => Some(named),
         None => crate::store::in_variable()?,
@@ -42,10 +42,12 @@ pub fn run(args: Args) -> Result<Done> {
     let report = Report::new(query::named_or_default(named.into_iter().collect())?);
     let released = filters.apply(report).release()?;
     let Released { calls, usd, tokens, .. } = released;
-    output::print(|out| match (args.json, calls) {
-        (true, _) => output::json_line(out, &released),
-        (false, 0) => writeln!(out, "Nothing to release: no such call has a presumed charge."),
-        (false, _) => {
+    output::print(|out| {
+        if args.json {
+            output::json_line(out, &released)
+        } else if calls == 0 {
+            writeln!(out, "Nothing to release: no such call has a presumed charge.")
+        } else {
             let tokens = counted(tokens, "token");
             let calls = counted(calls, "call");
             writeln!(out, "Released {usd} and {tokens}, presumed of {calls}.")

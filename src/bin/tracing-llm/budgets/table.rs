@@ -25,11 +25,11 @@ const HEADINGS: [&str; 10] = [
 
 pub(super) fn write(
     out: &mut dyn Write,
-    found: &[Standings],
+    by_budget: &[Standings],
     top: usize,
     zone: &TimeZone,
 ) -> io::Result<()> {
-    let listed = super::listed(found, top);
+    let listed = super::listed(by_budget, top);
     if listed.is_empty() {
         writeln!(out, "No data: no call of this period is under a budget.")?;
     } else {
@@ -42,17 +42,21 @@ pub(super) fn write(
         writeln!(out, "{}\nDays, weeks and months are in {}.", table.take(), time::name_of(zone))?;
     }
 
-    let unlisted = found.iter().map(|budget| budget.allowances.len()).sum::<usize>() - listed.len();
+    let unlisted =
+        by_budget.iter().map(|budget| budget.allowances.len()).sum::<usize>() - listed.len();
     if unlisted > 0 {
         writeln!(out, "Not listed: {}.", counted(unlisted as u64, "more allowance"))?;
     }
-    if listed.iter().any(|it| it.presumed_usd > Usd::ZERO || it.presumed_tokens > 0) {
+    if listed
+        .iter()
+        .any(|standing| standing.presumed_usd > Usd::ZERO || standing.presumed_tokens > 0)
+    {
         writeln!(
             out,
             "What is presumed is charged for calls whose cost is not known. `tracing-llm budgets release` takes it back."
         )?;
     }
-    found.iter().try_for_each(|budget| write_notes(out, budget))
+    by_budget.iter().try_for_each(|budget| write_notes(out, budget))
 }
 
 fn row(standing: &Standing, zone: &TimeZone) -> [String; HEADINGS.len()] {
@@ -70,7 +74,8 @@ fn row(standing: &Standing, zone: &TimeZone) -> [String; HEADINGS.len()] {
     [
         standing.budget.clone(),
         standing.status.to_string(),
-        // Rounded down, so that only a budget that is spent reads 100%.
+        // Rounded down, so that only a budget that is spent reads 100%. The 1e-9 keeps the error of
+        // floating point from turning 29% into 28%.
         format!("{:.0}%", (standing.used * 100.0 + 1e-9).floor()),
         if is_lower_bound { format!("≥ {spent}") } else { spent },
         presumed,

@@ -1,6 +1,6 @@
-//! Whether the budgets load, cover any calls, and would hold beyond one process.
+//! Whether the budgets load, cover any calls, and have a ledger or a store to keep their spend in.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use jiff::Timestamp;
 use tracing_llm::Budgets;
@@ -18,24 +18,27 @@ pub(super) fn check(path: &Path, ledger: Option<&Path>, store: Option<&str>) -> 
             return Finding::fault(CHECK, error, mend);
         }
     };
-    let holds =
+    let message =
         format!("{} is valid, and has {}", path.display(), counted(budgets.len() as u64, "budget"));
     if budgets.is_empty() {
-        return Finding::fault(CHECK, holds, "Nothing is capped until it has a `[[budget]]`");
+        return Finding::fault(CHECK, message, "Nothing is capped until it has a `[[budget]]`");
     }
+    // A pipe or a device cannot be read back, so it keeps no spend for a budget.
     let ledger = ledger.filter(|ledger| !ledger.exists() || ledger.is_file());
-    let Some(calls) = store.map(PathBuf::from).or(ledger.map(Path::to_owned)) else {
+    let Some(store_or_ledger) = store.map(Path::new).or(ledger) else {
         let mend = format!(
             "Each process has them to itself, and starts afresh. Name a file in {LEDGER_VARIABLE}"
         );
-        return Finding::note(CHECK, holds, mend);
+        return Finding::note(CHECK, message, mend);
     };
-    misspelling(&budgets, calls).unwrap_or_else(|| Finding::ok(CHECK, holds))
+    unknown_tag(&budgets, store_or_ledger).unwrap_or_else(|| Finding::ok(CHECK, message))
 }
 
-/// `None` too if the calls cannot be read. Another check tells of that.
-fn misspelling(budgets: &Budgets, calls: PathBuf) -> Option<Finding> {
-    for standings in budgets.standings(&[calls], Timestamp::now()).ok()? {
+/// A fault for the first budget that names a tag which no call has.
+///
+/// `None` too if the calls cannot be read, since the check of the ledger or the store reports that.
+fn unknown_tag(budgets: &Budgets, store_or_ledger: &Path) -> Option<Finding> {
+    for standings in budgets.standings(&[store_or_ledger.to_owned()], Timestamp::now()).ok()? {
         let Some(tag) = standings.unknown_tags.first() else { continue };
         let cause =
             format!("no call has `{tag}`, so the budget of {} caps nothing", standings.budget);

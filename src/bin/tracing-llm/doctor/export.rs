@@ -32,8 +32,9 @@ fn finding(Probe { signal, endpoint, fault, .. }: Probe, traces_arrive: bool) ->
     };
     let cause = format!("{endpoint}: {}", fault.cause);
     match (signal, fault.is_unsupported) {
+        // Some backends, such as Jaeger, take traces and no metrics.
         (Signal::Metrics, true) if traces_arrive => Finding::note(check, cause, fault.mend),
-        // This is no Jaeger, or not the right address of one.
+        // No traces arrive either, so the address is more likely wrong.
         (Signal::Metrics, true) => Finding::fault(
             check,
             format_args!("{endpoint}: there is no receiver of metrics at this address"),

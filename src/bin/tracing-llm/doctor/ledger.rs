@@ -51,7 +51,7 @@ pub(super) fn check(path: Option<&Path>, has_store: bool) -> Vec<Finding> {
         }
         Ok(_) => return vec![write_only(path)],
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return match try_folder_of(path) {
+            return match try_writing_beside(path) {
                 Ok(()) => {
                     let message = format!("{} will be created on first use", path.display());
                     vec![Finding::ok(CHECK, message)]
@@ -79,9 +79,10 @@ fn write_only(path: &Path) -> Finding {
     )
 }
 
-/// Only writing tells of every obstacle: permissions, a read-only mount, a full disk.
-fn try_folder_of(path: &Path) -> io::Result<()> {
-    // The library makes the folders that are missing, so it is the nearest other that matters.
+/// Writes and removes a file in the ledger's folder. Only a real write meets every obstacle:
+/// permissions, a read-only mount, a full disk.
+fn try_writing_beside(path: &Path) -> io::Result<()> {
+    // The library creates missing folders, so the nearest folder that exists must be writable.
     let path = std::path::absolute(path)?;
     let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(&path);
     let trial = folder.join(format!(".tracing-llm-doctor-{}", process::id()));
@@ -98,41 +99,40 @@ fn contents(path: &Path) -> Vec<Finding> {
         }
     };
     let total = &reading.summary.total;
-    let holds =
+    let message =
         format!("{} is writable, and holds {}", path.display(), counted(total.calls, "call"));
-    let mut findings = vec![Finding::ok(CHECK, holds)];
-    findings.extend(reading.damaged_lines.first().map(|first| {
-        Finding::fault(
+    let mut findings = vec![Finding::ok(CHECK, message)];
+    if let Some(first) = reading.damaged_lines.first() {
+        findings.push(Finding::fault(
             CHECK,
             format_args!("{}; the first: {first}", counted(total.damaged_lines, "damaged line")),
             "`tracing-llm report` lists them. Repair or delete them while nothing is writing",
-        )
-    }));
-    findings.extend((total.lost_records > 0).then(|| {
-        Finding::fault(
+        ));
+    }
+    if total.lost_records > 0 {
+        findings.push(Finding::fault(
             CHECK,
             format_args!("{} never reached it", counted(total.lost_records, "record")),
             "Its totals stay lower bounds. Check that its disk has room",
-        )
-    }));
-    findings.extend((total.missing_files > 0).then(|| {
-        Finding::note(
+        ));
+    }
+    if total.missing_files > 0 {
+        findings.push(Finding::note(
             CHECK,
             format_args!("it lacks {} that it once had", counted(total.missing_files, "file")),
             "Totals that reach back so far are lower bounds. Keep rotated files beside the ledger",
-        )
-    }));
-    findings.extend((total.interrupted > 0).then(|| {
-        Finding::note(
+        ));
+    }
+    if total.interrupted > 0 {
+        findings.push(Finding::note(
             CHECK,
             format_args!("it has {}", counted(total.interrupted, "interrupted call")),
             "A process ended in the middle of them. With `flush_on_signal`, their counts so far are kept",
-        )
-    }));
-    findings.extend(
-        missing::unpriced(&reading.summary)
-            .map(|unpriced| Finding::note(CHECK, "it has unpriced calls", unpriced)),
-    );
+        ));
+    }
+    if let Some(unpriced) = missing::unpriced(&reading.summary) {
+        findings.push(Finding::note(CHECK, "it has unpriced calls", unpriced));
+    }
     findings
 }
 

@@ -57,6 +57,7 @@ struct Finding {
     check: &'static str,
     status: Status,
     message: String,
+    /// What the user can do about it.
     #[serde(skip_serializing_if = "Option::is_none")]
     mend: Option<String>,
 }
@@ -65,7 +66,7 @@ struct Finding {
 #[serde(rename_all = "lowercase")]
 enum Status {
     Ok,
-    /// It works, and may well be meant.
+    /// The set-up works, but has a drawback that the user may not intend.
     Note,
     Fault,
 }
@@ -90,20 +91,31 @@ impl Finding {
             Status::Fault => "FAULT",
         };
         writeln!(out, "{status:7}{:9}{}", self.check, printable(&self.message))?;
-        self.mend.iter().try_for_each(|mend| writeln!(out, "{:16}→ {}", "", printable(mend)))
+        if let Some(mend) = &self.mend {
+            writeln!(out, "{:16}→ {}", "", printable(mend))?;
+        }
+        Ok(())
     }
 }
 
 pub fn run(args: Args) -> Result<Done> {
     let mut findings = export::check();
-    let named_as_ledger = args.ledger.as_deref().and_then(Store::url_in).map(str::to_owned);
-    let ledger =
-        args.ledger.filter(|_| named_as_ledger.is_none()).or_else(|| path_in(LEDGER_VARIABLE));
-    let store = named_as_ledger.or(args.store.text());
+    // As in the other commands, a store's URL may be given in the place of a ledger.
+    let mut ledger = args.ledger;
+    let mut store = args.store.text();
+    if let Some(url) = ledger.as_deref().and_then(Store::url_in) {
+        store = Some(url.to_owned());
+        ledger = None;
+    }
+    let ledger = ledger.or_else(|| path_in(LEDGER_VARIABLE));
+
     findings.extend(ledger::check(ledger.as_deref(), store.is_some()));
-    findings.extend(store.iter().flat_map(|url| store::check(url)));
-    let budgets = args.budgets.or_else(|| path_in(crate::budgets::VARIABLE));
-    findings.extend(budgets.map(|path| budgets::check(&path, ledger.as_deref(), store.as_deref())));
+    if let Some(url) = &store {
+        findings.extend(store::check(url));
+    }
+    if let Some(path) = args.budgets.or_else(|| path_in(crate::budgets::VARIABLE)) {
+        findings.push(budgets::check(&path, ledger.as_deref(), store.as_deref()));
+    }
     findings.extend(prices::check(&args.plans));
 
     let faults = findings.iter().filter(|finding| finding.status == Status::Fault).count() as u64;
@@ -111,7 +123,9 @@ pub fn run(args: Args) -> Result<Done> {
         if args.json {
             return output::json_line(out, &json!({ "faults": faults, "findings": findings }));
         }
-        findings.iter().try_for_each(|finding| finding.write(out))?;
+        for finding in &findings {
+            finding.write(out)?;
+        }
         match faults {
             0 => writeln!(out, "\nNo faults."),
             _ => writeln!(out, "\n{}.", counted(faults, "fault")),

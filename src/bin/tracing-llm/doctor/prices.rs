@@ -21,14 +21,15 @@ pub(super) fn check(plans: &Plans) -> Vec<Finding> {
         Some(path) => format!("{} is valid", path.display()),
         None => "none are set, so the catalog's list prices apply".to_owned(),
     };
-    let unusable = prices
-        .warm_up()
-        .into_iter()
-        .map(|why| Finding::note("catalog", why, "Run `tracing-llm prices update`"));
-    [Finding::ok("plans", loaded)].into_iter().chain(unusable).chain(catalog(&prices)).collect()
+    let mut findings = vec![Finding::ok("plans", loaded)];
+    for why_unusable in prices.warm_up() {
+        findings.push(Finding::note("catalog", why_unusable, "Run `tracing-llm prices update`"));
+    }
+    findings.extend(catalog_age(&prices));
+    findings
 }
 
-fn catalog(prices: &Prices) -> Option<Finding> {
+fn catalog_age(prices: &Prices) -> Option<Finding> {
     let date = prices.catalog_date()?;
     let today = Offset::UTC.to_datetime(Timestamp::now()).date();
     let days = u64::try_from(today.duration_since(date).as_hours() / 24).unwrap_or(0);

@@ -25,7 +25,7 @@ pub(super) fn check(url: &str) -> Vec<Finding> {
             return vec![Finding::fault(CHECK, error, mend)];
         }
     };
-    let mut findings = vec![match (status.is_writable, status.schema_version) {
+    let access = match (status.is_writable, status.schema_version) {
         (false, _) if !["UTF8", "SQL_ASCII"].contains(&status.encoding.as_str()) => Finding::fault(
             CHECK,
             format_args!(
@@ -47,32 +47,35 @@ pub(super) fn check(url: &str) -> Vec<Finding> {
             CHECK,
             format_args!("{store} is writable, and has schema version {version}"),
         ),
-    }];
+    };
+    let mut findings = vec![access];
     if !status.is_verified {
-        let lack = if status.is_encrypted {
+        let weakness = if status.is_encrypted {
             "the server's name is not verified"
         } else {
             "the connection is not encrypted"
         };
         findings.push(Finding::note(
             CHECK,
-            lack,
+            weakness,
             "Across a network, add sslmode=verify-full to the URL",
         ));
     }
-    findings.extend(status.schema_version.and_then(|_| losses(url)));
+    if status.schema_version.is_some() {
+        findings.extend(recent_losses(url));
+    }
     findings
 }
 
-/// Of the last day, since a store can be of any size.
-fn losses(url: &str) -> Option<Finding> {
-    let total =
-        match Report::new([url]).since(Timestamp::now() - SignedDuration::from_hours(24)).read() {
-            Ok(reading) => reading.summary.total,
-            Err(error) => {
-                return Some(Finding::fault(CHECK, error, "Reports would fail in the same way"));
-            }
-        };
+/// Looks for missing records in the last day only, since reading a whole store can take long.
+fn recent_losses(url: &str) -> Option<Finding> {
+    let a_day_ago = Timestamp::now() - SignedDuration::from_hours(24);
+    let total = match Report::new([url]).since(a_day_ago).read() {
+        Ok(reading) => reading.summary.total,
+        Err(error) => {
+            return Some(Finding::fault(CHECK, error, "Reports would fail in the same way"));
+        }
+    };
     let missing = total.lost_records + total.damaged_lines;
     (missing > 0).then(|| {
         Finding::fault(

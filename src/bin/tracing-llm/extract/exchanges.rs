@@ -1,4 +1,5 @@
-//! Replays saved requests with their responses, in order, so that each is compared with those before it.
+//! Replays saved requests with their responses. They go in order, since the layer compares each request
+//! with those before it, as it does live.
 
 use std::{io::Read, sync::mpsc::Receiver};
 
@@ -20,7 +21,7 @@ struct Exchange<'a> {
     response: &'a RawValue,
 }
 
-/// A line that cannot be used is warned of, and costs only itself.
+/// A line that cannot be used is skipped with a warning.
 pub(super) fn replay(file: impl Read, records: &Receiver<Record>) -> Result<Done> {
     let mut has_skipped = false;
     for (number, line) in (1..).zip(lines::of(file)) {
@@ -32,9 +33,14 @@ pub(super) fn replay(file: impl Read, records: &Receiver<Record>) -> Result<Done
         let outcome = replay_one(line);
         let made: Vec<_> = records.try_iter().collect();
         output::print(|out| made.iter().try_for_each(|record| output::json_line(out, record)))?;
-        let unreadable = made.iter().find_map(|record| record.unreadable);
-        let unreadable = unreadable.map(|reason| anyhow!("the response is unreadable: {reason}"));
-        if let Some(fault) = outcome.err().or(unreadable) {
+        let fault = match outcome {
+            Err(error) => Some(error),
+            Ok(()) => made
+                .iter()
+                .find_map(|record| record.unreadable)
+                .map(|reason| anyhow!("the response is unreadable: {reason}")),
+        };
+        if let Some(fault) = fault {
             output::warn(format_args!("line {number}: {fault:#}"));
             has_skipped = true;
         }
@@ -43,7 +49,7 @@ pub(super) fn replay(file: impl Read, records: &Receiver<Record>) -> Result<Done
 }
 
 fn replay_one(line: &[u8]) -> Result<()> {
-    // The parser's own message could quote a prompt.
+    // The parser's error is dropped, since it could quote a prompt.
     let exchange: Exchange<'_> = serde_json::from_slice(line)
         .map_err(|_| anyhow!("it is no JSON object with `url`, `request` and `response`"))?;
     let time = exchange
@@ -64,7 +70,7 @@ fn replay_one(line: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// A body is a string that holds it, or the JSON itself.
+/// The text of a body, which may be saved as a JSON string or inline as JSON.
 fn body(value: &RawValue) -> Result<String> {
     if value.get().starts_with('"') {
         Ok(serde_json::from_str(value.get())?)

@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-/// Each line without its `\n`, and without a byte order mark, which joined files have in their
-/// middle too. UTF-16 is an error.
+/// Each line without its `\n`. A byte order mark is taken off any line, since files that were
+/// concatenated have one at each joint. UTF-16 is an error.
 pub(super) fn of(file: impl Read) -> impl Iterator<Item = io::Result<Vec<u8>>> {
     BufReader::new(file).split(b'\n').map(|line| {
         let line = line?;

@@ -63,7 +63,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Done> {
     let url = args.url.as_deref().map(str::trim);
-    let address = url.map(address).transpose()?;
+    let address = url.map(host_and_path).transpose()?;
     let cannot_read = || format!("cannot read {}", args.file.display());
     let body: Box<dyn Read> = match args.file.to_str() {
         Some("-") => Box::new(io::stdin().lock()),
@@ -73,9 +73,7 @@ pub fn run(args: Args) -> Result<Done> {
         let (records, _telemetry) = meter(&args.plans)?;
         return exchanges::replay(body, &records).with_context(cannot_read);
     };
-    let is_socket = url
-        .split_once("://")
-        .is_some_and(|(scheme, _)| ["ws", "wss"].contains(&&*scheme.to_lowercase()));
+    let is_socket = is_socket_url(url);
     let call = request(&args, url);
     if call.is_none() && !is_socket {
         output::warn(format_args!(
@@ -93,30 +91,45 @@ pub fn run(args: Args) -> Result<Done> {
     };
     replayed.with_context(cannot_read)?;
 
-    // A batch's marker with a cost only cancels the gap of an earlier marker, so neither is printed.
+    // A marker without a cost says that a batch's spend is still unknown, and one with a cost only
+    // cancels that. Together they say nothing, so neither is printed.
     let mut records: Vec<Record> = records.try_iter().collect();
-    let is_marker = |record: &Record| record.operation.as_deref() == Some("batch");
-    if records.iter().any(|record| is_marker(record) && record.cost_usd.is_some()) {
-        records.retain(|record| !is_marker(record));
+    if records.iter().any(|record| is_batch_marker(record) && record.cost_usd.is_some()) {
+        records.retain(|record| !is_batch_marker(record));
     }
     output::print(|out| records.iter().try_for_each(|record| output::json_line(out, record)))?;
-    let of_response = records.iter().find_map(|record| record.unreadable);
-    let is_of_incomplete_batch =
-        |record: &Record| is_marker(record) && record.source == Source::Fetch;
-    let fault = match (of_response, telemetry.health().lost_calls) {
-        (Some(reason), _) => Some(format!("the response is unreadable: {reason}")),
-        (_, lost @ 1..) => Some(format!("{} could not be read", output::counted(lost, "message"))),
-        _ => records
-            .iter()
-            .any(is_of_incomplete_batch)
-            .then(|| "some results could not be read".to_owned()),
-    };
+    let fault = fault_in(&records, telemetry.health().lost_calls);
     if let Some(fault) = &fault {
         output::warn(fault);
     } else if records.is_empty() {
         output::warn("no record: it holds no response, turn or result");
     }
     Ok(Done::partly_if(fault.is_some()))
+}
+
+fn is_socket_url(url: &str) -> bool {
+    let Some((scheme, _)) = url.split_once("://") else { return false };
+    matches!(scheme.to_lowercase().as_str(), "ws" | "wss")
+}
+
+/// Whether `record` stands for a whole batch, and not for one of its results.
+fn is_batch_marker(record: &Record) -> bool {
+    record.operation.as_deref() == Some("batch")
+}
+
+/// Says what could not be read, if anything.
+fn fault_in(records: &[Record], lost_calls: u64) -> Option<String> {
+    if let Some(reason) = records.iter().find_map(|record| record.unreadable) {
+        return Some(format!("the response is unreadable: {reason}"));
+    }
+    if lost_calls > 0 {
+        return Some(format!("{} could not be read", output::counted(lost_calls, "message")));
+    }
+    // If the download of a batch's results still leaves a marker, some of them are unaccounted for.
+    if records.iter().any(|record| is_batch_marker(record) && record.source == Source::Fetch) {
+        return Some("some results could not be read".to_owned());
+    }
+    None
 }
 
 /// Installs the layer, and gives the records that it makes.
@@ -132,14 +145,15 @@ fn meter(plans: &Plans) -> Result<(mpsc::Receiver<Record>, Telemetry)> {
     Ok((records, telemetry))
 }
 
+/// `None` if the URL is not that of a known LLM call.
 fn request(args: &Args, url: &str) -> Option<CallBuilder<'static>> {
     let path = url.split(['?', '#']).next().unwrap_or(url);
     let is_download = ["/results", "/content", ":download", ".out", ".jsonl"]
         .iter()
         .any(|end| path.ends_with(end))
         || ["/batches/", "/batch/jobs/"].iter().any(|part| path.contains(part));
-    let usual = if is_download { Method::GET } else { Method::POST };
-    Call::for_request(args.method.as_ref().unwrap_or(&usual).as_str(), url)
+    let default_method = if is_download { Method::GET } else { Method::POST };
+    Call::for_request(args.method.as_ref().unwrap_or(&default_method).as_str(), url)
 }
 
 fn replay_response(args: &Args, mut call: CallBuilder<'_>, mut body: impl Read) -> io::Result<()> {
@@ -178,14 +192,16 @@ fn replay_messages(args: &Args, url: &str, messages: impl Read) -> io::Result<()
     Ok(())
 }
 
-/// The URL's host and path, which hold no key.
-fn address(url: &str) -> Result<String, BadUsage> {
-    let uri = url.split(['?', '#']).next().and_then(|bare| bare.parse::<Uri>().ok());
-    uri.filter(|uri| uri.scheme().is_some())
-        .and_then(|uri| Some(format!("{}{}", uri.host()?, uri.path())))
-        .ok_or_else(|| {
-            BadUsage("--url needs a whole URL, such as https://api.openai.com/v1/responses".into())
-        })
+/// The URL's host and path, for messages. The rest of a URL may hold an API key.
+fn host_and_path(url: &str) -> Result<String, BadUsage> {
+    let without_query = url.split(['?', '#']).next().unwrap_or(url);
+    if let Ok(uri) = without_query.parse::<Uri>()
+        && uri.scheme().is_some()
+        && let Some(host) = uri.host()
+    {
+        return Ok(format!("{host}{}", uri.path()));
+    }
+    Err(BadUsage("--url needs a whole URL, such as https://api.openai.com/v1/responses".into()))
 }
 
 fn method(text: &str) -> Result<Method> {
@@ -197,6 +213,7 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue)> {
     Ok((name.trim().parse()?, value.trim().parse()?))
 }
 
+/// Lets [`io::copy`] feed a response's body to a call.
 struct Feed<'a>(&'a mut Call);
 
 impl Write for Feed<'_> {

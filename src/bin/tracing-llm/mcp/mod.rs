@@ -5,7 +5,7 @@ mod question;
 
 use std::{fs::File, path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rmcp::{
     ServerHandler, ServiceExt,
     handler::server::wrapper::Parameters,
@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<Done> {
             continue;
         }
         let cannot_use = || format!("cannot use the ledger {}", path.display());
-        // A pipe could be read only once, and opening one may wait for ever.
+        // Each answer reads the ledger again, which a pipe does not allow. Opening one may also block.
         ensure!(!is_pipe(path), "{}: it is not a regular file", cannot_use());
         if !path.is_dir() {
             File::open(path).with_context(cannot_use)?;
@@ -71,7 +71,7 @@ pub fn run(args: Args) -> Result<Done> {
         }
         Ok(Done::Fully)
     });
-    // A read of standard input cannot be cancelled.
+    // Dropping the runtime would wait for its read of standard input, which cannot be cancelled.
     runtime.shutdown_background();
     served
 }
@@ -122,7 +122,8 @@ impl Server {
         self.answer(move |ledgers| standings(ledgers, file, asked.limit)).await
     }
 
-    /// A failure is the tool's result and not the protocol's, so that the model can read it.
+    /// Runs `read` on a thread that may block. A failure is returned as the tool's result, and not as
+    /// an error of the protocol, so that the model gets to read it.
     async fn answer(
         &self,
         read: impl FnOnce(&Ledgers) -> Result<Value> + Send + 'static,
@@ -149,7 +150,7 @@ fn report(ledgers: &Ledgers, question: Question, by: &[Dimension]) -> Result<Val
     let by = filters::distinct(by);
     let reading = ledgers.report(&filters).by([&by[..], &missing::SERVICE].concat()).read()?;
     let groups = reading.summary.regroup(&by).groups;
-    let _ = groups.iter().try_for_each(|group| page.offer(group));
+    page.fill_from(&groups);
     Ok(page.answer("groups", groups.len() as u64, &reading, &filters))
 }
 
@@ -182,10 +183,11 @@ fn explain(ledgers: &Ledgers, question: Question) -> Result<Value> {
 }
 
 fn standings(ledgers: &Ledgers, file: Option<PathBuf>, limit: Option<usize>) -> Result<Value> {
-    let unnamed =
-        || format!("the server was started with neither --budgets nor {}", budgets::VARIABLE);
-    let all = Budgets::from_file(file.with_context(unnamed)?)?;
-    let found = all.standings(&ledgers.paths, jiff::Timestamp::now())?;
+    let Some(file) = file else {
+        bail!("the server was started with neither --budgets nor {}", budgets::VARIABLE);
+    };
+    let budgets = Budgets::from_file(file)?;
+    let standings = budgets.standings(&ledgers.paths, jiff::Timestamp::now())?;
     let top = limit.unwrap_or(DEFAULT_ALLOWANCES).min(MAX_ALLOWANCES);
-    Ok(budgets::as_json(&found, top, time::name_of(&all.time_zone())))
+    Ok(budgets::as_json(&standings, top, time::name_of(&budgets.time_zone())))
 }

@@ -9,9 +9,11 @@ use tracing_llm::Reading;
 use crate::{filters::Filters, missing};
 
 const DEFAULT_LIMIT: usize = 50;
-const MAX_ITEM_BYTES: usize = 32 << 10;
+/// The most that a page's items may come to together, as JSON.
+const MAX_PAGE_BYTES: usize = 32 << 10;
 const MAX_DAMAGED_LINES: usize = 5;
 
+/// The items of one answer: those from `offset` on, up to `limit` of them or [`MAX_PAGE_BYTES`].
 pub struct Page {
     offset: u64,
     limit: usize,
@@ -26,7 +28,7 @@ impl Page {
         Self { offset, limit, skipped: 0, bytes: 0, items: Vec::new() }
     }
 
-    /// Takes the items in order, and breaks when it is full.
+    /// Takes the next item of the list. Breaks if the page has no room for it.
     pub fn offer(&mut self, item: &impl Serialize) -> ControlFlow<()> {
         if self.skipped < self.offset {
             self.skipped += 1;
@@ -34,17 +36,26 @@ impl Page {
         }
         let item = json!(item);
         self.bytes += item.to_string().len() + 1;
-        // Names are capped, so one item always fits.
-        if self.items.len() == self.limit || self.bytes > MAX_ITEM_BYTES {
+        // The names in a record have a maximum length, so the first item always fits.
+        if self.items.len() == self.limit || self.bytes > MAX_PAGE_BYTES {
             return ControlFlow::Break(());
         }
         self.items.push(item);
         ControlFlow::Continue(())
     }
 
-    /// For a list that has no pages: as many of its first items as fit.
+    /// Takes `items` in order, until the page is full.
+    pub fn fill_from<T: Serialize>(&mut self, items: &[T]) {
+        for item in items {
+            if self.offer(item).is_break() {
+                break;
+            }
+        }
+    }
+
+    /// As many of `items` as fit, for an answer that gives no `next_offset`.
     pub fn first_of<T: Serialize>(mut self, items: &[T]) -> Vec<Value> {
-        let _ = items.iter().try_for_each(|item| self.offer(item));
+        self.fill_from(items);
         self.items
     }
 

@@ -90,13 +90,24 @@ impl Question {
         if let Some(name) = self.unknown.keys().next() {
             bail!("there is no argument `{name:.64}`");
         }
-        let named = |name: &'static str| move |cause| anyhow!("`{name}`: {cause}");
-        let tag =
-            |(key, value)| crate::filters::tag(&format!("{key}={value}")).map_err(named("tags"));
+        let in_argument = |name: &'static str| move |cause| anyhow!("`{name}`: {cause}");
+        let tag = |(key, value)| {
+            crate::filters::tag(&format!("{key}={value}")).map_err(in_argument("tags"))
+        };
         let filters = FilterArgs {
-            since: self.since.as_deref().map(time::parse).transpose().map_err(named("since"))?,
-            until: self.until.as_deref().map(time::parse).transpose().map_err(named("until"))?,
-            tz: self.tz.as_deref().map(time::zone).transpose().map_err(named("tz"))?,
+            since: self
+                .since
+                .as_deref()
+                .map(time::parse)
+                .transpose()
+                .map_err(in_argument("since"))?,
+            until: self
+                .until
+                .as_deref()
+                .map(time::parse)
+                .transpose()
+                .map_err(in_argument("until"))?,
+            tz: self.tz.as_deref().map(time::zone).transpose().map_err(in_argument("tz"))?,
             tag: self.tags.into_iter().map(tag).collect::<Result<_>>()?,
             usage_id: Vec::from_iter(self.usage_id),
             model: Vec::from_iter(self.model),

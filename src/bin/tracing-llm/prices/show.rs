@@ -35,7 +35,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Done> {
     let time = args.at.unwrap_or_else(Timestamp::now);
-    let prices = args.plans.load().inspect(warn_of_lists)?;
+    let prices = args.plans.load()?;
+    warn_of_lists(&prices);
     let listings = prices.listings(&args.model, args.provider.as_deref(), time);
     if listings.is_empty() {
         let seller = args.provider.map(|provider| format!(" at {provider:?}")).unwrap_or_default();
@@ -58,7 +59,9 @@ fn write_table(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
         [listing.provider.as_str(), "dollars", "source", "date", "disagreeing"].map(str::to_owned),
     );
     table.rule();
-    listing.rates.iter().for_each(|rate| table.row(row(rate)));
+    for rate in &listing.rates {
+        table.row(row(rate));
+    }
     out.write_all(table.take().as_bytes())?;
     for gap in listing.gaps.iter() {
         writeln!(out, "Not exact: a call {}.", gap.explanation())?;

@@ -30,15 +30,15 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Done> {
     let sources =
         [(PriceList::GenaiPrices, &args.genai_prices), (PriceList::LiteLlm, &args.litellm)];
-    let wanted = sources
-        .into_iter()
-        .filter(|(list, _)| args.only.as_ref().is_none_or(|only| only == list.as_str()));
-    let checked = wanted.map(|(list, source)| {
-        let new = get(list, source)
-            .with_context(|| format!("nothing was replaced: cannot get the list of {list}"))?;
-        Ok((list, new))
-    });
-    for (list, new) in checked.collect::<Result<Vec<_>>>()? {
+    let mut checked = Vec::new();
+    for (list, source) in sources {
+        if args.only.as_ref().is_none_or(|only| only == list.as_str()) {
+            let new = get(list, source)
+                .with_context(|| format!("nothing was replaced: cannot get the list of {list}"))?;
+            checked.push((list, new));
+        }
+    }
+    for (list, new) in checked {
         let models = output::counted(new.models() as u64, "model");
         let path = new.save()?;
         output::print(|out| writeln!(out, "{list}: {models}, saved as {}", path.display()))?;
@@ -63,7 +63,7 @@ fn get(list: PriceList, source: &str) -> Result<NewPriceList> {
     Ok(list.check(&json)?)
 }
 
-/// No error quotes the URL: a mirror's may hold a key.
+/// No error quotes the URL, since the URL of a mirror may hold a key.
 fn download(url: &str) -> Result<impl Read + use<>> {
     let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
     let request = ureq::get(url).config().timeout_global(Some(TIMEOUT)).tls_config(tls).build();

@@ -4,17 +4,17 @@ use std::fmt;
 
 use jiff::{SignedDuration, Timestamp, ToSpan, civil::Date};
 use serde::Serialize;
-use tracing_llm::{Coverage, Dimension, Summary, Usd};
+use tracing_llm::{Coverage, Dimension, Group, Summary, Usd};
 
 use crate::filters::Filters;
 
-/// The present rate is that of so many days, today included.
+/// The present rate of spending is averaged over this many days, today included.
 const RATE_DAYS: i64 = 7;
 
-/// A shorter time shows no rate.
+/// With less history than this, the rate would mean little, so no forecast is made.
 const MIN_ELAPSED: SignedDuration = SignedDuration::from_hours(1);
 
-/// The costs of single conversations or traces.
+/// What one conversation or one trace typically costs.
 #[derive(Serialize)]
 pub(super) struct Spread {
     median_usd: Usd,
@@ -26,21 +26,23 @@ pub(super) struct Spread {
 }
 
 impl Spread {
-    /// `None` unless the summary is grouped by one of the two.
+    /// `None` unless the summary is grouped by conversation or by trace, and some group has a cost.
     pub(super) fn of(summary: &Summary, by: &[Dimension]) -> Option<Self> {
         let nouns = [(Dimension::Conversation, "conversation"), (Dimension::Trace, "trace")];
         let (dimension, noun) = nouns.into_iter().find(|(dimension, _)| by.contains(dimension))?;
-        let regrouped = (by != [dimension]).then(|| summary.regroup(&[dimension]));
-        let mut groups = Vec::from_iter(&regrouped.as_ref().unwrap_or(summary).groups);
+        let summary = if by == [dimension] { summary } else { &summary.regroup(&[dimension]) };
+        let mut groups = Vec::from_iter(&summary.groups);
         groups.retain(|group| group.key.get(dimension).is_some() && group.totals.calls > 0);
-        groups.iter().find_map(|group| group.totals.cost_usd)?;
+        if groups.iter().all(|group| group.totals.cost_usd.is_none()) {
+            return None;
+        }
 
         let mut costs: Vec<_> =
             groups.iter().map(|group| group.totals.cost_usd.unwrap_or_default()).collect();
         costs.sort();
-        let middle = costs[(costs.len() - 1) / 2] + costs[costs.len() / 2];
+        let sum_of_middle_two = costs[(costs.len() - 1) / 2] + costs[costs.len() / 2];
         Some(Self {
-            median_usd: Usd::from_dollars(middle.to_dollars() / 2.0)?,
+            median_usd: Usd::from_dollars(sum_of_middle_two.to_dollars() / 2.0)?,
             p95_usd: costs[(costs.len() * 95).div_ceil(100) - 1],
             noun,
             is_lower_bound: groups.iter().any(|group| group.totals.coverage == Coverage::Partial),
@@ -59,6 +61,7 @@ impl fmt::Display for Spread {
     }
 }
 
+/// What the running month will have cost at its end, if spending goes on at the present rate.
 #[derive(Serialize)]
 pub(super) struct MonthEnd {
     month_end_usd: Usd,
@@ -83,29 +86,33 @@ impl MonthEnd {
     pub(super) fn of(summary: &Summary, filters: &Filters, now: Timestamp) -> Option<Self> {
         let today = filters.zone.to_datetime(now).date();
         let groups = summary.regroup(&[Dimension::Day]).groups;
-        let day_of =
-            |group: &tracing_llm::Group| group.key.get(Dimension::Day)?.parse::<Date>().ok();
-        let since = |first: Date| {
+        let groups_since = |first: Date| {
             groups.iter().filter(move |group| {
                 day_of(group).is_some_and(|day| (first..=today).contains(&day))
             })
         };
         let cost_since = |first| {
-            since(first).filter_map(|group| group.totals.cost_usd).reduce(|sum, cost| sum + cost)
+            let costs = groups_since(first).filter_map(|group| group.totals.cost_usd);
+            costs.reduce(|sum, cost| sum + cost)
         };
-
         let so_far = cost_since(today.first_of_month())?;
-        let first_day = day_of(groups.first()?)?.max(today.saturating_sub((RATE_DAYS - 1).days()));
-        let elapsed = Some(now.duration_since(start_of(first_day, filters)?))
-            .filter(|time| *time >= MIN_ELAPSED)?;
-        let left = start_of(today.last_of_month().tomorrow().ok()?, filters)?.duration_since(now);
-        let for_each_second =
-            cost_since(first_day).unwrap_or_default().to_dollars() / elapsed.as_secs_f64();
+
+        let first_day_with_calls = day_of(groups.first()?)?;
+        let rate_start = today.saturating_sub((RATE_DAYS - 1).days()).max(first_day_with_calls);
+        let elapsed = now.duration_since(start_of(rate_start, filters)?);
+        if elapsed < MIN_ELAPSED {
+            return None;
+        }
+        let dollars_per_second =
+            cost_since(rate_start).unwrap_or_default().to_dollars() / elapsed.as_secs_f64();
+
+        let next_month = today.last_of_month().tomorrow().ok()?;
+        let left = start_of(next_month, filters)?.duration_since(now);
         Some(Self {
-            month_end_usd: so_far + Usd::from_dollars(for_each_second * left.as_secs_f64())?,
-            daily_usd: Usd::from_dollars(for_each_second * 86_400.0)?,
+            month_end_usd: so_far + Usd::from_dollars(dollars_per_second * left.as_secs_f64())?,
+            daily_usd: Usd::from_dollars(dollars_per_second * 86_400.0)?,
             today,
-            is_lower_bound: since(today.first_of_month())
+            is_lower_bound: groups_since(today.first_of_month())
                 .any(|group| group.totals.coverage == Coverage::Partial),
         })
     }
@@ -121,6 +128,10 @@ impl fmt::Display for MonthEnd {
             "At the present rate of {daily_usd} a day, {month} will end at about {month_end_usd}{more}."
         )
     }
+}
+
+fn day_of(group: &Group) -> Option<Date> {
+    group.key.get(Dimension::Day)?.parse().ok()
 }
 
 fn start_of(day: Date, filters: &Filters) -> Option<Timestamp> {

@@ -127,6 +127,7 @@ pub fn compare(
         [] => drivers::dimensions(&ledgers.read(&later, &[])?),
         _ => by.to_vec(),
     };
+    // The causes of the whole change are worked out for each usage id, whatever the rows are.
     let finer = [&searched[..], &[Dimension::UsageId]].concat();
     let previous = ledgers.read(&earlier, &finer)?;
     let current = ledgers.read(&later, &finer)?;
@@ -174,25 +175,26 @@ impl Row {
         Self { key, previous: pair.previous, current: pair.current, change_usd, split }
     }
 
+    fn name(&self) -> String {
+        let Some(key) = &self.key else { return "everything else".to_owned() };
+        let mut parts = Vec::new();
+        for (by, value) in key.iter() {
+            parts.push(format!("{} {}", by.heading(), value.map_or(UNKNOWN, |value| value)));
+        }
+        parts.join(", ")
+    }
+
     /// One for each of [`HEADINGS`].
     pub fn cells(&self) -> [String; 9] {
-        let name = |(by, value): (Dimension, Option<&tracing_llm::Name>)| {
-            format!("{} {}", by.heading(), value.map_or(UNKNOWN, |value| value))
-        };
-        let name = self.key.as_ref().map(|key| key.iter().map(name).collect::<Vec<_>>().join(", "));
         let Split { calls_usd, size_usd, cache_usd, price_usd } = self.split;
         let cost = |totals: &Totals| {
             if totals.calls == 0 { "none".to_owned() } else { totals.display_cost() }
         };
-        let is_unknown =
-            [&self.previous, &self.current].iter().any(|it| it.calls > 0 && it.cost_usd.is_none());
-        // Beside whole dollars, less than a cent is clutter.
-        let step = if self.previous.cost_usd.max(self.current.cost_usd) > Some(Usd::from_cents(100))
-        {
-            0.01
-        } else {
-            1e-9
-        };
+        let has_unknown_cost = |totals: &Totals| totals.calls > 0 && totals.cost_usd.is_none();
+        let is_unknown = has_unknown_cost(&self.previous) || has_unknown_cost(&self.current);
+        // In a row that costs more than a dollar, changes are rounded to cents.
+        let higher_cost = self.previous.cost_usd.max(self.current.cost_usd);
+        let step = if higher_cost > Some(Usd::from_cents(100)) { 0.01 } else { 1e-9 };
         let change = |dollars: f64| {
             if is_unknown {
                 UNKNOWN.to_owned()
@@ -201,7 +203,7 @@ impl Row {
             }
         };
         [
-            name.unwrap_or_else(|| "everything else".to_owned()),
+            self.name(),
             change(self.change_usd),
             change(calls_usd),
             change(size_usd),
@@ -215,39 +217,51 @@ impl Row {
 }
 
 impl Comparison {
-    /// The two ranges, the change, and what limits it.
+    /// The two ranges, the change, its causes, and a caveat if coverage is partial.
     pub fn sentences(&self) -> Vec<String> {
-        let range = |word, Range { since, until, total }: &Range| {
-            let cost = if total.coverage == Coverage::NoData {
-                "no data".to_owned()
+        let mut sentences =
+            vec![self.describe("Before", &self.previous), self.describe("Now", &self.current)];
+        if self.coverage != Coverage::NoData {
+            let before = self.previous.total.cost_usd.unwrap_or_default().to_dollars();
+            let share = if before > 0.0 {
+                format!(" ({:+.0}%)", 100.0 * self.change_usd / before)
             } else {
-                total.display_cost()
+                String::new()
             };
-            let [since, until] = [since, until].map(|time| {
-                time.chars().take("2026-12-31T09:30".len()).collect::<String>().replace('T', " ")
-            });
-            format!("{word}: {cost}, from {since} to {until} ({}).", self.time_zone)
+            sentences.push(format!("Change: {}{share}.", signed(self.change_usd)));
+        }
+        sentences.extend(self.causes.sentence());
+        if self.coverage == Coverage::Partial {
+            let caveat = "Coverage is partial, so changes are between the least that each range can have cost.";
+            sentences.push(caveat.to_owned());
+        }
+        sentences
+    }
+
+    fn describe(&self, label: &str, range: &Range) -> String {
+        let cost = if range.total.coverage == Coverage::NoData {
+            "no data".to_owned()
+        } else {
+            range.total.display_cost()
         };
-        let before = self.previous.total.cost_usd.unwrap_or_default().to_dollars();
-        let share = (before > 0.0).then(|| format!(" ({:+.0}%)", 100.0 * self.change_usd / before));
-        let change = format!("Change: {}{}.", signed(self.change_usd), share.unwrap_or_default());
-        let doubt =
-            "Coverage is partial, so changes are between the least that each range can have cost.";
-        let sentences = [range("Before", &self.previous), range("Now", &self.current)].into_iter();
-        let sentences = sentences.chain((self.coverage != Coverage::NoData).then_some(change));
-        let sentences = sentences.chain(self.causes.sentence());
-        sentences.chain((self.coverage == Coverage::Partial).then(|| doubt.to_owned())).collect()
+        let since = to_the_minute(&range.since);
+        let until = to_the_minute(&range.until);
+        format!("{label}: {cost}, from {since} to {until} ({}).", self.time_zone)
     }
 
     pub fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.sentences().iter().try_for_each(|sentence| writeln!(out, "{sentence}"))?;
+        for sentence in self.sentences() {
+            writeln!(out, "{sentence}")?;
+        }
         if self.rows.is_empty() {
             return Ok(());
         }
         let mut table = Table::with_figures(1..HEADINGS.len());
         table.row(HEADINGS);
         table.rule();
-        self.rows.iter().for_each(|row| table.row(row.cells()));
+        for row in &self.rows {
+            table.row(row.cells());
+        }
         write!(out, "\n{}", table.take())
     }
 
@@ -263,7 +277,12 @@ impl Comparison {
     }
 }
 
-/// To the ninth decimal, beyond which sums of floats are noise.
+/// Shortens `2026-12-31T09:30:00Z` to `2026-12-31 09:30`.
+fn to_the_minute(time: &str) -> String {
+    time.chars().take("2026-12-31T09:30".len()).collect::<String>().replace('T', " ")
+}
+
+/// To the ninth decimal, beyond which sums of floats are noise. Adding zero turns `-0.0` into `0.0`.
 fn rounded(dollars: f64) -> f64 {
     (dollars * 1e9).round() / 1e9 + 0.0
 }

@@ -19,14 +19,18 @@ pub(super) fn of(filters: &Filters, now: Timestamp) -> Result<[Timestamp; 3], Ba
     if middle >= end {
         return Err(BadUsage(format!("`since` ({middle}) is not in the past")));
     }
-    // Whole months are set beside whole months, and days beside days, whatever their hours.
+    // The earlier range is as long on the calendar as the later one. So whole months are compared with
+    // whole months, and days with days, even if they have more or fewer hours.
     let first = local(middle);
     let last = local(end);
-    let is_midnight = |time: &jiff::ZonedDateTime| time.time() == Time::midnight();
-    let unit = match [&first, &last] {
-        both if both.iter().all(|time| is_midnight(time) && time.day() == 1) => Unit::Month,
-        _ if first.time() == last.time() => Unit::Day,
-        _ => Unit::Hour,
+    let starts_month =
+        |time: &jiff::ZonedDateTime| time.time() == Time::midnight() && time.day() == 1;
+    let unit = if starts_month(&first) && starts_month(&last) {
+        Unit::Month
+    } else if first.time() == last.time() {
+        Unit::Day
+    } else {
+        Unit::Hour
     };
     let start = first.until((unit, &last)).ok().and_then(|length| before(middle, length));
     Ok([start.ok_or_else(out_of_range)?, middle, end])

@@ -1,12 +1,16 @@
-//! Divides a change in cost by its causes, changing one at a time.
+//! Divides a change in cost by its causes.
+//!
+//! It goes from the earlier cost to the later one in steps: first the number of calls changes, then
+//! their size, then the cache hits. What is left is put down to prices.
 
 use serde::Serialize;
 use tracing_llm::{Totals, Usd};
 
 use super::{Pair, rounded, signed};
 
-/// Where costs are not itemised, a hit rate that moved by this much is taken to explain the rest.
-const MARKED_SHIFT: f64 = 0.05;
+/// Where costs are not itemised, a hit rate that moved by this much is taken to explain whatever
+/// the number and the size of the calls do not.
+const MIN_HIT_RATE_SHIFT: f64 = 0.05;
 
 /// The parts add up to the change.
 #[derive(Clone, Copy, Default, Serialize)]
@@ -21,17 +25,19 @@ pub(super) struct Split {
     pub(super) price_usd: f64,
 }
 
-/// The cost of some calls by side, if all of it is itemised.
-struct Sides {
+/// What the input and the output of some calls cost, in dollars.
+struct TokenCosts {
     input: f64,
     /// What the input would have cost with no cache.
-    plain_input: f64,
+    uncached_input: f64,
     output: f64,
 }
 
 impl Split {
-    /// The sum of the groups' own splits, since in one split of all, a shift from cheap work to dear work
-    /// would pass for a change of price. Groups that are in only one range may be renamed ones, and go together.
+    /// The sum of the groups' own splits. If all calls were split at once, a shift from cheap work to
+    /// expensive work would look like a change of price.
+    ///
+    /// The groups that have calls in only one range are split as one, since they may have been renamed.
     pub(super) fn of_all<'a>(groups: impl Iterator<Item = &'a Pair>) -> Self {
         let mut splits = Vec::new();
         let mut in_one_range = Pair::default();
@@ -60,70 +66,97 @@ impl Split {
             (self.cache_usd, "fewer cache hits", "more cache hits"),
             (self.price_usd, "higher prices", "lower prices"),
         ];
-        causes.sort_by(|one, other| other.0.abs().total_cmp(&one.0.abs()));
-        let least = causes[0].0.abs() / 1000.0;
-        let name = |(dollars, rise, fall): &(f64, &str, &str)| {
-            format!("{} {}", if *dollars > 0.0 { rise } else { fall }, signed(*dollars))
-        };
-        let named: Vec<_> = causes.iter().filter(|cause| cause.0.abs() > least).map(name).collect();
+        causes.sort_by(|(one, ..), (other, ..)| other.abs().total_cmp(&one.abs()));
+        let (largest, ..) = causes[0];
+        let mut named = Vec::new();
+        for (dollars, rise, fall) in causes {
+            // A cause that is tiny beside the largest is not worth naming.
+            if dollars.abs() > largest.abs() / 1000.0 {
+                let cause = if dollars > 0.0 { rise } else { fall };
+                named.push(format!("{cause} {}", signed(dollars)));
+            }
+        }
         (!named.is_empty()).then(|| format!("Causes: {}.", named.join(", ")))
     }
 
     pub(super) fn of(pair: &Pair) -> Self {
-        let (Pair { previous: before, current: now }, [cost_before, cost_now]) =
-            (pair, pair.costs());
+        let Pair { previous: before, current: now } = pair;
+        let [cost_before, cost_now] = pair.costs();
         // Calls that had no cost, such as refused ones, say nothing of what one costs.
         let calls = |totals: &Totals| (totals.measured + totals.partial) as f64;
         if calls(before) == 0.0 || calls(now) == 0.0 {
             return Self { calls_usd: rounded(pair.change()), ..Self::default() };
         }
-        let as_many = cost_before * calls(now) / calls(before);
         let growth = |tokens: fn(&Totals) -> u64| match tokens(before) {
             0 => calls(now) / calls(before),
             earlier => tokens(now) as f64 / earlier as f64,
         };
-        let (as_large, cache) = match Sides::of(before).zip(Sides::of(now)) {
-            Some((was, is)) => {
-                let fees = (cost_before - was.input - was.output) * calls(now) / calls(before);
-                let input = was.input * growth(|totals| totals.input_tokens.unwrap_or(0));
-                let output = was.output * growth(|totals| totals.output_tokens.unwrap_or(0));
-                let paid_share =
-                    if was.plain_input > 0.0 { was.input / was.plain_input } else { 1.0 };
-                (input + output + fees, is.input - is.plain_input * paid_share)
-            }
-            None => {
-                let all = |totals: &Totals| {
-                    totals
-                        .input_tokens
-                        .unwrap_or(0)
-                        .saturating_add(totals.output_tokens.unwrap_or(0))
-                };
-                let as_large = cost_before * growth(all);
-                let lost_hits =
-                    before.cache_hit_rate().unwrap_or(0.0) - now.cache_hit_rate().unwrap_or(0.0);
-                let is_cache =
-                    lost_hits.abs() >= MARKED_SHIFT && lost_hits * (cost_now - as_large) > 0.0;
-                (as_large, if is_cache { cost_now - as_large } else { 0.0 })
-            }
-        };
+
+        // What the earlier range would have cost with as many calls as the later one, and then with as
+        // many tokens too.
+        let with_as_many_calls = cost_before * calls(now) / calls(before);
+        let with_as_many_tokens;
+        let cache_change;
+        if let Some(earlier) = TokenCosts::of(before)
+            && let Some(later) = TokenCosts::of(now)
+        {
+            let fees = (cost_before - earlier.input - earlier.output) * calls(now) / calls(before);
+            let input = earlier.input * growth(input_tokens);
+            let output = earlier.output * growth(output_tokens);
+            with_as_many_tokens = input + output + fees;
+
+            let share_paid_before = if earlier.uncached_input > 0.0 {
+                earlier.input / earlier.uncached_input
+            } else {
+                1.0
+            };
+            cache_change = later.input - later.uncached_input * share_paid_before;
+        } else {
+            with_as_many_tokens = cost_before * growth(all_tokens);
+
+            let unexplained = cost_now - with_as_many_tokens;
+            let lost_hits =
+                before.cache_hit_rate().unwrap_or(0.0) - now.cache_hit_rate().unwrap_or(0.0);
+            // Fewer hits can explain only a rise, and more hits only a fall.
+            let has_same_sign = lost_hits * unexplained > 0.0;
+            let is_due_to_cache = lost_hits.abs() >= MIN_HIT_RATE_SHIFT && has_same_sign;
+            cache_change = if is_due_to_cache { unexplained } else { 0.0 };
+        }
         Self {
-            calls_usd: rounded(as_many - cost_before),
-            size_usd: rounded(as_large - as_many),
-            cache_usd: rounded(cache),
-            price_usd: rounded(cost_now - as_large - cache),
+            calls_usd: rounded(with_as_many_calls - cost_before),
+            size_usd: rounded(with_as_many_tokens - with_as_many_calls),
+            cache_usd: rounded(cache_change),
+            price_usd: rounded(cost_now - with_as_many_tokens - cache_change),
         }
     }
 }
 
-impl Sides {
+fn input_tokens(totals: &Totals) -> u64 {
+    totals.input_tokens.unwrap_or(0)
+}
+
+fn output_tokens(totals: &Totals) -> u64 {
+    totals.output_tokens.unwrap_or(0)
+}
+
+fn all_tokens(totals: &Totals) -> u64 {
+    input_tokens(totals).saturating_add(output_tokens(totals))
+}
+
+impl TokenCosts {
+    /// `None` unless the whole cost is itemised.
     fn of(totals: &Totals) -> Option<Self> {
         let parts = totals.cost_parts?;
         let is_whole = totals.cost_usd == Some(parts.iter().map(|(_, part)| part).sum::<Usd>());
         let cached = parts.cache_read + parts.cache_write;
-        let uncached = totals.uncached_usd.or((cached == Usd::ZERO).then_some(Usd::ZERO))?;
+        let uncached = match totals.uncached_usd {
+            Some(uncached) => uncached,
+            None if cached == Usd::ZERO => Usd::ZERO,
+            None => return None,
+        };
         is_whole.then(|| Self {
             input: (parts.input + cached).to_dollars(),
-            plain_input: (parts.input + uncached).to_dollars(),
+            uncached_input: (parts.input + uncached).to_dollars(),
             output: parts.output.to_dollars(),
         })
     }

@@ -6,7 +6,7 @@ use tracing_llm::{Coverage, Dimension, Name, Summary, Totals, Usd};
 use super::periods::Periods;
 use crate::output::{UNKNOWN, counted, digits, printable};
 
-/// As many as the style sheet has colours. The other usage ids share one more.
+/// How many usage ids get a colour of their own in the style sheet. All the others share one more.
 const MAX_SERIES: usize = 5;
 const MAX_LABELS: usize = 6;
 
@@ -73,7 +73,7 @@ pub fn render(summary: &Summary, series: &[&Name]) -> Markup {
     }
 }
 
-/// Nothing, if no call says how much of its input a cache held.
+/// The chart of cache hit rates. It is left out if no call says how much of its input was cached.
 fn hit_rates(columns: &[Column], unit: &str) -> Markup {
     let label_every = columns.len().div_ceil(MAX_LABELS);
     html! {
@@ -128,16 +128,17 @@ fn columns(summary: &Summary, periods: &Periods, series: &[&Name]) -> Vec<Column
     columns
 }
 
-/// Round amounts that reach `highest`. There are none if nothing is known to have been spent.
+/// The amounts on the axis: round steps, of which the last is at or above `highest`. There are none if
+/// nothing is known to have been spent.
 fn ticks(highest: Usd) -> Vec<Usd> {
     let highest = highest.to_dollars();
     if highest == 0.0 {
         return Vec::new();
     }
+    // The step is 1, 2, 5 or 10 times a power of ten: the smallest that needs no more than five ticks.
     let power = 10_f64.powf((highest / 5.0).log10().floor()).max(1e-12);
-    let step =
-        [1.0, 2.0, 5.0].map(|digit| digit * power).into_iter().find(|step| highest <= step * 5.0);
-    let step = step.unwrap_or(10.0 * power);
+    let steps = [power, 2.0 * power, 5.0 * power];
+    let step = steps.into_iter().find(|step| highest <= step * 5.0).unwrap_or(10.0 * power);
     (1..=(highest / step).ceil() as u32)
         .filter_map(|n| Usd::from_dollars(f64::from(n) * step))
         .collect()

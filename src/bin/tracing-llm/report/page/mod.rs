@@ -1,4 +1,4 @@
-//! One page that needs no script and no network.
+//! The report as one HTML page, which needs no script and no network.
 
 mod chart;
 mod comparison;
@@ -80,7 +80,8 @@ pub fn render(contents: &Contents<'_>, ledgers: &Ledgers, filters: &Filters) -> 
     page.into_string()
 }
 
-/// A page gets passed around, so it names files without their folders.
+/// What the page covers: its days, ledgers and filters. A page gets passed around, so it names files
+/// without their folders.
 fn scope(summary: &Summary, ledgers: &[PathBuf], filters: &Filters) -> Vec<String> {
     let zone = filters.zone_name();
     let days = periods::extent(summary).map(|(first, last)| {
@@ -106,11 +107,14 @@ fn file_name(path: &std::path::Path) -> String {
 
 fn tiles(summary: &Summary) -> Markup {
     let total = &summary.total;
-    let figure = |heading| summary.figures(total).find(|(name, _)| *name == heading).unzip().1;
-    let tile = |title: &str, heading, beneath: Markup| {
-        html! { div { dt { (title) } dd.figure { (figure(heading).unwrap_or_default()) } dd { (beneath) } } }
+    let figure = |heading| {
+        let found = summary.figures(total).find(|(name, _)| *name == heading);
+        found.map(|(_, figure)| figure).unwrap_or_default()
     };
-    let part = |heading| html! { (heading) " " (figure(heading).unwrap_or_default()) };
+    let tile = |title: &str, heading, beneath: Markup| {
+        html! { div { dt { (title) } dd.figure { (figure(heading)) } dd { (beneath) } } }
+    };
+    let part = |heading| html! { (heading) " " (figure(heading)) };
     html! {
         dl.tiles {
             (tile("Spend", "cost", html! { span.badge.(total.coverage) { (total.coverage) " coverage" } }))
@@ -145,7 +149,7 @@ fn breakdowns(summary: &Summary, by: &[Dimension]) -> Markup {
     }
     let by_usage_id = summary.regroup(&[Dimension::UsageId]);
     let series = chart::series(&by_usage_id);
-    let is_shown = matches!(
+    let repeats_a_standard_table = matches!(
         by,
         [Dimension::UsageId | Dimension::Model] | [Dimension::Model, Dimension::Provider]
     );
@@ -153,6 +157,6 @@ fn breakdowns(summary: &Summary, by: &[Dimension]) -> Markup {
         (chart::render(summary, &series))
         (table::render(&by_usage_id, &series))
         (table::render(&summary.regroup(&missing::SERVICE), &[]))
-        @if !is_shown { (table::render(&summary.regroup(by), &[])) }
+        @if !repeats_a_standard_table { (table::render(&summary.regroup(by), &[])) }
     }
 }

@@ -4,13 +4,15 @@ use maud::{Markup, html};
 use tracing_llm::{Totals, Usd};
 
 pub fn render(total: &Totals) -> Markup {
-    let Some((parts, cost)) = total.cost_parts.zip(total.cost_usd.filter(|cost| *cost > Usd::ZERO))
-    else {
+    let Some(parts) = total.cost_parts else { return html! {} };
+    let cost = total.cost_usd.unwrap_or_default();
+    if cost == Usd::ZERO {
         return html! {};
-    };
+    }
     let rest = cost.saturating_sub(parts.iter().map(|(_, part)| part).sum());
-    let all = parts.iter().chain([("not itemised", rest)]).enumerate();
-    let paid: Vec<_> = all.filter(|(_, (_, part))| *part > Usd::ZERO).collect();
+    // A part's number picks its colour, so the parts are numbered before the empty ones are left out.
+    let numbered = parts.iter().chain([("not itemised", rest)]).enumerate();
+    let paid: Vec<_> = numbered.filter(|(_, (_, part))| *part > Usd::ZERO).collect();
     html! {
         section {
             div.heading {

@@ -21,34 +21,38 @@ pub fn extent(summary: &Summary) -> Option<(Date, Date)> {
     Some((days().min()?.parse().ok()?, days().max()?.parse().ok()?))
 }
 
+/// Whether the history is short enough, at three days or fewer, for a chart by hour.
 pub fn wants_hours(summary: &Summary) -> bool {
     extent(summary).is_some_and(|(first, last)| last.duration_since(first).as_hours() < 72)
 }
 
 impl Periods {
-    /// In the finest unit that fits.
+    /// The periods of the finest unit that needs no more than [`MAX_PERIODS`] of them.
     pub fn of(summary: &Summary) -> Option<Self> {
         let (first, last) = extent(summary)?;
         let monday = first.saturating_sub(first.weekday().to_monday_zero_offset().days());
-        let years = (i32::from(last.year()) - i32::from(first.year())) / MAX_PERIODS as i32 + 1;
+        let years_in_period =
+            (i32::from(last.year()) - i32::from(first.year())) / MAX_PERIODS as i32 + 1;
+        let longest_unit = if years_in_period == 1 { "year" } else { "period" };
         let has_hours = summary.groups.first()?.key.get(Dimension::Hour).is_some();
         let units: [(&str, &str, Date, Span); 5] = [
             ("hour", "%b %-d, %H:00", first, 1.hour()),
             ("day", "%b %-d", first, 1.day()),
             ("week", "%b %-d, %Y", monday, 1.week()),
             ("month", "%b %Y", first.first_of_month(), 1.month()),
-            (
-                if years == 1 { "year" } else { "period" },
-                "%Y",
-                first.first_of_year(),
-                years.years(),
-            ),
+            (longest_unit, "%Y", first.first_of_year(), years_in_period.years()),
         ];
-        units.into_iter().skip(usize::from(!has_hours)).find_map(|(unit, format, start, step)| {
+        for (unit, format, start, step) in units {
+            if unit == "hour" && !has_hours {
+                continue;
+            }
             let starts = DateTime::from(start).series(step).take_while(|time| time.date() <= last);
             let starts: Vec<_> = starts.take(MAX_PERIODS + 1).collect();
-            (starts.len() <= MAX_PERIODS).then_some(Self { unit, format, starts })
-        })
+            if starts.len() <= MAX_PERIODS {
+                return Some(Self { unit, format, starts });
+            }
+        }
+        None
     }
 
     pub fn labels(&self) -> impl Iterator<Item = String> {

@@ -6,31 +6,45 @@ use tracing_llm::{Coverage, Dimension, Group, Name, Summary, Usd};
 use super::chart;
 use crate::output::{UNKNOWN, counted, printable};
 
-const OPEN_ROWS: usize = 12;
-/// Beyond this a browser labours.
-const MAX_ROWS: usize = 5_000;
-const COSTLIEST_ROWS: usize = 50;
+/// How many of a table's rows are shown.
+struct RowLimits {
+    /// The rows after these are folded away.
+    open: usize,
+    /// The rows after these are left out.
+    listed: usize,
+}
+
+/// A browser gets slow with more rows than this.
+const BREAKDOWN_ROWS: RowLimits = RowLimits { open: 12, listed: 5_000 };
+const COSTLIEST_ROWS: RowLimits = RowLimits { open: 6, listed: 50 };
 
 /// Bars take the colours of `series`, if there are any.
 pub fn render(summary: &Summary, series: &[&Name]) -> Markup {
-    titled("By ", summary, series, MAX_ROWS)
+    titled("By ", summary, series, BREAKDOWN_ROWS)
 }
 
-/// The costliest values of each dimension that any call has one for.
+/// A table of the costliest values for each dimension in which any call has a value.
 pub fn costliest(summary: &Summary) -> Markup {
-    let dimensions = summary.groups.first().into_iter().flat_map(|group| group.key.iter());
-    let tables = dimensions.map(|(by, _)| {
-        let mut summary = summary.regroup(&[by]);
-        summary.groups.retain(|group| group.key.get(by).is_some());
-        summary
-    });
-    html! { @for table in tables.filter(|it| !it.groups.is_empty()) { (titled("Costliest by ", &table, &[], COSTLIEST_ROWS)) } }
+    let mut tables = Vec::new();
+    for dimension in dimensions(summary) {
+        let mut by_value = summary.regroup(&[dimension]);
+        by_value.groups.retain(|group| group.key.get(dimension).is_some());
+        if !by_value.groups.is_empty() {
+            tables.push(titled("Costliest by ", &by_value, &[], COSTLIEST_ROWS));
+        }
+    }
+    html! { @for table in tables { (table) } }
 }
 
-fn titled(title: &str, summary: &Summary, series: &[&Name], max_rows: usize) -> Markup {
+/// What the summary is grouped by.
+fn dimensions(summary: &Summary) -> Vec<Dimension> {
+    let Some(group) = summary.groups.first() else { return Vec::new() };
+    group.key.iter().map(|(dimension, _)| dimension).collect()
+}
+
+fn titled(title: &str, summary: &Summary, series: &[&Name], limits: RowLimits) -> Markup {
     let groups = &summary.groups;
-    let keys = groups.first().into_iter().flat_map(|group| group.key.iter());
-    let keys: Vec<_> = keys.map(|(dimension, _)| printable(&dimension.heading())).collect();
+    let keys: Vec<_> = dimensions(summary).into_iter().map(|by| printable(&by.heading())).collect();
     let highest = groups.iter().filter_map(|group| group.totals.cost_usd).max().unwrap_or_default();
     let table = |groups: &[Group]| {
         html! {
@@ -44,12 +58,8 @@ fn titled(title: &str, summary: &Summary, series: &[&Name], max_rows: usize) -> 
             } }
         }
     };
-    let (listed, unlisted) = groups.split_at(groups.len().min(max_rows));
-    let (open, folded) = listed.split_at(listed.len().min(if max_rows < MAX_ROWS {
-        OPEN_ROWS / 2
-    } else {
-        OPEN_ROWS
-    }));
+    let (listed, unlisted) = groups.split_at(groups.len().min(limits.listed));
+    let (open, folded) = listed.split_at(listed.len().min(limits.open));
     html! {
         section {
             h2 { (title) (keys.join(" and ")) }
@@ -80,7 +90,7 @@ fn row(summary: &Summary, group: &Group, highest: Usd, series: &[&Name]) -> Mark
             }
             td.bar { div {
                 @if let Some(cost) = totals.cost_usd.filter(|cost| *cost > Usd::ZERO) {
-                    // The rest of the width is for the mark of an unknown.
+                    // The other 15% leaves room for the mark that says the cost may be higher.
                     @let percent = 85.0 * cost.to_dollars() / highest.to_dollars();
                     i class=(colour) style=(format!("width:{percent:.1}%")) {}
                 }
