@@ -29,26 +29,29 @@ const ROUNDING: f64 = 1.001;
 pub(super) struct Intake {
     target: Target,
     memo: Memo,
-    /// For the next memo, by the stamps of the logs.
+    /// What the next memo will hold: a summary of each log, under the log's [stamp](memo::stamp).
     summaries: Vec<(u64, LogSummary)>,
     has_read_a_log: bool,
     /// Holds what the ledger holds, the unwritten lines included.
     books: Books,
     /// Sightings from this position on were added by this import.
     first_new: Position,
-    /// Read only once a logged call without a response id turns up.
+    /// `None` until a logged call turns up that no response id joins to a call in the ledger. Finding
+    /// the live calls takes a second read of the ledger, which many imports can do without.
     live_calls: Option<LiveCalls>,
     prices: Prices,
-    /// The models that were found to be unpriced.
-    unpriced: HashSet<Label>,
+    /// The unpriced models that the result already has a warning for.
+    warned_of_unpriced: HashSet<Label>,
     /// A sighting of each call that is in the logs.
     calls: Vec<Position>,
     /// Those of `calls` for which a line was appended.
     written: Vec<Position>,
+    /// How many times the logs tell of a call, repeats included.
     copies: u64,
+    /// What the tool itself says that each conversation cost.
     own_totals: LabelMap<Usd>,
     claims: Vec<Claim>,
-    /// The ids of the notes of spend that the logs show, and have no calls for.
+    /// The ids of the notes that mark spend which the logs mention, but list no calls for.
     unlogged: HashSet<Key>,
     result: Imported,
 }
@@ -65,7 +68,7 @@ struct Claim {
 }
 
 impl Intake {
-    /// Reads the ledger, and shows `visit` each of its records, if there is one.
+    /// Reads the ledger. If `visit` is given, it is shown each record.
     pub(super) fn open(
         path: &Path,
         prices: Prices,
@@ -93,7 +96,7 @@ impl Intake {
             first_new: books.next_position(),
             books,
             prices,
-            unpriced: HashSet::new(),
+            warned_of_unpriced: HashSet::new(),
             calls: Vec::new(),
             written: Vec::new(),
             copies: 0,
@@ -193,10 +196,13 @@ impl Intake {
         }
         let mut falling_short = HashSet::new();
         for Claim { stated, stamp, mut calls, note } in std::mem::take(&mut self.claims) {
-            // Its sub-agents have logs of their own.
-            let conversation = note.conversation_id.as_deref().map(Label::of);
-            calls
-                .extend(conversation.and_then(|id| by_conversation.get(&id)).into_iter().flatten());
+            // The stated total includes the conversation's sub-agents, whose calls are in other logs.
+            if let Some(conversation) = &note.conversation_id
+                && let Some(in_all_logs) = by_conversation.get(&Label::of(conversation))
+            {
+                calls.extend(in_all_logs);
+            }
+            // The map is keyed by each call's first sighting, so that a call counts once.
             let calls: HashMap<_, _> =
                 calls.iter().map(|position| self.books.call_at(*position)).collect();
             let most: Option<Usd> = calls.values().map(most_at_list_prices).sum();
@@ -206,7 +212,7 @@ impl Intake {
                 falling_short.insert(stamp);
             }
         }
-        // The next import must read those again, to say the same.
+        // The memo keeps no claims, so the next import must read these logs again to find them short.
         self.summaries.retain(|(stamp, _)| !falling_short.contains(stamp));
     }
 
@@ -288,13 +294,16 @@ impl Intake {
         Ok(self.live_calls.as_mut().and_then(|calls| calls.take(record, &self.books)))
     }
 
-    /// Codex knows a call by its counts and by its response id. This chooses the record's id, and says
-    /// whether the record then carries both.
+    /// Chooses the record's id, and says whether the record then identifies its call in two ways.
+    ///
+    /// A call of Codex can have two ids: one made from its counts, which the record comes with, and one
+    /// made from its response id. The first is kept where possible, since a fork's replay has only that.
     fn choose_id(&self, logged: LoggedCall) -> (Record, bool) {
         let LoggedCall { mut record, id_by_response } = logged;
         let Some(id_by_response) = id_by_response else { return (record, false) };
         let has_identity = record.identity().is_some();
         let by_counts = self.books.call_with_id(Key::of_id(&record.id));
+        // A call that was linked to a live one has got a response id in the ledger that its log lacks.
         let was_linked =
             !has_identity && by_counts.is_some_and(|(_, call)| !call.is_only_imported());
         // Two calls of one family can have the same counts.
@@ -323,23 +332,28 @@ impl Intake {
     fn price(&mut self, record: &mut Record, known: Option<Entry>) {
         let measure = Entry::of(record).measure;
         // A stored cost never changes, whatever the prices are today.
-        let same = known.filter(|known| known.measure == measure && !known.is_unpriced());
-        if let Some(cost) = same.map(|known| known.cost()).filter(|cost| cost.least.is_some()) {
-            return record.set_cost(cost);
+        if let Some(known) = known
+            && known.measure == measure
+            && !known.is_unpriced()
+            && known.cost().least.is_some()
+        {
+            record.set_cost(known.cost());
+            return;
         }
         let Quote { cost, lack } = self.prices.quote(record);
         record.set_cost(cost);
-        let has_warned = self.unpriced.contains(&measure.service);
+        let has_warned = self.warned_of_unpriced.contains(&measure.service);
         if has_warned || known.is_some_and(|known| !known.is_unpriced()) {
             return;
         }
-        // The usual advice is a plan, but one without a model would set the price of every model.
-        let advice = lack.and_then(|lack| match record.model() {
+        let Some(lack) = lack else { return };
+        // The usual advice is to add a plan, but a plan without a model would price every model.
+        let advice = match record.model() {
             Some(_) => lack.advice(record),
             None => Some("a call is unpriced: its log names no model".to_owned()),
-        });
+        };
         if let Some(advice) = advice {
-            self.unpriced.insert(measure.service);
+            self.warned_of_unpriced.insert(measure.service);
             self.result.warn(advice);
         }
     }
@@ -362,6 +376,8 @@ impl Claim {
     }
 }
 
+/// The most that `call` can have cost.
+///
 /// `None` for a call that a plan priced. The tool knows nothing of the user's plans, so then its own
 /// total cannot be compared with ours.
 fn most_at_list_prices(call: &Entry) -> Option<Usd> {

@@ -96,7 +96,7 @@ impl LiveCalls {
         });
     }
 
-    /// Takes the live call that `logged` most likely repeats.
+    /// Finds the live call that `logged` most likely repeats, and marks it as taken.
     pub(super) fn take(&mut self, logged: &Record, books: &Books) -> Option<Link> {
         let alike = self.by_input_and_output.get(&final_counts(logged)?)?;
         let live = alike
@@ -122,8 +122,10 @@ impl LiveCall {
             && equal_if_known(self.response_id.as_ref(), logged.response_id.as_ref())
     }
 
-    /// A gateway may have another name in a log, and another machine's clock may be behind. So these
-    /// only choose between calls that agree in all else.
+    /// Ranks the live calls that agree with `logged`: the least is the best match.
+    ///
+    /// None of these differences rules a call out, since a log may have another name for a gateway, and
+    /// another machine's clock may be behind.
     fn unlikeness(&self, logged: &Record) -> impl Ord + use<> {
         let has_other_provider = self.provider != logged.provider;
         let ended_after_it_was_logged = self.ended > logged.time;
@@ -132,8 +134,10 @@ impl LiveCall {
     }
 
     fn link(&self, logged: &Record) -> Link {
-        if let Some(id) = self.response_id.clone().filter(|_| self.has_identity) {
-            return Link { response_id: id, live_id: None };
+        if self.has_identity
+            && let Some(id) = &self.response_id
+        {
+            return Link { response_id: id.clone(), live_id: None };
         }
         let response_id = match logged.identity() {
             Some(id) => Name::from(&id[..]),

@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    orphans::{self, Kin, KnownCall, KnownCalls},
+    orphans::{self, KnownCall, KnownCalls},
     schema::{RolloutLine, SessionMeta},
 };
 use crate::{
@@ -71,6 +71,13 @@ pub(super) struct Thread {
     is_fork: bool,
 }
 
+/// The two kinds of thread whose family can be found only by their counts. See [`orphans`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ThreadKind {
+    Root,
+    Orphan,
+}
+
 /// Each time that a thread's service tier was set, in order.
 type Tiers = Vec<(Timestamp, Option<Name>)>;
 
@@ -84,7 +91,8 @@ pub(in crate::import) struct Families {
     recorded: HashSet<Family>,
     /// The family of each conversation in the ledger.
     by_conversation: HashMap<Name, Family>,
-    /// The family of a thread with no known parent, and of its descendants, if it did not found that.
+    /// The family of all threads that share this oldest known ancestor. Without an entry here, they
+    /// get the family that is named after that ancestor.
     by_oldest_thread: HashMap<Name, Family>,
     known_calls: KnownCalls,
 }
@@ -111,7 +119,7 @@ impl Families {
             self.parents.extend(links);
             // Only the first line is the thread's own. The others were copied from its ancestors.
             let has_copied_lines = metas.len() > 1;
-            let own = metas.into_iter().next().unwrap_or_else(|| unnamed(log));
+            let own = metas.into_iter().next().unwrap_or_else(|| meta_from_file_name(log));
             self.logs.insert(own.id.clone(), (log.without_progress(), OnceLock::new()));
             let thread = Thread {
                 is_fork: has_copied_lines || own.forked_from_id.is_some(),
@@ -151,39 +159,46 @@ impl Families {
                 new_orphans.push((log, oldest.clone()));
             }
         }
+        // With no orphans in the logs or in the ledger, there is nothing to join, and no log need be read.
         if new_orphans.is_empty() && self.recorded.iter().all(|family| known.has_root(*family)) {
             return;
         }
 
-        // A family has one root, and a missing ancestor one family. So the best matches choose first.
-        let first_calls = |(log, thread)| (orphans::first_calls(log), thread);
-        let mut new_roots = Vec::from_iter(new_roots.into_iter().map(first_calls));
-        new_roots.sort_by_cached_key(|(calls, _)| {
-            Reverse(known.kin_of_root(calls).map(|kin| kin.shared_calls))
-        });
-        for (calls, root) in new_roots {
-            let family = self.settle_family(root, known.kin_of_root(&calls));
-            for (hash, time) in calls {
-                known.add(hash, KnownCall { family, time, is_in_root: true });
-            }
-        }
-
-        let mut new_orphans = Vec::from_iter(new_orphans.into_iter().map(first_calls));
-        new_orphans.sort_by_cached_key(|(calls, _)| {
-            Reverse(known.kin_of_orphan(calls).map(|kin| kin.shared_calls))
-        });
-        for (calls, missing_ancestor) in new_orphans {
-            let family = self.settle_family(missing_ancestor, known.kin_of_orphan(&calls));
-            for (hash, time) in calls {
-                known.add(hash, KnownCall { family, time, is_in_root: false });
-            }
-        }
+        self.settle_families(ThreadKind::Root, new_roots, &mut known);
+        self.settle_families(ThreadKind::Orphan, new_orphans, &mut known);
     }
 
-    /// The family of all that descends from `oldest`, which the first log to be settled decides.
-    fn settle_family(&mut self, oldest: Name, kin: Option<Kin>) -> Family {
-        let family = kin.map_or(Family::founded_by(&oldest), |kin| kin.family);
-        *self.by_oldest_thread.entry(oldest).or_insert(family)
+    /// Gives each log the family that shares its first calls, or else a new one. Each log comes with
+    /// its thread's oldest known ancestor, which for a root is the thread itself.
+    fn settle_families(
+        &mut self,
+        kind: ThreadKind,
+        logs: Vec<(&Log, Name)>,
+        known: &mut KnownCalls,
+    ) {
+        let find_kin = match kind {
+            ThreadKind::Root => KnownCalls::kin_of_root,
+            ThreadKind::Orphan => KnownCalls::kin_of_orphan,
+        };
+        let mut unsettled = Vec::new();
+        for (log, oldest) in logs {
+            unsettled.push((orphans::first_calls(log), oldest));
+        }
+        // A family has one root, and a missing ancestor one family. So the best matches choose first.
+        unsettled.sort_by_cached_key(|(calls, _)| {
+            Reverse(find_kin(known, calls).map(|kin| kin.shared_calls))
+        });
+        for (calls, oldest) in unsettled {
+            let best_match = match find_kin(known, &calls) {
+                Some(kin) => kin.family,
+                None => Family::founded_by(&oldest),
+            };
+            // Of the logs that share an ancestor, the first decides for all.
+            let family = *self.by_oldest_thread.entry(oldest).or_insert(best_match);
+            for (hash, time) in calls {
+                known.add(hash, KnownCall { family, time, is_in_root: kind == ThreadKind::Root });
+            }
+        }
     }
 
     pub(super) fn of(&self, log: &Log) -> Option<(&Thread, Family)> {
@@ -201,42 +216,58 @@ impl Families {
     /// The tier that the thread began in. A sub-agent has its parent's, and its own log does not say so.
     pub(super) fn inherited_tier(&self, thread: &Thread) -> Option<Name> {
         thread.sub_agent.as_ref()?;
-        let mut ancestors = self.lineage(thread).skip(1).filter_map(|id| self.logs.get(id));
-        let (_, tier) = ancestors.find_map(|(log, tiers)| {
-            tiers.get_or_init(|| tiers_in(log)).iter().rfind(|(time, _)| *time <= thread.began)
-        })?;
-        tier.clone()
+        for ancestor in self.lineage(thread).skip(1) {
+            let Some((log, tiers)) = self.logs.get(ancestor) else { continue };
+            let tiers = tiers.get_or_init(|| tiers_in(log));
+            if let Some((_, tier)) = tiers.iter().rfind(|(time, _)| *time <= thread.began) {
+                return tier.clone();
+            }
+        }
+        None
     }
 
+    /// The family that the ledger has for the thread's conversation, or for the thread or an ancestor.
     fn recorded_family(&self, thread: &Thread) -> Option<Family> {
-        iter::once(&thread.conversation).chain(self.lineage(thread)).find_map(|id| {
-            let founded = || self.recorded.get(&Family::founded_by(id));
-            self.by_conversation.get(id).or_else(founded).copied()
-        })
+        for id in iter::once(&thread.conversation).chain(self.lineage(thread)) {
+            if let Some(family) = self.by_conversation.get(id) {
+                return Some(*family);
+            }
+            let founded = Family::founded_by(id);
+            if self.recorded.contains(&founded) {
+                return Some(founded);
+            }
+        }
+        None
     }
 
     fn oldest<'a>(&'a self, thread: &'a Thread) -> &'a Name {
         self.lineage(thread).last().unwrap_or(&thread.id)
     }
 
+    /// The thread's own id, then its parent's, and so on.
     fn lineage<'a>(&'a self, thread: &'a Thread) -> impl Iterator<Item = &'a Name> {
         iter::successors(Some(&thread.id), |id| self.parents.get(*id)).take(MAX_GENERATIONS)
     }
 }
 
 fn tiers_in(log: &Log) -> Tiers {
-    let setting = |bytes: &[u8]| {
-        memchr::memmem::find(bytes, b"thread_settings_applied")?;
-        let text = lines::lossy(trim(bytes));
-        let line = RolloutLine::parse(&text).ok()??;
-        Some((line.timestamp.as_ref()?.parse().ok()?, line.event().ok()??.thread_settings?.tier()))
-    };
     let mut tiers = Vec::new();
     let Ok(mut lines) = lines::open(log) else { return tiers };
     while let Ok(Some(line)) = lines.next() {
-        tiers.extend(setting(line.bytes));
+        tiers.extend(tier_set_in(line.bytes));
     }
     tiers
+}
+
+/// The time and the tier, if this line changes the thread's settings.
+fn tier_set_in(bytes: &[u8]) -> Option<(Timestamp, Option<Name>)> {
+    // The search spares parsing the lines of other types.
+    memchr::memmem::find(bytes, b"thread_settings_applied")?;
+    let text = lines::lossy(trim(bytes));
+    let line = RolloutLine::parse(&text).ok()??;
+    let time = line.timestamp.as_ref()?.parse().ok()?;
+    let settings = line.event().ok()??.thread_settings?;
+    Some((time, settings.tier()))
 }
 
 /// The `session_meta` lines before any usage, and the time of the first. Faults are reported when the
@@ -259,8 +290,8 @@ fn head(log: &Log) -> (Vec<SessionMeta>, Timestamp) {
     (metas, began.unwrap_or(log.modified))
 }
 
-/// A rollout's file name ends in the id of its thread.
-fn unnamed(log: &Log) -> SessionMeta {
+/// Stands in for a missing `session_meta` line. A rollout's file name ends in the id of its thread.
+fn meta_from_file_name(log: &Log) -> SessionMeta {
     let stem = log.stem();
     let id =
         stem.strip_prefix("rollout-").and_then(|rest| rest.get("2026-01-31T12-00-00-".len()..));
