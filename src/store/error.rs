@@ -22,11 +22,13 @@ pub(crate) enum Refusal {
     Newer {
         version: u64,
     },
+    /// A saved summary, which has totals and no records.
     Summary,
+    /// JSON that is indented or in an array, and so not one record a line.
     Reformatted,
     /// A URL, where only a file will do.
     Url,
-    /// With the whole message.
+    /// A store's error. Its message is shown alone, without the path.
     Store(Error),
 }
 
@@ -58,28 +60,36 @@ impl LedgerError {
 pub(crate) fn as_url(path: &Path) -> Option<&str> {
     let text = path.to_str()?.trim();
     let bare = text.trim_start_matches(['"', '\'']).to_ascii_lowercase();
-    // One letter is a drive.
-    let after_scheme = bare.split_once(':').filter(|(scheme, _)| scheme.len() > 1);
-    let is_url = after_scheme.is_some_and(|(scheme, rest)| {
-        rest.starts_with("//")
-            || scheme == "jdbc"
-            || (rest.contains('@') && !scheme.contains(['/', '\\']))
-    });
-    // A folder may well be called `host=web1`.
-    let words: Vec<_> =
-        bare.split([' ', '\t', '\n', ';', '=']).filter(|it| !it.is_empty()).collect();
-    let has = |key| words.contains(&key);
-    let has_parameters = bare.contains('=')
-        && (["password", "pwd", "dbname"].into_iter().any(has)
-            || (has("host") && bare.contains(' ')));
-    (is_url || has_parameters).then_some(text)
+    (looks_like_url(&bare) || looks_like_parameters(&bare)).then_some(text)
 }
 
-/// A file's path, or of a store's address only its scheme.
+fn looks_like_url(text: &str) -> bool {
+    let Some((scheme, rest)) = text.split_once(':') else { return false };
+    // A single letter before the colon is a Windows drive.
+    if scheme.len() <= 1 {
+        return false;
+    }
+    // As in `user:password@host`, where the scheme was forgotten.
+    let has_credentials = rest.contains('@') && !scheme.contains(['/', '\\']);
+    rest.starts_with("//") || scheme == "jdbc" || has_credentials
+}
+
+/// Whether `text` has the form `host=… dbname=…`.
+fn looks_like_parameters(text: &str) -> bool {
+    if !text.contains('=') {
+        return false;
+    }
+    let has_word = |word| text.split([' ', '\t', '\n', ';', '=']).any(|other| other == word);
+    // `host` alone is not enough, since a folder may well be called `host=web1`.
+    let has_host_and_more = has_word("host") && text.contains(' ');
+    has_word("password") || has_word("pwd") || has_word("dbname") || has_host_and_more
+}
+
+/// `path` as it may be shown. A store's address is cut down to its scheme.
 pub(crate) fn without_password(path: &Path) -> PathBuf {
     let Some(url) = as_url(path) else { return path.to_owned() };
     match url.split_once("://") {
-        Some((scheme, _)) if scheme.bytes().all(|it| it.is_ascii_alphabetic()) => {
+        Some((scheme, _)) if scheme.bytes().all(|byte| byte.is_ascii_alphabetic()) => {
             format!("{scheme}://…").into()
         }
         _ => "…".into(),

@@ -1,6 +1,6 @@
 //! Reads a file of budgets, keeping the line of every key for its errors.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use jiff::{SignedDuration, tz::TimeZone};
 use serde::Deserialize;
@@ -38,8 +38,18 @@ struct Table {
     enforce: Option<bool>,
 }
 
-/// A cause, and the byte offset that it points at.
-type Located = (usize, String);
+/// What is wrong with the file, and where.
+struct Mistake {
+    /// In bytes from the start of the file.
+    offset: usize,
+    cause: String,
+}
+
+impl Mistake {
+    fn at<T>(value: &Spanned<T>, cause: impl Into<String>) -> Self {
+        Self { offset: value.span().start, cause: cause.into() }
+    }
+}
 
 impl Budgets {
     /// Reads a file of at most 1 MiB.
@@ -51,49 +61,75 @@ impl Budgets {
         let path = path.as_ref();
         let text = read_text(path, MAX_MIB)
             .map_err(|error| Error::in_budgets(path.display().to_string()).because(error))?;
-        // A failed mount or template leaves one, and nobody means it.
+        // An empty file is more likely left by a failed mount or template than meant to cap nothing.
         if text.trim().is_empty() {
             let cause = "it is empty, and would cap nothing. Give it a `[[budget]]`";
             return Err(Error::in_budgets(format!("{}: {cause}", path.display())));
         }
-        parse(&text).map_err(|(offset, cause)| {
+        parse(&text).map_err(|Mistake { offset, cause }| {
             let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
             Error::in_budgets(format!("{}, line {line}: {cause}", path.display()))
         })
     }
 }
 
-fn parse(text: &str) -> Result<Budgets, Located> {
-    let file: File = toml::from_str(text)
-        .map_err(|error| (error.span().map_or(0, |span| span.start), error.message().to_owned()))?;
-    let zone = |name: &str| TimeZone::get(name).ok();
-    let wait = |text: &str| text.parse::<SignedDuration>().ok()?.try_into().ok();
-    let is_presumed = |text: &str| match text.to_ascii_lowercase().as_str() {
-        "presumed" => Some(true),
-        "ceiling" => Some(false),
-        _ => None,
-    };
-    Ok(Budgets {
-        holds_presumed: read(
-            &file.holds,
-            is_presumed,
-            "`holds` must be \"ceiling\" or \"presumed\"",
-        )?,
-        zone: read(&file.time_zone, zone, "`time_zone` must be a name such as \"Europe/Berlin\"")?,
-        wait: read(&file.wait, wait, "`wait` must be a time such as \"30s\"")?,
-        rules: file.budget.iter().map(rule).collect::<Result<_, _>>()?,
-    })
+fn parse(text: &str) -> Result<Budgets, Mistake> {
+    let file: File = toml::from_str(text).map_err(|error| Mistake {
+        offset: error.span().map_or(0, |span| span.start),
+        cause: error.message().to_owned(),
+    })?;
+    let holds_presumed =
+        read(&file.holds, holds_presumed, "`holds` must be \"ceiling\" or \"presumed\"")?;
+    let zone = read(&file.time_zone, zone, "`time_zone` must be a name such as \"Europe/Berlin\"")?;
+    let wait = read(&file.wait, duration, "`wait` must be a time such as \"30s\"")?;
+    let rules = file.budget.iter().map(rule).collect::<Result<_, _>>()?;
+    Ok(Budgets { zone, wait, holds_presumed, rules })
 }
 
+/// Parses the value of an optional key. `cause` is the message for a value that `parse` refuses.
 fn read<T>(
     text: &Option<Spanned<String>>,
     parse: impl Fn(&str) -> Option<T>,
     cause: &str,
-) -> Result<Option<T>, Located> {
-    let parse = |text: &Spanned<String>| {
-        parse(text.get_ref().trim()).ok_or_else(|| (text.span().start, cause.to_owned()))
-    };
-    text.as_ref().map(parse).transpose()
+) -> Result<Option<T>, Mistake> {
+    let Some(text) = text else { return Ok(None) };
+    match parse(text.get_ref().trim()) {
+        Some(value) => Ok(Some(value)),
+        None => Err(Mistake::at(text, cause)),
+    }
+}
+
+fn zone(name: &str) -> Option<TimeZone> {
+    TimeZone::get(name).ok()
+}
+
+fn duration(text: &str) -> Option<Duration> {
+    text.parse::<SignedDuration>().ok()?.try_into().ok()
+}
+
+fn holds_presumed(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "presumed" => Some(true),
+        "ceiling" => Some(false),
+        _ => None,
+    }
+}
+
+fn refuses_offline(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "refuse" => Some(true),
+        "continue" => Some(false),
+        _ => None,
+    }
+}
+
+fn period_named(text: &str) -> Option<Period> {
+    match text.to_ascii_lowercase().as_str() {
+        "day" => Some(Period::Day),
+        "week" => Some(Period::Week),
+        "month" => Some(Period::Month),
+        _ => None,
+    }
 }
 
 const DIMENSIONS: &str = "`usage_id`, `conversation` or a tag such as `tag.tenant`";
@@ -102,81 +138,80 @@ fn dimension(text: &str) -> Option<Dimension> {
     text.parse().ok().filter(Rule::can_use)
 }
 
-fn rule(table: &Spanned<Table>) -> Result<(Rule, BTreeMap<Dimension, Name>), Located> {
+fn rule(table: &Spanned<Table>) -> Result<(Rule, BTreeMap<Dimension, Name>), Mistake> {
     let Table { usd, tokens, each, period, offline, r#where, warn_at, enforce } = table.get_ref();
     let limit = match (usd, tokens) {
-        (Some(usd), None) => Limit::Cost(
-            Usd::from_dollars(*usd.get_ref())
-                .ok_or((usd.span().start, "`usd` must be an amount of 0 or more".to_owned()))?,
-        ),
+        (Some(usd), None) => match Usd::from_dollars(*usd.get_ref()) {
+            Some(cost) => Limit::Cost(cost),
+            None => return Err(Mistake::at(usd, "`usd` must be an amount of 0 or more")),
+        },
         (None, Some(tokens)) => Limit::Tokens(*tokens),
-        _ => {
-            return Err((table.span().start, "a budget needs either `usd` or `tokens`".to_owned()));
-        }
-    };
-    let named = |text: &str| match text.to_ascii_lowercase().as_str() {
-        "day" => Some(Period::Day),
-        "week" => Some(Period::Week),
-        "month" => Some(Period::Month),
-        _ => None,
+        _ => return Err(Mistake::at(table, "a budget needs either `usd` or `tokens`")),
     };
     let period = read(
         period,
-        named,
+        period_named,
         "`period` must be \"day\", \"week\" or \"month\"; leave it out for all time",
     )?;
     let each = read(each, dimension, &format!("`each` must be {DIMENSIONS}"))?;
-    let refuses = |text: &str| match text.to_ascii_lowercase().as_str() {
-        "refuse" => Some(true),
-        "continue" => Some(false),
-        _ => None,
-    };
     let refuses_offline =
-        read(offline, refuses, "`offline` must be \"refuse\" or \"continue\"")? == Some(true);
-    let mut facts = BTreeMap::new();
+        read(offline, refuses_offline, "`offline` must be \"refuse\" or \"continue\"")?
+            .unwrap_or(false);
+    let mut required = BTreeMap::new();
     if let Some(table) = r#where {
-        collect("", table.get_ref(), &mut facts).map_err(|cause| (table.span().start, cause))?;
+        read_where("", table.get_ref(), &mut required)
+            .map_err(|cause| Mistake::at(table, cause))?;
     }
-    let conditions = facts.iter().filter_map(|(by, value)| Condition::new(by, value)).collect();
+    let conditions = required.iter().filter_map(|(by, value)| Condition::new(by, value)).collect();
     let is_enforced = enforce.unwrap_or(true);
-    let mut thresholds = warn_at.as_ref().map(thresholds).transpose()?.unwrap_or_default();
+    let mut thresholds = match warn_at {
+        Some(warn_at) => thresholds(warn_at)?,
+        None => Thresholds::default(),
+    };
+    // A budget that refuses nothing warns at its limit.
     if !is_enforced {
         thresholds = thresholds.with(100);
     }
     let period = period.unwrap_or_default();
-    Ok((Rule { limit, period, conditions, each, refuses_offline, is_enforced, thresholds }, facts))
+    Ok((
+        Rule { limit, period, conditions, each, refuses_offline, is_enforced, thresholds },
+        required,
+    ))
 }
 
-fn thresholds(warn_at: &Spanned<Value>) -> Result<Thresholds, Located> {
+fn thresholds(warn_at: &Spanned<Value>) -> Result<Thresholds, Mistake> {
     let listed = match warn_at.get_ref() {
         Value::Array(listed) => listed.as_slice(),
         only => std::slice::from_ref(only),
     };
     let mut thresholds = Thresholds::default();
     for value in listed {
-        let percent = match value {
+        let percent: Option<u8> = match value {
             Value::String(text) => text.trim().trim_end_matches('%').trim_end().parse().ok(),
             Value::Integer(number) => u8::try_from(*number).ok(),
             _ => None,
         };
         let cause = "`warn_at` must be whole percentages from 1 to 255, such as [\"50%\", \"80%\"]";
-        let percent = percent.filter(|percent| *percent > 0);
-        thresholds = thresholds.with(percent.ok_or((warn_at.span().start, cause.to_owned()))?);
+        match percent {
+            Some(percent) if percent > 0 => thresholds = thresholds.with(percent),
+            _ => return Err(Mistake::at(warn_at, cause)),
+        }
     }
     Ok(thresholds)
 }
 
-fn collect(
+/// Adds the keys and values of a `where` table to `required`. `prefix` is the path of a nested table.
+fn read_where(
     prefix: &str,
     table: &toml::Table,
-    facts: &mut BTreeMap<Dimension, Name>,
+    required: &mut BTreeMap<Dimension, Name>,
 ) -> Result<(), String> {
     for (key, value) in table {
         let key = format!("{prefix}{key}");
         let text = match value {
             // Without quotes, TOML takes `tag.plan` for a table.
             Value::Table(inner) => {
-                collect(&format!("{key}."), inner, facts)?;
+                read_where(&format!("{key}."), inner, required)?;
                 continue;
             }
             Value::String(text) if !text.is_empty() => text.clone(),
@@ -186,7 +221,7 @@ fn collect(
         };
         let by =
             dimension(&key).ok_or_else(|| format!("in `where`, {key:?} must be {DIMENSIONS}"))?;
-        if facts.insert(by, text.into()).is_some() {
+        if required.insert(by, text.into()).is_some() {
             return Err(format!("in `where`, {key:?} stands twice"));
         }
     }

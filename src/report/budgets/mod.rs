@@ -34,8 +34,9 @@ use crate::{
 pub struct Budgets {
     pub(crate) zone: Option<TimeZone>,
     pub(crate) wait: Option<Duration>,
+    /// Whether a call in flight holds its presumed cost, and not the most that it can cost.
     pub(crate) holds_presumed: Option<bool>,
-    /// Each with what its conditions were made of.
+    /// Each rule with the values of its `where` table, which a report needs as text.
     pub(crate) rules: Vec<(Rule, BTreeMap<Dimension, Name>)>,
 }
 

@@ -13,10 +13,10 @@ use crate::{
     store::LedgerError,
 };
 
-/// The present rate is that of so many days, today included.
+/// The present rate of spending is averaged over this many days, today included.
 const RATE_DAYS: i32 = 7;
 
-/// The first calls of a period say little about its rate.
+/// A rate is averaged over at least this long, since the first minutes of a period would exaggerate it.
 const MIN_RATE_TIME: SignedDuration = SignedDuration::from_hours(1);
 
 /// How one budget stands in one period.
@@ -85,7 +85,7 @@ codes! {
 }
 
 /// One budget of the file, at the time that is asked about.
-struct Question<'a> {
+struct BudgetAtTime<'a> {
     rule: &'a Rule,
     conditions: &'a BTreeMap<Dimension, Name>,
     time: Timestamp,
@@ -113,14 +113,15 @@ impl Budgets {
     ) -> Result<Vec<Standings>, LedgerError> {
         let mut all = Vec::new();
         for (rule, conditions) in &self.rules {
-            let question = Question { rule, conditions, time, zone: self.time_zone() };
-            all.push(question.answer(question.report(ledgers).read()?));
+            let budget = BudgetAtTime { rule, conditions, time, zone: self.time_zone() };
+            let reading = budget.report(ledgers).read()?;
+            all.push(budget.standings(reading));
         }
         Ok(all)
     }
 }
 
-impl Question<'_> {
+impl BudgetAtTime<'_> {
     fn report(&self, ledgers: &[PathBuf]) -> Report<'static> {
         let by = self.rule.each.into_iter().chain([Dimension::Day]);
         let mut report = Report::new(ledgers).by(by).time_zone(self.zone.clone());
@@ -134,30 +135,28 @@ impl Question<'_> {
         report
     }
 
-    fn answer(&self, mut reading: Reading) -> Standings {
+    fn standings(&self, mut reading: Reading) -> Standings {
         let each = self.rule.each.as_slice();
-        let mut by_holder = BTreeMap::<GroupKey, Calls>::new();
+        let mut by_allowance = BTreeMap::<GroupKey, Calls>::new();
         for Group { key, totals } in &reading.summary.groups {
             if let Some(day) = key.get(Dimension::Day).and_then(|day| day.parse().ok()) {
-                by_holder
-                    .entry(key.narrowed(each))
-                    .or_default()
-                    .days
-                    .insert(day, totals.drawn.charged());
+                let calls = by_allowance.entry(key.narrowed(each)).or_default();
+                calls.days.insert(day, totals.drawn.charged());
             }
         }
         reading.summary = reading.summary.regroup(each);
         for Group { key, totals } in &reading.summary.groups {
-            by_holder.entry(key.clone()).or_default().totals = totals.clone();
+            by_allowance.entry(key.clone()).or_default().totals = totals.clone();
         }
-        if by_holder.is_empty() && each.is_empty() {
-            by_holder.entry(GroupKey(Vec::new())).or_default().totals =
+        // A budget without `each` has its one allowance even before any call.
+        if by_allowance.is_empty() && each.is_empty() {
+            by_allowance.entry(GroupKey(Vec::new())).or_default().totals =
                 reading.summary.total.clone();
         }
 
         let mut allowances = Vec::new();
         let mut unplaced = None;
-        for (key, calls) in by_holder {
+        for (key, calls) in by_allowance {
             if key.iter().all(|(_, value)| value.is_some()) {
                 allowances.push(self.standing(key, calls));
             } else {
@@ -176,6 +175,7 @@ impl Question<'_> {
 
     fn unknown_tags(&self, reading: &Reading) -> Vec<Dimension> {
         let keys = &reading.tag_keys;
+        // The list of keys was cut off, so a tag that it lacks may still be in use.
         if keys.len() >= Reading::MAX_TAG_KEYS {
             return Vec::new();
         }
@@ -184,13 +184,18 @@ impl Question<'_> {
     }
 
     fn standing(&self, key: GroupKey, calls: Calls) -> Standing {
-        let holder = key.iter().filter_map(|(by, value)| Some((by, value?)));
-        let facts: BTreeMap<_, _> =
-            self.conditions.iter().map(|(by, value)| (*by, value)).chain(holder).collect();
-        let drawn @ Drawn { presumed, held, .. } = calls.totals.drawn;
-        let charged = drawn.charged();
+        // An allowance is described by the budget's conditions, and by its own value of `each`.
+        let mut values: BTreeMap<_, _> =
+            self.conditions.iter().map(|(by, value)| (*by, value)).collect();
+        for (by, value) in key.iter() {
+            if let Some(value) = value {
+                values.insert(by, value);
+            }
+        }
+        let Drawn { presumed, held, .. } = calls.totals.drawn;
+        let charged = calls.totals.drawn.charged();
         Standing {
-            budget: self.rule.describe(facts.into_iter()),
+            budget: self.rule.describe(values.into_iter()),
             status: self.status(charged),
             used: self.rule.limit.share_of(charged),
             charged_usd: charged.dollars(),
@@ -219,8 +224,9 @@ impl Question<'_> {
 
     fn full_at(&self, Calls { totals, days }: &Calls) -> Option<Timestamp> {
         let today = self.zone.to_datetime(self.time).date();
-        let (first_day, last_day) = (days.keys().next()?, days.keys().next_back()?);
-        // From another time than the present, there is nothing to foretell.
+        let first_day = days.keys().next()?;
+        let last_day = days.keys().next_back()?;
+        // A forecast makes sense only from the present, and not for a time that was asked about.
         let is_now = Timestamp::now().duration_since(self.time).abs() < MIN_RATE_TIME;
         if !is_now || *last_day > today {
             return None;

@@ -1,4 +1,4 @@
-//! Takes a connection string apart as libpq does. No error quotes it.
+//! Takes a connection string apart as libpq does. No error quotes the string, since it may hold a password.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::plumbing::env;
 
-/// What stands in for each parameter that the string lacks.
+/// Each environment variable, with the parameter that it sets if the string does not.
 const VARIABLES: [(&str, &str); 26] = [
     ("PGAPPNAME", "application_name"),
     ("PGCHANNELBINDING", "channel_binding"),
@@ -59,24 +59,26 @@ const OTHER_NAMES: [&str; 16] = [
 const EXPECTED: &str =
     "it must start with postgres:// or postgresql://, or have the form `host=… dbname=…`";
 
-/// By libpq's names. None is empty.
+/// The values, by libpq's names for them. An empty value counts as unset, and is not kept.
 pub(super) struct Parameters(BTreeMap<&'static str, String>);
 
 impl Parameters {
     pub(super) fn read(text: &str) -> Result<Self, String> {
-        // Files of variables often pass quotes on as part of the value.
-        let unquoted = ['"', '\''].iter().find_map(|it| text.strip_prefix(*it)?.strip_suffix(*it));
-        let text = unquoted.unwrap_or(text).trim();
-        let pairs =
-            match ["postgres://", "postgresql://"].iter().find_map(|it| text.strip_prefix(it)) {
-                Some(url) => pairs_in_url(url)?,
-                None => pairs_in_words(text)?,
-            };
+        let text = unquoted(text).trim();
+        let url = text.strip_prefix("postgres://").or_else(|| text.strip_prefix("postgresql://"));
+        let pairs = match url {
+            Some(url) => pairs_in_url(url)?,
+            None => pairs_in_words(text)?,
+        };
 
         let mut parameters = BTreeMap::new();
         for (variable, name) in VARIABLES {
-            parameters.extend(env::text(variable).map(|value| (name, value)));
+            if let Some(value) = env::text(variable) {
+                parameters.insert(name, value);
+            }
         }
+        // If a password has an unescaped `&` or space, the rest of it looks like further parameters. So
+        // no error names a key that follows the password.
         let mut may_be_in_a_password = false;
         for (key, value) in pairs {
             let mut names = VARIABLES.iter().map(|(_, name)| *name).chain(OTHER_NAMES);
@@ -86,7 +88,7 @@ impl Parameters {
                 None if may_be_in_a_password => {
                     return Err("a parameter that follows the password is unknown".to_owned());
                 }
-                None if key.bytes().all(|it| it.is_ascii_alphabetic() || it == b'_') => {
+                None if key.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') => {
                     return Err(format!("the parameter `{key}` is unknown"));
                 }
                 None => return Err("a parameter's name is malformed".to_owned()),
@@ -114,10 +116,20 @@ pub(super) fn with_variable(name: &str) -> String {
     }
 }
 
+/// Takes off a pair of quotes, which files of environment variables often pass on as part of a value.
+fn unquoted(text: &str) -> &str {
+    for quote in ['"', '\''] {
+        if let Some(inner) = text.strip_prefix(quote).and_then(|rest| rest.strip_suffix(quote)) {
+            return inner;
+        }
+    }
+    text
+}
+
 /// `url` is what follows the scheme: `user:password@host:port,host:port/database?key=value&key=value`.
 fn pairs_in_url(url: &str) -> Result<Vec<(String, String)>, String> {
     let (credentials, rest) = url.split_once('@').unwrap_or(("", url));
-    // Part of such a password would be taken for a name, and shown.
+    // Otherwise, part of the password would be taken for a host or a parameter, which errors show.
     if credentials.contains('?') || rest.contains('@') {
         return Err("in a user's name or password, write @ as %40 and ? as %3F".to_owned());
     }
@@ -125,7 +137,8 @@ fn pairs_in_url(url: &str) -> Result<Vec<(String, String)>, String> {
     let (location, query) = rest.split_once('?').unwrap_or((rest, ""));
     let (servers, database) = location.split_once('/').unwrap_or((location, ""));
     let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(host_and_port).unzip();
-    let (hosts, ports) = (hosts.join(","), ports.join(","));
+    let hosts = hosts.join(",");
+    let ports = ports.join(",");
 
     let mut pairs = vec![("user", user), ("host", &hosts), ("port", &ports), ("dbname", database)];
     pairs.retain(|(_, value)| !value.is_empty());
@@ -151,12 +164,13 @@ fn pairs_in_words(mut text: &str) -> Result<Vec<(String, String)>, String> {
     let mut pairs = Vec::new();
     loop {
         let (key, rest) = text.split_once('=').ok_or(EXPECTED)?;
-        let (key, rest) = (key.trim(), rest.trim_start());
-        if !key.bytes().all(|it| it.is_ascii_lowercase() || it == b'_') {
+        let key = key.trim();
+        let rest = rest.trim_start();
+        if !key.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
             return Err(EXPECTED.to_owned());
         }
         let is_quoted = rest.starts_with('\'');
-        let mut characters = rest[usize::from(is_quoted)..].chars();
+        let mut characters = rest.strip_prefix('\'').unwrap_or(rest).chars();
         let mut value = String::new();
         loop {
             match characters.next() {

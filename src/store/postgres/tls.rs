@@ -41,29 +41,19 @@ pub(super) struct Tls {
     identity: Option<Arc<Identity>>,
     /// Whether the server must prove that it is the host that was named.
     pub(super) checks_name: bool,
-    /// A server has agreed to TLS.
+    /// Set once a server has agreed to TLS. Clones share it, since the driver takes a clone to connect with.
     was_used: Arc<AtomicBool>,
 }
 
 impl Tls {
     pub(super) fn new(parameters: &Parameters) -> Result<Self, String> {
-        let [authorities, certificate, key] =
-            ["sslrootcert", "sslcert", "sslkey"].map(|it| parameters.get(it).map(str::to_owned));
-        let mode = match (
-            parameters.get("sslmode"),
-            parameters.get("ssl"),
-            parameters.get("requiressl"),
-        ) {
-            // Older ways to say it.
-            (None, Some("true"), _) | (None, _, Some("1")) => Some("require"),
-            (None, Some(_), _) => return Err("`ssl` can only be true; use `sslmode`".to_owned()),
-            (mode, ..) => mode,
-        };
-        let is_systems = authorities.as_deref() == Some("system");
-        let (mode, checks_name) = match mode {
-            // Anyone can get some certificate from a public authority, so then the name must count.
-            Some("verify-full") | None if is_systems => (SslMode::Require, true),
-            _ if is_systems => {
+        let authorities = parameters.get("sslrootcert");
+        let uses_system_roots = authorities == Some("system");
+        let (mode, checks_name) = match sslmode(parameters)? {
+            // Anyone can get a certificate from a public authority, so with the system's roots only the
+            // name in it proves anything.
+            Some("verify-full") | None if uses_system_roots => (SslMode::Require, true),
+            _ if uses_system_roots => {
                 return Err("sslrootcert=system needs sslmode=verify-full".to_owned());
             }
             Some("disable") => (SslMode::Disable, false),
@@ -82,27 +72,37 @@ impl Tls {
                 );
             }
         };
-        let file = |setting: &str, path| PemFile { setting: setting.to_owned(), path };
+        let file = |setting: &str, path: &str| PemFile {
+            setting: setting.to_owned(),
+            path: path.to_owned(),
+        };
         let roots = match authorities {
-            Some(path) if !is_systems => Some(file("sslrootcert", path).authorities()?),
+            Some(path) if !uses_system_roots => Some(file("sslrootcert", path).authorities()?),
             _ => checks_name.then(tls::system_authorities),
         };
-        let identity = match (certificate, key) {
+        let identity = match (parameters.get("sslcert"), parameters.get("sslkey")) {
             (None, None) => None,
             (Some(certificate), Some(key)) => {
                 Some(Identity::read(&file("sslcert", certificate), &file("sslkey", key))?)
             }
             _ => return Err("a client certificate needs both sslcert and sslkey".to_owned()),
         };
-        let (roots, identity) = (roots.map(Arc::new), identity.map(Arc::new));
-        Ok(Self { mode, roots, identity, checks_name, was_used: Arc::default() })
+        Ok(Self {
+            mode,
+            roots: roots.map(Arc::new),
+            identity: identity.map(Arc::new),
+            checks_name,
+            was_used: Arc::default(),
+        })
     }
 
+    /// A copy with a `was_used` flag of its own.
     pub(super) fn for_one_connection(&self) -> Self {
         Self { was_used: Arc::default(), ..self.clone() }
     }
 
-    /// The server cannot say: behind a pooler, it sees another connection than ours.
+    /// Whether the connection is encrypted. Asking the server would not do: behind a pooler, it sees the
+    /// pooler's connection and not ours.
     pub(super) fn was_used(&self) -> bool {
         self.was_used.load(Relaxed)
     }
@@ -117,6 +117,21 @@ impl Tls {
         let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         tls::finish_config(builder, self.identity.as_deref())
     }
+}
+
+/// The `sslmode`, or else what the older parameters `ssl` and `requiressl` amount to.
+fn sslmode(parameters: &Parameters) -> Result<Option<&str>, String> {
+    if let Some(mode) = parameters.get("sslmode") {
+        return Ok(Some(mode));
+    }
+    let ssl = parameters.get("ssl");
+    if ssl == Some("true") || parameters.get("requiressl") == Some("1") {
+        return Ok(Some("require"));
+    }
+    if ssl.is_some() {
+        return Err("`ssl` can only be true; use `sslmode`".to_owned());
+    }
+    Ok(None)
 }
 
 impl MakeTlsConnect<Socket> for Tls {
@@ -151,7 +166,8 @@ impl TlsConnect<Socket> for Handshake {
     }
 }
 
-/// Checks as much as the mode asks for. Without roots, TLS only keeps out those who merely listen.
+/// Checks as much as the mode asks for. Without roots it accepts any certificate, which protects
+/// against eavesdropping but not against a false server.
 #[derive(Debug)]
 struct Verifier {
     roots: Option<Arc<RootCertStore>>,
@@ -160,8 +176,10 @@ struct Verifier {
 }
 
 impl Verifier {
-    /// Checks that the server has the key of a certificate that nothing else is asked of. It may be of
-    /// X.509 version 1, as the PostgreSQL manual's recipes make them, which rustls will not read.
+    /// Checks only that the server has the private key of its certificate.
+    ///
+    /// rustls has functions for this, but they refuse certificates of X.509 version 1, which the recipes
+    /// in PostgreSQL's manual produce.
     fn verify_key_alone(
         &self,
         message: &[u8],
@@ -171,38 +189,41 @@ impl Verifier {
         let certificate =
             Certificate::from_der(certificate).map_err(|_| CertificateError::BadEncoding)?;
         let key = certificate.tbs_certificate.subject_public_key_info.subject_public_key;
-        let of_scheme = self.algorithms.mapping.iter().filter(|(it, _)| *it == signed.scheme);
-        let mut algorithms = of_scheme.flat_map(|(_, algorithms)| *algorithms);
-        if algorithms
-            .any(|it| it.verify_signature(key.raw_bytes(), message, signed.signature()).is_ok())
-        {
-            Ok(HandshakeSignatureValid::assertion())
-        } else {
-            Err(CertificateError::BadSignature.into())
+        for (scheme, algorithms) in self.algorithms.mapping {
+            if *scheme != signed.scheme {
+                continue;
+            }
+            for algorithm in *algorithms {
+                if algorithm.verify_signature(key.raw_bytes(), message, signed.signature()).is_ok()
+                {
+                    return Ok(HandshakeSignatureValid::assertion());
+                }
+            }
         }
+        Err(CertificateError::BadSignature.into())
     }
 }
 
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer<'_>,
+        end_entity: &CertificateDer<'_>,
         chain: &[CertificateDer<'_>],
         name: &ServerName<'_>,
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         if let Some(roots) = &self.roots {
-            let own = ParsedCertificate::try_from(own)?;
+            let end_entity = ParsedCertificate::try_from(end_entity)?;
             verify_server_cert_signed_by_trust_anchor(
-                &own,
+                &end_entity,
                 roots,
                 chain,
                 now,
                 self.algorithms.all,
             )?;
             if self.checks_name {
-                verify_server_name(&own, name)?;
+                verify_server_name(&end_entity, name)?;
             }
         }
         Ok(ServerCertVerified::assertion())
