@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Outbox ─ Writer ─▶ ledger, rotated files ─┬─ Follower ─ History ─ index   (a live process)
-//!    └── Presence ─▶ writers' folder ───────┴─ read_ledgers, digests        (a report, an import)
+//!    └── Presence ─▶ writers' folder ───────┴─ digests, reread, one_by_one  (a report, an import)
 //! ```
 //!
 //! A fleet also sends the same lines to [`postgres`].

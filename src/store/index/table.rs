@@ -198,7 +198,7 @@ mod tests {
         let stored = encode(&(digest, Spend::INCOMPLETE, Sums::default())).unwrap();
         assert_eq!(
             (FORMAT, xxhash_rust::xxh3::xxh3_64(&stored)),
-            ("5", 16_602_481_836_911_693_681)
+            ("6", 16_237_957_202_551_120_141)
         );
     }
 }

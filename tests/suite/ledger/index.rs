@@ -1,5 +1,7 @@
 //! The index changes no answer, whatever becomes of it or of the files.
 
+use std::ops::ControlFlow;
+
 use fastrand::Rng;
 use serde_json::json;
 use tracing_llm::{Budget, BudgetStatus, Coverage, Dimension, Usd};
@@ -105,6 +107,9 @@ fn lines_of_a_month(random: &mut Rng, count: usize) -> String {
         line["tags"] =
             json!({format!("key-{}", random.u8(..40)): "a", "tenant": random.u8(..3).to_string()});
         line["response_model"] = random.choice(["small", "small", "large"]).into();
+        line["tool"] = random.choice([None, Some("search"), Some("edit")]).flatten().into();
+        line["error_type"] = (random.u8(..10) == 0).then_some("timeout").into();
+        line["trace_id"] = format!("{:032x}", random.u8(1..50)).into();
         if random.u16(..1000) == 0 {
             line = json!({"v": 2, "id": format!("lost-{}", random.u8(..3)), "time": line["time"], "note": "lost", "count": 2});
         }
@@ -126,22 +131,33 @@ fn reads_files_for_two_days(ledger: &Path, first: u8) -> bool {
     let inventory = Path::new(".ledger.jsonl.writers/inventory.json");
     fs::create_dir(copies.path().join(inventory.parent().unwrap())).unwrap();
     let _ = fs::copy(ledger.with_file_name(inventory), copies.path().join(inventory));
-    let [(found, bytes), (expected, _)] =
-        [ledger, &copies.path().join("ledger.jsonl")].map(|ledger| {
-            let (day, mut bytes) =
-                (|day| format!("2026-02-{day:02}T00:00:00Z").parse().unwrap(), 0);
-            let by = [
-                Dimension::UsageId,
-                Dimension::Model,
-                Dimension::Conversation,
-                Dimension::tag("tenant"),
-            ];
-            let report = Report::new([ledger]).by(by).since(day(first)).until(day(first + 2));
-            (report.on_progress(|more| bytes += more).read().unwrap(), bytes)
+    let copy = copies.path().join("ledger.jsonl");
+    let day = |day| format!("2026-02-{day:02}T00:00:00Z").parse().unwrap();
+    let report = |ledger: &Path| Report::new([ledger]).since(day(first)).until(day(first + 2));
+
+    let by_owner =
+        [Dimension::UsageId, Dimension::Model, Dimension::Conversation, Dimension::tag("tenant")];
+    let by_circumstance = [Dimension::Tool, Dimension::Error, Dimension::Trace];
+    let mut bytes = 0;
+    for by in [&by_owner[..], &by_circumstance] {
+        let found =
+            report(ledger).by(by.to_vec()).on_progress(|more| bytes += more).read().unwrap();
+        let expected = report(&copy).by(by.to_vec()).read().unwrap();
+        assert!(expected.summary.total.calls > 100);
+        assert_eq!((found.summary, found.tag_keys), (expected.summary, expected.tag_keys));
+        assert_eq!(found.damaged_lines.len(), expected.damaged_lines.len());
+    }
+
+    let searches = |ledger: &Path| {
+        let mut calls = Vec::new();
+        let reading = report(ledger).only(Dimension::Tool, "search").read_calls(|call| {
+            calls.push(call);
+            ControlFlow::Continue(())
         });
-    assert!(expected.summary.total.calls > 100);
-    assert_eq!((found.summary, found.tag_keys), (expected.summary, expected.tag_keys));
-    assert_eq!(found.damaged_lines.len(), expected.damaged_lines.len());
+        assert_eq!(calls.len() as u64, reading.unwrap().summary.total.calls);
+        calls
+    };
+    assert_eq!(searches(ledger), searches(&copy));
     bytes > 0
 }
 

@@ -11,6 +11,7 @@ mod format;
 #[cfg(unix)]
 mod full_disk;
 mod index;
+mod listing;
 mod missing_files;
 #[cfg(unix)]
 mod pipes;
