@@ -309,7 +309,11 @@ impl Books {
     /// Whether the sighting with this id has a response id, whichever that is.
     pub(crate) fn has_response(&self, id: &str) -> bool {
         let position = self.index.position_of(Key::of_id(id));
-        position.is_some_and(|position| self.index.has_response(position))
+        position.is_some_and(|position| self.has_response_at(position))
+    }
+
+    pub(crate) fn has_response_at(&self, position: Position) -> bool {
+        self.index.has_response(position)
     }
 
     /// The position that the next new sighting gets.

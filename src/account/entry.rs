@@ -480,7 +480,8 @@ pub(crate) fn merge(record: &mut Record, other: Record) {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[repr(Rust, packed)]
 struct Model {
-    /// The response's own spelling.
+    /// The response's own spelling. For a result that is known only by its line it is the batch, since that
+    /// is all that can differ between two calls with that line.
     exact: u32,
     /// For a sighting that knows only what was asked for, often an alias.
     family: u32,
@@ -489,8 +490,13 @@ struct Model {
 impl Model {
     fn of(record: &Record) -> Self {
         let hash = |name: &str| (xxh3_64(name.as_bytes()) as u32).max(1);
+        let exact = if record.is_known_only_by_its_line() {
+            &record.batch_id
+        } else {
+            &record.response_model
+        };
         Self {
-            exact: record.response_model.as_deref().map_or(0, hash),
+            exact: exact.as_deref().map_or(0, hash),
             family: record.model().map_or(0, |model| hash(family(model))),
         }
     }

@@ -128,6 +128,13 @@ impl Record {
             && self.service_tier.as_deref() == Some(BATCH)
     }
 
+    /// Whether it is a batch's result whose response id is only a hash of its line. The same request can give
+    /// the same line in another batch. On Bedrock the id tells those apart, since it names the job too.
+    pub(crate) fn is_known_only_by_its_line(&self) -> bool {
+        self.response_id.as_ref().is_some_and(|id| id.starts_with(UNNAMED_RESULT))
+            && self.provider.as_deref() != Some("aws.bedrock")
+    }
+
     /// A further marker of this one's batch, under the id of the batch or of its file.
     pub(crate) fn marker(&self, key: &Name, is_settled: bool) -> Self {
         let mut marker = Self { response_id: Some(key.clone()), ..self.clone() };

@@ -8,16 +8,21 @@ pub(super) mod status;
 
 use memchr::memchr;
 use result::Outcome;
+use std::collections::HashMap;
+
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{
     Format, formats,
     json::{Json, Keep, Skim, Tape},
 };
-use crate::model::{BatchResult, BatchStatus, Name, Unreadable};
+use crate::model::{BatchResult, BatchStatus, Name, QuickHash, Unreadable};
 
 /// After this many lines, if none was a batch's result or status, the file is read no further.
 const MAX_FOREIGN_LINES: u64 = 16;
+
+/// So many different items of one list are remembered. No provider's list is as long.
+const MAX_COMPARED_ITEMS: usize = 200_000;
 
 /// How many unreadable lines are listed.
 const MAX_FAULTS: usize = 100;
@@ -35,6 +40,8 @@ pub(crate) struct BatchReader {
     /// How many lists the open document has had. Only the first is read, since Gemini gives its
     /// results twice.
     lists: u32,
+    /// How often each item has stood in the open document's list again, by the hash of its bytes.
+    repeats: HashMap<u128, u32, QuickHash>,
     line: u64,
     is_at_line_start: bool,
     pub(crate) found: Findings,
@@ -105,6 +112,7 @@ impl BatchReader {
             tape: Tape::default(),
             hasher: Box::default(),
             lists: 0,
+            repeats: HashMap::default(),
             line: 1,
             is_at_line_start: true,
             found: Findings::default(),
@@ -176,6 +184,7 @@ impl BatchReader {
             // People also save results as one array, and editors add a byte order mark.
             bytes = skip(bytes, b"[],\xef\xbb\xbf");
             self.lists = 0;
+            self.repeats.clear();
             match bytes.first() {
                 None => return Ok(bytes),
                 Some(b'{') => self.hasher.reset(),
@@ -211,10 +220,23 @@ impl BatchReader {
         }
         let Some(rest) = push(&mut self.item, &mut self.hasher, bytes)? else { return Ok(&[]) };
         if self.lists == 1 {
+            self.tell_repeats_apart();
             let item = self.tape.index(self.item.kept()).ok_or(Unreadable::Malformed)?;
             self.found.take(item, self.line, &self.hasher, self.provider.as_deref());
         }
         Ok(rest)
+    }
+
+    /// A list has one item for each request, so equal items are different calls. The first keeps the hash of
+    /// its bytes, and each further one gets a hash of its own.
+    fn tell_repeats_apart(&mut self) {
+        let hash = self.hasher.digest128();
+        if let Some(repeats) = self.repeats.get_mut(&hash) {
+            *repeats += 1;
+            self.hasher.update(&repeats.to_le_bytes());
+        } else if self.repeats.len() < MAX_COMPARED_ITEMS {
+            self.repeats.insert(hash, 0);
+        }
     }
 
     fn fail(&mut self, fault: Unreadable) {

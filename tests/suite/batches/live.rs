@@ -413,3 +413,21 @@ fn two_hundred_megabytes_are_read_in_the_memory_of_a_few_lines() {
     assert_eq!(metered.counts(), (1000, Some(1_000_000), Some(100_000)));
     assert!(allocated.bytes_max < 20 << 20, "{allocated:?}");
 }
+
+#[test]
+fn equal_results_of_different_requests_are_different_calls() {
+    const API: &str = "https://generativelanguage.googleapis.com/v1beta";
+    let result = json!({"response": {"embedding": {"values": [0.1]}, "usageMetadata": {"promptTokenCount": 3}}});
+    let output = json!({"inlinedResponses": {"inlinedResponses": [result, result]}});
+    let folder = Folder::new();
+    let start = || Metered::with(|builder| builder.ledger(folder.path("ledger.jsonl")));
+    // The second process downloads both batches again.
+    for _ in 0..2 {
+        let metered = start();
+        for batch in ["batches/monday", "batches/tuesday"] {
+            let metadata = json!({"output": output, "state": "BATCH_STATE_SUCCEEDED"});
+            request("GET", &format!("{API}/{batch}"), json!({"name": batch, "metadata": metadata}));
+        }
+        assert_eq!((metered.total().calls, metered.total().input_tokens), (4, Some(4 * 3)));
+    }
+}
