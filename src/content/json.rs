@@ -68,7 +68,7 @@ impl<'a> RawJson<'a> {
         // The cut may fall inside a character or an escape, so step back until the start is valid.
         for end in (end.saturating_sub(PAIR)..=end).rev() {
             if let Some(start) = escaped.get(..end)
-                && let Ok(text) = serde_json::from_str(&format!("\"{start}\""))
+                && let Ok(text) = decode(&format!("\"{start}\""))
             {
                 return text;
             }
@@ -121,4 +121,24 @@ impl<'a> RawJson<'a> {
         });
         last
     }
+}
+
+/// A JSON string's text, with U+FFFD for half of a surrogate pair. JavaScript leaves such halves when it cuts
+/// text, and `serde_json` accepts them only as bytes.
+fn decode(string: &str) -> serde_json::Result<String> {
+    struct Lossy;
+
+    impl Visitor<'_> for Lossy {
+        type Value = String;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+            Ok(String::from_utf8_lossy(bytes).into_owned())
+        }
+    }
+
+    serde_json::Deserializer::from_str(string).deserialize_bytes(Lossy)
 }

@@ -185,3 +185,14 @@ fn every_recorded_reply_gives_a_message_and_no_refusal_does() {
     }
     assert_eq!((read, wrong), (198, vec![]));
 }
+
+#[test]
+fn half_of_a_surrogate_pair_costs_only_itself() {
+    let mut capture = Capture::new(Content::new(), Api::OpenAiChat);
+    capture.request(
+        br#"{"messages": [{"role": "user", "content": "a \ud83d and a good deal more"}]}"#,
+    );
+    let attributes = attributes(capture, usize::MAX);
+    let text = attributes[INPUT][0]["parts"][0]["content"].as_str().unwrap();
+    assert_eq!(text.replace('\u{fffd}', ""), "a  and a good deal more");
+}
