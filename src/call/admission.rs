@@ -69,7 +69,7 @@ impl PendingCall {
         let answer = ready!(answer.unwrap_or(Poll::Ready(Ok(()))));
         self.set_waiting(false);
         let mut call = self.take_call();
-        call.with_tap(|tap| tap.waited = open.node.started.elapsed());
+        call.mark_as_sent();
         if let Err(refusal) = &answer {
             pipeline.monitor.refused_calls.fetch_add(1, Ordering::Relaxed);
             pipeline.monitor.warn(Topic::Budgets, "refusal", || {

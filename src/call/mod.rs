@@ -226,6 +226,13 @@ impl Call {
         }
     }
 
+    /// Notes that the request leaves only now, so that the time so far is not taken for the model's.
+    fn mark_as_sent(&self) {
+        if let Some(open) = &self.open {
+            open.with_tap(|tap| tap.waited = open.node.started.elapsed());
+        }
+    }
+
     fn with_tap(&mut self, work: impl FnOnce(&mut Tap)) {
         if let Some(open) = &self.open {
             open.with_tap(work);

@@ -327,3 +327,16 @@ fn geminis_tier_is_read_on_a_socket() {
     );
     assert_eq!(metered.record().service_tier.as_deref(), Some("priority"));
 }
+
+#[test]
+fn a_session_outlasts_any_number_of_requests_that_never_end() {
+    let elapsed = |kind: &str, seconds: u64| json!({"type": kind, "usage": {"seconds": seconds}});
+    let metered = Metered::start();
+    let mut socket = Socket::new("wss://api.openai.com/v1/live");
+    play(&mut socket, [elapsed("session.usage.updated", 30)]);
+    play(&mut socket, (0..300).map(|_| ask()));
+    play(&mut socket, [elapsed("session.closed", 45)]);
+    let records = metered.records();
+    let seconds = records.iter().filter_map(|record| record.details.get(Detail::InputAudioSeconds));
+    assert_eq!(seconds.sum::<u64>(), 45);
+}

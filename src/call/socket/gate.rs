@@ -113,15 +113,12 @@ impl Connection {
 
     fn for_url(url: &Url<'_>) -> Self {
         let model = url.parameter("model").or_else(|| url.parameter("deployment"));
-        let settings =
-            Settings { model: model.map(|model| Name::from(&*model)), ..Settings::default() };
-        Self {
-            format: format_at(url.path),
-            address: url.address(),
-            secrets: credentials::in_url(url).map(str::to_owned).collect(),
-            settings: settings.into(),
-            ..Self::without_url()
-        }
+        let mut connection = Self::without_url();
+        connection.format = format_at(url.path);
+        connection.address = url.address();
+        connection.secrets = credentials::in_url(url).map(str::to_owned).collect();
+        lock(&connection.settings).model = model.map(|model| Name::from(&*model));
+        connection
     }
 
     fn without_url() -> Self {
@@ -142,6 +139,8 @@ impl Connection {
         let admitted = lock(&self.admitted).take();
         if let Some(mut call) = admitted {
             if format == self.format {
+                // The model has written nothing since the gate was asked, however long ago that was.
+                call.mark_as_sent();
                 return call;
             }
             call.withdraw();
@@ -219,6 +218,13 @@ impl Connection {
             Some(CallsLayer(calls)) => calls.tree.current(&self.dispatch).is_some(),
             None => false,
         }
+    }
+}
+
+/// A gate on another thread may have admitted a turn just as the socket closed.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.withdraw_admitted();
     }
 }
 

@@ -289,7 +289,9 @@ impl Turns {
     /// Adds an open call, and returns its index.
     fn add(&mut self, call: Call, kind: Kind, format: Format, id: &[u8], lane: &[u8]) -> usize {
         if self.open.len() == MAX_OPEN {
-            self.open.remove(0).cut_off();
+            // A session is not stuck for being old. Its seconds so far would be counted again in the next.
+            let oldest = self.find(|turn| turn.kind != Kind::Session).unwrap_or(0);
+            self.open.remove(oldest).cut_off();
         }
         self.open.push(Turn { call, kind, format, id: id.into(), lane: lane.into() });
         self.open.len() - 1
