@@ -36,9 +36,7 @@ pub(super) struct Intake {
     books: Books,
     /// Sightings from this position on were added by this import.
     first_new: Position,
-    /// `None` until a logged call turns up that no response id joins to a call in the ledger. Finding
-    /// the live calls takes a second read of the ledger, which many imports can do without.
-    live_calls: Option<LiveCalls>,
+    live_calls: LiveCalls,
     prices: Prices,
     /// The unpriced models that the result already has a warning for.
     warned_of_unpriced: HashSet<Label>,
@@ -91,7 +89,7 @@ impl Intake {
             target,
             memo: Memo::load(path, &result),
             summaries: Vec::new(),
-            live_calls: None,
+            live_calls: LiveCalls::default(),
             has_read_a_log: false,
             first_new: books.next_position(),
             books,
@@ -285,13 +283,16 @@ impl Intake {
 
     /// `None` unless `record` repeats a live call to which no response id joins it.
     fn link_to_live_call(&mut self, record: &Record) -> Result<Option<Link>, LedgerError> {
-        if self.books.call_with_response(record).is_some() || self.books.has_response(&record.id) {
+        if let Some((position, call)) = self.books.call_with_response(record) {
+            if !call.is_only_imported() {
+                self.live_calls.mark_as_taken(position);
+            }
             return Ok(None);
         }
-        if self.live_calls.is_none() {
-            self.live_calls = Some(LiveCalls::read(self.target.path(), &self.books)?);
+        if self.books.has_response(&record.id) {
+            return Ok(None);
         }
-        Ok(self.live_calls.as_mut().and_then(|calls| calls.take(record, &self.books)))
+        self.live_calls.take(record, self.target.path(), &self.books)
     }
 
     /// Chooses the record's id, and says whether the record then identifies its call in two ways.

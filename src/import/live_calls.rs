@@ -25,9 +25,21 @@ const TIME_MARGIN: SignedDuration = SignedDuration::from_mins(5);
 /// The ledger's measured live calls.
 #[derive(Default)]
 pub(super) struct LiveCalls {
+    /// Empty until they are needed. Finding them takes a second read of the ledger, which most imports can do
+    /// without.
     by_input_and_output: HashMap<(u64, u64), Vec<LiveCall>>,
+    has_read_ledger: bool,
+    /// `None` until the first logged call is looked for.
+    census: Option<Census>,
     /// The calls that a logged call has joined, in this import or in an earlier one.
     taken: HashSet<Position>,
+}
+
+/// Which kinds of measured live call the books have.
+#[derive(Clone, Copy, Default)]
+struct Census {
+    has_any: bool,
+    has_any_without_response_id: bool,
 }
 
 struct LiveCall {
@@ -49,25 +61,40 @@ pub(super) struct Link {
     pub(super) live_id: Option<Name>,
 }
 
+impl Census {
+    fn of(books: &Books) -> Self {
+        let mut census = Self::default();
+        for position in 0..books.next_position() {
+            let (_, call) = books.call_at(position);
+            if !call.is_only_imported() && call.measure.state == State::Measured {
+                census.has_any = true;
+                census.has_any_without_response_id |= !books.has_response_at(position);
+            }
+        }
+        census
+    }
+
+    /// Two response ids that differ never belong to one call.
+    fn may_have_match_for(self, logged: &Record) -> bool {
+        if logged.identity().is_some() { self.has_any_without_response_id } else { self.has_any }
+    }
+}
+
 impl LiveCalls {
     /// Reads the ledger once more, since `books` keep only the hashes of ids, and no durations.
-    pub(super) fn read(ledger: &Path, books: &Books) -> Result<Self, LedgerError> {
-        let mut calls = Self::default();
-        let is_imported = |position| books.call_at(position).1.is_only_imported();
-        if (0..books.next_position()).all(is_imported) {
-            return Ok(calls);
-        }
+    fn read(&mut self, ledger: &Path, books: &Books) -> Result<(), LedgerError> {
+        self.has_read_ledger = true;
         read_ledgers(
             &[ledger.to_owned()],
             |_| {},
             |line, _| {
                 if let Line::Record(record) = line {
-                    calls.add(record, books);
+                    self.add(record, books);
                 }
                 ControlFlow::Continue(())
             },
         )?;
-        Ok(calls)
+        Ok(())
     }
 
     fn add(&mut self, record: Record, books: &Books) {
@@ -96,16 +123,37 @@ impl LiveCalls {
         });
     }
 
+    /// For a live call that a logged one has joined by its response id.
+    pub(super) fn mark_as_taken(&mut self, position: Position) {
+        self.taken.insert(position);
+    }
+
     /// Finds the live call that `logged` most likely repeats, and marks it as taken.
-    pub(super) fn take(&mut self, logged: &Record, books: &Books) -> Option<Link> {
+    pub(super) fn take(
+        &mut self,
+        logged: &Record,
+        ledger: &Path,
+        books: &Books,
+    ) -> Result<Option<Link>, LedgerError> {
+        if !self.census.get_or_insert_with(|| Census::of(books)).may_have_match_for(logged) {
+            return Ok(None);
+        }
+        if !self.has_read_ledger {
+            self.read(ledger, books)?;
+        }
+        let Some(live) = self.best_match(logged, books) else { return Ok(None) };
+        let link = live.link(logged);
+        self.taken.insert(live.position);
+        Ok(Some(link))
+    }
+
+    fn best_match(&self, logged: &Record, books: &Books) -> Option<&LiveCall> {
         let alike = self.by_input_and_output.get(&final_counts(logged)?)?;
-        let live = alike
+        alike
             .iter()
             .filter(|live| live.ran_near(logged.time) && !self.taken.contains(&live.position))
             .filter(|live| live.agrees_with(logged, books))
-            .min_by_key(|live| live.unlikeness(logged))?;
-        self.taken.insert(live.position);
-        Some(live.link(logged))
+            .min_by_key(|live| live.unlikeness(logged))
     }
 }
 

@@ -194,3 +194,18 @@ fn of_two_equal_live_calls_a_logged_one_joins_that_which_had_ended() {
     logs.write("a.jsonl", &[codex::meta("a"), codex::turn("gpt-4o"), first, second]).import();
     assert_eq!(logs.counts(), (2, 200, 20));
 }
+
+#[test]
+fn a_live_call_that_a_log_has_by_its_id_is_not_also_taken_for_another_of_its_size() {
+    let logs = Logs::of(Codex);
+    let metered = metered(&logs);
+    call_chat(&long_id(1), 100, 10);
+    assert_eq!(metered.total().calls, 1);
+    let now = Timestamp::now();
+    let with_id = at(now, codex::record(&long_id(1), 100));
+    let without_id = at(now, codex::count(100, 100));
+    logs.write("a.jsonl", &[codex::meta("a"), codex::turn("gpt-4o"), with_id])
+        .write("c.jsonl", &[codex::meta("c"), codex::turn("gpt-4o"), without_id])
+        .import();
+    assert_eq!(logs.counts(), (2, 200, 20));
+}
