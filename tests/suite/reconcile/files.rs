@@ -166,3 +166,20 @@ fn real_bills() {
     );
     assert!(!ran.stdout.contains("key-1"));
 }
+
+#[test]
+fn a_call_that_was_looked_up_is_not_added_to_the_total_of_its_day() {
+    let id = "gen-0123456789-0123456789";
+    let ours = json!({"provider": "openrouter", "response_id": id});
+    let day = json!({"data": [{"date": DAY, "model": "openai/gpt-4o", "usage": 1, "requests": 1}]});
+    let looked_up = json!({"id": id, "created_at": format!("{DAY}T12:00:00Z"), "model": "openai/gpt-4o", "total_cost": 1});
+    let folder = Folder::new();
+    folder
+        .write("ledger.jsonl", call("1", "openai/gpt-4o", [100, 10], 1.0, ours))
+        .write("day.json", day.to_string())
+        .write("call.json", json!({"data": looked_up}).to_string());
+    for files in ["day.json", "call.json", "day.json call.json"] {
+        let outcome = reconcile(&folder, &format!("{files} --json")).json();
+        assert_eq!([&outcome["bill_usd"], &outcome["ledger_usd"]], [1.0, 1.0], "{files}");
+    }
+}

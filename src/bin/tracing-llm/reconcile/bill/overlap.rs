@@ -63,6 +63,10 @@ pub(super) fn merge(mut pages: Vec<Page>) -> Bill {
             }
             day.series.insert(series, lines);
         }
+        if provider == "openrouter" && !day.series.contains_key(&Series::Calls) {
+            // The day's total includes any call of it that was also looked up.
+            bill.calls.retain(|_, call| day_of(call.start) != date);
+        }
         bill.days.insert((provider, date), day);
     }
     bill
