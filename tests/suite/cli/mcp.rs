@@ -175,3 +175,17 @@ async fn it_compares_explains_and_says_how_full_budgets_are() {
     );
     assert_eq!(agent.ask("budgets", json!({})).await["allowances"][0]["used"], 15.0 / 30.0);
 }
+
+#[tokio::test]
+async fn the_rows_of_a_comparison_add_up_to_its_change_whatever_the_limit() {
+    let of_own_usage_id =
+        |n| record(n, &format!("agent-{n}"), 1.0, json!({"time": "2026-12-02T12:00:00Z"}));
+    let agent = Agent::on(&(0..15).map(of_own_usage_id).collect::<String>()).await;
+    for (limit, rows) in [(3, 3 + 1), (50, 15)] {
+        let question = json!({"since": "2026-12-02", "until": "2026-12-02", "by": ["usage_id"], "limit": limit});
+        let answer = agent.ask("compare", question).await;
+        let changes = answer["rows"].as_array().unwrap().iter();
+        let changes: Vec<_> = changes.map(|row| row["change_usd"].as_f64().unwrap()).collect();
+        assert_eq!((changes.len(), changes.iter().sum()), (rows, 15.0));
+    }
+}

@@ -27,6 +27,7 @@ use question::{BudgetsQuestion, CompareQuestion, Question, ReportQuestion};
 
 const DEFAULT_ALLOWANCES: usize = 20;
 const MAX_ALLOWANCES: usize = 100;
+const MAX_COMPARED_ROWS: usize = 20;
 
 const EXAMPLE: &str = r#"Example, in an MCP client's settings:
   {"mcpServers": {"spend": {"command": "tracing-llm", "args": ["mcp", "/data/ledger.jsonl"]}}}"#;
@@ -166,11 +167,10 @@ fn calls(ledgers: &Ledgers, question: Question) -> Result<Value> {
 }
 
 fn compare(ledgers: &Ledgers, question: Question, by: &[Dimension]) -> Result<Value> {
-    let (filters, page) = question.parse()?;
-    let comparison = report::compare::compare(ledgers, &filters, &filters::distinct(by), None)?;
-    let mut answer = json!(comparison);
-    answer["rows"] = page.first_of(&comparison.rows).into();
-    Ok(answer)
+    // The rows must add up to the change. So they have no pages, and the last one stands for all the rest.
+    let top = question.limit.map(|limit| limit.min(MAX_COMPARED_ROWS));
+    let (filters, _) = question.parse()?;
+    Ok(json!(report::compare::compare(ledgers, &filters, &filters::distinct(by), top)?))
 }
 
 fn explain(ledgers: &Ledgers, question: Question) -> Result<Value> {

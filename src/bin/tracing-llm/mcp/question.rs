@@ -78,7 +78,7 @@ pub struct Question {
     #[serde(default)]
     offset: u64,
     /// The most items to return; 50 if left out. An answer is also cut at 32 KiB.
-    limit: Option<usize>,
+    pub limit: Option<usize>,
     /// Ignoring a misspelt filter would pass off the whole spend as a part of it.
     #[serde(flatten)]
     #[schemars(skip)]
