@@ -115,24 +115,45 @@ impl Budgets {
         for (rule, conditions) in &self.rules {
             let budget = BudgetAtTime { rule, conditions, time, zone: self.time_zone() };
             let reading = budget.report(ledgers).read()?;
-            all.push(budget.standings(reading));
+            let mut standings = budget.standings(reading);
+            if !standings.unknown_tags.is_empty()
+                && !budget.has_calls(ledgers, &standings.reading)?
+            {
+                standings.unknown_tags.clear();
+            }
+            all.push(standings);
         }
         Ok(all)
     }
 }
 
 impl BudgetAtTime<'_> {
+    /// Of all calls in the budget's period.
+    fn report_on_period(&self, ledgers: &[PathBuf]) -> Report<'static> {
+        let report = Report::new(ledgers).time_zone(self.zone.clone());
+        match self.rule.period.bounds(self.time, &self.zone) {
+            Some((start, end)) => report.since(start).until(end),
+            None => report,
+        }
+    }
+
+    /// Of the calls that are under the budget.
     fn report(&self, ledgers: &[PathBuf]) -> Report<'static> {
         let by = self.rule.each.into_iter().chain([Dimension::Day]);
-        let mut report = Report::new(ledgers).by(by).time_zone(self.zone.clone());
+        let mut report = self.report_on_period(ledgers).by(by);
         report.is_for_budgets = true;
-        if let Some((start, end)) = self.rule.period.bounds(self.time, &self.zone) {
-            report = report.since(start).until(end);
-        }
         for (dimension, value) in self.conditions {
             report = report.only(*dimension, value);
         }
         report
+    }
+
+    /// Whether there are calls that could have had its tags. Before the first, no tag is misspelt.
+    fn has_calls(&self, ledgers: &[PathBuf], under_budget: &Reading) -> Result<bool, LedgerError> {
+        if !under_budget.tag_keys.is_empty() || under_budget.summary.total.calls > 0 {
+            return Ok(true);
+        }
+        Ok(self.report_on_period(ledgers).by([]).read()?.summary.total.calls > 0)
     }
 
     fn standings(&self, mut reading: Reading) -> Standings {

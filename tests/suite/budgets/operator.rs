@@ -243,6 +243,14 @@ fn a_misspelt_each_is_warned_of_counted_listed_and_a_fault_for_doctor() {
 }
 
 #[test]
+fn before_the_first_call_no_tag_is_taken_for_misspelt() {
+    let folder = Folder::new();
+    folder.write("b.toml", "[[budget]]\nusd = 0.05\neach = \"tag.tenant\"").write("a.jsonl", "");
+    let listed = folder.run("budgets a.jsonl --budgets b.toml --json").json();
+    assert_eq!(listed["unknown_tags"], json!([]));
+}
+
+#[test]
 fn a_file_that_caps_nothing_is_a_fault() {
     let folder = Folder::new();
     folder.write("empty.toml", "\u{feff}\r\n").write("bare.toml", "# usd = 5\n");
