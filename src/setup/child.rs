@@ -28,7 +28,9 @@ impl<S: Subscriber> Layer<S> for ChildSettings {}
 /// The variables that put a child process's calls beneath the current span.
 ///
 /// They hold the trace context, the usage id, the conversation id, the tags, the ledger, the store's URL
-/// with its password, and the files of plans and budgets.
+/// with its password, and the files of plans and budgets that the environment names. Plans and budgets
+/// that were set in code are not handed down.
+///
 /// A child that uses this crate reads them at start-up. Without the layer, the list is empty.
 ///
 /// ```no_run

@@ -95,9 +95,8 @@ pub async fn measure<T>(block: impl Future<Output = T>) -> Measured<T> {
 
     let run = Run::start();
     let handle = run.metering.as_ref().map(|(_, handle)| handle);
-    let _guard = handle.map(BlockGuard::new);
+    let _guard = handle.map(|handle| BlockGuard::new(handle, &tree));
     let number = handle.map_or(0, |handle| handle.number);
-    tree.pipeline.watch_misses(number);
     let output = block.instrument(run.span()).await;
     Measured {
         output,
@@ -228,20 +227,23 @@ impl<T> Measured<T> {
     }
 }
 
-/// Keeps a block in [`BLOCKS`] until it ends, panics or is dropped.
-struct BlockGuard {
+/// Keeps a block in [`BLOCKS`], and its misses watched, until it ends, panics or is dropped.
+struct BlockGuard<'a> {
     run_number: u64,
+    tree: &'a Tree,
 }
 
-impl BlockGuard {
-    fn new(handle: &Arc<RunHandle>) -> Self {
+impl<'a> BlockGuard<'a> {
+    fn new(handle: &Arc<RunHandle>, tree: &'a Tree) -> Self {
+        tree.pipeline.watch_misses(handle.number);
         lock(&BLOCKS).push(Block { runtime: runtime(), run: Arc::clone(handle) });
-        Self { run_number: handle.number }
+        Self { run_number: handle.number, tree }
     }
 }
 
-impl Drop for BlockGuard {
+impl Drop for BlockGuard<'_> {
     fn drop(&mut self) {
+        self.tree.pipeline.take_misses(self.run_number);
         lock(&BLOCKS).retain(|block| block.run.number != self.run_number);
     }
 }
