@@ -15,9 +15,14 @@ use tracing_subscriber::{Layer, layer, registry::LookupSpan};
 
 pub use tracing_llm::text::{UNKNOWN, counted, digits, printable};
 
+/// Its buffer is as large as a pipe's.
+pub fn buffered_stdout() -> impl Write {
+    BufWriter::with_capacity(64 << 10, io::stdout().lock())
+}
+
 /// Writes a result. A reader that has seen enough, as `head` does, is no error.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = buffered_stdout();
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
@@ -26,8 +31,10 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 
 /// Writes a value as one line of JSON.
 pub fn json_line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    value.serialize(&mut Serializer::with_formatter(&mut *out, PrintableJson))?;
-    writeln!(out)
+    // JSON is written a few bytes at a time, and each write to `out` is a dynamic call.
+    let mut buffer = BufWriter::new(out);
+    value.serialize(&mut Serializer::with_formatter(&mut buffer, PrintableJson))?;
+    buffer.into_inner()?.write_all(b"\n")
 }
 
 /// JSON lets some of the characters that a terminal obeys stand unescaped.
@@ -38,6 +45,9 @@ impl Formatter for PrintableJson {
     where
         W: Write + ?Sized,
     {
+        if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+            return out.write_all(text.as_bytes());
+        }
         while let Some((at, obeyed)) = text.char_indices().find(|(_, c)| is_control(*c)) {
             write!(out, "{}\\u{:04x}", &text[..at], u32::from(obeyed))?;
             text = &text[at + obeyed.len_utf8()..];

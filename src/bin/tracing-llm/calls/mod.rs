@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::Result;
-use tracing_llm::{Coverage, Reading, Record};
+use tracing_llm::{Coverage, Reading, Record, Usd};
 
 use crate::{
     Done,
@@ -62,7 +62,7 @@ pub fn run(args: Args) -> Result<Done> {
     let report = ledgers.report(&filters).by(missing::SERVICE).with_calls_in_flight();
     let report = report.on_progress(|bytes| bar.inc(bytes));
 
-    let mut out = io::BufWriter::new(io::stdout().lock());
+    let mut out = output::buffered_stdout();
     let mut written = Ok(());
     let mut list = match (args.json, args.csv) {
         (true, _) => List::Json(&mut out),
@@ -70,7 +70,7 @@ pub fn run(args: Args) -> Result<Done> {
         _ => List::Table(CallTable::new(&mut out, filters.zone.clone())),
     };
     let mut shares_terminal = io::stdout().is_terminal();
-    let mut costliest = args.top.map(|top| Costliest { top: top.get(), calls: Vec::new() });
+    let mut costliest = args.top.map(|top| Costliest::new(top.get()));
     let reading = report.read_calls(|record| {
         if let Some(costliest) = &mut costliest {
             costliest.offer(record);
@@ -109,10 +109,19 @@ fn write_total(out: &mut dyn Write, reading: &Reading, filters: &Filters) -> io:
 struct Costliest {
     top: usize,
     calls: Vec<Record>,
+    /// There are `top` calls already that cost this much or more.
+    threshold: Option<Usd>,
 }
 
 impl Costliest {
+    fn new(top: usize) -> Self {
+        Self { top, calls: Vec::new(), threshold: None }
+    }
+
     fn offer(&mut self, call: Record) {
+        if call.cost_usd < self.threshold {
+            return;
+        }
         self.calls.push(call);
         if self.calls.len() > self.top.saturating_mul(2).max(1000) {
             self.trim();
@@ -123,6 +132,7 @@ impl Costliest {
     fn trim(&mut self) {
         self.calls.sort_by_cached_key(|call| (Reverse(call.cost_usd), call.time, call.id.clone()));
         self.calls.truncate(self.top);
+        self.threshold = self.calls.get(self.top - 1).and_then(|last| last.cost_usd);
     }
 }
 
