@@ -101,6 +101,11 @@ impl Books {
         }
     }
 
+    /// Makes room for so many further sightings, since each growth of a long table moves all that it has.
+    pub(crate) fn reserve(&mut self, sightings: usize) {
+        self.index.reserve(sightings);
+    }
+
     /// Brings the places of lines that are about to be entered into the processor's cache. In long books
     /// each look-up is a wait for memory, and only look-ups that are made together wait together.
     pub(crate) fn prefetch(&self, digests: &[(Digest, Arrival)]) {

@@ -93,7 +93,11 @@ impl CallTable {
             self.ids.push(id);
             self.ids.claim(position);
             self.responses.push(response);
-            self.join(position, change);
+            self.join(position, entry, change);
+            if !response.is_some_and(|key| self.shared.contains_key(&key)) {
+                // It is a call by itself, as nearly all are. Reading it back would wait for memory.
+                return entry;
+            }
         } else {
             self.repeat(position, response, entry, arrival, change);
         }
@@ -125,11 +129,11 @@ impl CallTable {
         self.leave(position, change);
         self.entries[at] = combined;
         self.responses.replace(position, response);
-        self.join(position, change);
+        self.join(position, combined, change);
     }
 
-    fn join(&mut self, position: Position, change: &mut Change) {
-        let entry = self.entries[position as usize];
+    /// `entry` is the one at `position`.
+    fn join(&mut self, position: Position, entry: Entry, change: &mut Change) {
         let Some(response) = self.responses.at(position) else {
             return change.added.push(entry);
         };
@@ -184,6 +188,11 @@ impl CallTable {
 
     pub(super) fn knows_response(&self, response: Key) -> bool {
         self.responses.find(response).is_some() || self.shared.contains_key(&response)
+    }
+
+    pub(super) fn reserve(&mut self, sightings: usize) {
+        self.ids.reserve(sightings);
+        self.responses.reserve(sightings);
     }
 
     /// Keeps its memory, which the system would else have to hand out again page by page.

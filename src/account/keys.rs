@@ -32,10 +32,13 @@ impl Keys {
 
     /// Lets the sighting be found by its key, which no other may have claimed.
     pub(super) fn claim(&mut self, position: Position) {
-        let hash = |&position: &Position| self.by_position[position as usize].map_or(0, Key::short);
-        if self.at(position).is_some() {
-            self.claims.insert_unique(hash(&position), position, hash);
+        if let Some(key) = self.at(position) {
+            self.claims.insert_unique(key.short(), position, hash_among(&self.by_position));
         }
+    }
+
+    pub(super) fn reserve(&mut self, claims: usize) {
+        self.claims.reserve(claims, hash_among(&self.by_position));
     }
 
     pub(super) fn release(&mut self, position: Position) {
@@ -54,4 +57,8 @@ impl Keys {
     pub(super) fn claims(&self) -> usize {
         self.claims.len()
     }
+}
+
+fn hash_among(by_position: &[Option<Key>]) -> impl Fn(&Position) -> u64 {
+    |position| by_position[*position as usize].map_or(0, Key::short)
 }

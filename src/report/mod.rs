@@ -32,6 +32,12 @@ use crate::{
 /// A shorter ledger is read in a moment, and then every list price in it can be checked.
 const MIN_BYTES_FOR_INDEX: u64 = 16 << 20;
 
+/// About what a call takes up in a ledger, with its opening or without.
+const BYTES_PER_CALL: u64 = 800;
+
+/// A file's length is only a hint, so it cannot make a report take more than about 80 MB in advance.
+const MAX_EXPECTED_CALLS: u64 = 7_000_000;
+
 /// A question about one or more ledgers. Calls that stand in several count once.
 ///
 /// A ledger stands for its rotated files too. A path may also be a `.gz` file, or a folder of ledgers.
@@ -247,6 +253,7 @@ impl<'a> Report<'a> {
     }
 
     fn total_from_lines(&mut self, mut books: Books) -> Result<Totalled, LedgerError> {
+        books.reserve((self.bytes() / BYTES_PER_CALL).min(MAX_EXPECTED_CALLS) as usize);
         let mut damaged_lines = Vec::new();
         let mut tag_keys = BTreeSet::new();
         let pricing = &self.pricing;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use serde::de::DeserializeOwned;
 
 use crate::model::{
@@ -63,7 +63,42 @@ impl<'a> Rest<'a> {
     #[inline(always)]
     fn integer(&mut self) -> Option<u64> {
         // In JSON, no digit follows a first zero.
-        self.take("0").map(|()| 0).or_else(|| Some(self.digits()?.0))
+        if self.take("0").is_some() {
+            return Some(0);
+        }
+        let (number, _) = self.digits()?;
+        Some(number)
+    }
+
+    /// A time in UTC, such as `"2026-12-30T09:00:00.25Z"`.
+    fn time(&mut self) -> Option<Timestamp> {
+        let year = self.part_of_time("\"", 4)?;
+        let month = self.part_of_time("-", 2)? as i8;
+        let day = self.part_of_time("-", 2)? as i8;
+        let hour = self.part_of_time("T", 2)? as i8;
+        let minute = self.part_of_time(":", 2)? as i8;
+        let second = self.part_of_time(":", 2)? as i8;
+        let mut nanos = 0;
+        if self.take(".").is_some() {
+            let (fraction, decimals) = self.digits()?;
+            nanos = (fraction * 10_u64.pow(9_u32.checked_sub(decimals)?)) as i32;
+        }
+        self.take("Z\"")?;
+        let time = DateTime::new(year, month, day, hour, minute, second, nanos).ok()?;
+        Offset::UTC.to_timestamp(time).ok()
+    }
+
+    /// A number of so many digits, which are four at most.
+    #[inline(always)]
+    fn part_of_time(&mut self, separator: &str, length: usize) -> Option<i16> {
+        self.take(separator)?;
+        let (digits, rest) = self.0.split_at_checked(length)?;
+        self.0 = rest;
+        let mut number = 0;
+        for digit in digits {
+            number = number * 10 + char::from(*digit).to_digit(10)? as i16;
+        }
+        Some(number)
     }
 
     /// Up to $1000, the way through a float loses no digit either.
@@ -184,14 +219,12 @@ macro_rules! values {
 values! {
     u16, u32, u64: |rest| Self::try_from(u128::from(rest.integer()?)).ok()?;
     Usd: |rest| rest.plain_dollars().or_else(|| rest.by_serde())?;
-    Timestamp: |rest| PARSER.parse_timestamp(rest.quoted().filter(|it| is_plain(it))?).ok()?;
+    Timestamp: |rest| rest.time()?;
     Source, Outcome, State: |rest| rest.code()?;
     Option<Unreadable>, Option<CostSource>: |rest| Some(rest.code()?);
     CostGaps: |rest| rest.gaps()?;
     bool, Tags, Details, Option<Box<CacheMiss>>, BTreeMap<Name, u64>: |rest| rest.by_serde()?;
 }
-
-static PARSER: jiff::fmt::temporal::DateTimeParser = jiff::fmt::temporal::DateTimeParser::new();
 
 impl<T: Compact + Default> Compact for Option<T> {
     #[inline(always)]
@@ -286,6 +319,18 @@ mod tests {
             }
         }
         assert!(read > 250);
+    }
+
+    #[test]
+    fn any_time_that_we_write_is_read_back() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..20_000 {
+            let step = 10_i32.pow(random.u32(..=9));
+            let nanos = random.i32(0..1_000_000_000) / step * step;
+            let time = Timestamp::new(random.i64(-4_000_000_000..8_000_000_000), nanos).unwrap();
+            let text = serde_json::to_string(&time).unwrap();
+            assert_eq!(Rest(text.as_bytes()).time(), Some(time), "{text}");
+        }
     }
 
     #[test]
