@@ -177,7 +177,28 @@ impl Breakdown {
         self
     }
 
+    /// Whether it needs more of each call than its entry has, even once it knows the call's names.
+    pub(crate) fn needs_whole_digests(&self) -> bool {
+        self.needs_owners() || self.needs_circumstances()
+    }
+
+    /// Whether it has learnt the name behind each of the call's labels that it is to show.
+    pub(crate) fn has_names_of(&self, call: &Entry) -> bool {
+        let is_known = |label: Label| self.names.contains_key(&label);
+        self.named.iter().all(|dimension| match dimension {
+            Dimension::UsageId => is_known(call.origin.usage_id),
+            Dimension::Conversation => call.origin.conversation.is_none_or(is_known),
+            Dimension::Provider | Dimension::Model => {
+                self.services.contains_key(&call.measure.service)
+            }
+            _ => true,
+        })
+    }
+
     pub(crate) fn learn_names(&mut self, digest: &Digest) {
+        if digest.entry().is_some_and(|call| self.has_names_of(call)) {
+            return;
+        }
         self.learn(Dimension::UsageId, digest.usage_id.as_ref());
         self.learn(Dimension::Conversation, digest.conversation_id.as_ref());
         if self.names_services()
@@ -347,7 +368,7 @@ impl Breakdown {
 
     fn cell(&self, subject: &Subject<'_>, by: &[Dimension]) -> Cell {
         let mut cell = Cell::default();
-        let mut names = Vec::new();
+        let mut names = Vec::with_capacity(by.iter().filter(|by| has_no_label(by)).count());
         let mut is_by_time = false;
         for dimension in by {
             match dimension {

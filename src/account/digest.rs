@@ -10,7 +10,7 @@ use super::{
     entry::Origin,
     hash::Key,
 };
-use crate::model::{Name, NoteKind, Record, WriterId};
+use crate::model::{Name, Note, NoteKind, Record, WriterId};
 
 pub(crate) const MAX_TAG_KEYS: usize = 64;
 
@@ -21,16 +21,33 @@ pub(crate) const MAX_TAG_KEYS: usize = 64;
 pub(crate) struct Digest {
     pub(crate) id: Key,
     pub(super) kind: Kind,
+    /// The number by which its reader knows the file that has the line. It is 0 if that came from no file.
+    pub(crate) file: u32,
+    /// Where in that file the line starts.
+    pub(crate) offset: u64,
     pub(crate) owner: Owner,
     pub(crate) usage_id: Option<Name>,
     pub(crate) conversation_id: Option<Name>,
     pub(crate) provider: Option<Name>,
     pub(crate) model: Option<Name>,
-    /// The number by which its reader knows the file that has the line. It is 0 if that came from no file.
-    pub(crate) file: u32,
-    /// Where in that file the line starts.
-    pub(crate) offset: u64,
     pub(super) circumstances: Circumstances,
+}
+
+/// The first fields of a stored [`Digest`], in the same order. They take half the time to read.
+#[cfg(feature = "index")]
+#[derive(Deserialize)]
+pub(crate) struct DigestStart {
+    id: Key,
+    kind: Kind,
+    file: u32,
+    offset: u64,
+}
+
+#[cfg(feature = "index")]
+impl From<DigestStart> for Digest {
+    fn from(DigestStart { id, kind, file, offset }: DigestStart) -> Self {
+        Self { file, offset, ..Self::nameless(id, kind) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,17 +72,8 @@ impl Digest {
     pub(crate) fn of(line: &Line) -> Option<Self> {
         match line {
             Line::Record(record) => Some(Self::of_record(record)),
-            Line::Note(note) => Some(match note.note {
-                NoteKind::Unattributed => Self {
-                    owner: Owner::of_note(note),
-                    usage_id: Some(note.usage_id().clone()),
-                    conversation_id: note.conversation_id.clone(),
-                    ..Self::nameless(&note.id, Kind::Unattributed(Origin::of_note(note)))
-                },
-                NoteKind::Lost => Self::nameless(&note.id, Kind::Lost(note.count)),
-                NoteKind::Other => Self::nameless(&note.id, Kind::Lost(note.count.max(1))),
-            }),
-            Line::Closing(id) => Some(Self::nameless(id, Kind::Closing)),
+            Line::Note(note) => Some(Self::of_note(note)),
+            Line::Closing(id) => Some(Self::nameless(Key::of_id(id), Kind::Closing)),
             Line::Damaged(_) => None,
         }
     }
@@ -92,9 +100,23 @@ impl Digest {
         }
     }
 
-    fn nameless(id: &str, kind: Kind) -> Self {
+    fn of_note(note: &Note) -> Self {
+        let id = Key::of_id(&note.id);
+        match note.note {
+            NoteKind::Unattributed => Self {
+                owner: Owner::of_note(note),
+                usage_id: Some(note.usage_id().clone()),
+                conversation_id: note.conversation_id.clone(),
+                ..Self::nameless(id, Kind::Unattributed(Origin::of_note(note)))
+            },
+            NoteKind::Lost => Self::nameless(id, Kind::Lost(note.count)),
+            NoteKind::Other => Self::nameless(id, Kind::Lost(note.count.max(1))),
+        }
+    }
+
+    fn nameless(id: Key, kind: Kind) -> Self {
         Self {
-            id: Key::of_id(id),
+            id,
             kind,
             owner: Owner::default(),
             usage_id: None,

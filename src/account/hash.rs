@@ -51,8 +51,10 @@ impl Hash for Key {
     }
 }
 
-/// A 64-bit hash of a name, the same in every process.
+/// A 64-bit hash of a name, the same in every process. It is stored as its bytes, since a number of variable
+/// length would be both longer and slower to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "[u8; 8]", into = "[u8; 8]")]
 #[repr(Rust, packed)]
 pub(crate) struct Label(NonZeroU64);
 
@@ -76,6 +78,18 @@ impl Label {
 
     pub(super) fn new(hash: u64) -> Self {
         Self(NonZeroU64::new(hash).unwrap_or(NonZeroU64::MIN))
+    }
+}
+
+impl From<[u8; 8]> for Label {
+    fn from(bytes: [u8; 8]) -> Self {
+        Self::new(u64::from_le_bytes(bytes))
+    }
+}
+
+impl From<Label> for [u8; 8] {
+    fn from(label: Label) -> Self {
+        label.number().to_le_bytes()
     }
 }
 

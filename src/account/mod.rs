@@ -61,6 +61,8 @@ pub(crate) use books::{Arrival, Books};
 pub(crate) use breakdown::{Breakdown, Filter, MAX_USAGE_IDS};
 pub use budget::{Balance, Budget, BudgetStatus};
 pub(crate) use budget::{InFlight, Limit};
+#[cfg(feature = "index")]
+pub(crate) use digest::DigestStart;
 pub(crate) use digest::{Digest, MAX_TAG_KEYS};
 pub use dimension::Dimension;
 pub(crate) use drawn::Drawn;

@@ -5,7 +5,7 @@ use std::{
     ops::{Index, IndexMut},
 };
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Code;
 
@@ -53,25 +53,31 @@ impl<K: Code, T, const N: usize> IndexMut<K> for Keyed<K, T, N> {
     }
 }
 
-/// For people and for later releases it is a map, to which keys can be added. Else it is a list.
-impl<K: Code, T: Serialize, const N: usize> Serialize for Keyed<K, T, N> {
+/// For people and for later releases it is a map, to which keys can be added. Else it is an array.
+impl<K: Code, T: Serialize, const N: usize> Serialize for Keyed<K, T, N>
+where
+    [T; N]: Serialize,
+{
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match serializer.is_human_readable() {
-            true => serializer.collect_map(K::ALL.iter().map(K::to_string).zip(&self.0)),
-            false => self.0.as_slice().serialize(serializer),
+        if serializer.is_human_readable() {
+            serializer.collect_map(K::ALL.iter().map(K::to_string).zip(&self.0))
+        } else {
+            self.0.serialize(serializer)
         }
     }
 }
 
 impl<'de, K: Code, T: Deserialize<'de> + Default, const N: usize> Deserialize<'de>
     for Keyed<K, T, N>
+where
+    [T; N]: Deserialize<'de>,
 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
             let mut values = BTreeMap::<String, T>::deserialize(deserializer)?;
-            return Ok(Self::from_fn(|key| values.remove(&key.to_string()).unwrap_or_default()));
+            Ok(Self::from_fn(|key| values.remove(&key.to_string()).unwrap_or_default()))
+        } else {
+            Ok(Self(<[T; N]>::deserialize(deserializer)?, PhantomData))
         }
-        let values = Vec::deserialize(deserializer)?.try_into();
-        Ok(Self(values.map_err(|_| D::Error::custom("not one value for each key"))?, PhantomData))
     }
 }

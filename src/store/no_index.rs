@@ -12,6 +12,10 @@ pub(super) enum Index {}
 
 pub(super) enum StoredBlock {}
 
+pub(super) type StoredRow<'a> = NoRow;
+
+pub(super) enum NoRow {}
+
 /// Declares methods that no value exists to call.
 macro_rules! unreachable_methods {
     ($(fn $name:ident($receiver:ty $(, $parameter:ty)*) $(-> $result:ty)?;)*) => {
@@ -69,6 +73,16 @@ impl Index {
 
 impl StoredBlock {
     unreachable_methods! {
-        fn digests(&Self) -> Result<Vec<Digest>, IndexError>;
+        fn visit_rows(
+            &Self,
+            impl FnMut(u8, StoredRow<'_>) -> Result<(), IndexError>
+        ) -> Result<(), IndexError>;
+    }
+}
+
+impl NoRow {
+    unreachable_methods! {
+        fn digest(&Self) -> Result<Digest, IndexError>;
+        fn nameless_digest(&Self) -> Result<Digest, IndexError>;
     }
 }

@@ -21,7 +21,7 @@ use crate::{
         bookmark::Fate,
         digests::digest_new_lines,
         follower::Follower,
-        index::Index,
+        index::{Index, StoredRow},
         index_types::{IndexError, Locator, LocatorSet},
         inventory::Inventory,
         presence::Writers,
@@ -226,22 +226,36 @@ impl<B: Iterator<Item = u32>> Scan<'_, B> {
             let stored = index.stored_block(block).ok()?;
             drop(unread);
 
-            for digest in &stored.digests().ok()? {
-                let is_in_period = digest.time().is_some_and(|time| self.times.contains(&time));
-                if !(is_in_period || digest.is_loss()) || self.recalled.has(digest) {
-                    continue;
-                }
-                let is_alone = Locator::all_of(digest).all(|it| !self.shared.contains(&it));
-                if is_alone && digest.entry().is_some() {
-                    tally.count(1, digest);
-                    continue;
-                }
-                let mut linked = lock(&self.linked);
-                if linked.len() >= self.max_linked {
-                    return None;
-                }
-                linked.push((block, digest.clone()));
+            stored.visit_rows(|_, row| self.count_row(block, &row, &mut tally)).ok()?;
+            if lock(&self.linked).len() > self.max_linked {
+                return None;
             }
         }
+    }
+
+    fn count_row(
+        &self,
+        block: u32,
+        row: &StoredRow<'_>,
+        tally: &mut Tally,
+    ) -> Result<(), IndexError> {
+        // Names take long to decode, and a tally that has seen one before can mostly do with its hash.
+        let is_whole = tally.breakdown.needs_whole_digests();
+        let digest = &if is_whole { row.digest()? } else { row.nameless_digest()? };
+        let is_in_period = digest.time().is_some_and(|time| self.times.contains(&time));
+        if !(is_in_period || digest.is_loss()) || self.recalled.has(digest) {
+            return Ok(());
+        }
+        let is_linked = Locator::all_of(digest).any(|locator| self.shared.contains(&locator));
+        match digest.entry() {
+            Some(call) if !is_linked => {
+                if !is_whole && !tally.breakdown.has_names_of(call) {
+                    tally.breakdown.learn_names(&row.digest()?);
+                }
+                tally.count(1, digest);
+            }
+            _ => lock(&self.linked).push((block, row.digest()?)),
+        }
+        Ok(())
     }
 }

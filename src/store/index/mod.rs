@@ -31,6 +31,7 @@ use filter::LocatorFilter;
 use folder::{Folder, Root};
 use manifest::{Manifest, OpenManifest};
 use segment::Segment;
+pub(super) use table::StoredRow;
 use write::BackgroundMerge;
 
 use super::{

@@ -40,8 +40,12 @@ impl Index {
 
         let mut found = Vec::new();
         for (block, places) in blocks {
-            let digests = self.stored_block(block)?.digests_at(|place| places.contains(&place))?;
-            found.extend(places.iter().map(|place| (block, *place)).zip(digests));
+            self.stored_block(block)?.visit_rows(|place, row| {
+                if places.contains(&place) {
+                    found.push(((block, place), row.digest()?));
+                }
+                Ok(())
+            })?;
         }
         Ok(found)
     }
@@ -50,7 +54,12 @@ impl Index {
         &mut self,
         block: BlockNumber,
     ) -> Result<Vec<Digest>, IndexError> {
-        self.stored_block(block)?.digests()
+        let mut digests = Vec::with_capacity(table::ROWS_PER_BLOCK);
+        self.stored_block(block)?.visit_rows(|_, row| {
+            digests.push(row.digest()?);
+            Ok(())
+        })?;
+        Ok(digests)
     }
 
     pub(in crate::store) fn stored_block(

@@ -16,7 +16,7 @@ use std::{borrow::Cow, ops::RangeInclusive};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    account::{Digest, Key, Spend, Sums},
+    account::{Digest, DigestStart, Key, Spend, Sums},
     model::Name,
     store::index_types::{IndexError, Locator},
 };
@@ -121,31 +121,37 @@ pub(super) fn encode_block(digests: &[&Digest]) -> Result<Vec<u8>, IndexError> {
 /// What [`encode_block`] made. Decoding it needs no index, so several threads can share that work.
 pub(in crate::store) struct StoredBlock(pub(super) Vec<u8>);
 
-impl StoredBlock {
-    pub(in crate::store) fn digests(&self) -> Result<Vec<Digest>, IndexError> {
-        self.digests_at(|_| true)
-    }
+/// One digest of a block, not yet decoded.
+pub(in crate::store) struct StoredRow<'a>(&'a [u8]);
 
-    /// Those whose places are wanted.
-    pub(super) fn digests_at(
+impl StoredBlock {
+    /// Gives `visit` each row after its place.
+    pub(in crate::store) fn visit_rows(
         &self,
-        is_wanted: impl Fn(u8) -> bool,
-    ) -> Result<Vec<Digest>, IndexError> {
+        mut visit: impl FnMut(u8, StoredRow<'_>) -> Result<(), IndexError>,
+    ) -> Result<(), IndexError> {
         let block = lz4_flex::block::decompress_size_prepended(&self.0);
         let block = block.map_err(|_| IndexError::Damaged)?;
         let mut rest = block.as_slice();
-        let wanted = (0..=u8::MAX).take(ROWS_PER_BLOCK).filter(|place| is_wanted(*place)).count();
-        let mut digests = Vec::with_capacity(wanted);
         for place in 0..=u8::MAX {
             let Some((length, after)) = rest.split_first_chunk() else { break };
             let split = after.split_at_checked(u32::from_le_bytes(*length) as usize);
             let (encoded, after) = split.ok_or(IndexError::Damaged)?;
-            if is_wanted(place) {
-                digests.push(decode(encoded)?);
-            }
+            visit(place, StoredRow(encoded))?;
             rest = after;
         }
-        Ok(digests)
+        Ok(())
+    }
+}
+
+impl StoredRow<'_> {
+    pub(in crate::store) fn digest(&self) -> Result<Digest, IndexError> {
+        decode(self.0)
+    }
+
+    /// With no names, owner or circumstances.
+    pub(in crate::store) fn nameless_digest(&self) -> Result<Digest, IndexError> {
+        decode::<DigestStart>(self.0).map(Digest::from)
     }
 }
 
