@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Dimension, Key, index::Position};
+use super::{Digest, Dimension, Key, call_table::Position};
 use crate::model::{Name, Record};
 
 /// Names that few calls share, and that no budget is about.
@@ -31,7 +31,7 @@ pub(super) struct BestLines {
     keeps_circumstances: bool,
 }
 
-/// Of the lines that share an id, the first with the best counts.
+/// A sighting can stand on several lines, which share its id. This is the first with the best counts.
 pub(super) struct BestLine {
     pub(super) place: LinePlace,
     circumstances: Option<Box<Circumstances>>,

@@ -1,6 +1,6 @@
 //! The one fold from lines to totals. The live reader, reports and imports all go through it.
 
-use std::{collections::HashSet, hint::black_box, mem};
+use std::{collections::HashSet, hint::black_box, iter, mem};
 
 use serde::{Deserialize, Serialize};
 
@@ -8,15 +8,15 @@ use super::{
     Breakdown, Change, Digest, Entry, Increase, Line, Owner, Tally,
     best_lines::BestLines,
     breakdown::Subject,
+    call_table::{CallTable, Position},
     digest::Kind,
     hash::Key,
-    index::{CallTable, Position},
     open_calls::OpenCalls,
 };
 use crate::model::Record;
 
-/// Bounded books hold this many sightings for each response, at most.
-const SIGHTINGS_PER_RESPONSE: usize = 6;
+/// A bounded table has room for this many sightings of each response, on average.
+const SIGHTINGS_PER_RESPONSE: usize = 3;
 
 const MAX_BATCH_MARKERS: usize = 65_536;
 
@@ -37,13 +37,12 @@ pub(crate) struct Books {
     pub(crate) tally: Tally,
     /// They are in no total.
     pub(crate) open: OpenCalls,
-    index: CallTable,
-    /// If memory is bounded: the index before this one, and how many responses one holds.
-    previous: Option<(CallTable, usize)>,
+    current: CallTable,
+    /// `None` in books that remember everything.
+    bound: Option<Bound>,
     /// If memory is bounded: the markers of batches, which their own results would push out.
     batches: CallTable,
-    /// The ids of notes and closings.
-    others: HashSet<Key>,
+    note_and_closing_ids: HashSet<Key>,
     /// What the latest line did. It is kept for its buffers.
     change: Change,
     /// The call that the latest sighting belongs to.
@@ -54,6 +53,12 @@ pub(crate) struct Books {
     best_lines: Option<BestLines>,
 }
 
+/// Bounded books forget a whole table at a time: when the current one is full, it replaces the previous.
+struct Bound {
+    previous: CallTable,
+    responses_per_table: usize,
+}
+
 impl Books {
     /// Books that remember every sighting.
     pub(crate) fn new(breakdown: Breakdown) -> Self {
@@ -61,10 +66,10 @@ impl Books {
             keeps_owners: breakdown.needs_owners(),
             tally: Tally::new(breakdown),
             open: OpenCalls::default(),
-            index: CallTable::default(),
-            previous: None,
+            current: CallTable::default(),
+            bound: None,
             batches: CallTable::default(),
-            others: HashSet::new(),
+            note_and_closing_ids: HashSet::new(),
             change: Change::default(),
             call: None,
             best_lines: None,
@@ -82,15 +87,16 @@ impl Books {
         Self { tally, ..books }
     }
 
-    /// Books that keep their totals, and remember only the last so many `responses`, or a few more.
+    /// Books that keep their totals, and remember only the last so many `responses`, or up to twice as many.
     pub(crate) fn bounded(breakdown: Breakdown, responses: usize) -> Self {
-        Self { previous: Some((CallTable::default(), responses)), ..Self::new(breakdown) }
+        let bound = Bound { previous: CallTable::default(), responses_per_table: responses };
+        Self { bound: Some(bound), ..Self::new(breakdown) }
     }
 
     /// Changes how many responses bounded books remember.
     pub(crate) fn remember_only(&mut self, responses: usize) {
-        if let Some((_, limit)) = &mut self.previous {
-            *limit = responses;
+        if let Some(bound) = &mut self.bound {
+            bound.responses_per_table = responses;
         }
     }
 
@@ -103,15 +109,15 @@ impl Books {
 
     /// Makes room for so many further sightings, since each growth of a long table moves all that it has.
     pub(crate) fn reserve(&mut self, sightings: usize) {
-        self.index.reserve(sightings);
+        self.current.reserve(sightings);
     }
 
     /// Brings the places of lines that are about to be entered into the processor's cache. In long books
     /// each look-up is a wait for memory, and only look-ups that are made together wait together.
     pub(crate) fn prefetch(&self, digests: &[(Digest, Arrival)]) {
         for (digest, _) in digests {
-            black_box(self.index.position_of(digest.id));
-            black_box(digest.response().map(|key| self.index.knows_response(key)));
+            black_box(self.current.position_of(digest.id));
+            black_box(digest.response().map(|key| self.current.knows_response(key)));
         }
     }
 
@@ -126,21 +132,33 @@ impl Books {
         self.tally.breakdown.learn_names(digest);
         self.change.clear();
         self.call = None;
-        let mut is_new = || arrival == Arrival::Own || self.others.insert(digest.id);
         match digest.kind {
             Kind::Sighting { response, entry } => {
-                return self.admit_sighting(digest, response, entry, arrival);
+                self.admit_sighting(digest, response, entry, arrival)
             }
-            Kind::Opening { .. } => return !self.has_id(digest.id) && self.open.insert(digest),
-            Kind::Closing if is_new() => _ = self.open.remove(digest.id),
-            Kind::Unattributed(origin) if is_new() => {
+            Kind::Opening { .. } => !self.has_id(digest.id) && self.open.insert(digest),
+            Kind::Closing | Kind::Unattributed(_) | Kind::Lost(_) => {
+                let is_new = arrival == Arrival::Own || self.note_and_closing_ids.insert(digest.id);
+                if is_new {
+                    self.admit_note_or_closing(digest);
+                }
+                is_new
+            }
+        }
+    }
+
+    fn admit_note_or_closing(&mut self, digest: &Digest) {
+        match digest.kind {
+            Kind::Closing => {
+                self.open.remove(digest.id);
+            }
+            Kind::Unattributed(origin) => {
                 self.change.unattributed = Some(origin);
                 self.change.owners.extend(origin.owner.map(|label| (label, digest.owner.clone())));
             }
-            Kind::Lost(count) if is_new() => self.change.lost_records = count,
-            _ => return false,
+            Kind::Lost(count) => self.change.lost_records = count,
+            Kind::Sighting { .. } | Kind::Opening { .. } => {}
         }
-        true
     }
 
     fn admit_sighting(
@@ -154,10 +172,10 @@ impl Books {
         let owner = &digest.owner;
         let entry = if arrival == Arrival::PricedLate { entry.priced_late() } else { entry };
         if let Some(best_lines) = &mut self.best_lines {
-            match self.index.position_of(id) {
-                Some(known) if entry.measure <= self.index.sighting_at(known).measure => {}
+            match self.current.position_of(id) {
+                Some(known) if entry.measure <= self.current.sighting_at(known).measure => {}
                 Some(known) => best_lines.set(known, digest),
-                None => best_lines.set(self.index.sightings() as Position, digest),
+                None => best_lines.set(self.current.sightings() as Position, digest),
             }
         }
         self.open.remove(id);
@@ -166,26 +184,26 @@ impl Books {
             response.is_some_and(|key| table.knows_response(key))
                 || (arrival != Arrival::Own && table.position_of(id).is_some())
         };
-        let index = match &mut self.previous {
+        let table = match &mut self.bound {
             Some(_) if entry.is_batch() => &mut self.batches,
-            Some((previous, _)) if is_known_to(previous) => previous,
-            _ => &mut self.index,
+            Some(Bound { previous, .. }) if is_known_to(previous) => previous,
+            _ => &mut self.current,
         };
-        self.call = Some(index.admit(id, response, entry, arrival, &mut self.change));
+        self.call = Some(table.admit(id, response, entry, arrival, &mut self.change));
         if self.keeps_owners
             && let Some(label) = entry.origin.owner
         {
             self.change.owners.push((label, owner.clone()));
             // Nothing is remembered of a call that cannot be seen again.
             if arrival != Arrival::Own || response.is_some() {
-                index.owners.entry(label).or_insert_with(|| owner.clone());
+                table.owners.entry(label).or_insert_with(|| owner.clone());
             }
         }
         let Change { removed, added, owners, .. } = &mut self.change;
         for call in removed.iter().chain(added.iter()) {
             if let Some(label) = call.origin.owner
                 && Some(label) != entry.origin.owner
-                && let Some(owner) = index.owners.get(&label)
+                && let Some(owner) = table.owners.get(&label)
             {
                 owners.push((label, owner.clone()));
             }
@@ -197,13 +215,16 @@ impl Books {
         if self.batches.sightings() >= MAX_BATCH_MARKERS {
             self.batches = CallTable::default();
         }
-        if let Some((previous, responses)) = &mut self.previous
-            && (self.index.responses() >= *responses
-                || self.index.sightings() + previous.sightings()
-                    >= *responses * SIGHTINGS_PER_RESPONSE)
-        {
-            mem::swap(previous, &mut self.index);
-            self.index.clear();
+        let Some(Bound { previous, responses_per_table }) = &mut self.bound else { return };
+        let sightings_per_table = *responses_per_table * SIGHTINGS_PER_RESPONSE;
+        let is_current_full = self.current.responses() >= *responses_per_table
+            || self.current.sightings() >= sightings_per_table;
+        // The previous table still grows, by further sightings of its own responses.
+        let are_both_full =
+            self.current.sightings() + previous.sightings() >= 2 * sightings_per_table;
+        if is_current_full || are_both_full {
+            mem::swap(previous, &mut self.current);
+            self.current.clear();
         }
     }
 
@@ -223,15 +244,15 @@ impl Books {
     /// Counts the calls of [books for a report](Self::for_report), once every line has been entered.
     pub(crate) fn count_by_best_lines(&mut self) {
         let Some(best_lines) = self.best_lines.take() else { return };
-        let mut is_counted = vec![false; self.index.sightings()];
+        let mut is_counted = vec![false; self.current.sightings()];
         for (position, line) in (0..).zip(best_lines.into_lines()) {
-            let (first, call) = self.index.call_at(position);
-            let is_best = self.index.sighting_at(position).measure == call.measure;
+            let (first, call) = self.current.call_at(position);
+            let is_best = self.current.sighting_at(position).measure == call.measure;
             if !is_best || is_counted[first as usize] {
                 continue;
             }
             is_counted[first as usize] = true;
-            let owner = self.index.owner_of(&call);
+            let owner = self.current.owner_of(&call);
             let subject = Subject::of_call(&call, owner, line.circumstances());
             self.tally.count_call(1, &call, &subject, Some(line.place));
         }
@@ -256,38 +277,41 @@ impl Books {
     }
 
     /// Of a call in books that remember everything.
-    pub(crate) fn owner_of(&self, call: &Entry) -> &Owner {
-        self.index.owner_of(call)
+    pub(super) fn owner_of(&self, call: &Entry) -> &Owner {
+        self.current.owner_of(call)
     }
 
     /// The call that the sighting with this id belongs to, after the position of its first sighting.
     pub(crate) fn call_with_id(&self, id: Key) -> Option<(Position, Entry)> {
-        Some(self.index.call_at(self.index.position_of(id)?))
+        Some(self.current.call_at(self.current.position_of(id)?))
     }
 
     /// The earliest marker with the response id of `probe`, in books that remember everything.
     pub(crate) fn marker_like(&self, probe: &Record) -> Option<Record> {
-        let (_, call) = self.index.call_with_response(Key::of_response(probe)?)?;
+        let (_, call) = self.current.call_with_response(Key::of_response(probe)?)?;
         self.owner_of(&call).marker(&call)
     }
 
     /// Whether a line with this id has been entered, other than one that opens a call.
     pub(crate) fn has_id(&self, id: Key) -> bool {
-        self.index.position_of(id).is_some() || self.others.contains(&id)
+        self.current.position_of(id).is_some() || self.note_and_closing_ids.contains(&id)
     }
 
     /// The input and output of the response with this id, if it is remembered with its final usage.
     pub(crate) fn tokens_of_response(&self, id: &str) -> Option<u64> {
-        let mut indexes = [&self.index].into_iter().chain(self.previous.iter().map(|(it, _)| it));
-        let (_, call) = indexes.find_map(|index| index.call_with_response(Key::of_id(id)))?;
+        let (_, call) = self.tables().find_map(|table| table.call_with_response(Key::of_id(id)))?;
         (!call.is_unmeasured()).then(|| call.counts().total())
     }
 
     /// Whether `record` has the response id of a sighting that is remembered.
     pub(crate) fn knows_response_of(&self, record: &Record) -> bool {
-        let mut indexes =
-            self.previous.iter().map(|(index, _)| index).chain([&self.index, &self.batches]);
-        Key::of_response(record).is_some_and(|key| indexes.any(|index| index.knows_response(key)))
+        let Some(response) = Key::of_response(record) else { return false };
+        self.tables().chain([&self.batches]).any(|table| table.knows_response(response))
+    }
+
+    /// The newer first.
+    fn tables(&self) -> impl Iterator<Item = &CallTable> {
+        iter::once(&self.current).chain(self.bound.as_ref().map(|bound| &bound.previous))
     }
 }
 
@@ -296,33 +320,33 @@ impl Books {
 impl Books {
     /// The call that `record` would join by its response id.
     pub(crate) fn call_with_response(&self, record: &Record) -> Option<(Position, Entry)> {
-        self.index.call_for(Key::of_response(record)?, &Entry::of(record))
+        self.current.call_for(Key::of_response(record)?, &Entry::of(record))
     }
 
     pub(crate) fn call_at(&self, position: Position) -> (Position, Entry) {
-        self.index.call_at(position)
+        self.current.call_at(position)
     }
 
     pub(crate) fn position_of(&self, id: Key) -> Option<Position> {
-        self.index.position_of(id)
+        self.current.position_of(id)
     }
 
     pub(crate) fn id_at(&self, position: Position) -> Option<Key> {
-        self.index.id_at(position)
+        self.current.id_at(position)
     }
 
     /// Whether the sighting with this id has a response id, whichever that is.
     pub(crate) fn has_response(&self, id: &str) -> bool {
-        let position = self.index.position_of(Key::of_id(id));
+        let position = self.current.position_of(Key::of_id(id));
         position.is_some_and(|position| self.has_response_at(position))
     }
 
     pub(crate) fn has_response_at(&self, position: Position) -> bool {
-        self.index.has_response(position)
+        self.current.has_response(position)
     }
 
     /// The position that the next new sighting gets.
     pub(crate) fn next_position(&self) -> Position {
-        self.index.sightings() as Position
+        self.current.sightings() as Position
     }
 }

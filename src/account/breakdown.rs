@@ -30,8 +30,8 @@ pub(crate) struct Breakdown {
     cells: Cells,
     /// Usage ids and conversations.
     names: LabelMap<Name>,
-    /// Providers with their models.
-    services: LabelMap<(Option<Name>, Option<Name>)>,
+    /// A provider and a model, under the one label that an entry has for both.
+    provider_models: LabelMap<(Option<Name>, Option<Name>)>,
     /// There can be a conversation for every call, so only the names that will be shown are kept.
     named: Vec<Dimension>,
     /// Further names are not kept, and their calls are summed under [`OVERFLOW`].
@@ -54,7 +54,7 @@ pub(crate) struct Filter {
 struct Cell {
     usage_id: Option<Label>,
     conversation: Option<Label>,
-    service: Option<Label>,
+    provider_model: Option<Label>,
     day: Option<Date>,
     hour: Option<(i8, Offset)>,
     /// A value for each dimension that has no label, in the order of grouping.
@@ -74,7 +74,7 @@ pub(super) struct Subject<'a> {
     origin: &'a Origin,
     pub(super) owner: &'a Owner,
     /// `None` for a note.
-    service: Option<Label>,
+    provider_model: Option<Label>,
     circumstances: &'a Circumstances,
 }
 
@@ -101,7 +101,12 @@ impl<'a> Subject<'a> {
         owner: &'a Owner,
         circumstances: &'a Circumstances,
     ) -> Self {
-        Self { origin: &call.origin, owner, service: Some(call.measure.service), circumstances }
+        Self {
+            origin: &call.origin,
+            owner,
+            provider_model: Some(call.measure.provider_model),
+            circumstances,
+        }
     }
 
     /// Its value in a dimension that [has no label](has_no_label).
@@ -125,7 +130,7 @@ impl Breakdown {
             zone: TimeZone::UTC,
             cells: Cells::default(),
             names: LabelMap::default(),
-            services: LabelMap::default(),
+            provider_models: LabelMap::default(),
             max_names: usize::MAX,
             is_for_budgets: false,
         }
@@ -151,7 +156,7 @@ impl Breakdown {
     /// Adds another with the same groups and filter.
     pub(super) fn absorb(&mut self, other: Self) {
         self.names.extend(other.names);
-        self.services.extend(other.services);
+        self.provider_models.extend(other.provider_models);
         for (cell, sums) in other.cells.list {
             let own = self.cells.sums_of(cell);
             own.add(1, &sums);
@@ -172,6 +177,7 @@ impl Breakdown {
     }
 
     /// Also keeps the names that [`Books::call_best_seen_by`](super::Books::call_best_seen_by) needs.
+    /// The agent stands for the whole [`Owner`], which is kept as soon as any part of it is named.
     pub(super) fn naming_origins(mut self) -> Self {
         self.named.extend([Dimension::UsageId, Dimension::Conversation, Dimension::Agent]);
         self
@@ -189,7 +195,7 @@ impl Breakdown {
             Dimension::UsageId => is_known(call.origin.usage_id),
             Dimension::Conversation => call.origin.conversation.is_none_or(is_known),
             Dimension::Provider | Dimension::Model => {
-                self.services.contains_key(&call.measure.service)
+                self.provider_models.contains_key(&call.measure.provider_model)
             }
             _ => true,
         })
@@ -201,15 +207,15 @@ impl Breakdown {
         }
         self.learn(Dimension::UsageId, digest.usage_id.as_ref());
         self.learn(Dimension::Conversation, digest.conversation_id.as_ref());
-        if self.names_services()
+        if self.names_models()
             && let Some(entry) = digest.entry()
         {
-            let service = || (digest.provider.clone(), digest.model.clone());
-            self.services.entry(entry.measure.service).or_insert_with(service);
+            let provider_model = || (digest.provider.clone(), digest.model.clone());
+            self.provider_models.entry(entry.measure.provider_model).or_insert_with(provider_model);
         }
     }
 
-    fn names_services(&self) -> bool {
+    fn names_models(&self) -> bool {
         self.named.iter().any(|named| matches!(named, Dimension::Provider | Dimension::Model))
     }
 
@@ -223,12 +229,13 @@ impl Breakdown {
     }
 
     /// Whether further names go unlearnt.
-    pub(crate) fn is_full(&self) -> bool {
+    fn is_full(&self) -> bool {
         self.names.len() >= self.max_names
     }
 
     pub(super) fn add_unattributed(&mut self, sign: i8, origin: &Origin, owner: &Owner) {
-        let note = Subject { origin, owner, service: None, circumstances: Circumstances::NONE };
+        let note =
+            Subject { origin, owner, provider_model: None, circumstances: Circumstances::NONE };
         if let Some(sums) = self.sums(&note) {
             sums.unattributed += i64::from(sign);
         }
@@ -324,7 +331,7 @@ impl Breakdown {
     fn has_one_of(&self, subject: &Subject<'_>, dimension: &Dimension, wanted: &[Name]) -> bool {
         let is_only_of_calls = dimension.is_a_circumstance()
             || matches!(dimension, Dimension::Model | Dimension::Provider);
-        if is_only_of_calls && subject.service.is_none() {
+        if is_only_of_calls && subject.provider_model.is_none() {
             // A note of unattributed usage names no model or tool, so it may belong to any.
             true
         } else if *dimension == Dimension::Conversation {
@@ -339,12 +346,12 @@ impl Breakdown {
 
     fn value(&self, cell: &Cell, dimension: Dimension) -> Option<Name> {
         let name = |label: Option<Label>| self.names.get(&label?).cloned();
-        let service = || self.services.get(&cell.service?);
+        let provider_model = || self.provider_models.get(&cell.provider_model?);
         match dimension {
             Dimension::UsageId => name(cell.usage_id).or(Some(OVERFLOW)),
             Dimension::Conversation => name(cell.conversation),
-            Dimension::Provider => service()?.0.clone(),
-            Dimension::Model => service()?.1.clone(),
+            Dimension::Provider => provider_model()?.0.clone(),
+            Dimension::Model => provider_model()?.1.clone(),
             Dimension::Day => Some(Name::format(format_args!("{}", cell.day?))),
             Dimension::Hour => {
                 let day = cell.day?;
@@ -374,7 +381,9 @@ impl Breakdown {
             match dimension {
                 Dimension::UsageId => cell.usage_id = Some(subject.origin.usage_id),
                 Dimension::Conversation => cell.conversation = subject.origin.conversation,
-                Dimension::Provider | Dimension::Model => cell.service = subject.service,
+                Dimension::Provider | Dimension::Model => {
+                    cell.provider_model = subject.provider_model
+                }
                 _ if dimension.is_time() => is_by_time = true,
                 _ => names.push(subject.name(dimension).cloned()),
             }

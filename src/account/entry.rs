@@ -67,7 +67,7 @@ pub(crate) struct Measure {
     counts: PackedCounts,
     liability: Liability,
     basis: Basis,
-    pub(crate) service: Label,
+    pub(crate) provider_model: Label,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -232,7 +232,7 @@ impl Entry {
                 counts,
                 liability: Liability::of(record),
                 basis,
-                service: Label::of_service(record),
+                provider_model: Label::of_provider_and_model(record),
             },
             origin,
             charge,

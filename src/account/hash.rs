@@ -64,7 +64,7 @@ impl Label {
     }
 
     /// Stands for the record's provider and model together.
-    pub(crate) fn of_service(record: &Record) -> Self {
+    pub(crate) fn of_provider_and_model(record: &Record) -> Self {
         let provider = xxh3_64(record.provider.as_deref().unwrap_or_default().as_bytes());
         let model = record.model().map_or("", |model| model.as_str());
         // Of two sightings that are otherwise as good, the one that names its model is greater.

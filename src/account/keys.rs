@@ -2,13 +2,13 @@
 
 use hashbrown::HashTable;
 
-use super::{hash::Key, index::Position};
+use super::{call_table::Position, hash::Key};
 
 /// The table holds only positions, so its empty slots, up to half of it, cost little.
 #[derive(Default)]
 pub(super) struct Keys {
     by_position: Vec<Option<Key>>,
-    claims: HashTable<Position>,
+    registered: HashTable<Position>,
 }
 
 impl Keys {
@@ -20,42 +20,42 @@ impl Keys {
         self.by_position[position as usize]
     }
 
-    /// The sighting must have no claim on its old key.
+    /// The sighting must not be registered.
     pub(super) fn replace(&mut self, position: Position, key: Option<Key>) {
         self.by_position[position as usize] = key;
     }
 
-    /// The sighting that has claimed `key`.
+    /// The sighting that is registered under `key`.
     pub(super) fn find(&self, key: Key) -> Option<Position> {
-        self.claims.find(key.short(), |&position| self.at(position) == Some(key)).copied()
+        self.registered.find(key.short(), |&position| self.at(position) == Some(key)).copied()
     }
 
-    /// Lets the sighting be found by its key, which no other may have claimed.
-    pub(super) fn claim(&mut self, position: Position) {
+    /// Lets the sighting be found by its key, under which no other may be registered.
+    pub(super) fn register(&mut self, position: Position) {
         if let Some(key) = self.at(position) {
-            self.claims.insert_unique(key.short(), position, hash_among(&self.by_position));
+            self.registered.insert_unique(key.short(), position, hash_among(&self.by_position));
         }
     }
 
-    pub(super) fn reserve(&mut self, claims: usize) {
-        self.claims.reserve(claims, hash_among(&self.by_position));
+    pub(super) fn reserve(&mut self, further: usize) {
+        self.registered.reserve(further, hash_among(&self.by_position));
     }
 
-    pub(super) fn release(&mut self, position: Position) {
+    pub(super) fn unregister(&mut self, position: Position) {
         if let Some(key) = self.at(position)
-            && let Ok(claim) = self.claims.find_entry(key.short(), |&other| other == position)
+            && let Ok(entry) = self.registered.find_entry(key.short(), |&other| other == position)
         {
-            claim.remove();
+            entry.remove();
         }
     }
 
     pub(super) fn clear(&mut self) {
         self.by_position.clear();
-        self.claims.clear();
+        self.registered.clear();
     }
 
-    pub(super) fn claims(&self) -> usize {
-        self.claims.len()
+    pub(super) fn registered_count(&self) -> usize {
+        self.registered.len()
     }
 }
 

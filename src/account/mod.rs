@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! spans ─ nesting ─┐
-//!                  ├─ Books ─ index ─ Change ─┬─ breakdown ─ Summary
+//!                  ├─ Books ─ table ─ Change ─┬─ breakdown ─ Summary
 //! ledger lines ────┘                          ├─ budgets
 //!                                             └─ Increase, for export
 //! ```
@@ -21,6 +21,7 @@ mod bloom;
 mod books;
 mod breakdown;
 mod budget;
+mod call_table;
 mod conditions;
 mod digest;
 mod dimension;
@@ -28,7 +29,6 @@ mod drawn;
 mod entry;
 mod hash;
 mod increase;
-mod index;
 mod keys;
 mod line;
 mod merged;
@@ -61,6 +61,7 @@ pub(crate) use books::{Arrival, Books};
 pub(crate) use breakdown::{Breakdown, Filter, MAX_USAGE_IDS};
 pub use budget::{Balance, Budget, BudgetStatus};
 pub(crate) use budget::{InFlight, Limit};
+pub(crate) use call_table::Change;
 #[cfg(feature = "index")]
 pub(crate) use digest::DigestStart;
 pub(crate) use digest::{Digest, MAX_TAG_KEYS};
@@ -69,7 +70,6 @@ pub(crate) use drawn::Drawn;
 pub(crate) use entry::Entry;
 pub(crate) use hash::{Key, KeyMap};
 pub(crate) use increase::Increase;
-pub(crate) use index::Change;
 pub(crate) use line::Line;
 pub(crate) use owner::Owner;
 pub(crate) use recent::RecentSpending;
@@ -89,9 +89,9 @@ pub(crate) use thresholds::Thresholds;
 pub(crate) use watches::{WatchId, Watches};
 #[cfg(feature = "import")]
 pub(crate) use {
+    call_table::Position,
     entry::merge,
     hash::{Label, LabelMap},
-    index::Position,
 };
 #[cfg(feature = "postgres")]
 pub(crate) use {merged::calls_among, selection::Selection};

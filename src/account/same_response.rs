@@ -6,7 +6,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Change, Entry, entry::Traits, index::Position};
+use super::{Change, Entry, call_table::Position, entry::Traits};
 
 /// An id with more kinds of sighting than this comes from a mock or a gateway that gives one id to
 /// everything. Only sightings with the very same input count are then compared.

@@ -57,7 +57,7 @@ impl Tally {
         self.lose_records(change.lost_records);
     }
 
-    /// Adds a call or a note that no books hold if `sign` is 1, and takes it out if that is -1.
+    /// For a call or a note that is in no books. A `sign` of 1 adds it, and one of -1 takes it out.
     pub(crate) fn count(&mut self, sign: i8, digest: &Digest) {
         self.breakdown.learn_names(digest);
         if let Some(entry) = digest.entry() {
@@ -111,8 +111,8 @@ impl Tally {
         self.missing.lost_records = self.missing.lost_records.saturating_add(count);
     }
 
-    /// Adds another tally. Both must be by usage id.
-    pub(crate) fn add(&mut self, other: &Self) {
+    /// Adds another tally, with what it has lost. Both must be by usage id.
+    pub(crate) fn add_by_usage_id(&mut self, other: &Self) {
         other.breakdown.usage_ids().for_each(|(name, sums)| self.breakdown.add_group(name, sums));
         self.lose_records(other.missing.lost_records);
         self.missing.damaged_lines += other.missing.damaged_lines;

@@ -15,7 +15,7 @@ use crate::{
     pipeline::Pipeline,
     plumbing::catch_panic,
     provider::canonical_provider,
-    wire::{self, Context, Format, Holds, Order, RequestFacts, Route},
+    wire::{self, BatchContent, Context, Format, Order, RequestFacts, Route},
 };
 
 /// What is known of a [`Call`] before it is made.
@@ -302,7 +302,8 @@ impl<'a> CallBuilder<'a> {
         };
         if record.is_batch() {
             // Other paths have the id of a file or a folder there.
-            let path_names_batch = matches!(self.route.batch.holds, Holds::Status | Holds::Results);
+            let path_names_batch =
+                matches!(self.route.batch.content, BatchContent::Status | BatchContent::Results);
             if path_names_batch {
                 record.batch_id.clone_from(&self.route.batch.place);
             }

@@ -9,7 +9,7 @@ use crate::{
     model::{Ending, Record},
     pipeline::{BatchNews, Extent, RunHandle},
     plumbing::catch_panic,
-    wire::{self, BatchReader, BatchRoute, Holds},
+    wire::{self, BatchContent, BatchReader, BatchRoute},
 };
 
 /// Results go to the pipeline once this many have been read, so that a long file is never held whole.
@@ -73,7 +73,8 @@ impl Download {
         {
             return;
         }
-        let can_be_whole = self.route.holds != Holds::Object && !self.reader.is_in_document();
+        let can_be_whole =
+            self.route.content != BatchContent::Object && !self.reader.is_in_document();
         self.report(if can_be_whole { Extent::Short } else { Extent::Unknown });
     }
 
@@ -89,23 +90,25 @@ impl Download {
     /// How much of the batch's results the response held, now that it has ended.
     fn extent(&self, ending: Ending) -> Extent {
         let found = &self.reader.found;
-        let holds = self.route.holds;
+        let content = self.route.content;
         let is_whole = ending == Ending::Complete
             && found.unreadable == 0
             && self.status != StatusCode::PARTIAL_CONTENT;
         if !is_whole {
-            let has_unreadable_results = holds == Holds::Results && found.unreadable > 0;
+            let has_unreadable_results = content == BatchContent::Results && found.unreadable > 0;
             let has_results = found.outcomes > 0 || has_unreadable_results;
             return if has_results { Extent::Short } else { Extent::Unknown };
         }
-        match (holds, found.has_more_pages) {
-            (Holds::Status, Some(false)) | (Holds::Results, None) => Extent::All,
-            (Holds::AnyFile, None) if found.statuses.is_empty() => Extent::All,
-            (Holds::Results, Some(has_more)) => {
+        match (content, found.has_more_pages) {
+            (BatchContent::Status, Some(false)) | (BatchContent::Results, None) => Extent::All,
+            (BatchContent::AnyFile, None) if found.statuses.is_empty() => Extent::All,
+            (BatchContent::Results, Some(has_more)) => {
                 Extent::Piece { is_first_page: self.is_first_page, is_last_page: !has_more }
             }
             // One of a job's files in cloud storage, which does not say how many others there are.
-            (Holds::Object, _) => Extent::Piece { is_first_page: false, is_last_page: false },
+            (BatchContent::Object, _) => {
+                Extent::Piece { is_first_page: false, is_last_page: false }
+            }
             _ => Extent::Unknown,
         }
     }
@@ -114,8 +117,8 @@ impl Download {
     fn report(&mut self, extent: Extent) {
         let found = &mut self.reader.found;
         // Most files that are downloaded have nothing to do with a batch.
-        let may_be_of_a_batch =
-            found.is_of_a_batch || (extent != Extent::Unknown && self.route.holds != Holds::Object);
+        let may_be_of_a_batch = found.is_of_a_batch
+            || (extent != Extent::Unknown && self.route.content != BatchContent::Object);
         if !may_be_of_a_batch {
             return;
         }

@@ -22,7 +22,7 @@ use crate::{
         Count::{CacheRead, CacheWrite, Input},
         Name, QuickHash, State, Usd,
     },
-    wire::{Scan, Skeletons, read_anthropic_usage},
+    wire::{Scan, SkeletonMaker, read_anthropic_usage},
 };
 
 /// The model of a message that Claude Code made up itself.
@@ -122,11 +122,12 @@ pub(super) fn read(log: &Log, found: &mut Findings) -> io::Result<()> {
         running: None,
         last_block: None,
     };
-    let mut skeletons = Skeletons::of_transcripts();
+    let mut skeleton_maker = SkeletonMaker::of_transcripts();
     let outcome = lines::each(log, found, &[r#""assistant""#], |bytes, found| {
         // A skeleton is the line without its texts, and is quicker to parse. It will not do for a
         // call with no id, which is known by its whole text, or for a `progress` line, which may hold one.
-        let skeleton = skeletons.of(bytes).and_then(|json| lines::object::<LogLine>(json).ok());
+        let skeleton =
+            skeleton_maker.of(bytes).and_then(|json| lines::object::<LogLine>(json).ok());
         match skeleton.filter(|line| line.uuid.is_some() && line.data.is_none()) {
             Some(line) => transcript.line(line, "", found),
             None => {

@@ -343,7 +343,7 @@ impl Intake {
         }
         let Quote { cost, lack } = self.prices.quote(record);
         record.set_cost(cost);
-        let has_warned = self.warned_of_unpriced.contains(&measure.service);
+        let has_warned = self.warned_of_unpriced.contains(&measure.provider_model);
         if has_warned || known.is_some_and(|known| !known.is_unpriced()) {
             return;
         }
@@ -354,7 +354,7 @@ impl Intake {
             None => Some("a call is unpriced: its log names no model".to_owned()),
         };
         if let Some(advice) = advice {
-            self.warned_of_unpriced.insert(measure.service);
+            self.warned_of_unpriced.insert(measure.provider_model);
             self.result.warn(advice);
         }
     }

@@ -26,13 +26,16 @@ const TIME_MARGIN: SignedDuration = SignedDuration::from_mins(5);
 #[derive(Default)]
 pub(super) struct LiveCalls {
     /// Empty until they are needed. Finding them takes a second read of the ledger, which most imports can do
-    /// without.
+    /// without. Each list is in the order in which its calls ended.
     by_input_and_output: HashMap<(u64, u64), Vec<LiveCall>>,
+    longest_duration: SignedDuration,
     has_read_ledger: bool,
     /// `None` until the first logged call is looked for.
     census: Option<Census>,
     /// The calls that a logged call has joined, in this import or in an earlier one.
     taken: HashSet<Position>,
+    /// For those that this import has joined by their counts: the time of the logged call.
+    logged_at: HashMap<Position, Timestamp>,
 }
 
 /// Which kinds of measured live call the books have.
@@ -94,6 +97,9 @@ impl LiveCalls {
                 ControlFlow::Continue(())
             },
         )?;
+        for alike in self.by_input_and_output.values_mut() {
+            alike.sort_by_key(|live| live.ended);
+        }
         Ok(())
     }
 
@@ -112,6 +118,7 @@ impl LiveCalls {
             return;
         }
         let duration = SignedDuration::from_millis(record.duration_ms.unwrap_or(0).cast_signed());
+        self.longest_duration = self.longest_duration.max(duration);
         self.by_input_and_output.entry(counts).or_default().push(LiveCall {
             position,
             id: record.id,
@@ -143,26 +150,55 @@ impl LiveCalls {
         }
         let Some(live) = self.best_match(logged, books) else { return Ok(None) };
         let link = live.link(logged);
-        self.taken.insert(live.position);
+        let position = live.position;
+        self.taken.insert(position);
+        self.logged_at.insert(position, logged.time);
         Ok(Some(link))
     }
 
+    /// If every live call near `logged` is taken, a logged call that took one may have had another to
+    /// choose. They are all alike, so `logged` can as well have that other.
     fn best_match(&self, logged: &Record, books: &Books) -> Option<&LiveCall> {
         let alike = self.by_input_and_output.get(&final_counts(logged)?)?;
-        alike
+        let mut times = vec![logged.time];
+        let mut followed = HashSet::new();
+        while let Some(time) = times.pop() {
+            let near = self.ran_near(alike, time);
+            let free = near.clone().filter(|live| !self.taken.contains(&live.position));
+            let best = free
+                .filter(|live| live.agrees_with(logged, books))
+                .min_by_key(|live| live.unlikeness(logged));
+            if best.is_some() {
+                return best;
+            }
+            for live in near {
+                if let Some(other_time) = self.logged_at.get(&live.position)
+                    && followed.insert(live.position)
+                    && live.agrees_with(logged, books)
+                {
+                    times.push(*other_time);
+                }
+            }
+        }
+        None
+    }
+
+    fn ran_near<'a>(
+        &self,
+        alike: &'a [LiveCall],
+        time: Timestamp,
+    ) -> impl Iterator<Item = &'a LiveCall> + Clone + use<'a> {
+        // A call that ended later than this after `time` cannot have started near it.
+        let latest_end = TIME_MARGIN.saturating_add(self.longest_duration);
+        let first = alike.partition_point(|live| time.duration_since(live.ended) > TIME_MARGIN);
+        alike[first..]
             .iter()
-            .filter(|live| live.ran_near(logged.time) && !self.taken.contains(&live.position))
-            .filter(|live| live.agrees_with(logged, books))
-            .min_by_key(|live| live.unlikeness(logged))
+            .take_while(move |live| live.ended.duration_since(time) <= latest_end)
+            .filter(move |live| live.started.duration_since(time) <= TIME_MARGIN)
     }
 }
 
 impl LiveCall {
-    fn ran_near(&self, time: Timestamp) -> bool {
-        self.started.duration_since(time) <= TIME_MARGIN
-            && time.duration_since(self.ended) <= TIME_MARGIN
-    }
-
     fn agrees_with(&self, logged: &Record, books: &Books) -> bool {
         let (_, call) = books.call_at(self.position);
         call.may_be(&Entry::of(logged))

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Reading, Report, Totalled, is_pipe};
+use super::{Reading, Report, Totalled, is_readable_only_once};
 use crate::{
     account::{Digest, Tally},
     explain::{Analysis, Explanation},
@@ -72,7 +72,7 @@ impl Report<'_> {
         if let Some(reading) = self.read_store(Some(&mut *visit)) {
             return reading;
         }
-        if let Some(path) = self.paths.iter().find(|path| is_pipe(path)) {
+        if let Some(path) = self.paths.iter().find(|path| is_readable_only_once(path)) {
             return Err(LedgerError::not_a_file(path));
         }
         let Totalled { reading, mut books, files } =

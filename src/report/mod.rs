@@ -24,7 +24,7 @@ use crate::{
     price::Prices,
     provider::canonical_provider,
     store::{
-        DamagedLine, KnownFile, LedgerError, Period, Surroundings, bytes_in, digest_ledgers,
+        DamagedLine, IndexReading, LedgerError, ReadFile, Surroundings, bytes_in, digest_ledgers,
         sample_records, total_period, without_password,
     },
 };
@@ -83,7 +83,7 @@ pub struct Reading {
 struct Totalled {
     reading: Reading,
     books: Books,
-    files: Vec<KnownFile>,
+    files: Vec<ReadFile>,
 }
 
 impl Reading {
@@ -143,25 +143,30 @@ impl<'a> Report<'a> {
     pub fn only(mut self, dimension: Dimension, value: &str) -> Self {
         let wanted = self.filter.only.entry(dimension).or_default();
         wanted.push(value.into());
-        wanted.extend((dimension == Dimension::Provider).then(|| canonical_provider(value)));
+        if dimension == Dimension::Provider {
+            wanted.push(canonical_provider(value));
+        }
         self
     }
 
     /// Prices the records that have no cost, and those whose range it narrows to an exact cost.
     /// Exact costs, and the files, stay as they are.
+    ///
+    /// Of this, [`reprice`](Self::reprice), [`as_model`](Self::as_model) and
+    /// [`check_list_prices`](Self::check_list_prices), only the one that is called last applies.
     pub fn prices(mut self, prices: Prices) -> Self {
         self.pricing = Pricing::Late(prices);
         self
     }
 
-    /// Instead, prices every call anew at the rates of its own day, as after a discount that came later or
+    /// Prices every call anew at the rates of its own day, as after a discount that came later or
     /// a corrected list. A cost that the provider stated stays, and so do the files.
     pub fn reprice(mut self, prices: Prices) -> Self {
         self.pricing = Pricing::Anew(prices);
         self
     }
 
-    /// Instead, gives each call what its counts would cost at another model's rates of today. That model
+    /// Gives each call what its counts would cost at another model's rates of today. That model
     /// may well have counted the same text otherwise. Embeddings, pictures and the like keep their costs.
     pub fn as_model(mut self, prices: Prices, provider: &str, model: &str) -> Self {
         self.pricing = Pricing::AsModel {
@@ -172,7 +177,7 @@ impl<'a> Report<'a> {
         self
     }
 
-    /// Instead, keeps every cost, and has [`read`](Self::read) find out what the total would be at these
+    /// Keeps every cost, and has [`read`](Self::read) find out what the total would be at these
     /// lists' prices. Where that differs, it reads twice.
     pub fn check_list_prices(mut self, prices: Prices) -> Self {
         self.pricing = Pricing::Checked(PriceCheck::new(prices));
@@ -190,7 +195,8 @@ impl<'a> Report<'a> {
         bytes_in(&self.paths)
     }
 
-    /// Reads the ledgers. A long one is read from its index, if it has one.
+    /// Reads the ledgers. The index is used for a single ledger that has one, if no call is priced anew,
+    /// and the ledger is long or only a period is asked for.
     ///
     /// # Errors
     ///
@@ -200,13 +206,15 @@ impl<'a> Report<'a> {
         let mut reading = self.read_once()?;
         if let Pricing::Checked(check) = std::mem::take(&mut self.pricing)
             && check.has_found_a_difference()
-            && !self.paths.iter().any(|path| is_pipe(path))
+            && !self.paths.iter().any(|path| is_readable_only_once(path))
         {
             self.pricing = Pricing::ListsAnew(check.prices);
-            let (stored, anew) = (&reading.summary.total, self.read_once()?.summary.total);
+            let stored = &reading.summary.total;
+            let anew = self.read_once()?.summary.total;
             // Calls that came in between would pass for a difference.
-            let is_comparable = anew.calls == stored.calls && anew.cost_usd != stored.cost_usd;
-            reading.cost_at_todays_lists_usd = anew.cost_usd.filter(|_| is_comparable);
+            if anew.calls == stored.calls && anew.cost_usd != stored.cost_usd {
+                reading.cost_at_todays_lists_usd = anew.cost_usd;
+            }
         }
         Ok(reading)
     }
@@ -237,12 +245,12 @@ impl<'a> Report<'a> {
         }
         let times = since.map_or(i64::MIN, Timestamp::as_microsecond)
             ..until.map_or(i64::MAX, Timestamp::as_microsecond);
-        let Period { alive, tag_keys, files } = total_period(ledger, times, &mut books)?;
+        let IndexReading { alive, tag_keys, files } = total_period(ledger, times, &mut books)?;
         // The index lacks much that a price depends on, so the check has to see some lines.
         if is_of_all_time && matches!(self.pricing, Pricing::Checked(_)) {
             sample_records(ledger, |record| _ = self.pricing.apply(record));
         }
-        let summary = close(&mut books, &alive);
+        let summary = finish_totals(&mut books, &alive);
         Some(Totalled { reading: Reading::of(summary, Vec::new(), tag_keys), books, files })
     }
 
@@ -277,14 +285,14 @@ impl<'a> Report<'a> {
         let Ok(()) =
             inventory.forget_files_that_are_read(|id| Ok::<_, Infallible>(books.has_id(id)));
         books.tally.missing_files = inventory.times();
-        let summary = close(&mut books, &alive);
+        let summary = finish_totals(&mut books, &alive);
         Ok(Totalled { reading: Reading::of(summary, damaged_lines, tag_keys), books, files })
     }
 }
 
 /// Counts what can be counted only after the last line. An open call is in flight if its writer is `alive`,
 /// and else interrupted.
-fn close(books: &mut Books, alive: &HashSet<WriterId>) -> Summary {
+fn finish_totals(books: &mut Books, alive: &HashSet<WriterId>) -> Summary {
     books.count_by_best_lines();
     for call in books.open.take_interrupted(|writer| alive.contains(&writer)) {
         books.tally.count(1, &call);
@@ -295,8 +303,8 @@ fn close(books: &mut Books, alive: &HashSet<WriterId>) -> Summary {
     books.tally.summary()
 }
 
-/// Or a device: anything that can be read only once.
-fn is_pipe(path: &std::path::Path) -> bool {
+/// As a pipe or a device is.
+fn is_readable_only_once(path: &std::path::Path) -> bool {
     fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
 }
 

@@ -44,7 +44,11 @@ impl Report<'_> {
         };
         let remarks = store.read(&question, &mut tally, |record, call, is_in_flight| {
             let stage = if is_in_flight { Stage::InFlight } else { Stage::Ended };
-            visit.take_if(|visit| visit(record, call, stage).is_break());
+            let Some(visit_call) = &mut visit else { return };
+            // The totals go on to the end, even if the visits do not.
+            if visit_call(record, call, stage).is_break() {
+                visit = None;
+            }
         })?;
         Ok(Reading::of(tally.summary(), remarks.damaged_lines, remarks.tag_keys))
     }

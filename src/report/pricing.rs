@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use crate::{
     account::Arrival,
-    model::{BATCH, Cost, CostSource, Name, QuickHash, Record, Source, VERSION},
+    model::{BATCH, Cost, CostGap, CostSource, Detail, Name, QuickHash, Record, Source, VERSION},
     price::Prices,
 };
 
@@ -19,17 +19,14 @@ pub(super) enum Pricing {
     AsStored,
     /// The same, while looking out for a list price that has been corrected since.
     Checked(Box<PriceCheck>),
-    /// Only what is unpriced or not exact.
+    /// Prices the records that have no cost, or no exact one.
     Late(Prices),
-    /// Only what was at list price.
+    /// Prices again the records that were at list price.
     ListsAnew(Prices),
-    /// All that nobody stated.
+    /// Prices again every record whose cost nobody stated.
     Anew(Prices),
-    AsModel {
-        prices: Prices,
-        provider: Name,
-        model: Name,
-    },
+    /// Prices the calls of chat as if this model had answered them.
+    AsModel { prices: Prices, provider: Name, model: Name },
 }
 
 impl Pricing {
@@ -66,7 +63,7 @@ impl Pricing {
             Self::AsModel { prices, provider, model } => as_model(record, prices, provider, model),
             _ => None,
         };
-        let Some(cost) = cost else { return Arrival::Read };
+        let Some(cost) = cost.filter(|cost| *cost != record.cost()) else { return Arrival::Read };
         // Only from version 2 on does a cost without gaps mean an exact one.
         record.v = VERSION;
         record.set_cost(cost);
@@ -89,16 +86,19 @@ fn narrowed(record: &Record, prices: &Prices) -> Option<Cost> {
 
 /// `None` if the lists have dropped its model since, which makes the stored cost no less true.
 fn anew(record: &Record, prices: &Prices) -> Option<Cost> {
-    Some(prices.quote(record).cost).filter(|cost| cost.least.is_some())
+    let cost = prices.quote(record).cost;
+    // A provider's fees have a price even without the model, so a cost alone does not show that it is known.
+    let was_model_known = record.cost_usd.is_some() && !record.cost_gaps.contains(CostGap::Model);
+    let has_lost_its_model = was_model_known && cost.gaps.contains(CostGap::Model);
+    if cost.least.is_none() || has_lost_its_model {
+        return None;
+    }
+    Some(cost)
 }
 
 /// `None` for what no other model of chat could have done, or that cost nothing for being cached.
 fn as_model(record: &Record, prices: &Prices, provider: &Name, model: &Name) -> Option<Cost> {
-    if record.is_embedding()
-        || record.is_batch()
-        || !record.counts_tokens()
-        || record.source == Source::Replay
-    {
+    if !is_chat(record) || record.source == Source::Replay {
         return None;
     }
     let mut imagined = Record {
@@ -111,6 +111,29 @@ fn as_model(record: &Record, prices: &Prices, provider: &Name, model: &Name) -> 
     };
     imagined.set_usage(record.state, record.usage());
     Some(prices.quote(&imagined).cost)
+}
+
+fn is_chat(record: &Record) -> bool {
+    const MEDIA_WORK: [Detail; 8] = [
+        Detail::InputAudio,
+        Detail::InputAudioSeconds,
+        Detail::InputCharacters,
+        Detail::OutputAudio,
+        Detail::OutputImage,
+        Detail::OutputImages,
+        Detail::OutputVideo,
+        Detail::OutputVideoSeconds,
+    ];
+
+    match record.operation.as_deref() {
+        Some("embeddings" | "rerank" | "ocr" | BATCH) => false,
+        // The conventions have this one name for Gemini's chat, and for speech, pictures and video.
+        Some("generate_content") => {
+            let has_media_work = MEDIA_WORK.iter().any(|work| record.details.get(*work).is_some());
+            record.input_tokens.is_some() && !has_media_work
+        }
+        _ => record.counts_tokens(),
+    }
 }
 
 /// Prices one record of each kind anew, since pricing all would slow every report down.

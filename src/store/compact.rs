@@ -13,8 +13,11 @@ use crate::model::{
     Limits, Name, Outcome, Record, Source, State, Tags, Unreadable, Usd,
 };
 
-/// `record` must be blank, or have been only read into by this. `false` says only that the line is not
-/// of that kind, and leaves a mixture.
+/// Overwrites `record`, and says whether the line is written that way. If not, the line may still be valid,
+/// and `record` is left with parts of both.
+///
+/// A name that equals the one in `record` is not checked again. So `record` must be blank, or have been
+/// filled only by this function.
 pub(super) fn read(line: &[u8], record: &mut Record) -> bool {
     let mut rest = Rest(line);
     record.read(&mut rest).is_some() && rest.0.is_empty()
@@ -38,7 +41,11 @@ impl<'a> Rest<'a> {
     fn take_quoted(&mut self, text: &str) -> Option<()> {
         let [b'"', rest @ ..] = self.0 else { return None };
         let (inside, [b'"', rest @ ..]) = rest.split_at_checked(text.len())? else { return None };
-        (inside == text.as_bytes()).then(|| self.0 = rest)
+        if inside != text.as_bytes() {
+            return None;
+        }
+        self.0 = rest;
+        Some(())
     }
 
     /// The inside of a string, unless that has an escaped quote.
@@ -101,14 +108,19 @@ impl<'a> Rest<'a> {
         Some(number)
     }
 
-    /// Up to $1000, the way through a float loses no digit either.
+    /// An amount such as `0.0125`. `serde_json` reads one as a float, which keeps every digit only below
+    /// $1000. Larger ones are left to it, so that both ways give the same amount.
     #[inline(always)]
     fn plain_dollars(&mut self) -> Option<Usd> {
         let mut rest = Rest(self.0);
         let dollars = rest.integer().filter(|dollars| *dollars < 1000)?;
         let (fraction, decimals) = rest.take(".").and_then(|()| rest.digits())?;
         let pico = dollars * 10_u64.pow(12) + fraction * 10_u64.pow(12_u32.checked_sub(decimals)?);
-        self.0 = Some(rest.0).filter(|rest| matches!(rest, [b',' | b'}', ..]))?;
+        let has_ended = matches!(rest.0, [b',' | b'}', ..]);
+        if !has_ended {
+            return None;
+        }
+        self.0 = rest.0;
         Some(Usd::from_pico(pico.into()))
     }
 
@@ -182,6 +194,7 @@ macro_rules! object {
             }
         }
     };
+    // The first name after the field is its method: its own if it has one, and else `optional`.
     (@read $rest:ident, $field:ident, $method:ident $($_:ident)?) => {
         $rest.$method(concat!('"', stringify!($field), "\":"), $field)
     };
@@ -243,6 +256,7 @@ impl Compact for Name {
     }
 }
 
+/// With no early exit, the compiler checks many bytes at a time.
 #[inline(always)]
 fn is_plain(text: &[u8]) -> bool {
     text.iter().fold(true, |is_plain, byte| is_plain & (*byte != b'\\') & (*byte >= b' '))

@@ -40,12 +40,12 @@ mod writer;
 pub(crate) use digests::digest_ledgers;
 pub use error::{DamagedLine, LedgerError};
 pub(crate) use error::{as_url, without_password};
-pub(crate) use history::{Answers, Event, History, Occasion, Period, total_period};
+pub(crate) use history::{Answers, Event, History, IndexReading, Occasion, total_period};
 pub(crate) use index_types::IndexError;
 #[cfg(any(feature = "import", feature = "postgres"))]
 pub(crate) use one_by_one::read_ledgers;
 pub(crate) use outbox::{Lines, Outbox};
-pub(crate) use reread::{KnownFile, reread_records};
+pub(crate) use reread::{ReadFile, reread_records};
 pub(crate) use sample::sample_records;
 #[cfg(feature = "import")]
 pub(crate) use sidecar::hidden_folder;

@@ -50,9 +50,9 @@ pub(crate) use payloads::{Payload, Payloads};
 pub(crate) use request::{RequestFacts, read_request};
 #[cfg(feature = "_adapter")]
 pub(crate) use route::is_upload;
-pub(crate) use route::{BatchRoute, Holds, OTHER_OPERATION, Route, is_look_alike, route};
+pub(crate) use route::{BatchContent, BatchRoute, OTHER_OPERATION, Route, is_look_alike, route};
 pub(crate) use scan::{End, Scan};
 pub(crate) use scanner::Scanner;
 #[cfg(feature = "import")]
-pub(crate) use skeleton::Skeletons;
+pub(crate) use skeleton::SkeletonMaker;
 pub(crate) use socket::{Message, Messages, Response};

@@ -2,9 +2,9 @@
 
 use super::json::{Keep, Skim};
 
-pub(crate) struct Skeletons(Skim);
+pub(crate) struct SkeletonMaker(Skim);
 
-impl Skeletons {
+impl SkeletonMaker {
     /// For Claude Code's logs, whose texts and tools' results are most of their bytes.
     pub(crate) fn of_transcripts() -> Self {
         Self(Skim::new(|key| match key {

@@ -184,3 +184,24 @@ fn bounded_books_remember_the_latest_responses_and_keep_every_total() {
     let total = books.tally.summary().total;
     assert_eq!((total.calls, total.duplicates), (calls as u64 + 1, 65_536));
 }
+
+#[test]
+fn bounded_books_remember_the_latest_responses_however_many_calls_share_an_id() {
+    for calls_with_one_id in 0..200 {
+        let mut books = Books::bounded(Breakdown::by_usage_id(), 10);
+        let mut see = |source, number| {
+            let record =
+                Record { response_id: long_id(number), ..sighting("", source, Some((1, 1))) };
+            books.enter(&Line::Record(record), Arrival::Own);
+        };
+        for _ in 0..calls_with_one_id {
+            see(Source::Request, 0);
+        }
+        for source in [Source::Request, Source::Fetch] {
+            for number in 1..=3 {
+                see(source, number);
+            }
+        }
+        assert_eq!(books.tally.summary().total.calls, calls_with_one_id + 3);
+    }
+}

@@ -61,8 +61,8 @@ pub fn named_or_default(mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, BadUsag
     Ok(paths)
 }
 
-/// Whether it can be read only once, as a pipe or a device can.
-pub fn is_pipe(path: &Path) -> bool {
+/// As a pipe or a device is.
+pub fn is_readable_only_once(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
@@ -156,7 +156,7 @@ impl Ledgers {
 
     /// Whether none is a pipe.
     pub fn can_be_read_again(&self) -> bool {
-        !self.paths.iter().any(|path| is_pipe(path))
+        !self.paths.iter().any(|path| is_readable_only_once(path))
     }
 
     /// A bar for reading them so many times.

@@ -24,7 +24,7 @@ use std::{
 pub(crate) use answers::Answers;
 use layers::{Layers, Uptake};
 use losses::Losses;
-pub(crate) use period::{Period, total_period};
+pub(crate) use period::{IndexReading, total_period};
 use transfer::BATCH_ROWS;
 
 use super::{

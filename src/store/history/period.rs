@@ -25,7 +25,7 @@ use crate::{
         index_types::{IndexError, Locator, LocatorSet},
         inventory::Inventory,
         presence::Writers,
-        reread::KnownFile,
+        reread::ReadFile,
     },
 };
 
@@ -43,18 +43,22 @@ const MAX_THREADS: usize = 4;
 /// A further thread is worth starting for so many blocks of the index.
 const BLOCKS_PER_THREAD: usize = 32;
 
-/// What a reading of one period found beside its lines.
-pub(crate) struct Period {
+/// What a reading from the index found beside its calls.
+pub(crate) struct IndexReading {
     pub(crate) alive: HashSet<WriterId>,
     /// Of the whole ledger.
     pub(crate) tag_keys: BTreeSet<Name>,
-    pub(crate) files: Vec<KnownFile>,
+    pub(crate) files: Vec<ReadFile>,
 }
 
 /// Fills empty `books` with the calls in `times`, in microseconds, and with their duplicates. `None` if there
 /// is no index that fits the files, or reading them is quicker. The books must then be thrown away.
-pub(crate) fn total_period(ledger: &Path, times: Range<i64>, books: &mut Books) -> Option<Period> {
-    let index = Index::borrow(ledger)?;
+pub(crate) fn total_period(
+    ledger: &Path,
+    times: Range<i64>,
+    books: &mut Books,
+) -> Option<IndexReading> {
+    let index = Index::open_read_only(ledger)?;
     // Before any line is read: a later receipt could vouch for lines that this reading never sees.
     let writers = Writers::of(ledger);
     let mut alive = writers.alive();
@@ -91,14 +95,14 @@ pub(crate) fn total_period(ledger: &Path, times: Range<i64>, books: &mut Books) 
     let mut files = Vec::new();
     for bookmark in &follower.bookmarks {
         if let Some(head) = bookmark.head {
-            files.push(KnownFile {
+            files.push(ReadFile {
                 number: bookmark.number,
                 identity: bookmark.stamp.identity,
                 head,
             });
         }
     }
-    Some(Period { alive, tag_keys, files })
+    Some(IndexReading { alive, tag_keys, files })
 }
 
 /// Whether the index holds just what the files do. It cannot say which lines are damaged.
@@ -145,7 +149,7 @@ impl PeriodReader<'_> {
         let blocks = self.index.blocks_of(times).ok()?;
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         let threads = cores.min(MAX_THREADS).min(blocks.len() / BLOCKS_PER_THREAD);
-        let scan = Scan {
+        let scan = BlockScan {
             shared: self.index.shared_locators().ok()?,
             recalled: &self.recalled,
             times,
@@ -203,7 +207,7 @@ impl PeriodReader<'_> {
 }
 
 /// What the threads share that go through the index's blocks.
-struct Scan<'a, B> {
+struct BlockScan<'a, B> {
     times: &'a Range<i64>,
     /// The locators that several rows have.
     shared: LocatorSet,
@@ -216,7 +220,7 @@ struct Scan<'a, B> {
     max_linked: usize,
 }
 
-impl<B: Iterator<Item = u32>> Scan<'_, B> {
+impl<B: Iterator<Item = u32>> BlockScan<'_, B> {
     /// Takes blocks until none is left. `None` if the index fails, or has too many linked rows.
     fn count(&self, mut tally: Tally) -> Option<Tally> {
         loop {

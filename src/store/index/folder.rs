@@ -2,10 +2,10 @@
 //!
 //! ```text
 //! .ledger.jsonl.index/
-//!     turn                     held while a process chooses an index or makes one
-//!     5-<accounts>-<random>/   one index
-//!         users                locked, shared, by every process that has it open
-//!         turn                 held by the one that writes to it
+//!     turn                          held while a process chooses an index or makes one
+//!     <format>-<layout>-<random>/   one index
+//!         users                     locked, shared, by every process that has it open
+//!         turn                      held by the one that writes to it
 //!         manifest, *.segment
 //! ```
 //!
@@ -73,15 +73,16 @@ impl Root {
         Ok(Self { path, _turn: turn })
     }
 
-    pub(super) fn create(&self, accounts: u64) -> Result<Folder, IndexError> {
-        let path = self.path.join(format!("{}{:016x}", prefix(accounts), unique_number()));
+    pub(super) fn create(&self, layout_fingerprint: u64) -> Result<Folder, IndexError> {
+        let path =
+            self.path.join(format!("{}{:016x}", prefix(layout_fingerprint), unique_number()));
         sidecar::make_folder(&path, &self.path, Audience::AsTheLedger)?;
-        Folder::join(path)
+        Folder::open(path)
     }
 
     /// Removes all that no process uses or will want, whoever put it there. If the folder is a link, it
     /// may lead to other people's files, and only indexes are removed.
-    pub(super) fn clear(&self, accounts: u64) {
+    pub(super) fn remove_unused(&self, layout_fingerprint: u64) {
         let is_linked = self.path.is_symlink();
         for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
             let path = entry.path();
@@ -96,7 +97,8 @@ impl Root {
             }
             let is_recent = written_at(&path)
                 .is_some_and(|time| time.elapsed().unwrap_or_default() < UNUSED_LIFETIME);
-            let is_for_others = is_usable(&path, None) && !is_usable(&path, Some(accounts));
+            let is_for_others =
+                is_usable(&path, None) && !is_usable(&path, Some(layout_fingerprint));
             let is_kept = is_for_others && is_recent;
             if !is_kept && !is_in_use(&path) {
                 let _ = fs::remove_dir_all(path);
@@ -105,11 +107,11 @@ impl Root {
     }
 }
 
-/// The ledger's indexes with these `accounts`, or with any. The one that was written last comes first.
-pub(super) fn list(ledger: &Path, accounts: Option<u64>) -> Vec<PathBuf> {
+/// The ledger's indexes with this layout of accounts, or with any. The one that was written last comes first.
+pub(super) fn list(ledger: &Path, layout_fingerprint: Option<u64>) -> Vec<PathBuf> {
     let entries = fs::read_dir(Root::path_for(ledger)).into_iter().flatten().flatten();
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
-    paths.retain(|path| is_usable(path, accounts));
+    paths.retain(|path| is_usable(path, layout_fingerprint));
     paths.sort_by_cached_key(|path| Reverse(written_at(path)));
     paths
 }
@@ -118,8 +120,8 @@ pub(super) fn is_in_use(path: &Path) -> bool {
     File::open(path.join(USERS)).is_ok_and(|users| users.try_lock().is_err())
 }
 
-fn prefix(accounts: u64) -> String {
-    format!("{FORMAT}-{accounts:016x}-")
+fn prefix(layout_fingerprint: u64) -> String {
+    format!("{FORMAT}-{layout_fingerprint:016x}-")
 }
 
 /// Whether it is named as [`Root::create`] names one.
@@ -129,8 +131,8 @@ fn is_an_index(path: &Path) -> bool {
     matches!(name.split('-').collect::<Vec<_>>()[..], [FORMAT, a, b] if is_hash(a) && is_hash(b))
 }
 
-fn is_usable(path: &Path, accounts: Option<u64>) -> bool {
-    let prefix = accounts.map(prefix).unwrap_or_default();
+fn is_usable(path: &Path, layout_fingerprint: Option<u64>) -> bool {
+    let prefix = layout_fingerprint.map(prefix).unwrap_or_default();
     let name = path.file_name().unwrap_or_default();
     name.to_string_lossy().starts_with(&prefix) && is_an_index(path) && !path.join(DAMAGED).exists()
 }
@@ -159,7 +161,7 @@ impl Folder {
         }
     }
 
-    pub(super) fn join(path: PathBuf) -> Result<Self, IndexError> {
+    pub(super) fn open(path: PathBuf) -> Result<Self, IndexError> {
         let users = sidecar::open_lock(&path.join(USERS))?;
         // Only a process that asks whether it is in use can be in the way, and only for an instant.
         users.lock_shared()?;

@@ -50,8 +50,8 @@ pub(super) struct Index {
     /// It comes first, so that its draft is deleted while the folder is still ours.
     background_merge: Option<BackgroundMerge>,
     ledger: PathBuf,
-    /// The fingerprint of the accounts that it keeps.
-    accounts: u64,
+    /// Stands for the accounts that it keeps.
+    layout_fingerprint: u64,
     folder: Folder,
     manifest: Manifest,
     open_manifest: OpenManifest,
@@ -70,23 +70,27 @@ impl Index {
 
     /// The ledger's index for `layout`, or a new one.
     ///
-    /// A process that starts must not count files that have been deleted. So `void_gone_files` is to
-    /// mark those of a checkpoint for taking out, and say whether there were any.
+    /// A process that starts must not count files that have been deleted. `void_gone_files` gets each
+    /// candidate's checkpoint, marks the deleted files in it to be taken out, and says whether there were any.
     pub(super) fn open(
         ledger: &Path,
         layout: &Layout,
         mut void_gone_files: impl FnMut(&mut Checkpoint) -> bool,
     ) -> Result<Self, IndexError> {
-        let accounts = layout.fingerprint();
-        if folder::list(ledger, Some(accounts)).is_empty() && !folder::has_room_for(0, ledger) {
+        let layout_fingerprint = layout.fingerprint();
+        if folder::list(ledger, Some(layout_fingerprint)).is_empty()
+            && !folder::has_room_for(0, ledger)
+        {
             return Err(IndexError::Unavailable);
         }
         let root = Root::enter(ledger)?;
         let mut fitting = None;
         let mut outdated = None;
-        for path in folder::list(ledger, Some(accounts)) {
+        for path in folder::list(ledger, Some(layout_fingerprint)) {
             let is_in_use = folder::is_in_use(&path);
-            let Ok(index) = Self::load(ledger, accounts, Folder::join(path)?) else { continue };
+            let Ok(index) = Self::load(ledger, layout_fingerprint, Folder::open(path)?) else {
+                continue;
+            };
             let mut checkpoint = index.checkpoint().clone();
             if !void_gone_files(&mut checkpoint) {
                 fitting = Some(index);
@@ -115,27 +119,27 @@ impl Index {
                 index
             }
             (None, None) => {
-                let folder = root.create(accounts)?;
+                let folder = root.create(layout_fingerprint)?;
                 Manifest::default().write(&folder.path)?;
-                Self::load(ledger, accounts, folder)?
+                Self::load(ledger, layout_fingerprint, folder)?
             }
         };
-        root.clear(accounts);
+        root.remove_unused(layout_fingerprint);
         Ok(index)
     }
 
     /// The index that was written last, whatever its accounts, for a reader that changes nothing.
-    pub(super) fn borrow(ledger: &Path) -> Option<Self> {
+    pub(super) fn open_read_only(ledger: &Path) -> Option<Self> {
         let path = folder::list(ledger, None).into_iter().next()?;
-        Self::load(ledger, 0, Folder::join(path).ok()?).ok()
+        Self::load(ledger, 0, Folder::open(path).ok()?).ok()
     }
 
-    fn load(ledger: &Path, accounts: u64, folder: Folder) -> Result<Self, IndexError> {
+    fn load(ledger: &Path, layout_fingerprint: u64, folder: Folder) -> Result<Self, IndexError> {
         let (manifest, open_manifest) = Manifest::read(&folder.path)?;
         let mut index = Self {
             background_merge: None,
             ledger: ledger.to_owned(),
-            accounts,
+            layout_fingerprint,
             folder,
             manifest,
             open_manifest,
@@ -215,7 +219,7 @@ impl Index {
 
     /// This process then has the copy's turn.
     fn move_to_a_copy(&mut self, root: &Root) -> Result<(), IndexError> {
-        let mut copy = root.create(self.accounts)?;
+        let mut copy = root.create(self.layout_fingerprint)?;
         for segment in &self.manifest.segments {
             let original = self.folder.path.join(segment.file_name());
             let link = copy.path.join(segment.file_name());

@@ -50,10 +50,7 @@ impl Index {
         Ok(found)
     }
 
-    pub(in crate::store) fn block(
-        &mut self,
-        block: BlockNumber,
-    ) -> Result<Vec<Digest>, IndexError> {
+    pub(super) fn block(&mut self, block: BlockNumber) -> Result<Vec<Digest>, IndexError> {
         let mut digests = Vec::with_capacity(table::ROWS_PER_BLOCK);
         self.stored_block(block)?.visit_rows(|_, row| {
             digests.push(row.digest()?);

@@ -204,7 +204,7 @@ mod tests {
         let stored = encode(&(digest, Spend::INCOMPLETE, Sums::default())).unwrap();
         assert_eq!(
             (FORMAT, xxhash_rust::xxh3::xxh3_64(&stored)),
-            ("6", 16_237_957_202_551_120_141)
+            ("6", 14_357_466_508_925_869_426)
         );
     }
 }

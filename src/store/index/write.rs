@@ -141,7 +141,8 @@ impl Index {
             self.background_merge = Some(background);
             return Ok(!is_complete);
         }
-        // The latest generation is not taken up here, because the caller's overlay lies on ours.
+        // If another process has written a newer manifest, the merge waits for a later step. That manifest
+        // cannot be loaded here, since the caller holds lines in memory that build on the one we have.
         let mut result = Ok(());
         if self.open_manifest.is_latest_in(&self.folder.path) {
             result = self.finish_merge(background.merge).and_then(|()| self.write_manifest());

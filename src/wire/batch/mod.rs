@@ -6,10 +6,10 @@
 mod result;
 pub(super) mod status;
 
-use memchr::memchr;
-use result::Outcome;
 use std::collections::HashMap;
 
+use memchr::memchr;
+use result::Outcome;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{
@@ -21,15 +21,15 @@ use crate::model::{BatchResult, BatchStatus, Name, QuickHash, Unreadable};
 /// After this many lines, if none was a batch's result or status, the file is read no further.
 const MAX_FOREIGN_LINES: u64 = 16;
 
-/// So many different items of one list are remembered. No provider's list is as long.
-const MAX_COMPARED_ITEMS: usize = 200_000;
+/// So many different results are remembered, to tell their repeats apart. No provider's batch is as long.
+const MAX_COMPARED_RESULTS: usize = 200_000;
 
 /// How many unreadable lines are listed.
 const MAX_FAULTS: usize = 100;
 
 pub(crate) struct BatchReader {
     provider: Option<Name>,
-    place: Place,
+    state: ReadState,
     /// Skims a top-level object: one line, or a whole document.
     outer: Skim,
     /// Skims one item of a document's list.
@@ -40,21 +40,25 @@ pub(crate) struct BatchReader {
     /// How many lists the open document has had. Only the first is read, since Gemini gives its
     /// results twice.
     lists: u32,
-    /// How often each item has stood in the open document's list again, by the hash of its bytes.
-    repeats: HashMap<u128, u32, QuickHash>,
+    has_read_an_item: bool,
+    repeats: Repeats,
     line: u64,
     is_at_line_start: bool,
     pub(crate) found: Findings,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum ReadState {
     /// Between top-level objects, or in one but outside its list.
     Outside,
     InList,
-    /// After a fault, until the next line that starts an object.
-    Lost,
+    /// After a fault. It ends at the next line that starts an object.
+    SkippingToNextLine,
 }
+
+/// How often each result has come again, by the hash of its bytes.
+#[derive(Default)]
+struct Repeats(HashMap<u128, u32, QuickHash>);
 
 /// The caller takes the results and statuses out as they come.
 #[derive(Default)]
@@ -106,13 +110,14 @@ impl BatchReader {
     pub(crate) fn new(provider: Option<Name>) -> Self {
         Self {
             provider,
-            place: Place::Outside,
+            state: ReadState::Outside,
             outer: Skim::new(keep_in_outer),
             item: Skim::new(keep_in_item),
             tape: Tape::default(),
             hasher: Box::default(),
             lists: 0,
-            repeats: HashMap::default(),
+            has_read_an_item: false,
+            repeats: Repeats::default(),
             line: 1,
             is_at_line_start: true,
             found: Findings::default(),
@@ -142,14 +147,11 @@ impl BatchReader {
             let (line, rest) = bytes.split_at(line_end);
             bytes = rest;
             // A line that was cut short must not swallow the next.
-            if self.is_at_line_start && line.starts_with(b"{") && self.place != Place::InList {
+            if self.is_at_line_start && line.starts_with(b"{") && self.state != ReadState::InList {
                 if self.outer.is_open() {
-                    // The fault is in the line before this one.
-                    self.line -= 1;
-                    self.fail(Unreadable::Malformed);
-                    self.line += 1;
+                    self.fail_at(self.line - 1, Unreadable::Malformed);
                 }
-                self.place = Place::Outside;
+                self.state = ReadState::Outside;
             }
             self.read(line);
             self.is_at_line_start = line.ends_with(b"\n");
@@ -160,21 +162,21 @@ impl BatchReader {
     /// Notes that the bytes have ended, so an object that is still open was cut short.
     pub(crate) fn finish(&mut self) {
         if self.outer.is_open() {
-            self.line -= u64::from(self.is_at_line_start);
-            self.fail(Unreadable::Malformed);
+            let last_line = if self.is_at_line_start { self.line - 1 } else { self.line };
+            self.fail_at(last_line, Unreadable::Malformed);
         }
     }
 
     fn read(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() && !self.is_foreign() {
-            let read = match self.place {
-                Place::Outside => self.read_outer(bytes),
-                Place::InList => self.read_item(bytes),
-                Place::Lost => return,
+            let read = match self.state {
+                ReadState::Outside => self.read_outer(bytes),
+                ReadState::InList => self.read_item(bytes),
+                ReadState::SkippingToNextLine => return,
             };
             match read {
                 Ok(rest) => bytes = rest,
-                Err(fault) => return self.fail(fault),
+                Err(fault) => self.fail_at(self.line, fault),
             }
         }
     }
@@ -182,9 +184,9 @@ impl BatchReader {
     fn read_outer<'a>(&mut self, mut bytes: &'a [u8]) -> Result<&'a [u8], Unreadable> {
         if !self.outer.is_open() {
             // People also save results as one array, and editors add a byte order mark.
-            bytes = skip(bytes, b"[],\xef\xbb\xbf");
+            bytes = trim_start(bytes, b"[],\xef\xbb\xbf");
             self.lists = 0;
-            self.repeats.clear();
+            self.has_read_an_item = false;
             match bytes.first() {
                 None => return Ok(bytes),
                 Some(b'{') => self.hasher.reset(),
@@ -193,57 +195,72 @@ impl BatchReader {
         }
         let Some(rest) = push(&mut self.outer, &mut self.hasher, bytes)? else { return Ok(&[]) };
         if self.outer.take_list() {
-            self.place = Place::InList;
+            self.state = ReadState::InList;
             self.lists += 1;
+            // A document that comes again holds the same results again.
+            self.repeats.clear();
             return Ok(rest);
         }
         let object = self.tape.index(self.outer.kept()).ok_or(Unreadable::Malformed)?;
-        if self.lists == 0 {
-            self.found.take(object, self.line, &self.hasher, self.provider.as_deref());
-        } else {
+        // A result may have an empty member with the name of a document's list.
+        let is_document = self.has_read_an_item || (self.lists > 0 && !result::is_outcome(object));
+        if is_document {
             self.found.take_document(object);
+            return Ok(rest);
         }
+        // A line that comes again with the name of its request is a copy.
+        if !result::names_its_request(object) {
+            self.repeats.tell_apart(&mut self.hasher);
+        }
+        self.found.take(object, self.line, &self.hasher, self.provider.as_deref());
         Ok(rest)
     }
 
     fn read_item<'a>(&mut self, mut bytes: &'a [u8]) -> Result<&'a [u8], Unreadable> {
         if !self.item.is_open() {
-            bytes = skip(bytes, b",");
+            bytes = trim_start(bytes, b",");
             match bytes.first() {
                 None => return Ok(bytes),
                 Some(b']') => {
-                    self.place = Place::Outside;
+                    self.state = ReadState::Outside;
                     return Ok(bytes);
                 }
                 Some(_) => self.hasher.reset(),
             }
         }
         let Some(rest) = push(&mut self.item, &mut self.hasher, bytes)? else { return Ok(&[]) };
+        self.has_read_an_item = true;
         if self.lists == 1 {
-            self.tell_repeats_apart();
+            self.repeats.tell_apart(&mut self.hasher);
             let item = self.tape.index(self.item.kept()).ok_or(Unreadable::Malformed)?;
             self.found.take(item, self.line, &self.hasher, self.provider.as_deref());
         }
         Ok(rest)
     }
 
-    /// A list has one item for each request, so equal items are different calls. The first keeps the hash of
-    /// its bytes, and each further one gets a hash of its own.
-    fn tell_repeats_apart(&mut self) {
-        let hash = self.hasher.digest128();
-        if let Some(repeats) = self.repeats.get_mut(&hash) {
+    fn fail_at(&mut self, line: u64, fault: Unreadable) {
+        self.found.note_unreadable(line, Some(fault));
+        self.outer.reset();
+        self.item.reset();
+        self.state = ReadState::SkippingToNextLine;
+    }
+}
+
+impl Repeats {
+    /// A batch has one result for each request, so equal results are different calls. The first keeps the
+    /// hash of its bytes, and each further one gets a hash of its own.
+    fn tell_apart(&mut self, hasher: &mut Xxh3Default) {
+        let hash = hasher.digest128();
+        if let Some(repeats) = self.0.get_mut(&hash) {
             *repeats += 1;
-            self.hasher.update(&repeats.to_le_bytes());
-        } else if self.repeats.len() < MAX_COMPARED_ITEMS {
-            self.repeats.insert(hash, 0);
+            hasher.update(&repeats.to_le_bytes());
+        } else if self.0.len() < MAX_COMPARED_RESULTS {
+            self.0.insert(hash, 0);
         }
     }
 
-    fn fail(&mut self, fault: Unreadable) {
-        self.found.skip(self.line, Some(fault));
-        self.outer.reset();
-        self.item.reset();
-        self.place = Place::Lost;
+    fn clear(&mut self) {
+        self.0.clear();
     }
 }
 
@@ -258,7 +275,8 @@ impl Findings {
         } else if let Some(status) = status::read(object) {
             self.statuses.push(status);
         } else {
-            return self.skip(line, None);
+            self.note_unreadable(line, None);
+            return;
         }
         self.is_of_a_batch = true;
     }
@@ -274,7 +292,7 @@ impl Findings {
         self.statuses.extend(status);
     }
 
-    fn skip(&mut self, line: u64, fault: Option<Unreadable>) {
+    fn note_unreadable(&mut self, line: u64, fault: Option<Unreadable>) {
         self.unreadable += 1;
         if self.faults.len() < MAX_FAULTS {
             self.faults.push((line, fault));
@@ -294,7 +312,7 @@ fn push<'a>(
 }
 
 /// The bytes after any white space and any of `others`.
-fn skip<'a>(bytes: &'a [u8], others: &[u8]) -> &'a [u8] {
+fn trim_start<'a>(bytes: &'a [u8], others: &[u8]) -> &'a [u8] {
     let is_skipped = |byte: &&u8| byte.is_ascii_whitespace() || others.contains(byte);
     &bytes[bytes.iter().take_while(is_skipped).count()..]
 }

@@ -74,6 +74,15 @@ pub(super) fn read(
     }))
 }
 
+pub(super) fn is_outcome(line: Json<'_>) -> bool {
+    response_in(line).is_some()
+}
+
+/// Whether it has the name that its request was given, which no other of the batch has.
+pub(super) fn names_its_request(line: Json<'_>) -> bool {
+    line.any(&["custom_id", "key", "recordId"]).exists()
+}
+
 /// Takes the response out of the provider's envelope. `None` if `line` is no such envelope.
 fn response_in(line: Json<'_>) -> Option<Outcome<Json<'_>>> {
     let response = line.get("response");

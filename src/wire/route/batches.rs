@@ -9,14 +9,14 @@ use crate::{model::Name, provider};
 pub(crate) struct BatchRoute {
     /// The id of the batch, or of the file or folder.
     pub place: Option<Name>,
-    pub holds: Holds,
+    pub content: BatchContent,
     /// The provider, where the host does not tell it, as that of a storage bucket does not.
     pub provider: Option<&'static str>,
 }
 
 /// What the response to such a request holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Holds {
+pub(crate) enum BatchContent {
     /// How one batch or several are doing, perhaps with the results.
     #[default]
     Status,
@@ -62,19 +62,20 @@ impl Endpoint<'_> {
     pub(super) fn batch_fetch(self) -> Option<Route> {
         let (base, last) = self.pop();
         let (outer, parent) = base.pop();
-        let at = |place, holds| Some(BatchRoute { place: decode(place), holds, provider: None });
+        let at =
+            |place, content| Some(BatchRoute { place: decode(place), content, provider: None });
         let batch = match last {
-            "results" if outer.is_batch_collection() => at(parent, Holds::Results),
+            "results" if outer.is_batch_collection() => at(parent, BatchContent::Results),
             "content" if outer.pop().1 == "files" && outer.pop().0.has_batches() => {
-                at(parent, Holds::AnyFile)
+                at(parent, BatchContent::AnyFile)
             }
             _ if parent == "files" && outer.has_batches() => {
-                at(last.strip_suffix(":download")?, Holds::AnyFile)
+                at(last.strip_suffix(":download")?, BatchContent::AnyFile)
             }
-            _ if base.is_batch_collection() => at(last, Holds::Status),
+            _ if base.is_batch_collection() => at(last, BatchContent::Status),
             // Gemini's list has each batch's results inside it, and is not read.
             _ if self.is_batch_collection() && !parent.starts_with("v1beta") => {
-                at("", Holds::Status)
+                at("", BatchContent::Status)
             }
             _ => self.cloud_object(),
         };
@@ -96,7 +97,7 @@ impl Endpoint<'_> {
         };
         let path = percent_decode_str(self.path).decode_utf8_lossy();
         let place = path.rsplit('/').nth(1).and_then(Name::non_empty);
-        Some(BatchRoute { place, holds: Holds::Object, provider: Some(provider) })
+        Some(BatchRoute { place, content: BatchContent::Object, provider: Some(provider) })
     }
 
     fn is_batch_collection(self) -> bool {

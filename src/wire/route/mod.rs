@@ -3,7 +3,7 @@
 mod batches;
 mod billed;
 
-pub(crate) use batches::{BatchRoute, Holds};
+pub(crate) use batches::{BatchContent, BatchRoute};
 pub(crate) use billed::OTHER_OPERATION;
 use percent_encoding::percent_decode_str;
 

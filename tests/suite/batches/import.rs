@@ -127,6 +127,30 @@ fn embeddings_which_have_no_id_count_once_each() {
 }
 
 #[test]
+fn equal_results_that_name_no_request_are_different_calls() {
+    let embeddings = json!({"values": [0.1], "statistics": {"token_count": 3}});
+    let result =
+        json!({"instance": {"content": "same"}, "predictions": [{"embeddings": embeddings}]});
+    for file in [format!("{result}\n{result}\n"), format!("[{result},{result}]")] {
+        let folder = Folder::new();
+        folder.write("a.jsonl", file);
+        for added in [2, 0] {
+            let imported =
+                import(&folder, "a.jsonl --provider vertex --model text-embedding-005").json();
+            assert_eq!(imported["added"], added);
+            assert_eq!(imported["total"]["input_tokens"], 2 * 3);
+        }
+    }
+}
+
+#[test]
+fn a_result_with_an_empty_list_of_its_own_is_still_a_result() {
+    let folder = Folder::new();
+    folder.write("a.jsonl", openai_lines(2).replace("\"custom_id\"", "\"data\":[],\"custom_id\""));
+    assert_eq!(import(&folder, "a.jsonl --provider openai").exits(0).json()["added"], 2);
+}
+
+#[test]
 fn what_is_missing_or_is_no_result_is_named() {
     let folder = Folder::new();
     folder.write("input.jsonl", "{\"custom_id\": \"a\", \"body\": {}}\n");

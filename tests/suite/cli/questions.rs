@@ -70,6 +70,45 @@ fn a_ledger_answers_each() {
 }
 
 #[test]
+fn another_model_takes_over_the_calls_of_chat_and_no_others() {
+    // Each was stored at $7. A million tokens are $1 at Haiku.
+    for (operation, details, cost) in [
+        ("generate_content", json!({"input_text_tokens": 1_000_000}), 1.0),
+        ("generate_content", json!({"input_audio_tokens": 1_000_000}), 7.0),
+        ("generate_content", json!({"output_images": 1}), 7.0),
+        ("rerank", json!({}), 7.0),
+        ("embeddings", json!({}), 7.0),
+    ] {
+        let fields = json!({"operation": operation, "details": details, "input_tokens": 1_000_000, "output_tokens": 0});
+        let folder = Folder::new();
+        folder.write("a.jsonl", record(1, "agent", 7.0, fields));
+        let report = folder.run("report a.jsonl --as-model claude-haiku-4-5 --json").json();
+        assert_eq!(report["total"]["cost_usd"], cost, "{operation} {details}");
+    }
+}
+
+#[test]
+fn repricing_keeps_what_it_knows_no_better() {
+    let dropped_model = json!({
+        "provider": "anthropic", "response_model": "withdrawn", "cost_source": "catalog",
+        "details": {"web_searches": 1},
+    });
+    let stated_without_usage = json!({
+        "state": "unreported", "input_tokens": null, "output_tokens": null, "cost_source": "provider",
+    });
+    for (fields, coverage) in [(dropped_model, "complete"), (stated_without_usage, "partial")] {
+        let folder = Folder::new();
+        folder.write("a.jsonl", record(1, "agent", 7.0, fields));
+        for question in ["report a.jsonl --json", "report a.jsonl --json --reprice"] {
+            let report = folder.run(question).json();
+            assert_eq!(report["total"]["cost_usd"], 7.0, "{question}");
+            assert_eq!(report["coverage"], coverage, "{question}");
+            assert!(report["cost_at_todays_lists_usd"].is_null(), "{question}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs PostgreSQL"]
 fn a_store_gives_the_same_answers_and_lists_its_calls_in_flight() {
     let (server, folder) = (Postgres::start(), Folder::new());

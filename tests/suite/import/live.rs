@@ -177,22 +177,29 @@ fn a_logged_call_with_a_response_id_joins_a_live_call_without_one() {
 }
 
 #[test]
-fn of_two_equal_live_calls_a_logged_one_joins_that_which_had_ended() {
+fn equal_logged_calls_each_find_a_live_one_however_late_they_were_logged() {
     let minute = |minute: u8| format!("2026-06-01T10:{minute:02}:00Z").parse().unwrap();
-    let live = |id: &str, time: Timestamp| {
-        json!({"v": 2, "id": id, "time": time, "provider": "openai", "response_model": "gpt-4o",
-            "state": "measured", "input_tokens": 100, "output_tokens": 10})
+    let live = |number: &u8| {
+        let time: Timestamp = minute(*number);
+        json!({"v": 2, "id": number.to_string(), "time": time, "provider": "openai",
+            "response_model": "gpt-4o", "state": "measured", "input_tokens": 100, "output_tokens": 10})
     };
-    let logs = Logs::of(Codex);
-    std::fs::write(
-        logs.folder.path(LEDGER),
-        super::text(&[live("a", minute(0)), live("b", minute(7))]),
-    )
-    .unwrap();
-    let first = at(minute(4), codex::count(100, 100));
-    let second = at(minute(11), codex::count(200, 100));
-    logs.write("a.jsonl", &[codex::meta("a"), codex::turn("gpt-4o"), first, second]).import();
-    assert_eq!(logs.counts(), (2, 200, 20));
+    for (live_minutes, logged_minutes, calls) in [
+        (&[0, 7][..], &[4, 11][..], 2),
+        (&[0, 3, 6], &[4, 7, 10], 3),
+        // No logged call is near the first live one.
+        (&[0, 6], &[7, 10], 3),
+    ] {
+        let logs = Logs::of(Codex);
+        let ledger: Vec<Value> = live_minutes.iter().map(live).collect();
+        std::fs::write(logs.folder.path(LEDGER), super::text(&ledger)).unwrap();
+        let mut lines = vec![codex::meta("a"), codex::turn("gpt-4o")];
+        for (number, logged) in (1..).zip(logged_minutes) {
+            lines.push(at(minute(*logged), codex::count(number * 100, 100)));
+        }
+        logs.write("a.jsonl", &lines).import();
+        assert_eq!(logs.counts(), (calls, calls * 100, calls * 10), "{logged_minutes:?}");
+    }
 }
 
 #[test]

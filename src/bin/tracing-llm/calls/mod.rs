@@ -69,14 +69,16 @@ pub fn run(args: Args) -> Result<Done> {
         (_, true) => List::Csv(Box::new(Sheet::new(&mut out, Record::field_names()))),
         _ => List::Table(CallTable::new(&mut out, filters.zone.clone())),
     };
-    let mut shares_terminal = io::stdout().is_terminal();
+    // On a terminal, the progress bar would be drawn over the calls.
+    let mut must_hide_bar = io::stdout().is_terminal();
     let mut costliest = args.top.map(|top| Costliest::new(top.get()));
     let reading = report.read_calls(|record| {
         if let Some(costliest) = &mut costliest {
             costliest.offer(record);
             return ControlFlow::Continue(());
         }
-        if std::mem::take(&mut shares_terminal) {
+        if must_hide_bar {
+            must_hide_bar = false;
             bar.finish_and_clear();
             bar.set_draw_target(indicatif::ProgressDrawTarget::hidden());
         }

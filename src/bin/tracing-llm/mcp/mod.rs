@@ -19,7 +19,7 @@ use tracing_llm::{Budgets, Dimension};
 use crate::{
     Done, budgets, explain, filters, missing,
     plans::path_in,
-    query::{LedgerArgs, Ledgers, is_pipe},
+    query::{LedgerArgs, Ledgers, is_readable_only_once},
     report, time,
 };
 use page::Page;
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<Done> {
         }
         let cannot_use = || format!("cannot use the ledger {}", path.display());
         // Each answer reads the ledger again, which a pipe does not allow. Opening one may also block.
-        ensure!(!is_pipe(path), "{}: it is not a regular file", cannot_use());
+        ensure!(!is_readable_only_once(path), "{}: it is not a regular file", cannot_use());
         if !path.is_dir() {
             File::open(path).with_context(cannot_use)?;
         }

@@ -248,7 +248,7 @@ impl Backend for Ledger {
             }
             match history {
                 Ok(mut tally) => {
-                    tally.add(&local);
+                    tally.add_by_usage_id(&local);
                     tally
                 }
                 Err(oneshot::Canceled) => {

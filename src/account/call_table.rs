@@ -17,7 +17,7 @@ pub(super) struct CallTable {
     /// By position.
     entries: Vec<Entry>,
     ids: Keys,
-    /// A response is claimed by its only sighting. With a second, it moves to `shared`.
+    /// Finds a response that has only one sighting. With a second, it moves to `shared`.
     responses: Keys,
     shared: KeyMap<SameResponse>,
     pub(super) owners: LabelMap<Owner>,
@@ -91,7 +91,7 @@ impl CallTable {
         if position == next {
             self.entries.push(entry);
             self.ids.push(id);
-            self.ids.claim(position);
+            self.ids.register(position);
             self.responses.push(response);
             self.join(position, entry, change);
             if !response.is_some_and(|key| self.shared.contains_key(&key)) {
@@ -124,7 +124,8 @@ impl CallTable {
             return;
         }
         if is_copy && let Some(shared) = response.and_then(|key| self.shared.get_mut(&key)) {
-            return shared.add_copy(&mut self.entries, position, change);
+            shared.add_copy(&mut self.entries, position, change);
+            return;
         }
         self.leave(position, change);
         self.entries[at] = combined;
@@ -135,16 +136,17 @@ impl CallTable {
     /// `entry` is the one at `position`.
     fn join(&mut self, position: Position, entry: Entry, change: &mut Change) {
         let Some(response) = self.responses.at(position) else {
-            return change.added.push(entry);
+            change.added.push(entry);
+            return;
         };
         if let Some(first) = self.responses.find(response) {
-            self.responses.release(first);
+            self.responses.unregister(first);
             self.shared.insert(response, SameResponse::of(first));
         }
         match self.shared.get_mut(&response) {
             Some(shared) => shared.add(&mut self.entries, position, change),
             None => {
-                self.responses.claim(position);
+                self.responses.register(position);
                 change.added.push(entry);
             }
         }
@@ -153,9 +155,10 @@ impl CallTable {
     fn leave(&mut self, position: Position, change: &mut Change) {
         if let Some(response) = self.responses.at(position) {
             if let Some(shared) = self.shared.get_mut(&response) {
-                return shared.remove(&mut self.entries, position, change);
+                shared.remove(&mut self.entries, position, change);
+                return;
             }
-            self.responses.release(position);
+            self.responses.unregister(position);
         }
         change.removed.push(self.entries[position as usize]);
     }
@@ -210,7 +213,7 @@ impl CallTable {
     }
 
     pub(super) fn responses(&self) -> usize {
-        self.responses.claims() + self.shared.len()
+        self.responses.registered_count() + self.shared.len()
     }
 }
 
