@@ -302,15 +302,13 @@ impl Builder {
 
         let instance = unique_number();
         let store_url = self.store.or_else(|| env.text(env::STORE));
-        let store = match &store_url {
-            Some(url) => Some(StoreSettings {
-                store: Store::new(url)?.with_password_source(self.store_password),
-                service: inherited.service.clone(),
-                timeout: self.store_timeout,
-                has_budgets: enforcement.rules.iter().any(|rule| rule.is_enforced),
-            }),
-            None => None,
-        };
+        let store = store_url.as_deref().map(Store::new).transpose()?;
+        let store = store.map(|store| StoreSettings {
+            store: store.with_password_source(self.store_password),
+            service: inherited.service.clone(),
+            timeout: self.store_timeout,
+            has_budgets: enforcement.rules.iter().any(|rule| rule.is_enforced),
+        });
         let ledger = self.ledger.or(env.path(env::LEDGER));
         let ledger = ledger.as_deref().map(Outbox::checked_path).transpose()?;
         let for_children = ChildSettings {

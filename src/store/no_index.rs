@@ -38,7 +38,7 @@ impl Index {
         Err(IndexError::Unavailable)
     }
 
-    pub(super) fn borrow(_: &Path) -> Option<Self> {
+    pub(super) fn open_read_only(_: &Path) -> Option<Self> {
         None
     }
 
