@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Times each command that reads a ledger, and MCP's tools, on a short ledger and on a long one with its index.
 
-Each time is also given over that of a plain report on the same ledger before it was indexed. Needs cargo, and
-1.5 GB in the temporary folder, which it gives back.
+`extract` is timed on as many saved chunks, and as many saved exchanges, as the ledger has calls. Each time is also
+given over that of a plain report on the same ledger before it was indexed. Needs cargo, and 2 GB in the temporary
+folder, which it gives back.
 """
 
 import json
@@ -23,6 +24,8 @@ BUDGETS = '[[budget]]\nusd = 1000\neach = "usage_id"\nperiod = "month"\n'
 BILL = """start_time,end_time,line_item,quantity,amount_value,amount_currency
 1795132800,1795219200,"gpt-4o-2024-08-06, input",4000000,10.00,usd
 """
+CHAT = "https://api.openai.com/v1/chat/completions"
+USAGE = {"prompt_tokens": 20, "completion_tokens": 5}
 LAST_WEEK = "--since 2026-12-24 --until 2026-12-30"
 
 COMMANDS = [
@@ -40,8 +43,30 @@ COMMANDS = [
     "budgets --budgets budgets.toml --at 2026-12-30",
     "reconcile --bill bill.csv",
 ]
-COMMANDS_WITHOUT_A_LEDGER = ["prices show gpt-4o", "doctor"]
+COMMANDS_WITHOUT_A_LEDGER = [
+    f"extract stream.txt --url {CHAT}",
+    "extract exchanges.jsonl --exchanges",
+    "prices show gpt-4o",
+    "doctor",
+]
 MCP_TOOLS = ["report", "calls", "explain"]
+
+
+def write_stream(path: Path, chunks: int) -> None:
+    reply = {"id": "chatcmpl-1", "model": "gpt-4o"}
+    with path.open("w") as stream:
+        for number in range(chunks):
+            choice = {"index": 0, "delta": {"content": f" word {number}"}}
+            stream.write(f"data: {json.dumps(reply | {'choices': [choice]})}\n\n")
+        stream.write(f"data: {json.dumps(reply | {'choices': [], 'usage': USAGE})}\n\ndata: [DONE]\n\n")
+
+
+def write_exchanges(path: Path, calls: int) -> None:
+    with path.open("w") as exchanges:
+        for number in range(calls):
+            request = {"model": "gpt-4o", "messages": [{"role": "user", "content": f"Question {number}"}]}
+            response = {"id": f"chatcmpl-{number}", "model": "gpt-4o", "choices": [], "usage": USAGE}
+            exchanges.write(json.dumps({"url": CHAT, "time": None, "request": request, "response": response}) + "\n")
 
 
 def run(tool: str, folder: Path, words: list[str]) -> None:
@@ -80,6 +105,8 @@ def seconds_of(work: Callable[[], None], rounds: int) -> float:
 def time_commands(programs: dict[str, str], folder: Path, calls: int, rounds: int) -> None:
     tool, ledger = programs["tracing-llm"], folder / "ledger.jsonl"
     write_ledger(ledger, calls, has_openings=True)
+    write_stream(folder / "stream.txt", calls)
+    write_exchanges(folder / "exchanges.jsonl", calls)
     (folder / "budgets.toml").write_text(BUDGETS)
     (folder / "bill.csv").write_text(BILL)
     cases = {command: partial(run, tool, folder, with_ledger(command, ledger)) for command in COMMANDS}
@@ -91,7 +118,7 @@ def time_commands(programs: dict[str, str], folder: Path, calls: int, rounds: in
     index(ledger, programs)
     for name, case in cases.items():
         seconds = seconds_of(case, rounds)
-        print(f"  {name:56}{seconds:8.3f} s{seconds / unindexed:8.2f}×", flush=True)
+        print(f"  {name:68}{seconds:8.3f} s{seconds / unindexed:8.2f}×", flush=True)
 
 
 if __name__ == "__main__":
