@@ -1,10 +1,13 @@
 //! Cuts a request into the blocks of its [`Outline`]. No key means different things in two formats,
 //! so one walk serves them all.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, Hasher},
+};
 
+use foldhash::fast::FixedState;
 use jiff::SignedDuration;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Format, json::Json, order::Prompt};
 use crate::model::{Block, Name, Outline, Part, QuickHash, text::start_of};
@@ -307,16 +310,11 @@ impl Cutter {
     }
 }
 
+/// These hashes are never stored, so they can use a quicker function than the XXH3 of those that are.
 fn hash(bytes: &[u8], seed: u64) -> u64 {
-    /// For a longer input, seeded XXH3 first derives a secret from the seed, which is slow. So a
-    /// long input is hashed without the seed, and that hash is hashed with it.
-    const MAX_SHORT_BYTES: usize = 240;
-
-    if bytes.len() <= MAX_SHORT_BYTES {
-        xxh3_64_with_seed(bytes, seed)
-    } else {
-        xxh3_64_with_seed(&xxh3_64(bytes).to_le_bytes(), seed)
-    }
+    let mut hasher = FixedState::with_seed(seed).build_hasher();
+    hasher.write(bytes);
+    hasher.finish()
 }
 
 fn is_in_a_name(byte: u8) -> bool {

@@ -1,4 +1,4 @@
-use std::marker::PhantomData;
+use std::{marker::PhantomData, mem};
 
 use super::{Json, MAX_DEPTH, search};
 
@@ -14,6 +14,8 @@ pub(super) struct Token {
     pub token_count: u32,
     /// For a key, its [`key_bits`]. For an object, the union of those of its keys.
     pub key_filter: u32,
+    /// This tells a value's type. It is copied here so that a walk over the tokens need not read the text.
+    pub first_byte: u8,
 }
 
 /// The two bits that a key sets in its object's Bloom filter.
@@ -53,8 +55,10 @@ impl Tape {
         }
         self.0.clear();
         self.0.reserve(128);
-        Parser::<S> { text, tokens: &mut self.0, strings: PhantomData }.container(0, 1)?;
-        Some(Json::new(text, &self.0))
+        let mut parser = Parser::<S> { text, tokens: mem::take(&mut self.0), strings: PhantomData };
+        let is_well_formed = parser.container(0, 1).is_some();
+        self.0 = parser.tokens;
+        is_well_formed.then(|| Json::new(text, &self.0))
     }
 
     #[cfg(test)]
@@ -91,7 +95,7 @@ impl Strings for RequestStrings {
 /// Each method takes the position of a value's first byte and returns the one after its last.
 struct Parser<'a, S> {
     text: &'a [u8],
-    tokens: &'a mut Vec<Token>,
+    tokens: Vec<Token>,
     strings: PhantomData<S>,
 }
 
@@ -100,11 +104,12 @@ impl<S: Strings> Parser<'_, S> {
         if depth > MAX_DEPTH {
             return None;
         }
-        let is_object = self.text.get(start) == Some(&b'{');
+        let first_byte = *self.text.get(start)?;
+        let is_object = first_byte == b'{';
         let closer = if is_object { b'}' } else { b']' };
         // The container's token comes before those of its contents, and is filled in at the end.
         let slot = self.tokens.len();
-        self.push(start, start);
+        self.push(first_byte, start, start);
         let mut key_filter = 0;
 
         let (mut at, mut byte) = self.next_byte(start + 1)?;
@@ -137,7 +142,7 @@ impl<S: Strings> Parser<'_, S> {
 
         let token_count = (self.tokens.len() - slot) as u32;
         *self.tokens.get_mut(slot)? =
-            Token { start: start as u32, end: at as u32 + 1, token_count, key_filter };
+            Token { start: start as u32, end: at as u32 + 1, token_count, key_filter, first_byte };
         Some(at + 1)
     }
 
@@ -153,6 +158,7 @@ impl<S: Strings> Parser<'_, S> {
             end: end as u32,
             token_count: 1,
             key_filter,
+            first_byte: b'"',
         });
         Some((end, key_filter))
     }
@@ -160,7 +166,7 @@ impl<S: Strings> Parser<'_, S> {
     #[inline(always)]
     fn string(&mut self, start: usize) -> Option<usize> {
         let length = S::closing_quote(self.text.get(start + 1..)?)?;
-        Some(self.push(start, start + length + 2))
+        Some(self.push(b'"', start, start + length + 2))
     }
 
     /// A number's syntax is checked only when it is read, since most never are.
@@ -174,16 +180,17 @@ impl<S: Strings> Parser<'_, S> {
                 .position(|byte| !matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E'))?,
             _ => return None,
         };
-        Some(self.push(start, start + length))
+        Some(self.push(*self.text.get(start)?, start, start + length))
     }
 
     #[inline(always)]
-    fn push(&mut self, start: usize, end: usize) -> usize {
+    fn push(&mut self, first_byte: u8, start: usize, end: usize) -> usize {
         self.tokens.push(Token {
             start: start as u32,
             end: end as u32,
             token_count: 1,
             key_filter: 0,
+            first_byte,
         });
         end
     }

@@ -21,9 +21,7 @@ impl<'a> Json<'a> {
     #[inline]
     pub(super) fn new(document: &'a [u8], tokens: &'a [Token]) -> Self {
         let tokens = match tokens.first() {
-            Some(first) if document.get(first.start as usize) != Some(&b'n') => {
-                tokens.get(..first.token_count as usize)
-            }
+            Some(first) if first.first_byte != b'n' => tokens.get(..first.token_count as usize),
             _ => None,
         };
         Self { document, tokens: tokens.unwrap_or_default() }
@@ -46,7 +44,7 @@ impl<'a> Json<'a> {
     }
 
     pub(in crate::wire) fn is_object(self) -> bool {
-        self.raw().first() == Some(&b'{')
+        self.tokens.first().is_some_and(|token| token.first_byte == b'{')
     }
 
     /// Whether this is a string, array or object with something in it.
@@ -153,10 +151,10 @@ impl<'a> Json<'a> {
     /// The bytes between a string's quotes, with any escapes left in. Empty for any other value.
     #[inline]
     pub(in crate::wire) fn str_bytes(self) -> &'a [u8] {
-        match self.raw() {
-            [b'"', inside @ .., b'"'] => inside,
-            _ => &[],
-        }
+        let Some(string) = self.tokens.first().filter(|token| token.first_byte == b'"') else {
+            return &[];
+        };
+        self.document.get(string.start as usize + 1..string.end as usize - 1).unwrap_or_default()
     }
 
     /// A string that is not empty, with its escapes decoded.
@@ -243,9 +241,7 @@ impl<'a> Json<'a> {
     /// The tokens within this value if it opens with `opener`, a brace or a bracket. Else none.
     fn inside(self, opener: u8) -> &'a [Token] {
         match self.tokens {
-            [first, inside @ ..] if self.document.get(first.start as usize) == Some(&opener) => {
-                inside
-            }
+            [first, inside @ ..] if first.first_byte == opener => inside,
             _ => &[],
         }
     }
