@@ -281,7 +281,7 @@ impl Books {
         self.current.owner_of(call)
     }
 
-    /// The call that the sighting with this id belongs to, after the position of its first sighting.
+    /// Of the call that has a sighting with this id: the position of its first sighting, and its entry.
     pub(crate) fn call_with_id(&self, id: Key) -> Option<(Position, Entry)> {
         Some(self.current.call_at(self.current.position_of(id)?))
     }

@@ -95,7 +95,8 @@ impl CallTable {
             self.responses.push(response);
             self.join(position, entry, change);
             if !response.is_some_and(|key| self.shared.contains_key(&key)) {
-                // It is a call by itself, as nearly all are. Reading it back would wait for memory.
+                // No other sighting shares its response, so `entry` is the call. Skipping `call_at`
+                // avoids a miss in the processor's cache.
                 return entry;
             }
         } else {

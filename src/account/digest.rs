@@ -19,6 +19,7 @@ pub(crate) const MAX_TAG_KEYS: usize = 64;
 /// It also stands for a call that no books hold: one in flight, or one that a store has put together.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Digest {
+    // The first four fields must match those of `DigestPrefix`, in order.
     pub(crate) id: Key,
     pub(super) kind: Kind,
     /// The number by which its reader knows the file that has the line. It is 0 if that came from no file.
@@ -36,7 +37,7 @@ pub(crate) struct Digest {
 /// The first fields of a stored [`Digest`], in the same order. They take half the time to read.
 #[cfg(feature = "index")]
 #[derive(Deserialize)]
-pub(crate) struct DigestStart {
+pub(crate) struct DigestPrefix {
     id: Key,
     kind: Kind,
     file: u32,
@@ -44,8 +45,8 @@ pub(crate) struct DigestStart {
 }
 
 #[cfg(feature = "index")]
-impl From<DigestStart> for Digest {
-    fn from(DigestStart { id, kind, file, offset }: DigestStart) -> Self {
+impl From<DigestPrefix> for Digest {
+    fn from(DigestPrefix { id, kind, file, offset }: DigestPrefix) -> Self {
         Self { file, offset, ..Self::nameless(id, kind) }
     }
 }

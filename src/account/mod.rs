@@ -63,7 +63,7 @@ pub use budget::{Balance, Budget, BudgetStatus};
 pub(crate) use budget::{InFlight, Limit};
 pub(crate) use call_table::Change;
 #[cfg(feature = "index")]
-pub(crate) use digest::DigestStart;
+pub(crate) use digest::DigestPrefix;
 pub(crate) use digest::{Digest, MAX_TAG_KEYS};
 pub use dimension::Dimension;
 pub(crate) use drawn::Drawn;

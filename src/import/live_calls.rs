@@ -5,6 +5,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    iter,
     ops::ControlFlow,
     path::Path,
 };
@@ -54,6 +55,13 @@ struct LiveCall {
     has_identity: bool,
     started: Timestamp,
     ended: Timestamp,
+}
+
+struct Match<'a> {
+    /// The live call that no logged call had.
+    free: &'a LiveCall,
+    /// Empty if that is near the new logged call. Otherwise, the taken calls that lead to it, in order.
+    handed_on: Vec<Position>,
 }
 
 /// What makes every reader of the ledger count a logged call and a live one as one.
@@ -148,35 +156,48 @@ impl LiveCalls {
         if !self.has_read_ledger {
             self.read(ledger, books)?;
         }
-        let Some(live) = self.best_match(logged, books) else { return Ok(None) };
-        let link = live.link(logged);
-        let position = live.position;
-        self.taken.insert(position);
-        self.logged_at.insert(position, logged.time);
+        let Some(Match { free, handed_on }) = self.best_match(logged, books) else {
+            return Ok(None);
+        };
+        let link = free.link(logged);
+        let free = free.position;
+        self.taken.insert(free);
+        // `logged` gets the first live call, whose logged call moves on to the second, and so on.
+        let mut moving = logged.time;
+        for position in handed_on {
+            moving = self.logged_at.insert(position, moving).unwrap_or(moving);
+        }
+        self.logged_at.insert(free, moving);
         Ok(Some(link))
     }
 
-    /// If every live call near `logged` is taken, a logged call that took one may have had another to
-    /// choose. They are all alike, so `logged` can as well have that other.
-    fn best_match(&self, logged: &Record, books: &Books) -> Option<&LiveCall> {
+    /// Prefers a free live call near `logged`. If all are taken, it looks for one that an earlier
+    /// logged call could move to. Their counts are equal, so the totals are the same whichever has which.
+    fn best_match(&self, logged: &Record, books: &Books) -> Option<Match<'_>> {
         let alike = self.by_input_and_output.get(&final_counts(logged)?)?;
-        let mut times = vec![logged.time];
-        let mut followed = HashSet::new();
-        while let Some(time) = times.pop() {
+        // The time of a logged call that needs a live one, and the live one that it would give up.
+        let mut searches = vec![(logged.time, None)];
+        // For each taken call that was reached: what the logged call that would get it gives up.
+        let mut reached_from = HashMap::new();
+        while let Some((time, given_up)) = searches.pop() {
             let near = self.ran_near(alike, time);
-            let free = near.clone().filter(|live| !self.taken.contains(&live.position));
-            let best = free
+            let untaken = near.clone().filter(|live| !self.taken.contains(&live.position));
+            let best = untaken
                 .filter(|live| live.agrees_with(logged, books))
                 .min_by_key(|live| live.unlikeness(logged));
-            if best.is_some() {
-                return best;
+            if let Some(free) = best {
+                let mut handed_on: Vec<Position> =
+                    iter::successors(given_up, |position| reached_from[position]).collect();
+                handed_on.reverse();
+                return Some(Match { free, handed_on });
             }
             for live in near {
                 if let Some(other_time) = self.logged_at.get(&live.position)
-                    && followed.insert(live.position)
+                    && !reached_from.contains_key(&live.position)
                     && live.agrees_with(logged, books)
                 {
-                    times.push(*other_time);
+                    reached_from.insert(live.position, given_up);
+                    searches.push((*other_time, Some(live.position)));
                 }
             }
         }
@@ -189,11 +210,11 @@ impl LiveCalls {
         time: Timestamp,
     ) -> impl Iterator<Item = &'a LiveCall> + Clone + use<'a> {
         // A call that ended later than this after `time` cannot have started near it.
-        let latest_end = TIME_MARGIN.saturating_add(self.longest_duration);
+        let max_time_until_end = TIME_MARGIN.saturating_add(self.longest_duration);
         let first = alike.partition_point(|live| time.duration_since(live.ended) > TIME_MARGIN);
         alike[first..]
             .iter()
-            .take_while(move |live| live.ended.duration_since(time) <= latest_end)
+            .take_while(move |live| live.ended.duration_since(time) <= max_time_until_end)
             .filter(move |live| live.started.duration_since(time) <= TIME_MARGIN)
     }
 }

@@ -24,8 +24,8 @@ use crate::{
     price::Prices,
     provider::canonical_provider,
     store::{
-        DamagedLine, IndexReading, LedgerError, ReadFile, Surroundings, bytes_in, digest_ledgers,
-        sample_records, total_period, without_password,
+        DamagedLine, FileAlreadyRead, IndexReading, LedgerError, Surroundings, bytes_in,
+        digest_ledgers, sample_records, total_period, without_password,
     },
 };
 
@@ -83,7 +83,7 @@ pub struct Reading {
 struct Totalled {
     reading: Reading,
     books: Books,
-    files: Vec<ReadFile>,
+    files: Vec<FileAlreadyRead>,
 }
 
 impl Reading {
@@ -303,7 +303,7 @@ fn finish_totals(books: &mut Books, alive: &HashSet<WriterId>) -> Summary {
     books.tally.summary()
 }
 
-/// As a pipe or a device is.
+/// True for a pipe or a device.
 fn is_readable_only_once(path: &std::path::Path) -> bool {
     fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir())
 }

@@ -194,7 +194,7 @@ macro_rules! object {
             }
         }
     };
-    // The first name after the field is its method: its own if it has one, and else `optional`.
+    // Reads the field with the method that is named for it, or with `optional` if none is.
     (@read $rest:ident, $field:ident, $method:ident $($_:ident)?) => {
         $rest.$method(concat!('"', stringify!($field), "\":"), $field)
     };

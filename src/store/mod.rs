@@ -45,7 +45,7 @@ pub(crate) use index_types::IndexError;
 #[cfg(any(feature = "import", feature = "postgres"))]
 pub(crate) use one_by_one::read_ledgers;
 pub(crate) use outbox::{Lines, Outbox};
-pub(crate) use reread::{ReadFile, reread_records};
+pub(crate) use reread::{FileAlreadyRead, reread_records};
 pub(crate) use sample::sample_records;
 #[cfg(feature = "import")]
 pub(crate) use sidecar::hidden_folder;

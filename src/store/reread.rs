@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A file that has been read, and what it is known by if it has been rotated since.
-pub(crate) struct ReadFile {
+pub(crate) struct FileAlreadyRead {
     /// As the digests of its lines have it.
     pub(super) number: u32,
     pub(super) identity: FileIdentity,
@@ -29,7 +29,7 @@ pub(crate) struct ReadFile {
 /// It fails if a line is no longer there, since its call would else be in the totals and not in the list.
 pub(crate) fn reread_records(
     paths: &[PathBuf],
-    read_files: &[ReadFile],
+    read_files: &[FileAlreadyRead],
     mut places: Vec<LinePlace>,
     mut progress: impl FnMut(u64),
     mut visit: impl FnMut(Record) -> ControlFlow<()>,
@@ -37,9 +37,9 @@ pub(crate) fn reread_records(
     places.sort_unstable();
     let mut files = list_files(paths)?;
     for mut unread in places.chunk_by(|one, next| one.file == next.file) {
-        let known = read_files.iter().find(|known| known.number == unread[0].file);
+        let earlier = read_files.iter().find(|file| file.number == unread[0].file);
         for attempt in 1..=ATTEMPTS {
-            let outcome = match known.and_then(|known| known.find_among(&files)) {
+            let outcome = match earlier.and_then(|file| file.find_among(&files)) {
                 Some(file) => read_places(file, &mut unread, &mut progress, &mut visit)
                     .map_err(|cause| LedgerError::new(&file.path, cause)),
                 None => Err(LedgerError::new(&paths[0], changed())),
@@ -68,7 +68,7 @@ fn list_files(paths: &[PathBuf]) -> Result<Vec<(Head, LedgerFile)>, LedgerError>
     Ok(files)
 }
 
-impl ReadFile {
+impl FileAlreadyRead {
     /// The file itself, or else a copy. A gzipped copy comes last, because it may still be being written.
     fn find_among<'a>(&self, files: &'a [(Head, LedgerFile)]) -> Option<&'a LedgerFile> {
         let copies = files.iter().filter(|(head, _)| *head == self.head).map(|(_, file)| file);

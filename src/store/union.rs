@@ -16,7 +16,7 @@ use super::{
     lines::{Place, RawLine},
     presence::{Extent, Writers},
     reader::{BUFFER_BYTES, CUT, LedgerReader, Origin, is_bad_data, read_line},
-    reread::ReadFile,
+    reread::FileAlreadyRead,
 };
 use crate::{account::Line, model::WriterId};
 
@@ -26,7 +26,7 @@ pub(crate) struct Surroundings {
     pub(crate) alive: HashSet<WriterId>,
     pub(crate) inventory: Inventory,
     /// Those that had any line. A pipe is not among them.
-    pub(crate) files: Vec<ReadFile>,
+    pub(crate) files: Vec<FileAlreadyRead>,
 }
 
 /// The file that lines are being read from.
@@ -133,7 +133,7 @@ struct Union<P, V> {
     /// The files that were named, and the rotated ones that have been read.
     done: HashSet<(FileIdentity, Option<Head>)>,
     extents: Vec<Extent>,
-    files: Vec<ReadFile>,
+    files: Vec<FileAlreadyRead>,
 }
 
 impl<P: FnMut(u64), V: Visitor> Union<P, V> {
@@ -222,7 +222,7 @@ impl<P: FnMut(u64), V: Visitor> Union<P, V> {
         }
         self.visitor.end_of_file()?;
         if let (Some(identity), Some(head)) = (identity, head) {
-            self.files.push(ReadFile { number: file.number, identity, head });
+            self.files.push(FileAlreadyRead { number: file.number, identity, head });
         }
         let is_current = is_named && !layout::looks_rotated(path);
         match failure {

@@ -61,7 +61,7 @@ pub fn named_or_default(mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, BadUsag
     Ok(paths)
 }
 
-/// As a pipe or a device is.
+/// True for a pipe or a device.
 pub fn is_readable_only_once(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }

@@ -25,7 +25,7 @@ use crate::{
         index_types::{IndexError, Locator, LocatorSet},
         inventory::Inventory,
         presence::Writers,
-        reread::ReadFile,
+        reread::FileAlreadyRead,
     },
 };
 
@@ -48,7 +48,7 @@ pub(crate) struct IndexReading {
     pub(crate) alive: HashSet<WriterId>,
     /// Of the whole ledger.
     pub(crate) tag_keys: BTreeSet<Name>,
-    pub(crate) files: Vec<ReadFile>,
+    pub(crate) files: Vec<FileAlreadyRead>,
 }
 
 /// Fills empty `books` with the calls in `times`, in microseconds, and with their duplicates. `None` if there
@@ -95,7 +95,7 @@ pub(crate) fn total_period(
     let mut files = Vec::new();
     for bookmark in &follower.bookmarks {
         if let Some(head) = bookmark.head {
-            files.push(ReadFile {
+            files.push(FileAlreadyRead {
                 number: bookmark.number,
                 identity: bookmark.stamp.identity,
                 head,
@@ -215,7 +215,7 @@ struct BlockScan<'a, B> {
     recalled: &'a Recalled,
     /// The index, and the numbers of the blocks that no thread has taken yet.
     unread: Mutex<(&'a mut Index, B)>,
-    /// The rows that must go through the books, each after its block's number.
+    /// The rows that must go through the books, each with its block's number.
     linked: Mutex<Vec<(u32, Digest)>>,
     max_linked: usize,
 }
@@ -244,8 +244,8 @@ impl<B: Iterator<Item = u32>> BlockScan<'_, B> {
         tally: &mut Tally,
     ) -> Result<(), IndexError> {
         // Names take long to decode, and a tally that has seen one before can mostly do with its hash.
-        let is_whole = tally.breakdown.needs_whole_digests();
-        let digest = &if is_whole { row.digest()? } else { row.nameless_digest()? };
+        let needs_names = tally.breakdown.needs_whole_digests();
+        let digest = &if needs_names { row.digest()? } else { row.nameless_digest()? };
         let is_in_period = digest.time().is_some_and(|time| self.times.contains(&time));
         if !(is_in_period || digest.is_loss()) || self.recalled.has(digest) {
             return Ok(());
@@ -253,7 +253,7 @@ impl<B: Iterator<Item = u32>> BlockScan<'_, B> {
         let is_linked = Locator::all_of(digest).any(|locator| self.shared.contains(&locator));
         match digest.entry() {
             Some(call) if !is_linked => {
-                if !is_whole && !tally.breakdown.has_names_of(call) {
+                if !needs_names && !tally.breakdown.has_names_of(call) {
                     tally.breakdown.learn_names(&row.digest()?);
                 }
                 tally.count(1, digest);

@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// Starts an index's name. Raise it when anything that is stored changes its shape or its meaning.
-pub(super) const FORMAT: &str = "6";
+pub(super) const FORMAT: &str = "7";
 
 pub(super) const TURN: &str = "turn";
 pub(super) const USERS: &str = "users";

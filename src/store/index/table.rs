@@ -16,7 +16,7 @@ use std::{borrow::Cow, ops::RangeInclusive};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    account::{Digest, DigestStart, Key, Spend, Sums},
+    account::{Digest, DigestPrefix, Key, Spend, Sums},
     model::Name,
     store::index_types::{IndexError, Locator},
 };
@@ -125,7 +125,7 @@ pub(in crate::store) struct StoredBlock(pub(super) Vec<u8>);
 pub(in crate::store) struct StoredRow<'a>(&'a [u8]);
 
 impl StoredBlock {
-    /// Gives `visit` each row after its place.
+    /// Calls `visit` with each row's position in the block, and the row.
     pub(in crate::store) fn visit_rows(
         &self,
         mut visit: impl FnMut(u8, StoredRow<'_>) -> Result<(), IndexError>,
@@ -151,7 +151,7 @@ impl StoredRow<'_> {
 
     /// With no names, owner or circumstances.
     pub(in crate::store) fn nameless_digest(&self) -> Result<Digest, IndexError> {
-        decode::<DigestStart>(self.0).map(Digest::from)
+        decode::<DigestPrefix>(self.0).map(Digest::from)
     }
 }
 
@@ -204,7 +204,7 @@ mod tests {
         let stored = encode(&(digest, Spend::INCOMPLETE, Sums::default())).unwrap();
         assert_eq!(
             (FORMAT, xxhash_rust::xxh3::xxh3_64(&stored)),
-            ("6", 14_357_466_508_925_869_426)
+            ("7", 14_357_466_508_925_869_426)
         );
     }
 }

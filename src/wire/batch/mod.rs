@@ -197,8 +197,6 @@ impl BatchReader {
         if self.outer.take_list() {
             self.state = ReadState::InList;
             self.lists += 1;
-            // A document that comes again holds the same results again.
-            self.repeats.clear();
             return Ok(rest);
         }
         let object = self.tape.index(self.outer.kept()).ok_or(Unreadable::Malformed)?;
@@ -229,7 +227,11 @@ impl BatchReader {
             }
         }
         let Some(rest) = push(&mut self.item, &mut self.hasher, bytes)? else { return Ok(&[]) };
-        self.has_read_an_item = true;
+        if !self.has_read_an_item {
+            // A document that comes again holds the same results again.
+            self.repeats.clear();
+            self.has_read_an_item = true;
+        }
         if self.lists == 1 {
             self.repeats.tell_apart(&mut self.hasher);
             let item = self.tape.index(self.item.kept()).ok_or(Unreadable::Malformed)?;

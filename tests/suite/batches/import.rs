@@ -131,7 +131,9 @@ fn equal_results_that_name_no_request_are_different_calls() {
     let embeddings = json!({"values": [0.1], "statistics": {"token_count": 3}});
     let result =
         json!({"instance": {"content": "same"}, "predictions": [{"embeddings": embeddings}]});
-    for file in [format!("{result}\n{result}\n"), format!("[{result},{result}]")] {
+    let lines = format!("{result}\n{result}\n");
+    let with_empty_lists = lines.replace("\"instance\"", "\"data\":[],\"instance\"");
+    for file in [lines, with_empty_lists, format!("[{result},{result}]")] {
         let folder = Folder::new();
         folder.write("a.jsonl", file);
         for added in [2, 0] {

@@ -189,6 +189,8 @@ fn equal_logged_calls_each_find_a_live_one_however_late_they_were_logged() {
         (&[0, 3, 6], &[4, 7, 10], 3),
         // No logged call is near the first live one.
         (&[0, 6], &[7, 10], 3),
+        // The last two logged calls are near only the last live one.
+        (&[0, 1, 4], &[4, 8, 9], 4),
     ] {
         let logs = Logs::of(Codex);
         let ledger: Vec<Value> = live_minutes.iter().map(live).collect();
