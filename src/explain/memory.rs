@@ -4,7 +4,7 @@
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
-    hash::BuildHasher,
+    hash::{BuildHasher, Hasher},
     iter,
     sync::Arc,
 };
@@ -174,10 +174,10 @@ impl Memory {
 fn prefix_hashes_of(request: &Request) -> Vec<u64> {
     let messages = request.outline.messages();
     let mut hashes = Vec::with_capacity(messages.len());
-    let mut history = 0_u64;
+    let mut history = QuickHash::default().build_hasher();
     for block in messages {
-        history = QuickHash::default().hash_one((history, block.hash));
-        hashes.push(history);
+        history.write_u64(block.hash);
+        hashes.push(history.finish());
     }
     hashes
 }

@@ -138,8 +138,9 @@ impl Events {
 
     fn read<'a>(&mut self, bytes: &'a [u8]) -> Pushed<'a> {
         if !self.is_open()
-            && let Some(event) = self.tape.index(bytes.get(..MAX_SMALL_BYTES).unwrap_or(bytes))
+            && let Some(document) = self.tape.index(bytes.get(..MAX_SMALL_BYTES).unwrap_or(bytes))
         {
+            let event = document.root();
             if let Some(output) = self.reader.read(event) {
                 self.shape.learn(event, output);
             }
@@ -148,8 +149,8 @@ impl Events {
         let fault = match self.skim.push(bytes) {
             Ok(None) => return Pushed::Open,
             Ok(Some(rest)) => match self.tape.index(self.skim.kept()) {
-                Some(event) => {
-                    self.reader.read(event);
+                Some(document) => {
+                    self.reader.read(document.root());
                     return Pushed::Read(rest);
                 }
                 None => Unreadable::Malformed,

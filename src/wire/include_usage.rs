@@ -8,7 +8,8 @@ use super::json::{Json, Tape};
 pub(crate) fn with_include_usage(body: &[u8]) -> Option<Vec<u8>> {
     let (leading_space, text) = body.split_at(body.len() - body.trim_ascii_start().len());
     let mut tape = Tape::default();
-    let request = tape.index_request(text)?;
+    let document = tape.index_request(text)?;
+    let request = document.root();
     if request.raw() != text.trim_ascii_end() {
         return None;
     }
@@ -39,13 +40,13 @@ fn member<'a>(object: Json<'a>, wanted: &[u8]) -> Option<Member<'a>> {
         return None;
     }
     let mut found = Member::Missing;
-    for (key, value, span) in object.members_with_spans() {
+    for (key, value) in object.members() {
         let is_repeated = key == wanted && !matches!(found, Member::Missing);
         if is_repeated || key.contains(&b'\\') {
             return None;
         }
         if key == wanted {
-            found = if value.exists() { Member::Given(value) } else { Member::Null(span) };
+            found = if value.exists() { Member::Given(value) } else { Member::Null(value.span()) };
         }
     }
     Some(found)

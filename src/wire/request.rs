@@ -68,7 +68,8 @@ pub(crate) fn read_request(
         };
     }
     match Tape::default().index_request(body) {
-        Some(request) => {
+        Some(document) => {
+            let request = document.root();
             let facts = RequestFacts::of_json(format, request);
             let has_hosted_tools =
                 matches!(facts.order, Order::Tokens { prompt, .. } if prompt.has_hosted_tools);

@@ -2,7 +2,7 @@
 
 use super::{
     Format, formats,
-    json::{Json, Keep, Skim, Tape},
+    json::{Document, Json, Keep, Skim, Tape},
 };
 use crate::model::Name;
 
@@ -111,23 +111,24 @@ impl Default for Messages {
 }
 
 impl Messages {
-    pub(crate) fn read(&mut self, bytes: &[u8]) -> Message<'_> {
+    /// Gives `handle` what the message means. That borrows from its index, so it cannot be returned.
+    pub(crate) fn read(&mut self, bytes: &[u8], handle: impl FnOnce(Message<'_>)) {
         let bytes = bytes.trim_ascii_start();
         // xAI can send its audio as bare binary frames.
         if !bytes.starts_with(b"{") || !bytes[1..].trim_ascii_start().starts_with(b"\"") {
-            return Message::Other;
+            return handle(Message::Other);
         }
         self.skim.reset();
-        let message = match self.skim.push(bytes) {
+        let document = match self.skim.push(bytes) {
             Ok(Some(_)) => self.tape.index(self.skim.kept()),
             _ => None,
         };
-        match message {
+        handle(match document.as_ref().map(Document::root) {
             Some(message) if message.get("type").exists() => of_openai(message, false),
             Some(message) => of_gemini(message),
             None if str::from_utf8(bytes).is_ok() => Message::Unreadable,
             None => Message::Other,
-        }
+        });
     }
 }
 

@@ -76,7 +76,8 @@ impl Socket {
     /// Takes the next message, text or binary, in either direction. Audio costs no allocation.
     pub fn message(&mut self, message: impl AsRef<[u8]>) {
         let bytes = message.as_ref();
-        if catch_panic(|| self.turns.handle(self.messages.read(bytes), bytes)).is_none() {
+        let read = || self.messages.read(bytes, |message| self.turns.handle(message, bytes));
+        if catch_panic(read).is_none() {
             self.turns.lose_message();
         }
     }

@@ -199,7 +199,8 @@ impl BatchReader {
             self.lists += 1;
             return Ok(rest);
         }
-        let object = self.tape.index(self.outer.kept()).ok_or(Unreadable::Malformed)?;
+        let outer = self.tape.index(self.outer.kept()).ok_or(Unreadable::Malformed)?;
+        let object = outer.root();
         // A result may have an empty member with the name of a document's list.
         let is_document = self.has_read_an_item || (self.lists > 0 && !result::is_outcome(object));
         if is_document {
@@ -235,7 +236,7 @@ impl BatchReader {
         if self.lists == 1 {
             self.repeats.tell_apart(&mut self.hasher);
             let item = self.tape.index(self.item.kept()).ok_or(Unreadable::Malformed)?;
-            self.found.take(item, self.line, &self.hasher, self.provider.as_deref());
+            self.found.take(item.root(), self.line, &self.hasher, self.provider.as_deref());
         }
         Ok(rest)
     }

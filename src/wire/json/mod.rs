@@ -17,7 +17,7 @@ mod value;
 
 pub(super) use shape::Shape;
 pub(super) use skim::{Keep, Skim};
-pub(super) use tape::Tape;
+pub(super) use tape::{Document, Tape};
 pub(super) use value::{Json, to_count};
 
 /// The largest body or event that is read.

@@ -11,17 +11,21 @@ const ONES: u64 = u64::from_le_bytes([1; 8]);
 /// is slow.
 #[inline(always)]
 pub(super) fn unescaped_quote(bytes: &[u8]) -> Option<usize> {
-    let first = first_of(bytes, *b"\"", |rest| memchr(b'"', rest))?;
+    let first = any_quote(bytes)?;
     match bytes.get(..first)? {
         [.., b'\\'] => unescaped_quote_from(bytes, first),
         _ => Some(first),
     }
 }
 
-/// Goes on with [`unescaped_quote`] from `first`, a quote that has a backslash before it.
-fn unescaped_quote_from(bytes: &[u8], first: usize) -> Option<usize> {
+#[inline(always)]
+fn any_quote(bytes: &[u8]) -> Option<usize> {
+    first_of(bytes, *b"\"", |rest| memchr(b'"', rest))
+}
+
+/// Goes on with [`unescaped_quote`] from `quote`, which has a backslash before it.
+fn unescaped_quote_from(bytes: &[u8], mut quote: usize) -> Option<usize> {
     const BLOCK: usize = 32;
-    let is_closing_quote = |at: &usize| bytes[*at] == b'"' && !ends_in_escape(&bytes[..*at]);
     // A quote may close the string unless exactly one backslash is before it. Nothing here
     // short-circuits, so that the compiler can vectorise the loop.
     let may_have_closing_quote = |block: &[u8; BLOCK + 2]| {
@@ -30,20 +34,28 @@ fn unescaped_quote_from(bytes: &[u8], first: usize) -> Option<usize> {
         (0..BLOCK).fold(false, |found, at| found | is_candidate(at))
     };
 
-    if is_closing_quote(&first) {
-        return Some(first);
-    }
-    // Each block comes with the two bytes before it, which may be backslashes.
-    let mut at = first + 1;
-    while let Some(block) = bytes[at - 2..].first_chunk() {
-        if may_have_closing_quote(block)
-            && let Some(found) = (at..at + BLOCK).find(is_closing_quote)
-        {
-            return Some(found);
+    while ends_in_escape(&bytes[..quote]) {
+        // Each block comes with the two bytes before it, which may be backslashes.
+        let mut rest = &bytes[quote - 1..];
+        while rest.first_chunk().is_some_and(|block| !may_have_closing_quote(block)) {
+            rest = &rest[BLOCK..];
         }
-        at += BLOCK;
+        let at = bytes.len() - rest.len() + 2;
+        quote = at + any_quote(&bytes[at..])?;
     }
-    (at..bytes.len()).find(is_closing_quote)
+    Some(quote)
+}
+
+/// The position of the quote that closes a key, if the key is short and has no escape or space.
+///
+/// It goes byte by byte. Keys recur, so the processor predicts where each ends and runs on, whereas
+/// it must wait for a position that is computed from eight bytes at once.
+#[inline(always)]
+pub(super) fn end_of_plain_key(inside: &[u8]) -> Option<usize> {
+    let near: &[u8; 16] = inside.first_chunk()?;
+    // Line ends are below the quote too, so one comparison stops at either.
+    let stop = near.iter().position(|byte| *byte <= b'"')?;
+    (near[stop] == b'"' && !near[..stop].ends_with(b"\\")).then_some(stop)
 }
 
 /// Whether the last byte is a backslash that escapes the next.

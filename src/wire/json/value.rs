@@ -4,47 +4,54 @@ use jiff::Timestamp;
 
 use super::{
     MAX_STRING,
-    tape::{Token, key_bits},
+    tape::{Document, NO_TOKEN, Token, key_bits},
 };
 use crate::model::{MAX_COUNT, Name, Unreadable};
 
 /// A value in an indexed document, or the lack of one. Looking into what is missing, `null` or of
 /// another type finds nothing, so paths chain without checks.
-#[derive(Clone, Copy, Default)]
+///
+/// It is two words, so that it is passed in registers. Walks over a request are much slower otherwise.
+#[derive(Clone, Copy)]
 pub(in crate::wire) struct Json<'a> {
-    document: &'a [u8],
-    tokens: &'a [Token],
+    document: &'a Document<'a>,
+    token: Option<&'a Token>,
+}
+
+impl Default for Json<'_> {
+    fn default() -> Self {
+        Self { document: &Document { text: &[], tokens: &[] }, token: None }
+    }
 }
 
 impl<'a> Json<'a> {
-    /// The value that `tokens` begins with. A `null` gets no tokens, so it reads as missing.
     #[inline]
-    pub(super) fn new(document: &'a [u8], tokens: &'a [Token]) -> Self {
-        let tokens = match tokens.first() {
-            Some(first) if first.first_byte != b'n' => tokens.get(..first.token_count as usize),
-            _ => None,
-        };
-        Self { document, tokens: tokens.unwrap_or_default() }
+    pub(super) fn new(document: &'a Document<'a>, token: Option<&'a Token>) -> Self {
+        Self { document, token }
     }
 
-    /// Where the value stands in its document.
+    /// Where the value stands in its document, even if it is `null`.
     #[inline]
     pub(in crate::wire) fn span(self) -> Range<usize> {
-        self.tokens.first().map_or(0..0, |token| token.start as usize..token.end as usize)
+        self.token.map_or(0..0, |token| token.start as usize..token.end as usize)
     }
 
-    /// The value as it is written.
+    /// The value as it is written. Empty if it is missing or `null`.
     #[inline]
     pub(in crate::wire) fn raw(self) -> &'a [u8] {
-        self.document.get(self.span()).unwrap_or_default()
+        if !self.exists() {
+            return &[];
+        }
+        self.document.text.get(self.span()).unwrap_or_default()
     }
 
+    /// Whether it is neither missing nor `null`.
     pub(in crate::wire) fn exists(self) -> bool {
-        !self.tokens.is_empty()
+        self.token.is_some_and(|token| token.first_byte != b'n')
     }
 
     pub(in crate::wire) fn is_object(self) -> bool {
-        self.tokens.first().is_some_and(|token| token.first_byte == b'{')
+        self.opening_with(b'{').is_some()
     }
 
     /// Whether this is a string, array or object with something in it.
@@ -55,28 +62,20 @@ impl<'a> Json<'a> {
     /// Whether this is an array or object with something in it.
     #[inline]
     pub(in crate::wire) fn has_children(self) -> bool {
-        self.tokens.len() > 1
+        self.token.is_some_and(Token::has_children)
     }
 
     /// The member of an object that has this key.
     #[inline(always)]
     pub(in crate::wire) fn get(self, key: &str) -> Self {
         let bits = key_bits(key.as_bytes());
-        let may_have_it =
-            self.tokens.first().is_some_and(|object| object.key_filter & bits == bits);
-        if may_have_it { self.find(key, bits) } else { Self::default() }
-    }
-
-    fn find(self, key: &str, bits: u32) -> Self {
-        let mut rest = self.inside(b'{');
-        while let [name, value, ..] = rest {
-            let span = name.start as usize + 1..name.end as usize - 1;
-            if name.key_filter == bits && self.document.get(span) == Some(key.as_bytes()) {
-                return Self::new(self.document, rest.split_at(1).1);
-            }
-            rest = rest.get(1 + value.token_count as usize..).unwrap_or_default();
-        }
-        Self::default()
+        let Some(object) = self.token.filter(|object| object.key_filter & bits == bits) else {
+            return self.with(None);
+        };
+        let has_the_key = |member: &&Token| {
+            member.key.length as usize == key.len() && self.key_of(member) == key.as_bytes()
+        };
+        self.with(self.children_of(Some(object)).find(has_the_key))
     }
 
     /// The first of these members that exists.
@@ -88,7 +87,7 @@ impl<'a> Json<'a> {
                 return value;
             }
         }
-        Self::default()
+        self.with(None)
     }
 
     /// The first of these members that [is filled](Self::is_filled).
@@ -100,7 +99,7 @@ impl<'a> Json<'a> {
                 return value;
             }
         }
-        Self::default()
+        self.with(None)
     }
 
     /// This value if it exists, else the other.
@@ -111,12 +110,7 @@ impl<'a> Json<'a> {
 
     /// An array's items.
     pub(in crate::wire) fn items(self) -> impl Iterator<Item = Self> {
-        let mut rest = self.inside(b'[');
-        iter::from_fn(move || {
-            let (item, after) = rest.split_at_checked(rest.first()?.token_count as usize)?;
-            rest = after;
-            Some(Self::new(self.document, item))
-        })
+        self.children_of(self.opening_with(b'[')).map(move |item| self.with(Some(item)))
     }
 
     /// An array's items, or the values of an object's members.
@@ -128,33 +122,18 @@ impl<'a> Json<'a> {
         self.items().next().unwrap_or_default()
     }
 
-    pub(in crate::wire) fn members(self) -> impl Iterator<Item = (&'a [u8], Self)> {
-        self.members_with_spans().map(|(key, value, _)| (key, value))
-    }
-
-    /// As [`Json::members`], with where each value stands. A `null` has no [`Json::span`] to ask.
     #[inline]
-    pub(in crate::wire) fn members_with_spans(
-        self,
-    ) -> impl Iterator<Item = (&'a [u8], Self, Range<usize>)> {
-        let mut rest = self.inside(b'{');
-        iter::from_fn(move || {
-            let (key, from_value) = rest.split_first()?;
-            let value = from_value.first()?;
-            rest = from_value.get(value.token_count as usize..)?;
-            let key = self.document.get(key.start as usize + 1..key.end as usize - 1)?;
-            let span = value.start as usize..value.end as usize;
-            Some((key, Self::new(self.document, from_value), span))
-        })
+    pub(in crate::wire) fn members(self) -> impl Iterator<Item = (&'a [u8], Self)> {
+        self.children_of(self.opening_with(b'{'))
+            .map(move |member| (self.key_of(member), self.with(Some(member))))
     }
 
     /// The bytes between a string's quotes, with any escapes left in. Empty for any other value.
     #[inline]
     pub(in crate::wire) fn str_bytes(self) -> &'a [u8] {
-        let Some(string) = self.tokens.first().filter(|token| token.first_byte == b'"') else {
-            return &[];
-        };
-        self.document.get(string.start as usize + 1..string.end as usize - 1).unwrap_or_default()
+        let Some(string) = self.opening_with(b'"') else { return &[] };
+        let inside = string.start as usize + 1..string.end as usize - 1;
+        self.document.text.get(inside).unwrap_or_default()
     }
 
     /// A string that is not empty, with its escapes decoded.
@@ -238,12 +217,32 @@ impl<'a> Json<'a> {
         to_count(self.integer()).map(Some)
     }
 
-    /// The tokens within this value if it opens with `opener`, a brace or a bracket. Else none.
-    fn inside(self, opener: u8) -> &'a [Token] {
-        match self.tokens {
-            [first, inside @ ..] if first.first_byte == opener => inside,
-            _ => &[],
-        }
+    /// This value's token, if the value is of the type that `first_byte` begins.
+    #[inline(always)]
+    fn opening_with(self, first_byte: u8) -> Option<&'a Token> {
+        self.token.filter(|token| token.first_byte == first_byte)
+    }
+
+    #[inline(always)]
+    fn children_of(self, container: Option<&Token>) -> impl Iterator<Item = &'a Token> {
+        let mut link = container.map_or(NO_TOKEN, |container| container.first_child);
+        iter::from_fn(move || {
+            let child = self.document.tokens.get(link as usize)?;
+            link = child.next_sibling;
+            Some(child)
+        })
+    }
+
+    /// Another value of the same document.
+    #[inline(always)]
+    fn with(self, token: Option<&'a Token>) -> Self {
+        Self { token, ..self }
+    }
+
+    #[inline(always)]
+    fn key_of(self, member: &Token) -> &'a [u8] {
+        let start = member.key.start as usize;
+        self.document.text.get(start..start + member.key.length as usize).unwrap_or_default()
     }
 }
 

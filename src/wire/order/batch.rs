@@ -103,7 +103,7 @@ impl RequestLines {
         let line = without_padding(&self.unfinished);
         if !self.is_skipping && !line.is_empty() {
             match Tape::default().index_request(line) {
-                Some(request) => self.sums.add(request),
+                Some(request) => self.sums.add(request.root()),
                 None => self.sums.has_unsized_requests = true,
             }
         }

@@ -12,10 +12,12 @@ mod mismatch;
 mod orders;
 mod others;
 mod outcomes;
+mod outlines;
 mod properties;
 mod requests;
 mod responses;
 mod routes;
+mod tape;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName};

@@ -127,13 +127,3 @@ fn a_text_beside_a_picture_in_one_part_counts_too() {
     let most = demand(&in_message(part)).limits.input_tokens.unwrap();
     assert!((56_800..57_000).contains(&most), "{most}");
 }
-
-#[test]
-fn a_system_prompt_that_is_one_part_and_no_list_is_outlined() {
-    let outline = |text: &str| {
-        let contents = json!([{"parts": [{"text": "Hi"}]}]);
-        let body = json!({"systemInstruction": {"parts": {"text": text}}, "contents": contents});
-        read_request(Format::Gemini, body.to_string().as_bytes(), 0, Some(0)).outline.unwrap()
-    };
-    assert_ne!(outline("Be brief.").system(), outline("Be thorough.").system());
-}

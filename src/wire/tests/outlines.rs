@@ -1,0 +1,68 @@
+//! Which changes to a request change the hashes of its outline.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::{
+    model::Outline,
+    wire::{Format, read_request},
+};
+
+fn outline_of(format: Format, body: &Value) -> Arc<Outline> {
+    read_request(format, body.to_string().as_bytes(), 0, Some(0)).outline.unwrap()
+}
+
+fn with_system(system: Value) -> Arc<Outline> {
+    let messages = json!([{"role": "user", "content": [{"text": "Hi"}]}]);
+    outline_of(Format::BedrockConverse, &json!({"system": system, "messages": messages}))
+}
+
+#[test]
+fn a_system_prompt_that_is_one_part_and_no_list_is_outlined() {
+    let outline = |text: &str| {
+        let contents = json!([{"parts": [{"text": "Hi"}]}]);
+        let body = json!({"systemInstruction": {"parts": {"text": text}}, "contents": contents});
+        outline_of(Format::Gemini, &body)
+    };
+    assert_ne!(outline("Be brief.").system(), outline("Be thorough.").system());
+}
+
+#[test]
+fn a_change_of_values_is_told_from_a_change_of_words() {
+    let outline = |text: &str| with_system(json!([{"text": text}]));
+    let original = outline("Run 12 of 34 began at 09:15.");
+    for (text, has_the_same_words) in [
+        ("Run 12 of 34 began at 09:16.", true),
+        ("Run 34 of 12 began at 09:15.", true),
+        ("Run 1 of 234 began at 09:15.", true),
+        ("Run 12 of 34 ended at 09:15.", false),
+        ("Run of 12 34 began at 09:15.", false),
+    ] {
+        let changed = outline(text);
+        assert_ne!(changed.system()[0].hash, original.system()[0].hash, "{text}");
+        let is_same = changed.system_without_values == original.system_without_values;
+        assert_eq!(is_same, has_the_same_words, "{text}");
+    }
+}
+
+#[test]
+fn other_words_in_a_system_block_that_is_not_plain_text_are_no_change_of_a_value() {
+    let guarded = |text: &str| with_system(json!([{"guardContent": {"text": {"text": text}}}]));
+    assert_ne!(
+        guarded("Be brief.").system_without_values,
+        guarded("Be thorough.").system_without_values
+    );
+}
+
+#[test]
+fn a_result_keeps_its_hash_when_it_is_put_in_a_list_to_be_marked() {
+    let hash_of = |content: Value| {
+        let result = json!({"type": "tool_result", "tool_use_id": "a", "content": content});
+        let body = json!({"messages": [{"role": "user", "content": [result]}]});
+        outline_of(Format::Anthropic, &body).blocks[0].hash
+    };
+    let marked = json!([{"type": "text", "text": "Done", "cache_control": {"type": "ephemeral"}}]);
+    assert_eq!(hash_of(marked), hash_of(json!("Done")));
+    assert_ne!(hash_of(json!("Gone")), hash_of(json!("Done")));
+}
