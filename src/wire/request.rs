@@ -71,10 +71,12 @@ pub(crate) fn read_request(
         Some(document) => {
             let request = document.root();
             let facts = RequestFacts::of_json(format, request);
-            let has_hosted_tools =
-                matches!(facts.order, Order::Tokens { prompt, .. } if prompt.has_hosted_tools);
-            let outline =
-                outline_key.and_then(|key| blocks::outline(format, request, has_hosted_tools, key));
+            let outline = match (outline_key, &facts.order) {
+                (Some(key), Order::Tokens { prompt, .. }) => {
+                    blocks::outline(format, request, *prompt, key)
+                }
+                _ => None,
+            };
             RequestFacts { outline: outline.map(Arc::new), ..facts }
         }
         None => {

@@ -23,7 +23,7 @@ const STORED_HISTORY_KEYS: [&str; 5] =
 pub(super) fn outline(
     format: Format,
     request: Json<'_>,
-    has_hosted_tools: bool,
+    prompt: Prompt,
     key: u64,
 ) -> Option<Outline> {
     let messages = match format {
@@ -46,6 +46,7 @@ pub(super) fn outline(
         outline: Outline { blocks, system_without_values: key, ..Outline::default() },
         key,
         is_converse: format == Format::BedrockConverse,
+        has_media: prompt.has_media(),
         message: 0,
         tools: Tools::new(tool_count, message_count / 2, key),
     };
@@ -64,7 +65,7 @@ pub(super) fn outline(
     // providers, offering one is taken to mean that it did.
     outline.has_hidden_input = request.any(&STORED_HISTORY_KEYS).exists()
         || request.get("prompt").is_object()
-        || (has_hosted_tools && format != Format::Anthropic);
+        || (prompt.has_hosted_tools && format != Format::Anthropic);
     Some(outline)
 }
 
@@ -74,6 +75,8 @@ struct Cutter {
     key: u64,
     /// Bedrock's Converse has `cachePoint` as its marker, and ignores Claude's `cache_control`.
     is_converse: bool,
+    /// Few requests have any, and the blocks of the others need not be searched for it.
+    has_media: bool,
     /// The place of the message that is being cut.
     message: u32,
     tools: Tools,
@@ -130,6 +133,7 @@ impl Cutter {
     }
 
     /// `content` is a text, one block or a list of blocks.
+    #[inline(always)]
     fn add_content(&mut self, content: Json<'_>, part: Part) {
         if !content.str_bytes().is_empty() {
             self.push(content, part);
@@ -169,11 +173,7 @@ impl Cutter {
 
     fn push(&mut self, block: Json<'_>, part: Part) {
         let text = text_of(block);
-        let content = block.get("content");
-        let is_all_text = text.exists()
-            || !content.str_bytes().is_empty()
-            || matches!(part, Part::Definition(_))
-            || block.get("input").is_object();
+        let is_all_text = !self.has_media || text.exists() || matches!(part, Part::Definition(_));
         let (bytes, has_media) = if is_all_text {
             (text.or(|| block).raw().len() as u64, false)
         } else {
@@ -197,7 +197,7 @@ impl Cutter {
             has_media,
         });
         self.note_marker_on(block);
-        for inner in content.items() {
+        for inner in block.get("content").items() {
             self.note_marker_on(inner);
         }
     }

@@ -83,7 +83,11 @@ impl Prompt {
     pub(in crate::wire) fn size_of_part(part: Json<'_>) -> (u64, bool) {
         let mut prompt = Self::unseen(part.raw().len() as u64);
         prompt.add_part(part);
-        (prompt.text_bytes, prompt.pictures > 0 || prompt.has_unsized_parts)
+        (prompt.text_bytes, prompt.has_media())
+    }
+
+    pub(in crate::wire) fn has_media(&self) -> bool {
+        self.pictures > 0 || self.has_unsized_parts
     }
 
     /// `parts` is a list of them, or one.
@@ -122,6 +126,7 @@ impl Prompt {
     }
 
     /// Ollama and Cohere list them as strings.
+    #[inline(always)]
     fn add_bare_pictures(&mut self, object: Json<'_>) {
         for picture in object.get("images").items().filter(|it| !it.is_object()) {
             self.add_picture(picture);
