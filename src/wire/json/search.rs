@@ -46,16 +46,17 @@ fn unescaped_quote_from(bytes: &[u8], mut quote: usize) -> Option<usize> {
     Some(quote)
 }
 
-/// The position of the quote that closes a key, if the key is short and has no escape or space.
+/// The key that begins `inside` its quotes, if that is short and plain. For any other, `None`.
 ///
 /// It goes byte by byte. Keys recur, so the processor predicts where each ends and runs on, whereas
 /// it must wait for a position that is computed from eight bytes at once.
 #[inline(always)]
-pub(super) fn end_of_plain_key(inside: &[u8]) -> Option<usize> {
+pub(super) fn plain_key(inside: &[u8]) -> Option<&[u8]> {
     let near: &[u8; 16] = inside.first_chunk()?;
     // Line ends are below the quote too, so one comparison stops at either.
     let stop = near.iter().position(|byte| *byte <= b'"')?;
-    (near[stop] == b'"' && !near[..stop].ends_with(b"\\")).then_some(stop)
+    let key = &near[..stop];
+    (near[stop] == b'"' && *key.last()? != b'\\').then_some(key)
 }
 
 /// Whether the last byte is a backslash that escapes the next.

@@ -51,8 +51,8 @@ impl Token {
 pub(super) fn key_bits(key: &[u8]) -> u32 {
     let first = key.first().copied().map_or(0, usize::from);
     let last = key.last().copied().map_or(0, usize::from);
-    let one = (key.len() * 5 + first) % 32;
-    let other = (key.len() * 3 + last) % 32;
+    let one = (key.len() + first) % 32;
+    let other = (key.len() + 2 * last) % 32;
     (1 << one) | (1 << other)
 }
 
@@ -148,8 +148,9 @@ impl<S: Strings> Parser<'_, S> {
         let mut key_filter = 0;
         loop {
             let inside = text.get(key_start..)?;
-            let length = search::end_of_plain_key(inside).or_else(|| S::closing_quote(inside))?;
-            key_filter |= key_bits(inside.get(..length)?);
+            let name = search::plain_key(inside).or_else(|| any_key::<S>(inside))?;
+            let length = name.len();
+            key_filter |= key_bits(name);
             let key = Key { start: key_start as u32, length: length as u32 };
             let after_colon = after_byte(b':', text, key_start + length + 1)?;
 
@@ -236,6 +237,13 @@ impl<S: Strings> Parser<'_, S> {
             first_byte,
         });
     }
+}
+
+/// The key that begins `inside` its quotes. Few are not [plain](search::plain_key).
+#[cold]
+#[inline(never)]
+fn any_key<S: Strings>(inside: &[u8]) -> Option<&[u8]> {
+    inside.get(..S::closing_quote(inside)?)
 }
 
 /// A number's syntax is checked only when it is read, since most never are.
