@@ -73,7 +73,7 @@ impl SystemHashes {
 }
 
 fn first_digit(text: &[u8]) -> Option<usize> {
-    const STRIDE: usize = 64;
+    const STRIDE: usize = 32;
     // This does not short-circuit, so that the compiler can vectorise it.
     let has_digit =
         |stride: &[u8]| stride.iter().fold(false, |found, byte| found | byte.is_ascii_digit());

@@ -25,25 +25,43 @@ fn any_quote(bytes: &[u8]) -> Option<usize> {
 
 /// Goes on with [`unescaped_quote`] from `quote`, which has a backslash before it.
 fn unescaped_quote_from(bytes: &[u8], mut quote: usize) -> Option<usize> {
-    const BLOCK: usize = 32;
-    // A quote may close the string unless exactly one backslash is before it. Nothing here
-    // short-circuits, so that the compiler can vectorise the loop.
-    let may_have_closing_quote = |block: &[u8; BLOCK + 2]| {
-        let is_candidate =
-            |at: usize| (block[at + 2] == b'"') & ((block[at + 1] != b'\\') | (block[at] == b'\\'));
-        (0..BLOCK).fold(false, |found, at| found | is_candidate(at))
-    };
-
     while ends_in_escape(&bytes[..quote]) {
-        // Each block comes with the two bytes before it, which may be backslashes.
-        let mut rest = &bytes[quote - 1..];
-        while rest.first_chunk().is_some_and(|block| !may_have_closing_quote(block)) {
-            rest = &rest[BLOCK..];
-        }
-        let at = bytes.len() - rest.len() + 2;
+        // The first is quicker, and serves for text. The second is for JSON within JSON, whose quotes
+        // have three or seven backslashes.
+        let at = skip_escaped_quotes::<2>(bytes, quote + 1);
+        let at = skip_escaped_quotes::<8>(bytes, at);
         quote = at + any_quote(&bytes[at..])?;
     }
     Some(quote)
+}
+
+/// Goes from `start` a block at a time, and returns where the first block begins that may have an
+/// unescaped quote.
+///
+/// It looks at `LOOKBACK` bytes before each quote. That is an even number, so where they are all
+/// backslashes, the quote does not count as escaped.
+#[inline(always)]
+fn skip_escaped_quotes<const LOOKBACK: usize>(bytes: &[u8], start: usize) -> usize {
+    const BLOCK: usize = 32;
+    // Nothing here short-circuits, so that the compiler can vectorise the loops.
+    let may_have_unescaped_quote = |window: &[u8]| {
+        let mut may_have_one = false;
+        for at in 0..BLOCK {
+            let mut is_escaped = false;
+            for byte in &window[at..at + LOOKBACK] {
+                is_escaped = (*byte == b'\\') & !is_escaped;
+            }
+            may_have_one |= (window[at + LOOKBACK] == b'"') & !is_escaped;
+        }
+        may_have_one
+    };
+
+    let Some(with_lookback) = start.checked_sub(LOOKBACK) else { return start };
+    let mut rest = &bytes[with_lookback..];
+    while rest.get(..LOOKBACK + BLOCK).is_some_and(|window| !may_have_unescaped_quote(window)) {
+        rest = &rest[BLOCK..];
+    }
+    bytes.len() - rest.len() + LOOKBACK
 }
 
 /// The key that begins `inside` its quotes, if that is short and plain. For any other, `None`.
@@ -193,7 +211,7 @@ mod tests {
     fn a_string_ends_at_its_first_unescaped_quote() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
-            let pieces = [r#"\""#, r"\\", r"\n", "text", "a", r#"\\\""#];
+            let pieces = [r#"\""#, r"\\", r"\n", "text", "a", r#"\\\""#, r"\\\\\\"];
             let inside: String =
                 (0..random.usize(..60)).map(|_| random.choice(pieces).unwrap()).collect();
             assert_eq!(super::unescaped_quote(inside.as_bytes()), None);
