@@ -111,7 +111,8 @@ impl Default for Messages {
 }
 
 impl Messages {
-    /// Gives `handle` what the message means. That borrows from its index, so it cannot be returned.
+    /// Gives `handle` what the message means. A [`Message`] borrows from a local [`Document`], so it
+    /// cannot be returned.
     pub(crate) fn read(&mut self, bytes: &[u8], handle: impl FnOnce(Message<'_>)) {
         let bytes = bytes.trim_ascii_start();
         // xAI can send its audio as bare binary frames.

@@ -42,23 +42,26 @@ fn of_inner_block(block: Json<'_>, seed: u64) -> u64 {
 /// The two hashes of a block of the system prompt.
 pub(super) struct SystemHashes {
     pub(super) whole: u64,
-    /// This leaves out each word of a text that has a digit, such as a time, a count or an id.
+    /// This leaves out each word that has a digit, such as a time, a count or an id.
     pub(super) without_values: u64,
 }
 
 impl SystemHashes {
     pub(super) fn of(block: Json<'_>, seed: u64) -> Self {
         let text = text_of(block);
-        if !text.exists() {
-            let whole = of_members(block, seed);
-            return Self { whole, without_values: whole };
+        if text.exists() {
+            Self::of_text(text.raw(), seed)
+        } else {
+            Self { whole: of_members(block, seed), ..Self::of_text(block.raw(), seed) }
         }
+    }
 
-        // A system prompt is long, so each byte is hashed once: as part of a value, or of the rest.
+    /// A system prompt is long, so each byte is hashed once: as part of a value, or of the rest.
+    fn of_text(text: &[u8], seed: u64) -> Self {
         let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
         let mut values = seed;
         let mut without_values = seed;
-        let mut rest = text.raw();
+        let mut rest = text;
         while let Some(digit) = first_digit(rest) {
             let (before, from_digit) = rest.split_at(digit);
             let word_start = digit - before.iter().rev().take_while(is_in_word).count();

@@ -8,13 +8,14 @@ mod tools;
 use hashes::SystemHashes;
 use tools::Tools;
 
-use super::{Format, json::Json, order::Prompt};
+use super::{
+    Format,
+    json::Json,
+    order::{Prompt, SYSTEM_KEYS},
+};
 use crate::model::{Block, Outline, Part};
 
 const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
-
-const SYSTEM_KEYS: [&str; 4] =
-    ["system", "systemInstruction", "system_instruction", "instructions"];
 
 const STORED_HISTORY_KEYS: [&str; 5] =
     ["previous_response_id", "conversation", "cachedContent", "cached_content", "thread"];
@@ -75,7 +76,7 @@ struct Cutter {
     key: u64,
     /// Bedrock's Converse has `cachePoint` as its marker, and ignores Claude's `cache_control`.
     is_converse: bool,
-    /// Few requests have any, and the blocks of the others need not be searched for it.
+    /// Whether the [`Prompt`] has media or stored context. If not, no block is searched for them.
     has_media: bool,
     /// The place of the message that is being cut.
     message: u32,
@@ -202,7 +203,7 @@ impl Cutter {
         }
     }
 
-    /// Counts the block that is about to be pushed to the system prompt, and returns its hash.
+    /// Makes the next block part of the system prompt, and returns its hash.
     #[inline(never)]
     fn extend_system_prompt(&mut self, block: Json<'_>, seed: u64) -> u64 {
         let hashes = SystemHashes::of(block, seed);

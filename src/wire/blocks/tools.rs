@@ -21,17 +21,17 @@ pub(super) struct Tools {
     places: HashMap<u64, u16, QuickHash>,
     /// The tool of each call so far, by the hash of the call's id. Most results name only that id.
     calls: HashMap<u64, Option<u16>, QuickHash>,
-    key: u64,
+    seed: u64,
 }
 
 impl Tools {
-    pub(super) fn new(expected_tools: usize, expected_calls: usize, key: u64) -> Self {
+    pub(super) fn new(expected_tools: usize, expected_calls: usize, seed: u64) -> Self {
         let expected_tools = expected_tools.min(MAX_TOOL_NAMES);
         Self {
             names: Vec::with_capacity(expected_tools),
             places: HashMap::with_capacity_and_hasher(expected_tools, QuickHash::default()),
             calls: HashMap::with_capacity_and_hasher(expected_calls, QuickHash::default()),
-            key,
+            seed,
         }
     }
 
@@ -42,11 +42,12 @@ impl Tools {
     pub(super) fn note_call(&mut self, id: Json<'_>, name: Json<'_>) {
         let tool = self.place_of(name);
         if !id.str_bytes().is_empty() {
-            self.calls.insert(hashes::of_bytes(id.str_bytes(), self.key), tool);
+            self.calls.insert(hashes::of_bytes(id.str_bytes(), self.seed), tool);
         }
     }
 
     pub(super) fn of_result(&mut self, result: Json<'_>) -> Option<u16> {
+        // Most results have no name, and need not hash an empty one.
         let name = result.get("name");
         if name.exists()
             && let Some(tool) = self.place_of(name)
@@ -54,13 +55,14 @@ impl Tools {
             return Some(tool);
         }
         let id = result.any(&["tool_use_id", "tool_call_id", "call_id", "toolUseId"]).str_bytes();
-        self.calls.get(&hashes::of_bytes(id, self.key)).copied().flatten()
+        self.calls.get(&hashes::of_bytes(id, self.seed)).copied().flatten()
     }
 
-    /// A name that is new is added.
+    /// The place of this name, which is added if it is new. `None` if it is missing, is no name, or
+    /// would be one too many.
     pub(super) fn place_of(&mut self, name: Json<'_>) -> Option<u16> {
         let name = name.str_bytes();
-        let hashed = hashes::of_bytes(name, self.key);
+        let hashed = hashes::of_bytes(name, self.seed);
         if let Some(place) = self.places.get(&hashed) {
             return Some(*place);
         }

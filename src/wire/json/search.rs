@@ -26,8 +26,8 @@ fn any_quote(bytes: &[u8]) -> Option<usize> {
 /// Goes on with [`unescaped_quote`] from `quote`, which has a backslash before it.
 fn unescaped_quote_from(bytes: &[u8], mut quote: usize) -> Option<usize> {
     while ends_in_escape(&bytes[..quote]) {
-        // The first is quicker, and serves for text. The second is for JSON within JSON, whose quotes
-        // have three or seven backslashes.
+        // Looking back two bytes is quicker, and is enough for prose and code. Eight are for JSON
+        // within JSON, whose quotes have three or seven backslashes.
         let at = skip_escaped_quotes::<2>(bytes, quote + 1);
         let at = skip_escaped_quotes::<8>(bytes, at);
         quote = at + any_quote(&bytes[at..])?;
@@ -38,8 +38,8 @@ fn unescaped_quote_from(bytes: &[u8], mut quote: usize) -> Option<usize> {
 /// Goes from `start` a block at a time, and returns where the first block begins that may have an
 /// unescaped quote.
 ///
-/// It looks at `LOOKBACK` bytes before each quote. That is an even number, so where they are all
-/// backslashes, the quote does not count as escaped.
+/// It looks at `LOOKBACK` bytes before each quote. If all are backslashes, the run may be longer.
+/// `LOOKBACK` must be even, so that the skip then stops, and the caller counts the whole run.
 #[inline(always)]
 fn skip_escaped_quotes<const LOOKBACK: usize>(bytes: &[u8], start: usize) -> usize {
     const BLOCK: usize = 32;
@@ -64,14 +64,16 @@ fn skip_escaped_quotes<const LOOKBACK: usize>(bytes: &[u8], start: usize) -> usi
     bytes.len() - rest.len() + LOOKBACK
 }
 
-/// The key that begins `inside` its quotes, if that is short and plain. For any other, `None`.
+/// The key at the start of `inside`, the bytes after its opening quote. `None` unless it is *plain*:
+/// 1 to 15 bytes, with no space, `!` or control character, and no backslash at its end. Also `None`
+/// in the last 15 bytes of a text.
 ///
 /// It goes byte by byte. Keys recur, so the processor predicts where each ends and runs on, whereas
 /// it must wait for a position that is computed from eight bytes at once.
 #[inline(always)]
 pub(super) fn plain_key(inside: &[u8]) -> Option<&[u8]> {
     let near: &[u8; 16] = inside.first_chunk()?;
-    // Line ends are below the quote too, so one comparison stops at either.
+    // Line ends have lower values than the quote, so one comparison stops at either.
     let stop = near.iter().position(|byte| *byte <= b'"')?;
     let key = &near[..stop];
     (near[stop] == b'"' && *key.last()? != b'\\').then_some(key)

@@ -148,7 +148,7 @@ impl<S: Strings> Parser<'_, S> {
         let mut key_filter = 0;
         loop {
             let inside = text.get(key_start..)?;
-            let name = search::plain_key(inside).or_else(|| any_key::<S>(inside))?;
+            let name = search::plain_key(inside).or_else(|| unusual_key::<S>(inside))?;
             let length = name.len();
             key_filter |= key_bits(name);
             let key = Key { start: key_start as u32, length: length as u32 };
@@ -239,10 +239,10 @@ impl<S: Strings> Parser<'_, S> {
     }
 }
 
-/// The key that begins `inside` its quotes. Few are not [plain](search::plain_key).
+/// As [`search::plain_key`], for the few keys that it does not find.
 #[cold]
 #[inline(never)]
-fn any_key<S: Strings>(inside: &[u8]) -> Option<&[u8]> {
+fn unusual_key<S: Strings>(inside: &[u8]) -> Option<&[u8]> {
     inside.get(..S::closing_quote(inside)?)
 }
 

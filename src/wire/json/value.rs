@@ -11,7 +11,7 @@ use crate::model::{MAX_COUNT, Name, Unreadable};
 /// A value in an indexed document, or the lack of one. Looking into what is missing, `null` or of
 /// another type finds nothing, so paths chain without checks.
 ///
-/// It is two words, so that it is passed in registers. Walks over a request are much slower otherwise.
+/// It is only two pointers, so that it is passed in registers. Walks over a request are much slower otherwise.
 #[derive(Clone, Copy)]
 pub(in crate::wire) struct Json<'a> {
     document: &'a Document<'a>,
@@ -115,7 +115,7 @@ impl<'a> Json<'a> {
 
     /// An array's items, or the values of an object's members.
     pub(in crate::wire) fn values(self) -> impl Iterator<Item = Self> {
-        self.items().chain(self.members().map(|(_, value)| value))
+        self.children_of(self.token).map(move |value| self.with(Some(value)))
     }
 
     pub(in crate::wire) fn first(self) -> Self {

@@ -12,6 +12,7 @@ pub(crate) use batch::RequestLines;
 pub(crate) use pieces::BYTES_PER_AUDIO_SECOND;
 pub(super) use pieces::is_plain_picture;
 pub(crate) use prompt::Prompt;
+pub(super) use prompt::SYSTEM_KEYS;
 
 use super::{Format, RequestFacts, form::Form, json::Json};
 use crate::model::{AlikeRequests, Demand, Detail, Limits, Name, PieceDemand, TokenDemand};

@@ -22,7 +22,8 @@ const PROMPT_KEYS: [&str; 12] = [
     "images",
 ];
 
-const SYSTEM_KEYS: [&str; 3] = ["system", "systemInstruction", "system_instruction"];
+pub(in crate::wire) const SYSTEM_KEYS: [&str; 4] =
+    ["system", "systemInstruction", "system_instruction", "instructions"];
 
 /// The members of a request that bring in something which the provider keeps.
 const STORED_KEYS: [&str; 6] = [
@@ -157,8 +158,8 @@ fn holds_parts(part: Json<'_>, key: &[u8], value: Json<'_>) -> bool {
 
 fn kind_of(part: Json<'_>) -> Part {
     match part.get("type").str_bytes() {
-        // Messages are the commonest thing that has no type.
-        b"" if part.get("role").exists() => Part::Other,
+        // A message, which has parts whatever it says of its own type.
+        b"" | b"text" | b"input_text" | b"output_text" if part.get("role").exists() => Part::Other,
         b"" => kind_by_members(part),
         b"text" | b"input_text" | b"output_text" | b"tool_use" | b"function_call" => Part::Text,
         b"image" | b"image_url" | b"input_image" | b"computer_screenshot" => Part::Picture,

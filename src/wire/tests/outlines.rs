@@ -25,34 +25,41 @@ fn a_system_prompt_that_is_one_part_and_no_list_is_outlined() {
         let body = json!({"systemInstruction": {"parts": {"text": text}}, "contents": contents});
         outline_of(Format::Gemini, &body)
     };
-    assert_ne!(outline("Be brief.").system(), outline("Be thorough.").system());
+    assert_ne!(outline("Be brief.").system()[0].hash, outline("Be thorough.").system()[0].hash);
 }
 
 #[test]
 fn a_change_of_values_is_told_from_a_change_of_words() {
-    let outline = |text: &str| with_system(json!([{"text": text}]));
-    let original = outline("Run 12 of 34 began at 09:15.");
-    for (text, has_the_same_words) in [
-        ("Run 12 of 34 began at 09:16.", true),
-        ("Run 34 of 12 began at 09:15.", true),
-        ("Run 1 of 234 began at 09:15.", true),
-        ("Run 12 of 34 ended at 09:15.", false),
-        ("Run of 12 34 began at 09:15.", false),
-    ] {
-        let changed = outline(text);
-        assert_ne!(changed.system()[0].hash, original.system()[0].hash, "{text}");
-        let is_same = changed.system_without_values == original.system_without_values;
-        assert_eq!(is_same, has_the_same_words, "{text}");
+    let plain = |text: &str| json!({"text": text});
+    let guarded = |text: &str| json!({"guardContent": {"text": {"text": text}}});
+    for block in [plain, guarded] {
+        let original = with_system(json!([block("Run 12 of 34 began at 09:15.")]));
+        for (text, has_the_same_words) in [
+            ("Run 12 of 34 began at 09:16.", true),
+            ("Run 34 of 12 began at 09:15.", true),
+            ("Run 1 of 234 began at 09:15.", true),
+            ("Run 12 of 34 ended at 09:15.", false),
+            ("Run of 12 34 began at 09:15.", false),
+        ] {
+            let changed = with_system(json!([block(text)]));
+            assert_ne!(changed.system()[0].hash, original.system()[0].hash, "{text}");
+            let is_same = changed.system_without_values == original.system_without_values;
+            assert_eq!(is_same, has_the_same_words, "{text}");
+        }
     }
 }
 
 #[test]
-fn other_words_in_a_system_block_that_is_not_plain_text_are_no_change_of_a_value() {
-    let guarded = |text: &str| with_system(json!([{"guardContent": {"text": {"text": text}}}]));
-    assert_ne!(
-        guarded("Be brief.").system_without_values,
-        guarded("Be thorough.").system_without_values
-    );
+fn a_picture_is_no_text_wherever_it_stands() {
+    let picture = json!({"type": "input_image", "image_url": "data:image/png;base64,AAAA"});
+    for body in [
+        json!({"input": [{"role": "user", "content": [picture]}]}),
+        json!({"input": [{"role": "user", "type": "text", "content": [picture]}]}),
+        json!({"instructions": [picture], "input": "Hi"}),
+    ] {
+        let block = outline_of(Format::OpenAiResponses, &body).blocks[0];
+        assert_eq!((block.bytes, block.has_media), (0, true), "{body}");
+    }
 }
 
 #[test]

@@ -113,8 +113,11 @@ fn an_object_that_is_ill_formed_has_no_index() {
         r#"{"a":nul}"#,
         "{\"a\":\u{1}1}",
     ] {
-        assert!(tape.index(text.as_bytes()).is_none(), "{text}");
-        assert!(tape.index_request(text.as_bytes()).is_none(), "{text}");
+        // Keys are found in another way near the end of a text.
+        for text in [text.to_owned(), format!("{text:40}")] {
+            assert!(tape.index(text.as_bytes()).is_none(), "{text}");
+            assert!(tape.index_request(text.as_bytes()).is_none(), "{text}");
+        }
     }
 }
 
