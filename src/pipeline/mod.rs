@@ -262,11 +262,13 @@ impl Pipeline {
         if self.has_record_hook {
             self.outlets.show_records(call.records());
         }
-        // The back end has no room to look for a duplicate. Most fetches are of a known response, so
-        // exporting this one as new would most likely count it twice.
+        // The back end has no room to look for a duplicate. A fetch of a call that this process knows
+        // is exported for what it adds to that. Any other is most likely of a response that another
+        // process has exported, and would count twice.
         if may_repeat_another
             && judging == Judging::Full
             && call.sighting.record.source != Source::Span
+            && call.increases.iter().any(|increase| increase.is_new_call)
         {
             self.outlets.drop_from_export(call);
         } else {

@@ -94,6 +94,39 @@ fn a_span_processor_may_ask_the_reader_about_a_fetched_response() {
 }
 
 #[test]
+fn a_blocked_span_processor_keeps_only_fetches_of_unknown_responses_from_the_metrics() {
+    const MORE_THAN_CAN_WAIT: usize = 5000;
+    must_return(|| {
+        // It blocks wherever it runs for a fetch that had to wait for the ledger.
+        let gate = Arc::new(Mutex::new(()));
+        let (its_gate, application) = (Arc::clone(&gate), thread::current().id());
+        let block = move |_| {
+            if thread::current().id() != application {
+                drop(its_gate.lock());
+            }
+        };
+        let provider = provider(Processor(|| {}, block));
+        let ledger = long_ledger();
+        let metered =
+            Metered::with(|builder| builder.ledger(ledger.path()).tracer_provider(&provider));
+        let closed_gate = gate.lock().unwrap();
+        for _ in 0..MORE_THAN_CAN_WAIT {
+            fetch(&long_id(1), Some((100, 20)));
+        }
+        post(RESPONSES_URL).body(&response(&long_id(2), None));
+        fetch(&long_id(2), Some((3000, 20)));
+        fetch(&long_id(3), Some((50_000, 20)));
+        drop(closed_gate);
+
+        assert_eq!(metered.telemetry.shutdown().failed_metric_exports, 1);
+        assert_eq!(metered.total().input_tokens, Some(53_100));
+        let exported = metered.receiver.exported();
+        assert_eq!(exported.metric("gen_ai.client.inference.usage.input_tokens"), 3100.0);
+        assert_eq!(exported.metric("tracing_llm.duplicates"), MORE_THAN_CAN_WAIT as f64);
+    });
+}
+
+#[test]
 fn a_log_layer_may_ask_the_reader_when_the_span_queue_overflows() {
     struct Log(Reader, mpsc::Sender<u64>);
 
