@@ -72,15 +72,15 @@ impl CacheRules {
             omits_zero: false,
         };
         match record.provider.as_deref().unwrap_or_default() {
-            _ if has_part(&model, "claude") => {
+            _ if model.contains("claude") => {
                 Self { kind: CacheKind::Marked, ..automatic(claudes_minimum(&model), 5, (0, 0.0)) }
             }
-            _ if has_part(&model, "gemini") => {
-                let minimum = if has_part(&model, "gemini-2") { 2048 } else { 4096 };
+            _ if model.contains("gemini") => {
+                let minimum = if model.contains("gemini-2") { 2048 } else { 4096 };
                 Self { omits_zero: true, ..automatic(minimum, 10, (0, 0.25)) }
             }
-            _ if has_part(&model, "gpt-5.5") => automatic(2048, 30, (2048 + 128, 0.0)),
-            _ if has_part(&model, "gpt-5.6") || has_part(&model, "gpt-6") => {
+            _ if model.contains("gpt-5.5") => automatic(2048, 30, (2048 + 128, 0.0)),
+            _ if model.contains("gpt-5.6") || model.contains("gpt-6") => {
                 automatic(1024, 30, (128, 0.0))
             }
             "openai" | "azure.ai.openai" | "x_ai" | "groq" | "mistral" => {
@@ -117,11 +117,6 @@ fn claudes_minimum(model: &str) -> u64 {
     let model = smol_str::StrExt::replace_smolstr(model, ".", "-");
     CLAUDES_MINIMUMS
         .iter()
-        .find(|(part, _)| has_part(&model, part))
+        .find(|(part, _)| model.contains(part))
         .map_or(1024, |(_, minimum)| *minimum)
-}
-
-/// As `str::contains`, which is several times slower on a text as short as a model's name.
-fn has_part(model: &str, part: &str) -> bool {
-    memchr::memmem::find(model.as_bytes(), part.as_bytes()).is_some()
 }
