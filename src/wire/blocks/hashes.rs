@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hasher};
 use foldhash::fast::FixedState;
 
 use super::{MARKER_KEYS, text_of};
-use crate::wire::json::Json;
+use crate::{model::QuickHash, wire::json::Json};
 
 /// These hashes are never stored, so they can use a quicker function than the XXH3 of those that are.
 #[inline]
@@ -15,28 +15,25 @@ pub(super) fn of_bytes(bytes: &[u8], seed: u64) -> u64 {
     hasher.finish()
 }
 
-pub(super) fn joined(first: u64, second: u64) -> u64 {
-    FixedState::default().hash_one((first, second))
+/// A text has the same hash in a block as alone. Clients put it in a block in order to mark it.
+#[inline]
+pub(super) fn of_block(block: Json<'_>, seed: u64) -> u64 {
+    let text = text_of(block);
+    if text.exists() { of_bytes(text.raw(), seed) } else { of_members(block, seed) }
 }
 
 /// Hashes a block that is not only text. Markers are left out: they move from turn to turn, and are
 /// no part of what is cached.
-pub(super) fn of_members(block: Json<'_>, seed: u64) -> u64 {
+fn of_members(block: Json<'_>, seed: u64) -> u64 {
     let mut sum = seed;
     for (key, value) in block.members() {
         if value.first().exists() && key == b"content" {
-            sum = value.items().fold(sum, |sum, inner| of_inner_block(inner, sum));
+            sum = value.items().fold(sum, |sum, inner| of_block(inner, sum));
         } else if value.exists() && !MARKER_KEYS.iter().any(|marker| key == marker.as_bytes()) {
             sum = of_bytes(value.raw(), sum);
         }
     }
     sum
-}
-
-/// A result's text has the same hash in a list as alone. Clients put it in a list in order to mark it.
-fn of_inner_block(block: Json<'_>, seed: u64) -> u64 {
-    let text = text_of(block);
-    if text.exists() { of_bytes(text.raw(), seed) } else { of_members(block, seed) }
 }
 
 /// The two hashes of a block of the system prompt.
@@ -71,7 +68,7 @@ impl SystemHashes {
             rest = &rest[word_end..];
         }
         without_values = of_bytes(rest, without_values);
-        Self { whole: joined(without_values, values), without_values }
+        Self { whole: QuickHash::default().hash_one((without_values, values)), without_values }
     }
 }
 

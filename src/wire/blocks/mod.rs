@@ -5,6 +5,8 @@ mod hashes;
 mod settings;
 mod tools;
 
+use std::hash::BuildHasher;
+
 use hashes::SystemHashes;
 use tools::Tools;
 
@@ -13,7 +15,7 @@ use super::{
     json::Json,
     order::{Prompt, SYSTEM_KEYS},
 };
-use crate::model::{Block, Outline, Part};
+use crate::model::{Block, Outline, Part, QuickHash};
 
 const MARKER_KEYS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
 
@@ -185,10 +187,8 @@ impl Cutter {
             self.key ^ u64::from(part.is_by_model()) ^ (u64::from(part == Part::System) << 1);
         let hash = if part == Part::System && self.outline.messages().is_empty() {
             self.extend_system_prompt(block, seed)
-        } else if text.exists() {
-            hashes::of_bytes(text.raw(), seed)
         } else {
-            hashes::of_members(block, seed)
+            hashes::of_block(block, seed)
         };
         self.outline.blocks.push(Block {
             hash,
@@ -210,7 +210,7 @@ impl Cutter {
         let outline = &mut self.outline;
         outline.system_end += 1;
         outline.system_without_values =
-            hashes::joined(outline.system_without_values, hashes.without_values);
+            QuickHash::default().hash_one((outline.system_without_values, hashes.without_values));
         hashes.whole
     }
 

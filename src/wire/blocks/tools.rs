@@ -47,11 +47,7 @@ impl Tools {
     }
 
     pub(super) fn of_result(&mut self, result: Json<'_>) -> Option<u16> {
-        // Most results have no name, and need not hash an empty one.
-        let name = result.get("name");
-        if name.exists()
-            && let Some(tool) = self.place_of(name)
-        {
+        if let Some(tool) = self.place_of(result.get("name")) {
             return Some(tool);
         }
         let id = result.any(&["tool_use_id", "tool_call_id", "call_id", "toolUseId"]).str_bytes();
@@ -61,6 +57,9 @@ impl Tools {
     /// The place of this name, which is added if it is new. `None` if it is missing, is no name, or
     /// would be one too many.
     pub(super) fn place_of(&mut self, name: Json<'_>) -> Option<u16> {
+        if !name.exists() {
+            return None;
+        }
         let name = name.str_bytes();
         let hashed = hashes::of_bytes(name, self.seed);
         if let Some(place) = self.places.get(&hashed) {
